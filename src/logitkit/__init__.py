@@ -1,0 +1,1 @@
+"""Logistic regression that is fast, right by default, and complete."""

@@ -1,0 +1,25 @@
+"""What logitkit raises and warns about."""
+
+
+class InputError(ValueError):
+    """The data or the request cannot be used. The message names the cause and a way out."""
+
+
+class SeparationError(InputError):
+    """No maximum-likelihood estimate exists, and no remedy was chosen or is defined."""
+
+
+class LogitkitWarning(UserWarning):
+    """Base of every warning that logitkit emits."""
+
+
+class SeparationWarning(LogitkitWarning):
+    """No maximum-likelihood estimate exists, so a finite, labelled one was returned instead."""
+
+
+class AliasingWarning(LogitkitWarning):
+    """Some columns are combinations of earlier ones and were left out."""
+
+
+class ConvergenceWarning(LogitkitWarning):
+    """A solver ended short of the optimum."""
