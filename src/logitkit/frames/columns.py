@@ -1,0 +1,206 @@
+"""One column in NumPy terms, whichever library held it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Bools, Floats, Ints
+from logitkit.frames import values as cells
+from logitkit.frames.values import Level
+
+NUMERIC_KINDS = ("number", "integer", "boolean", "date")
+# A "category" declares the order of its levels; a "mixed" column holds both text and numbers.
+KINDS = (*NUMERIC_KINDS, "text", "category", "mixed")
+
+FEW_ROWS = 1000  # below this, a dict codes text faster than a frame library starts up
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers (NaN where missing) or, if there are `levels`, positions in them (-1 where missing)."""
+
+    kind: str
+    values: Any
+    levels: Sequence[Level] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Ints) -> "Column":
+        return replace(self, values=self.values.take(rows))
+
+    def cell(self, row: int) -> Level:
+        return self.values[row].item() if self.levels is None else self.levels[self.values[row]]
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether every cell is present and finite."""
+        if self.levels is not None:
+            return bool(self.values.min(initial=0) >= 0)
+        return self.values.dtype.kind != "f" or all_finite(self.values)
+
+    def missing(self) -> Bools:
+        return np.isnan(self.values) if self.levels is None else self.values < 0
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """The cells in float64, with NaN for any that is not a number."""
+        if self.levels is None:
+            return self.values.astype(np.float64, copy=False)
+        return np.array([np.nan if isinstance(x, str) else x for x in self.levels] + [np.nan]).take(self.values)
+
+    @cached_property
+    def coded(self) -> tuple[Ints, Sequence[Level]]:
+        """Each row's position among the distinct values (-1 where missing), and those values. Some may be unused."""
+        if self.levels is not None:
+            return self.values, self.levels
+        codes, distinct = _code_numbers(self.values)
+        label: Any = {"integer": int, "boolean": bool, "date": cells.date_label}.get(self.kind, float)
+        return codes, [label(x) if abs(x) != np.inf else x for x in distinct.tolist()]
+
+
+def all_finite(values: Floats) -> bool:
+    # A sum reads the values once and allocates nothing. Only if it overflows is a second look needed.
+    with np.errstate(all="ignore"):
+        return bool(abs(np.add.reduce(values, axis=None)) < np.inf or np.isfinite(values).all())
+
+
+def _code_numbers(values: Any) -> tuple[Ints, Any]:
+    if len(values):
+        low, high = values.min().item(), values.max().item()
+        if high - low <= len(values) and abs(low) < 2**52:  # small whole numbers are counted, not sorted
+            whole = values.astype(np.intp, copy=False)
+            if values.dtype.kind != "f" or (whole == values).all():
+                shifted = whole - int(low) if low else whole
+                used = np.bincount(shifted) > 0
+                return shifted if used.all() else (used.cumsum() - 1).take(shifted), used.nonzero()[0] + int(low)
+    distinct = np.unique(values)
+    distinct = distinct[distinct == distinct]
+    codes = distinct.searchsorted(values)
+    codes[codes == len(distinct)] = -1
+    return codes, distinct
+
+
+def to_column(data: Any) -> Column:
+    """Read a pandas or polars series, an array or a list. Raises TypeError if its cells are not single values."""
+    if isinstance(data, Column):
+        return data
+    library = type(data).__module__.partition(".")[0]
+    if library == "polars":
+        return _from_polars(data)
+    if library == "pandas":
+        return _from_pandas(data)
+    if library == "pyarrow":
+        return _from_arrow(data)
+    if isinstance(data, np.ma.MaskedArray):
+        return _from_objects(data.tolist())
+    return _from_numpy(np.asarray(data)) if hasattr(data, "__array__") else _from_objects(list(data))
+
+
+def _from_numpy(array: Any) -> Column:
+    if array.ndim != 1:
+        raise TypeError(f"it has shape {array.shape}")
+    letter = array.dtype.kind
+    if letter in "Mm":
+        return Column("date" if letter == "M" else "number", cells.in_days(array))
+    if letter in "fiub":
+        return Column({"f": "number", "b": "boolean"}.get(letter, "integer"), array)
+    if letter == "c":
+        raise TypeError("it holds complex numbers")
+    return _from_objects(array.tolist())
+
+
+def _from_objects(objects: list[Any]) -> Column:
+    position = {value: code for code, value in enumerate(dict.fromkeys(objects))}
+    return _from_codes(np.fromiter(map(position.__getitem__, objects), np.intp, len(objects)), list(position))
+
+
+def _from_codes(codes: Ints, distinct: list[Any]) -> Column:
+    """Type a column by its distinct Python objects."""
+    types = set(map(type, distinct))
+    if types == {str}:
+        return Column("text", codes, distinct)
+    present = [not cells.is_missing(value) for value in distinct]
+    if not all(present):
+        renumbered = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)
+        return _from_codes(renumbered.take(codes), [x for x, keep in zip(distinct, present, strict=True) if keep])
+    for kind, held in (
+        ("boolean", (bool, np.bool_)),
+        ("date", cells.DATE_TYPES),
+        ("integer", (int, np.signedinteger, np.unsignedinteger)),
+        ("number", cells.NUMBER_TYPES + cells.DURATION_TYPES),
+    ):
+        if all(issubclass(each, held) for each in types):
+            column = Column(kind, np.array([*map(cells.as_number, distinct), np.nan]).take(codes))
+            if kind == "integer" and max(map(abs, distinct)) > 2**53:  # as floats, long IDs would merge
+                column.__dict__["coded"] = codes, list(map(int, distinct))
+            return column
+    levels = list(map(cells.as_level, distinct))
+    return Column("text" if all(isinstance(level, str) for level in levels) else "mixed", codes, levels)
+
+
+def _from_pandas(series: Any) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_numpy(series.values)
+    array = series.array
+    if dtype.name == "category":
+        return Column("category", array.codes, list(map(cells.as_level, dtype.categories.tolist())))
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_arrow(array.__arrow_array__())
+    if dtype.kind == "M":
+        return _from_numpy(array.tz_convert(None).to_numpy())
+    if dtype.kind in "fiub":
+        if not array.isna().any():
+            return _from_numpy(np.asarray(array, dtype=getattr(dtype, "numpy_dtype", None)))
+        kind = {"f": "number", "b": "boolean"}.get(dtype.kind, "integer")
+        return Column(kind, array.to_numpy(dtype=np.float64, na_value=np.nan))
+    if len(array) < FEW_ROWS:
+        return _from_objects(np.asarray(array, dtype=object).tolist())
+    codes, distinct = array.factorize()
+    return _from_codes(codes, np.asarray(distinct, dtype=object).tolist())
+
+
+def _from_arrow(array: Any) -> Column:
+    import polars as pl
+
+    series = pl.Series(array)
+    if getattr(array.type, "ordered", False):
+        declared = array.combine_chunks().dictionary if hasattr(array, "chunks") else array.dictionary
+        if series.dtype in (pl.Categorical, pl.Enum):
+            series = series.cast(pl.String).cast(pl.Enum(declared.to_pylist()))
+    return _from_polars(series)
+
+
+def _from_polars(series: Any) -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_float() or dtype.is_integer() or dtype == pl.Boolean:
+        kind = "number" if dtype.is_float() else "integer" if dtype.is_integer() else "boolean"
+        exact = not series.null_count() and not str(dtype).endswith("128")
+        return Column(kind, (series if exact else series.cast(pl.Float64)).to_numpy())
+    if dtype.is_decimal():
+        return Column("number", series.cast(pl.Float64).to_numpy())
+    if dtype in (pl.Date, pl.Datetime, pl.Duration):
+        return _from_numpy(series.to_numpy())
+    if dtype == pl.Enum:
+        return Column("category", _physical(series), dtype.categories.to_list())
+    if dtype not in (pl.String, pl.Categorical) or len(series) < FEW_ROWS:
+        return _from_objects(series.to_list())
+    if dtype == pl.String:
+        series = series.cast(pl.Categorical(pl.Categories.random()))
+    # Polars may share its codes between columns, so they have gaps.
+    distinct = series.unique().drop_nulls()
+    used = _physical(distinct)
+    renumbered = np.full(used.max(initial=0) + 2, -1, np.int32)
+    renumbered[used] = np.arange(len(used))
+    return _from_codes(renumbered.take(_physical(series)), distinct.to_list())
+
+
+def _physical(series: Any) -> Ints:
+    codes = series.to_physical()
+    return (codes.cast(int).fill_null(-1) if codes.null_count() else codes).to_numpy()

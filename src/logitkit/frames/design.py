@@ -1,0 +1,175 @@
+"""A fitted recipe for turning tables into design columns. It holds no rows."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.frames.encoding import Encoded, Evaluated, add, multiply
+from logitkit.frames.expressions import columns_in, numbers_in
+from logitkit.frames.factors import Categorical, Factor, Numeric
+from logitkit.frames.problems import Problems, Raises
+from logitkit.frames.tables import as_table
+from logitkit.frames.values import Level
+from logitkit.matrices.blocks import Block, Indicators
+
+# Factors multiplied together, each as (its position in Design.factors, whether its reference level is left out).
+Product: TypeAlias = tuple[tuple[int, bool], ...]
+
+MAX_COLUMNS = 2_000_000
+
+
+class Term(NamedTuple):
+    """A term of the formula. Its columns are those of its products (nearly always one), in order."""
+
+    name: str
+    factors: tuple[int, ...]
+    products: tuple[Product, ...]
+
+
+@dataclass(frozen=True)
+class Design:
+    """`variables` gives the kind (see `columns.KINDS`) of each table column that the terms read."""
+
+    factors: tuple[Factor, ...]
+    terms: tuple[Term, ...]
+    intercept: bool
+    variables: dict[str, str]
+    outcome: Factor | None = None  # a Categorical of the classes, or a Numeric count of successes
+    formula: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_columns > MAX_COLUMNS:
+            widest = max(self.terms, key=self._width)
+            raise InputError(
+                f"The model would have {self.n_columns:,} columns, {self._width(widest):,} of them from {widest.name}. "
+                f"The limit is {MAX_COLUMNS:,}. Leave that term out or merge its levels."
+            )
+
+    def product_width(self, product: Product) -> int:
+        return math.prod([self.factors[index].width(reduced) for index, reduced in product])
+
+    def _width(self, term: Term) -> int:
+        return sum(map(self.product_width, term.products))
+
+    @cached_property
+    def n_columns(self) -> int:
+        return self.intercept + sum(map(self._width, self.terms))
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        names = ["Intercept"] if self.intercept else []
+        for term in self.terms:
+            for product in term.products:
+                labels = [self.factors[index].labels(reduced) for index, reduced in reversed(product)]
+                names += [":".join(reversed(parts)) for parts in itertools.product(*labels)]
+        return names
+
+    @cached_property
+    def term_columns(self) -> dict[str, range]:
+        """The positions of each term's columns. The intercept, if any, is column 0 and belongs to no term."""
+        edges = itertools.accumulate(map(self._width, self.terms), initial=int(self.intercept))
+        return {term.name: range(*ends) for term, ends in zip(self.terms, itertools.pairwise(edges), strict=True)}
+
+    @cached_property
+    def term_variables(self) -> dict[str, tuple[str, ...]]:
+        return {term.name: variables_of(self.factors[index] for index in term.factors) for term in self.terms}
+
+    @cached_property
+    def categories(self) -> dict[str, Categorical]:
+        """The variables that enter the model as categories."""
+        return {f.expr.value: f for f in self.factors if isinstance(f, Categorical) and f.expr.op == "column"}
+
+    @property
+    def classes(self) -> tuple[Level, ...] | None:
+        """The outcome's labels in the order of their codes, so a binary event is last. None for counts."""
+        return self.outcome.levels if isinstance(self.outcome, Categorical) else None
+
+    def encode(self, data: Any, raises: Raises = "unseen") -> Encoded:
+        """Encode every row of a table, matching columns by name.
+
+        By default a row with a missing input is flagged, and an unseen level or an undefined transform raises.
+        With "all", missing inputs raise too. With "none", every such row is flagged and given a reason.
+        """
+        problems = Problems(as_table(data), raises)
+        evaluated = self._evaluate(self.factors, problems)
+        blocks: list[Block] = []
+        for term in self.terms:
+            for product in filter(self.product_width, term.products):
+                made = multiply(self._coded(product, evaluated), term.name)
+                if sum(isinstance(self.factors[index], Numeric) for index, _ in product) > 1:
+                    for block in made:  # finite numbers can overflow together
+                        values = block.values if isinstance(block, Indicators) else block
+                        problems.check_finite(term.name, None, values)  # type: ignore[arg-type]
+                blocks += made
+        return Encoded(blocks, problems.table.n_rows, self.intercept, problems.rows, problems.reasons)
+
+    def differentiate(self, data: Any, variable: str) -> Encoded:
+        """The derivative of every design column in one numeric variable, through transforms and interactions."""
+        problems = Problems(as_table(data), "unseen")
+        evaluated = self._evaluate(self.factors, problems)
+        table = problems.table
+        slopes = {
+            index: factor.slopes(table, variable)
+            for index, factor in enumerate(self.factors)
+            if isinstance(factor, Numeric) and variable in numbers_in(factor.expr)
+        }
+        nothing = np.full(table.n_rows, -1, np.int32)
+        blocks: list[Block] = []
+        for term in self.terms:
+            for product in filter(self.product_width, term.products):
+                total: list[Block] = []
+                for index in [index for index, _ in product if index in slopes]:
+                    part = multiply(self._coded(product, evaluated | {index: slopes[index]}), term.name)
+                    total = list(map(add, total, part)) if total else part
+                blocks += total or [Indicators(nothing, self.product_width(product))]
+        return Encoded(blocks, table.n_rows, self.intercept, problems.rows, constant=0.0)
+
+    def encode_outcome(self, data: Any) -> Floats:
+        """Each row's position in `classes`, or its count of successes. NaN where missing."""
+        if self.outcome is None:
+            raise InputError("This model was fitted without a formula, so it has no outcome column.")
+        problems = Problems(as_table(data), "unseen")
+        values = self._evaluate([self.outcome], problems)[0]
+        y = values[0] if isinstance(values, list) else values.astype(np.float64)
+        return y if problems.rows is None else np.where(problems.rows, np.nan, y)
+
+    def _evaluate(self, factors: Sequence[Factor], problems: Problems) -> dict[int, Any]:
+        """Each factor's level codes or list of columns."""
+        for name in variables_of(factors):
+            problems.check_present(name)
+        evaluated: dict[int, Any] = {}
+        for index, factor in enumerate(factors):
+            bare = factor.expr.op == "column"
+            if isinstance(factor, Numeric) or not bare:
+                for name in numbers_in(factor.expr):
+                    problems.check_numbers(name, self.variables.get(name) == "date")
+            if isinstance(factor, Categorical):
+                evaluated[index] = factor.codes(problems.table)
+                problems.check_seen(factor, evaluated[index])
+            else:
+                evaluated[index] = factor.columns(problems.table)
+                if factor.basis or not bare:
+                    for values in evaluated[index]:
+                        problems.check_finite(factor.name, factor.expr, values)
+        return evaluated
+
+    def _coded(self, product: Product, evaluated: dict[int, Any]) -> list[Evaluated]:
+        coded = []
+        for index, reduced in product:
+            factor, values = self.factors[index], evaluated[index]
+            if isinstance(factor, Categorical):
+                positions = np.array([*factor.positions(reduced), -1, -1], np.int32)  # for UNSEEN and MISSING
+                values = Indicators(positions.take(values), factor.width(reduced))
+            coded.append(values)
+        return coded
+
+
+def variables_of(factors: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for factor in factors for name in columns_in(factor.expr)))

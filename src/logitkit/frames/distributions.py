@@ -1,0 +1,71 @@
+"""The weighted values from which means, orthogonal polynomials and knots are learnt."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+
+MAX_POINTS = 100_000  # distinct values kept for quantiles; beyond it, a knot is off by about 1e-5 of the rows
+
+
+class Distribution(NamedTuple):
+    """`degree` is that of the polynomial to be learnt, or None where quantiles are needed."""
+
+    values: Floats
+    weights: Floats
+    degree: int | None
+
+    def merge(self, other: "Distribution") -> "Distribution":
+        values, weights = np.append(self.values, other.values), np.append(self.weights, other.weights)
+        return Distribution(values, weights, self.degree).compact()
+
+    def compact(self) -> "Distribution":
+        """A few points with the same moments (Gauss quadrature), or many with nearly the same quantiles."""
+        if self.degree is None:
+            values, inverse = np.unique(self.values, return_inverse=True)
+            weights = np.bincount(inverse, self.weights)
+            if len(values) > MAX_POINTS:
+                reached = np.cumsum(weights)
+                kept = np.searchsorted(reached, np.linspace(0, reached[-1], MAX_POINTS - 1))
+                kept = np.union1d(kept, [len(values) - 1])
+                values, weights = values[kept], np.diff(reached[kept], prepend=0)
+            return Distribution(values, weights, None)
+        if len(self.values) <= self.degree + 1:
+            return self
+        mean, centres, spreads = self.recurrence()
+        nodes, vectors = np.linalg.eigh(np.diag(centres) + np.diag(spreads, -1))
+        return Distribution(mean + nodes, self.weights.sum() * vectors[0] ** 2, self.degree)
+
+    def recurrence(self) -> tuple[float, list[float], list[float]]:
+        """Stieltjes' recurrence for the orthonormal polynomials of z = x - mean.
+
+        spreads[k] * p[k + 1] = (z - centres[k]) * p[k] - spreads[k - 1] * p[k - 1], so spreads[0] is the standard
+        deviation. It ends early if there are too few distinct values.
+        """
+        share = self.weights / self.weights.sum()
+        mean = float(self.values[0] + share @ (self.values - self.values[0]))
+        z = self.values - mean
+        previous, current = np.zeros_like(z), np.ones_like(z)
+        centres, spreads = [float(share @ z)], [0.0]
+        for _ in range(self.degree or 0):
+            following = (z - centres[-1]) * current - spreads[-1] * previous
+            size = float(np.abs(following).max())  # keeps the squares in range
+            spread = size * float(np.sqrt(share @ (following / size) ** 2)) if size else 0.0
+            if not spread > 1e-9 * max(spreads):
+                break
+            previous, current = current, following / spread
+            centres.append(float(share @ (z * current**2)))
+            spreads.append(spread)
+        return mean, centres, spreads[1:]
+
+    def quantiles(self, shares: Floats, unit: float) -> Floats:
+        """R's default quantiles of the sample in which each value appears weight / `unit` times."""
+        if self.weights.min() == self.weights.max() == unit:
+            return np.quantile(self.values, shares)
+        order = np.argsort(self.values)
+        values, reached = self.values[order], np.cumsum(self.weights[order]) / unit
+        position = shares * (reached[-1] - 1)
+        below = np.floor(position)
+        low, high = (values.take(reached.searchsorted(at + 0.5), mode="clip") for at in (below, below + 1))
+        return low + (position - below) * (high - low)

@@ -1,0 +1,111 @@
+"""From factors to blocks of columns, and the linear predictor of those blocks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from logitkit.arrays import Bools, Floats
+from logitkit.errors import InputError
+from logitkit.matrices.blocks import Block, Indicators
+
+# A factor in some rows: a category's indicators, or a number's columns.
+Evaluated: TypeAlias = Indicators | list[Floats]
+
+MAX_PRODUCT_CELLS = 500_000_000  # 4 GB for one interaction of bases and categories
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """The design columns after the intercept, for every row given.
+
+    Rows flagged `unusable` hold arbitrary values. `reasons`, if asked for, says why for each row, or holds None.
+    """
+
+    blocks: list[Block]
+    n_rows: int
+    intercept: bool
+    unusable: Bools | None = None
+    reasons: Any = None
+    constant: float = 1.0  # what the intercept's column holds: 0 in a derivative
+
+    def linear_predictor(self, coef: Floats) -> Floats:
+        """X @ coef, for `coef` of shape (p,) or (p, k), intercept first. A NaN (aliased) coefficient counts as 0."""
+        coef = np.where(np.isnan(coef), 0.0, coef)
+        eta = np.full((*coef.shape[1:], self.n_rows), self.constant * coef[0][..., None] if self.intercept else 0.0)
+        start = int(self.intercept)
+        with np.errstate(invalid="ignore"):
+            for block in self.blocks:
+                if isinstance(block, Indicators):
+                    padded = np.concatenate([coef[start : start + block.width], np.zeros((1, *coef.shape[1:]))])
+                    effect = padded.T.take(block.codes, axis=-1)
+                    eta += effect if block.values is None else effect * block.values
+                else:
+                    eta += coef[start][..., None] * block
+                start += _width(block)
+        if self.unusable is not None:
+            eta[..., self.unusable] = np.nan
+        return eta.T
+
+    def dense(self) -> Floats:
+        """The whole matrix, intercept included, with NaN in unusable rows. Meant for few rows or few levels."""
+        start = int(self.intercept)
+        matrix = np.zeros((self.n_rows, start + sum(map(_width, self.blocks))), order="F")
+        matrix[:, :start] = self.constant
+        for block in self.blocks:
+            if isinstance(block, Indicators):
+                rows = np.flatnonzero(block.codes >= 0)
+                matrix[rows, start + block.codes[rows]] = 1.0 if block.values is None else block.values[rows]
+            else:
+                matrix[:, start] = block
+            start += _width(block)
+        if self.unusable is not None:
+            matrix[self.unusable] = np.nan
+        return matrix
+
+
+def _width(block: Block) -> int:
+    return block.width if isinstance(block, Indicators) else 1
+
+
+def multiply(factors: Sequence[Evaluated], name: str) -> list[Block]:
+    """Every product of one column from each factor, the first factor varying fastest."""
+    blocks: list[Block] = [factors[0]] if isinstance(factors[0], Indicators) else list(factors[0])
+    for factor in factors[1:]:
+        if isinstance(factor, Indicators) and len(blocks) == 1:
+            blocks = [_cross(blocks[0], factor)]
+            continue
+        columns: Iterable[Any]
+        if isinstance(factor, Indicators):  # a basis comes first, so one level's columns are not adjacent
+            count, n_rows, columns = factor.width, len(factor.codes), map(factor.codes.__eq__, range(factor.width))
+        else:
+            count, n_rows, columns = len(factor), len(factor[0]), factor
+        if count * len(blocks) * n_rows > MAX_PRODUCT_CELLS:
+            raise InputError(
+                f"The term {name} needs {count * len(blocks):,} full columns of {n_rows:,} rows, which is too much "
+                "memory. Write its categories before its splines, or use fewer levels or degrees of freedom."
+            )
+        with np.errstate(all="ignore"):
+            blocks = [_scale(block, values) for values in columns for block in blocks]
+    return blocks
+
+
+def _scale(block: Block, values: Any) -> Block:
+    if not isinstance(block, Indicators):
+        return block * values
+    return block._replace(values=values * (1.0 if block.values is None else block.values))
+
+
+def _cross(block: Block, category: Indicators) -> Indicators:
+    if not isinstance(block, Indicators):
+        return category._replace(values=block)
+    codes = np.where((block.codes | category.codes) < 0, np.int32(-1), block.codes + block.width * category.codes)
+    return Indicators(codes, block.width * category.width, block.values)
+
+
+def add(first: Block, second: Block) -> Block:
+    """The sum of two blocks with the same pattern."""
+    if isinstance(first, Indicators):
+        return first._replace(values=first.values + second.values)  # type: ignore[operator, union-attr]
+    return first + second

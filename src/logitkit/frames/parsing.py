@@ -1,0 +1,198 @@
+"""Formulas as lists of terms. Formulaic supplies the grammar; the terms are expanded here, within limits."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+from logitkit.errors import InputError
+from logitkit.frames.calls import Spec, read_factor
+from logitkit.frames.expressions import COMPARISONS, column, columns_in
+from logitkit.frames.tables import no_such_column
+
+MAX_LENGTH = 200_000
+MAX_NESTING = 50
+MAX_TERMS = 50_000
+MAX_ORDER = 8  # factors in one interaction
+MAX_WORK = 500_000  # terms formed on the way, duplicates included: under a second
+
+WORD = re.compile(r"[\w.]|[^\x00-\x7f]")  # \w alone leaves out the vowel signs of Hindi and Thai
+
+# An ordered set of terms. Each is keyed by its set of factors and keeps the order in which they were first written.
+Terms: TypeAlias = dict[frozenset[Spec], tuple[Spec, ...]]
+
+
+class Formula(NamedTuple):
+    """Each term lists positions in `factors`."""
+
+    text: str
+    outcome: Spec
+    factors: tuple[Spec, ...]
+    terms: tuple[tuple[int, ...], ...]
+    intercept: bool
+
+
+@lru_cache(maxsize=64)
+def parse_formula(text: str, names: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Formula:
+    """Parse against a table's column names. `.` stands for those that are neither `reserved` nor in the outcome."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"The formula has over {MAX_LENGTH:,} characters. Write `.` for all other columns.")
+    try:
+        outcome, right = _split(text)
+        skeleton, specs = _hide_factors(right)
+        tree = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE).get_ast(skeleton)
+    except FormulaicError as error:
+        cause = re.sub(r"`_[0-9]+`|_[0-9]+", "a term", str(error).partition("\n")[0])
+        raise InputError(
+            f"Cannot read the formula {text[:200]!r}: {cause} Put a name with spaces or symbols in `backticks`."
+        ) from None
+    known = set(names)
+    for spec in (outcome, *specs.values()):
+        for name in columns_in(spec.expr):
+            if name not in known:
+                raise no_such_column(name, names)
+    taken = {*reserved, *columns_in(outcome.expr)}
+    others = [Spec(name, column(name)) for name in names if name not in taken]
+    terms = _Expansion(specs, others).expand(tree)
+    if frozenset([outcome]) in terms:
+        raise InputError(f"The outcome {outcome.name!r} is also a predictor. Remove it from the right of `~`.")
+    ordered = sorted(filter(None, terms.values()), key=len)
+    position = {spec: index for index, spec in enumerate(dict.fromkeys(spec for term in ordered for spec in term))}
+    indexed = tuple(tuple(position[spec] for spec in term) for term in ordered)
+    return Formula(text, outcome, tuple(position), indexed, frozenset() in terms)
+
+
+def _tokens(text: str) -> list[Any]:
+    from formulaic.parser.algos.tokenize import tokenize
+
+    return list(tokenize(text, word_chars=WORD))
+
+
+def _factor(token: Any) -> Spec:
+    return Spec(token.token, column(token.token)) if token.kind.value == "name" else read_factor(token.token)
+
+
+def _split(text: str) -> tuple[Spec, str]:
+    """The outcome, and the text of the predictors."""
+    tildes = [token for token in _tokens(text) if token.kind.value == "operator" and "~" in token.token]
+    at = text.find("~", tildes[0].source_start) if len(tildes) == 1 else 0
+    left = _tokens(text[:at])
+    if not left or not text[at + 1 :].strip():
+        raise InputError(f"A formula reads 'outcome ~ predictors', with one `~`. Got {text[:200]!r}.")
+    single = len(left) == 1 and left[0].kind.value in ("name", "python")
+    if single and left[0].token.startswith("cbind("):
+        raise InputError("Write the count of successes as the outcome, and name the column of totals with trials=.")
+    outcome = _factor(left[0]) if single else read_factor(text[:at])
+    if outcome.function not in (None, "C") or not (single or outcome.expr.op in (*COMPARISONS, "is", "column")):
+        raise InputError(f"The outcome must be one column or a comparison, not {outcome.name[:80]}.")
+    return outcome, text[at + 1 :]
+
+
+def _hide_factors(text: str) -> tuple[str, dict[str, Spec]]:
+    """Replace each factor by a placeholder, so that formulaic never sees code or an odd name."""
+    specs: dict[str, Spec] = {}
+    words = []
+    opened: list[str] = []
+    for token in _tokens(text):
+        word, kind = token.token, token.kind.value
+        if kind in ("name", "python"):
+            word = f"_{len(specs)}"
+            specs[word] = _factor(token)
+        elif kind == "value" and not re.fullmatch(r"\.|[0-9]{1,6}", word):
+            raise InputError(f"{word[:80]} is not a term. Put a column's name in `backticks`, and arithmetic in I().")
+        elif kind == "operator" and not re.fullmatch(r"in|[-+*/:^]{1,20}", word):
+            raise InputError(f"A formula has no operator {word[:20]!r}. Put arithmetic and comparisons in I().")
+        elif word in ("(", "["):
+            opened.append(word)
+            if len(opened) > MAX_NESTING:
+                raise InputError(f"The formula's brackets are nested over {MAX_NESTING} deep. Simplify it.")
+        elif word in (")", "]") and opened:
+            opened.pop()
+        words.append("%in%" if word == "in" else word)
+    return " ".join(words), specs
+
+
+class _Expansion:
+    """Wilkinson's algebra in formulaic's order. Its own takes quadratic time on sums and exponential on powers."""
+
+    def __init__(self, specs: dict[str, Spec], others: list[Spec]):
+        self.specs = specs
+        self.others = others
+        self.work = 0
+
+    def expand(self, node: Any, depth: int = 0) -> Terms:
+        if depth > 4 * MAX_NESTING:
+            raise InputError("The formula is nested too deeply. Simplify it.")
+        chain = []  # a long sum leans left, and is walked without recursion
+        while len(getattr(node, "args", ())) == 2:
+            chain.append(node)
+            node = node.args[0]
+        terms = self._leaf(node, depth)
+        for link in reversed(chain):
+            symbol, right = link.operator.symbol, link.args[1]
+            if symbol in ("**", "^"):
+                terms = self._power(terms, right)
+            else:
+                terms = self._combine(symbol, terms, self.expand(right, depth + 1))
+            self._spend(0, len(terms))
+        return terms
+
+    def _leaf(self, node: Any, depth: int) -> Terms:
+        if hasattr(node, "operator"):
+            if node.operator.symbol == ".":
+                self._spend(len(self.others), len(self.others))
+                return {frozenset([spec]): (spec,) for spec in self.others}
+            return self.expand(node.args[0], depth + 1) if node.operator.symbol == "+" else {}
+        if node.token == "1":
+            return {frozenset(): ()}
+        if node.token not in self.specs:
+            raise InputError(f"{node.token} is not a term. Put a column's name in `backticks`, and arithmetic in I().")
+        return {frozenset([self.specs[node.token]]): (self.specs[node.token],)}
+
+    def _combine(self, symbol: str, left: Terms, right: Terms) -> Terms:
+        self._spend(len(right))
+        if symbol == "+":
+            return _extend(left, right.values())
+        if symbol == "-":
+            for key in right:
+                left.pop(key, None)
+            return left
+        if symbol in ("/", "in"):
+            parents, nested = (left, right) if symbol == "/" else (right, left)
+            common = tuple(dict.fromkeys(spec for term in parents.values() for spec in term))
+            return _extend(parents, self._cross({frozenset(common): common}, nested).values())
+        crossed = self._cross(left, right)
+        return crossed if symbol == ":" else _extend(_extend(left, right.values()), crossed.values())
+
+    def _power(self, base: Terms, exponent: Any) -> Terms:
+        digits = getattr(exponent, "token", "")
+        if not digits.isdigit() or not 1 <= int(digits) <= MAX_ORDER:
+            raise InputError(f"A power of terms must be a whole number from 1 to {MAX_ORDER}. For x², write I(x**2).")
+        terms = base
+        for _ in range(int(digits) - 1):
+            terms = self._cross(terms, base)
+        return terms
+
+    def _cross(self, left: Terms, right: Terms) -> Terms:
+        self._spend(len(left) * len(right))
+        terms = _extend({}, (tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values()))
+        if max(map(len, terms), default=0) > MAX_ORDER:
+            raise InputError(f"An interaction may have {MAX_ORDER} factors. Limit it with a power: (a + b + c)**2.")
+        return terms
+
+    def _spend(self, work: int, n_terms: int = 0) -> None:
+        self.work += work
+        if self.work > MAX_WORK or n_terms > MAX_TERMS:
+            raise InputError(
+                f"The formula expands to too many terms (the limit is {MAX_TERMS:,}). "
+                "Lower its powers, or write out the interactions that matter."
+            )
+
+
+def _extend(terms: Terms, more: Iterable[tuple[Spec, ...]]) -> Terms:
+    for term in more:
+        terms.setdefault(frozenset(term), term)
+    return terms

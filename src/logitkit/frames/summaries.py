@@ -1,0 +1,136 @@
+"""What learning needs to know about a chunk of rows, in a form that adds up over chunks."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.frames.bases import polynomial_degree
+from logitkit.frames.calls import LEARNT, Spec
+from logitkit.frames.columns import NUMERIC_KINDS, Column
+from logitkit.frames.distributions import Distribution
+from logitkit.frames.expressions import Expr, evaluate, numbers_in, walk
+from logitkit.frames.factors import source_column
+from logitkit.frames.plans import Plan, Rows, fractional
+from logitkit.frames.problems import Problems
+from logitkit.frames.values import Level
+
+
+class Tally(NamedTuple):
+    """The total weight of each level met, and the order that the column declares, if any."""
+
+    counts: Mapping[Level, float]
+    declared: tuple[Level, ...] | None
+
+    def merge(self, other: "Tally") -> "Tally":
+        # Chunks that declare different orders took them from their own rows, so neither means anything.
+        declared = self.declared if self.declared == other.declared else None
+        return Tally(Counter(self.counts) + Counter(other.counts), declared)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    totals: Counter[str]  # rows, weight, empty, incomplete and, with trials, successes and failures
+    missing: Counter[str]
+    kinds: dict[str, str]
+    tallies: dict[Expr, Tally]
+    distributions: dict[tuple[Expr, int | None], Distribution]
+
+    def merge(self, other: "Summary") -> "Summary":
+        kinds = other.kinds | {name: _common_kind(name, kind, other.kinds) for name, kind in self.kinds.items()}
+        tallies, distributions = (
+            theirs | {key: part.merge(theirs[key]) if key in theirs else part for key, part in ours.items()}  # type: ignore[attr-defined, index, operator]
+            for ours, theirs in ((self.tallies, other.tallies), (self.distributions, other.distributions))
+        )
+        return Summary(self.totals + other.totals, self.missing + other.missing, kinds, tallies, distributions)
+
+    def compact(self) -> "Summary":
+        """The same summary without whole columns in it, for sending between processes."""
+        return replace(self, distributions={key: part.compact() for key, part in self.distributions.items()})
+
+
+def _common_kind(name: str, kind: str, others: dict[str, str]) -> str:
+    pair = {kind, others.get(name, kind)}
+    if len(pair) == 1:
+        return kind
+    if pair <= {"number", "integer", "boolean"}:
+        return "number"
+    if pair == {"text", "category"}:
+        return "text"
+    raise InputError(f"Column {name!r} is {kind} in some parts of the data and {others[name]} in others.")
+
+
+def is_learnt(expr: Expr) -> bool:
+    return not any(node.op in LEARNT for node in walk(expr))
+
+
+def is_categorical(spec: Spec, kinds: Mapping[str, str]) -> bool:
+    bare = spec.function is None and spec.expr.op == "column"
+    return spec.function == "C" or (bare and kinds[spec.expr.value] not in NUMERIC_KINDS)
+
+
+def basis_key(spec: Spec) -> tuple[Expr, int | None]:
+    return spec.expr, polynomial_degree(spec) if spec.function == "poly" else None
+
+
+def tally(column: Column, weights: Floats | None = None) -> Tally:
+    codes, levels = column.coded
+    counts = np.bincount(codes.astype(np.intp, copy=False), weights, len(levels)).tolist()
+    met: dict[Level, float] = {}
+    for level, count in zip(levels, counts, strict=True):
+        if count:
+            met[level] = met.get(level, 0) + count
+    return Tally(met, tuple(levels) if column.kind == "category" else None)
+
+
+def summarise(plan: Plan, rows: Rows) -> Summary:
+    table, weights = rows.table, rows.sides.get("weights")
+    totals = Counter(rows=table.n_rows, empty=rows.n_empty, incomplete=rows.n_incomplete)
+    summary = Summary(totals, Counter(rows.missing), {}, {}, {})
+    if not table.n_rows:
+        return summary
+    totals["weight"] = table.n_rows if weights is None else weights.sum()
+    summary.kinds.update({name: column.kind for name, column in table.items()})
+    problems = Problems(table, "all")
+
+    def checked(spec: Spec, expr: Expr) -> Floats:
+        for name in numbers_in(expr):
+            problems.check_numbers(name)
+        values = evaluate(expr, table)
+        problems.check_finite(spec.name, expr, values)
+        return values
+
+    outcome = plan.formula.outcome
+    for spec in (outcome, *plan.formula.factors):
+        for expr, degree in _distributions_needed(spec):
+            shares = np.ones(table.n_rows) if weights is None else weights
+            summary.distributions[expr, degree] = Distribution(checked(spec, expr), shares, degree)
+        if spec is outcome and "trials" in plan.sides:
+            if is_learnt(spec.expr):
+                totals.update(_successes(plan, checked(spec, spec.expr), rows.sides["trials"], problems))
+        elif (spec is outcome or is_categorical(spec, summary.kinds)) and is_learnt(spec.expr):
+            if spec.expr.op != "column" or table[spec.expr.value].kind == "number":
+                checked(spec, spec.expr)
+            summary.tallies[spec.expr] = tally(source_column(spec.expr, table), weights)
+    return summary
+
+
+def _distributions_needed(spec: Spec) -> Iterator[tuple[Expr, int | None]]:
+    if spec.expr.args:
+        yield from ((node.args[0], 1) for node in walk(spec.expr) if node.op in LEARNT and is_learnt(node.args[0]))
+    if spec.function not in (None, "C") and is_learnt(spec.expr):
+        yield basis_key(spec)
+
+
+def _successes(plan: Plan, y: Floats, trials: Floats, problems: Problems) -> dict[str, float]:
+    name, total = plan.formula.outcome.name, plan.sides["trials"]
+    problems.report(
+        (y < 0) | (y > trials) | fractional(y),
+        lambda row: f"column {name!r} is {y[row]:g} where {total!r} is {trials[row]:g}",
+        "With trials=, the outcome is a whole count of successes from 0 to the number of trials, not a share.",
+    )
+    return {"successes": float(y.sum()), "failures": float((trials - y).sum())}
