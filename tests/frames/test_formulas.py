@@ -125,7 +125,7 @@ def test_a_sum_of_thousands_of_columns_is_read():
         ("y ~ x +", "Cannot read"),
         ("y ~ x | a", "no operator"),
         ("y ~ 0", "nothing to estimate"),
-        ("y ~ log(a)", "'a' has '.', which is not a number"),
+        ("y ~ log(a)", "'a' is not a number"),
         ("y ~ log(x)", r"log\(x\) is undefined where 'x' is -"),
         ("y ~ poly(k, 4)", "distinct values"),
         ("y ~ I(2 * poly(x, 2))", "inside another"),

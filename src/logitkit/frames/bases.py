@@ -36,7 +36,7 @@ def polynomial_basis(spec: Spec, distribution: Distribution, unit: float) -> Bas
 
 
 def spline_basis(spec: Spec, distribution: Distribution, unit: float) -> Basis:
-    """R's `bs` and `ns`, and formulaic's `cr`. Past the boundary, `bs` continues its end pieces; the rest are linear."""
+    """R's `bs` and `ns`, and formulaic's `cr`. Past the boundary, `bs` extends its end pieces; the rest are linear."""
     from scipy.interpolate import BSpline, CubicSpline
 
     degree = _whole(spec, "degree", 3, 1, 5)

@@ -1,5 +1,6 @@
 """One column in NumPy terms, whichever library held it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,9 @@ NUMERIC_KINDS = ("number", "integer", "boolean", "date")
 # A "category" declares the order of its levels; a "mixed" column holds both text and numbers.
 KINDS = (*NUMERIC_KINDS, "text", "category", "mixed")
 
-FEW_ROWS = 1000  # below this, a dict codes text faster than a frame library starts up
+# Below these sizes, a dict codes text faster than the library's own machinery starts up.
+FEW_PANDAS_ROWS, FEW_POLARS_ROWS = 500, 5000
+EXACT = 2**53  # larger integers, such as long IDs, would merge as floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,8 @@ class Column:
         """The cells in float64, with NaN for any that is not a number."""
         if self.levels is None:
             return self.values.astype(np.float64, copy=False)
-        return np.array([np.nan if isinstance(x, str) else x for x in self.levels] + [np.nan]).take(self.values)
+        numbers = [np.nan if isinstance(level, str) else level for level in self.levels]
+        return np.array([*numbers, np.nan], np.float64).take(self.values)
 
     @cached_property
     def coded(self) -> tuple[Ints, Sequence[Level]]:
@@ -65,17 +69,17 @@ class Column:
 def all_finite(values: Floats) -> bool:
     # A sum reads the values once and allocates nothing. Only if it overflows is a second look needed.
     with np.errstate(all="ignore"):
-        return bool(abs(np.add.reduce(values, axis=None)) < np.inf or np.isfinite(values).all())
+        return math.isfinite(np.add.reduce(values)) or bool(np.isfinite(values).all())
 
 
 def _code_numbers(values: Any) -> tuple[Ints, Any]:
     if len(values):
         low, high = values.min().item(), values.max().item()
-        if high - low <= len(values) and abs(low) < 2**52:  # small whole numbers are counted, not sorted
+        if high - low <= len(values) and abs(low) < EXACT // 2:  # small whole numbers are counted, not sorted
             whole = values.astype(np.intp, copy=False)
             if values.dtype.kind != "f" or (whole == values).all():
                 shifted = whole - int(low) if low else whole
-                used = np.bincount(shifted) > 0
+                used = np.bincount(shifted) > 0 if high - low > 1 else np.ones(int(high - low) + 1, bool)
                 return shifted if used.all() else (used.cumsum() - 1).take(shifted), used.nonzero()[0] + int(low)
     distinct = np.unique(values)
     distinct = distinct[distinct == distinct]
@@ -134,19 +138,20 @@ def _from_codes(codes: Ints, distinct: list[Any]) -> Column:
         ("number", cells.NUMBER_TYPES + cells.DURATION_TYPES),
     ):
         if all(issubclass(each, held) for each in types):
-            column = Column(kind, np.array([*map(cells.as_number, distinct), np.nan]).take(codes))
-            if kind == "integer" and max(map(abs, distinct)) > 2**53:  # as floats, long IDs would merge
-                column.__dict__["coded"] = codes, list(map(int, distinct))
-            return column
+            if kind == "integer" and max(map(abs, distinct)) > EXACT:
+                return Column(kind, codes, list(map(int, distinct)))
+            return Column(kind, np.array([*map(cells.as_number, distinct), np.nan]).take(codes))
     levels = list(map(cells.as_level, distinct))
     return Column("text" if all(isinstance(level, str) for level in levels) else "mixed", codes, levels)
 
 
 def _from_pandas(series: Any) -> Column:
-    dtype = series.dtype
+    dtype = getattr(series, "dtype", None)
+    if dtype is None:
+        raise TypeError("it is a table")
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return _from_numpy(series.values)
-    array = series.array
+        return _from_numpy(series.values if hasattr(series, "values") else np.asarray(series))
+    array = getattr(series, "array", series)
     if dtype.name == "category":
         return Column("category", array.codes, list(map(cells.as_level, dtype.categories.tolist())))
     if hasattr(dtype, "pyarrow_dtype"):
@@ -157,8 +162,10 @@ def _from_pandas(series: Any) -> Column:
         if not array.isna().any():
             return _from_numpy(np.asarray(array, dtype=getattr(dtype, "numpy_dtype", None)))
         kind = {"f": "number", "b": "boolean"}.get(dtype.kind, "integer")
-        return Column(kind, array.to_numpy(dtype=np.float64, na_value=np.nan))
-    if len(array) < FEW_ROWS:
+        numbers = array.to_numpy(dtype=np.float64, na_value=np.nan)
+        if _is_exact(kind, numbers):
+            return Column(kind, numbers)
+    if len(array) < FEW_PANDAS_ROWS:
         return _from_objects(np.asarray(array, dtype=object).tolist())
     codes, distinct = array.factorize()
     return _from_codes(codes, np.asarray(distinct, dtype=object).tolist())
@@ -181,24 +188,31 @@ def _from_polars(series: Any) -> Column:
     dtype = series.dtype
     if dtype.is_float() or dtype.is_integer() or dtype == pl.Boolean:
         kind = "number" if dtype.is_float() else "integer" if dtype.is_integer() else "boolean"
-        exact = not series.null_count() and not str(dtype).endswith("128")
-        return Column(kind, (series if exact else series.cast(pl.Float64)).to_numpy())
+        if not series.null_count() and not str(dtype).endswith("128"):
+            return Column(kind, series.to_numpy())
+        numbers = series.cast(pl.Float64).to_numpy()
+        if _is_exact(kind, numbers):
+            return Column(kind, numbers)
     if dtype.is_decimal():
         return Column("number", series.cast(pl.Float64).to_numpy())
     if dtype in (pl.Date, pl.Datetime, pl.Duration):
         return _from_numpy(series.to_numpy())
     if dtype == pl.Enum:
         return Column("category", _physical(series), dtype.categories.to_list())
-    if dtype not in (pl.String, pl.Categorical) or len(series) < FEW_ROWS:
+    if dtype not in (pl.String, pl.Categorical) or len(series) < FEW_POLARS_ROWS:
         return _from_objects(series.to_list())
     if dtype == pl.String:
         series = series.cast(pl.Categorical(pl.Categories.random()))
     # Polars may share its codes between columns, so they have gaps.
     distinct = series.unique().drop_nulls()
     used = _physical(distinct)
-    renumbered = np.full(used.max(initial=0) + 2, -1, np.int32)
+    renumbered = np.full(int(used.max(initial=0)) + 2, -1, np.intp)
     renumbered[used] = np.arange(len(used))
     return _from_codes(renumbered.take(_physical(series)), distinct.to_list())
+
+
+def _is_exact(kind: str, numbers: Floats) -> bool:
+    return kind != "integer" or not (np.abs(numbers) >= EXACT).any()
 
 
 def _physical(series: Any) -> Ints:

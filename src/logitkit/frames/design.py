@@ -103,7 +103,7 @@ class Design:
         for term in self.terms:
             for product in filter(self.product_width, term.products):
                 made = multiply(self._coded(product, evaluated), term.name)
-                if sum(isinstance(self.factors[index], Numeric) for index, _ in product) > 1:
+                if len(product) > 1 and sum(isinstance(self.factors[index], Numeric) for index, _ in product) > 1:
                     for block in made:  # finite numbers can overflow together
                         values = block.values if isinstance(block, Indicators) else block
                         problems.check_finite(term.name, None, values)  # type: ignore[arg-type]
@@ -137,11 +137,11 @@ class Design:
             raise InputError("This model was fitted without a formula, so it has no outcome column.")
         problems = Problems(as_table(data), "unseen")
         values = self._evaluate([self.outcome], problems)[0]
-        y = values[0] if isinstance(values, list) else values.astype(np.float64)
+        y = values[0] if isinstance(values, list) else values[0].astype(np.float64).take(values[1])
         return y if problems.rows is None else np.where(problems.rows, np.nan, y)
 
     def _evaluate(self, factors: Sequence[Factor], problems: Problems) -> dict[int, Any]:
-        """Each factor's level codes or list of columns."""
+        """Each factor's level lookup or list of columns."""
         for name in variables_of(factors):
             problems.check_present(name)
         evaluated: dict[int, Any] = {}
@@ -149,10 +149,10 @@ class Design:
             bare = factor.expr.op == "column"
             if isinstance(factor, Numeric) or not bare:
                 for name in numbers_in(factor.expr):
-                    problems.check_numbers(name, self.variables.get(name) == "date")
+                    problems.check_numbers(name, self.variables.get(name))
             if isinstance(factor, Categorical):
-                evaluated[index] = factor.codes(problems.table)
-                problems.check_seen(factor, evaluated[index])
+                evaluated[index] = factor.lookup(problems.table)
+                problems.check_seen(factor, *evaluated[index])
             else:
                 evaluated[index] = factor.columns(problems.table)
                 if factor.basis or not bare:
@@ -166,7 +166,7 @@ class Design:
             factor, values = self.factors[index], evaluated[index]
             if isinstance(factor, Categorical):
                 positions = np.array([*factor.positions(reduced), -1, -1], np.int32)  # for UNSEEN and MISSING
-                values = Indicators(positions.take(values), factor.width(reduced))
+                values = Indicators(positions.take(values[0]).take(values[1]), factor.width(reduced))
             coded.append(values)
         return coded
 

@@ -1,5 +1,6 @@
 """The weighted values from which means, orthogonal polynomials and knots are learnt."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Distribution(NamedTuple):
         """A few points with the same moments (Gauss quadrature), or many with nearly the same quantiles."""
         if self.degree is None:
             values, inverse = np.unique(self.values, return_inverse=True)
-            weights = np.bincount(inverse, self.weights)
+            weights = np.bincount(inverse, self.weights).astype(np.float64, copy=False)
             if len(values) > MAX_POINTS:
                 reached = np.cumsum(weights)
                 kept = np.searchsorted(reached, np.linspace(0, reached[-1], MAX_POINTS - 1))
@@ -43,21 +44,28 @@ class Distribution(NamedTuple):
         spreads[k] * p[k + 1] = (z - centres[k]) * p[k] - spreads[k - 1] * p[k - 1], so spreads[0] is the standard
         deviation. It ends early if there are too few distinct values.
         """
-        share = self.weights / self.weights.sum()
-        mean = float(self.values[0] + share @ (self.values - self.values[0]))
-        z = self.values - mean
-        previous, current = np.zeros_like(z), np.ones_like(z)
-        centres, spreads = [float(share @ z)], [0.0]
-        for _ in range(self.degree or 0):
-            following = (z - centres[-1]) * current - spreads[-1] * previous
-            size = float(np.abs(following).max())  # keeps the squares in range
-            spread = size * float(np.sqrt(share @ (following / size) ** 2)) if size else 0.0
+        low, high, total = self.values.min(), self.values.max(), self.weights.sum()
+        size = float(high - low) or 1.0  # dividing by it keeps the squares in range
+        z = (self.values - low) / size
+        mean = float(low + size * _dot(self.weights, z) / total)
+        np.divide(np.subtract(self.values, mean, out=z), size, out=z)
+        # The polynomials are held times the root of each value's share, so that their products are plain sums.
+        previous, current = np.zeros_like(z), np.sqrt(self.weights / total)
+        centres, spreads = [], [0.0]
+        following = np.empty_like(z)
+        while True:
+            centres.append(_dot(np.multiply(z, current, out=following), current))
+            if len(centres) > (self.degree or 0):
+                break
+            following -= np.multiply(previous, spreads[-1], out=previous)
+            following -= np.multiply(current, centres[-1], out=previous)
+            spread = math.sqrt(_dot(following, following))
             if not spread > 1e-9 * max(spreads):
                 break
-            previous, current = current, following / spread
-            centres.append(float(share @ (z * current**2)))
+            following /= spread
+            previous, current, following = current, following, previous
             spreads.append(spread)
-        return mean, centres, spreads[1:]
+        return mean, [size * centre for centre in centres], [size * spread for spread in spreads[1:]]
 
     def quantiles(self, shares: Floats, unit: float) -> Floats:
         """R's default quantiles of the sample in which each value appears weight / `unit` times."""
@@ -69,3 +77,7 @@ class Distribution(NamedTuple):
         below = np.floor(position)
         low, high = (values.take(reached.searchsorted(at + 0.5), mode="clip") for at in (below, below + 1))
         return low + (position - below) * (high - low)
+
+
+def _dot(first: Floats, second: Floats) -> float:
+    return float(np.einsum("i,i", first, second))  # unlike BLAS, the same bits at any thread count

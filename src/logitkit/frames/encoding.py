@@ -104,8 +104,8 @@ def _cross(block: Block, category: Indicators) -> Indicators:
     return Indicators(codes, block.width * category.width, block.values)
 
 
-def add(first: Block, second: Block) -> Block:
+def add(first: Block, second: Any) -> Block:
     """The sum of two blocks with the same pattern."""
     if isinstance(first, Indicators):
-        return first._replace(values=first.values + second.values)  # type: ignore[operator, union-attr]
+        return first._replace(values=first.values + second.values)
     return first + second

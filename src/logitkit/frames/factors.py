@@ -14,6 +14,7 @@ from logitkit.frames.expressions import COMPARISONS, Expr, evaluate, slope
 from logitkit.frames.values import Level, as_level, is_missing, spelling
 
 MISSING, UNSEEN = -1, -2  # codes of rows that have no level
+TILE_ROWS = 16_384  # keeps the temporaries of a polynomial in the cache
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,19 @@ class Basis:
         coefs = np.array(self.coefs)
         if derivative:
             coefs = np.polynomial.polynomial.polyder(coefs, axis=2)
-        piece = np.searchsorted(self.breaks, x, side="right") if self.breaks else 0
-        distance = x - np.take(self.origins, piece)
-        columns = []
+        breaks, origins = np.array(self.breaks), np.array(self.origins)
+        columns = np.empty((len(coefs), len(x)))
         with np.errstate(all="ignore"):
-            for pieces in coefs:
-                total = 0 * distance + pieces[:, -1].take(piece)
-                for by_piece in pieces.T[-2::-1]:
-                    total *= distance
-                    total += by_piece.take(piece)
-                columns.append(total)
-        return columns
+            for start in range(0, len(x), TILE_ROWS):
+                tile = x[start : start + TILE_ROWS]
+                piece = sum((tile >= knot for knot in breaks), np.intp(0))  # faster than a search's branches
+                distance = tile - origins[piece]
+                for total, pieces in zip(columns[:, start : start + TILE_ROWS], coefs, strict=True):
+                    total[:] = pieces[:, -1][piece]
+                    for by_piece in pieces.T[-2::-1]:
+                        total *= distance
+                        total += by_piece[piece]
+        return list(columns)
 
     def at(self, x: float) -> list[float]:
         piece = bisect_right(self.breaks, x)
@@ -113,9 +116,13 @@ class Categorical:
         code = self._index.get(value)
         return find_level(self._index, value) if code is None else code
 
+    def lookup(self, table: Mapping[str, Column]) -> tuple[Ints, Ints]:
+        """The code of each distinct value in the table, and each row's position among those."""
+        rows, levels = source_column(self.expr, table).coded
+        return np.array([*map(self.code, levels), MISSING], np.int32), rows
+
     def codes(self, table: Mapping[str, Column]) -> Ints:
-        codes, levels = source_column(self.expr, table).coded
-        return np.array([*map(self.code, levels), MISSING], np.int32).take(codes)
+        return np.take(*self.lookup(table))
 
 
 Factor: TypeAlias = Numeric | Categorical

@@ -10,7 +10,7 @@ from logitkit.frames.calls import LEARNT, Spec
 from logitkit.frames.contrasts import code_terms
 from logitkit.frames.design import Design, Term, variables_of
 from logitkit.frames.expressions import Expr, number
-from logitkit.frames.factors import Categorical, Factor, Numeric, find_level, level_index
+from logitkit.frames.factors import Categorical, Factor, Numeric
 from logitkit.frames.levels import categorical_factor, outcome_factor
 from logitkit.frames.plans import Plan
 from logitkit.frames.summaries import Summary, basis_key, is_categorical, is_learnt
@@ -152,10 +152,10 @@ def _level_notes(plan: Plan, design: Design, summary: Summary) -> Iterator[str]:
         (plan.formula.outcome, *plan.formula.factors), (design.outcome, *design.factors), strict=True
     ):
         if isinstance(factor, Categorical):
-            asked = plan.order if factor is design.outcome and plan.order is not None else None
-            asked = dict(spec.options).get("levels", summary.tallies[factor.expr].declared) if asked is None else asked
-            index = level_index(factor.levels) if isinstance(asked, tuple | list) else None
-            if index and (unused := [level for level in asked if find_level(index, level) < 0]):
+            asked = dict(spec.options).get("levels", summary.tallies[factor.expr].declared)
+            if factor is design.outcome and plan.order is not None:
+                asked = tuple(plan.order)
+            if isinstance(asked, tuple) and (unused := [level for level in asked if factor.code(level) < 0]):
                 yield f"Left out the levels of {factor.name} that no row used has: {listed(unused)}."
             if len(factor.levels) == 1:
                 yield f"{factor.name} is {factor.levels[0]!r} in every row used, so it has no contrast to estimate."

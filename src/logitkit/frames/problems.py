@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Bools, Floats
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.errors import InputError
-from logitkit.frames.columns import Column, all_finite
-from logitkit.frames.expressions import Expr, columns_in
+from logitkit.frames.columns import all_finite
+from logitkit.frames.expressions import Expr, columns_in, evaluate
 from logitkit.frames.factors import UNSEEN, Categorical, source_column
 from logitkit.frames.tables import Table
 from logitkit.frames.values import Level, as_number, listed
@@ -45,9 +45,11 @@ class Problems:
             reason = f"column {name!r} is missing (NaN)" if self.raises == "all" else f"column {name!r} is missing"
             self.report(column.missing(), lambda row: reason, "Fill in or drop those rows.", tolerated=True)
 
-    def check_numbers(self, name: str, date: bool = False) -> None:
+    def check_numbers(self, name: str, fitted_kind: str | None = None) -> None:
         """Require finite numbers. Where dates are expected and ISO text is found, `table` gets them in its place."""
-        column = self.table[name]
+        column, date = self.table[name], fitted_kind == "date"
+        if column.kind == "date" and fitted_kind not in (None, "date"):
+            raise InputError(f"Column {name!r} holds dates, but the model was fitted on numbers. Convert it likewise.")
         if column.levels is None and column.complete:
             return
         cell = column.cell
@@ -57,7 +59,7 @@ class Problems:
                 self.table = self.table.assign(name, numbers)
             self.report(
                 np.isnan(numbers) & ~column.missing(),
-                lambda row: f"column {name!r} has {cell(row)!r}, which is not a {'date' if date else 'number'},",
+                lambda row: f"column {name!r} is not a {'date' if date else 'number'} ({cell(row)!r})",
                 "Correct those values, or convert the column.",
             )
         infinite = np.isinf(column.numbers)
@@ -71,19 +73,19 @@ class Problems:
                 "Correct or drop those rows, or change the transform.",
             )
 
-    def check_seen(self, factor: Categorical, codes: np.ndarray) -> None:
-        if codes.min(initial=0) >= 0:
-            return
-        source: Column = source_column(factor.expr, self.table)
-        positions, levels = source.coded
-        subject = f"column {factor.expr.value!r}" if factor.expr.op == "column" else factor.name
-        self.report(
-            codes == UNSEEN,
-            lambda row: f"{subject} has the unseen level {levels[positions[row]]!r}",
-            f"The model knows {listed(factor.levels)}. Recode or drop those rows.",
-        )
-        if source.levels is None:
-            self.check_finite(factor.name, factor.expr, source.numbers)
+    def check_seen(self, factor: Categorical, codes: Ints, rows: Ints) -> None:
+        """`codes` and `rows` are the factor's `lookup`."""
+        bare = factor.expr.op == "column"
+        if not bare:
+            self.check_finite(factor.name, factor.expr, evaluate(factor.expr, self.table))
+        if UNSEEN in codes.tolist():
+            levels = source_column(factor.expr, self.table).coded[1]
+            subject = f"column {factor.expr.value!r}" if bare else factor.name
+            self.report(
+                codes.take(rows) == UNSEEN,
+                lambda row: f"{subject} has the unseen level {levels[rows[row]]!r}",
+                f"The model knows {listed(factor.levels)}. Recode or drop those rows.",
+            )
 
     def _where(self, expr: Expr | None, row: int) -> str:
         cells = [f"{name!r} is {self.table[name].cell(row)!r}" for name in (columns_in(expr) if expr else ())]

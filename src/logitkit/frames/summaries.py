@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,10 @@ class Tally(NamedTuple):
     def merge(self, other: "Tally") -> "Tally":
         # Chunks that declare different orders took them from their own rows, so neither means anything.
         declared = self.declared if self.declared == other.declared else None
-        return Tally(Counter(self.counts) + Counter(other.counts), declared)
+        counts: Mapping[Level, float] = Counter(self.counts) + Counter(other.counts)
+        if {type(level) for level in (*self.counts, *other.counts)} == {int, float}:  # as one column would hold them
+            counts = {float(level): count for level, count in counts.items()}
+        return Tally(counts, declared)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +45,16 @@ class Summary:
 
     def merge(self, other: "Summary") -> "Summary":
         kinds = other.kinds | {name: _common_kind(name, kind, other.kinds) for name, kind in self.kinds.items()}
-        tallies, distributions = (
-            theirs | {key: part.merge(theirs[key]) if key in theirs else part for key, part in ours.items()}  # type: ignore[attr-defined, index, operator]
-            for ours, theirs in ((self.tallies, other.tallies), (self.distributions, other.distributions))
-        )
+        tallies, distributions = _merged(self.tallies, other.tallies), _merged(self.distributions, other.distributions)
         return Summary(self.totals + other.totals, self.missing + other.missing, kinds, tallies, distributions)
 
     def compact(self) -> "Summary":
         """The same summary without whole columns in it, for sending between processes."""
         return replace(self, distributions={key: part.compact() for key, part in self.distributions.items()})
+
+
+def _merged(ours: dict[Any, Any], theirs: dict[Any, Any]) -> dict[Any, Any]:
+    return theirs | {key: part.merge(theirs[key]) if key in theirs else part for key, part in ours.items()}
 
 
 def _common_kind(name: str, kind: str, others: dict[str, str]) -> str:
@@ -107,7 +111,7 @@ def summarise(plan: Plan, rows: Rows) -> Summary:
     outcome = plan.formula.outcome
     for spec in (outcome, *plan.formula.factors):
         for expr, degree in _distributions_needed(spec):
-            shares = np.ones(table.n_rows) if weights is None else weights
+            shares = np.broadcast_to(1.0, table.n_rows) if weights is None else weights
             summary.distributions[expr, degree] = Distribution(checked(spec, expr), shares, degree)
         if spec is outcome and "trials" in plan.sides:
             if is_learnt(spec.expr):
