@@ -1,0 +1,206 @@
+"""Deciding what a column of cells holds, and converting it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import polars as pl
+
+from logitkit.errors import InputError
+from logitkit.files.cells import is_blank
+from logitkit.files.dates import Dates, date_order, look_like_dates
+from logitkit.files.labels import Labels
+from logitkit.files.numbers import CURRENCY, Numbers, decimal_mark, undress
+from logitkit.files.options import ReadOptions, option
+
+ColumnType = str | Sequence[str]  # "number", "date", "boolean", "text", or the known levels
+DATE_NAME = re.compile(r"date|datum|fecha|dob|birth|day|(?:^|_)dt(?:$|_)|_at$|_on$|日", re.IGNORECASE)
+SAMPLE_CELLS = 2_000
+
+
+class Parser(Protocol):
+    @property
+    def what(self) -> str: ...
+
+    @property
+    def settled(self) -> bool:
+        """False while no cell has shown the decimal mark or the order of dates."""
+
+    def __call__(self, cells: pl.Series) -> pl.Series: ...
+
+
+class Booleans:
+    what, settled = "true or false", True
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        meanings = {"true": True, "false": False, "1": True, "0": False}
+        return cells.str.strip_chars().str.to_lowercase().replace_strict(meanings, default=None)
+
+
+class Untouched:
+    what, settled = "text", True
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        return cells
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What deciding a column's type needs to know beyond its cells."""
+
+    options: ReadOptions
+    name: str
+    separator: str | None
+    self_typed: bool
+    other_cells: Callable[[], pl.Series]
+    locate: Callable[[int], str]
+    notes: list[str]
+
+    def error(self, cells: pl.Series, value: str, complaint: str) -> InputError:
+        where = self.locate((cells == value).arg_true()[0])
+        return InputError(f"Column {cells.name!r} has {value[:60]!r} in {where}, {complaint}")
+
+
+def choose_parser(cells: pl.Series, context: Context, wanted: ColumnType | None = None, dates: bool = True) -> Parser:
+    if wanted is not None and not isinstance(wanted, str):
+        return Labels(wanted)
+    if wanted == "text":
+        return Labels()
+    if wanted == "boolean" or (wanted is None and cells.dtype == pl.Boolean):
+        return Booleans()
+    if cells.dtype != pl.String:
+        if wanted == "date" or (wanted is None and cells.dtype in (pl.Date, pl.Datetime)):
+            return Dates(None)
+        return Numbers(".", settled=False) if wanted == "number" or cells.dtype.is_numeric() else Labels()
+    if wanted is not None:
+        return {"number": _numbers, "date": _dates}[wanted](cells, context)
+
+    sample = sample_of(cells)
+    if not sample.str.contains(r"\d").any() and len(sample):
+        words = set(sample.str.strip_chars().str.to_lowercase())
+        return Booleans() if words <= {"true", "false"} else Labels()
+    if are_dates(sample):
+        return _dates(cells, context) if dates else Untouched()
+    if _are_codes(cells, sample):
+        context.notes.append(f"{cells.name!r} holds codes such as {sample.min()!r}, so it was read as text.")
+        return Labels()
+    if context.self_typed and len(sample) and sample.str.contains("^[0-9]+$").all():  # digits stored as text on purpose
+        return Labels()
+    return _numbers(cells, context) if _are_numbers(sample) else Labels()
+
+
+def sample_of(cells: pl.Series) -> pl.Series:
+    """Cells from all along the column, without blanks."""
+    present = cells.drop_nulls()
+    sample = present.sample(SAMPLE_CELLS, seed=0) if len(present) > SAMPLE_CELLS else present
+    sample = sample.filter(~is_blank(sample))
+    return present.filter(~is_blank(present)) if len(sample) < 100 and len(present) > SAMPLE_CELLS else sample
+
+
+def are_dates(sample: pl.Series) -> bool:
+    """20240131 is a date only under a name that says so."""
+    digits_only = sample.cast(pl.Float64, strict=False).count() > len(sample) / 2
+    return (not digits_only or DATE_NAME.search(sample.name) is not None) and look_like_dates(sample)
+
+
+def _are_codes(cells: pl.Series, sample: pl.Series) -> bool:
+    """Digits of one width with leading zeros, as in postcodes, or too many digits for an integer."""
+    if sample.is_empty() or not sample.str.contains(r"^\s*[0-9]{2,}\s*$").all():
+        return False
+    widths = sample.str.strip_chars().str.len_bytes()
+    if (widths > 18).all():
+        return sample.str.strip_chars().cast(pl.Int64, strict=False).has_nulls()
+    return widths.n_unique() == 1 and bool(cells.str.contains(rf"^\s*0[0-9]{{{widths[0] - 1}}}\s*$").any())
+
+
+def _are_numbers(sample: pl.Series) -> bool:
+    """Numbers with a few strays are numbers, and the strays are errors. The levels 0, 1, 2 and "3+" are not."""
+    values = Numbers(".")(sample)
+    if values.has_nulls():
+        values = values.fill_null(Numbers(",")(sample))
+    strays = sample.filter(values.is_null())
+    if len(strays) <= max(0.05 * len(sample), min(1, values.count() - 1)):
+        return True
+    n_values = values.drop_nulls().n_unique()
+    measured = n_values > 10 or bool((values != values.round()).any())
+    n_words = strays.str.replace(r"^\s*[<>≤≥~].*", "censored").n_unique()
+    return measured and n_words <= min(max(5, n_values / 10), n_values / 2)
+
+
+def _numbers(cells: pl.Series, context: Context) -> Numbers:
+    settled = True
+    mark = context.options.decimal or decimal_mark(cells, context.separator, context.other_cells)
+    if mark is None:
+        mark, settled = ".", False
+    if isinstance(mark, pl.Series):
+        raise context.error(
+            cells, mark[0], f"whose mark may set off decimals or thousands. Say which with {option('decimal')}."
+        )
+    dressed = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).drop_nulls()
+    if dressed.is_empty():
+        return Numbers(mark, settled)
+    how = ["a decimal comma"] if mark == "," else []
+    if dressed.str.contains(r"[0-9][. ][0-9]{3}" if mark == "," else r"[0-9][, ][0-9]{3}").any():
+        how.append("thousands separators")
+    if len(signed := dressed.filter(dressed.str.contains(CURRENCY))):
+        signed = signed.filter(Numbers(mark)(signed).is_not_null())
+        signs = signed.str.extract(CURRENCY, 0)
+        if signs.n_unique() > 1:
+            odd = signed.filter(signs != signs[0])[0]
+            raise context.error(cells, odd, f"but {signed[0]!r} elsewhere. Convert them to one currency.")
+        how += [f"the sign {sign}" for sign in signs.head(1)]
+    if dressed.str.contains("[%\uff05]").any():
+        percent, values = undress(cells).str.contains("%"), Numbers(mark)(cells)
+        bare, shares = (cells.filter(which & (values != 0)) for which in (~percent, percent))
+        if len(bare) and len(shares):
+            odd, usual = sorted([bare, shares], key=len)
+            raise context.error(cells, odd[0], f"but {usual[0]!r} elsewhere. Write all with a percent sign, or none.")
+        how.append("percent signs (50% is 0.5)")
+    if how:
+        context.notes.append(f"{cells.name!r} was read as numbers with {' and '.join(how)}.")
+    return Numbers(mark, settled)
+
+
+def _dates(cells: pl.Series, context: Context) -> Dates:
+    order = context.options.date_order or date_order(cells)
+    if isinstance(order, pl.Series):
+        raise context.error(
+            cells,
+            order[0],
+            f"and no date in it shows whether the day or the month comes first. Give {option('date_order')} as dmy, "
+            "mdy or ymd.",
+        )
+    first = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}.get(order or "", "")
+    context.notes.append(f"{cells.name!r} was read as dates{first}.")
+    return Dates(order)
+
+
+def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
+    """The values, and the positions of the cells that are neither readable nor missing."""
+    nowhere = pl.Series(dtype=pl.UInt32)
+    if isinstance(parser, Numbers) and cells.dtype == pl.String:
+        whole = cells.head(8).cast(pl.Int64, strict=False).count() and cells.cast(pl.Int64, strict=False)
+        if isinstance(whole, pl.Series) and whole.null_count() == cells.null_count():
+            return whole, nowhere
+    elif isinstance(parser, Numbers) and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+        return (cells if cells.dtype.is_integer() else without_nan(cells.cast(pl.Float64))), nowhere
+    elif isinstance(parser, Dates) and cells.dtype in (pl.Date, pl.Datetime):
+        return cells.cast(pl.Datetime("us")), nowhere
+    text = as_text(cells)
+    values = parser(text).alias(cells.name)
+    if parser.what == "text" or values.null_count() == text.null_count():
+        return values, nowhere
+    unread = (values.is_null() & text.is_not_null()).arg_true()
+    return values, unread.filter(~is_blank(text.gather(unread)))
+
+
+def without_nan(values: pl.Series) -> pl.Series:
+    return values.fill_nan(None) if values.is_nan().any() else values
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+        raise InputError(f"Column {cells.name!r} holds {cells.dtype} values, not numbers, dates or labels.")
+    text = cells.cast(pl.String)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text

@@ -1,0 +1,78 @@
+"""A text file's bytes, decompressed and turned into UTF-8 a chunk at a time."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from logitkit.errors import InputError
+from logitkit.files.options import MAX_EXPANSION, option
+
+# Left to choose among all that it knows, charset-normalizer misreads short tables.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030", "cp932"]
+NAMES = {"cp1252": "Windows-1252", "cp932": "Shift-JIS"}
+SAMPLE_BYTES = 1 << 16
+
+
+@dataclass
+class TextFile:
+    path: Path
+    name: str
+    encoding: str | None  # unless given, settled by the first chunk that is not ASCII
+    notes: list[str]
+
+    def chunks(self, size: int) -> Iterator[bytes]:
+        decoder = None
+        for chunk in self._raw_chunks(size):
+            if self.encoding is None and chunk.isascii() and b"\0" not in chunk[:4]:
+                yield chunk
+                continue
+            self.encoding = self.encoding or self._detect(chunk)
+            decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
+            try:
+                text = decoder.decode(chunk)
+            except UnicodeError as error:
+                start = getattr(error, "start", 0)
+                raise InputError(
+                    f"{self.name} is not valid {self.encoding} near {chunk[max(start - 20, 0) : start + 20]!r}. "
+                    f"Save it as UTF-8, or name its encoding with {option('encoding')}."
+                ) from None
+            yield text.removeprefix("\ufeff").encode()
+
+    def _detect(self, chunk: bytes) -> str:
+        from charset_normalizer import from_bytes
+
+        matches = from_bytes(_sample(chunk), cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
+        if any(match.encoding == "utf_8" for match in matches) and b"\0" not in chunk[:4]:
+            return "utf_8"
+        if (best := matches.best()) is None:
+            raise InputError(f"{self.name} is not text in a known encoding. If it is, give {option('encoding')}.")
+        self.notes.append(f"Read the text as {NAMES.get(best.encoding, best.encoding.upper().replace('_', '-'))}.")
+        return best.encoding
+
+    def _raw_chunks(self, size: int) -> Iterator[bytes]:
+        """Chunks that end with a line where they can. The last is never short, so it holds any footer whole."""
+        with self.path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            try:
+                ahead = b""
+                while chunk := b"".join([ahead, stream.read(size), stream.readline(size)]):
+                    ahead = stream.read(SAMPLE_BYTES)
+                    if len(ahead) < SAMPLE_BYTES:
+                        chunk, ahead = chunk + ahead, b""
+                    if stream.tell() > max(64 << 20, MAX_EXPANSION * file.tell()):
+                        raise InputError(f"{self.name} expands more than {MAX_EXPANSION} times. Decompress it first.")
+                    yield chunk
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                raise InputError(f"{self.name} is a damaged or incomplete gzip file: {error}.") from None
+
+
+def _sample(chunk: bytes) -> bytes:
+    """The library reads a few short stretches of its input, so it is shown the cells that are not ASCII."""
+    if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in chunk[:4]:
+        return chunk[: min(len(chunk), 512) // 2 * 2]
+    cells = re.finditer(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+", chunk)
+    return b"\n".join(dict.fromkeys(cell[0] for cell, _ in zip(cells, range(2000), strict=False)))

@@ -1,0 +1,102 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, (12), 12%."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+CURRENCY = r"(?:US|[ACRS]|NZ|HK|AU|CA)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|RMB|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł|Kč|円|元"
+LOOKALIKES = {chr(0xFEE0 + ord(plain)): plain for plain in "0123456789.,+-%()"} | {"\u2212": "-", "\u2013": "-"}
+LOOKALIKES |= dict.fromkeys("\xa0\u202f\u2009\u2019'", " ") | dict.fromkeys("\0\u200b\ufeff", "")
+EITHER_MARK = r"[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234 are each a number under both conventions
+PLAIN_DECIMAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+OTHER_MARK = {".": ",", ",": "."}
+
+
+@dataclass(frozen=True, slots=True)
+class Numbers:
+    decimal: str
+    settled: bool = True
+    what = "a number"
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        """Float64, null where a cell is not a number."""
+        plain = cells
+        if self.decimal == ",":
+            plain = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
+        values = plain.cast(pl.Float64, strict=False)
+        if values.null_count() > cells.null_count():
+            rest = (values.is_null() & cells.is_not_null()).arg_true()
+            values = values.scatter(rest, self._dressed(cells.gather(rest)))
+        return values.fill_nan(None)
+
+    def _dressed(self, cells: pl.Series) -> pl.Series:
+        mark, group = re.escape(self.decimal), f"[{OTHER_MARK[self.decimal]} ]"
+        whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2}})*(?:{group}[0-9]{{3}})+)"  # also 12,34,567
+        size = rf"(?:(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?|[iI]nf)"
+        text = pl.col("text")
+        digits = text.str.replace_all(f"{group}|[()%]", "").str.strip_chars("+-").str.replace(",", ".", literal=True)
+        # Moving the point in the text gives the float nearest to 0.071; dividing 7.1 by 100 does not.
+        shifted = pl.when(text.str.contains("%", literal=True)).then(digits + "e-2").otherwise(digits)
+        sign = pl.when(text.str.contains(r"^[-(]|-$")).then(-1.0).otherwise(1.0)
+        valid = text.str.contains(rf"^(?:[-+]? *{size} *%?|\( *{size} *%? *\)|{size} *-)$")
+        value = pl.when(valid).then(sign * shifted.cast(pl.Float64, strict=False))
+        return undress(cells).to_frame("text").select(value).to_series()
+
+
+def undress(cells: pl.Series) -> pl.Series:
+    plain = pl.first().str.replace_many(LOOKALIKES).str.replace(CURRENCY, "").str.strip_chars()
+    return cells.to_frame().select(plain).to_series()
+
+
+def marks_shown(cells: pl.Series) -> dict[str, int]:
+    """For each decimal mark, how many cells are numbers under it alone."""
+    point, comma = (Numbers(mark)(cells).is_not_null() for mark in ".,")
+    return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
+
+
+def decimal_mark(cells: pl.Series, separator: str | None, others: Callable[[], pl.Series]) -> str | pl.Series | None:
+    """The decimal mark, None if no cell has one, or the ambiguous cells. `others` gives other columns' cells."""
+    marked = cells.filter(cells.str.contains("[.,\uff0e\uff0c]"))
+    if marked.is_empty():
+        return None
+    for sample in (marked.head(500), marked) if len(marked) > 500 else (marked,):
+        if any((shown := marks_shown(sample)).values()):
+            return max(shown, key=shown.__getitem__)
+    either = marked.filter(undress(marked).str.contains(rf"^[^\d]*{EITHER_MARK}[^\d]*$") & _is_number(marked))
+    if either.is_empty():
+        return None
+    written = "," if "," in either[0] else "."
+    elsewhere = [mark for mark, count in marks_shown(others()).items() if count]
+    usual = {",": ".", ";": ","}.get(separator or "")
+    if len(elsewhere) == 1 and (separator in (";", "\t", "|") or elsewhere == ["."] or written == ","):
+        return elsewhere[0]
+    if "," not in elsewhere and (usual == "." or written == (usual or ".")):
+        return usual or "."
+    return either
+
+
+def _is_number(cells: pl.Series) -> pl.Series:
+    return Numbers(".")(cells).is_not_null()
+
+
+def plain_dtype(cells: Sequence[str], decimal: str | None) -> pl.DataType:
+    """What polars may parse a column as, judging by its first cells, with no chance of another reading."""
+    cells = [cell for cell in cells if cell]
+    if not cells or not all(map(PLAIN_DECIMAL.fullmatch, cells)):
+        return pl.String()
+    if fractions := [cell.lstrip("+-") for cell in cells if not cell.lstrip("+-").isdigit()]:
+        settled = decimal == "." or (decimal is None and not all(re.fullmatch(EITHER_MARK, f) for f in fractions))
+        return pl.Float64() if settled else pl.String()
+    widths = set(map(len, cells))
+    return pl.String() if len(widths) == 1 and widths != {1} else pl.Int64()  # one width may prove to be codes: 007
+
+
+def narrowed(values: pl.Series) -> pl.Series:
+    """Whole numbers as integers, so that 12.0 and 12 name the same level."""
+    if values.dtype == pl.Float64 and all(value is None or value.is_integer() for value in values.head(8)):
+        whole = values.cast(pl.Int64, strict=False)
+        if whole.null_count() == values.null_count() and (whole == values).all():
+            return whole
+    return values

@@ -1,0 +1,45 @@
+"""What a caller may settle about a file, and the limits on what is read."""
+
+from dataclasses import dataclass
+
+from logitkit.errors import InputError
+
+MAX_COLUMNS = 20_000
+MAX_ROW_BYTES = 16 << 20
+MAX_TABLE_BYTES = 4 << 30  # of text held at once; batches have no such limit
+MAX_EXPANSION = 250  # tables compress 3 to 30 times, and gzip's ceiling is 1,032
+MAX_WORKBOOK_BYTES = 1 << 30  # unzipped
+MAX_SHEET_CELLS = 50_000_000  # a sheet is loaded as a full rectangle
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    """Each is detected when None."""
+
+    encoding: str | None = None
+    sheet: str | int | None = None  # a name, or a position counted from 1
+    separator: str | None = None  # one character, or "tab"
+    decimal: str | None = None  # "." or ","
+    date_order: str | None = None  # "dmy", "mdy" or "ymd"
+    header_row: int | None = None  # counted from 1
+
+    def __post_init__(self) -> None:
+        if self.separator in ("tab", r"\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
+            raise InputError(f"The separator must be one character, such as ';', or 'tab', not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise InputError(f"The date order must be 'dmy', 'mdy' or 'ymd', not {self.date_order!r}.")
+        if self.header_row is not None and self.header_row < 1:
+            raise InputError(f"The header row is counted from 1, so it cannot be {self.header_row}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"{self.encoding!r} is not an encoding. Try utf-8, cp1252, gb18030 or cp932.") from None
+
+
+def option(name: str) -> str:
+    """An option as both Python and the command line spell it, for messages."""
+    return f"{name}= (--{name.replace('_', '-')})"

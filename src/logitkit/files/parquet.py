@@ -1,0 +1,43 @@
+"""A Parquet file as a source of cells."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from logitkit.errors import InputError
+from logitkit.files.layout import find_layout
+from logitkit.files.source import numbered
+
+BATCH_CELLS = 4_000_000
+
+
+class Parquet:
+    self_typed = True
+    separator = None
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.name = name
+        self.notes: list[str] = []
+        # An absolute path is never taken for a URL.
+        self._scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        with self._reading():
+            names = self._scan.collect_schema().names()
+        self.header = find_layout([names], name, header_row=1).header
+
+    def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
+        places = {name: place for place, name in enumerate(self._scan.collect_schema())}
+        scan = self._scan.select(pl.nth(places[self.header[name]]).alias(name) for name in columns)
+        with self._reading():
+            n_rows = max(self._scan.select(pl.len()).collect().item(), 1)
+            step = n_rows if whole else BATCH_CELLS // len(columns)
+            for start in range(0, n_rows, step):
+                yield numbered(scan.slice(start, step).collect(), start + 1)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise InputError(f"{self.name} is a damaged or incomplete Parquet file: {error}") from None

@@ -1,0 +1,96 @@
+"""Which columns of a table cannot be predictors."""
+
+import re
+
+import polars as pl
+
+from logitkit.files.columns import DATE_NAME, are_dates, sample_of
+
+ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|guid|key|mrn|ssn|#)(?:$|[\W_])|(?:^|[\W_])(?:no|nr|num|number|code)\.?$)"
+    r"|[a-z](?:Id|ID|No|Nr|Number)$|(?i:^(?:user|customer|cust|client|patient|subject|row|order|record|case|member)id$)"
+    r"|编号|番号|序号|ID$"
+)
+ROW_NAME = re.compile(
+    r"(?:column_\d+|unnamed: ?\d+|_*index(?:_level_\d+_*)?|idx|row\W?(?:names?|num|number)?|obs|record|x|#"
+    r"|subject|patient|participant|respondent|case|customer|account|serial)",
+    re.IGNORECASE,
+)
+TIME_NAME = re.compile(r"timestamp|epoch|(?:^|_)ts$", re.IGNORECASE)
+# Dates that lack a year or a day, and times of day: not readable as days, but no categories either.
+PARTIAL_DATE = (
+    r"(?i)^(?:[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})? ?(?:[ap]m)?"
+    r"|(?:[0-9]{1,2}[- ])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- '][0-9]{1,2}"
+    r"|[0-9]{1,2}[- ](?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+    r"|(?:mon|tue|wed|thu|fri|sat|sun) .* [0-9]{4})$"
+)
+MEASURE_NAME = re.compile(r"(?i)(?<![a-z])(?:x|age|year|day|week|month|time|dose|score|rank|temp\w*)s?(?![a-z])")
+MIN_ROWS = 10  # fewer distinct values than this show nothing
+
+
+def unusable_columns(frame: pl.DataFrame) -> dict[str, str]:
+    """Each such column, with a reason that completes "left out 'name': ..."."""
+    return {column.name: reason for column in frame if (reason := _reason(column.drop_nulls()))}
+
+
+def _reason(values: pl.Series) -> str | None:
+    if values.is_empty():
+        return "it is empty"
+    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
+        return "it holds neither numbers nor labels"
+    if values.head(100).n_unique() == 1 and values.n_unique() == 1:
+        return "it is constant"
+    if values.dtype.is_temporal():
+        return None if values.dtype == pl.Duration else "it holds dates or times"
+    if values.dtype.is_numeric():
+        return _numeric_reason(values)
+    return None if values.dtype == pl.Boolean else _text_reason(values.cast(pl.String))
+
+
+def _numeric_reason(values: pl.Series) -> str | None:
+    """Distinct values alone prove nothing: incomes are distinct too. It takes a name, or counting up."""
+    name, size = values.name, len(values)
+    ends = values.cast(pl.Float64)
+    low, high = (float(end) for end in (ends.min(), ends.max()))  # type: ignore[arg-type]
+    spans = [(20_000, 60_000), (19e6, 21e6), (3e8, 4e9), (3e11, 4e12)]  # spreadsheet days, 20240131, Unix s and ms
+    dated = re.search(
+        r"(?i)(?<![a-z])(?:date|datum|fecha|dob)(?![a-z])|(?-i:Date)|(?:birth|start|end)date|_at$|_on$|日[付期]", name
+    )
+    if (dated or TIME_NAME.search(name)) and any(start <= low and high <= stop for start, stop in spans):
+        return "it holds dates or times"
+    if not values.dtype.is_integer() and not (values.head(100) == values.head(100).round()).all():
+        return None
+    if DATE_NAME.search(name) is None and 19e6 <= low <= high <= 21e6 and size >= MIN_ROWS:
+        if are_dates(sample_of(values.cast(pl.Int64).cast(pl.String)).alias("date")):
+            return "it holds dates or times"
+    named = ID_NAME.search(name) is not None
+    if not named and high - low + 1 < size:
+        return None
+    n_distinct = values.n_unique()
+    if named and (n_distinct == size or n_distinct > max(0.9 * size, MIN_ROWS)):
+        return "it identifies rows"
+    if re.search(r"(?i:(?:^|[\W_])id$)|[a-z]I[dD]$", name) and n_distinct > 2 * MIN_ROWS:
+        return "it is an ID"
+    counts_up = n_distinct == size and high - low + 1 == size
+    if counts_up and name != "x" and ROW_NAME.fullmatch(name):
+        return "it numbers the rows"
+    if counts_up and size >= 2 * MIN_ROWS and values.is_sorted() and not MEASURE_NAME.search(name):
+        return "it numbers the rows"
+    if n_distinct == size >= MIN_ROWS and name.lower() != "x" and ROW_NAME.fullmatch(name):
+        return "it identifies rows"
+    return None
+
+
+def _text_reason(values: pl.Series) -> str | None:
+    sample = sample_of(values)
+    if are_dates(sample) or 3 * sample.str.contains(PARTIAL_DATE).sum() > 2 * len(sample):
+        return "it holds dates or times"
+    size, n_distinct = len(values), values.n_unique()
+    wordy = 2 * (sample.str.count_matches(r"\s+") >= 3).sum() > len(sample)
+    if n_distinct == size >= 5:
+        return "it is free text" if wordy else "it identifies rows"
+    if n_distinct >= MIN_ROWS and n_distinct > size / (5 if wordy else 2):
+        return "it is free text" if wordy else f"it has {n_distinct:,} different values in {size:,} rows"
+    if n_distinct > 2 * MIN_ROWS and n_distinct > size / 10 and ID_NAME.search(values.name):
+        return "it is an ID"
+    return None

@@ -1,0 +1,99 @@
+"""Delimited text cut into blocks of whole rows, and a block parsed into cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import polars as pl
+
+from logitkit.errors import InputError
+from logitkit.files.options import MAX_ROW_BYTES, option
+from logitkit.files.source import ROW, numbered, with_last
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+
+
+def blocks(chunks: Iterator[bytes], name: str, separator: str, skip: int) -> Iterator[bytes]:
+    """What follows the first `skip` rows, in one block or more, never cut inside a quoted cell."""
+    mark = re.escape(separator).encode()
+    cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *+"))[^%b\n]*+' % mark
+    row = rb"(?:%b(?:%b%b)*+\n)" % (cell, mark, cell)
+    rest = b""
+    for chunk, last in with_last(chunks):
+        block, start = rest + chunk, 0
+        while skip and (above := re.compile(row).match(block, start)):
+            skip, start = skip - 1, above.end()
+        if last:
+            yield b"" if skip else block[start:]
+            return
+        end = start if skip else max(block.rfind(b"\n") + 1, start)
+        if b'"' in block and block.count(b'"', start, end) % 2:
+            end = re.compile(row + b"*+").match(block, start).end()  # type: ignore[union-attr]
+        rest = block[end:]
+        check_row_length(len(rest), name)
+        if end > start:
+            yield block[start:end]
+
+
+def check_row_length(n_bytes: int, name: str) -> None:
+    if n_bytes > MAX_ROW_BYTES:
+        raise InputError(f"{name} has a row of more than {MAX_ROW_BYTES >> 20} MiB, or a quote that is never closed.")
+
+
+def parse(
+    block: bytes, name: str, separator: str, schemas: Sequence[Mapping[str, pl.DataType]], first_row: int
+) -> pl.DataFrame:
+    """The block's cells under the first schema that fits (the last is all text), and ROW."""
+    width = len(schemas[0])
+    if width > 64 and block.count(b"\n") * width > 16 * max(len(block), 1 << 20):  # short rows are padded in memory
+        raise InputError(f"Most rows of {name} have far fewer cells than its {width:,} columns.")
+    padded_quotes = b' "' in block and re.search(re.escape(separator).encode() + b' +"(?!")', block) is not None
+    text = separator.join(schemas[0]).encode() + b"\n" + block
+    for schema in [] if padded_quotes else schemas:
+        try:
+            frame = pl.read_csv(text, separator=separator, schema=schema)
+            break
+        except pl.exceptions.PolarsError:
+            continue
+    else:
+        frame = _parse_leniently(block, name, separator, list(schemas[0]), first_row, padded_quotes)
+    return numbered(frame, first_row)
+
+
+def _parse_leniently(
+    block: bytes, name: str, separator: str, columns: list[str], first_row: int, padded_quotes: bool
+) -> pl.DataFrame:
+    """Polars refuses a quote inside a bare cell (5" pipe), and does not say which row is too long."""
+    width, text = len(columns), block.decode()
+    padding = re.compile(f'" +(?=[{re.escape(separator)}\r\n])')
+    reader = csv.reader(
+        io.StringIO(padding.sub('"', text), newline=""),
+        delimiter=separator,
+        skipinitialspace=padded_quotes,
+        strict=True,
+    )
+    rows: list[list[str]] = []
+    try:
+        for row in reader:
+            if extra := "".join(row[width:]).strip():
+                raise InputError(
+                    f"Row {first_row + len(rows):,} of {name} has {len(row)} cells, more than the header, ending in "
+                    f"{extra[:40]!r}. Put quotes around cells that contain {separator!r}, or give "
+                    f"{option('separator')} or {option('header_row')}."
+                )
+            rows.append(row[:width] + [""] * (width - len(row)))
+    except csv.Error:
+        raise InputError(
+            f"Row {first_row + len(rows):,} of {name} has a quoted cell that is not closed where the cell ends. "
+            'Close it, and double any quote inside it ("").'
+        ) from None
+    return pl.DataFrame(rows, schema=dict.fromkeys(columns, pl.String), orient="row").select(pl.all().replace("", None))
+
+
+def without_empty_lines(frame: pl.DataFrame, block: bytes) -> pl.DataFrame:
+    """An empty line is no row, whereas a line of bare separators is a row of missing values."""
+    if frame.width <= 2 or not all(frame.drop(ROW).null_count().row(0)[1:]):
+        return frame
+    lines = pl.Series([block.removesuffix(b"\n")]).cast(pl.String).str.split("\n")[0]
+    return frame.filter(lines.str.strip_chars(" \r") != "") if len(lines) == frame.height else frame

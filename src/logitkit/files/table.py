@@ -1,0 +1,213 @@
+"""One file, opened by its content and read whole or in batches."""
+
+import os
+import shutil
+import sys
+import tempfile
+import unicodedata
+import weakref
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache, partial
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from logitkit.errors import InputError
+from logitkit.files.columns import ColumnType, Context, Parser, choose_parser, convert
+from logitkit.files.delimited import Delimited
+from logitkit.files.footer import data_rows
+from logitkit.files.layout import tidy_name
+from logitkit.files.options import ReadOptions
+from logitkit.files.parquet import Parquet
+from logitkit.files.source import ROW, Source, with_last
+from logitkit.files.typed import typed_column
+
+FilePath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    frame: pl.DataFrame
+    notes: list[str]
+    name: str
+    rows: pl.Series  # each frame row's number in the file, as a spreadsheet shows it
+
+    def locate(self, index: int) -> str:
+        return locate(self.name, self.rows, index)
+
+
+@dataclass(frozen=True, slots=True)
+class Batch(Table):
+    cells: pl.DataFrame  # every column, untouched
+    problems: pl.Series  # why a row has an unreadable cell, else null
+
+
+def locate(name: str, rows: pl.Series, index: int) -> str:
+    return f"row {rows[int(index)]:,} of {name}"
+
+
+class TableFile:
+    def __init__(self, path: FilePath, options: ReadOptions) -> None:
+        self.options = options
+        name = "standard input" if path == "-" else os.fspath(path)
+        try:
+            local = self._spool(sys.stdin.buffer) if path == "-" else self._local(name)
+            self.size = local.stat().st_size
+            self.source = _open_source(local, name, options)
+        except OSError as error:
+            raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
+        self.name, self.notes, self.header = self.source.name, self.source.notes, list(self.source.header)
+
+    def _local(self, name: str) -> Path:
+        path = Path(os.path.expanduser(name))
+        if "://" in name and not path.exists():
+            raise InputError(f"{name} is an address, and only local files are read. Download it first.")
+        if path.is_file():
+            return path
+        with path.open("rb") as pipe:
+            return self._spool(pipe)
+
+    def _spool(self, stream: IO[bytes]) -> Path:
+        """A pipe can be read only once, so it is kept on disk while this object lives."""
+        with tempfile.NamedTemporaryFile(prefix="logitkit-", delete=False) as copy:
+            weakref.finalize(self, os.unlink, copy.name)
+            shutil.copyfileobj(stream, copy)
+        return Path(copy.name)
+
+    def match(self, names: Iterable[str]) -> dict[str, str]:
+        """The entry of `header` that each name refers to, whatever its padding or case."""
+        by_key: dict[str, list[str]] = {}
+        for column, written in self.source.header.items():
+            by_key.setdefault(name_key(written) or column, []).append(column)
+        matches = {}
+        for name in names:
+            found = by_key.get(name_key(name), [name] if name in self.source.header else [])
+            found = [column for column in found if tidy_name(self.source.header[column]) == tidy_name(name)] or found
+            if len(found) > 1:
+                raise InputError(f"{self.name} has {len(found)} columns named {name!r}. Give each its own name.")
+            if not found:
+                close = [by_key[key][0] for key in get_close_matches(name_key(name), by_key, n=1)]
+                listed = ", ".join(map(repr, self.header[:20])) + ", ..." * (len(self.header) > 20)
+                hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {listed}."
+                raise InputError(f"{self.name} has no column {name!r}. {hint}")
+            matches[name] = found[0]
+        return matches
+
+    def read(
+        self,
+        columns: Iterable[str] | None = None,
+        *,
+        types: Mapping[str, ColumnType] | None = None,
+        categorical: Collection[str] = (),
+        dates: bool = True,
+    ) -> Table:
+        """The named columns, or all. A cell that does not fit its column is an error."""
+        names = self.match(self.header if columns is None else columns)
+        kinds = {column: (types or {})[name] for name, column in self.match(types or {}).items()}
+        numbers = [column for column in names.values() if kinds.get(column, "number") == "number"]
+        cells = self._all_cells(list(dict.fromkeys(names.values())), numbers)
+        if cells.is_empty():
+            raise InputError(f"{self.name} has a header but no rows of data.")
+        context = self.context(cells[ROW], notes := list(self.notes))
+        values = [
+            typed_column(cells[column].alias(name), context, kinds.get(column), name in categorical, dates)
+            for name, column in names.items()
+        ]
+        return Table(pl.DataFrame(values), notes, self.name, cells[ROW])
+
+    def _all_cells(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
+        frames: list[pl.DataFrame] = []
+        for frame in self.cells(columns, numbers, whole=True):
+            if frames and frame.schema != frames[0].schema:  # a later block was not plain numbers after all
+                return pl.concat(self.cells(columns, whole=True))
+            frames.append(frame)
+        return pl.concat(frames)
+
+    def batches(self, types: Mapping[str, ColumnType]) -> Iterator[Batch]:
+        """Every row in order, in one batch or more. A cell that does not fit its type is null, with a reason."""
+        names = self.match(types)
+        written = self.source.header
+        original = written if len(set(written.values())) == len(written) else {}
+        parsers: dict[str, Parser] = {}
+        notes: list[str] = []
+        for cells in self.cells(self.header, keep_blank=True):
+            context = self.context(cells[ROW], notes)
+            problems = pl.Series("problem", dtype=pl.String).extend_constant(None, cells.height)
+            values = []
+            for name, column in names.items():
+                given = cells[column].alias(name)
+                parser = parsers.get(name) or choose_parser(given, context, types[name])
+                if parser.settled:
+                    parsers[name] = parser
+                value, bad = convert(given, parser)
+                values.append(value.cast(pl.Float64) if types[name] == "number" else value)
+                if len(bad):
+                    problems = problems.scatter(bad, f"{name} is not {parser.what}: " + given.gather(bad).cast(str))
+            untouched = cells.drop(ROW).rename(original)
+            said = list(dict.fromkeys(self.notes + notes))
+            yield Batch(pl.DataFrame(values), said, self.name, cells[ROW], untouched, problems)
+
+    def cells(
+        self, columns: list[str], numbers: Collection[str] = (), *, whole: bool = False, keep_blank: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """Batches of the data rows, with ROW. Columns among `numbers` may come already parsed."""
+        if self.source.self_typed:
+            yield from self.source.frames(columns, numbers, whole=whole)
+            return
+        # Blank rows and totals are known by all their cells, not only those asked for.
+        for frame, last in with_last(self.source.frames(self.header, numbers, whole=whole)):
+            yield data_rows(frame, self.source, last=last, keep_blank=keep_blank)[[*columns, ROW]]
+
+    def context(self, rows: pl.Series, notes: list[str]) -> Context:
+        @cache
+        def other_cells() -> pl.Series:
+            head = next(self.cells(self.header)).head(500)
+            return pl.concat([pl.Series(dtype=pl.String), *(column for column in head if column.dtype == pl.String)])
+
+        source = self.source
+        return Context(
+            self.options,
+            self.name,
+            source.separator,
+            source.self_typed,
+            other_cells,
+            partial(locate, self.name, rows),
+            notes,
+        )
+
+
+def name_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", tidy_name(name)).casefold()
+
+
+def _open_source(path: Path, name: str, options: ReadOptions) -> Source:
+    with path.open("rb") as file:
+        magic = file.read(5)
+    if magic == b"PAR1\x15":
+        return Parquet(path, name)
+    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from logitkit.files.workbook import Workbook
+
+        return Workbook(path, name, options)
+    return Delimited(path, name, options)
+
+
+def open_table(path: FilePath, **options: Any) -> TableFile:
+    """Find a file's format and header. `options` are the fields of `ReadOptions`."""
+    return TableFile(path, ReadOptions(**options))
+
+
+def read_table(
+    path: FilePath,
+    *,
+    columns: Iterable[str] | None = None,
+    types: Mapping[str, ColumnType] | None = None,
+    categorical: Collection[str] = (),
+    dates: bool = True,
+    **options: Any,
+) -> Table:
+    """Read a whole file into a typed frame."""
+    return open_table(path, **options).read(columns, types=types, categorical=categorical, dates=dates)

@@ -1,0 +1,58 @@
+"""Converting the columns that a fit needs, where an unreadable cell is an error."""
+
+import polars as pl
+
+from logitkit.errors import InputError
+from logitkit.files.columns import ColumnType, Context, Parser, as_text, choose_parser, convert
+from logitkit.files.dates import Dates, without_midnight
+from logitkit.files.labels import Labels
+from logitkit.files.numbers import Numbers, narrowed
+from logitkit.files.source import add_note
+
+
+def typed_column(
+    cells: pl.Series, context: Context, wanted: ColumnType | None, categorical: bool, dates: bool
+) -> pl.Series:
+    """A whole column, in the narrowest type that holds it."""
+    if wanted is None and context.self_typed and cells.dtype != pl.String:
+        return strictly(cells, Numbers("."), context) if cells.dtype.is_numeric() else cells
+    parser, values = settle(cells, context, wanted, categorical, dates)
+    return without_midnight(values) if isinstance(parser, Dates) else narrowed(values)
+
+
+def settle(
+    cells: pl.Series, context: Context, wanted: ColumnType | None, categorical: bool, dates: bool = True
+) -> tuple[Parser, pl.Series]:
+    n_notes = len(context.notes)
+    try:
+        parser = choose_parser(cells, context, wanted, dates)
+        return parser, strictly(cells, parser, context)
+    except InputError:
+        if not categorical:
+            raise
+    del context.notes[n_notes:]
+    return (labels := Labels()), strictly(cells, labels, context)
+
+
+def strictly(cells: pl.Series, parser: Parser, context: Context) -> pl.Series:
+    values, bad = convert(cells, parser)
+    if len(bad):
+        text = as_text(cells)
+        more = f" Nor are {len(bad) - 1:,} more of its cells." if len(bad) > 2 else ""
+        raise context.error(
+            text,
+            text[bad[0]],
+            f"which is not {parser.what} like the rest.{more} Correct or empty the cell or, if the column holds "
+            f"categories, write C({cells.name}) in the formula.",
+        )
+    if isinstance(parser, Labels):
+        merged = [f"{cell!r} as {label!r}" for cell, label in parser.changes.items() if label is not None]
+        missing = [f"{cell!r} as missing" for cell, label in parser.changes.items() if label is None]
+    elif cells.dtype == pl.String and values.null_count() > cells.null_count():
+        spellings = cells.filter(values.is_null()).str.strip_chars().drop_nulls().unique().sort()
+        merged, missing = [], [f"{cell!r} as missing" for cell in spellings if cell]
+    else:
+        return values
+    if merged or missing:
+        add_note(context.notes, f"In {cells.name!r}, read {', '.join((merged + missing)[:6])}.")
+    return values

@@ -1,0 +1,118 @@
+"""A sheet of an Excel or OpenDocument workbook as a source of cells."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from logitkit.errors import InputError
+from logitkit.files.layout import HEAD_ROWS, find_layout
+from logitkit.files.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, ReadOptions, option
+from logitkit.files.source import numbered
+
+
+class Workbook:
+    self_typed = False
+    separator = None
+
+    def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
+        self.notes: list[str] = []
+        self._decimal = options.decimal or "."
+        try:
+            _check_size(path, name)
+            with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+                self._sheet = self._choose(book, name, options.sheet)
+        except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"{name} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV.") from None
+        self.name = f"{name} (sheet {self._sheet.name!r})"
+        head = self._sheet.to_python(skip_empty_area=False, nrows=HEAD_ROWS + self._top() + (options.header_row or 0))
+        self._layout = find_layout([list(map(self._text, row)) for row in head], self.name, options.header_row)
+        self.header = self._layout.header
+        self.notes += self._layout.notes
+
+    def _top(self) -> int:
+        return (self._sheet.start or (0, 0))[0]
+
+    def _choose(self, book: CalamineWorkbook, name: str, wanted: str | int | None) -> CalamineSheet:
+        names = book.sheet_names
+        if wanted is not None:
+            choices = {str(place): sheet for place, sheet in enumerate(names, 1)}
+            choices |= {sheet.strip().casefold(): sheet for sheet in names if isinstance(wanted, str)}
+            if (choice := choices.get(str(wanted).strip().casefold())) is None:
+                raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {', '.join(map(repr, names))}.")
+            return book.get_sheet_by_name(choice)
+        shown = [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+        ]
+        sizes = {sheet: _table_size(book.get_sheet_by_name(sheet)) for sheet in shown[:-1]}
+        last = book.get_sheet_by_name(shown[-1]) if shown else book.get_sheet_by_index(0)
+        sizes[last.name] = _table_size(last)
+        # Notes, code books and summaries are much smaller than the data. Among sheets of a size, the first is taken.
+        choice = next(sheet for sheet, size in sizes.items() if 2 * size >= max(sizes.values()))
+        if len(names) > 1:
+            others = ", ".join(repr(sheet) for sheet in names if sheet != choice)
+            self.notes.append(f"Read sheet {choice!r}, not {others}. Choose another with {option('sheet')}.")
+        return last if choice == last.name else book.get_sheet_by_name(choice)
+
+    def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
+        rows = self._sheet.to_python(skip_empty_area=False)[self._layout.start :]
+        cells = {
+            name: self._column([row[self._layout.places[name]] for row in rows], name in numbers) for name in columns
+        }
+        yield numbered(pl.DataFrame(cells), self._layout.start + 1)
+
+    def _column(self, values: list[Any], numbers: bool) -> pl.Series:
+        if numbers and all(type(value) in (float, int) or value == "" for value in values):
+            return pl.Series([None if value == "" else value for value in values], dtype=pl.Float64)
+        return pl.Series([self._text(value) or None for value in values], dtype=pl.String)
+
+    def _text(self, value: object) -> str:
+        if isinstance(value, float):
+            text = repr(value).removesuffix(".0")
+            return text.replace(".", self._decimal)
+        return str(value)
+
+
+def _table_size(sheet: CalamineSheet) -> int:
+    """About how many cells lie in rows of two or more."""
+    if sheet.start is None:
+        return 0
+    counts = [sum(cell != "" for cell in row) for row in islice(sheet.iter_rows(), sheet.start[0] + HEAD_ROWS)]
+    return sum(count for count in counts if count > 1) * max(sheet.height, HEAD_ROWS) + 1
+
+
+def _check_size(path: Path, name: str) -> None:
+    """Calamine allocates each sheet's whole rectangle, so one stray cell far from the table could exhaust memory."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise InputError(f"{name} unzips to over {MAX_WORKBOOK_BYTES >> 30} GiB. Save it as CSV or Parquet.")
+        for member in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+            with archive.open(member) as xml:
+                head = xml.read(4096)
+                declared = re.findall(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', head)
+                if declared and _area(declared) <= MAX_SHEET_CELLS:
+                    continue
+                # The declared extent also counts cells that are only formatted.
+                area = _area(re.findall(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[vif]', head + xml.read()))
+            if area > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"A sheet of {name} spans {area:,} cells; the limit is {MAX_SHEET_CELLS:,}. "
+                    "Delete any stray cells far from the table, or save it as CSV."
+                )
+
+
+def _area(cells: list[tuple[bytes, bytes]]) -> int:
+    column = max({letters for letters, _ in cells}, key=lambda letters: (len(letters), letters), default=b"")
+    width = reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, column, 0)
+    return width * max((int(row) for _, row in cells), default=0)
