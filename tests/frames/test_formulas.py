@@ -124,6 +124,9 @@ def test_a_sum_of_thousands_of_columns_is_read():
         ("y ~ y + x", "also a predictor"),
         ("y ~ x +", "Cannot read"),
         ("y ~ x | a", "no operator"),
+        ("y ~ x ~ a", "only one"),
+        ("y ~ (x] / a", "closes nothing"),
+        ('y ~ I("' + '\\"' * 50_000 + ")", "Cannot read"),
         ("y ~ 0", "nothing to estimate"),
         ("y ~ log(a)", "'a' is not a number"),
         ("y ~ log(x)", r"log\(x\) is undefined where 'x' is -"),
@@ -162,3 +165,19 @@ def test_arbitrary_text_gives_a_valid_design_or_a_clear_error(text):
             continue
         assert np.isfinite(matrix(prepared)).all()
         assert design_from_data(design_to_data(prepared.design)) == prepared.design
+
+
+def test_a_design_describes_its_terms():
+    prepared = prepare("y ~ a * log(z) + ns(x, 3) + C(k)", DATA)
+    design = prepared.design
+    assert design.term_columns == {
+        "a": range(1, 3),
+        "log(z)": range(3, 4),
+        "ns(x, 3)": range(4, 7),
+        "C(k)": range(7, 10),
+        "a:log(z)": range(10, 12),
+    }
+    assert design.term_variables["a:log(z)"] == ("a", "z")
+    assert design.variables == {"a": "text", "z": "number", "x": "number", "k": "integer"}
+    assert list(design.categories) == ["a", "k"]
+    assert design.categories["k"].codes(prepared.table).tolist() == list(DATA.k - 1)

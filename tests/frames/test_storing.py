@@ -27,6 +27,10 @@ def test_a_design_survives_exactly():
         assert_array_equal(design.encode(DATA).dense(), matrix(PREPARED))
 
 
+def test_prepared_rows_can_be_sent_to_another_process():
+    assert_array_equal(PREPARED.design.encode(pickle.loads(pickle.dumps(PREPARED)).table).dense(), matrix(PREPARED))
+
+
 def places(node):
     for key in node.keys() if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
         yield node, key

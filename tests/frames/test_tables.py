@@ -198,6 +198,12 @@ def test_crossing_two_id_columns_is_refused():
         prepare("y ~ C(i):C(j)", {"y": ids % 2, "i": ids, "j": ids})
 
 
+def test_interactions_too_large_for_memory_are_refused_before_they_are_built():
+    data = {"y": np.arange(200_000) % 2} | dict.fromkeys(range(120), np.ones(200_000))
+    with pytest.raises(InputError, match="7,140 columns of 200,000 rows, or 11 GB"):
+        prepare("y ~ (.)**2", data)
+
+
 def test_prediction_matches_names_and_equal_levels():
     data = sample()
     prepared = prepare("y ~ x + C(k)", data)

@@ -25,8 +25,9 @@ LOGIC = {ast.And: "and", ast.Or: "or", ast.BitAnd: "and", ast.BitOr: "or"}
 TESTS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 CONSTANTS = {"True": True, "False": False, "TRUE": True, "FALSE": False, "None": None}
 
+# A closing quote is optional, or the search would start again at every quote in unclosed text.
 PIECES = re.compile(
-    r"""(?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(?P<caret>\^)|(?P<figure>\.?[0-9][\w.]*)"""
+    r"""(?P<text>"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)|(?P<caret>\^)|(?P<figure>\.?[0-9][\w.]*)"""
     r"""|(?P<name>`[^`]*`|(?:[\w.]|[^\x00-\x7f\s])+)"""
 )
 

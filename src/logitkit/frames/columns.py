@@ -150,7 +150,7 @@ def _from_pandas(series: Any) -> Column:
     if dtype is None:
         raise TypeError("it is a table")
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return _from_numpy(series.values if hasattr(series, "values") else np.asarray(series))
+        return _from_numpy(np.asarray(getattr(series, "values", series)))
     array = getattr(series, "array", series)
     if dtype.name == "category":
         return Column("category", array.codes, list(map(cells.as_level, dtype.categories.tolist())))

@@ -23,6 +23,7 @@ from logitkit.matrices.blocks import Block, Indicators
 Product: TypeAlias = tuple[tuple[int, bool], ...]
 
 MAX_COLUMNS = 2_000_000
+MAX_COMPUTED_CELLS = 1_000_000_000  # 8 GB of interactions and bases for one table
 
 
 class Term(NamedTuple):
@@ -98,11 +99,12 @@ class Design:
         With "all", missing inputs raise too. With "none", every such row is flagged and given a reason.
         """
         problems = Problems(as_table(data), raises)
+        self._check_size(problems.table.n_rows)
         evaluated = self._evaluate(self.factors, problems)
         blocks: list[Block] = []
         for term in self.terms:
             for product in filter(self.product_width, term.products):
-                made = multiply(self._coded(product, evaluated), term.name)
+                made = multiply(self._coded(product, evaluated))
                 if len(product) > 1 and sum(isinstance(self.factors[index], Numeric) for index, _ in product) > 1:
                     for block in made:  # finite numbers can overflow together
                         values = block.values if isinstance(block, Indicators) else block
@@ -126,7 +128,7 @@ class Design:
             for product in filter(self.product_width, term.products):
                 total: list[Block] = []
                 for index in [index for index, _ in product if index in slopes]:
-                    part = multiply(self._coded(product, evaluated | {index: slopes[index]}), term.name)
+                    part = multiply(self._coded(product, evaluated | {index: slopes[index]}))
                     total = list(map(add, total, part)) if total else part
                 blocks += total or [Indicators(nothing, self.product_width(product))]
         return Encoded(blocks, table.n_rows, self.intercept, problems.rows, constant=0.0)
@@ -139,6 +141,27 @@ class Design:
         values = self._evaluate([self.outcome], problems)[0]
         y = values[0] if isinstance(values, list) else values[0].astype(np.float64).take(values[1])
         return y if problems.rows is None else np.where(problems.rows, np.nan, y)
+
+    def _n_computed(self, term: Term) -> int:
+        """How many full-length arrays `multiply` makes for a term, beyond the one that a plain column is."""
+        total = 0
+        for product in term.products:
+            count = 1
+            for index, reduced in product:
+                if count > 1 or isinstance(self.factors[index], Numeric):
+                    count *= self.factors[index].width(reduced)
+            total += count if count > 1 or len(product) > 1 else 0
+        return total
+
+    def _check_size(self, n_rows: int) -> None:
+        if n_rows * self.n_columns > MAX_COMPUTED_CELLS:
+            count = sum(map(self._n_computed, self.terms))
+            if n_rows * count > MAX_COMPUTED_CELLS:
+                raise InputError(
+                    f"The interactions and splines, such as {max(self.terms, key=self._n_computed).name}, need "
+                    f"{count:,} columns of {n_rows:,} rows, or {count * n_rows * 8e-9:,.0f} GB. Use fewer terms or "
+                    "fewer rows at a time, and write a category before a spline that it interacts with."
+                )
 
     def _evaluate(self, factors: Sequence[Factor], problems: Problems) -> dict[int, Any]:
         """Each factor's level lookup or list of columns."""

@@ -1,19 +1,16 @@
 """From factors to blocks of columns, and the linear predictor of those blocks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from logitkit.arrays import Bools, Floats
-from logitkit.errors import InputError
 from logitkit.matrices.blocks import Block, Indicators
 
 # A factor in some rows: a category's indicators, or a number's columns.
 Evaluated: TypeAlias = Indicators | list[Floats]
-
-MAX_PRODUCT_CELLS = 500_000_000  # 4 GB for one interaction of bases and categories
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,23 +66,15 @@ def _width(block: Block) -> int:
     return block.width if isinstance(block, Indicators) else 1
 
 
-def multiply(factors: Sequence[Evaluated], name: str) -> list[Block]:
+def multiply(factors: Sequence[Evaluated]) -> list[Block]:
     """Every product of one column from each factor, the first factor varying fastest."""
     blocks: list[Block] = [factors[0]] if isinstance(factors[0], Indicators) else list(factors[0])
     for factor in factors[1:]:
         if isinstance(factor, Indicators) and len(blocks) == 1:
             blocks = [_cross(blocks[0], factor)]
             continue
-        columns: Iterable[Any]
-        if isinstance(factor, Indicators):  # a basis comes first, so one level's columns are not adjacent
-            count, n_rows, columns = factor.width, len(factor.codes), map(factor.codes.__eq__, range(factor.width))
-        else:
-            count, n_rows, columns = len(factor), len(factor[0]), factor
-        if count * len(blocks) * n_rows > MAX_PRODUCT_CELLS:
-            raise InputError(
-                f"The term {name} needs {count * len(blocks):,} full columns of {n_rows:,} rows, which is too much "
-                "memory. Write its categories before its splines, or use fewer levels or degrees of freedom."
-            )
+        # After a basis, a category's columns are not adjacent, so they cannot stay as codes.
+        columns = map(factor.codes.__eq__, range(factor.width)) if isinstance(factor, Indicators) else factor
         with np.errstate(all="ignore"):
             blocks = [_scale(block, values) for values in columns for block in blocks]
     return blocks

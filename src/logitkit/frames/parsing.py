@@ -65,10 +65,10 @@ def parse_formula(text: str, names: tuple[str, ...], reserved: tuple[str, ...] =
     return Formula(text, outcome, tuple(position), indexed, frozenset() in terms)
 
 
-def _tokens(text: str) -> list[Any]:
+def _tokens(text: str) -> Iterable[Any]:
     from formulaic.parser.algos.tokenize import tokenize
 
-    return list(tokenize(text, word_chars=WORD))
+    return tokenize(text, word_chars=WORD)
 
 
 def _factor(token: Any) -> Spec:
@@ -77,11 +77,11 @@ def _factor(token: Any) -> Spec:
 
 def _split(text: str) -> tuple[Spec, str]:
     """The outcome, and the text of the predictors."""
-    tildes = [token for token in _tokens(text) if token.kind.value == "operator" and "~" in token.token]
-    at = text.find("~", tildes[0].source_start) if len(tildes) == 1 else 0
-    left = _tokens(text[:at])
+    tildes = (token for token in _tokens(text) if token.kind.value == "operator" and "~" in token.token)
+    at = next((text.find("~", token.source_start) for token in tildes), 0)
+    left = list(_tokens(text[:at]))
     if not left or not text[at + 1 :].strip():
-        raise InputError(f"A formula reads 'outcome ~ predictors', with one `~`. Got {text[:200]!r}.")
+        raise InputError(f"A formula reads 'outcome ~ predictors'. Got {text[:200]!r}.")
     single = len(left) == 1 and left[0].kind.value in ("name", "python")
     if single and left[0].token.startswith("cbind("):
         raise InputError("Write the count of successes as the outcome, and name the column of totals with trials=.")
@@ -104,13 +104,14 @@ def _hide_factors(text: str) -> tuple[str, dict[str, Spec]]:
         elif kind == "value" and not re.fullmatch(r"\.|[0-9]{1,6}", word):
             raise InputError(f"{word[:80]} is not a term. Put a column's name in `backticks`, and arithmetic in I().")
         elif kind == "operator" and not re.fullmatch(r"in|[-+*/:^]{1,20}", word):
-            raise InputError(f"A formula has no operator {word[:20]!r}. Put arithmetic and comparisons in I().")
+            advice = "It may have only one `~`." if "~" in word else "Put arithmetic and comparisons in I()."
+            raise InputError(f"The predictors can have no operator {word[:20]!r}. {advice}")
         elif word in ("(", "["):
             opened.append(word)
             if len(opened) > MAX_NESTING:
                 raise InputError(f"The formula's brackets are nested over {MAX_NESTING} deep. Simplify it.")
-        elif word in (")", "]") and opened:
-            opened.pop()
+        elif word in (")", "]") and (not opened or opened.pop() + word not in ("()", "[]")):
+            raise InputError(f"The formula has a {word!r} that closes nothing. Check its brackets.")
         words.append("%in%" if word == "in" else word)
     return " ".join(words), specs
 

@@ -65,7 +65,7 @@ class Table(Mapping[str, Column]):
 
 
 def no_such_column(name: str, names: Iterable[str]) -> InputError:
-    return InputError(f"There is no column {name!r}. {suggestion(name, names, 'columns')}")
+    return InputError(f"There is no column {name[:200]!r}. {suggestion(name, names, 'columns')}")
 
 
 def as_table(data: Any) -> Table:
@@ -80,7 +80,7 @@ def as_table(data: Any) -> Table:
     # Narwhals takes longer to wrap these two than a small model takes to encode.
     library, name = type(data).__module__.partition(".")[0], type(data).__name__
     if (library, name) == ("pandas", "DataFrame"):
-        return Table(data.columns.tolist(), data.__getitem__, len(data))
+        return Table(np.asarray(data.columns, dtype=object).tolist(), data.__getitem__, len(data))
     if library == "polars" and name in ("DataFrame", "LazyFrame"):
         data = data.collect() if name == "LazyFrame" else data
         return Table(data.columns, data.get_column, data.height)
