@@ -1,5 +1,8 @@
 """The text of single cells: stray spaces, and the spellings of missing."""
 
+import re
+import unicodedata
+
 import polars as pl
 
 SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!"]
@@ -8,14 +11,14 @@ MISSING = ["", "na", "n/a", "n.a.", "n.a", "nan", "nat", "<na>", "null", "\\n", 
 BLANKS = frozenset(
     [*MISSING, "none", "nil", "missing", "unknown", "not available", "not applicable", "--", "---", "..", "...", "-nan"]
 ) | frozenset("\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}")
+INVISIBLE = re.compile(r"[\0\u200b\ufeff]")
 
 
-def tidy(cells: pl.Series) -> pl.Series:
+def tidy(text: str) -> str:
     """Without padding or invisible characters, with plain single spaces, and with accents composed."""
-    spaced = pl.first().str.replace_all(r"[\x00\u200b\ufeff]", "").str.replace_all(r"\s{2,}|[^\S ]", " ")
-    return cells.to_frame().select(spaced.str.strip_chars().str.normalize("NFC")).to_series()
+    return " ".join(INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
 
 
 def is_blank(cells: pl.Series) -> pl.Series:
     """Which cells of a column of numbers, dates or booleans stand for a missing value."""
-    return tidy(cells).str.to_lowercase().is_in(list(BLANKS)).fill_null(True)
+    return cells.to_frame().select(pl.first().str.strip_chars().str.to_lowercase().is_in(BLANKS).fill_null(True))[:, 0]

@@ -1,22 +1,23 @@
 """Deciding what a column of cells holds, and converting it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import polars as pl
 
 from logitkit.errors import InputError
-from logitkit.files.cells import is_blank
+from logitkit.files.cells import BLANKS, is_blank
 from logitkit.files.dates import Dates, date_order, look_like_dates
 from logitkit.files.labels import Labels
-from logitkit.files.numbers import CURRENCY, Numbers, decimal_mark, undress
+from logitkit.files.numbers import CURRENCY, OTHER_MARK, Numbers, decimal_mark, undress, without_nan
 from logitkit.files.options import ReadOptions, option
+from logitkit.files.source import add_note
 
 ColumnType = str | Sequence[str]  # "number", "date", "boolean", "text", or the known levels
 DATE_NAME = re.compile(r"date|datum|fecha|dob|birth|day|(?:^|_)dt(?:$|_)|_at$|_on$|日", re.IGNORECASE)
-SAMPLE_CELLS = 2_000
+SAMPLE_CELLS = 1_000
 
 
 class Parser(Protocol):
@@ -56,6 +57,7 @@ class Context:
     other_cells: Callable[[], pl.Series]
     locate: Callable[[int], str]
     notes: list[str]
+    all_batches: Callable[[str], Iterable[pl.Series]]  # of a column, where these cells are only one of them
 
     def error(self, cells: pl.Series, value: str, complaint: str) -> InputError:
         where = self.locate((cells == value).arg_true()[0])
@@ -77,13 +79,13 @@ def choose_parser(cells: pl.Series, context: Context, wanted: ColumnType | None 
         return {"number": _numbers, "date": _dates}[wanted](cells, context)
 
     sample = sample_of(cells)
-    if not sample.str.contains(r"\d").any() and len(sample):
-        words = set(sample.str.strip_chars().str.to_lowercase())
-        return Booleans() if words <= {"true", "false"} else Labels()
+    words = set(sample.to_list())
+    if words and not re.search(r"\d", "".join(words)):
+        return Booleans() if {word.strip().lower() for word in words} <= {"true", "false"} else Labels()
     if are_dates(sample):
         return _dates(cells, context) if dates else Untouched()
     if _are_codes(cells, sample):
-        context.notes.append(f"{cells.name!r} holds codes such as {sample.min()!r}, so it was read as text.")
+        add_note(context.notes, f"{cells.name!r} holds codes such as {sample.min()!r}, so it was read as text.")
         return Labels()
     if context.self_typed and len(sample) and sample.str.contains("^[0-9]+$").all():  # digits stored as text on purpose
         return Labels()
@@ -94,8 +96,11 @@ def sample_of(cells: pl.Series) -> pl.Series:
     """Cells from all along the column, without blanks."""
     present = cells.drop_nulls()
     sample = present.sample(SAMPLE_CELLS, seed=0) if len(present) > SAMPLE_CELLS else present
-    sample = sample.filter(~is_blank(sample))
-    return present.filter(~is_blank(present)) if len(sample) < 100 and len(present) > SAMPLE_CELLS else sample
+    if blanks := [cell for cell in set(sample.to_list()) if cell.strip().lower() in BLANKS]:
+        sample = sample.filter(~sample.is_in(blanks))
+    if len(sample) < 100 and len(present) > SAMPLE_CELLS:
+        return present.filter(~is_blank(present)).head(SAMPLE_CELLS)
+    return sample
 
 
 def are_dates(sample: pl.Series) -> bool:
@@ -106,12 +111,13 @@ def are_dates(sample: pl.Series) -> bool:
 
 def _are_codes(cells: pl.Series, sample: pl.Series) -> bool:
     """Digits of one width with leading zeros, as in postcodes, or too many digits for an integer."""
-    if sample.is_empty() or not sample.str.contains(r"^\s*[0-9]{2,}\s*$").all():
+    digits = {cell.strip() for cell in sample.to_list()}
+    if not digits or not all(cell.isascii() and cell.isdigit() for cell in digits):
         return False
-    widths = sample.str.strip_chars().str.len_bytes()
-    if (widths > 18).all():
-        return sample.str.strip_chars().cast(pl.Int64, strict=False).has_nulls()
-    return widths.n_unique() == 1 and bool(cells.str.contains(rf"^\s*0[0-9]{{{widths[0] - 1}}}\s*$").any())
+    width, *other_widths = sorted(set(map(len, digits)))
+    if width > 18:
+        return max(map(len, digits)) > 19 or max(map(int, digits)) >= 2**63
+    return width > 1 and not other_widths and bool(cells.str.contains(rf"^\s*0[0-9]{{{width - 1}}}\s*$").any())
 
 
 def _are_numbers(sample: pl.Series) -> bool:
@@ -137,12 +143,10 @@ def _numbers(cells: pl.Series, context: Context) -> Numbers:
         raise context.error(
             cells, mark[0], f"whose mark may set off decimals or thousands. Say which with {option('decimal')}."
         )
-    dressed = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).drop_nulls()
-    if dressed.is_empty():
-        return Numbers(mark, settled)
     how = ["a decimal comma"] if mark == "," else []
-    if dressed.str.contains(r"[0-9][. ][0-9]{3}" if mark == "," else r"[0-9][, ][0-9]{3}").any():
+    if cells.head(SAMPLE_CELLS).str.contains(rf"[0-9][{OTHER_MARK[mark]}\s][0-9]{{3}}").any():
         how.append("thousands separators")
+    dressed = cells.filter(cells.str.contains(r"[^-+0-9.,e]"))
     if len(signed := dressed.filter(dressed.str.contains(CURRENCY))):
         signed = signed.filter(Numbers(mark)(signed).is_not_null())
         signs = signed.str.extract(CURRENCY, 0)
@@ -158,12 +162,15 @@ def _numbers(cells: pl.Series, context: Context) -> Numbers:
             raise context.error(cells, odd[0], f"but {usual[0]!r} elsewhere. Write all with a percent sign, or none.")
         how.append("percent signs (50% is 0.5)")
     if how:
-        context.notes.append(f"{cells.name!r} was read as numbers with {' and '.join(how)}.")
+        add_note(context.notes, f"{cells.name!r} was read as numbers with {' and '.join(how)}.")
     return Numbers(mark, settled)
 
 
 def _dates(cells: pl.Series, context: Context) -> Dates:
     order = context.options.date_order or date_order(cells)
+    if isinstance(order, pl.Series):
+        shown = (date_order(batch) for batch in context.all_batches(cells.name) if batch.dtype == pl.String)
+        order = next((found for found in shown if isinstance(found, str)), order)
     if isinstance(order, pl.Series):
         raise context.error(
             cells,
@@ -172,7 +179,7 @@ def _dates(cells: pl.Series, context: Context) -> Dates:
             "mdy or ymd.",
         )
     first = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}.get(order or "", "")
-    context.notes.append(f"{cells.name!r} was read as dates{first}.")
+    add_note(context.notes, f"{cells.name!r} was read as dates{first}.")
     return Dates(order)
 
 
@@ -180,8 +187,7 @@ def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
     """The values, and the positions of the cells that are neither readable nor missing."""
     nowhere = pl.Series(dtype=pl.UInt32)
     if isinstance(parser, Numbers) and cells.dtype == pl.String:
-        whole = cells.head(8).cast(pl.Int64, strict=False).count() and cells.cast(pl.Int64, strict=False)
-        if isinstance(whole, pl.Series) and whole.null_count() == cells.null_count():
+        if (whole := plain_integers(cells)) is not None:
             return whole, nowhere
     elif isinstance(parser, Numbers) and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
         return (cells if cells.dtype.is_integer() else without_nan(cells.cast(pl.Float64))), nowhere
@@ -195,8 +201,15 @@ def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
     return values, unread.filter(~is_blank(text.gather(unread)))
 
 
-def without_nan(values: pl.Series) -> pl.Series:
-    return values.fill_nan(None) if values.is_nan().any() else values
+def plain_integers(cells: pl.Series) -> pl.Series | None:
+    """Exact beyond 2**53, where a float would merge IDs."""
+    if not any(cell and cell.lstrip("-").isdigit() for cell in cells.head(8).to_list()):
+        return None
+    whole = cells.cast(pl.Int64, strict=False)
+    if whole.null_count() == cells.null_count():
+        return whole
+    rest = cells.filter(whole.is_null()).drop_nulls()
+    return whole if is_blank(rest.head(8)).all() and is_blank(rest).all() else None
 
 
 def as_text(cells: pl.Series) -> pl.Series:

@@ -1,10 +1,9 @@
 """Dates in their usual spellings, with no guess between day and month."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
-
-from logitkit.files.cells import tidy
 
 MONTHS = [
     "jan(?:uary|uar|vier|v)?|ene(?:ro)?",
@@ -20,7 +19,7 @@ MONTHS = [
     "nov(?:ember|embre|iembre)?",
     "de[cz](?:ember)?|déc(?:embre)?|dic(?:iembre)?",
 ]
-MONTH = f"(?<m>{'|'.join(MONTHS)})"
+MONTH = f"(?P<m>{'|'.join(MONTHS)})"
 GAP = r"(?: de |[-/., ]*)"
 DAY, YEAR = r"(?<d>[0-9]{1,2})(?:st|nd|rd|th|er)?", r"(?<y>[0-9]{4}|[0-9]{2})"
 TIME = (
@@ -42,6 +41,12 @@ PLAIN_FORMS = [
     rf"{MONTH}{GAP}(?<y>[0-9]{{4}})",
     r"(?<m>[0-9]{1,2})/(?<y>(?:19|20)[0-9]{2})",
 ]
+ISO_DAY, ISO_TIME = "[0-9]{4}-[0-9]{2}-[0-9]{2}", r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?"
+ISO_FORMATS = {  # polars reads these at speed
+    ISO_DAY: "%Y-%m-%d",
+    f"{ISO_DAY} {ISO_TIME}": "%Y-%m-%d %H:%M:%S%.f",
+    f"{ISO_DAY}T{ISO_TIME}": "%Y-%m-%dT%H:%M:%S%.f",
+}
 # A cheap screen: every form above has a year and one more part.
 LIKELY = (
     r"[0-9][-/.年년] ?[0-9].*[0-9月]|^\s*[0-9]{4}[-/][0-9]|^\s*[0-9]{8}|(?i:" + f"{MONTH})" + r"[^a-z]*(?:de )?[0-9]{2}"
@@ -60,10 +65,15 @@ class Dates:
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         """Datetime, null where a cell is not a date. A time with a zone is moved to UTC."""
+        first = cells.head(100).drop_nulls().first()
+        for shape, form in ISO_FORMATS.items():
+            if re.fullmatch(shape, str(first)) and cells.str.contains(f"^{shape}$").all():
+                return cells.str.to_datetime(form, time_unit="us", strict=False)
         distinct = cells.drop_nulls().unique()
-        text = tidy(distinct).str.to_lowercase().str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", "")
+        text = distinct.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+        text = text.str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", "")
         values = pl.Series([None], dtype=pl.Datetime("us")).new_from_index(0, len(text))
-        for form in [ORDERS[self.order], *PLAIN_FORMS] if self.order else PLAIN_FORMS:
+        for form in [ORDERS[self.order or "dmy"], *PLAIN_FORMS]:
             if not values.has_nulls():
                 break
             pattern = f"^{form}{TIME}$"
@@ -93,18 +103,22 @@ def _assemble(groups: pl.Series) -> pl.Series:
 
 def look_like_dates(cells: pl.Series) -> bool:
     """Whether most of these cells, a sample without blanks, are dates in some order of day and month."""
-    if cells.is_empty() or 2 * cells.str.contains(LIKELY).sum() <= len(cells):
+    if cells.is_empty() or 2 * sum(1 for cell in cells.head(40) if re.search(LIKELY, cell)) <= min(len(cells), 40):
         return False
     return any(3 * Dates(order)(cells).count() >= 2 * len(cells) for order in ORDERS)
 
 
 def date_order(cells: pl.Series) -> str | pl.Series | None:
     """The one order under which most cells are dates, None if it makes no difference, or the cells it would change."""
-    distinct = cells.drop_nulls().unique(maintain_order=True)
-    distinct = distinct.filter(distinct.str.contains(r"(?:^|\s)[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]"))
-    if distinct.is_empty():
+    numeric = cells.filter(cells.str.contains(r"^[A-Za-z.,\s]*[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]"))
+    if numeric.is_empty():
         return None
+    distinct = numeric.unique(maintain_order=True)
+    if len(distinct) > 2_000:  # timestamps: one of each day will do
+        distinct = distinct.filter(distinct.str.extract(r"[0-9]+[-/. ]+[0-9]+[-/. ]+[0-9]+", 0).is_first_distinct())
     readings = {order: Dates(order)(distinct) for order in ORDERS}
+    if readings["dmy"].equals(readings["mdy"]) and readings["dmy"].count() >= readings["ymd"].count():
+        return None
     most = max(values.count() for values in readings.values())
     readings = {order: values for order, values in readings.items() if values.count() == most}
     # Most of 31/01/24 and its like can also be read year first, but then their years scatter.

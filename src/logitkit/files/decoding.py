@@ -12,7 +12,8 @@ from logitkit.errors import InputError
 from logitkit.files.options import MAX_EXPANSION, option
 
 # Left to choose among all that it knows, charset-normalizer misreads short tables.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030", "cp932"]
+NARROW = ["utf_8", "cp1252", "gb18030", "cp932"]
+WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
 NAMES = {"cp1252": "Windows-1252", "cp932": "Shift-JIS"}
 SAMPLE_BYTES = 1 << 16
 
@@ -45,8 +46,10 @@ class TextFile:
     def _detect(self, chunk: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        matches = from_bytes(_sample(chunk), cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
-        if any(match.encoding == "utf_8" for match in matches) and b"\0" not in chunk[:4]:
+        wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in chunk[:4]
+        sample = chunk[: min(len(chunk), 512) // 2 * 2] if wide else _beyond_ascii(chunk)
+        matches = from_bytes(sample, cp_isolation=WIDE if wide else NARROW, threshold=10, preemptive_behaviour=False)
+        if any(match.encoding == "utf_8" for match in matches):
             return "utf_8"
         if (best := matches.best()) is None:
             raise InputError(f"{self.name} is not text in a known encoding. If it is, give {option('encoding')}.")
@@ -70,9 +73,7 @@ class TextFile:
                 raise InputError(f"{self.name} is a damaged or incomplete gzip file: {error}.") from None
 
 
-def _sample(chunk: bytes) -> bytes:
+def _beyond_ascii(chunk: bytes) -> bytes:
     """The library reads a few short stretches of its input, so it is shown the cells that are not ASCII."""
-    if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in chunk[:4]:
-        return chunk[: min(len(chunk), 512) // 2 * 2]
     cells = re.finditer(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+", chunk)
     return b"\n".join(dict.fromkeys(cell[0] for cell, _ in zip(cells, range(2000), strict=False)))

@@ -78,8 +78,9 @@ class Delimited:
 
 
 def _rows(lines: list[str], separator: str, n_rows: int) -> list[list[str]]:
-    text = io.StringIO("".join(lines), newline="")
-    return list(islice(csv.reader(text, delimiter=separator, skipinitialspace=True), n_rows))
+    text = "".join(lines)
+    padded = records.pads_quotes(text.encode(), separator)
+    return list(islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=padded), n_rows))
 
 
 def _separator(lines: list[str]) -> str:

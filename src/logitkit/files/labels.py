@@ -1,5 +1,6 @@
 """Text columns: one spelling for each level."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
@@ -9,7 +10,7 @@ from logitkit.files.cells import MISSING, tidy
 # Beside one of these levels, a spelling of missing is itself a level.
 SIBLINGS = {"-": ["+", "++"], "na": ["eu", "emea", "apac", "latam"]}
 WORDS = ["Na", "Nan", "Nat"]  # sodium, and two names
-MAX_LEVELS = 100_000  # beyond this a column holds IDs or prose, whose case may matter
+MAX_LEVELS = 50_000  # beyond this a column holds IDs or prose, and is only trimmed
 
 
 class Labels:
@@ -18,55 +19,53 @@ class Labels:
     what, settled = "text", True
 
     def __init__(self, levels: Sequence[str] = ()) -> None:
-        self.levels = pl.Series(list(levels), dtype=pl.String)
-        self.spellings = pl.DataFrame({"key": _key(tidy(self.levels)), "label": self.levels}).unique(
-            "key", keep="first", maintain_order=True
-        )
-        self.missing: list[str] | None = None
+        self.levels = set(levels)
+        self.spellings = {_key(tidy(level)): level for level in reversed(levels)}
         self.changes: dict[str, str | None] = {}  # a few examples, for the notes
 
     def __call__(self, cells: pl.Series) -> pl.Series:
-        table = cells.drop_nulls().alias("cell").value_counts(name="rows")
-        if table.height > MAX_LEVELS:
+        many = len(cells) > MAX_LEVELS and cells.head(MAX_LEVELS // 10).n_unique() > MAX_LEVELS // 20
+        if many and not self.levels and cells.approx_n_unique() > MAX_LEVELS:  # type: ignore[operator]
             text = cells.str.strip_chars()
             return text.set(text.str.to_lowercase().is_in(MISSING), None)
-        text = tidy(table["cell"])
-        table = table.hstack([text.alias("text"), _key(text).alias("key")])
-        if self.missing is None:
-            seen = set(table["key"]) | set(self.spellings["key"])
-            self.missing = [word for word in MISSING if seen.isdisjoint(SIBLINGS.get(word, []))]
-        known = table["key"].is_in(self.spellings["key"].implode())
-        missing = table["key"].is_in(self.missing) & ~text.is_in(WORDS)
-        if (fresh := table.filter(~known & ~missing)).height and self.spellings.height < MAX_LEVELS:
-            self.spellings = self.spellings.vstack(_choose(fresh))
-        label = pl.col("key").replace_strict(self.spellings["key"], self.spellings["label"], default=pl.col("text"))
-        exact = pl.col("cell").is_in(self.levels.implode())
-        table = table.with_columns(label=pl.when(exact).then("cell").when(known | ~missing).then(label))
-        changed = table.filter(table["cell"].ne_missing(table["label"]))
-        if changed.is_empty():
-            return cells
-        shown = changed.filter(changed["text"].ne_missing(changed["label"]) & (changed["text"] != ""))
-        self.changes |= dict(shown.select("text", "label").sort("text").head(6).iter_rows())
-        return cells.replace(changed["cell"], changed["label"])
+        texts = {cell: tidy(cell) for cell in cells.unique() if cell is not None and cell not in self.levels}
+        keys = {text: _key(text) for text in texts.values()}
+        seen = {*keys.values(), *self.spellings}
+        missing = {word for word in MISSING if seen.isdisjoint(SIBLINGS.get(word, []))}
+        fresh = {
+            text: key
+            for text, key in keys.items()
+            if key not in self.spellings and (key not in missing or text in WORDS)
+        }
+        chosen = {key: text for text, key in fresh.items()}
+        if len(chosen) < len(fresh):
+            chosen = _commonest(cells, texts, fresh)
+        labels = {cell: self.spellings.get(keys[text]) or chosen.get(keys[text]) for cell, text in texts.items()}
+        if len(self.spellings) < MAX_LEVELS:
+            self.spellings |= chosen
+        changed = {cell: label for cell, label in labels.items() if cell != label}
+        shown = sorted(cell for cell, label in changed.items() if texts[cell] not in (label, ""))
+        self.changes |= {texts[cell]: changed[cell] for cell in shown[:6] if len(self.changes) < 6}
+        return cells.replace(changed) if changed else cells
 
 
-def _key(text: pl.Series) -> pl.Series:
+def _key(text: str) -> str:
     """Lower case, except that the genotypes AA, Aa and aa stay apart."""
-    lower = text.str.to_lowercase()
-    return text.zip_with(lower.is_in([2 * letter for letter in "abcdefghijklmnopqrstuvwxyz"]), lower)
+    lower = text.lower()
+    return text if len(lower) == 2 and lower[0] == lower[1] else lower
 
 
-def _choose(table: pl.DataFrame) -> pl.DataFrame:
+def _commonest(cells: pl.Series, texts: dict[str, str], keys: dict[str, str]) -> dict[str, str]:
     """Each key's commonest spelling; among equals, `Yes` before `yes` before `YES`."""
-    if table["key"].is_unique().all():
-        return table.select("key", label="text")
-    text = pl.col("text")
-    ranked = table.group_by("key", "text").agg(pl.col("rows").sum())
-    ranked = ranked.sort("key", -pl.col("rows").cast(pl.Int64), text == text.str.to_uppercase(), text)
-    chosen = ranked.unique("key", keep="first", maintain_order=True).select("key", label="text")
-    if chosen["label"].is_sorted() or ranked.height == chosen.height:
-        return chosen
+    rows: Counter[str] = Counter()
+    for cell, count in cells.alias("cell").value_counts().iter_rows():
+        rows[texts.get(cell, "")] += count
+    chosen: dict[str, str] = {}
+    for text in sorted(keys, key=lambda text: (keys[text], -rows[text], text.isupper(), text)):
+        chosen.setdefault(keys[text], text)
     # "Yes" sorts before "no", which would swap the event and the reference level.
-    label = pl.col("label")
-    initial = chosen.with_columns(label.str.head(1).str.to_uppercase() + label.str.slice(1))
-    return initial if initial["label"].is_sorted() and initial["label"].is_unique().all() else chosen
+    capitalised = {key: text[0].upper() + text[1:] for key, text in chosen.items()}
+    for spellings in (chosen, capitalised):
+        if list(spellings.values()) == sorted(set(spellings.values())):
+            return spellings
+    return chosen

@@ -1,12 +1,11 @@
 """Finding the header among a table's first rows."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from logitkit.errors import InputError
-from logitkit.files.cells import BLANKS
+from logitkit.files.cells import BLANKS, tidy
 from logitkit.files.options import MAX_COLUMNS, option
 
 HEAD_ROWS = 100
@@ -21,10 +20,6 @@ class Layout:
     width: int
     start: int  # how many rows precede the data
     notes: list[str]
-
-
-def tidy_name(name: str) -> str:
-    return " ".join(re.sub(r"[\0-\x1f\u200b\ufeff]", " ", unicodedata.normalize("NFC", name)).split())
 
 
 def find_layout(rows: Rows, name: str, header_row: int | None) -> Layout:
@@ -51,9 +46,9 @@ def find_layout(rows: Rows, name: str, header_row: int | None) -> Layout:
 
     header, places = {}, {}
     for place, cell in enumerate(written):
-        if not tidy_name(cell) and not any(_cell(row, place) for row in rows[start:]):
+        if not tidy(cell) and not any(_cell(row, place) for row in rows[start:]):
             continue
-        unique = tidy_name(cell) or f"column_{place + 1}"
+        unique = tidy(cell) or f"column_{place + 1}"
         while unique in header:
             unique += f"_{place + 1}"
         header[unique], places[unique] = cell, place

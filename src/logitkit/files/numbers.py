@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $12, (12), 12%."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,12 +25,13 @@ class Numbers:
         """Float64, null where a cell is not a number."""
         plain = cells
         if self.decimal == ",":
+            # 1.234 must not pass as a plain number.
             plain = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
         values = plain.cast(pl.Float64, strict=False)
         if values.null_count() > cells.null_count():
             rest = (values.is_null() & cells.is_not_null()).arg_true()
             values = values.scatter(rest, self._dressed(cells.gather(rest)))
-        return values.fill_nan(None)
+        return without_nan(values)
 
     def _dressed(self, cells: pl.Series) -> pl.Series:
         mark, group = re.escape(self.decimal), f"[{OTHER_MARK[self.decimal]} ]"
@@ -58,12 +60,12 @@ def marks_shown(cells: pl.Series) -> dict[str, int]:
 
 def decimal_mark(cells: pl.Series, separator: str | None, others: Callable[[], pl.Series]) -> str | pl.Series | None:
     """The decimal mark, None if no cell has one, or the ambiguous cells. `others` gives other columns' cells."""
-    marked = cells.filter(cells.str.contains("[.,\uff0e\uff0c]"))
+    for sample in (cells.head(500), cells) if len(cells) > 500 else (cells,):
+        marked = sample.filter(sample.str.contains("[.,\uff0e\uff0c]"))
+        if len(marked) and any((shown := marks_shown(marked)).values()):
+            return max(shown, key=shown.__getitem__)
     if marked.is_empty():
         return None
-    for sample in (marked.head(500), marked) if len(marked) > 500 else (marked,):
-        if any((shown := marks_shown(sample)).values()):
-            return max(shown, key=shown.__getitem__)
     either = marked.filter(undress(marked).str.contains(rf"^[^\d]*{EITHER_MARK}[^\d]*$") & _is_number(marked))
     if either.is_empty():
         return None
@@ -83,7 +85,7 @@ def _is_number(cells: pl.Series) -> pl.Series:
 
 def plain_dtype(cells: Sequence[str], decimal: str | None) -> pl.DataType:
     """What polars may parse a column as, judging by its first cells, with no chance of another reading."""
-    cells = [cell for cell in cells if cell]
+    cells = [cell.lstrip(" ") for cell in cells if cell]
     if not cells or not all(map(PLAIN_DECIMAL.fullmatch, cells)):
         return pl.String()
     if fractions := [cell.lstrip("+-") for cell in cells if not cell.lstrip("+-").isdigit()]:
@@ -93,9 +95,13 @@ def plain_dtype(cells: Sequence[str], decimal: str | None) -> pl.DataType:
     return pl.String() if len(widths) == 1 and widths != {1} else pl.Int64()  # one width may prove to be codes: 007
 
 
+def without_nan(values: pl.Series) -> pl.Series:
+    return values.fill_nan(None) if math.isnan(values.sum()) else values
+
+
 def narrowed(values: pl.Series) -> pl.Series:
     """Whole numbers as integers, so that 12.0 and 12 name the same level."""
-    if values.dtype == pl.Float64 and all(value is None or value.is_integer() for value in values.head(8)):
+    if values.dtype == pl.Float64 and all(value is None or value.is_integer() for value in values.head(8).to_list()):
         whole = values.cast(pl.Int64, strict=False)
         if whole.null_count() == values.null_count() and (whole == values).all():
             return whole

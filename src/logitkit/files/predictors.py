@@ -4,7 +4,8 @@ import re
 
 import polars as pl
 
-from logitkit.files.columns import DATE_NAME, are_dates, sample_of
+from logitkit.files.columns import are_dates, sample_of
+from logitkit.files.dates import Dates
 
 ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|key|mrn|ssn|#)(?:$|[\W_])|(?:^|[\W_])(?:no|nr|num|number|code)\.?$)"
@@ -16,7 +17,9 @@ ROW_NAME = re.compile(
     r"|subject|patient|participant|respondent|case|customer|account|serial)",
     re.IGNORECASE,
 )
-TIME_NAME = re.compile(r"timestamp|epoch|(?:^|_)ts$", re.IGNORECASE)
+TIME_NAME = re.compile(
+    r"(?i:(?<![a-z])(?:date|datum|fecha|dob|ts)(?![a-z])|(?:birth|start|end)date|timestamp|epoch|_at$|_on$)|Date|日[付期]"
+)
 # Dates that lack a year or a day, and times of day: not readable as days, but no categories either.
 PARTIAL_DATE = (
     r"(?i)^(?:[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})? ?(?:[ap]m)?"
@@ -53,16 +56,13 @@ def _numeric_reason(values: pl.Series) -> str | None:
     ends = values.cast(pl.Float64)
     low, high = (float(end) for end in (ends.min(), ends.max()))  # type: ignore[arg-type]
     spans = [(20_000, 60_000), (19e6, 21e6), (3e8, 4e9), (3e11, 4e12)]  # spreadsheet days, 20240131, Unix s and ms
-    dated = re.search(
-        r"(?i)(?<![a-z])(?:date|datum|fecha|dob)(?![a-z])|(?-i:Date)|(?:birth|start|end)date|_at$|_on$|日[付期]", name
-    )
-    if (dated or TIME_NAME.search(name)) and any(start <= low and high <= stop for start, stop in spans):
+    if TIME_NAME.search(name) and any(start <= low and high <= stop for start, stop in spans):
         return "it holds dates or times"
     if not values.dtype.is_integer() and not (values.head(100) == values.head(100).round()).all():
         return None
-    if DATE_NAME.search(name) is None and 19e6 <= low <= high <= 21e6 and size >= MIN_ROWS:
-        if are_dates(sample_of(values.cast(pl.Int64).cast(pl.String)).alias("date")):
-            return "it holds dates or times"
+    compact = 19e6 <= low <= high <= 21e6 and size >= MIN_ROWS and not ID_NAME.search(name)  # perhaps 20240131
+    if compact and Dates(None)(values.head(1_000).cast(pl.Int64).cast(pl.String)).null_count() == 0:
+        return "it holds dates or times"
     named = ID_NAME.search(name) is not None
     if not named and high - low + 1 < size:
         return None

@@ -48,7 +48,7 @@ def parse(
     width = len(schemas[0])
     if width > 64 and block.count(b"\n") * width > 16 * max(len(block), 1 << 20):  # short rows are padded in memory
         raise InputError(f"Most rows of {name} have far fewer cells than its {width:,} columns.")
-    padded_quotes = b' "' in block and re.search(re.escape(separator).encode() + b' +"(?!")', block) is not None
+    padded_quotes = pads_quotes(block, separator)
     text = separator.join(schemas[0]).encode() + b"\n" + block
     for schema in [] if padded_quotes else schemas:
         try:
@@ -59,6 +59,11 @@ def parse(
     else:
         frame = _parse_leniently(block, name, separator, list(schemas[0]), first_row, padded_quotes)
     return numbered(frame, first_row)
+
+
+def pads_quotes(text: bytes, separator: str) -> bool:
+    """Whether spaces come before an opening quote, as in: 1, "Smith, J"."""
+    return b'"' in text and re.search(re.escape(separator).encode() + b' +"(?!")', text) is not None
 
 
 def _parse_leniently(

@@ -62,7 +62,7 @@ class TableStream:
         self._file_parsers: dict[tuple[str, str], Parser] = {}
         self._dtypes: dict[str, pl.DataType] = {}
         for file, cells in self._cells():
-            context = file.context(cells[ROW], self._notes)
+            context = file.context(cells[ROW], self._notes, self.files)
             for name in self.columns:
                 if name not in self._parsers and _has_values(column := cells[name]):
                     self._parsers[name], values = settle(
@@ -81,7 +81,7 @@ class TableStream:
 
     def __iter__(self) -> Iterator[Table]:
         for file, cells in self._cells():
-            context = file.context(cells[ROW], self._notes)
+            context = file.context(cells[ROW], self._notes, self.files)
             values = []
             for name, dtype in self.schema.items():
                 parser = self._parser(name, cells[name], context)
@@ -90,14 +90,12 @@ class TableStream:
 
     def _parser(self, name: str, cells: pl.Series, context: Context) -> Parser:
         parser = self._parsers.get(name) or Numbers(".")
-        if isinstance(parser, Numbers | Dates):
-            # Files may differ in their decimal marks and orders of dates, so each settles its own.
-            key = (context.name, name)
-            parser = self._file_parsers.get(key) or choose_parser(
-                cells, context, "date" if isinstance(parser, Dates) else "number"
-            )
+        if isinstance(parser, Dates) and not parser.settled:
+            parser = self._parsers[name] = choose_parser(cells, context, "date")
+        elif isinstance(parser, Numbers):  # each file has its own decimal mark
+            parser = self._file_parsers.get((context.name, name)) or choose_parser(cells, context, "number")
             if parser.settled:
-                self._file_parsers[key] = parser
+                self._file_parsers[context.name, name] = parser
         return parser
 
     def _cells(self) -> Iterator[tuple[TableFile, pl.DataFrame]]:

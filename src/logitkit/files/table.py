@@ -6,7 +6,7 @@ import sys
 import tempfile
 import unicodedata
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache, partial
@@ -16,10 +16,10 @@ from typing import IO, Any
 import polars as pl
 
 from logitkit.errors import InputError
+from logitkit.files.cells import tidy
 from logitkit.files.columns import ColumnType, Context, Parser, choose_parser, convert
 from logitkit.files.delimited import Delimited
 from logitkit.files.footer import data_rows
-from logitkit.files.layout import tidy_name
 from logitkit.files.options import ReadOptions
 from logitkit.files.parquet import Parquet
 from logitkit.files.source import ROW, Source, with_last
@@ -85,7 +85,7 @@ class TableFile:
         matches = {}
         for name in names:
             found = by_key.get(name_key(name), [name] if name in self.source.header else [])
-            found = [column for column in found if tidy_name(self.source.header[column]) == tidy_name(name)] or found
+            found = [column for column in found if tidy(self.source.header[column]) == tidy(name)] or found
             if len(found) > 1:
                 raise InputError(f"{self.name} has {len(found)} columns named {name!r}. Give each its own name.")
             if not found:
@@ -134,7 +134,7 @@ class TableFile:
         parsers: dict[str, Parser] = {}
         notes: list[str] = []
         for cells in self.cells(self.header, keep_blank=True):
-            context = self.context(cells[ROW], notes)
+            context = self.context(cells[ROW], notes, [self])
             problems = pl.Series("problem", dtype=pl.String).extend_constant(None, cells.height)
             values = []
             for name, column in names.items():
@@ -159,28 +159,28 @@ class TableFile:
             return
         # Blank rows and totals are known by all their cells, not only those asked for.
         for frame, last in with_last(self.source.frames(self.header, numbers, whole=whole)):
-            yield data_rows(frame, self.source, last=last, keep_blank=keep_blank)[[*columns, ROW]]
+            rows = data_rows(frame, self.source, last=last, keep_blank=keep_blank)
+            yield pl.DataFrame([rows[name] for name in [*columns, ROW]])
 
-    def context(self, rows: pl.Series, notes: list[str]) -> Context:
+    def context(self, rows: pl.Series, notes: list[str], files: Sequence["TableFile"] = ()) -> Context:
+        """`files` hold the rest of the table, if these rows are only a batch of it."""
+
         @cache
         def other_cells() -> pl.Series:
             head = next(self.cells(self.header)).head(500)
             return pl.concat([pl.Series(dtype=pl.String), *(column for column in head if column.dtype == pl.String)])
 
-        source = self.source
+        def all_batches(name: str) -> Iterator[pl.Series]:
+            return (cells[:, 0] for file in files for cells in file.cells([file.match([name])[name]]))
+
+        where, source = partial(locate, self.name, rows), self.source
         return Context(
-            self.options,
-            self.name,
-            source.separator,
-            source.self_typed,
-            other_cells,
-            partial(locate, self.name, rows),
-            notes,
+            self.options, self.name, source.separator, source.self_typed, other_cells, where, notes, all_batches
         )
 
 
 def name_key(name: str) -> str:
-    return unicodedata.normalize("NFKC", tidy_name(name)).casefold()
+    return unicodedata.normalize("NFKC", tidy(name)).casefold()
 
 
 def _open_source(path: Path, name: str, options: ReadOptions) -> Source:

@@ -3,7 +3,16 @@
 import polars as pl
 
 from logitkit.errors import InputError
-from logitkit.files.columns import ColumnType, Context, Parser, as_text, choose_parser, convert
+from logitkit.files.columns import (
+    DATE_NAME,
+    ColumnType,
+    Context,
+    Parser,
+    as_text,
+    choose_parser,
+    convert,
+    plain_integers,
+)
 from logitkit.files.dates import Dates, without_midnight
 from logitkit.files.labels import Labels
 from logitkit.files.numbers import Numbers, narrowed
@@ -23,6 +32,11 @@ def typed_column(
 def settle(
     cells: pl.Series, context: Context, wanted: ColumnType | None, categorical: bool, dates: bool = True
 ) -> tuple[Parser, pl.Series]:
+    if wanted is None and cells.dtype == pl.String and not context.self_typed and not DATE_NAME.search(cells.name):
+        # Integers of one width, such as ages, arrive as text. Without a leading zero they are not codes.
+        whole = plain_integers(cells)
+        if whole is not None and whole.count() == cells.count() and not cells.str.starts_with("0").any():
+            cells = whole
     n_notes = len(context.notes)
     try:
         parser = choose_parser(cells, context, wanted, dates)

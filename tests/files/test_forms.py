@@ -1,0 +1,273 @@
+"""Each way of saving a table gives the clean table, or a message that names the cause."""
+
+import io
+import sys
+from datetime import date
+from decimal import Decimal
+
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from logitkit.errors import InputError
+from logitkit.files import delimited, open_table, read_table, records
+from tests.recorded import DATA
+
+CLEAN = pl.DataFrame(
+    {
+        "city": ["Oslo", "Rome", "Oslo", "Bonn", "Rome", "Bonn"],
+        "age": [34, 51, 28, 45, 62, 39],
+        "income": [52000.5, 1234567.25, 980.75, 43000.0, 61000.1, -1500.5],
+        "y": [1, 0, 1, 0, 1, 0],
+    }
+)
+TEXT = CLEAN.write_csv()
+HEADER, *LINES = TEXT.splitlines()
+BODY = "\n".join(LINES) + "\n"
+ROWS = [CLEAN.columns, *CLEAN.rows()]
+
+FORMS = {
+    "tabs": TEXT.replace(",", "\t"),
+    "bars": TEXT.replace(",", "|"),
+    "semicolons": TEXT.replace(",", ";"),
+    "decimal commas": TEXT.replace(",", ";").replace(".", ","),
+    "title with commas over semicolons": "Report, 2024, final\n" + TEXT.replace(",", ";").replace(".", ","),
+    "BOM": "\ufeff" + TEXT,
+    "CRLF": TEXT.replace("\n", "\r\n"),
+    "CR": TEXT.replace("\n", "\r"),
+    "doubled CR": TEXT.replace("\n", "\r\r\n"),
+    "no final newline": TEXT.strip(),
+    "all quoted": CLEAN.write_csv(quote_style="always"),
+    "spaces before quotes": CLEAN.write_csv(quote_style="always").replace(",", ", "),
+    "padded cells": TEXT.replace(",", " , "),
+    "title": "Customer report\n\n" + TEXT,
+    "title with a lone quote": 'Pipes of 5" and more\n' + TEXT,
+    "title on two lines": '"Customer\nreport",,,\n,,,\n' + TEXT,
+    "export details": "# Exported: 2021-01-15\nSource,survey\nRows,6\n" + TEXT,
+    "sep line": "sep=;\n" + TEXT.replace(",", ";"),
+    "group names": "Person,,Money,Result\n" + TEXT,
+    "units": f"{HEADER}\n,years,EUR,-\n{BODY}",
+    "blank rows": "\n\n" + TEXT.replace("Bonn,45", "\n,,,\n  \nBonn,45") + ",,,\n\n",
+    "offset": ",,,,\n" + "".join(f",{line}\n" for line in TEXT.splitlines()),
+    "separator after each row": TEXT.replace("\n", ",\n"),
+    "separator after data rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "total": TEXT + "Total,259,1390048.1,3",
+    "total in Chinese": TEXT + "合计,,1390048.1,\n",
+    "total among numbers": TEXT + ",Grand Total:,1390048.1,3\n",
+    "unlabelled total": TEXT + ",259,1390048.1,3\n",
+    "total, mean and notes": TEXT + "\nTOTAL,259,,3\nAverage,43.2,,0.5\n\nSource: survey\nConfidential\n",
+    "code fence": f"```csv\n{TEXT}```\n",
+    "repeated header": TEXT.replace("Bonn,45", f"{HEADER}\nBonn,45"),
+    "padded header": " city ,age\xa0,income  ,y\n" + BODY,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_text_forms_give_the_clean_table(save, form):
+    assert_frame_equal(read_table(save(FORMS[form])).frame, CLEAN, check_exact=True)
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("*/data/*.csv")), ids=lambda path: path.stem)
+def test_recorded_data_read_exactly(path):
+    expected = pl.from_pandas(pd.read_csv(path, float_precision="round_trip"))
+    assert read_table(path).frame.to_dict(as_series=False) == expected.to_dict(as_series=False)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("utf-8", ["Größe", "Zoë 👩", "北京"]),
+        ("utf-8-sig", ["Größe", "Köln", "Genève"]),
+        ("utf-16", ["Größe", "Köln", "東京"]),
+        ("utf-16-le", ["size", "Köln", "Oslo"]),
+        ("utf-16-be", ["size", "Köln", "Oslo"]),
+        ("cp1252", ["Größe", "Köln", "München"]),
+        ("cp1252", ["région", "Île-de-France", "Côte d\u2019Azur"]),
+        ("cp1252", ["city", "São Paulo", "Bogotá"]),
+        ("cp1252", ["city", "Zürich", "Bern"]),
+        ("cp1252", ["año", "Sí", "No"]),
+        ("cp1252", ["price (€)", "low", "high"]),
+        ("cp1252", ["dose µg", "low", "high"]),
+        ("gb18030", ["城市", "北京", "上海"]),
+        ("gb18030", ["性别", "男", "女"]),
+        ("gb18030", ["是否流失", "是", "否"]),
+        ("shift_jis", ["都市", "東京", "大阪"]),
+        ("shift_jis", ["性別", "男性", "女性"]),
+        ("shift_jis", ["プラン", "はい", "いいえ"]),
+    ],
+)
+@pytest.mark.parametrize("n_rows", [2, 400])
+def test_encodings(save, encoding, words, n_rows):
+    expected = pl.DataFrame({words[0]: words[1:] * (n_rows // 2), "x": [row / 8 for row in range(n_rows)]})
+    assert_frame_equal(read_table(save(expected.write_csv(), encoding=encoding)).frame, expected)
+
+
+def test_first_accent_far_down_the_file(save, small_batches):
+    table = read_table(save("city,y\n" + "Bern,1\n" * 50_000 + "Zürich,0\n", encoding="cp1252"))
+    assert table.frame.row(-1) == ("Zürich", 0)
+    assert table.notes == ["Read the text as Windows-1252."]
+
+
+def test_encoding_override(save):
+    path = save("plzeň,y\nŁódź,1\nBrno,0\n", encoding="cp1250")
+    assert read_table(path, encoding="cp1250").frame["plzeň"].to_list() == ["Łódź", "Brno"]
+    with pytest.raises(InputError, match=r"not valid utf-8.*--encoding"):
+        read_table(path, encoding="utf-8")
+
+
+def test_gzip_and_standard_input(save, monkeypatch):
+    path = save(FORMS["tabs"], "data.tsv.gz")
+    assert_frame_equal(read_table(path).frame, CLEAN)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
+    file = open_table("-")
+    assert file.header == CLEAN.columns
+    assert_frame_equal(file.read().frame, CLEAN)
+
+
+def test_notes_and_row_numbers(save):
+    table = read_table(save("Report\n\nx;y\n1,5;1\n\n2,5;0\nTotal;1\n"))
+    assert table.notes == [
+        "Columns are separated by semicolons.",
+        "The header is row 3; the rows above it were skipped.",
+        "Skipped row 7, which is a total.",
+        "'x' was read as numbers with a decimal comma.",
+    ]
+    assert table.locate(1) == f"row 6 of {table.name}"
+    assert read_table(save(TEXT)).notes == []
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "n_rows"),
+    [
+        ("surgery,y\nTotal,1\nPartial,0\nTotal,1\n", ["surgery", "y"], 3),
+        ("id,x,y\nA,1.5,1\nB,2.5,0\nC,,\n", ["id", "x", "y"], 3),
+        ("x,z,y\nNA,NA,NA\n1.5,2,1\n2.5,3,0\n", ["x", "z", "y"], 3),
+        ("name,2019,2020\na,1,2\nb,3,4\n", ["name", "2019", "2020"], 2),
+        (",x,y\n0,1.5,1\n1,2.5,0\n", ["column_1", "x", "y"], 2),
+        (",kind,y\na,big,yes\nb,small,no\n", ["column_1", "kind", "y"], 2),
+        ("Source,survey\n\nx,y\n1.5,1\n2.5,0\n", ["x", "y"], 2),
+        ("Report\nx,y\n1.5,1\n2.5,0\n", ["x", "y"], 2),
+        ("x\n1.5\n2.5\n", ["x"], 2),
+        ("x^2,y\n1.5,1\n", ["x^2", "y"], 1),
+        ('size,y\n5" pipe,1\n"a, ""b""",0\n', ["size", "y"], 2),
+    ],
+)
+def test_what_is_header_and_what_is_data(save, text, header, n_rows):
+    frame = read_table(save(text)).frame
+    assert (frame.columns, frame.height) == (header, n_rows)
+
+
+def test_layout_overrides(save):
+    frame = read_table(save("a b\nx y\n1 2\n3 4\n"), separator=" ", header_row=2).frame
+    assert frame.to_dict(as_series=False) == {"x": [1, 3], "y": [2, 4]}
+
+
+def test_names_match_whatever_their_padding_or_case(save):
+    file = open_table(save(" AGE ,x,X,z,z\n1,2,3,4,5\n"))
+    assert file.read(["age", "X", "x"]).frame.to_dicts() == [{"age": 1, "X": 3, "x": 2}]
+    with pytest.raises(InputError, match="2 columns named 'z'"):
+        file.read(["z"])
+    with pytest.raises(InputError, match="Did you mean 'AGE'"):
+        file.read(["ages"])
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        {"data": ROWS},
+        {"notes": [["About this file"], ["age", "in years"]], "data": ROWS},
+        {"empty": [], "data": ROWS, "later": ROWS[:-1]},
+        {"data": [[]] * 150 + [[None, None, *row] for row in [["Title"], [], *ROWS]]},
+        {"data": [*ROWS[:3], [], *ROWS[3:], ["Total", 259, 1390048.1, 3]]},
+        {"data": [[str(cell).replace(".", ",") for cell in row] for row in ROWS]},
+    ],
+    ids=["plain", "later sheet", "several sheets", "lower down", "blank and total", "numbers as text"],
+)
+def test_workbooks_give_the_clean_table(save_book, sheets):
+    assert_frame_equal(read_table(save_book(**sheets)).frame, CLEAN, check_exact=True)
+
+
+def test_sheets_cells_and_rows_of_a_workbook(save_book):
+    path = save_book(a=ROWS, b=[[], ["on", "ok", "x"], [date(2024, 2, 1), True, 1.234], [None, False, "#DIV/0!"]])
+    assert "Read sheet 'a', not 'b'" in read_table(path).notes[0]
+    for sheet in ("B", 2, "2"):
+        table = read_table(path, sheet=sheet)
+        assert table.frame.rows() == [(date(2024, 2, 1), True, 1.234), (None, False, None)]
+        assert table.locate(0).startswith("row 3 of")
+    with pytest.raises(InputError, match="sheets are 'a', 'b'"):
+        read_table(path, sheet="c")
+
+
+def test_parquet_keeps_its_types_and_tidies_labels(tmp_path):
+    grade = pl.Series(["low", "high", "low"], dtype=pl.Enum(["low", "high"]))
+    stored = {"y": ["Yes", "yes ", "No"], "code": ["1", "2", "3"], "cost": [Decimal("1.5")] * 3, "grade": grade}
+    pl.DataFrame(stored).write_parquet(tmp_path / "a[1].parquet")
+    expected = pl.DataFrame(stored | {"y": ["Yes", "Yes", "No"], "cost": [1.5] * 3})
+    assert_frame_equal(read_table(tmp_path / "a[1].parquet").frame, expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("x,y\n", "no rows"),
+        ("1,2\n3,4\n", "no column names"),
+        ("x,y\n1,0\n1,234,1\n2,0\n", "Row 3 .* 3 cells"),
+        ('x,y\n1,a\n2,"b\n3,c\n', "Row 3 .* not closed"),
+        (b"\x1f\x8b\x08\x00broken", "gzip"),
+        (b"PK\x03\x04broken", "workbook"),
+        (b"PAR1\x15broken", "Parquet"),
+        (",".join(f"x{place}" for place in range(20_001)), "20,001 columns"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_broken_files_are_refused(save, content, message):
+    with pytest.raises(InputError, match=message):
+        read_table(save(content))
+
+
+@pytest.mark.parametrize(
+    "options", [{"separator": ";;"}, {"decimal": "x"}, {"date_order": "dym"}, {"header_row": 99}, {"encoding": "zip"}]
+)
+def test_bad_options_are_refused(save, options):
+    with pytest.raises(InputError, match=str(*options.values())):
+        read_table(save(TEXT), **options)
+
+
+def test_paths_are_local_files_and_never_patterns(save, tmp_path):
+    assert_frame_equal(read_table(save(TEXT, "data [1]*.csv")).frame, CLEAN)
+    with pytest.raises(InputError, match="No such file"):
+        read_table(tmp_path / "*.csv")
+    with pytest.raises(InputError, match="only local files"):
+        read_table((tmp_path / "data.csv").as_uri())
+
+
+def test_limits(save, tmp_path, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "x", 1
+    book.save(tmp_path / "far.xlsx")
+    with pytest.raises(InputError, match="stray cells"):
+        read_table(tmp_path / "far.xlsx")
+    with pytest.raises(InputError, match="expands more than"):
+        read_table(save("x,y\n" + f"{'a' * 100_000},1\n" * 800, "large.csv.gz"))
+    monkeypatch.setattr(records, "MAX_ROW_BYTES", 1000)
+    with pytest.raises(InputError, match="has a row of more than"):
+        read_table(save("x" * 2000))
+    monkeypatch.setattr(delimited, "MAX_TABLE_BYTES", 50)
+    with pytest.raises(InputError, match="too much to read whole"):
+        read_table(save(TEXT))
+
+
+@given(st.text(st.sampled_from('ab1209,,;\t""\n\n\r .-/%é\0'), max_size=60))
+def test_any_text_gives_a_table_or_a_clear_error(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_bytes(text.encode())
+    try:
+        outcome = read_table(path).name
+    except InputError as error:
+        outcome = str(error)
+    assert "any.csv" in outcome
