@@ -30,4 +30,4 @@ def data_path(name):
 
 def read(name):
     """One of the recorded data sets as a pandas frame, with floats parsed exactly."""
-    return pd.read_csv(data_path(name), float_precision="round_trip")
+    return pd.read_csv(data_path(name), engine="pyarrow")

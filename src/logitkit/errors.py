@@ -1,5 +1,8 @@
 """What logitkit raises and warns about."""
 
+import sys
+import warnings
+
 
 class InputError(ValueError):
     """The data or the request cannot be used. The message names the cause and a way out."""
@@ -23,3 +26,11 @@ class AliasingWarning(LogitkitWarning):
 
 class ConvergenceWarning(LogitkitWarning):
     """A solver ended short of the optimum."""
+
+
+def warn(warning: LogitkitWarning) -> None:
+    """Emit `warning` from the line that called into logitkit."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("logitkit"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)

@@ -1,1 +1,7 @@
 """Storage for a design matrix."""
+
+from logitkit.matrices.base import Matrix
+from logitkit.matrices.blocks import Block, Indicators
+from logitkit.matrices.build import from_array, from_blocks
+
+__all__ = ["Block", "Indicators", "Matrix", "from_array", "from_blocks"]

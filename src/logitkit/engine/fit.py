@@ -1,0 +1,151 @@
+"""From a problem and the caller's choices to a labelled estimate."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from logitkit import threads
+from logitkit.arrays import Floats
+from logitkit.engine import likelihood, penalized, textbook
+from logitkit.engine.estimate import Fit
+from logitkit.engine.problem import Problem
+from logitkit.engine.rank import well_posed
+from logitkit.engine.separation import Separation, list_names
+from logitkit.errors import (
+    AliasingWarning,
+    ConvergenceWarning,
+    InputError,
+    LogitkitWarning,
+    SeparationError,
+    SeparationWarning,
+    warn,
+)
+from logitkit.objective import MAX_DENSE_PARAMS, FirthObjective
+from logitkit.penalties import NO_PENALTY, SEPARATION_RIDGE, Penalty
+from logitkit.solvers import auto
+from logitkit.solvers.irls import IRLS
+from logitkit.solvers.solution import Status, Tolerance
+
+REMEDIES = {
+    "ridge": "This fit is a ridge estimate instead (alpha=1 on standardised columns).",
+    "firth": "This fit is Firth's penalised-likelihood estimate instead.",
+    "raise": "Use Firth's method, add a penalty, or merge or drop the terms.",
+}
+RELATIVE_GAP = 1e-9
+PRECISE_GAP = 2e-13  # a gap of g leaves every coefficient within sqrt(2 g) standard errors
+
+
+def fit(
+    problem: Problem,
+    penalty: Penalty = NO_PENALTY,
+    *,
+    solver: Any = "auto",
+    firth: bool = False,
+    on_separation: str = "ridge",
+    precise: bool = False,
+    start: Floats | None = None,
+    random_state: Any = None,
+) -> Fit:
+    """`precise` asks for coefficients within 1e-6 standard errors. `start` is in the caller's columns."""
+    solver = textbook.solver_named(solver)
+    if not isinstance(on_separation, str) or on_separation not in REMEDIES:
+        raise InputError(f"on_separation must be one of {', '.join(map(repr, REMEDIES))}, not {on_separation!r}.")
+    if firth and (penalty.is_active or solver is not None or not _has_firth(problem)):
+        raise InputError(
+            f"Firth's method needs a binomial or multinomial model of at most {MAX_DENSE_PARAMS:,} coefficients, "
+            "a link other than log, no penalty and the default solver. Drop firth, or the option that conflicts."
+        )
+    with computing(problem):
+        tolerance = tolerance_for(problem, precise)
+        if solver is None or isinstance(solver, IRLS):
+            fitted = _optimum(problem, penalty, firth, on_separation, tolerance, start)
+            advice = _advice(problem, fitted.solution.status)
+            if solver is not None and fitted.method != "firth":
+                solution, advice = textbook.run(solver, problem, fitted.objective, start, random_state)
+                fitted = replace(fitted, solution=solution)
+        else:  # these run on the columns as given, and stopping early is their remedy for separation
+            objective = problem.objective(penalty, centred=False)
+            solution, advice = textbook.run(solver, problem, objective, start, random_state)
+            fitted = Fit(objective, solution, penalty.method)
+
+    remarks: list[LogitkitWarning] = []
+    if fitted.separation and not firth:
+        remarks.append(SeparationWarning(_separation_message(problem, fitted.separation, on_separation)))
+    if fitted.objective.basis.kept is not None and fitted.aliased.any():
+        names = list_names([problem.name(column) for column in np.flatnonzero(fitted.aliased).tolist()])
+        remarks.append(
+            AliasingWarning(f"Left out as aliased (constant, or a combination of earlier columns): {names}.")
+        )
+    if advice:
+        remarks.append(ConvergenceWarning(advice))
+    for remark in remarks:
+        warn(remark)
+    return replace(fitted, remarks=tuple(remarks)) if remarks else fitted
+
+
+class computing:
+    """The setting for any work on a problem. Overflow is silent, since every caller checks what it gets."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.errors = np.errstate(all="ignore")
+        # BLAS threads spin after a call, and would take cores from ours.
+        is_tiny = problem.source.is_small and problem.source.n_rows * problem.source.entries_per_row < 50_000
+        self.blas = nullcontext() if is_tiny else threads.one_blas_thread()
+
+    def __enter__(self) -> None:
+        self.errors.__enter__()
+        self.blas.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        self.blas.__exit__(*exception)
+        self.errors.__exit__(*exception)
+
+
+def tolerance_for(problem: Problem, precise: bool) -> Tolerance:
+    if not precise:
+        return Tolerance(RELATIVE_GAP)
+    mean_weight = float(problem.class_totals.sum()) / problem.source.n_rows
+    return Tolerance(RELATIVE_GAP, PRECISE_GAP * min(mean_weight, 1.0))
+
+
+def _optimum(
+    problem: Problem, penalty: Penalty, firth: bool, on_separation: str, tolerance: Tolerance, start: Floats | None
+) -> Fit:
+    if penalty.is_active:
+        return penalized.minimize(problem, penalty, tolerance, start)
+    objective, solution, separation = likelihood.maximize(problem, Tolerance(1e-6) if firth else tolerance, start)
+    if solution is not None and not firth:
+        return Fit(objective, solution, "mle")
+    if firth or (on_separation == "firth" and _has_firth(problem)):
+        if solution is None and objective.basis.kept is None:
+            objective = well_posed(problem, objective)
+        objective = FirthObjective.of(objective)
+        begin = objective.null_params() if solution is None else solution.params
+        return Fit(objective, auto.minimize(objective, begin, tolerance), "firth", separation)
+    assert separation is not None
+    if on_separation == "ridge":
+        return replace(penalized.minimize(problem, SEPARATION_RIDGE, tolerance, None), separation=separation)
+    if on_separation == "firth":
+        raise SeparationError(
+            f"{separation} {problem.explain_separation()} Firth's method is not defined for this model. "
+            'Use on_separation="ridge", add a penalty, or merge or drop the terms.'.replace("  ", " ")
+        )
+    raise SeparationError(_separation_message(problem, separation, on_separation))
+
+
+def _has_firth(problem: Problem) -> bool:
+    family = problem.family
+    is_small_enough = family.n_params(problem.source.n_columns) <= MAX_DENSE_PARAMS
+    return family.supports_firth and not family.needs_negative_eta and is_small_enough
+
+
+def _separation_message(problem: Problem, separation: Separation, on_separation: str) -> str:
+    return " ".join(filter(None, [str(separation), problem.explain_separation(), REMEDIES[on_separation]]))
+
+
+def _advice(problem: Problem, status: Status) -> str:
+    if status is Status.CONVERGED:
+        return ""
+    return f"The solver {status.value} before the optimum. Look for extreme values in the data, or add a penalty."

@@ -1,0 +1,130 @@
+"""Decide separation exactly, with a linear program over as few of the comparisons as will settle it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.optimize import linprog
+from scipy.sparse import diags_array, eye_array, hstack, vstack
+
+from logitkit.arrays import Bools, Floats
+from logitkit.chunk import Chunk
+from logitkit.errors import InputError
+from logitkit.families import Family
+from logitkit.objective import Objective
+from logitkit.sources.base import add_up
+
+ZERO = 1e-9  # for a product of vectors of length 1, in columns scaled to a typical size of 1
+MAX_ROUNDS = 200
+ENTRIES_AT_ONCE = 1 << 20
+
+
+def infinite_columns(objective: Objective, params: Floats) -> Bools | None:
+    """Which of the caller's columns are non-zero in some separating direction; None if there is no such direction.
+
+    The working columns must have full rank. `params` only suggests which comparisons to try first.
+    """
+    scale = _typical_sizes(objective)
+    span = _separating_span(objective, scale, params * scale)
+    if span is None:
+        return None
+    to_user = _unit_rows(objective.basis.jacobian(objective.family) @ diags_array(1 / scale))
+    return objective.family.coef(np.linalg.norm(to_user @ span, axis=1) > ZERO).any(axis=0)  # type: ignore[arg-type, return-value]
+
+
+def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floats | None:
+    """An orthonormal basis of the directions that are zero on every comparison that no direction can win.
+
+    A comparison that cannot be won among some rows cannot be won among all, so only violated ones need adding.
+    """
+    batch = max(200, 3 * objective.n_params)
+    rng = np.random.default_rng(0)
+    rows = _worst(objective, scale, guess, None, np.inf, batch)
+    for _ in range(MAX_ROUNDS):
+        direction, is_won = _win_most(rows)
+        tied = rows[~is_won].toarray()
+        span = null_space(np.linalg.qr(tied, mode="r"), ZERO / 10) if len(tied) else np.eye(len(scale))
+        if span.shape[1] == 0:
+            return None
+        probe = span @ rng.standard_normal(span.shape[1])
+        direction = span @ (span.T @ direction)
+        clear = min(ZERO * float(np.linalg.norm(direction)) + ZERO, 0.5)
+        violated = _worst(objective, scale, direction, probe / np.linalg.norm(probe), clear, batch)
+        if violated.shape[0] == 0:
+            return span if is_won.any() else None
+        rows = vstack([rows, violated], format="csr")
+    raise _undecided()
+
+
+def _win_most(rows: Any) -> tuple[Floats, Bools]:
+    """Maximise the sum of t, where 0 <= t <= 1 and t <= A d. Then t is 1 on every row that any d can win."""
+    m, q = rows.shape
+    for options in ({"primal_feasibility_tolerance": 1e-10}, {"presolve": False}):
+        found = linprog(
+            np.concatenate([np.zeros(q), -np.ones(m)]),
+            hstack([-rows, eye_array(m)]),
+            np.zeros(m),
+            bounds=[(None, None)] * q + [(0, 1)] * m,
+            options=options,
+        )
+        if found.success:
+            return found.x[:q], found.x[q:] > 0.5
+    raise _undecided()
+
+
+def _undecided() -> InputError:
+    return InputError(
+        "These data are so close to separation that rounding decides whether an estimate exists. "
+        "Add a penalty, such as alpha=1."
+    )
+
+
+def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats | None, below: float, n: int) -> Any:
+    """The `n` comparisons with the lowest margins under `below`, of those not already known to be tied."""
+    family = objective.family
+
+    def lowest(rows: Any) -> Any:
+        margins = rows @ direction
+        found = np.flatnonzero((margins < below) & (True if probe is None else np.abs(rows @ probe) > ZERO))
+        found = np.random.default_rng(0).permutation(found)  # so that equal margins are met in all kinds of rows
+        _, distinct = np.unique(rows[found] @ np.sqrt(np.arange(2.0, len(scale) + 2)), return_index=True)
+        found = found[np.sort(distinct)]
+        return rows[found[np.argsort(margins[found], kind="stable")[:n]]]
+
+    def lowest_in(chunk: Chunk) -> Any:
+        pieces = (_unit_rows(rows @ diags_array(1 / scale)) for rows in _comparisons(family, chunk))
+        return lowest(vstack([lowest(rows) for rows in pieces], format="csr"))
+
+    return lowest(vstack(objective.source.gather(lowest_in), format="csr"))
+
+
+def _comparisons(family: Family, chunk: Chunk) -> Iterator[Any]:
+    n = len(chunk.y)
+    size = int(ENTRIES_AT_ONCE / (chunk.matrix.entries_per_row * family.n_outputs)) + 1 if chunk.strata is None else n
+    for start in range(0, max(n, 1), size):
+        yield family.comparisons(chunk.part(start, min(start + size, n)))
+
+
+def _unit_rows(rows: Any) -> Any:
+    lengths = np.sqrt(rows.multiply(rows).sum(axis=1))
+    return (diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ rows).tocsr()
+
+
+def _typical_sizes(objective: Objective) -> Floats:
+    """Each column's geometric mean over its non-zeros, which outliers barely move.
+
+    A residual column gets its root mean square instead, since its small entries may be only rounding error.
+    """
+    family, q = objective.family, objective.n_params
+
+    def sums(rows: Any) -> tuple[Floats, ...]:
+        used = rows.data != 0
+        columns, sizes = rows.indices[used], np.abs(rows.data[used])
+        return tuple(np.bincount(columns, values, q) for values in (np.ones(len(sizes)), np.log(sizes), sizes**2))
+
+    counts, logs, squares = objective.source.total(lambda chunk: add_up(map(sums, _comparisons(family, chunk))))
+    sizes = np.exp(logs / np.maximum(counts, 1))
+    if (replaced := objective.basis.replaced) is not None:
+        family.coef(sizes)[:, replaced] = family.coef(np.sqrt(squares / np.maximum(counts, 1)))[:, replaced]
+    return np.where(sizes > 0, sizes, 1.0)

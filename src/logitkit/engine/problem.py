@@ -1,0 +1,88 @@
+"""A model and its data as the caller gave them, and the objectives that can be made from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.chunk import Chunk
+from logitkit.errors import InputError
+from logitkit.families import Family
+from logitkit.objective import Basis, Objective
+from logitkit.penalties import NO_PENALTY, Penalty
+from logitkit.sources import Source
+
+
+@dataclass
+class Problem:
+    source: Source
+    family: Family
+    intercept: bool  # whether the first column is one
+    name: Callable[[int], str]  # of a column, for messages
+    explain_separation: Callable[[], str] = str  # further sentences for its warning, such as the empty cells
+
+    @cached_property
+    def class_totals(self) -> Floats:
+        family = self.family
+        (totals,) = self.source.total(lambda chunk: (family.class_totals(chunk),))
+        if not np.minimum.reduce(totals) > 0:
+            raise InputError(
+                "A class of the outcome has no rows with a weight above zero, so there is nothing to compare it "
+                "with. Check the weights, or leave the class out."
+            )
+        return totals
+
+    def objective(self, penalty: Penalty = NO_PENALTY, centred: bool = True) -> Objective:
+        source, centre = self.source, np.zeros(self.source.n_columns)
+        class_totals = self.class_totals
+        if centred and self.intercept:
+            source, centre = self._centred()
+        ridge = penalty.alpha * self.penalty_scales(penalty) ** 2 if penalty.alpha else None
+        return Objective(source, self.family, Basis(centre), class_totals, self.intercept, ridge)
+
+    def penalty_scales(self, penalty: Penalty) -> Floats:
+        """What each coefficient is multiplied by before it is penalised."""
+        scales = self._standard_deviations() if penalty.standardize else np.ones(self.source.n_columns)
+        scales[: int(self.intercept)] = 0.0
+        return scales
+
+    def _centred(self) -> tuple[Source, Floats]:
+        centre = self.source.typical_row()
+        centre[: int(self.intercept)] = 0.0
+        return self.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.centred(centre))), centre
+
+    def _standard_deviations(self) -> Floats:
+        """Weighted, and 1 for a constant column."""
+
+        def moments(chunk: Chunk) -> tuple[Floats, Floats]:
+            weights = chunk.weights_or_ones()
+            return chunk.matrix.rmatvec(weights), chunk.matrix.gram_diagonal(weights)
+
+        mean, mean_square = (moment / self.class_totals.sum() for moment in self._centred()[0].total(moments))
+        variance = mean_square - mean**2
+        return np.sqrt(np.where(variance > 1e-13 * mean_square, variance, 1.0))
+
+    def refuse_numbers(self) -> NoReturn:
+        """Say why a sum was not finite. No pass is spent on looking until one is."""
+        (squares,) = self.source.total(lambda chunk: (chunk.matrix.gram_diagonal(np.ones(len(chunk.y))),))
+        unusable = np.flatnonzero(~np.isfinite(squares))
+        if not len(unusable):
+            raise InputError(
+                "The likelihood is not finite at the starting point. Check the offset and the weights for huge "
+                "values; with the log link, the model needs an intercept."
+            )
+        column = unusable[:1]
+        values = np.concatenate(self.source.gather(lambda chunk: chunk.matrix.select(column).to_dense()[:, 0]))
+        raise unusable_column(self.name(int(column[0])), values)
+
+
+def unusable_column(name: str, values: Floats) -> InputError:
+    rows = np.flatnonzero(~np.isfinite(values))
+    if not len(rows):
+        return InputError(f"Column {name!r} has values beyond 1e150, whose squares overflow. Rescale it.")
+    kind = "NaN (a missing value)" if np.isnan(values[rows[0]]) else "infinity"
+    others = f" ({len(rows):,} of its rows are not finite)" if len(rows) > 1 else ""
+    return InputError(f"Column {name!r} contains {kind} in row {rows[0]}{others}. Drop or fill those rows.")

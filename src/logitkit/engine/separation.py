@@ -1,0 +1,77 @@
+"""Separation: what is known of it, and the proofs that cost no more than a pass."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Ints
+from logitkit.chunk import Chunk
+from logitkit.engine.problem import Problem
+
+NAMES_SHOWN = 8
+
+
+class Separation:
+    """Some direction lowers the loss for ever, so no maximum-likelihood estimate exists."""
+
+    def __init__(self, met: Sequence[str], find_all: Callable[[], Sequence[str]] | None = None) -> None:
+        self.met, self._find_all = list(met), find_all
+
+    @property
+    def terms(self) -> list[str]:
+        """Every coefficient with no finite estimate. On large data the first request reads the data again.
+
+        A pickled copy holds no data, so it knows only the terms that had been met by then.
+        """
+        if self._find_all is not None:
+            self.met, self._find_all = list(self._find_all()), None
+        return self.met
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.met,)
+
+    def __repr__(self) -> str:
+        return f"Separation({self._listed()})"
+
+    def __str__(self) -> str:
+        return f"The outcome is separated: there is no finite maximum-likelihood estimate for {self._listed()}."
+
+    def _listed(self) -> str:
+        return list_names(self.met) + (" and perhaps others" if self._find_all else "")
+
+
+def list_names(names: Sequence[str]) -> str:
+    rest = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(map(repr, names[:NAMES_SHOWN])) + rest
+
+
+def separating_columns(problem: Problem) -> Ints:
+    """The columns that separate the data on their own: one-signed, and zero throughout some class."""
+    family = problem.family
+    (class_sums,) = problem.source.total(lambda chunk: (chunk.matrix.rmatvec(family.class_shares(chunk)),))
+    if not np.isfinite(class_sums).all():
+        problem.refuse_numbers()
+    candidates = np.flatnonzero(family.separated_by(class_sums != 0))
+    if not len(candidates):
+        return candidates
+
+    def signs(chunk: Chunk) -> tuple[Any, Any]:
+        columns, weights = chunk.matrix.select(candidates).to_sparse(), chunk.weights_or_ones()
+        return weights @ (columns > 0), weights @ (columns < 0)
+
+    positive, negative = problem.source.total(signs)
+    return candidates[(positive == 0) | (negative == 0)]
+
+
+def proves_complete(problem: Problem, loss: float) -> bool:
+    """Whether `loss` is less than a single row would cost if it were not strictly on its own side."""
+    family = problem.family
+
+    def cheapest_mistake(chunk: Chunk) -> float:
+        if chunk.offset is not None or family.needs_negative_eta:
+            return 0.0  # a row can then be on its own side without any help from the coefficients
+        shares = family.class_shares(chunk)
+        return 0.4 * float(shares.min(where=shares > 0, initial=np.inf))  # every link's loss at eta = 0 is over 0.4
+
+    return loss < min(problem.source.gather(cheapest_mistake))

@@ -1,0 +1,131 @@
+"""Logistic regression as a scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from logitkit import engine
+from logitkit.arrays import Floats
+from logitkit.engine.textbook import continue_sgd, solver_named
+from logitkit.errors import InputError
+from logitkit.estimator.base import LinearClassifier, Training
+from logitkit.penalties import Penalty
+from logitkit.solvers.sgd import SGD
+
+
+class LogitRegression(LinearClassifier):
+    """Logistic regression, exact by default whatever the columns' units.
+
+    Minimises `sum(weight * log_loss) + alpha / 2 * |coef|^2`, with a free intercept.
+
+    Parameters
+    ----------
+    alpha : The penalty's strength, which is scikit-learn's `1 / C`. The default, 0, is maximum likelihood.
+    solver : "auto", "gd", "sgd", "irls", or a `GradientDescent`, `SGD` or `IRLS` with its own settings.
+    link : "logit", "probit", "cloglog", "cauchit" or "log".
+    standardize : Penalise each coefficient as if its column had unit variance. `coef_` stays in the columns' units.
+    fit_intercept : Whether to fit an intercept.
+    class_weight : None, "balanced", or a dict from label to weight. It multiplies `sample_weight`.
+    on_separation : What to return where no maximum-likelihood estimate exists: "ridge", "firth", or "raise".
+    warm_start : Start from the last fit's coefficients.
+    n_jobs : The number of threads. None is every core.
+    random_state : Seeds SGD's shuffling. The other solvers are deterministic.
+
+    Attributes
+    ----------
+    coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_ : As in scikit-learn.
+    terms_ : The name of each column of `coef_`.
+    history_ : The objective after each iteration, divided by the total weight: with no penalty, the mean log-loss.
+    method_ : "mle", "penalized" or "firth".
+    separation_ : None, or an object whose `terms` have no finite maximum-likelihood estimate.
+    aliased_ : True for each column that was left out, with a coefficient of 0, because earlier ones determine it.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.0,
+        *,
+        solver: Any = "auto",
+        link: str = "logit",
+        standardize: bool = False,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        on_separation: str = "ridge",
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.solver = solver
+        self.link = link
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.on_separation = on_separation
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a frame. A weight of k counts as k rows; `offset` is added to eta."""
+        return self._fit(self.solver, X, y, sample_weight, offset)
+
+    def fit_sgd(self, X: Any, y: Any, n_iters: float = 5, t0: float = 5, t1: float = 50) -> Self:
+        """Fit with `SGD(n_iters, t0, t1)`, whatever `solver` is."""
+        return self._fit(SGD(n_iters, t0, t1), X, y, None, None)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Take one SGD step for each row of a batch, going on from the last fit or batch.
+
+        The first call needs `classes` unless its batch has them all.
+        """
+        if isinstance(self.class_weight, str):
+            raise InputError("Batches cannot be balanced one by one. Give class_weight as a dict for partial_fit.")
+        penalty, features, t = self._penalty(), None, 0
+        classes = None if classes is None else np.unique(classes)
+        if is_fitted := self.__sklearn_is_fitted__():
+            if classes is not None and not np.array_equal(classes, self.classes_):
+                raise InputError(
+                    f"classes must stay {self.classes_.tolist()}, as before. Clone the model to start over."
+                )
+            features, classes, t = self._features, self.classes_, self.t_
+        training = self._read(X, y, sample_weight, offset, penalty.alpha > 0, features, classes)
+        problem, solver = training.problem, solver_named(self.solver)
+        start = (
+            self._fitted_params(training) if is_fitted else np.zeros(problem.family.n_params(problem.source.n_columns))
+        )
+        # A fixed seed would shuffle every batch alike.
+        seed = [self.random_state, t] if t and isinstance(self.random_state, int) else self.random_state
+        with engine.computing(problem):
+            fit = continue_sgd(solver if isinstance(solver, SGD) else SGD(), problem, penalty, start, t, seed)
+        self._adopt_fit(training, fit)
+        self.t_: int = t + problem.source.n_rows
+        return self
+
+    def _penalty(self) -> Penalty:
+        return Penalty(self.alpha, self.standardize)
+
+    def _fit(self, solver: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
+        penalty = self._penalty()
+        training = self._read(X, y, sample_weight, offset, all_levels=penalty.alpha > 0)
+        fit = engine.fit(
+            training.problem,
+            penalty,
+            solver=solver,
+            on_separation=self.on_separation,
+            start=self._fitted_params(training) if self._can_start_warm(training) else None,
+            random_state=self.random_state,
+        )
+        self._adopt_fit(training, fit)
+        epochs = len(self.history_) if isinstance(solver_named(solver), SGD) else 1
+        self.t_ = epochs * training.problem.source.n_rows
+        return self
+
+    def _can_start_warm(self, training: Training) -> bool:
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return False
+        return training.features.names == self.terms_ and np.array_equal(training.classes, self.classes_)
+
+    def _fitted_params(self, training: Training) -> Floats:
+        coef = np.column_stack([self.intercept_, self.coef_]) if training.problem.intercept else self.coef_
+        return training.problem.family.from_symmetric(coef).ravel()

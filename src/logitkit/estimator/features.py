@@ -1,0 +1,123 @@
+"""X, in whatever container, to a matrix."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from logitkit.errors import InputError
+from logitkit.matrices import Matrix, from_array, from_blocks
+
+
+@dataclass(frozen=True)
+class Features:
+    """What a fit remembers of X, to read later ones the same way. It holds no rows."""
+
+    n_features: int
+    labels: tuple[Any, ...] | None = None  # a frame's column labels
+    design: Any = None  # a `frames.Design`, where a frame had columns other than plain numbers
+
+    @classmethod
+    def learn(cls, X: Any, intercept: bool, all_levels: bool) -> tuple["Features", Matrix]:
+        labels = _labels(X)
+        if labels is not None and len(set(labels)) < len(labels):
+            repeated = next(label for label in labels if labels.count(label) > 1)
+            raise InputError(f"X has several columns named {repeated!r}. Give each column its own name.")
+        if labels is None or _has_plain_numbers(X):
+            array = _as_array(X)
+            return cls(array.shape[1], labels), from_array(array, intercept)
+        from logitkit.frames import prepare_columns
+
+        design, encoded = prepare_columns(X, intercept=intercept, all_levels=all_levels)
+        return cls(len(labels), labels, design), from_blocks(encoded.blocks, len(X), intercept)
+
+    def matrix(self, X: Any, intercept: bool, owner: str) -> Matrix:
+        """A frame's columns are matched by name, if the fit saw names; anything else goes by position."""
+        labels = _labels(X)
+        if self.design is not None:
+            if labels is None:
+                raise InputError(f"{owner} was fitted on a table with named columns. Pass a table with the same names.")
+            return from_blocks(self.design.encode(X, "all").blocks, len(X), intercept)
+        if labels is not None and self.labels is not None and labels != self.labels:
+            X = self._in_fitted_order(X, labels)
+        if labels is not None and not _has_plain_numbers(X):
+            X = _as_numbers(X)
+        array = _as_array(X)
+        if array.shape[1] != self.n_features:
+            raise InputError(
+                f"X has {array.shape[1]} features, but {owner} is expecting {self.n_features} features as input."
+            )
+        return from_array(array, intercept)
+
+    @property
+    def names(self) -> list[str]:
+        """One for each coefficient."""
+        if self.design is not None:
+            return list(self.design.column_names[self.design.intercept :])
+        return [f"x{j}" for j in range(self.n_features)] if self.labels is None else list(map(str, self.labels))
+
+    def _in_fitted_order(self, X: Any, labels: tuple[Any, ...]) -> Any:
+        assert self.labels is not None
+        present = set(labels)
+        if missing := [label for label in self.labels if label not in present]:
+            raise InputError(
+                f"X lacks {len(missing):,} of the columns that the model was fitted on, such as {missing[0]!r}. "
+                "Columns are matched by name, so add or rename them."
+            )
+        return X.select(list(self.labels)) if hasattr(X, "select") and not _is_pandas(X) else X[list(self.labels)]
+
+
+def _is_pandas(X: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+
+
+def _labels(X: Any) -> tuple[Any, ...] | None:
+    if isinstance(X, np.ndarray):
+        return None
+    if _is_pandas(X):
+        return tuple(X.columns.tolist())
+    names = getattr(getattr(X, "schema", None), "names", None)  # polars and Arrow
+    return None if names is None else tuple(names() if callable(names) else names)
+
+
+def _has_plain_numbers(frame: Any) -> bool:
+    """Whether the frame's own conversion to an array is exact, and often free."""
+    if _is_pandas(frame):
+        return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes.tolist())
+    return hasattr(frame, "dtypes") and all(dtype.is_float() or dtype.is_integer() for dtype in frame.dtypes)
+
+
+def _as_numbers(frame: Any) -> Any:
+    from logitkit.frames import prepare_columns
+
+    design, encoded = prepare_columns(frame, intercept=False, all_levels=True)
+    if design.categories:
+        name = next(iter(design.categories))
+        raise InputError(f"Column {name!r} held numbers when the model was fitted, but now holds labels. Convert it.")
+    return encoded.dense()
+
+
+def _as_array(X: Any) -> Any:
+    """Finiteness is not checked here: the first pass over the data finds that out for nothing."""
+    if _is_pandas(X):
+        X = X.to_numpy(np.float32 if all(dtype == np.float32 for dtype in X.dtypes.tolist()) else np.float64)
+    elif hasattr(X, "schema"):
+        X = X.to_numpy()
+    elif isinstance(X, np.ma.MaskedArray):
+        X = X.astype(np.float64).filled(np.nan)
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return X
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUS":
+        for j, column in enumerate(X.T):
+            try:
+                column.astype(np.float64)
+            except ValueError as error:
+                raise InputError(
+                    f"Column 'x{j}' is not all numbers ({error}). Pass a data frame, whose text columns become categories."
+                ) from None
+        X = X.astype(np.float64)
+    array = check_array(X, accept_sparse=True, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    return array if issparse(array) else np.asarray(array)

@@ -1,0 +1,138 @@
+"""The labels, weights and offset that go with X."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+
+
+class Targets(NamedTuple):
+    classes: Any
+    y: Any  # 0.0 or 1.0 for two classes, else integer codes
+    weights: Floats | None
+
+
+def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, classes: Any = None) -> Targets:
+    """Unless `classes` fixes them, the classes are the labels of the rows that have weight."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    name = repr(y.name) if isinstance(getattr(y, "name", None), str) and y.name else "y"
+    labels = np.asarray(y)
+    if labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
+    _require_length("y", labels, n_rows)
+    found, codes = _encode(labels, name)
+    if classes is not None:
+        found, codes = classes, _recode(found, classes)[codes.astype(np.intp)]
+
+    weights = per_row("sample_weight", sample_weight, n_rows)
+    if weights is not None and weights.min() < 0:
+        row = int(np.argmax(weights < 0))
+        raise InputError(
+            f"sample_weight is {weights[row]:g} in row {row}. Weights count rows, so none may be negative."
+        )
+    if weights is not None or class_weight is not None:
+        codes = codes.astype(np.intp, copy=False)
+        totals = np.bincount(codes, weights, len(found))
+        if class_weight is not None:
+            factors = _class_factors(class_weight, found, totals)
+            weights, totals = factors[codes] * (1.0 if weights is None else weights), totals * factors
+        if not totals.any():
+            raise InputError("Every weight is zero, so there is nothing to fit. Give some rows a positive weight.")
+        if classes is None and not totals.all():
+            found, codes = found[totals > 0], np.maximum(np.cumsum(totals > 0) - 1, 0)[codes]
+    if len(found) < 2:
+        raise InputError(
+            f"{name} has only one class, {found.tolist()[0]!r}, among the rows that count, and a fit needs two. "
+            "Check the outcome and any filter or weights on the rows."
+        )
+    return Targets(found, codes.astype(np.float64 if len(found) == 2 else np.intp, copy=False), weights)
+
+
+def per_row(name: str, values: Any, n_rows: int) -> Floats | None:
+    if values is None:
+        return None
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers, with none missing ({error}).") from None
+    if array.ndim == 0:
+        array = np.full(n_rows, array)
+    if array.ndim != 1:
+        raise InputError(f"{name} must have one number per row, but its shape is {array.shape}. Flatten it.")
+    _require_length(name, array, n_rows)
+    if not np.isfinite(array).all():
+        row = int(np.argmin(np.isfinite(array)))
+        raise InputError(f"{name} is {array[row]} in row {row}. Drop or fill the rows with NaN or infinity.")
+    return np.ascontiguousarray(array)
+
+
+def require_aligned(**arguments: Any) -> None:
+    """Rows are paired by position, which is a silent mistake if pandas objects label them differently."""
+    if (pandas := sys.modules.get("pandas")) is None:
+        return
+    kinds = (pandas.Series, pandas.DataFrame)
+    indexed = [(name, value.index) for name, value in arguments.items() if isinstance(value, kinds)]
+    for name, index in indexed[1:]:
+        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
+            raise InputError(
+                f"The pandas indexes of {indexed[0][0]} and {name} differ, so their rows may not correspond. "
+                f"Align them with .loc, or pass {name}.to_numpy() to pair rows by position."
+            )
+
+
+def _require_length(name: str, values: Any, n_rows: int) -> None:
+    if len(values) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows but {name} has {len(values):,}. They must have the same length.")
+
+
+def _encode(labels: Any, name: str) -> tuple[Any, Any]:
+    """Sorted classes and each row's code. Two classes are found without sorting the rows."""
+    try:
+        differs = labels != labels[0]
+        other = differs.argmax()
+        if other and np.count_nonzero(labels == labels[other]) == np.count_nonzero(differs):
+            is_later = labels[0] < labels[other]
+            classes, codes = labels[[0, other] if is_later else [other, 0]], differs if is_later else ~differs
+        else:
+            classes, codes = np.unique(labels, return_inverse=True)
+        is_missing = [label is None or label != label or label in (np.inf, -np.inf) for label in classes.tolist()]
+    except TypeError:
+        raise InputError(
+            f"{name} has missing labels, or mixes types such as text and numbers. Drop or convert those rows."
+        ) from None
+    if any(is_missing):
+        row = int(np.argmax(codes == is_missing.index(True)))
+        raise InputError(f"{name} contains NaN, infinity or a missing label in row {row}. Drop those rows.")
+    if len(classes) > 2 and any(isinstance(label, float) and label % 1 for label in classes.tolist()):
+        raise InputError(f"Unknown label type: {name} is continuous, with {len(classes):,} values. Pass class labels.")
+    return classes, codes
+
+
+def _recode(found: Any, classes: Any) -> Any:
+    places = {label: code for code, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in places]:
+        raise InputError(
+            f"y has the label {unknown[0]!r}, which is not among the classes {list(places)}. Pass classes=."
+        )
+    return np.array([places[label] for label in found.tolist()])
+
+
+def _class_factors(class_weight: Any, classes: Any, totals: Any) -> Floats:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f"class_weight must be None, 'balanced' or a dict from label to weight, not {class_weight!r}.")
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and not all(label in class_weight for label in labels):  # a fold may lack a class
+        raise InputError(f"class_weight names {unknown[0]!r}, but the classes are {labels}. Use those as its keys.")
+    factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise InputError(f"class_weight must hold finite numbers, 0 or more, not {class_weight!r}.")
+    return factors

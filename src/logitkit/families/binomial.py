@@ -1,0 +1,101 @@
+"""Events out of trials, through any link."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Bools, Floats
+from logitkit.chunk import Chunk
+from logitkit.families.base import Family, Local
+from logitkit.links import LOGIT, Link
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    """`y` is each row's share of events, and its weight counts its trials."""
+
+    link: Link = LOGIT
+    name = "binomial"
+    supports_firth = True
+
+    @property
+    def has_exact_hessian(self) -> bool:  # type: ignore[override]
+        return self.link.convex
+
+    @property
+    def needs_negative_eta(self) -> bool:  # type: ignore[override]
+        return self.link.name == "log"
+
+    @property
+    def supports_sgd(self) -> bool:  # type: ignore[override]
+        return self.link.name == "logit"
+
+    def at(self, chunk: Chunk, params: Floats) -> "BinomialLocal":
+        return BinomialLocal(self.link, chunk, params)
+
+    def comparisons(self, chunk: Chunk) -> Any:
+        from scipy.sparse import vstack
+
+        X, counts = chunk.matrix.to_sparse(), chunk.weights_or_ones() > 0
+        may_not_rise = (chunk.y < 1) | self.needs_negative_eta
+        return vstack([X[counts & (chunk.y > 0)], -X[counts & may_not_rise]], format="csr")
+
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        share = class_totals[1:] / (class_totals[0] + class_totals[1])
+        return self.link.quantile(np.minimum(share, 1 - 1e-15))
+
+    def class_totals(self, chunk: Chunk) -> Floats:
+        if chunk.weights is None:
+            events = np.add.reduce(chunk.y)
+            return np.array([len(chunk.y) - events, events])
+        return np.array([chunk.weights @ (1 - chunk.y), chunk.weights @ chunk.y])
+
+    def separated_by(self, meets: Bools) -> Bools:
+        return meets[0] & ~meets[1] if self.needs_negative_eta else super().separated_by(meets)
+
+    def class_shares(self, chunk: Chunk) -> Floats:
+        return np.stack([1 - chunk.y, chunk.y]) * chunk.weights_or_ones()
+
+
+class BinomialLocal(Local):
+    def __init__(self, link: Link, chunk: Chunk, params: Floats) -> None:
+        self.link, self.chunk, self.params = link, chunk, params
+        y: Any = chunk.y
+        sweep = chunk.matrix.sweep(link, params, y, chunk.weights, chunk.offset)
+        self.loss, self.gradient, self.slopes, self.curvatures = sweep
+
+    def eta(self) -> Floats:
+        eta = self.chunk.matrix.matvec(self.params)
+        return eta if self.chunk.offset is None else eta + self.chunk.offset
+
+    def hessian(self, rough: bool = False) -> Floats:
+        return self.chunk.matrix.gram(self.curvatures, rough)
+
+    def n_strained(self, step: Floats) -> int:
+        change = np.abs(self.chunk.matrix.matvec(step))
+        change *= self.curvatures
+        strained = self.chunk.y[change + change > np.abs(self.slopes)]
+        return (
+            int(np.count_nonzero(strained * (1 - strained) == 0)) if len(strained) else 0
+        )  # mixed rows pull both ways
+
+    def expected_curvatures(self) -> Floats:
+        if self.link.name == "logit":
+            return self.curvatures
+        return self.link.information(self.eta())[0] * self.chunk.weights_or_ones()
+
+    def information(self) -> Floats:
+        return self.chunk.matrix.gram(self.expected_curvatures())
+
+    def hessian_times(self, step: Floats) -> Floats:
+        return self.chunk.matrix.gram_times(self.curvatures, step)
+
+    def hessian_diagonal(self) -> tuple[Floats, Floats]:
+        matrix = self.chunk.matrix
+        return matrix.gram_diagonal(self.curvatures)[None], matrix.rmatvec(self.curvatures)[None]
+
+    def firth_gradient(self, covariance: Floats) -> Floats:
+        matrix = self.chunk.matrix
+        growth = self.link.information(self.eta())[1] * self.chunk.weights_or_ones()
+        return matrix.rmatvec(0.5 * growth * matrix.quadratic_forms(covariance))

@@ -1,0 +1,115 @@
+"""What the layers above may ask of a design matrix, whatever its storage."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.links import Link
+
+
+class Sweep(NamedTuple):
+    """A binomial loss at one point. Slopes and curvatures are per row and include the weights."""
+
+    loss: float
+    gradient: Floats
+    slopes: Floats
+    curvatures: Floats
+
+
+class Matrix(ABC):
+    """An immutable matrix. An intercept is simply its first column. Results are float64.
+
+    Products take one vector, or several as the rows of a 2-D array, and answer in kind.
+    """
+
+    n_rows: int
+    n_columns: int
+    entries_per_row: float  # numbers read per row in one product
+    gram_cost: float  # the time of `gram`, in sweeps
+
+    @abstractmethod
+    def matvec(self, coef: Floats) -> Floats:
+        """X coef."""
+
+    @abstractmethod
+    def rmatvec(self, values: Floats) -> Floats:
+        """X' values."""
+
+    @abstractmethod
+    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+        """X' diag(weights) X, for non-negative weights. `rough` allows single precision."""
+
+    @abstractmethod
+    def gram_diagonal(self, weights: Floats) -> Floats:
+        """The diagonal of `gram`."""
+
+    @abstractmethod
+    def quadratic_forms(self, symmetric: Floats) -> Floats:
+        """x' C x for each row x."""
+
+    @abstractmethod
+    def take(self, rows: Ints) -> Self:
+        """A copy of some rows."""
+
+    @abstractmethod
+    def part(self, start: int, stop: int) -> Self:
+        """A view of consecutive rows."""
+
+    @abstractmethod
+    def select(self, columns: Ints) -> Self:
+        """Some columns, in the order given."""
+
+    @abstractmethod
+    def with_columns(self, columns: Ints, values: Floats) -> Self:
+        """The matrix with `columns` replaced by the rows of `values`."""
+
+    @abstractmethod
+    def typical_row(self, rows: Ints) -> Floats:
+        """The median of `rows`, in the columns that this storage can centre, and zero in the others."""
+
+    @abstractmethod
+    def centred(self, centre: Floats) -> Self:
+        """The matrix minus `centre`, which is a typical row with a zero for the intercept."""
+
+    @abstractmethod
+    def to_dense(self) -> Floats:
+        """The entries as an array, not to be written to."""
+
+    @abstractmethod
+    def to_sparse(self) -> Any:
+        """The entries as a SciPy CSR array."""
+
+    @abstractmethod
+    def row_storage(self) -> tuple[Floats, Any, Ints, int]:
+        """An uncentred matrix for a kernel that visits single rows.
+
+        Returns C-ordered dense columns, sparse ones, each column's place in [1, dense, sparse], and that width.
+        """
+
+    def write_probabilities(self, link: Link, coef: Floats, offset: Floats | None, out: Floats) -> bool:
+        """Fill `out` with each row's 1 - p and p. Returns whether every eta was finite."""
+        eta = self.matvec(coef) + (0.0 if offset is None else offset)
+        out[:, 0], out[:, 1] = link.probabilities(eta)
+        return bool(np.isfinite(eta).all())
+
+    def gram_times(self, weights: Floats, coef: Floats) -> Floats:
+        """X' diag(weights) X coef."""
+        return self.rmatvec(weights * self.matvec(coef))
+
+    def sweep(self, link: Link, coef: Floats, y: Floats, weights: Floats | None, offset: Floats | None) -> Sweep:
+        eta = self.matvec(coef)
+        if offset is not None:
+            eta += offset
+        losses, slopes, curvatures = link.terms(eta, y)
+        if weights is not None:
+            if link.name != "logit":  # the others can be infinite on a row that does not count
+                losses, slopes, curvatures = (np.where(weights > 0, x, 0.0) for x in (losses, slopes, curvatures))
+            losses, slopes, curvatures = losses * weights, slopes * weights, curvatures * weights
+        return Sweep(float(np.add.reduce(losses)), self.rmatvec(slopes), slopes, curvatures)
+
+
+def median_row(rows: Floats) -> Floats:
+    """Column medians that are actual entries, so a constant or a dummy column is centred exactly."""
+    return np.sort(rows, axis=0)[(len(rows) - 1) // 2].astype(np.float64)

@@ -1,0 +1,100 @@
+"""Choose the storage for a caller's array or an encoder's blocks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from logitkit import threads
+from logitkit.arrays import Floats, Ints
+from logitkit.matrices.base import Matrix
+from logitkit.matrices.blocks import Block, Indicators
+from logitkit.matrices.plain import PlainMatrix
+
+MAX_PLAIN_ENTRIES = 1 << 17  # up to here NumPy needs a few milliseconds, less than importing Numba
+MAX_DENSE_INDICATORS = 4  # this many dense columns are read as fast as one sparse entry
+
+
+def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
+    """Wrap a 2-D array or SciPy sparse matrix. Contiguous float arrays and canonical float CSR are not copied."""
+    n_rows, n_columns = X.shape
+    is_dense = isinstance(X, np.ndarray)
+    if not compiled and n_rows * n_columns <= MAX_PLAIN_ENTRIES:
+        columns = np.empty((intercept + n_columns, n_rows))
+        columns[: int(intercept)] = 1.0
+        columns[int(intercept) :] = (X if is_dense else X.toarray()).T
+        return PlainMatrix(columns)
+    stored = np.arange(1 - intercept, 1 + n_columns)
+    dtype = np.float32 if X.dtype == np.float32 else np.float64
+    if is_dense:
+        usable = X.dtype == dtype and X.flags.forc and X.flags.aligned
+        return _compiled(X if usable else X.astype(dtype, order="K"), None, stored)
+    return _compiled(np.empty((n_rows, 0)), _canonical(X, dtype), stored)
+
+
+def from_blocks(blocks: Sequence[Block], n_rows: int, intercept: bool, compiled: bool = False) -> Matrix:
+    """Copy blocks into one matrix. Wide indicators stay as one code per row.
+
+    With `compiled`, the storage depends on the blocks' widths alone, as the chunks of one data set require.
+    """
+    widths = [b.width if isinstance(b, Indicators) else 1 if b.ndim == 1 else b.shape[1] for b in blocks]
+    if not compiled and n_rows * sum(widths) <= MAX_PLAIN_ENTRIES:
+        return PlainMatrix(_fill([np.ones(n_rows)] * intercept + list(blocks), [1] * intercept + widths, n_rows))
+    is_coded = [isinstance(b, Indicators) and b.width > MAX_DENSE_INDICATORS for b in blocks]
+    kept = [k for k, coded in enumerate(is_coded) if not coded]
+    dense = _fill([blocks[k] for k in kept], [widths[k] for k in kept], n_rows).T
+    coded = [b for b, coded in zip(blocks, is_coded, strict=True) if coded and isinstance(b, Indicators)]
+    stored = 1 + np.argsort(np.argsort(np.repeat(is_coded, widths), kind="stable"))
+    sparse = _coded_rows(coded, n_rows) if coded else None
+    return _compiled(dense, sparse, np.concatenate([[0], stored]) if intercept else stored)
+
+
+def _compiled(dense: Floats, sparse: Any, stored: Ints) -> Matrix:
+    from logitkit.matrices.compiled import CompiledMatrix
+
+    return CompiledMatrix.of(dense, sparse, stored)
+
+
+def _canonical(X: Any, dtype: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    rows = csr_array(X, dtype=dtype)
+    rows.check_format(full_check=True)  # kernels trust the indices
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def _fill(blocks: Sequence[Block], widths: Sequence[int], n_rows: int) -> Floats:
+    columns = np.empty((sum(widths), n_rows))
+    places, first = [], 0
+    for block, width in zip(blocks, widths, strict=True):
+        places.append((block, columns[first : first + width]))
+        first += width
+    threads.each(_write, places, None if columns.size > 8 * MAX_PLAIN_ENTRIES else 1)
+    return columns
+
+
+def _write(place: tuple[Block, Floats]) -> None:
+    block, columns = place
+    if isinstance(block, Indicators):
+        columns[:] = block.codes == np.arange(block.width)[:, None]
+        if block.values is not None:
+            columns *= block.values
+    else:
+        columns[:] = block.T
+
+
+def _coded_rows(blocks: Sequence[Indicators], n_rows: int) -> Any:
+    """CSR with one entry per row and block, which is a zero where the row has no column."""
+    from scipy.sparse import csr_array
+
+    index = np.int32 if n_rows * len(blocks) < 2**31 else np.int64
+    columns, values, first = np.empty((n_rows, len(blocks)), index), np.empty((n_rows, len(blocks))), 0
+    for k, (codes, width, scale) in enumerate(blocks):
+        columns[:, k] = np.maximum(codes, 0).astype(index) + first
+        values[:, k] = codes >= 0 if scale is None else (codes >= 0) * scale
+        first += width
+    row_starts = np.arange(n_rows + 1, dtype=index) * len(blocks)
+    return csr_array((values.ravel(), columns.ravel(), row_starts), shape=(n_rows, first))

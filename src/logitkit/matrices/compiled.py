@@ -1,0 +1,224 @@
+"""A large matrix: an implicit column of ones, dense columns and sparse ones, all read in place by kernels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.kernels import gram as gram_kernels
+from logitkit.kernels import sweep as sweep_kernels
+from logitkit.links import Link
+from logitkit.matrices.base import Matrix, Sweep, median_row
+
+TILE_BYTES = 1 << 18  # half of a typical L2 cache
+MIN_TILE_ROWS = 512  # fewer, and BLAS spends its time on the output
+
+
+def _read_only(array: Any, dtype: Any = None) -> Any:
+    """Numba compiles once per array type, and read-only is part of the type: so every input is passed as that."""
+    view = array.view(dtype or array.dtype)
+    view.flags.writeable = False
+    return view
+
+
+_NO_OUTPUT = np.zeros(0)
+_NO_INPUT = _read_only(_NO_OUTPUT)
+_NO_SPARSE = (_NO_INPUT, _read_only(np.zeros(0, np.uint32)), _read_only(np.zeros(0, np.int32)))
+
+
+def _per_row(values: Floats | None) -> Floats:
+    return _NO_INPUT if values is None else _read_only(np.ascontiguousarray(values, np.float64))
+
+
+@dataclass(eq=False)
+class CompiledMatrix(Matrix):
+    """Rows `start:stop` of the stored columns [1, dense - centre, sparse]. Column j is stored column `stored[j]`."""
+
+    dense: Floats  # float32 or float64, in C or Fortran order
+    sparse: Any  # a canonical SciPy CSR array, or None
+    stored: Ints
+    centre: Floats
+    start: int
+    stop: int
+
+    def __post_init__(self) -> None:
+        self.n_rows, self.n_columns = self.stop - self.start, len(self.stored)
+        self._n_tiled = 1 + self.dense.shape[1]
+        self._n_stored = self._n_tiled + (0 if self.sparse is None else self.sparse.shape[1])
+        self._by_rows = self.dense.flags.c_contiguous
+        scattered = 0.0 if self.sparse is None else self.sparse.nnz / max(self.sparse.shape[0], 1)
+        self.entries_per_row = self._n_tiled + 2 * scattered
+        products = self._n_tiled * (1 + self._n_tiled / 40) + 2 * scattered * (self._n_tiled + scattered)
+        self.gram_cost = products / (self.entries_per_row + 8)  # the row function costs as much as 8 entries
+
+    @classmethod
+    def of(cls, dense: Floats, sparse: Any, stored: Ints) -> Self:
+        return cls(dense, sparse, stored, np.zeros(dense.shape[1]), 0, len(dense))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.dense, self.sparse, self.stored, self.centre, self.start, self.stop)
+
+    @cached_property
+    def _storage(self) -> tuple[Any, ...]:
+        sparse = _NO_SPARSE
+        if self.sparse is not None:
+            values, columns, row_starts = self.sparse.data, self.sparse.indices, self.sparse.indptr
+            sparse = (_read_only(values), _read_only(columns, f"u{columns.itemsize}"), _read_only(row_starts))
+        dense = _read_only(self.dense if self._by_rows else self.dense.T)
+        return dense, self._by_rows, _read_only(self.centre), sparse, self.start, self.stop
+
+    def _to_stored(self, coef: Floats) -> Floats:
+        spread = np.zeros((*coef.shape[:-1], self._n_stored))
+        spread[..., self.stored] = coef
+        return spread
+
+    def _run(
+        self,
+        task: int,
+        coef: Floats | None,
+        per_row: tuple[Floats | None, Floats | None, Floats | None],
+        slopes: Floats = _NO_OUTPUT,
+        curvatures: Floats = _NO_OUTPUT,
+    ) -> tuple[float, Floats]:
+        total, scratch = np.zeros(self._n_stored), sweep_kernels.scratch_for(self._by_rows, self.entries_per_row)
+        coef = total if coef is None else self._to_stored(coef)
+        y, weights, offset = map(_per_row, per_row)
+        loss = sweep_kernels.sweep(task, self._storage, coef, y, weights, offset, total, slopes, curvatures, scratch)
+        return loss, total[self.stored]
+
+    def _tiles(self, scale: Floats | None = None, dtype: Any = np.float64) -> Iterator[tuple[slice, Floats]]:
+        """Rows of [1, dense - centre], scaled, one cache-sized tile at a time. Each tile overwrites the last."""
+        dense, by_rows, centre, *_ = self._storage
+        size = min(max(TILE_BYTES // (np.dtype(dtype).itemsize * self._n_tiled), MIN_TILE_ROWS), max(self.n_rows, 1))
+        buffer, ones = np.empty(size * self._n_tiled, dtype), np.ones(size)
+        for first in range(0, self.n_rows, size):
+            n_rows = min(size, self.n_rows - first)
+            rows = slice(first, first + n_rows)
+            tile = buffer[: n_rows * self._n_tiled].reshape((n_rows, -1) if by_rows else (-1, n_rows))
+            factors = ones[:n_rows] if scale is None else scale[rows]
+            gram_kernels.fill_tile(dense, by_rows, centre, self.start + first, factors, tile)
+            yield rows, tile if by_rows else tile.T
+
+    def _sparse_rows(self) -> Any:
+        return self.sparse if self.n_rows == self.sparse.shape[0] else self.sparse[self.start : self.stop]
+
+    def matvec(self, coef: Floats) -> Floats:
+        eta = np.empty((*coef.shape[:-1], self.n_rows))
+        if coef.ndim == 1:
+            self._run(sweep_kernels.PRODUCT, coef, (None, None, None), eta)
+            return eta
+        coef = self._to_stored(coef)
+        for rows, tile in self._tiles():
+            np.matmul(coef[:, : self._n_tiled], tile.T, out=eta[:, rows])
+        if self.sparse is not None:
+            eta += (self._sparse_rows() @ coef[:, self._n_tiled :].T).T
+        return eta
+
+    def rmatvec(self, values: Floats) -> Floats:
+        if values.ndim == 1:
+            return self._run(sweep_kernels.TRANSPOSED_PRODUCT, None, (None, values, None))[1]
+        total = np.zeros((len(values), self._n_stored))
+        for rows, tile in self._tiles():
+            total[:, : self._n_tiled] += values[:, rows] @ tile
+        if self.sparse is not None:
+            total[:, self._n_tiled :] = values @ self._sparse_rows()
+        return total[:, self.stored]
+
+    def gram_times(self, weights: Floats, coef: Floats) -> Floats:
+        return self._run(sweep_kernels.WEIGHTED_SQUARE, coef, (None, weights, None))[1]
+
+    def sweep(self, link: Link, coef: Floats, y: Floats, weights: Floats | None, offset: Floats | None) -> Sweep:
+        if link.name != "logit":
+            return super().sweep(link, coef, y, weights, offset)
+        slopes, curvatures = np.empty(self.n_rows), np.empty(self.n_rows)
+        return Sweep(
+            *self._run(sweep_kernels.LOGIT, coef, (y, weights, offset), slopes, curvatures), slopes, curvatures
+        )
+
+    def write_probabilities(self, link: Link, coef: Floats, offset: Floats | None, out: Floats) -> bool:
+        if link.name != "logit":
+            return super().write_probabilities(link, coef, offset, out)
+        return self._run(sweep_kernels.PROBABILITIES, coef, (None, None, offset), out.reshape(-1))[0] == 0
+
+    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+        k, n_sparse = self._n_tiled, self._n_stored - self._n_tiled
+        scale, sparse = np.sqrt(weights), self._storage[3]
+        tiled, cross, half = np.zeros((k, k)), np.zeros((n_sparse, k)), np.zeros((n_sparse, n_sparse))
+        for rows, tile in self._tiles(scale, np.float32 if rough and not n_sparse else np.float64):
+            tiled += tile.T @ tile
+            if n_sparse:
+                first = self.start + rows.start
+                gram_kernels.add_sparse_gram(sparse, first, scale[rows], np.ascontiguousarray(tile), cross, half)
+        gram = np.block([[tiled, cross.T], [cross, half + half.T]]) if n_sparse else tiled
+        in_order = np.array_equal(self.stored, np.arange(self._n_stored))
+        return gram if in_order else gram.take(self.stored, axis=0).take(self.stored, axis=1)
+
+    def gram_diagonal(self, weights: Floats) -> Floats:
+        total = np.zeros(self._n_stored)
+        for rows, tile in self._tiles():
+            total[: self._n_tiled] += weights[rows] @ np.square(tile, out=tile)
+        if self.sparse is not None:
+            gram_kernels.add_sparse_squares(self._storage[3], self.start, _per_row(weights), total[self._n_tiled :])
+        return total[self.stored]
+
+    def quadratic_forms(self, symmetric: Floats) -> Floats:
+        k, forms, sparse = self._n_tiled, np.empty(self.n_rows), self._storage[3]
+        full = self._to_stored(self._to_stored(symmetric).T)
+        tiled, cross, square = (np.ascontiguousarray(block) for block in (full[:k, :k], full[k:, :k], full[k:, k:]))
+        for rows, tile in self._tiles():
+            np.einsum("ij,ij->i", np.matmul(tile, tiled, out=np.empty_like(tile)), tile, out=forms[rows])
+            if self.sparse is not None:
+                first = self.start + rows.start
+                gram_kernels.add_sparse_forms(sparse, first, np.ascontiguousarray(tile), cross, square, forms[rows])
+        return forms
+
+    def _dense_rows(self, rows: Ints) -> Floats:
+        return self.dense.take(rows, axis=0) if self._by_rows else self.dense.T.take(rows, axis=1).T
+
+    def take(self, rows: Ints) -> Self:
+        rows = rows + self.start
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return replace(self, dense=self._dense_rows(rows), sparse=sparse, start=0, stop=len(rows))
+
+    def part(self, start: int, stop: int) -> Self:
+        return replace(self, start=self.start + start, stop=self.start + stop)
+
+    def select(self, columns: Ints) -> Self:
+        return replace(self, stored=self.stored[columns])
+
+    def with_columns(self, columns: Ints, values: Floats) -> Self:
+        stored = self.stored + len(columns) * (self.stored >= self._n_tiled)
+        stored[columns] = self._n_tiled + np.arange(len(columns))
+        dense = np.hstack([self.dense[self.start : self.stop], values.T])
+        sparse = None if self.sparse is None else self._sparse_rows()
+        return type(self)(dense, sparse, stored, np.pad(self.centre, (0, len(columns))), 0, self.n_rows)
+
+    def typical_row(self, rows: Ints) -> Floats:
+        row = np.zeros(self._n_stored)
+        row[1 : self._n_tiled] = median_row(self._dense_rows(rows + self.start)) - self.centre
+        return row[self.stored]
+
+    def centred(self, centre: Floats) -> Self:
+        return replace(self, centre=self.centre + self._to_stored(centre)[1 : self._n_tiled])
+
+    def row_storage(self) -> tuple[Floats, Any, Ints, int]:
+        own = self if self.n_rows == len(self.dense) else self.take(np.arange(self.n_rows))
+        return _read_only(np.ascontiguousarray(own.dense)), own._storage[3], self.stored, self._n_stored
+
+    def to_dense(self) -> Floats:
+        if self.sparse is not None:
+            return self.to_sparse().toarray()
+        return np.hstack([np.ones((self.n_rows, 1)), self.dense[self.start : self.stop] - self.centre])[:, self.stored]
+
+    def to_sparse(self) -> Any:
+        from scipy.sparse import csr_array, hstack
+
+        used = np.unique(self.stored[self.stored < self._n_tiled])
+        parts = [csr_array(replace(self, sparse=None, stored=used).to_dense())]
+        if self.sparse is not None:
+            parts.append(self._sparse_rows())
+        held = np.concatenate([used, np.arange(self._n_tiled, self._n_stored)])
+        return hstack(parts, format="csr")[:, np.searchsorted(held, self.stored)]

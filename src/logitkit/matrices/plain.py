@@ -1,0 +1,67 @@
+"""A small matrix, held whole and handled by NumPy alone."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.matrices.base import Matrix, median_row
+
+
+class PlainMatrix(Matrix):
+    gram_cost = 0.5  # at this size the number of NumPy calls is what counts
+
+    def __init__(self, columns: Floats) -> None:
+        """`columns` is the transpose, so that NumPy's inner loops run along the long side."""
+        self.columns = columns
+        self.n_columns, self.n_rows = columns.shape
+        self.entries_per_row = self.n_columns
+
+    def matvec(self, coef: Floats) -> Floats:
+        return coef.dot(self.columns)
+
+    def rmatvec(self, values: Floats) -> Floats:
+        return values.dot(self.columns.T)
+
+    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+        scaled = self.columns * np.sqrt(weights)
+        return scaled.dot(scaled.T)
+
+    def gram_diagonal(self, weights: Floats) -> Floats:
+        return np.square(self.columns).dot(weights)
+
+    def quadratic_forms(self, symmetric: Floats) -> Floats:
+        return np.einsum("ji,ji->i", symmetric @ self.columns, self.columns)
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self.columns.take(rows, axis=1))
+
+    def part(self, start: int, stop: int) -> Self:
+        return type(self)(self.columns[:, start:stop])
+
+    def select(self, columns: Ints) -> Self:
+        return type(self)(self.columns[columns])
+
+    def with_columns(self, columns: Ints, values: Floats) -> Self:
+        replaced = self.columns.copy()
+        replaced[columns] = values
+        return type(self)(replaced)
+
+    def typical_row(self, rows: Ints) -> Floats:
+        return median_row(self.columns.take(rows, axis=1).T)
+
+    def centred(self, centre: Floats) -> Self:
+        return type(self)(self.columns - centre[:, None])
+
+    def row_storage(self) -> tuple[Floats, Any, Ints, int]:
+        from logitkit.matrices.compiled import CompiledMatrix
+
+        return CompiledMatrix.of(self.columns.T, None, 1 + np.arange(self.n_columns)).row_storage()
+
+    def to_dense(self) -> Floats:
+        return self.columns.T
+
+    def to_sparse(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array(self.columns.T)

@@ -1,0 +1,1 @@
+"""Minimisers. Each sees only an objective."""

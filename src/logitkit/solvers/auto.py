@@ -1,0 +1,62 @@
+"""The default solver: a subsample gives the start and the preconditioner, and all the rows give the answer."""
+
+from logitkit.arrays import Floats
+from logitkit.objective import Objective
+from logitkit.objective.curvature import WELL_CONDITIONED
+from logitkit.solvers.quasi_newton import minimize
+from logitkit.solvers.solution import Solution, Status, Tolerance
+from logitkit.sources.sampling import MAX_UNEVENNESS
+
+# Tuned on the dense lanes of the benchmark.
+SHRINK = 8
+MIN_ENTRIES_TO_SAMPLE = 300_000
+ROWS_PER_PARAM_FOR_HESSIAN = 8
+ROWS_PER_PARAM_FOR_START = 30
+ROWS_PER_PARAM_AT_MOST = 1_000  # a Hessian from this many gains three digits of the gap per pass
+MAX_SAMPLE_ENTRIES = 1 << 24
+
+
+def solve(objective: Objective, tolerance: Tolerance, start: Floats | None = None, wary: bool = False) -> Solution:
+    """If `wary`, a solution is CONVERGED only with proof that the optimum is finite and unique."""
+    sample = _sample(objective)
+    solution = minimize(objective, _start(objective, sample) if start is None else start, tolerance, sample, wary)
+    needs_proof = wary and objective.ridge is None and solution.status is Status.CONVERGED
+    if needs_proof and not solution.is_certified and not _proves_finite(objective, sample, solution):
+        return solution._replace(status=Status.DRIFTING)
+    return solution
+
+
+def _sample(objective: Objective) -> Objective | None:
+    source, n_params = objective.source, objective.n_params
+    if not objective.is_factored or source.n_rows * (source.entries_per_row + 16) < MIN_ENTRIES_TO_SAMPLE:
+        return None
+    enough = min(max(ROWS_PER_PARAM_AT_MOST * n_params, 30_000), MAX_SAMPLE_ENTRIES / source.entries_per_row)
+    n_rows = max(min(source.n_rows / SHRINK, enough), ROWS_PER_PARAM_FOR_HESSIAN * n_params, 500)
+    return objective.sample(int(n_rows)) if 3 * n_rows <= source.n_rows else None
+
+
+def _start(objective: Objective, sample: Objective | None) -> Floats:
+    null = objective.null_params()
+    if sample is None or sample.source.n_rows < ROWS_PER_PARAM_FOR_START * objective.n_params:
+        return null
+    # The sample's optimum is about n_params / 2 of its own rows' weights from the true one, so closer is wasted.
+    noise = 0.5 * objective.n_params * objective.total_weight / sample.source.n_rows
+    smaller = _sample(sample)
+    solution = minimize(sample, _start(sample, smaller), Tolerance(0.1, noise), smaller, loose=True)
+    return solution.params if solution.status is Status.CONVERGED else null
+
+
+def _proves_finite(objective: Objective, sample: Objective | None, solution: Solution) -> bool:
+    """Try the test of `Local.n_strained` with the sample's Hessian, which is as valid, and then with all rows'."""
+    point = solution.last
+    assert point is not None
+    for rows in [objective] if sample is None else [sample, objective]:
+        at = point if rows is objective else rows.at(point.params, with_hessian=False)
+        curvature = rows.curvature(at)
+        # A sampled row has only its own pull to spare, not that of the rows it stands for.
+        inflation = 1.0 if rows is objective else MAX_UNEVENNESS * objective.source.n_rows / rows.source.n_rows
+        if curvature.conditioning >= WELL_CONDITIONED and not rows.n_strained(
+            at, inflation * curvature.solve(point.gradient)
+        ):
+            return True
+    return False

@@ -1,0 +1,37 @@
+"""Batch gradient descent."""
+
+import math
+from dataclasses import dataclass
+
+from logitkit.arrays import Floats
+from logitkit.objective import Objective
+from logitkit.solvers.settings import require_count, require_positive
+from logitkit.solvers.solution import Solution, Status
+
+
+@dataclass(frozen=True)
+class GradientDescent:
+    """w <- w - eta * (the gradient of the mean loss), until the mean loss changes by less than `eps`."""
+
+    eta: float = 0.01
+    n_iters: float = 10_000
+    eps: float = 1e-8
+
+    advice = "Standardise the columns, raise n_iters, lower eps or adjust eta"
+
+    def __post_init__(self) -> None:
+        require_positive("eta", self.eta)
+        require_count("n_iters", self.n_iters)
+        require_positive("eps", self.eps, or_zero=True)
+
+    def run(self, objective: Objective, start: Floats) -> Solution:
+        n = objective.total_weight
+        point, history = objective.at(start, with_hessian=False), []
+        for _ in range(int(self.n_iters)):
+            before, point = point, objective.at(point.params - self.eta * point.gradient / n, with_hessian=False)
+            if not math.isfinite(point.value):
+                return Solution(before.params, Status.NOT_FINITE, history)
+            history.append(point.value)
+            if abs(point.value - before.value) / n < self.eps:
+                return Solution(point.params, Status.CONVERGED, history)
+        return Solution(point.params, Status.ITERATION_LIMIT, history)

@@ -1,0 +1,42 @@
+"""The one rule for how far to go along a direction."""
+
+import math
+
+from logitkit.arrays import Floats
+from logitkit.objective import Objective, Point
+
+SUFFICIENT_DECREASE = 1e-4
+ROUNDING = 1e-12  # of the objective's value: smaller differences are judged by the slope instead
+MAX_TRIALS = 60
+
+
+def backtrack(objective: Objective, point: Point, direction: Floats) -> tuple[Point, float] | None:
+    """The first acceptable point, trying the whole step first, and the share of the step taken."""
+    slope, length = float(point.gradient.dot(direction)), 1.0
+    for _ in range(MAX_TRIALS):
+        trial = objective.at(point.params + length * direction)
+        rise = trial.value - point.value
+        if abs(rise) <= ROUNDING * abs(point.value):
+            rise = 0.5 * length * (slope + float(trial.gradient.dot(direction)))
+        if rise <= SUFFICIENT_DECREASE * length * slope:
+            return trial, length
+        if not math.isfinite(rise):
+            length *= 0.25
+        elif rise > 100 * max(abs(point.value), -length * slope):
+            length *= 0.01
+        else:  # to the minimum of the parabola through what is known
+            length *= min(max(0.5 * length * slope / (length * slope - rise), 0.1), 0.5)
+    return None
+
+
+def extend(objective: Objective, point: Point, direction: Floats) -> Point:
+    """Keep doubling the step while it still goes downhill.
+
+    Newton's method gains only one unit of eta per step on a row whose loss is in its exponential tail.
+    """
+    for _ in range(4):
+        trial = objective.at(point.params + direction)
+        if not (trial.gradient.dot(direction) < 0 and trial.value <= point.value + ROUNDING * abs(point.value)):
+            break
+        point, direction = trial, 2 * direction
+    return point

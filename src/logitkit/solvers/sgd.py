@@ -1,0 +1,61 @@
+"""Stochastic gradient descent."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.objective import Objective
+from logitkit.solvers.settings import require_count, require_positive
+from logitkit.solvers.solution import Solution, Status
+from logitkit.sources import MemorySource
+
+
+@dataclass(frozen=True)
+class SGD:
+    """w <- w - t0 / (t1 + t) * (one row's gradient), for `n_iters` shuffled epochs. t counts rows across epochs."""
+
+    n_iters: float = 5
+    t0: float = 5
+    t1: float = 50
+
+    advice = "Standardise the columns, raise n_iters or adjust t0 and t1"
+
+    def __post_init__(self) -> None:
+        require_count("n_iters", self.n_iters)
+        require_positive("t0", self.t0)
+        require_positive("t1", self.t1)
+
+    def run(self, objective: Objective, start: Floats, random_state: Any = None, t: int = 0) -> Solution:
+        """`t` is the number of rows already seen."""
+        from logitkit.kernels.sgd import epoch
+
+        family, source = objective.family, objective.source
+        if not (isinstance(source, MemorySource) and family.supports_sgd):
+            raise InputError('SGD fits a logit or multinomial model to data in memory. Use solver="auto".')
+        rng, n, chunk = np.random.default_rng(random_state), source.n_rows, source.whole
+        dense, sparse, stored, n_stored = chunk.matrix.row_storage()
+        weights = chunk.weights_or_ones() / chunk.weights_or_ones().mean()
+        y = chunk.y.astype(np.float64, copy=False)
+
+        symmetric = family.symmetric(family.coef(start))
+        coef = np.zeros((len(symmetric), n_stored))
+        coef[:, stored] = symmetric
+        penalty = np.zeros((0 if objective.ridge is None else 2, n_stored))
+        if objective.ridge is not None:
+            penalty[0, stored] = objective.ridge / objective.total_weight
+
+        params, history = start, []
+        for _ in range(int(self.n_iters)):
+            order, rates = rng.permutation(n), self.t0 / (self.t1 + np.arange(t, t + n))
+            per_row = (
+                y[order],
+                weights if chunk.weights is None else weights[order],
+                np.zeros(n) if chunk.offset is None else chunk.offset[order],
+            )
+            epoch(dense, sparse, per_row, order, rates, coef, bool(0 in stored), penalty)
+            params, t = family.from_symmetric(coef[:, stored]).ravel(), t + n
+            history.append(objective.at(params, with_hessian=False).value)
+        return Solution(params, Status.ITERATION_LIMIT, history)

@@ -1,0 +1,34 @@
+"""What a solver returns, and when it may stop."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from logitkit.arrays import Floats
+from logitkit.objective import Point
+
+
+class Status(Enum):
+    CONVERGED = "converged"
+    ITERATION_LIMIT = "reached its iteration limit"
+    STALLED = "could not lower the loss further"
+    NOT_FINITE = "met a value that is not finite"
+    ILL_CONDITIONED = "met a nearly singular Hessian"
+    DRIFTING = "kept moving while the loss stood still"
+
+
+class Solution(NamedTuple):
+    params: Floats
+    status: Status
+    history: list[float]  # the objective after each iteration
+    last: Point | None = None  # the last point evaluated; `params` may be one small step further
+    is_certified: bool = False  # the last step was an exact Newton step, and it proves that the optimum is finite
+
+
+class Tolerance(NamedTuple):
+    """How far above its minimum the objective may be left."""
+
+    relative: float
+    absolute: float = float("inf")
+
+    def at(self, value: float) -> float:
+        return max(min(self.relative * abs(value), self.absolute), 1e-22 * abs(value))  # less is lost in rounding
