@@ -25,6 +25,12 @@ def test_scoring_keeps_cells_and_gives_reasons(save):
     assert batch.rows.to_list() == [3, 4, 6, 7, 8]
 
 
+def test_an_odd_sign_spoils_only_its_own_row(save):
+    (batch,) = open_table(save("x,p\n$1,5%\n$2,10%\n€3,20%\n4,7\n")).batches({"x": "number", "p": "number"})
+    assert batch.frame.rows() == [(1, 0.05), (2, 0.1), (None, 0.2), (4, None)]
+    assert batch.problems.to_list() == [None, None, "x is not an amount in $: €3", "p is not a percentage: 7"]
+
+
 def test_scoring_a_header_alone_gives_one_empty_batch(save):
     (batch,) = open_table(save("x,g,d\n")).batches({"x": "number", "g": ["a"], "d": "date"})
     assert batch.frame.shape == batch.cells.shape == (0, 3)

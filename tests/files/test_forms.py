@@ -6,7 +6,6 @@ from datetime import date
 from decimal import Decimal
 
 import openpyxl
-import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -15,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 from logitkit.errors import InputError
 from logitkit.files import delimited, open_table, read_table, records
-from tests.recorded import DATA
+from tests.recorded import DATA, read
 
 CLEAN = pl.DataFrame(
     {
@@ -60,6 +59,7 @@ FORMS = {
     "total among numbers": TEXT + ",Grand Total:,1390048.1,3\n",
     "unlabelled total": TEXT + ",259,1390048.1,3\n",
     "total, mean and notes": TEXT + "\nTOTAL,259,,3\nAverage,43.2,,0.5\n\nSource: survey\nConfidential\n",
+    "subtotals": TEXT.replace("Bonn,45", "North Total,,1287548.5,2\nBonn,45") + "Grand Total,,1390048.1,3\n",
     "code fence": f"```csv\n{TEXT}```\n",
     "repeated header": TEXT.replace("Bonn,45", f"{HEADER}\nBonn,45"),
     "padded header": " city ,age\xa0,income  ,y\n" + BODY,
@@ -73,7 +73,7 @@ def test_text_forms_give_the_clean_table(save, form):
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("*/data/*.csv")), ids=lambda path: path.stem)
 def test_recorded_data_read_exactly(path):
-    expected = pl.from_pandas(pd.read_csv(path, float_precision="round_trip"))
+    expected = pl.from_pandas(read(path.name))
     assert read_table(path).frame.to_dict(as_series=False) == expected.to_dict(as_series=False)
 
 
@@ -92,6 +92,7 @@ def test_recorded_data_read_exactly(path):
         ("cp1252", ["año", "Sí", "No"]),
         ("cp1252", ["price (€)", "low", "high"]),
         ("cp1252", ["dose µg", "low", "high"]),
+        ("cp1252", ["Temp °C", "under £5", "over £5"]),
         ("gb18030", ["城市", "北京", "上海"]),
         ("gb18030", ["性别", "男", "女"]),
         ("gb18030", ["是否流失", "是", "否"]),
@@ -144,6 +145,8 @@ def test_notes_and_row_numbers(save):
     ("text", "header", "n_rows"),
     [
         ("surgery,y\nTotal,1\nPartial,0\nTotal,1\n", ["surgery", "y"], 3),
+        ("rating,x\nGood,1\nPoor,3\nAverage,2\n", ["rating", "x"], 3),
+        ("firm,x\nShell,1\nBP,3\nTotal,2.5\n", ["firm", "x"], 3),
         ("id,x,y\nA,1.5,1\nB,2.5,0\nC,,\n", ["id", "x", "y"], 3),
         ("x,z,y\nNA,NA,NA\n1.5,2,1\n2.5,3,0\n", ["x", "z", "y"], 3),
         ("name,2019,2020\na,1,2\nb,3,4\n", ["name", "2019", "2020"], 2),
@@ -202,6 +205,13 @@ def test_sheets_cells_and_rows_of_a_workbook(save_book):
         read_table(path, sheet="c")
 
 
+def test_a_merged_cell_belongs_to_each_of_its_rows(save_book):
+    book = openpyxl.load_workbook(path := save_book(data=[["site", "y"], ["a", 1], [None, 0], ["b", 1], [None, 0]]))
+    book.active.merge_cells("A2:A3")
+    book.save(path)
+    assert read_table(path).frame["site"].to_list() == ["a", "a", "b", None]
+
+
 def test_parquet_keeps_its_types_and_tidies_labels(tmp_path):
     grade = pl.Series(["low", "high", "low"], dtype=pl.Enum(["low", "high"]))
     stored = {"y": ["Yes", "yes ", "No"], "code": ["1", "2", "3"], "cost": [Decimal("1.5")] * 3, "grade": grade}
@@ -258,6 +268,7 @@ def test_limits(save, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="has a row of more than"):
         read_table(save("x" * 2000))
     monkeypatch.setattr(delimited, "MAX_TABLE_BYTES", 50)
+    monkeypatch.setattr(delimited, "MAPPED_BYTES", 50)
     with pytest.raises(InputError, match="too much to read whole"):
         read_table(save(TEXT))
 

@@ -11,7 +11,7 @@ from logitkit.errors import InputError
 from logitkit.files.cells import BLANKS, is_blank
 from logitkit.files.dates import Dates, date_order, look_like_dates
 from logitkit.files.labels import Labels
-from logitkit.files.numbers import CURRENCY, OTHER_MARK, Numbers, decimal_mark, undress, without_nan
+from logitkit.files.numbers import CURRENCY, OTHER_MARK, PERCENT, Numbers, decimal_mark, is_wordy, without_nan
 from logitkit.files.options import ReadOptions, option
 from logitkit.files.source import add_note
 
@@ -76,14 +76,16 @@ def choose_parser(cells: pl.Series, context: Context, wanted: ColumnType | None 
             return Dates(None)
         return Numbers(".", settled=False) if wanted == "number" or cells.dtype.is_numeric() else Labels()
     if wanted is not None:
-        return {"number": _numbers, "date": _dates}[wanted](cells, context)
+        return _dates(cells, context) if wanted == "date" else _numbers(cells, context)
 
     sample = sample_of(cells)
     words = set(sample.to_list())
-    if words and not re.search(r"\d", "".join(words)):
-        return Booleans() if {word.strip().lower() for word in words} <= {"true", "false"} else Labels()
+    if cells.count() and not re.search(r"\d", "".join(words)):
+        return Booleans() if words and {word.strip().lower() for word in words} <= {"true", "false"} else Labels()
     if are_dates(sample):
         return _dates(cells, context) if dates else Untouched()
+    if words and all(map(is_wordy, words)):
+        return Labels()
     if _are_codes(cells, sample):
         add_note(context.notes, f"{cells.name!r} holds codes such as {sample.min()!r}, so it was read as text.")
         return Labels()
@@ -135,35 +137,25 @@ def _are_numbers(sample: pl.Series) -> bool:
 
 
 def _numbers(cells: pl.Series, context: Context) -> Numbers:
-    settled = True
-    mark = context.options.decimal or decimal_mark(cells, context.separator, context.other_cells)
-    if mark is None:
-        mark, settled = ".", False
-    if isinstance(mark, pl.Series):
-        raise context.error(
-            cells, mark[0], f"whose mark may set off decimals or thousands. Say which with {option('decimal')}."
-        )
-    how = ["a decimal comma"] if mark == "," else []
-    if cells.head(SAMPLE_CELLS).str.contains(rf"[0-9][{OTHER_MARK[mark]}\s][0-9]{{3}}").any():
-        how.append("thousands separators")
-    dressed = cells.filter(cells.str.contains(r"[^-+0-9.,e]"))
-    if len(signed := dressed.filter(dressed.str.contains(CURRENCY))):
-        signed = signed.filter(Numbers(mark)(signed).is_not_null())
-        signs = signed.str.extract(CURRENCY, 0)
-        if signs.n_unique() > 1:
-            odd = signed.filter(signs != signs[0])[0]
-            raise context.error(cells, odd, f"but {signed[0]!r} elsewhere. Convert them to one currency.")
-        how += [f"the sign {sign}" for sign in signs.head(1)]
-    if dressed.str.contains("[%\uff05]").any():
-        percent, values = undress(cells).str.contains("%"), Numbers(mark)(cells)
-        bare, shares = (cells.filter(which & (values != 0)) for which in (~percent, percent))
-        if len(bare) and len(shares):
-            odd, usual = sorted([bare, shares], key=len)
-            raise context.error(cells, odd[0], f"but {usual[0]!r} elsewhere. Write all with a percent sign, or none.")
-        how.append("percent signs (50% is 0.5)")
-    if how:
-        add_note(context.notes, f"{cells.name!r} was read as numbers with {' and '.join(how)}.")
-    return Numbers(mark, settled)
+    shown = context.options.decimal or decimal_mark(cells, context.separator, context.other_cells)
+    if isinstance(shown, pl.Series):
+        complaint = f"whose mark may set off decimals or thousands. Say which with {option('decimal')}."
+        raise context.error(cells, shown[0], complaint)
+    mark = shown or "."
+    dressed = cells.filter(cells.str.contains(f"{CURRENCY}|{PERCENT}"))
+    currency, percent = None, False
+    if len(dressed):
+        currency = min(dressed.str.extract(CURRENCY, 0).drop_nulls().mode(), default=None)
+        percent = 2 * dressed.str.contains(PERCENT).sum() > (Numbers(mark)(cells) != 0).sum()
+    features = {
+        "a decimal comma": mark == ",",
+        "thousands separators": cells.head(SAMPLE_CELLS).str.contains(rf"\d[{OTHER_MARK[mark]}\s]\d{{3}}").any(),
+        f"the sign {currency}": currency is not None,
+        "percent signs (50% is 0.5)": percent,
+    }
+    if how := " and ".join(feature for feature, present in features.items() if present):
+        add_note(context.notes, f"{cells.name!r} was read as numbers with {how}.")
+    return Numbers(mark, shown is not None, currency, percent)
 
 
 def _dates(cells: pl.Series, context: Context) -> Dates:
@@ -187,7 +179,7 @@ def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
     """The values, and the positions of the cells that are neither readable nor missing."""
     nowhere = pl.Series(dtype=pl.UInt32)
     if isinstance(parser, Numbers) and cells.dtype == pl.String:
-        if (whole := plain_integers(cells)) is not None:
+        if not parser.percent and (whole := plain_integers(cells)) is not None:
             return whole, nowhere
     elif isinstance(parser, Numbers) and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
         return (cells if cells.dtype.is_integer() else without_nan(cells.cast(pl.Float64))), nowhere

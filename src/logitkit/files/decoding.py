@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from logitkit.errors import InputError
@@ -15,7 +16,8 @@ from logitkit.files.options import MAX_EXPANSION, option
 NARROW = ["utf_8", "cp1252", "gb18030", "cp932"]
 WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
 NAMES = {"cp1252": "Windows-1252", "cp932": "Shift-JIS"}
-SAMPLE_BYTES = 1 << 16
+GZIP = b"\x1f\x8b"
+FOOTER_BYTES = 1 << 16
 
 
 @dataclass
@@ -24,6 +26,11 @@ class TextFile:
     name: str
     encoding: str | None  # unless given, settled by the first chunk that is not ASCII
     notes: list[str]
+
+    def is_plain(self) -> bool:
+        """Whether the bytes on disk are UTF-8, as far as they have been read."""
+        with self.path.open("rb") as file:
+            return self.encoding in (None, "utf_8") and file.read(2) != GZIP
 
     def chunks(self, size: int) -> Iterator[bytes]:
         decoder = None
@@ -48,7 +55,9 @@ class TextFile:
 
         wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in chunk[:4]
         sample = chunk[: min(len(chunk), 512) // 2 * 2] if wide else _beyond_ascii(chunk)
-        matches = from_bytes(sample, cp_isolation=WIDE if wide else NARROW, threshold=10, preemptive_behaviour=False)
+        # A lone £ or ° is also valid Shift-JIS, but only Windows-1252 text never has two such bytes together.
+        candidates = WIDE if wide else NARROW if re.search(rb"[\x80-\xff]{2}", sample) else ["cp1252"]
+        matches = from_bytes(sample, cp_isolation=candidates, threshold=10, preemptive_behaviour=False)
         if any(match.encoding == "utf_8" for match in matches):
             return "utf_8"
         if (best := matches.best()) is None:
@@ -59,12 +68,12 @@ class TextFile:
     def _raw_chunks(self, size: int) -> Iterator[bytes]:
         """Chunks that end with a line where they can. The last is never short, so it holds any footer whole."""
         with self.path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
             try:
                 ahead = b""
                 while chunk := b"".join([ahead, stream.read(size), stream.readline(size)]):
-                    ahead = stream.read(SAMPLE_BYTES)
-                    if len(ahead) < SAMPLE_BYTES:
+                    ahead = stream.read(FOOTER_BYTES)
+                    if len(ahead) < FOOTER_BYTES:
                         chunk, ahead = chunk + ahead, b""
                     if stream.tell() > max(64 << 20, MAX_EXPANSION * file.tell()):
                         raise InputError(f"{self.name} expands more than {MAX_EXPANSION} times. Decompress it first.")
@@ -74,6 +83,7 @@ class TextFile:
 
 
 def _beyond_ascii(chunk: bytes) -> bytes:
-    """The library reads a few short stretches of its input, so it is shown the cells that are not ASCII."""
-    cells = re.finditer(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+", chunk)
-    return b"\n".join(dict.fromkeys(cell[0] for cell, _ in zip(cells, range(2000), strict=False)))
+    """The library reads a few stretches of 512 bytes, so it is shown enough of the cells that are not ASCII."""
+    pattern = rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+"
+    cells = b"".join(cell[0] + b"," for cell in islice(re.finditer(pattern, chunk), 500))
+    return cells * (1 + 512 // len(cells))

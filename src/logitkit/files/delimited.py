@@ -4,6 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from logitkit.files.decoding import TextFile
 from logitkit.files.layout import HEAD_ROWS, find_layout
 from logitkit.files.numbers import plain_dtype
 from logitkit.files.options import MAX_TABLE_BYTES, ReadOptions
-from logitkit.files.source import ROW
+from logitkit.files.source import ROW, numbered
 
 BLOCK_BYTES = 8 << 20
+MAPPED_BYTES = 1 << 29  # unused columns are held too, for a moment
 HEAD_BYTES = 1 << 18
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # the earlier wins a tie
 
@@ -41,7 +43,12 @@ class Delimited:
         self.header = self._layout.header
         self.notes += self._layout.notes
         body = rows[self._layout.start :]
-        self._width = self._layout.width
+        self._clean = (
+            self._layout.start == 1
+            and self._line_end == "\n"
+            and {len(row) for row in body[:40]} == {self._layout.width}
+            and not records.pads_quotes(head.encode(), self.separator)
+        )
         self._dtypes = {
             name: plain_dtype([row[place] for row in body[:40] if place < len(row)], options.decimal)
             for name, place in self._layout.places.items()
@@ -59,9 +66,25 @@ class Delimited:
 
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
         places = {name: str(self._layout.places[name]) for name in columns}
-        text: dict[str, pl.DataType] = {str(place): pl.String() for place in range(self._width)}
+        text: dict[str, pl.DataType] = {str(place): pl.String() for place in range(self._layout.width)}
         typed = text | {places[name]: self._dtypes[name] for name in numbers}
-        schemas = [typed, text] if typed != text else [text]
+        frames = self._in_blocks([typed, text] if typed != text else [text], whole)
+        clean = self._at_once(typed) if whole else None
+        for frame in frames if clean is None else [clean]:
+            yield pl.DataFrame({name: frame[place] for name, place in places.items()} | {ROW: frame[ROW]})
+
+    def _at_once(self, schema: dict[str, pl.DataType]) -> pl.DataFrame | None:
+        """A clean file goes straight to polars, which maps it into memory and so saves our copies."""
+        path = self._text.path.absolute()  # never taken for a URL
+        if self._clean and path.stat().st_size <= MAPPED_BYTES and self._text.is_plain():
+            with suppress(pl.exceptions.PolarsError, OSError):
+                frame = pl.read_csv(
+                    path, has_header=False, skip_rows=1, separator=self.separator, schema=schema, glob=False
+                )
+                return numbered(frame, 2)
+        return None
+
+    def _in_blocks(self, schemas: list[dict[str, pl.DataType]], whole: bool) -> Iterator[pl.DataFrame]:
         chunks = self._text.chunks(BLOCK_BYTES)
         if self._line_end == "\r":
             chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
@@ -72,9 +95,7 @@ class Delimited:
                 raise InputError(f"{self.name} holds over {MAX_TABLE_BYTES >> 30} GiB of text, too much to read whole.")
             frame = records.parse(block, self.name, self.separator, schemas, first_row)
             first_row += frame.height
-            if not numbers:
-                frame = records.without_empty_lines(frame, block)
-            yield pl.DataFrame({name: frame[place] for name, place in places.items()} | {ROW: frame[ROW]})
+            yield frame if whole else records.without_empty_lines(frame, block)
 
 
 def _rows(lines: list[str], separator: str, n_rows: int) -> list[list[str]]:

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Callable
+from typing import Any
 
 import polars as pl
 
@@ -22,7 +24,11 @@ FOOTNOTE = re.compile(r"[#*(`©†]|(?:source|note|end of)s?\b|.*: |.*\d+ (?:row
 def data_rows(frame: pl.DataFrame, source: Source, *, last: bool, keep_blank: bool) -> pl.DataFrame:
     """`frame` holds every column of the file."""
     if last:
-        frame = frame.head(_end_of_data(frame, source))
+        end = _end_of_data(frame, source)
+        frame, footer = frame.head(end), frame.slice(end)
+        for column in _columns(footer) if footer.height else []:
+            if column.dtype == pl.String and any(TOTAL.fullmatch(tidy(cell)) for cell in column.drop_nulls().head(9)):
+                frame = _without_subtotals(frame, column.name, source)
     columns = _columns(frame)
     if not keep_blank and all(column.dtype == pl.String or column.has_nulls() for column in columns):
         frame = frame.filter(~_blank(frame))
@@ -39,6 +45,15 @@ def data_rows(frame: pl.DataFrame, source: Source, *, last: bool, keep_blank: bo
     return frame
 
 
+def _without_subtotals(frame: pl.DataFrame, label: str, source: Source) -> pl.DataFrame:
+    """Above a grand total, rows such as "East Total" that leave a cell empty."""
+    gaps = frame.select(pl.any_horizontal(pl.all().cast(pl.String).fill_null("") == "")).to_series()
+    subtotals = frame[label].str.contains(r"(?i)^\s*sub-?total|\stotal\s*$|小[計计]\s*$").fill_null(False) & gaps
+    if subtotals.any():
+        add_note(source.notes, f"Skipped the subtotals, the first in row {frame[ROW].filter(subtotals)[0]:,}.")
+    return frame.filter(~subtotals)
+
+
 def _columns(frame: pl.DataFrame) -> list[pl.Series]:
     return [column for column in frame if column.name != ROW]
 
@@ -53,7 +68,7 @@ def _blank(frame: pl.DataFrame) -> pl.Series:
 
 
 def _end_of_data(frame: pl.DataFrame, source: Source) -> int:
-    """Walk up from the bottom. A lone word may be a row with only its ID, unless something above it ends the table."""
+    """Walk up from the bottom. A lone word or a label may be data, unless something above it ends the table."""
     filled = (~_blank(frame)).arg_true().tail(TAIL_ROWS).to_list()
     table, rows = pl.DataFrame(_columns(frame)), frame[ROW]
     end = len(filled)
@@ -62,8 +77,11 @@ def _end_of_data(frame: pl.DataFrame, source: Source) -> int:
         index = filled[place]
         cells = _filled_cells(table, index)
         word = cells.get(table.columns[0], "0")
-        if _is_total(table.head(index), cells):
+        label = next((name for name, cell in cells.items() if TOTAL.fullmatch(tidy(cell))), None)
+        if _is_total(table.head(index), cells, label):
             kinds[place], end = "a total", place
+        elif label:
+            kinds[place] = "a total"
         elif len(cells) == 1 < table.width and not FIGURE.fullmatch(word):
             kinds[place] = f"a note, {word[:40]!r}"
             if rows[filled[place - 1]] < rows[index] - 1 or FOOTNOTE.match(word):
@@ -80,24 +98,28 @@ def _filled_cells(table: pl.DataFrame, index: int) -> dict[str, str]:
     return {name: text for name, cell in row.items() if cell is not None and (text := str(cell).strip())}
 
 
-def _is_total(above: pl.DataFrame, cells: dict[str, str]) -> bool:
-    """Its only word is a label like "Total" that is no level of its column, or it has no word and adds up."""
-    words = {name: cell for name, cell in cells.items() if not FIGURE.fullmatch(cell)}
-    for name, word in words.items():
-        if TOTAL.fullmatch(tidy(word)):
-            repeated = (above[name].str.strip_chars().str.to_lowercase() == word.lower()).any()
-            return not repeated and (len(cells) < above.width or len(words) == 1 or name == next(iter(cells)))
-    if len(words) > 1 or (len(cells) == above.width and not words) or above.height < 5:
+def _is_total(above: pl.DataFrame, cells: dict[str, str], label: str | None) -> bool:
+    """A label alone may be a level, such as "Average", so the figures or the row's shape must bear it out."""
+    figures = [name for name, cell in cells.items() if FIGURE.fullmatch(cell)]
+    has_gaps = len(cells) < above.width
+    if label is None:
+        unlabelled = has_gaps and len(figures) == len(cells) > 1 and above.height >= 5
+        return unlabelled and all(_summarises(above[name], cells[name], pl.Series.sum) for name in figures)
+    if (above[label].str.strip_chars().str.to_lowercase() == cells[label].lower()).any():
         return False
-    figures = [name for name in cells if name not in words]
-    return len(figures) > 1 and all(_adds_up(above[name], cells[name]) for name in figures)
+    among_figures = any(FIGURE.fullmatch(cell) for cell in above[label].drop_nulls().tail(3))
+    # In a long table the sums may span earlier batches, but a level would have recurred.
+    if among_figures or ((has_gaps or above.height > 100) and not re.search("(?i)average|mean", cells[label])):
+        return True
+    sums = any(_summarises(above[name], cells[name], pl.Series.sum) for name in figures)
+    means = [_summarises(above[name], cells[name], pl.Series.mean) for name in figures]
+    return sums or (above.height >= 5 and 2 * sum(means) > len(means))
 
 
-def _adds_up(column: pl.Series, total: str) -> bool:
-    if column.dtype != pl.String:
-        return column.dtype.is_numeric() and _is_sum(column, float(total))
-    return any(_is_sum(parse(column), parse(pl.Series([total]))[0]) for parse in (Numbers("."), Numbers(",")))
-
-
-def _is_sum(values: pl.Series, total: float | None) -> bool:
-    return total is not None and (values != 0).sum() > 1 and math.isclose(values.sum(), total, rel_tol=1e-3)
+def _summarises(column: pl.Series, figure: str, how: Callable[[pl.Series], Any]) -> bool:
+    text = pl.concat([column.cast(pl.String), pl.Series([figure])])
+    for values in (Numbers(mark)(text) for mark in ".,"):
+        above, stated = values.head(-1).drop_nulls(), values[-1]
+        if stated and (above != 0).sum() > 1 and math.isclose(how(above), stated, rel_tol=2e-3):
+            return True
+    return False

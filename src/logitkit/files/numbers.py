@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-CURRENCY = r"(?:US|[ACRS]|NZ|HK|AU|CA)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|RMB|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł|Kč|円|元"
+CURRENCY_WORDS = r"[A-Z]{1,2}\$|USD|EUR|GBP|CHF|JPY|CNY|RMB|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł|Kč|円|元"
+CURRENCY = CURRENCY_WORDS + r"|\p{Sc}"
+PERCENT = "[%\uff05]"
 LOOKALIKES = {chr(0xFEE0 + ord(plain)): plain for plain in "0123456789.,+-%()"} | {"\u2212": "-", "\u2013": "-"}
 LOOKALIKES |= dict.fromkeys("\xa0\u202f\u2009\u2019'", " ") | dict.fromkeys("\0\u200b\ufeff", "")
 EITHER_MARK = r"[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234 are each a number under both conventions
@@ -19,7 +21,12 @@ OTHER_MARK = {".": ",", ",": "."}
 class Numbers:
     decimal: str
     settled: bool = True
-    what = "a number"
+    currency: str | None = None  # the only sign allowed; None allows any
+    percent: bool | None = None  # whether every cell but 0 has a percent sign, or none has; None allows both
+
+    @property
+    def what(self) -> str:
+        return "a percentage" if self.percent else f"an amount in {self.currency}" if self.currency else "a number"
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         """Float64, null where a cell is not a number."""
@@ -31,6 +38,8 @@ class Numbers:
         if values.null_count() > cells.null_count():
             rest = (values.is_null() & cells.is_not_null()).arg_true()
             values = values.scatter(rest, self._dressed(cells.gather(rest)))
+        if self.percent:
+            values = values.set(~cells.str.contains(PERCENT) & (values != 0), None)
         return without_nan(values)
 
     def _dressed(self, cells: pl.Series) -> pl.Series:
@@ -43,8 +52,17 @@ class Numbers:
         shifted = pl.when(text.str.contains("%", literal=True)).then(digits + "e-2").otherwise(digits)
         sign = pl.when(text.str.contains(r"^[-(]|-$")).then(-1.0).otherwise(1.0)
         valid = text.str.contains(rf"^(?:[-+]? *{size} *%?|\( *{size} *%? *\)|{size} *-)$")
+        if self.percent is False:
+            valid &= ~text.str.contains(PERCENT)
+        if self.currency:
+            valid &= cells.str.extract(CURRENCY, 0).fill_null(self.currency) == self.currency
         value = pl.when(valid).then(sign * shifted.cast(pl.Float64, strict=False))
         return undress(cells).to_frame("text").select(value).to_series()
+
+
+def is_wordy(cell: str) -> bool:
+    """A quick proof that a cell is no finite number."""
+    return re.search(r"[^\W\deE]", re.sub(CURRENCY_WORDS, "", cell)) is not None
 
 
 def undress(cells: pl.Series) -> pl.Series:

@@ -4,18 +4,27 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
-from functools import reduce
+from functools import lru_cache, partial, reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from logitkit.errors import InputError
 from logitkit.files.layout import HEAD_ROWS, find_layout
 from logitkit.files.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, ReadOptions, option
 from logitkit.files.source import numbered
+
+Merged = list[tuple[tuple[int, int], tuple[int, int]]]  # each range's first and last (row, column)
 
 
 class Workbook:
@@ -28,7 +37,7 @@ class Workbook:
         try:
             _check_size(path, name)
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-                self._sheet = self._choose(book, name, options.sheet)
+                self._sheet, self._merged = self._choose(book, name, options.sheet)
         except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(f"{name} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV.") from None
         self.name = f"{name} (sheet {self._sheet.name!r})"
@@ -40,31 +49,34 @@ class Workbook:
     def _top(self) -> int:
         return (self._sheet.start or (0, 0))[0]
 
-    def _choose(self, book: CalamineWorkbook, name: str, wanted: str | int | None) -> CalamineSheet:
+    def _choose(self, book: CalamineWorkbook, name: str, wanted: str | int | None) -> tuple[CalamineSheet, Merged]:
         names = book.sheet_names
         if wanted is not None:
             choices = {str(place): sheet for place, sheet in enumerate(names, 1)}
             choices |= {sheet.strip().casefold(): sheet for sheet in names if isinstance(wanted, str)}
             if (choice := choices.get(str(wanted).strip().casefold())) is None:
                 raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {', '.join(map(repr, names))}.")
-            return book.get_sheet_by_name(choice)
+            return _load(book, choice)
         shown = [
             sheet.name
             for sheet in book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
-        sizes = {sheet: _table_size(book.get_sheet_by_name(sheet)) for sheet in shown[:-1]}
-        last = book.get_sheet_by_name(shown[-1]) if shown else book.get_sheet_by_index(0)
-        sizes[last.name] = _table_size(last)
+        load = lru_cache(maxsize=1)(partial(_load, book))  # one sheet in memory at a time, the first loaded last
+        sizes = {sheet: _table_size(load(sheet)[0]) for sheet in reversed(shown or names)}
         # Notes, code books and summaries are much smaller than the data. Among sheets of a size, the first is taken.
-        choice = next(sheet for sheet, size in sizes.items() if 2 * size >= max(sizes.values()))
+        choice = next(sheet for sheet, size in reversed(sizes.items()) if 2 * size >= max(sizes.values()))
         if len(names) > 1:
             others = ", ".join(repr(sheet) for sheet in names if sheet != choice)
             self.notes.append(f"Read sheet {choice!r}, not {others}. Choose another with {option('sheet')}.")
-        return last if choice == last.name else book.get_sheet_by_name(choice)
+        return load(choice)
 
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
-        rows = self._sheet.to_python(skip_empty_area=False)[self._layout.start :]
+        rows = self._sheet.to_python(skip_empty_area=False)
+        for (top, place), (bottom, _) in self._merged:  # a cell merged down several rows belongs to each
+            for row in rows[top + 1 : bottom + 1] if top >= self._layout.start and place < self._layout.width else []:
+                row[place] = rows[top][place]
+        rows = rows[self._layout.start :]
         cells = {
             name: self._column([row[self._layout.places[name]] for row in rows], name in numbers) for name in columns
         }
@@ -77,9 +89,16 @@ class Workbook:
 
     def _text(self, value: object) -> str:
         if isinstance(value, float):
-            text = repr(value).removesuffix(".0")
-            return text.replace(".", self._decimal)
+            return repr(value).removesuffix(".0").replace(".", self._decimal)
         return str(value)
+
+
+def _load(book: CalamineWorkbook, name: str) -> tuple[CalamineSheet, Merged]:
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges
 
 
 def _table_size(sheet: CalamineSheet) -> int:
