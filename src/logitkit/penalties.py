@@ -1,30 +1,167 @@
-"""What a caller may ask to be added to the summed loss."""
+"""What a caller may ask to be added to the summed loss, and the bounds that go with it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from logitkit.arrays import Bools, Floats
 from logitkit.errors import InputError
 
 
-@dataclass(frozen=True)
+class Terms(NamedTuple):
+    """lasso * |x| + ridge / 2 * x^2, for x between its bounds. Each field has one entry for each coefficient."""
+
+    lasso: Floats
+    ridge: Floats
+    lower: Floats
+    upper: Floats
+
+    def times(self, alpha: float) -> "Terms":
+        return Terms(alpha * self.lasso, alpha * self.ridge, self.lower, self.upper)
+
+    def value(self, x: Floats) -> float:
+        return float(self.lasso.dot(np.abs(x)) + 0.5 * (self.ridge * x).dot(x))
+
+    def change(self, x: Floats, new: Floats) -> float:
+        """`value(new) - value(x)`, without the cancellation."""
+        return float(self.lasso.dot(np.abs(new) - np.abs(x)) + 0.5 * (self.ridge * (new + x)).dot(new - x))
+
+    def slopes(self, x: Floats, gradient: Floats) -> Floats:
+        """The slope of loss plus penalty on each coefficient's downhill side. It is 0 throughout at the optimum."""
+        smooth = gradient + self.ridge * x
+        upward = smooth + np.where(x >= 0, self.lasso, -self.lasso)
+        downward = smooth + np.where(x > 0, self.lasso, -self.lasso)
+        return np.minimum(upward, 0.0) * (x < self.upper) + np.maximum(downward, 0.0) * (x > self.lower)
+
+    def is_smooth_at(self, x: Floats) -> Bools:
+        return (self.lower < x) & (x < self.upper) & ((x != 0) | (self.lasso == 0))
+
+    @property
+    def is_unpenalized(self) -> Bools:
+        return (self.lasso == 0) & (self.ridge == 0)
+
+    @property
+    def is_unbounded(self) -> Bools:
+        return np.isinf(self.lower) & np.isinf(self.upper)
+
+
+@dataclass(frozen=True, eq=False)
 class Penalty:
-    """alpha / 2 * |w|^2 over every column but the intercept."""
+    """alpha * sum(factor * (l1_ratio * |w| + (1 - l1_ratio) / 2 * w^2)) over every column but the intercept.
+
+    Factors and bounds are one number for all columns, one for each, or a mapping from a name or position to a number.
+    """
 
     alpha: float = 0.0
+    l1_ratio: float = 0.0
     standardize: bool = False  # penalise the coefficients of columns scaled to unit weighted variance
+    penalty_factors: Any = None
+    lower_bounds: Any = None
+    upper_bounds: Any = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.alpha, Real) and math.isfinite(self.alpha) and self.alpha >= 0):
             raise InputError(f"alpha must be a finite number, 0 or more (it is 1 / C), not {self.alpha!r}.")
+        if not (isinstance(self.l1_ratio, Real) and 0 <= float(self.l1_ratio) <= 1):
+            raise InputError(f"l1_ratio must be a number from 0 (ridge) to 1 (lasso), not {self.l1_ratio!r}.")
+        if not isinstance(self.standardize, bool | np.bool_):
+            raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.lower_bounds is not None or self.upper_bounds is not None
 
     @property
     def is_active(self) -> bool:
-        return self.alpha > 0
+        return self.alpha > 0 or self.has_bounds
+
+    @property
+    def is_plain_ridge(self) -> bool:
+        """Whether every column gets a ridge (if only of strength 0) and nothing else."""
+        return not (self.has_bounds or (self.alpha and (self.l1_ratio or self.penalty_factors is not None)))
 
     @property
     def method(self) -> str:
         return "penalized" if self.is_active else "mle"
+
+    def terms(self, scales: Floats, intercept: bool, name: Callable[[int], str]) -> Terms:
+        """For each column, given what its coefficient is multiplied by before it is penalised."""
+        columns = _Columns(len(scales), int(intercept), name)
+        factors = columns.read("penalty_factors", self.penalty_factors, 1.0)
+        lower = columns.read("lower_bounds", self.lower_bounds, -np.inf)
+        upper = columns.read("upper_bounds", self.upper_bounds, np.inf)
+        if (factors < 0).any():
+            raise InputError(f"The penalty factor of {name(int(factors.argmin()))!r} is negative. Make it 0 or more.")
+        if self.alpha and (is_excluded := np.isinf(factors)).any():
+            lower[is_excluded] = np.maximum(lower[is_excluded], 0.0)
+            upper[is_excluded] = np.minimum(upper[is_excluded], 0.0)
+        if len(empty := np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))):
+            j = int(empty[0])
+            raise InputError(f"No coefficient of {name(j)!r} lies from {lower[j]:g} to {upper[j]:g}. Check its bounds.")
+        strengths = self.alpha * np.where(np.isinf(factors), 1.0, factors) * scales
+        return Terms(self.l1_ratio * strengths, (1 - self.l1_ratio) * strengths * scales, lower, upper)
+
+
+class _Columns(NamedTuple):
+    total: int
+    first: int  # after any intercept; the caller's positions count from here
+    name: Callable[[int], str]
+
+    def read(self, option: str, given: Any, default: float) -> Floats:
+        values = np.full(self.total, default)
+        if given is None:
+            return values
+        own = values[self.first :]
+        # A pandas Series is read by its labels, like a mapping.
+        places = self._places(option, list(given.keys())) if hasattr(given, "keys") else None
+        try:
+            numbers = np.array(given if places is None else [value for _, value in given.items()], object)
+            numbers = np.where(np.equal(numbers, np.array(None)), default, numbers).astype(np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"{option} must be a number, one for each column, or a dict of numbers.") from None
+        if np.isnan(numbers).any():
+            raise InputError(f"{option} contains NaN. Use None for a column that keeps the default.")
+        if numbers.shape not in ([(), own.shape] if places is None else [(len(places),)]):
+            raise InputError(
+                f"{option} has shape {numbers.shape}, but there are {len(own):,} coefficients besides the intercept. "
+                "Give one number for each, or a dict from names to numbers."
+            )
+        if places is None:
+            own[:] = numbers
+        else:  # a level's own entry overrides its variable's
+            for k in sorted(range(len(places)), key=lambda k: -len(places[k])):
+                own[places[k]] = numbers[k]
+        return values
+
+    def _places(self, option: str, keys: list[Any]) -> list[list[int]]:
+        """A key is a position, a coefficient's name, or a categorical variable's name, which means all its levels."""
+        n_own = self.total - self.first
+        known: dict[Any, list[int]] = {}
+        if not all(isinstance(key, Integral) for key in keys):
+            names = [self.name(self.first + j) for j in range(n_own)]
+            for j, name in enumerate(names):
+                variable, bracket, level = name.partition("[")
+                if bracket and level.endswith("]") and "]:" not in level:
+                    for alias in {variable, variable[2:-1] if variable.startswith("C(") else variable}:
+                        known.setdefault(alias, []).append(j)
+            known |= {name: [j] for j, name in enumerate(names)}
+        for key in keys:
+            if isinstance(key, Integral):
+                if not 0 <= int(key) < n_own:
+                    raise InputError(f"{option} has the position {key}, but positions run from 0 to {n_own - 1}.")
+                known[key] = [int(key)]
+            elif key not in known:
+                from difflib import get_close_matches
+
+                names = [name for name in known if isinstance(name, str)]
+                close = get_close_matches(str(key), names, 1)
+                hint = f"Did you mean {close[0]!r}?" if close else f"Names include {', '.join(map(repr, names[:8]))}."
+                raise InputError(f"{option} names {key!r}, which is not a coefficient that it can apply to. {hint}")
+        return [known[key] for key in keys]
 
 
 NO_PENALTY = Penalty()

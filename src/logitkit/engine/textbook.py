@@ -47,7 +47,12 @@ def continue_sgd(solver: SGD, problem: Problem, penalty: Penalty, start: Floats,
 
 
 def run(
-    solver: Textbook, problem: Problem, objective: Objective, start: Floats | None, random_state: Any
+    solver: Textbook,
+    problem: Problem,
+    objective: Objective,
+    start: Floats | None,
+    random_state: Any,
+    penalty: Penalty = Penalty(),
 ) -> tuple[Solution, str]:
     """The solution, and advice if it is short of the optimum."""
     family = problem.family

@@ -16,14 +16,19 @@ from logitkit.solvers.sgd import SGD
 class LogitRegression(LinearClassifier):
     """Logistic regression, exact by default whatever the columns' units.
 
-    Minimises `sum(weight * log_loss) + alpha / 2 * |coef|^2`, with a free intercept.
+    Minimises `sum(weight * log_loss) + alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) / 2 * |coef|^2)`, with a free
+    intercept.
 
     Parameters
     ----------
     alpha : The penalty's strength, which is scikit-learn's `1 / C`. The default, 0, is maximum likelihood.
+    l1_ratio : 0 is ridge, 1 is the lasso, and anything between is an elastic net.
     solver : "auto", "gd", "sgd", "irls", or a `GradientDescent`, `SGD` or `IRLS` with its own settings.
     link : "logit", "probit", "cloglog", "cauchit" or "log".
     standardize : Penalise each coefficient as if its column had unit variance. `coef_` stays in the columns' units.
+    penalty_factors : Multiplies each column's penalty: 0 leaves it unpenalised, and infinity leaves it out.
+    lower_bounds, upper_bounds : Limits on `coef_`. Like the factors, they are one number, one for each column, or a
+        dict from names or positions to numbers.
     fit_intercept : Whether to fit an intercept.
     class_weight : None, "balanced", or a dict from label to weight. It multiplies `sample_weight`.
     on_separation : What to return where no maximum-likelihood estimate exists: "ridge", "firth", or "raise".
@@ -44,10 +49,14 @@ class LogitRegression(LinearClassifier):
     def __init__(
         self,
         alpha: float = 0.0,
+        l1_ratio: float = 0.0,
         *,
         solver: Any = "auto",
         link: str = "logit",
         standardize: bool = False,
+        penalty_factors: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
         on_separation: str = "ridge",
@@ -56,9 +65,13 @@ class LogitRegression(LinearClassifier):
         random_state: Any = None,
     ) -> None:
         self.alpha = alpha
+        self.l1_ratio = l1_ratio
         self.solver = solver
         self.link = link
         self.standardize = standardize
+        self.penalty_factors = penalty_factors
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.on_separation = on_separation
@@ -103,7 +116,9 @@ class LogitRegression(LinearClassifier):
         return self
 
     def _penalty(self) -> Penalty:
-        return Penalty(self.alpha, self.standardize)
+        return Penalty(
+            self.alpha, self.l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds
+        )
 
     def _fit(self, solver: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
         penalty = self._penalty()
