@@ -46,6 +46,7 @@ def read(tmp_path_factory):
         (["None", "Mild", "NA", "n/a", "Unknown", ""], ["None", "Mild", None, None, "Unknown", None]),
         (["NA", "EMEA", "N/A"], ["NA", "EMEA", None]),
         (["None", "Unknown"], ["None", "Unknown"]),
+        (["male", "male.", "\uff4d\uff41\uff4c\uff45"], ["male"] * 3),
         (["+", "-"], ["+", "-"]),
         (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
         (["Zoe\u0308", "Zoë", "New\xa0York"], ["Zoë", "Zoë", "New York"]),
@@ -101,6 +102,7 @@ def test_ambiguity_names_the_cause_row_and_column(read, cells, mark, message):
 def test_other_columns_or_an_option_settle_the_decimal_mark(read, save):
     assert read_table(save("a;b\n1.234;0,5\n12;1,5\n"), columns=["a"]).frame["a"].to_list() == [1234, 12]
     assert read_table(save("a;b\n1.234;0.5\n12;1.5\n"), columns=["a"]).frame["a"].to_list() == [1.234, 12]
+    assert read(["$1,234"], "\t") == [1234]
     assert read(["1,234"], "\t", decimal=",") == [1.234]
     assert read(["1.234", "5"], decimal=",") == [1234, 5]
 

@@ -135,7 +135,7 @@ def test_notes_and_row_numbers(save):
         "Columns are separated by semicolons.",
         "The header is row 3; the rows above it were skipped.",
         "Skipped row 7, which is a total.",
-        "'x' was read as numbers with a decimal comma.",
+        "'x' was read as numbers, with a decimal comma.",
     ]
     assert table.locate(1) == f"row 6 of {table.name}"
     assert read_table(save(TEXT)).notes == []
@@ -147,6 +147,8 @@ def test_notes_and_row_numbers(save):
         ("surgery,y\nTotal,1\nPartial,0\nTotal,1\n", ["surgery", "y"], 3),
         ("rating,x\nGood,1\nPoor,3\nAverage,2\n", ["rating", "x"], 3),
         ("firm,x\nShell,1\nBP,3\nTotal,2.5\n", ["firm", "x"], 3),
+        ("g,age,y\n,years,\na,30,yes\nb,40,no\n", ["g", "age", "y"], 2),
+        ("^a$,*\n1,b\n2,B\nTotal,\n", ["column_1", "column_2"], 2),
         ("id,x,y\nA,1.5,1\nB,2.5,0\nC,,\n", ["id", "x", "y"], 3),
         ("x,z,y\nNA,NA,NA\n1.5,2,1\n2.5,3,0\n", ["x", "z", "y"], 3),
         ("name,2019,2020\na,1,2\nb,3,4\n", ["name", "2019", "2020"], 2),

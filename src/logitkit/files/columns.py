@@ -153,8 +153,8 @@ def _numbers(cells: pl.Series, context: Context) -> Numbers:
         f"the sign {currency}": currency is not None,
         "percent signs (50% is 0.5)": percent,
     }
-    if how := " and ".join(feature for feature, present in features.items() if present):
-        add_note(context.notes, f"{cells.name!r} was read as numbers with {how}.")
+    if how := ", ".join(feature for feature, present in features.items() if present):
+        add_note(context.notes, f"{cells.name!r} was read as numbers, with {how}.")
     return Numbers(mark, shown is not None, currency, percent)
 
 

@@ -46,7 +46,7 @@ class Delimited:
         self._clean = (
             self._layout.start == 1
             and self._line_end == "\n"
-            and {len(row) for row in body[:40]} == {self._layout.width}
+            and [len(row) for row in body[:1]] == [self._layout.width]
             and not records.pads_quotes(head.encode(), self.separator)
         )
         self._dtypes = {

@@ -1,5 +1,6 @@
 """Text columns: one spelling for each level."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -50,9 +51,10 @@ class Labels:
 
 
 def _key(text: str) -> str:
-    """Lower case, except that the genotypes AA, Aa and aa stay apart."""
-    lower = text.lower()
-    return text if len(lower) == 2 and lower[0] == lower[1] else lower
+    """Without case, full-width forms or a closing full stop, except that the genotypes AA, Aa and aa stay apart."""
+    lower = unicodedata.normalize("NFKC", text).lower()
+    lower = lower.removesuffix(".") or lower
+    return text if len(lower) == 2 and lower[0] == lower[1] and text.isascii() and text.isalpha() else lower
 
 
 def _commonest(cells: pl.Series, texts: dict[str, str], keys: dict[str, str]) -> dict[str, str]:

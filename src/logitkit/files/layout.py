@@ -48,7 +48,9 @@ def find_layout(rows: Rows, name: str, header_row: int | None) -> Layout:
     for place, cell in enumerate(written):
         if not tidy(cell) and not any(_cell(row, place) for row in rows[start:]):
             continue
-        unique = tidy(cell) or f"column_{place + 1}"
+        unique = tidy(cell)
+        if re.fullmatch(r"|\*|\^.*\$", unique):  # polars would take the last two for patterns
+            unique = f"column_{place + 1}"
         while unique in header:
             unique += f"_{place + 1}"
         header[unique], places[unique] = cell, place
@@ -100,9 +102,10 @@ def _holds_units(row: Sequence[str], numeric: list[int]) -> bool:
     """A row such as ",years,kg,-": no figures, and under text columns nothing but brackets or dashes."""
     units = [cell for place in numeric if (cell := _cell(row, place))]
     others = [cell.strip() for place, cell in enumerate(row) if place not in numeric]
-    bracketed = [cell for cell in units if cell[0] in "(["]
+    plain = sum(cell == "-" or cell.lower() not in BLANKS for cell in units)
+    alone = len(others) > 1 and not any(others)
     return (
         not any(FIGURE.fullmatch(cell) for cell in units)
         and all(cell[0] in "([-" for cell in others if cell)
-        and bool(bracketed or sum(cell == "-" or cell.lower() not in BLANKS for cell in units) > 1)
+        and (plain > 1 or (plain == 1 and alone) or any(cell[0] in "([" for cell in units))
     )

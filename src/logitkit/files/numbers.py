@@ -88,6 +88,8 @@ def decimal_mark(cells: pl.Series, separator: str | None, others: Callable[[], p
     if either.is_empty():
         return None
     written = "," if "," in either[0] else "."
+    if written == "," and separator != ";" and re.search("[$£¥]", either[0]):
+        return "."
     elsewhere = [mark for mark, count in marks_shown(others()).items() if count]
     usual = {",": ".", ";": ","}.get(separator or "")
     if len(elsewhere) == 1 and (separator in (";", "\t", "|") or elsewhere == ["."] or written == ","):

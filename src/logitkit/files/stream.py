@@ -76,7 +76,8 @@ class TableStream:
     @property
     def notes(self) -> list[str]:
         """Complete once every file has been read."""
-        each = [note for file in self.files for note in file.notes]
+        shared = set.intersection(*(set(file.notes) for file in self.files))
+        each = [note if note in shared else f"{file.name}: {note}" for file in self.files for note in file.notes]
         return list(dict.fromkeys(each + self._notes))
 
     def __iter__(self) -> Iterator[Table]:

@@ -122,8 +122,11 @@ def _check_size(path: Path, name: str) -> None:
                 declared = re.findall(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', head)
                 if declared and _area(declared) <= MAX_SHEET_CELLS:
                     continue
-                # The declared extent also counts cells that are only formatted.
-                area = _area(re.findall(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[vif]', head + xml.read()))
+                text = head + xml.read()
+            if not re.search(rb'<c r="[A-Z]{2}', text):  # 26 columns are within the limit at any height
+                continue
+            # The declared extent also counts cells that are only formatted.
+            area = _area(re.findall(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[vif]', text))
             if area > MAX_SHEET_CELLS:
                 raise InputError(
                     f"A sheet of {name} spans {area:,} cells; the limit is {MAX_SHEET_CELLS:,}. "
