@@ -1,0 +1,1 @@
+"""Races logitkit against its peers. Run `python -m benchmarks --help` from the repository root."""

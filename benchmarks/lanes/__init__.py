@@ -1,0 +1,12 @@
+"""Every lane. To add a group, write a module that lists its LANES, and name it here."""
+
+from benchmarks.lanes import command, dense, inference, penalties, serving
+
+GROUPS = {
+    "dense": ("Dense binary fits", dense.LANES),
+    "penalties": ("Classes, sparse data and penalties", penalties.LANES),
+    "inference": ("Formulas and inference", inference.LANES),
+    "command": ("The command and validation", command.LANES),
+    "serving": ("Scoring", serving.LANES),
+}
+LANES = {lane.name: lane for _, lanes in GROUPS.values() for lane in lanes}
