@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Bools, Floats
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.errors import InputError
 
 
@@ -19,9 +19,13 @@ class Terms(NamedTuple):
     ridge: Floats
     lower: Floats
     upper: Floats
+    remedy: Floats  # the part of `ridge` that is there to cure separation, and does not follow alpha
 
     def times(self, alpha: float) -> "Terms":
-        return Terms(alpha * self.lasso, alpha * self.ridge, self.lower, self.upper)
+        return self._replace(lasso=alpha * self.lasso, ridge=alpha * (self.ridge - self.remedy) + self.remedy)
+
+    def take(self, places: Ints) -> "Terms":
+        return Terms(*(field[places] for field in self))
 
     def value(self, x: Floats) -> float:
         return float(self.lasso.dot(np.abs(x)) + 0.5 * (self.ridge * x).dot(x))
@@ -36,6 +40,20 @@ class Terms(NamedTuple):
         upward = smooth + np.where(x >= 0, self.lasso, -self.lasso)
         downward = smooth + np.where(x > 0, self.lasso, -self.lasso)
         return np.minimum(upward, 0.0) * (x < self.upper) + np.maximum(downward, 0.0) * (x > self.lower)
+
+    def levelled(self, rows: Floats) -> Floats:
+        """Each class's coefficients, with each column shifted to where it costs least. No probability changes.
+
+        The best shift is a median of the values and of the points where the ridge would balance the lasso, so zeros
+        are exact. Under a ridge alone, or no penalty, it is the mean.
+        """
+        if len(rows) == 1:
+            return rows
+        imbalance = np.arange(-len(rows), len(rows) + 1, 2)[:, None] / len(rows)
+        balances = rows.mean(axis=0) + imbalance * self.lasso / np.maximum(self.ridge, 1e-100 * self.lasso + 1e-300)
+        shift = np.sort(np.vstack([rows, balances]), axis=0)[len(rows)]
+        shift = np.clip(shift, rows.max(axis=0) - self.upper, rows.min(axis=0) - self.lower)
+        return np.clip(rows - shift, self.lower, self.upper)
 
     def is_smooth_at(self, x: Floats) -> Bools:
         return (self.lower < x) & (x < self.upper) & ((x != 0) | (self.lasso == 0))
@@ -81,7 +99,7 @@ class Penalty:
 
     @property
     def is_plain_ridge(self) -> bool:
-        """Whether every column gets a ridge (if only of strength 0) and nothing else."""
+        """Whether every column gets the same ridge, if only of strength 0, and nothing else."""
         return not (self.has_bounds or (self.alpha and (self.l1_ratio or self.penalty_factors is not None)))
 
     @property
@@ -103,7 +121,7 @@ class Penalty:
             j = int(empty[0])
             raise InputError(f"No coefficient of {name(j)!r} lies from {lower[j]:g} to {upper[j]:g}. Check its bounds.")
         strengths = self.alpha * np.where(np.isinf(factors), 1.0, factors) * scales
-        return Terms(self.l1_ratio * strengths, (1 - self.l1_ratio) * strengths * scales, lower, upper)
+        return Terms(self.l1_ratio * strengths, (1 - self.l1_ratio) * strengths * scales, lower, upper, 0 * scales)
 
 
 class _Columns(NamedTuple):

@@ -1,16 +1,96 @@
-"""Fits with a penalty, for which an optimum always exists."""
+"""Fits with a penalty or bounds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.engine import unpenalized
 from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
 from logitkit.engine.rank import well_posed
-from logitkit.penalties import Penalty
-from logitkit.solvers import auto
-from logitkit.solvers.solution import Status, Tolerance
+from logitkit.engine.separation import list_names
+from logitkit.errors import AliasingWarning, warn
+from logitkit.objective import Basis, Objective
+from logitkit.objective.symmetric import SymmetricLoss
+from logitkit.penalties import SEPARATION_RIDGE, Penalty, Terms
+from logitkit.solvers import auto, path
+from logitkit.solvers.solution import Solution, Status, Tolerance
 
 
 def minimize(problem: Problem, penalty: Penalty, tolerance: Tolerance, start: Floats | None) -> Fit:
-    objective = problem.objective(penalty)
+    """If unpenalised columns are separated, they get the ridge remedy and the fit has a `separation`."""
+    if penalty.is_plain_ridge:
+        return _ridge(problem, problem.objective(penalty), tolerance, start)
+    model = Penalized(problem, penalty)
+    if len(model.undetermined):
+        names = list_names([problem.name(column) for column in model.undetermined.tolist()])
+        warn(AliasingWarning(f"Bounded, but combinations of other columns, so the fit may be one of many: {names}."))
+    objective = replace(model.loss.objective, ridge=model.column_terms.ridge)
+    if not model.column_terms.lasso.any() and model.column_terms.is_unbounded.all() and objective.basis.mix is None:
+        return replace(_ridge(problem, objective, tolerance, start), separation=model.separation)
+    (solution,) = model.follow([1.0], tolerance, start)
+    solution = solution._replace(params=model.loss.params(solution.params))
+    return Fit(objective, solution, "penalized", model.separation)
+
+
+def terms_of(problem: Problem, penalty: Penalty) -> Terms:
+    return penalty.terms(problem.penalty_scales(penalty), problem.intercept, problem.name)
+
+
+class Penalized:
+    """A problem made ready for any multiple of one penalty: aliased columns are gone, and an optimum exists."""
+
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+        self.problem, objective, terms = problem, problem.objective(), terms_of(problem, penalty)
+        self._user_terms = terms
+        aliased, self.separation, self._start = unpenalized.examine(problem, terms)
+        if self.separation:
+            remedy = terms_of(problem, SEPARATION_RIDGE).ridge * terms.is_unpenalized
+            terms = terms._replace(ridge=terms.ridge + remedy, remedy=remedy)
+        # Leaving out a column with bounds could change the optimum.
+        is_dropped, self.undetermined = terms.is_unbounded[aliased], aliased[~terms.is_unbounded[aliased]]
+        self.kept = np.delete(np.arange(len(terms.lasso)), aliased[is_dropped])
+        if is_dropped.any():
+            from scipy.sparse import eye_array
+
+            kept = self.kept
+            mix = eye_array(len(terms.lasso), format="csr")[:, kept]
+            source = objective.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.select(kept)))
+            basis = Basis(objective.basis.centre, mix, kept, np.zeros(len(kept), bool))
+            objective, terms = replace(objective, source=source, basis=basis), terms.take(kept)
+        self.loss, self.column_terms = SymmetricLoss(objective), terms
+        self.terms = self.loss.spread(terms)
+
+    def start(self, params: Floats | None = None) -> Floats:
+        """A point within the bounds, from parameters in the caller's columns if there are any."""
+        objective, family = self.loss.objective, self.problem.family
+        params = self._start if params is None else params
+        if params is None or (family.needs_negative_eta and not self.terms.is_unbounded.all()):
+            params = objective.null_params()
+        else:
+            params = objective.basis.from_user(family, params)
+            params = np.append(family.coef(params)[:, self.kept], params[len(params) - family.n_extras :])
+        x = self.loss.from_params(params)
+        self.loss.rows(x)[:] = self.column_terms.levelled(self.loss.rows(x))
+        return np.clip(x, self.terms.lower, self.terms.upper)
+
+    def follow(self, alphas: Sequence[float], tolerance: Tolerance, start: Floats | None = None) -> Iterator[Solution]:
+        for solution in path.follow(self.loss, self.terms, alphas, self.start(start), tolerance):
+            if solution.status is Status.NOT_FINITE:
+                self.problem.refuse_numbers()
+            yield solution
+
+    def rows(self, x: Floats) -> Floats:
+        """The coefficients in the caller's columns, with a row for each class if there are more than two."""
+        family = self.problem.family
+        return self._user_terms.levelled(
+            family.symmetric(family.coef(self.loss.objective.to_user(self.loss.params(x))))
+        )
+
+
+def _ridge(problem: Problem, objective: Objective, tolerance: Tolerance, start: Floats | None) -> Fit:
     start = None if start is None else objective.basis.from_user(problem.family, start)
     solution = auto.solve(objective, tolerance, start, wary=True)
     if solution.status is Status.NOT_FINITE:

@@ -1,16 +1,18 @@
 """Run a textbook solver as written, and then measure how far from the optimum it ended."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.engine import penalized
 from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
 from logitkit.errors import InputError
 from logitkit.objective import Objective
-from logitkit.penalties import Penalty
+from logitkit.penalties import NO_PENALTY, Penalty
 from logitkit.solvers import auto
 from logitkit.solvers.descent import GradientDescent
 from logitkit.solvers.irls import IRLS
@@ -39,8 +41,9 @@ def continue_sgd(solver: SGD, problem: Problem, penalty: Penalty, start: Floats,
     (totals,) = source.total(lambda chunk: (family.class_totals(chunk),))
     problem.class_totals = totals
     share = source.n_rows / (t + source.n_rows)
-    objective = problem.objective(replace(penalty, alpha=penalty.alpha * share), centred=False)
-    solution = replace(solver, n_iters=1).run(objective, start, random_state, t)
+    penalty = replace(penalty, alpha=penalty.alpha * share)
+    objective, lasso = _penalize(solver, problem, problem.objective(penalty, centred=False), penalty)
+    solution = replace(solver, n_iters=1).run(objective, start, random_state, t, lasso)
     if not np.isfinite(solution.params).all():
         problem.refuse_numbers()
     return Fit(objective, solution, penalty.method)
@@ -52,31 +55,53 @@ def run(
     objective: Objective,
     start: Floats | None,
     random_state: Any,
-    penalty: Penalty = Penalty(),
+    penalty: Penalty = NO_PENALTY,
 ) -> tuple[Solution, str]:
     """The solution, and advice if it is short of the optimum."""
-    family = problem.family
+    family, (objective, lasso) = problem.family, _penalize(solver, problem, objective, penalty)
     if start is not None and objective.basis.mix is None:
         start = objective.basis.from_user(family, start)
     elif family.n_extras or family.needs_negative_eta:
         start = objective.null_params()  # zero is outside these models
     else:
         start = np.zeros(objective.n_params)
-    if isinstance(solver, SGD):
-        solution = solver.run(objective, start, random_state)
-    else:
-        solution = solver.run(objective, start)
+    is_sgd = isinstance(solver, SGD)
+    solution = solver.run(objective, start, *((random_state, 0, lasso) if is_sgd else ()))
 
     reached = objective.at(solution.params, with_hessian=False)
     if not (np.isfinite(reached.value) and np.isfinite(reached.gradient).all()):
         problem.refuse_numbers()
-    if not isinstance(solver, IRLS):
-        objective = replace(problem.objective(), ridge=objective.ridge)
-    best = min(auto.solve(objective, Tolerance(SHORT[type(solver)] / 10), wary=True).history, default=reached.value)
-    excess = 1 - best / reached.value if reached.value > 0 else 0.0
-    if excess <= SHORT[type(solver)]:
+    tolerance = Tolerance(SHORT[type(solver)] / 10)
+    if lasso is not None:
+        value, better = solution.history[-1], penalized.minimize(problem, penalty, tolerance, None).solution
+    else:
+        centred = objective if isinstance(solver, IRLS) else replace(problem.objective(), ridge=objective.ridge)
+        value, better = reached.value, auto.solve(centred, tolerance, wary=True)
+    best = min(better.history, default=value)
+    if value - best <= SHORT[type(solver)] * value:
         return solution, ""
+    digits = max(2, 1 - math.floor(math.log10(1 - best / value)))  # enough to tell the two apart
     return solution, (
-        f"{solver} ended short of the optimum after {len(solution.history):,} iterations: the loss could be at least "
-        f'{100 * excess:.2g}% lower. {solver.advice}, or use solver="auto".'
+        f"{solver} ended short of the optimum after {len(solution.history):,} iterations: the mean loss is "
+        f"{value / objective.total_weight:.{digits}g}, where {best / objective.total_weight:.{digits}g} is reachable. "
+        f'{solver.advice}, or use solver="auto".'
     )
+
+
+def _penalize(
+    solver: Textbook, problem: Problem, objective: Objective, penalty: Penalty
+) -> tuple[Objective, Floats | None]:
+    """The objective with the penalty's ridge, and any lasso strengths, if the solver can handle them."""
+    if penalty.is_plain_ridge:
+        return objective, None
+    name = type(solver).__name__
+    if penalty.has_bounds:
+        raise InputError(f'{name} cannot keep coefficients within bounds. Use fit with solver="auto".')
+    if penalty.l1_ratio and not isinstance(solver, SGD):
+        raise InputError(f'{name} needs a smooth objective, and the lasso is not. Use solver="auto", or l1_ratio=0.')
+    terms = penalized.terms_of(problem, penalty)
+    if not terms.is_unbounded.all():
+        raise InputError(f'{name} cannot apply an infinite penalty factor. Drop the column, or use solver="auto".')
+    if isinstance(solver, IRLS):  # its objective is the default solver's
+        return objective, None
+    return replace(objective, ridge=terms.ridge), terms.lasso if penalty.l1_ratio else None

@@ -6,6 +6,7 @@ import numpy as np
 
 from logitkit import engine
 from logitkit.arrays import Floats
+from logitkit.engine.penalized import terms_of
 from logitkit.engine.textbook import continue_sgd, solver_named
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier, Training
@@ -13,7 +14,25 @@ from logitkit.penalties import Penalty
 from logitkit.solvers.sgd import SGD
 
 
-class LogitRegression(LinearClassifier):
+class PenalizedClassifier(LinearClassifier):
+    standardize: bool
+    penalty_factors: Any
+    lower_bounds: Any
+    upper_bounds: Any
+
+    def _penalty(self, alpha: float, l1_ratio: float) -> Penalty:
+        return Penalty(alpha, l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds)
+
+    def _adopt_penalized(self, training: Training, fit: engine.Fit, penalty: Penalty) -> None:
+        """Under a lasso or bounds, several classes' coefficients need not sum to 0."""
+        self._adopt_fit(training, fit)
+        if len(self.coef_) > 1 and not penalty.is_plain_ridge:
+            problem = training.problem
+            terms = terms_of(problem, penalty).take(np.arange(problem.intercept, problem.source.n_columns))
+            self.coef_: Floats = terms.levelled(self.coef_)
+
+
+class LogitRegression(PenalizedClassifier):
     """Logistic regression, exact by default whatever the columns' units.
 
     Minimises `sum(weight * log_loss) + alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) / 2 * |coef|^2)`, with a free
@@ -94,7 +113,7 @@ class LogitRegression(LinearClassifier):
         """
         if isinstance(self.class_weight, str):
             raise InputError("Batches cannot be balanced one by one. Give class_weight as a dict for partial_fit.")
-        penalty, features, t = self._penalty(), None, 0
+        penalty, features, t = self._penalty(self.alpha, self.l1_ratio), None, 0
         classes = None if classes is None else np.unique(classes)
         if is_fitted := self.__sklearn_is_fitted__():
             if classes is not None and not np.array_equal(classes, self.classes_):
@@ -111,17 +130,12 @@ class LogitRegression(LinearClassifier):
         seed = [self.random_state, t] if t and isinstance(self.random_state, int) else self.random_state
         with engine.computing(problem):
             fit = continue_sgd(solver if isinstance(solver, SGD) else SGD(), problem, penalty, start, t, seed)
-        self._adopt_fit(training, fit)
+        self._adopt_penalized(training, fit, penalty)
         self.t_: int = t + problem.source.n_rows
         return self
 
-    def _penalty(self) -> Penalty:
-        return Penalty(
-            self.alpha, self.l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds
-        )
-
     def _fit(self, solver: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
-        penalty = self._penalty()
+        penalty = self._penalty(self.alpha, self.l1_ratio)
         training = self._read(X, y, sample_weight, offset, all_levels=penalty.alpha > 0)
         fit = engine.fit(
             training.problem,
@@ -131,7 +145,7 @@ class LogitRegression(LinearClassifier):
             start=self._fitted_params(training) if self._can_start_warm(training) else None,
             random_state=self.random_state,
         )
-        self._adopt_fit(training, fit)
+        self._adopt_penalized(training, fit, penalty)
         epochs = len(self.history_) if isinstance(solver_named(solver), SGD) else 1
         self.t_ = epochs * training.problem.source.n_rows
         return self

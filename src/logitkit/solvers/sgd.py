@@ -28,8 +28,10 @@ class SGD:
         require_positive("t0", self.t0)
         require_positive("t1", self.t1)
 
-    def run(self, objective: Objective, start: Floats, random_state: Any = None, t: int = 0) -> Solution:
-        """`t` is the number of rows already seen."""
+    def run(
+        self, objective: Objective, start: Floats, random_state: Any = None, t: int = 0, lasso: Floats | None = None
+    ) -> Solution:
+        """`t` is the number of rows already seen. `lasso` has a strength for each column, beside the ridge's."""
         from logitkit.kernels.sgd import epoch
 
         family, source = objective.family, objective.source
@@ -46,6 +48,8 @@ class SGD:
         penalty = np.zeros((0 if objective.ridge is None else 2, n_stored))
         if objective.ridge is not None:
             penalty[0, stored] = objective.ridge / objective.total_weight
+        if lasso is not None:
+            penalty[1, stored] = lasso / objective.total_weight
 
         params, history = start, []
         for _ in range(int(self.n_iters)):
@@ -57,5 +61,6 @@ class SGD:
             )
             epoch(dense, sparse, per_row, order, rates, coef, bool(0 in stored), penalty)
             params, t = family.from_symmetric(coef[:, stored]).ravel(), t + n
-            history.append(objective.at(params, with_hessian=False).value)
+            value = objective.at(params, with_hessian=False).value
+            history.append(value if lasso is None else value + float(np.abs(coef[:, stored]).sum(axis=0) @ lasso))
         return Solution(params, Status.ITERATION_LIMIT, history)

@@ -1,0 +1,57 @@
+"""Columns that a penalty leaves free can be aliased or separated, like those of any maximum-likelihood fit."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.engine import likelihood
+from logitkit.engine.problem import Problem
+from logitkit.engine.separation import Separation
+from logitkit.matrices.narrow import narrowed
+from logitkit.objective.symmetric import SymmetricLoss
+from logitkit.penalties import Terms
+from logitkit.solvers.proximal import ProximalNewton
+from logitkit.solvers.solution import Tolerance
+
+
+class Findings(NamedTuple):
+    aliased: Ints
+    separation: Separation | None = None
+    start: Floats | None = None  # the fit to these columns alone, in all the caller's columns
+
+
+def examine(problem: Problem, terms: Terms) -> Findings:
+    """Of two dependent columns, the aliased one is the one with bounds, or else the later."""
+    columns = np.flatnonzero(terms.is_unpenalized & (terms.lower < terms.upper))
+    columns = columns[np.argsort(~terms.is_unbounded[columns], kind="stable")]
+    findings = _maximize(problem, columns)
+    if findings.separation is None or terms.is_unbounded[columns].all():
+        return findings
+    # Bounds may block the way to infinity. They do, if the columns that they leave free are not separated.
+    loss = SymmetricLoss(_restricted(problem, columns).objective())
+    bounds = loss.spread(terms.take(columns))
+    start = np.clip(loss.from_params(loss.objective.null_params()), bounds.lower, bounds.upper)
+    x = ProximalNewton(loss, start).minimize(bounds, Tolerance(1e-12)).params
+    is_loose = bounds.is_smooth_at(x) & (np.isinf(bounds.lower) | np.isinf(bounds.upper))
+    return _maximize(problem, columns[loss.rows(is_loose).any(axis=0)])
+
+
+def _maximize(problem: Problem, columns: Ints) -> Findings:
+    if len(columns) <= problem.intercept:
+        return Findings(columns[:0])
+    objective, solution, separation = likelihood.maximize(_restricted(problem, columns), Tolerance(1e-9), None)
+    if solution is None:
+        return Findings(columns[:0], separation)
+    family, params = problem.family, objective.to_user(solution.params)
+    start = np.zeros(family.n_params(problem.source.n_columns))
+    family.coef(start)[:, columns] = family.coef(params)
+    start[len(start) - family.n_extras :] = params[len(params) - family.n_extras :]
+    return Findings(np.sort(columns[objective.basis.aliased]), None, start)
+
+
+def _restricted(problem: Problem, columns: Ints) -> Problem:
+    keep = narrowed if 2 * len(columns) < problem.source.n_columns else lambda matrix, some: matrix.select(some)
+    source = problem.source.map(lambda chunk: chunk.with_matrix(keep(chunk.matrix, columns)))
+    return replace(problem, source=source, name=lambda column: problem.name(int(columns[column])))

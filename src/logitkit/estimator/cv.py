@@ -1,0 +1,170 @@
+"""Choose the penalty by cross-validation."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing, indexable
+
+from logitkit import engine
+from logitkit.arrays import Floats
+from logitkit.engine.folds import Fold, log_losses
+from logitkit.engine.path import choose_alphas
+from logitkit.engine.penalized import Penalized
+from logitkit.errors import InputError, LogitkitWarning, warn
+from logitkit.estimator.base import Training
+from logitkit.estimator.classifier import LogitRegression, PenalizedClassifier
+from logitkit.penalties import Penalty
+from logitkit.progress import progress
+
+
+class LogitRegressionCV(PenalizedClassifier):
+    """Penalised logistic regression, with alpha chosen by cross-validation and then fitted to all the rows.
+
+    Parameters
+    ----------
+    alphas : A list of alphas to try, or how many to spread over the useful range.
+    l1_ratio : 0 is ridge and 1 is the lasso. Given a list, each is tried.
+    cv : A number of stratified folds, a scikit-learn splitter, or a list of (train, test) rows.
+    scoring : None for the log-loss, or a scikit-learn scorer or its name.
+    one_standard_error : Take the largest alpha whose score is within one standard error of the best.
+    min_ratio : The smallest alpha over the largest, where `alphas` is a count.
+
+    The others are those of `LogitRegression`.
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_ : What was chosen.
+    alphas_ : What was tried, with a row for each l1_ratio if there is a list.
+    scores_ : Each fold's scores, each shaped like `alphas_`. Higher is better: the default is minus the log-loss.
+    mean_scores_, score_errors_ : Their mean and its standard error, with each fold counted by its weight.
+
+    The others are those of `LogitRegression`.
+    """
+
+    def __init__(
+        self,
+        alphas: Any = 100,
+        l1_ratio: Any = 0.0,
+        *,
+        cv: Any = 5,
+        scoring: Any = None,
+        one_standard_error: bool = False,
+        min_ratio: float | None = None,
+        link: str = "logit",
+        standardize: bool = False,
+        penalty_factors: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.l1_ratio = l1_ratio
+        self.cv = cv
+        self.scoring = scoring
+        self.one_standard_error = one_standard_error
+        self.min_ratio = min_ratio
+        self.link = link
+        self.standardize = standardize
+        self.penalty_factors = penalty_factors
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
+        """Weights count in both fitting and scoring. `groups` goes to the splitter."""
+        penalties = [self._penalty(1.0, ratio) for ratio in np.ravel(self.l1_ratio).tolist() or [None]]
+        if offset is not None and self.scoring is not None:
+            raise InputError("A scikit-learn scorer cannot pass on an offset. Use scoring=None, the log-loss.")
+        training = self._read(X, y, sample_weight, offset, all_levels=True)
+        problem, folds = training.problem, self._folds(training, X, groups)
+        with engine.computing(problem):
+            grids = np.array(
+                [choose_alphas(Penalized(problem, p), self.alphas, p.l1_ratio, self.min_ratio) for p in penalties]
+            )
+            scores, starts = self._search(training, X, folds, penalties, grids)
+
+        shares = np.array([fold.test_weight for fold in folds])
+        mean = np.average(scores, 0, shares)
+        errors = np.sqrt(np.average((scores - mean) ** 2, 0, shares) / max(len(folds) - 1, 1))
+        row, place = _choose(grids, mean, errors * bool(self.one_standard_error))
+        penalty = replace(penalties[row], alpha=float(grids[row, place]))
+        start = None if starts is None or problem.family.needs_negative_eta else starts[row, place].ravel()
+        self._adopt_penalized(training, engine.fit(problem, penalty, start=start), penalty)
+        self.alpha_, self.l1_ratio_ = penalty.alpha, penalty.l1_ratio
+        tried = slice(None) if np.ndim(self.l1_ratio) else 0
+        self.alphas_, self.scores_ = grids[tried], scores[:, tried]
+        self.mean_scores_, self.score_errors_ = mean[tried], errors[tried]
+        return self
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the mean score and its standard error against alpha, and return the Matplotlib axis."""
+        from logitkit.plots.paths import plot_scores
+
+        sign, label = (-1, "log-loss") if self.scoring is None else (1, self.scoring)
+        curves = np.atleast_2d(self.alphas_, sign * self.mean_scores_, self.score_errors_)
+        ratios = np.ravel(self.l1_ratio).tolist()
+        return plot_scores(*curves, ratios, self.alpha_, label if isinstance(label, str) else "score", ax)
+
+    def _folds(self, training: Training, X: Any, groups: Any) -> list[Fold]:
+        problem: Any = training.problem
+        codes = problem.source.whole.y.astype(np.intp)
+        splits = check_cv(self.cv, codes, classifier=True).split(X if hasattr(X, "shape") else codes, codes, groups)
+        folds = [Fold(problem, train, test) for train, test in splits]
+        usable = [fold for fold in folds if fold.test_weight > 0 and len(fold.classes) > 1]
+        reason = "two classes to train on and a row of those classes to test on"
+        if not usable:
+            raise InputError(f"No fold has {reason}. Use fewer folds, or stratified ones.")
+        if len(usable) < len(folds):
+            warn(LogitkitWarning(f"Only {len(usable)} of {len(folds)} folds have {reason}. The rest are left out."))
+        return usable
+
+    def _search(
+        self, training: Training, X: Any, folds: list[Fold], penalties: list[Penalty], grids: Floats
+    ) -> tuple[Floats, Floats | None]:
+        """Each fold's scores, and the coefficients of a fold that has every class, as a start for the final fit."""
+        scores, remarks, starts = np.empty((len(folds), *grids.shape)), {}, None
+        family = training.problem.family
+        with progress("Cross-validating", scores.size) as advance:
+            for fold, fold_scores in zip(folds, scores, strict=True):
+                paths = []
+                for penalty, alphas, out in zip(penalties, grids, fold_scores, strict=True):
+                    rows, met = fold.fit_path(penalty, alphas, advance)
+                    remarks |= {type(remark): remark for remark in met}
+                    out[:] = -log_losses(fold, rows) if self.scoring is None else self._score(training, X, fold, rows)
+                    paths.append(rows)
+                if len(fold.classes) == family.n_classes and fold is folds[-1]:
+                    starts = np.array([[family.from_symmetric(coef) for coef in rows] for rows in paths])
+        for kind, remark in remarks.items():
+            warn(kind(f"In a fold: {remark}"))
+        return scores, starts
+
+    def _score(self, training: Training, X: Any, fold: Fold, path: Floats) -> list[float]:
+        """The scorer gets a real model and the real rows, since it may use either in any way."""
+        whole = fold.whole
+        model = LogitRegression(link=self.link, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
+        model._adopt(training, np.zeros(training.problem.family.n_params(path.shape[-1])), [])
+        scorer = check_scoring(model, self.scoring)
+        X, y = _safe_indexing(indexable(X)[0], fold.test), training.classes[whole.y[fold.test].astype(np.intp)]
+        options = {} if whole.weights is None else {"sample_weight": whole.weights[fold.test]}
+        scores = []
+        for rows in path:
+            model.coef_ = rows[:, int(self.fit_intercept) :]
+            model.intercept_ = (rows[:, 0] if self.fit_intercept else 0.0) + fold.handicaps
+            scores.append(scorer(model, X, y, **options))
+        return scores
+
+
+def _choose(alphas: Floats, mean: Floats, margins: Floats) -> tuple[int, int]:
+    """The row of the best score, and in it the largest alpha within that score's margin."""
+    if not np.isfinite(mean).any():
+        raise InputError("No alpha has a finite score in every fold. Use larger folds, or another scoring.")
+    row, best = np.unravel_index(np.nanargmax(mean), mean.shape)
+    is_close = mean[row] >= mean[row, best] - margins[row, best]
+    return int(row), int(np.argmax(alphas[row] * is_close))

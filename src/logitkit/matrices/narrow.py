@@ -1,0 +1,53 @@
+"""What a working set needs of a matrix: a compact copy of a few columns, and products with all of them."""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.matrices.base import Matrix
+from logitkit.matrices.plain import PlainMatrix
+
+
+def narrowed(matrix: Matrix, columns: Ints) -> Matrix:
+    """`matrix.select(columns)`, stored so that a product reads nothing else."""
+    if isinstance(matrix, PlainMatrix):
+        return matrix.select(columns)
+    from logitkit.matrices.compiled import CompiledMatrix
+
+    assert isinstance(matrix, CompiledMatrix)
+    stored, n_tiled = matrix.stored[columns], 1 + matrix.dense.shape[1]
+    used = np.union1d(stored, [0])
+    tiled, scattered = used[used < n_tiled][1:] - 1, used[used >= n_tiled] - n_tiled
+    rows = matrix.dense[matrix.start : matrix.stop]
+    dense = rows.take(tiled, axis=1) if matrix.dense.flags.c_contiguous else rows.T[tiled].T
+    sparse = _sparse_columns(matrix, scattered) if len(scattered) else None
+    return CompiledMatrix(dense, sparse, np.searchsorted(used, stored), matrix.centre[tiled], 0, matrix.n_rows)
+
+
+def _sparse_columns(matrix: Any, columns: Ints) -> Any:
+    from scipy.sparse import csr_array
+
+    from logitkit.kernels.columns import copy_columns
+
+    whole = matrix.sparse
+    row_starts = whole.indptr[matrix.start : matrix.stop + 1]
+    places = np.full(whole.shape[1], -1, whole.indices.dtype)
+    places[columns] = np.arange(len(columns))
+    room = int(row_starts[-1] - row_starts[0]) + 1  # pages that are never written take no memory
+    values, indices, starts = np.empty(room, whole.dtype), np.empty(room, places.dtype), np.zeros_like(row_starts)
+    copy_columns(whole.data, whole.indices, row_starts, places, values, indices, starts)
+    kept = csr_array((matrix.n_rows, len(columns)), dtype=whole.dtype)
+    kept.data, kept.indices, kept.indptr = values[: starts[-1]], indices[: starts[-1]], starts
+    return kept
+
+
+def transposed_products(matrix: Any, values: Floats) -> Floats:
+    """`matrix.rmatvec(values)` for a few rows of values, with no tile as wide as the matrix."""
+    if isinstance(matrix, PlainMatrix):
+        return matrix.rmatvec(values)
+    if matrix.sparse is not None or matrix.dense.dtype != np.float64 or len(values) == 1:
+        return np.stack([matrix.rmatvec(row) for row in values])
+    sums = values.sum(axis=1, keepdims=True)
+    products = values @ matrix.dense[matrix.start : matrix.stop] - sums * matrix.centre
+    return np.hstack([sums, products])[:, matrix.stored]

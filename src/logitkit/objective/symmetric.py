@@ -1,0 +1,126 @@
+"""The loss in the coordinates that a penalty applies to, where each of several classes has a row of its own."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.chunk import Chunk
+from logitkit.families import Local
+from logitkit.matrices.narrow import narrowed, transposed_products
+from logitkit.objective.smooth import Objective, Point
+from logitkit.penalties import Terms
+
+MAX_GRAM_PARAMS = 3_000
+MAX_GRAM_COST = 100  # in passes
+
+
+class SymmetricLoss:
+    """A vector `x` holds a row of coefficients for each class (one row, if the family has one output), then extras."""
+
+    def __init__(self, objective: Objective) -> None:
+        """`objective` has no ridge."""
+        self.objective, self.family, self.source = objective, objective.family, objective.source
+        self.n_rows = len(self.family.symmetric(np.zeros((self.family.n_outputs, 1))))
+        self.differences = self.family.from_symmetric(np.eye(self.n_rows))
+        self.size = self.n_rows * self.source.n_columns + self.family.n_extras
+        self.has_gram = (
+            self.family.name in ("ordinal", "conditional")  # these have no Hessian-vector product
+            or self.size < 500
+            or (self.size <= MAX_GRAM_PARAMS and objective.hessian_cost < MAX_GRAM_COST)
+        )
+
+    def rows(self, x: Floats) -> Floats:
+        """A view of the coefficients in one vector, or in each of several."""
+        return x[..., : self.size - self.family.n_extras].reshape(*x.shape[:-1], self.n_rows, -1)
+
+    def params(self, x: Floats) -> Floats:
+        """The family's own parameters."""
+        return x if self.n_rows == 1 else self.family.from_symmetric(self.rows(x)).ravel()
+
+    def from_params(self, params: Floats) -> Floats:
+        return params if self.n_rows == 1 else self.family.symmetric(self.family.coef(params)).ravel()
+
+    def spread(self, terms: Terms) -> Terms:
+        """From an entry for each column to one for each coordinate. Extras are free."""
+        fills = (np.full(self.family.n_extras, fill) for fill in (0.0, 0.0, -np.inf, np.inf, 0.0))
+        return Terms(
+            *(np.concatenate([field] * self.n_rows + [fill]) for field, fill in zip(terms, fills, strict=True))
+        )
+
+    def places(self, columns: Ints) -> Ints:
+        """Where the coordinates of `restricted(columns)` are."""
+        everywhere = np.arange(self.size)
+        return np.concatenate(
+            [self.rows(everywhere)[:, columns].ravel(), everywhere[self.size - self.family.n_extras :]]
+        )
+
+    def restricted(self, columns: Ints) -> "SymmetricLoss":
+        """The loss with every other column's coefficients at zero."""
+        source = self.source.map(lambda chunk: chunk.with_matrix(narrowed(chunk.matrix, columns)))
+        return SymmetricLoss(replace(self.objective, source=source))
+
+    def sample(self, n_rows: int) -> "SymmetricLoss | None":
+        objective = self.objective.sample(n_rows)
+        return None if objective is None else SymmetricLoss(objective)
+
+    def at(self, x: Floats) -> Point:
+        family, params = self.family, self.params(x)
+        if self.has_gram and not self.source.is_small:
+            held, (value, gradient) = None, self.objective.total(params, _value_and_gradient)
+        else:
+            held = self.source.hold(lambda chunk: family.at(chunk, params))
+            value, gradient = held.total(_value_and_gradient)
+        return Point(x, value, self._pull_back(gradient), None, held)
+
+    def gradients(self, columns: Ints, points: list[Floats]) -> Floats:
+        """In one read, the gradient in all the coefficients at several points of `restricted(columns)`."""
+        family = self.family
+        several = (
+            points if self.n_rows == 1 else [(self.differences @ x.reshape(self.n_rows, -1)).ravel() for x in points]
+        )
+
+        def products(chunk: Chunk) -> tuple[Floats]:
+            narrow = chunk.with_matrix(narrowed(chunk.matrix, columns))
+            slopes = np.vstack([family.at(narrow, params).slopes for params in several])  # type: ignore[attr-defined]
+            return (transposed_products(chunk.matrix, slopes),)
+
+        gradients = self.source.total(products)[0].reshape(len(points), family.n_outputs, -1)
+        return gradients if self.n_rows == 1 else self.differences.T @ gradients
+
+    def gram(self, point: Point) -> Floats:
+        hessian = self.objective.hessian(point._replace(params=self.params(point.params)))
+        if self.n_rows == 1:
+            return hessian
+        half = (self.differences.T @ hessian.reshape(self.n_rows - 1, -1)).reshape(self.size, -1)
+        return (self.differences.T @ half.T.reshape(self.n_rows - 1, -1)).reshape(self.size, -1)
+
+    def hessian_times(self, point: Point, step: Floats) -> Floats:
+        step = self.params(step)
+        return self._pull_back(self.objective.total(point, lambda local: (local.hessian_times(step),))[0])
+
+    def hessian_diagonal(self, point: Point) -> tuple[Floats, Floats]:
+        """See `Local.hessian_diagonal`."""
+        return self.objective.total(point, _diagonal_of_each_class if self.n_rows > 1 else _diagonal)
+
+    def n_strained(self, point: Point, step: Floats) -> int:
+        return self.objective.n_strained(point._replace(params=self.params(point.params)), self.params(step))
+
+    def _pull_back(self, gradient: Floats) -> Floats:
+        return gradient if self.n_rows == 1 else (self.differences.T @ self.family.coef(gradient)).ravel()
+
+
+def _value_and_gradient(local: Local) -> tuple[float, Floats]:
+    return local.loss, local.gradient
+
+
+def _diagonal(local: Local) -> tuple[Floats, Floats]:
+    return local.hessian_diagonal()
+
+
+def _diagonal_of_each_class(local: Any) -> tuple[Floats, Floats]:
+    matrix, first = local.chunk.matrix, local.probabilities[0]
+    curvatures = local.chunk.weights_or_ones() * first * (1 - first)
+    diagonal, sums = local.hessian_diagonal()
+    return np.vstack([matrix.gram_diagonal(curvatures), diagonal]), np.vstack([matrix.rmatvec(curvatures), sums])
