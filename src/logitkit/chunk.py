@@ -1,8 +1,9 @@
 """Some rows of a data set: the unit that every sum is taken over."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices import Matrix
@@ -10,10 +11,12 @@ from logitkit.matrices import Matrix
 
 class Chunk(NamedTuple):
     matrix: Matrix
-    y: Floats | Ints  # the share of events (float64), or class codes from 0
+    y: NDArray[Any]  # the share of events (float64), or class codes from 0
     weights: Floats | None = None  # frequency weights times trials
     offset: Floats | None = None
     strata: Ints | None = None  # sorted codes; rows that share one are never parted
+    trials: Floats | None = None  # these two are for inference alone
+    cluster: Ints | None = None
 
     def weights_or_ones(self) -> Floats:
         return np.ones(len(self.y)) if self.weights is None else self.weights
@@ -28,11 +31,4 @@ class Chunk(NamedTuple):
         return self._cut(self.matrix.part(start, stop), slice(start, stop))
 
     def _cut(self, matrix: Matrix, rows: Ints | slice) -> "Chunk":
-        weights, offset, strata = self.weights, self.offset, self.strata
-        return Chunk(
-            matrix,
-            self.y[rows],
-            None if weights is None else weights[rows],
-            None if offset is None else offset[rows],
-            None if strata is None else strata[rows],
-        )
+        return Chunk._make([matrix, *(None if values is None else values[rows] for values in self[1:])])

@@ -63,11 +63,11 @@ def fit(
             fitted = _optimum(problem, penalty, firth, on_separation, tolerance, start)
             advice = _advice(problem, fitted.solution.status)
             if solver is not None and fitted.method != "firth":
-                solution, advice = textbook.run(solver, problem, fitted.objective, start, random_state)
+                solution, advice = textbook.run(solver, problem, fitted.objective, start, random_state, penalty)
                 fitted = replace(fitted, solution=solution)
         else:  # these run on the columns as given, and stopping early is their remedy for separation
             objective = problem.objective(penalty, centred=False)
-            solution, advice = textbook.run(solver, problem, objective, start, random_state)
+            solution, advice = textbook.run(solver, problem, objective, start, random_state, penalty)
             fitted = Fit(objective, solution, penalty.method)
 
     remarks: list[LogitkitWarning] = []
@@ -114,7 +114,12 @@ def _optimum(
     problem: Problem, penalty: Penalty, firth: bool, on_separation: str, tolerance: Tolerance, start: Floats | None
 ) -> Fit:
     if penalty.is_active:
-        return penalized.minimize(problem, penalty, tolerance, start)
+        fitted = penalized.minimize(problem, penalty, tolerance, start)
+        if fitted.separation and on_separation != "ridge":
+            raise SeparationError(
+                f'{fitted.separation} These have no penalty. Penalise, bound or drop them, or use on_separation="ridge".'
+            )
+        return fitted
     objective, solution, separation = likelihood.maximize(problem, Tolerance(1e-6) if firth else tolerance, start)
     if solution is not None and not firth:
         return Fit(objective, solution, "mle")

@@ -30,7 +30,7 @@ def infinite_columns(objective: Objective, params: Floats) -> Bools | None:
     if span is None:
         return None
     to_user = _unit_rows(objective.basis.jacobian(objective.family) @ diags_array(1 / scale))
-    return objective.family.coef(np.linalg.norm(to_user @ span, axis=1) > ZERO).any(axis=0)  # type: ignore[arg-type, return-value]
+    return objective.family.coef(np.linalg.norm(to_user @ span, axis=1)).max(axis=0) > ZERO
 
 
 def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floats | None:
@@ -118,7 +118,7 @@ def _typical_sizes(objective: Objective) -> Floats:
     """
     family, q = objective.family, objective.n_params
 
-    def sums(rows: Any) -> tuple[Floats, ...]:
+    def sums(rows: Any) -> tuple[Any, ...]:
         used = rows.data != 0
         columns, sizes = rows.indices[used], np.abs(rows.data[used])
         return tuple(np.bincount(columns, values, q) for values in (np.ones(len(sizes)), np.log(sizes), sizes**2))

@@ -36,10 +36,10 @@ class Problem:
         return totals
 
     def objective(self, penalty: Penalty = NO_PENALTY, centred: bool = True) -> Objective:
-        source, centre = self.source, np.zeros(self.source.n_columns)
         class_totals = self.class_totals
-        if centred and self.intercept:
-            source, centre = self._centred()
+        source, centre = (
+            self._centred() if centred and self.intercept else (self.source, np.zeros(self.source.n_columns))
+        )
         ridge = penalty.alpha * self.penalty_scales(penalty) ** 2 if penalty.alpha else None
         return Objective(source, self.family, Basis(centre), class_totals, self.intercept, ridge)
 

@@ -59,7 +59,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         require_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
         intercept = bool(self.fit_intercept)
         if features is None:
-            features, matrix = Features.learn(X, intercept, all_levels)
+            features, matrix = Features.learn(X, intercept, all_levels, self.n_jobs)
         else:
             matrix = features.matrix(X, intercept, type(self).__name__)
         classes, codes, weights = read_targets(y, matrix.n_rows, sample_weight, self.class_weight, classes)

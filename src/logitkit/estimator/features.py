@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from logitkit.errors import InputError
-from logitkit.matrices import Matrix, from_array, from_blocks
+from logitkit.matrices import Matrix, for_fitting, from_array, from_blocks
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class Features:
     design: Any = None  # a `frames.Design`, where a frame had columns other than plain numbers
 
     @classmethod
-    def learn(cls, X: Any, intercept: bool, all_levels: bool) -> tuple["Features", Matrix]:
+    def learn(cls, X: Any, intercept: bool, all_levels: bool, n_jobs: int | None) -> tuple["Features", Matrix]:
         labels = _labels(X)
         if labels is not None and len(set(labels)) < len(labels):
             repeated = next(label for label in labels if labels.count(label) > 1)
             raise InputError(f"X has several columns named {repeated!r}. Give each column its own name.")
         if labels is None or _has_plain_numbers(X):
             array = _as_array(X)
-            return cls(array.shape[1], labels), from_array(array, intercept)
+            return cls(array.shape[1], labels), for_fitting(array, intercept, n_jobs)
         from logitkit.frames import prepare_columns
 
         design, encoded = prepare_columns(X, intercept=intercept, all_levels=all_levels)
@@ -107,7 +107,7 @@ def _as_array(X: Any) -> Any:
     elif hasattr(X, "schema"):
         X = X.to_numpy()
     elif isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUS":
@@ -116,7 +116,7 @@ def _as_array(X: Any) -> Any:
                 column.astype(np.float64)
             except ValueError as error:
                 raise InputError(
-                    f"Column 'x{j}' is not all numbers ({error}). Pass a data frame, whose text columns become categories."
+                    f"Column 'x{j}' is not all numbers ({error}). Pass a frame to use text as categories."
                 ) from None
         X = X.astype(np.float64)
     array = check_array(X, accept_sparse=True, dtype=[np.float64, np.float32], ensure_all_finite=False)

@@ -38,7 +38,7 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
         )
     if weights is not None or class_weight is not None:
         codes = codes.astype(np.intp, copy=False)
-        totals = np.bincount(codes, weights, len(found))
+        totals: Any = np.bincount(codes, weights, len(found))
         if class_weight is not None:
             factors = _class_factors(class_weight, found, totals)
             weights, totals = factors[codes] * (1.0 if weights is None else weights), totals * factors

@@ -67,6 +67,10 @@ class Family(ABC):
     def null_intercepts(self, class_totals: Floats) -> Floats:
         """The best intercepts, followed by the extras, for a model with no columns and no offset."""
 
+    def loss_and_gradient(self, chunk: Chunk, params: Floats) -> tuple[float, Floats]:
+        local = self.at(chunk, params)
+        return local.loss, local.gradient
+
     def class_totals(self, chunk: Chunk) -> Floats:
         return np.bincount(chunk.y.astype(np.intp, copy=False), chunk.weights, self.n_classes).astype(np.float64)
 
@@ -76,7 +80,7 @@ class Family(ABC):
 
     def separated_by(self, meets: Bools) -> Bools:
         """Which one-signed columns separate the data, given the classes (rows) that each one is non-zero in."""
-        return meets.any(axis=0) & ~meets.all(axis=0)
+        return np.ptp(meets.astype(int), axis=0) > 0
 
     def symmetric(self, coef: Floats) -> Floats:
         """The coefficients that a penalty applies to. With several classes, each has a row and the rows sum to 0."""

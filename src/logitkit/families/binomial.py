@@ -34,6 +34,9 @@ class Binomial(Family):
     def at(self, chunk: Chunk, params: Floats) -> "BinomialLocal":
         return BinomialLocal(self.link, chunk, params)
 
+    def loss_and_gradient(self, chunk: Chunk, params: Floats) -> tuple[float, Floats]:
+        return chunk.matrix.sweep(self.link, params, chunk.y, chunk.weights, chunk.offset, keep_rows=False)[:2]
+
     def comparisons(self, chunk: Chunk) -> Any:
         from scipy.sparse import vstack
 
@@ -61,8 +64,7 @@ class Binomial(Family):
 class BinomialLocal(Local):
     def __init__(self, link: Link, chunk: Chunk, params: Floats) -> None:
         self.link, self.chunk, self.params = link, chunk, params
-        y: Any = chunk.y
-        sweep = chunk.matrix.sweep(link, params, y, chunk.weights, chunk.offset)
+        sweep = chunk.matrix.sweep(link, params, chunk.y, chunk.weights, chunk.offset)
         self.loss, self.gradient, self.slopes, self.curvatures = sweep
 
     def eta(self) -> Floats:

@@ -48,7 +48,7 @@ class Multinomial(Family):
 class MultinomialLocal(Local):
     def __init__(self, family: Multinomial, chunk: Chunk, params: Floats) -> None:
         self.family, self.chunk, self.weights = family, chunk, chunk.weights_or_ones()
-        self.own: Any = (chunk.y, np.arange(len(chunk.y)))
+        self.own = (chunk.y, np.arange(len(chunk.y)))
         self.probabilities, log_probabilities = softmax(self._eta(params))
         log_own = log_probabilities[self.own]
         slopes = self.probabilities.copy()

@@ -56,7 +56,7 @@ class OrdinalLocal(Local):
 
     def __init__(self, family: Ordinal, chunk: Chunk, params: Floats) -> None:
         self.family, self.chunk = family, chunk
-        self.y: Any = chunk.y
+        self.y = chunk.y
         weights = chunk.weights_or_ones()
         over_lower, over_upper = self._distances(params, chunk.offset)
         has_lower, has_upper = weights * (self.y > 0), weights * (self.y < family.n_classes - 1)
@@ -80,7 +80,7 @@ class OrdinalLocal(Local):
         cuts = np.concatenate([[0.0], self.family.cuts(params), [0.0]])  # the ends have no weight
         return eta - cuts[self.y], eta - cuts[self.y + 1]
 
-    def _by_cut(self, lower: Floats, upper: Floats) -> Floats:
+    def _by_cut(self, lower: Floats, upper: Floats) -> Any:
         k = self.family.n_classes
         return np.bincount(self.y, lower, k)[2:] + np.bincount(self.y, upper, k)[1:-1]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from numba.core.caching import FunctionCache
 # Sums may be reordered and fused, which lets them vectorise. NaN and infinity keep their meaning.
 REORDER_SUMS = {"reassoc", "contract"}
 # The files whose functions are compiled into other files' kernels.
-SHARED_STEPS = ("compile.py", "elementary.py", "products.py", "../links.py")
+SHARED_STEPS = ("compile.py", "elementary.py", "products.py", "simd.py", "../links.py")
 
 
 @cache
@@ -29,30 +30,22 @@ class _SourceAwareCache(FunctionCache):
         return (*super()._index_key(sig, codegen), _sources_digest())
 
 
-def _compiler(fastmath: set[str], entry_point: bool) -> Callable[[Callable[..., Any]], Any]:
-    def compile_lazily(function: Callable[..., Any]) -> Any:
-        dispatcher: Any = numba.njit(
-            nogil=True,
-            fastmath=fastmath,
-            error_model="numpy",
-            no_cpython_wrapper=not entry_point,
-            no_cfunc_wrapper=True,
-        )(function)
-        if entry_point and not numba.config.DISABLE_JIT:
-            try:
-                dispatcher._cache = _SourceAwareCache(function)
-            except RuntimeError:  # nowhere to write: compile once per process, unless NUMBA_CACHE_DIR names a place
-                return dispatcher
-        return dispatcher
-
-    return compile_lazily
+def _jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    # Kernels allocate nothing, so they need no reference counts, which threads would fight over.
+    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)  # type: ignore[call-overload]
 
 
-kernel = _compiler({"contract"}, entry_point=True)
-"""Decorates a loop that Python calls."""
+def kernel(function: Callable[..., Any]) -> Any:
+    """Decorates a loop that Python calls."""
+    dispatcher = _jit(fastmath={"contract"})(function)
+    # With nowhere to write, each process compiles for itself. NUMBA_CACHE_DIR can name a place.
+    with suppress(RuntimeError):
+        dispatcher._cache = _SourceAwareCache(function)
+    return dispatcher
 
-step = _compiler({"contract"}, entry_point=False)
+
+step = _jit(fastmath={"contract"}, no_cpython_wrapper=True)
 """Decorates a loop that only kernels call, with its arithmetic in the order written."""
 
-summing_step = _compiler(REORDER_SUMS, entry_point=False)
+summing_step = _jit(fastmath=REORDER_SUMS, no_cpython_wrapper=True)
 """Decorates a loop that only kernels call, and whose sums may be reordered."""

@@ -12,7 +12,7 @@ from numba.extending import overload, register_jitable
 
 from logitkit import links
 
-_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+_OPTIONS: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits, so its multiples are exact
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in a float's low bits

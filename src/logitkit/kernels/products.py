@@ -10,40 +10,58 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.kernels.compile import summing_step
+from logitkit.kernels.compile import step, summing_step
+from logitkit.kernels.simd import lanes, load, load_first, splat, store, transpose
 
 index = np.uintp
+Quarters = tuple[int, int, int]  # a row, the distance to its three companions, and the last row there is
 
 
-@summing_step
-def add_row_dots(X: Floats, centre: Floats, start: int, size: int, coef: Floats, eta: Floats) -> None:
-    for i in range(0, size, 4):
-        # Past the block's end the last row is repeated, and its sums are dropped.
-        last = start + size - 1
-        r0, r1, r2, r3 = start + i, min(start + i + 1, last), min(start + i + 2, last), min(start + i + 3, last)
-        s0 = s1 = s2 = s3 = 0.0
-        for j in range(X.shape[1]):
-            c, b = centre[j], coef[j]
-            s0 += (X[index(r0), j] - c) * b
-            s1 += (X[index(r1), j] - c) * b
-            s2 += (X[index(r2), j] - c) * b
-            s3 += (X[index(r3), j] - c) * b
-        eta[index(i)] += s0
-        eta[index(i + 1)] += s1
-        eta[index(i + 2)] += s2
-        eta[index(i + 3)] += s3
+@step
+def _four_rows(row: int, stride: int, last: int, p: int) -> tuple[int, int, int, int]:
+    """Where the rows start. Past the end the last row is repeated, and what is computed from it is dropped."""
+    return row * p, min(row + stride, last) * p, min(row + 2 * stride, last) * p, min(row + 3 * stride, last) * p
 
 
-@summing_step
-def add_scaled_rows(X: Floats, centre: Floats, start: int, size: int, slope: Floats, total: Floats) -> None:
-    for i in range(0, size, 4):
-        last = start + size - 1
-        r0, r1, r2, r3 = start + i, min(start + i + 1, last), min(start + i + 2, last), min(start + i + 3, last)
-        s0, s1, s2, s3 = slope[index(i)], slope[index(i + 1)], slope[index(i + 2)], slope[index(i + 3)]
-        for j in range(X.shape[1]):
-            c = centre[j]
-            first = (X[index(r0), j] - c) * s0 + (X[index(r1), j] - c) * s1
-            total[j] += first + ((X[index(r2), j] - c) * s2 + (X[index(r3), j] - c) * s3)
+@step
+def write_row_dots(X: Floats, centre: Floats, rows: Quarters, size: int, coef: Floats, etas: Floats) -> None:
+    p, (first, stride, last) = X.shape[1], rows
+    whole, rest = p - p % 4, p % 4
+    c_end, b_end = load_first(centre, whole, rest), load_first(coef, whole, rest)
+    for i in range(size):
+        r0, r1, r2, r3 = _four_rows(first + i, stride, last, p)
+        s0 = (load_first(X, r0 + whole, rest) - c_end) * b_end
+        s1 = (load_first(X, r1 + whole, rest) - c_end) * b_end
+        s2 = (load_first(X, r2 + whole, rest) - c_end) * b_end
+        s3 = (load_first(X, r3 + whole, rest) - c_end) * b_end
+        for j in range(0, whole, 4):
+            c, b = load(centre, j), load(coef, j)
+            s0 = s0 + (load(X, r0 + j) - c) * b
+            s1 = s1 + (load(X, r1 + j) - c) * b
+            s2 = s2 + (load(X, r2 + j) - c) * b
+            s3 = s3 + (load(X, r3 + j) - c) * b
+        s0, s1, s2, s3 = transpose(s0, s1, s2, s3)
+        etas[0, i], etas[1, i], etas[2, i], etas[3, i] = lanes((s0 + s1) + (s2 + s3))
+
+
+@step
+def add_scaled_rows(X: Floats, centre: Floats, rows: Quarters, size: int, slopes: Floats, total: Floats) -> None:
+    """`total` needs three entries to spare."""
+    p, (first, stride, last) = X.shape[1], rows
+    whole, rest = p - p % 4, p % 4
+    c_end, end = load_first(centre, whole, rest), splat(0.0)
+    for i in range(size):
+        r0, r1, r2, r3 = _four_rows(first + i, stride, last, p)
+        s0, s1, s2, s3 = splat(slopes[0, i]), splat(slopes[1, i]), splat(slopes[2, i]), splat(slopes[3, i])
+        for j in range(0, whole, 4):
+            c = load(centre, j)
+            half = load(total, j) + (load(X, r0 + j) - c) * s0 + (load(X, r1 + j) - c) * s1
+            store(total, j, half + (load(X, r2 + j) - c) * s2 + (load(X, r3 + j) - c) * s3)
+        half = (load_first(X, r0 + whole, rest) - c_end) * s0 + (load_first(X, r1 + whole, rest) - c_end) * s1
+        end = end + (
+            half + (load_first(X, r2 + whole, rest) - c_end) * s2 + (load_first(X, r3 + whole, rest) - c_end) * s3
+        )
+    store(total, whole, load(total, whole) + end)
 
 
 @summing_step

@@ -3,31 +3,15 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic
 
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels import products
 from logitkit.kernels.compile import kernel, step
 from logitkit.kernels.elementary import logit_terms
 from logitkit.kernels.products import index
+from logitkit.kernels.simd import prefetch
 
 ROWS_AHEAD = 6
-
-
-@intrinsic
-def _prefetch(typing_context, address):  # type: ignore[no-untyped-def]
-    """Shuffled rows defeat the processor's own prefetching."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
-        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), int32(0), int32(3), int32(1)])
-
-    return types.void(types.intp), generate
 
 
 @step
@@ -39,8 +23,21 @@ def _pay_penalty(coef: Floats, j: int, penalty: Floats, paid: Floats, owed: floa
         coef[k, j] = size if coef[k, j] > 0 else -size
 
 
-@kernel
 def epoch(
+    dense: Floats, sparse: Any, per_row: Any, order: Ints, rates: Floats, coef: Floats, intercept: bool, penalty: Floats
+) -> None:
+    """Update `coef`, which has one row for a binary outcome and otherwise one per class.
+
+    `per_row` is y, the weights and the offset, in the order of visiting. `penalty` is empty, or a row of ridge
+    strengths over a row of lasso strengths.
+    """
+    _epoch(
+        dense, sparse, per_row, order, rates, coef, intercept, penalty, (np.empty(len(coef)), np.zeros(coef.shape[1]))
+    )
+
+
+@kernel
+def _epoch(
     dense: Floats,
     sparse: Any,
     per_row: tuple[Floats, Floats, Floats],
@@ -49,20 +46,15 @@ def epoch(
     coef: Floats,
     intercept: bool,
     penalty: Floats,
+    scratch: tuple[Floats, Floats],
 ) -> None:
-    """Update `coef`, which has one row for a binary outcome and otherwise one per class.
-
-    `per_row` is y, the weights and the offset, in the order of visiting. `penalty` is empty, or a row of ridge
-    strengths over a row of lasso strengths.
-    """
     y, weights, offset = per_row
     values, columns, row_starts = sparse
     n_outputs, n_dense, has_sparse = len(coef), dense.shape[1], len(values) > 0
-    slopes, paid, owed = np.empty(n_outputs), np.zeros(coef.shape[1]), 0.0
+    (slopes, paid), owed = scratch, 0.0
     for t in range(len(order)):
-        ahead = np.intp(dense.ctypes.data) + order[min(t + ROWS_AHEAD, len(order) - 1)] * dense.strides[0]
-        for line in range(0, min(dense.strides[0], 1024) + 63, 64):
-            _prefetch(ahead + line)
+        for line in range(0, min(n_dense, 128) + 7, 8):  # shuffled rows defeat the processor's own prefetching
+            prefetch(dense, order[min(t + ROWS_AHEAD, len(order) - 1)] * n_dense + line)
         row = index(order[t])
         first, stop = (row_starts[row], row_starts[row + index(1)]) if has_sparse else (0, 0)
         if len(penalty):
@@ -95,7 +87,9 @@ def epoch(
 
 @step
 def _softmax_slopes(eta: Floats, label: int) -> None:
-    highest, total = eta.max(), 0.0
+    highest, total = eta[0], 0.0
+    for k in range(len(eta)):
+        highest = max(highest, eta[k])
     for k in range(len(eta)):
         eta[k] = np.exp(eta[k] - highest)
         total += eta[k]

@@ -11,98 +11,91 @@ from logitkit.kernels.elementary import logit_terms
 from logitkit.kernels.products import index
 
 # What happens between the two products.
-PRODUCT = 0  # slopes = X coef, and nothing comes back
+PRODUCT = 0  # kept = X coef, and nothing comes back
 TRANSPOSED_PRODUCT = 1  # total = X' weights
 WEIGHTED_SQUARE = 2  # total = X' diag(weights) X coef
-LOGIT = 3  # total = the gradient of the logistic loss; slopes and curvatures are kept
-PROBABILITIES = 4  # slopes = each row's 1 - p and p; the "loss" is 0 if every eta is finite, else NaN
+LOGIT = 3  # total = the gradient of the logistic loss; kept = the slopes, and then the curvatures
+PROBABILITIES = 4  # kept = each row's 1 - p and p; the "loss" is 0 if every eta is finite, else NaN
 
 
 @step
-def _logit_rows(
-    size: int, first: int, eta: Floats, y: Floats, weights: Floats, loss: Floats, curvatures: Floats, slopes: Floats
-) -> None:
+def _logit_rows(eta: Floats, y: Floats, weights: Floats, losses: Floats, curvatures: Floats) -> None:
     """Overwrite `eta` with the rows' slopes."""
-    for i in range(size):
-        loss[i], eta[i], curvatures[index(first + i)] = logit_terms(eta[i], y[index(first + i)])
-    if len(weights):
-        for i in range(size):
-            weight = weights[index(first + i)]
-            loss[i] *= weight
-            eta[i] *= weight
-            curvatures[index(first + i)] *= weight
-    for i in range(size):
-        slopes[index(first + i)] = eta[i]
+    for i in range(len(y)):
+        losses[i], eta[i], curvatures[i] = logit_terms(eta[i], y[i])
+    for i in range(len(weights)):
+        losses[i] *= weights[i]
+        eta[i] *= weights[i]
+        curvatures[i] *= weights[i]
 
 
 @kernel
-def sweep(
-    task: int,
-    storage: Any,
-    coef: Floats,
-    y: Floats,
-    weights: Floats,
-    offset: Floats,
-    total: Floats,
-    slopes: Floats,
-    curvatures: Floats,
-    scratch: Floats,
-) -> float:
+def sweep(task: int, storage: Any, coef: Floats, per_row: Any, total: Floats, kept: Floats, scratch: Floats) -> float:
     """Do `task` block by block, so that the second product finds its rows in cache. Returns the summed loss.
 
-    `coef` and `total` hold the intercept, the dense columns and the sparse ones. An empty array stands for none.
+    `coef` and `total` hold the intercept, the dense columns and the sparse ones. `per_row` is y, the weights and
+    the offset, and `kept` receives per-row results. An empty array stands for none.
+
+    A block has a run from each quarter of the rows: memory delivers four streams about 1.4 times as fast as one.
     """
     dense, by_rows, centre, sparse, start, stop = storage
-    block = len(scratch) // 2 - 4  # the products work in fours, and so run up to three rows over
-    eta, losses = scratch[: block + 4], scratch[block + 4 :]
-    n_dense, has_sparse = len(centre), len(sparse[0]) > 0
+    y, weights, offset = per_row
+    n_rows, n_dense, has_sparse, run = stop - start, len(centre), len(sparse[0]) > 0, scratch.shape[1]
     dense_coef, sparse_coef = coef[1 : 1 + n_dense], coef[1 + n_dense :]
     dense_total, sparse_total = total[1 : 1 + n_dense], total[1 + n_dense :]
-    loss = 0.0
-    for row in range(start, stop, block):
-        size, first = min(block, stop - row), row - start
-        if task != TRANSPOSED_PRODUCT:
-            for i in range(size):
-                eta[i] = coef[0]
-            if len(offset):
+    has_rows, has_columns = n_dense > 0 and by_rows, n_dense > 0 and not by_rows
+    quarter, loss = (n_rows + 3) // 4, 0.0
+    for lead in range(0, quarter, run):
+        length, rows = min(run, quarter - lead), (start + lead, quarter, stop - 1)
+        if has_rows and task != TRANSPOSED_PRODUCT:
+            products.write_row_dots(dense, centre, rows, length, dense_coef, scratch)
+        for k in range(4):
+            eta, first = scratch[k], lead + k * quarter
+            size = max(min(length, n_rows - first), 0)
+            row, end = start + first, first + size
+            if task != TRANSPOSED_PRODUCT:
                 for i in range(size):
+                    eta[i] = coef[0] + (eta[i] if has_rows else 0.0)
+                for i in range(size if len(offset) else 0):
                     eta[i] += offset[index(first + i)]
-            if n_dense and by_rows:
-                products.add_row_dots(dense, centre, row, size, dense_coef, eta)
-            elif n_dense:
-                products.add_scaled_columns(dense, centre, row, size, dense_coef, eta)
+                if has_columns:
+                    products.add_scaled_columns(dense, centre, row, size, dense_coef, eta)
+                if has_sparse:
+                    products.add_sparse_dots(sparse, row, size, sparse_coef, eta)
+
+            if task == PRODUCT:
+                for i in range(size):
+                    kept[index(first + i)] = eta[i]
+                continue
+            if task == PROBABILITIES:
+                for i in range(size):
+                    kept[index(2 * (first + i))] = -logit_terms(eta[i], 1.0)[1]
+                    kept[index(2 * (first + i) + 1)] = logit_terms(eta[i], 0.0)[1]
+                loss += 0.0 * products.sum_of(eta, size)
+                continue
+            if task == LOGIT:
+                curvatures = kept[n_rows + first : n_rows + end] if len(kept) else scratch[5]
+                _logit_rows(eta, y[first:end], weights[first:end], scratch[4], curvatures)
+                loss += products.sum_of(scratch[4], size)
+                for i in range(size if len(kept) else 0):
+                    kept[index(first + i)] = eta[i]
+            else:
+                for i in range(size):
+                    eta[i] = weights[index(first + i)] * (eta[i] if task == WEIGHTED_SQUARE else 1.0)
+
+            for i in range(size, length):
+                eta[i] = 0.0
+            total[0] += products.sum_of(eta, size)
+            if has_columns:
+                products.add_column_dots(dense, centre, row, size, eta, dense_total)
             if has_sparse:
-                products.add_sparse_dots(sparse, row, size, sparse_coef, eta)
-
-        if task == PRODUCT:
-            for i in range(size):
-                slopes[index(first + i)] = eta[i]
-            continue
-        if task == PROBABILITIES:
-            for i in range(size):
-                slopes[index(2 * (first + i))] = -logit_terms(eta[i], 1.0)[1]
-                slopes[index(2 * (first + i) + 1)] = logit_terms(eta[i], 0.0)[1]
-            loss += 0.0 * products.sum_of(eta, size)
-            continue
-        if task == LOGIT:
-            _logit_rows(size, first, eta, y, weights, losses, curvatures, slopes)
-            loss += products.sum_of(losses, size)
-        else:
-            for i in range(size):
-                eta[i] = weights[index(first + i)] * (eta[i] if task == WEIGHTED_SQUARE else 1.0)
-
-        eta[size] = eta[size + 1] = eta[size + 2] = 0.0
-        total[0] += products.sum_of(eta, size)
-        if n_dense and by_rows:
-            products.add_scaled_rows(dense, centre, row, size, eta, dense_total)
-        elif n_dense:
-            products.add_column_dots(dense, centre, row, size, eta, dense_total)
-        if has_sparse:
-            products.add_scaled_sparse_rows(sparse, row, size, eta, sparse_total)
+                products.add_scaled_sparse_rows(sparse, row, size, eta, sparse_total)
+        if has_rows and task != PRODUCT and task != PROBABILITIES:
+            products.add_scaled_rows(dense, centre, rows, length, scratch, dense_total)
     return loss
 
 
 def scratch_for(by_rows: bool, entries_per_row: float) -> Floats:
-    """Working space whose size sets the block: L1-sized for rows, and long enough to prefetch for columns."""
-    block = int(np.clip(2048 // max(entries_per_row, 1), 8, 256)) // 4 * 4 if by_rows else 1024
-    return np.zeros(2 * (block + 4))
+    """Working space whose width sets a run: cache-sized for rows, and long enough to stream for columns."""
+    run = min(max(int(6_000 / entries_per_row) // 8 * 8, 8), 256) if by_rows else 1032
+    return np.empty((6, run))

@@ -98,7 +98,10 @@ class Matrix(ABC):
         """X' diag(weights) X coef."""
         return self.rmatvec(weights * self.matvec(coef))
 
-    def sweep(self, link: Link, coef: Floats, y: Floats, weights: Floats | None, offset: Floats | None) -> Sweep:
+    def sweep(
+        self, link: Link, coef: Floats, y: Floats, weights: Floats | None, offset: Floats | None, keep_rows: bool = True
+    ) -> Sweep:
+        """Without `keep_rows`, the slopes and curvatures may come back empty."""
         eta = self.matvec(coef)
         if offset is not None:
             eta += offset

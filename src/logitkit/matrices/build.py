@@ -9,6 +9,7 @@ from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices.base import Matrix
 from logitkit.matrices.blocks import Block, Indicators
+from logitkit.matrices.compact import compacted
 from logitkit.matrices.plain import PlainMatrix
 
 MAX_PLAIN_ENTRIES = 1 << 17  # up to here NumPy needs a few milliseconds, less than importing Numba
@@ -30,6 +31,15 @@ def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
         usable = X.dtype == dtype and X.flags.forc and X.flags.aligned
         return _compiled(X if usable else X.astype(dtype, order="K"), None, stored)
     return _compiled(np.empty((n_rows, 0)), _canonical(X, dtype), stored)
+
+
+def for_fitting(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
+    """Like `from_array`, but spends a pass on a smaller copy where that repays itself over many passes."""
+    is_large = isinstance(X, np.ndarray) and X.size > 8 * MAX_PLAIN_ENTRIES
+    if is_large and X.dtype in (np.float32, np.float64) and X.flags.aligned and (parts := compacted(X, n_jobs)):
+        dense, sparse, places = parts
+        return _compiled(dense, sparse, np.concatenate([[0], 1 + places])[1 - intercept :])
+    return from_array(X, intercept)
 
 
 def from_blocks(blocks: Sequence[Block], n_rows: int, intercept: bool, compiled: bool = False) -> Matrix:

@@ -13,8 +13,10 @@ from logitkit.kernels import sweep as sweep_kernels
 from logitkit.links import Link
 from logitkit.matrices.base import Matrix, Sweep, median_row
 
-TILE_BYTES = 1 << 18  # half of a typical L2 cache
-MIN_TILE_ROWS = 512  # fewer, and BLAS spends its time on the output
+KERNEL_TILE_BYTES = 1 << 16
+BLAS_TILE_BYTES = 1 << 20  # less, and threads spend their time handing over the GIL
+MIN_TILE_ROWS = 512  # fewer, and the time goes into the output
+MAX_COLUMNS_WITHOUT_BLAS = 160
 
 
 def _read_only(array: Any, dtype: Any = None) -> Any:
@@ -70,37 +72,45 @@ class CompiledMatrix(Matrix):
         dense = _read_only(self.dense if self._by_rows else self.dense.T)
         return dense, self._by_rows, _read_only(self.centre), sparse, self.start, self.stop
 
+    @cached_property
+    def _picker(self) -> Ints | slice:
+        """`stored`, as a slice where it is one: a wide matrix's vectors are then not shuffled at every product."""
+        first = self._n_stored - self.n_columns
+        is_slice = first >= 0 and np.array_equal(self.stored, np.arange(first, self._n_stored))
+        return slice(first, self._n_stored) if is_slice else self.stored
+
     def _to_stored(self, coef: Floats) -> Floats:
         spread = np.zeros((*coef.shape[:-1], self._n_stored))
-        spread[..., self.stored] = coef
+        spread[..., self._picker] = coef
         return spread
 
     def _run(
-        self,
-        task: int,
-        coef: Floats | None,
-        per_row: tuple[Floats | None, Floats | None, Floats | None],
-        slopes: Floats = _NO_OUTPUT,
-        curvatures: Floats = _NO_OUTPUT,
+        self, task: int, coef: Floats | None, per_row: tuple[Floats | None, ...], kept: Floats = _NO_OUTPUT
     ) -> tuple[float, Floats]:
-        total, scratch = np.zeros(self._n_stored), sweep_kernels.scratch_for(self._by_rows, self.entries_per_row)
+        total = np.zeros(self._n_stored + 3)
+        scratch = sweep_kernels.scratch_for(self._by_rows, self.entries_per_row)
         coef = total if coef is None else self._to_stored(coef)
-        y, weights, offset = map(_per_row, per_row)
-        loss = sweep_kernels.sweep(task, self._storage, coef, y, weights, offset, total, slopes, curvatures, scratch)
-        return loss, total[self.stored]
+        loss = sweep_kernels.sweep(task, self._storage, coef, tuple(map(_per_row, per_row)), total, kept, scratch)
+        return loss, total[self._picker]
 
-    def _tiles(self, scale: Floats | None = None, dtype: Any = np.float64) -> Iterator[tuple[slice, Floats]]:
-        """Rows of [1, dense - centre], scaled, one cache-sized tile at a time. Each tile overwrites the last."""
-        dense, by_rows, centre, *_ = self._storage
-        size = min(max(TILE_BYTES // (np.dtype(dtype).itemsize * self._n_tiled), MIN_TILE_ROWS), max(self.n_rows, 1))
-        buffer, ones = np.empty(size * self._n_tiled, dtype), np.ones(size)
+    def _new_tile(self, n_bytes: int, dtype: Any = np.float64) -> Floats:
+        n_rows = max(n_bytes // (np.dtype(dtype).itemsize * self._n_tiled), MIN_TILE_ROWS)
+        return gram_kernels.new_tile(self._n_tiled, min(n_rows, self.n_rows + 1), dtype)
+
+    def _spans(self, tile: Floats) -> Iterator[tuple[slice, Floats]]:
+        """The rows that go into `tile` each time, and the part of it that they fill."""
+        size = tile.shape[1] - 16
         for first in range(0, self.n_rows, size):
             n_rows = min(size, self.n_rows - first)
-            rows = slice(first, first + n_rows)
-            tile = buffer[: n_rows * self._n_tiled].reshape((n_rows, -1) if by_rows else (-1, n_rows))
-            factors = ones[:n_rows] if scale is None else scale[rows]
-            gram_kernels.fill_tile(dense, by_rows, centre, self.start + first, factors, tile)
-            yield rows, tile if by_rows else tile.T
+            yield slice(first, first + n_rows), tile[: self._n_tiled, :n_rows]
+
+    def _tiles(self) -> Iterator[tuple[slice, Floats]]:
+        """[1, dense - centre] transposed, some rows at a time. Each tile overwrites the last."""
+        tile = self._new_tile(BLAS_TILE_BYTES)
+        ones = np.ones(tile.shape[1])
+        for rows, filled in self._spans(tile):
+            gram_kernels.fill_tile(self._storage, rows.start, ones[: filled.shape[1]], tile)
+            yield rows, filled
 
     def _sparse_rows(self) -> Any:
         return self.sparse if self.n_rows == self.sparse.shape[0] else self.sparse[self.start : self.stop]
@@ -112,7 +122,7 @@ class CompiledMatrix(Matrix):
             return eta
         coef = self._to_stored(coef)
         for rows, tile in self._tiles():
-            np.matmul(coef[:, : self._n_tiled], tile.T, out=eta[:, rows])
+            np.matmul(coef[:, : self._n_tiled], tile, out=eta[:, rows])
         if self.sparse is not None:
             eta += (self._sparse_rows() @ coef[:, self._n_tiled :].T).T
         return eta
@@ -122,7 +132,7 @@ class CompiledMatrix(Matrix):
             return self._run(sweep_kernels.TRANSPOSED_PRODUCT, None, (None, values, None))[1]
         total = np.zeros((len(values), self._n_stored))
         for rows, tile in self._tiles():
-            total[:, : self._n_tiled] += values[:, rows] @ tile
+            total[:, : self._n_tiled] += values[:, rows] @ tile.T
         if self.sparse is not None:
             total[:, self._n_tiled :] = values @ self._sparse_rows()
         return total[:, self.stored]
@@ -130,13 +140,13 @@ class CompiledMatrix(Matrix):
     def gram_times(self, weights: Floats, coef: Floats) -> Floats:
         return self._run(sweep_kernels.WEIGHTED_SQUARE, coef, (None, weights, None))[1]
 
-    def sweep(self, link: Link, coef: Floats, y: Floats, weights: Floats | None, offset: Floats | None) -> Sweep:
+    def sweep(
+        self, link: Link, coef: Floats, y: Floats, weights: Floats | None, offset: Floats | None, keep_rows: bool = True
+    ) -> Sweep:
         if link.name != "logit":
             return super().sweep(link, coef, y, weights, offset)
-        slopes, curvatures = np.empty(self.n_rows), np.empty(self.n_rows)
-        return Sweep(
-            *self._run(sweep_kernels.LOGIT, coef, (y, weights, offset), slopes, curvatures), slopes, curvatures
-        )
+        kept = np.empty((2, self.n_rows if keep_rows else 0))
+        return Sweep(*self._run(sweep_kernels.LOGIT, coef, (y, weights, offset), kept.reshape(-1)), kept[0], kept[1])
 
     def write_probabilities(self, link: Link, coef: Floats, offset: Floats | None, out: Floats) -> bool:
         if link.name != "logit":
@@ -144,22 +154,23 @@ class CompiledMatrix(Matrix):
         return self._run(sweep_kernels.PROBABILITIES, coef, (None, None, offset), out.reshape(-1))[0] == 0
 
     def gram(self, weights: Floats, rough: bool = False) -> Floats:
-        k, n_sparse = self._n_tiled, self._n_stored - self._n_tiled
-        scale, sparse = np.sqrt(weights), self._storage[3]
-        tiled, cross, half = np.zeros((k, k)), np.zeros((n_sparse, k)), np.zeros((n_sparse, n_sparse))
-        for rows, tile in self._tiles(scale, np.float32 if rough and not n_sparse else np.float64):
-            tiled += tile.T @ tile
-            if n_sparse:
-                first = self.start + rows.start
-                gram_kernels.add_sparse_gram(sparse, first, scale[rows], np.ascontiguousarray(tile), cross, half)
-        gram = np.block([[tiled, cross.T], [cross, half + half.T]]) if n_sparse else tiled
-        in_order = np.array_equal(self.stored, np.arange(self._n_stored))
-        return gram if in_order else gram.take(self.stored, axis=0).take(self.stored, axis=1)
+        k, scale, dtype = self._n_tiled, np.sqrt(weights), np.float32 if rough else np.float64
+        lower = np.zeros((self._n_stored + 3, self._n_stored + 3))
+        if k <= MAX_COLUMNS_WITHOUT_BLAS:
+            gram_kernels.add_gram(self._storage, 0, scale, self._new_tile(KERNEL_TILE_BYTES, dtype), True, lower)
+        else:
+            tile = self._new_tile(BLAS_TILE_BYTES, dtype)
+            for rows, filled in self._spans(tile):
+                gram_kernels.add_gram(self._storage, rows.start, scale[rows], tile, False, lower)
+                lower[:k, :k] += filled @ filled.T
+        gram = np.empty((self.n_columns, self.n_columns))
+        gram_kernels.mirror(lower, self.stored, gram)
+        return gram
 
     def gram_diagonal(self, weights: Floats) -> Floats:
         total = np.zeros(self._n_stored)
         for rows, tile in self._tiles():
-            total[: self._n_tiled] += weights[rows] @ np.square(tile, out=tile)
+            total[: self._n_tiled] += np.square(tile, out=tile) @ weights[rows]
         if self.sparse is not None:
             gram_kernels.add_sparse_squares(self._storage[3], self.start, _per_row(weights), total[self._n_tiled :])
         return total[self.stored]
@@ -169,10 +180,9 @@ class CompiledMatrix(Matrix):
         full = self._to_stored(self._to_stored(symmetric).T)
         tiled, cross, square = (np.ascontiguousarray(block) for block in (full[:k, :k], full[k:, :k], full[k:, k:]))
         for rows, tile in self._tiles():
-            np.einsum("ij,ij->i", np.matmul(tile, tiled, out=np.empty_like(tile)), tile, out=forms[rows])
+            np.einsum("ji,ji->i", tiled @ tile, tile, out=forms[rows])
             if self.sparse is not None:
-                first = self.start + rows.start
-                gram_kernels.add_sparse_forms(sparse, first, np.ascontiguousarray(tile), cross, square, forms[rows])
+                gram_kernels.add_sparse_forms(sparse, self.start + rows.start, tile.base, cross, square, forms[rows])
         return forms
 
     def _dense_rows(self, rows: Ints) -> Floats:

@@ -71,13 +71,13 @@ class ConjugateGradients:
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
         solution, residual = np.zeros_like(gradient), gradient.copy()
         direction = self.precondition(residual)
-        size = first_size = residual @ direction
+        size = first_size = float(residual @ direction)
         gain = 0.0
         for n_steps in range(self.MAX_STEPS):
             if not size > first_size * (self.ROUGH if gain > negligible else self.ACCURATE):
                 break
             product = self.times(direction)
-            curvature = direction @ product
+            curvature = float(direction @ product)
             if not curvature > 0:
                 return solution if n_steps else direction
             length = size / curvature
@@ -85,6 +85,6 @@ class ConjugateGradients:
             residual -= length * product
             gain += 0.5 * length * size
             preconditioned = self.precondition(residual)
-            size, previous = residual @ preconditioned, size
+            size, previous = float(residual @ preconditioned), size
             direction = preconditioned + size / previous * direction
         return solution

@@ -52,6 +52,7 @@ class Objective:
             or self.hessian_cost < MAX_FACTORING_COST
         )
         self.always_has_hessian = self.is_factored and self.hessian_cost <= 1
+        self.keeps_rows = source.is_small or not self.is_factored
 
     def at(self, params: Floats, with_hessian: bool | None = None) -> Point:
         family, with_hessian = self.family, self.always_has_hessian if with_hessian is None else with_hessian
@@ -60,9 +61,13 @@ class Objective:
             return (local.loss, local.gradient, local.hessian()) if with_hessian else (local.loss, local.gradient)
 
         held = None
-        if self.source.is_small or not self.is_factored:
+        if self.keeps_rows:
             held = self.source.hold(lambda chunk: family.at(chunk, params))
-        value, gradient, *hessian = held.total(sums) if held else self._total_afresh(params, sums)
+            value, gradient, *hessian = held.total(sums)
+        elif with_hessian:
+            value, gradient, *hessian = self._total_afresh(params, sums)
+        else:
+            value, gradient, *hessian = self.source.total(lambda chunk: family.loss_and_gradient(chunk, params))
         if self.ridge is not None:
             pull = self.ridge_times(params)
             value, gradient = value + 0.5 * float(pull.dot(params)), gradient + pull

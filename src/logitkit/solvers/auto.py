@@ -19,7 +19,9 @@ MAX_SAMPLE_ENTRIES = 1 << 24
 def solve(objective: Objective, tolerance: Tolerance, start: Floats | None = None, wary: bool = False) -> Solution:
     """If `wary`, a solution is CONVERGED only with proof that the optimum is finite and unique."""
     sample = _sample(objective)
-    solution = minimize(objective, _start(objective, sample) if start is None else start, tolerance, sample, wary)
+    if start is None:
+        start, sample = _start(objective, sample)
+    solution = minimize(objective, start, tolerance, sample, wary)
     needs_proof = wary and objective.ridge is None and solution.status is Status.CONVERGED
     if needs_proof and not solution.is_certified and not _proves_finite(objective, sample, solution):
         return solution._replace(status=Status.DRIFTING)
@@ -35,22 +37,25 @@ def _sample(objective: Objective) -> Objective | None:
     return objective.sample(int(n_rows)) if 3 * n_rows <= source.n_rows else None
 
 
-def _start(objective: Objective, sample: Objective | None) -> Floats:
+def _start(objective: Objective, sample: Objective | None) -> tuple[Floats, Objective | None]:
+    """A start, and the sample again unless it has turned out to be singular or separated."""
     null = objective.null_params()
     if sample is None or sample.source.n_rows < ROWS_PER_PARAM_FOR_START * objective.n_params:
-        return null
+        return null, sample
     # The sample's optimum is about n_params / 2 of its own rows' weights from the true one, so closer is wasted.
     noise = 0.5 * objective.n_params * objective.total_weight / sample.source.n_rows
-    smaller = _sample(sample)
-    solution = minimize(sample, _start(sample, smaller), Tolerance(0.1, noise), smaller, loose=True)
-    return solution.params if solution.status is Status.CONVERGED else null
+    start, smaller = _start(sample, _sample(sample))
+    solution = minimize(sample, start, Tolerance(0.1, noise), smaller, wary=True, loose=True)
+    return (solution.params, sample) if solution.status is Status.CONVERGED else (null, None)
 
 
 def _proves_finite(objective: Objective, sample: Objective | None, solution: Solution) -> bool:
-    """Try the test of `Local.n_strained` with the sample's Hessian, which is as valid, and then with all rows'."""
+    """Try the test of `Local.n_strained` with the Hessian of a few rows, which is as valid, and then of more."""
     point = solution.last
     assert point is not None
-    for rows in [objective] if sample is None else [sample, objective]:
+    n_few = max(objective.source.n_rows // 100, 3 * objective.n_params, 400)
+    few = objective.sample(n_few) if sample is not None and sample.source.n_rows > max(2 * n_few, 4_000) else None
+    for rows in filter(None, [few, sample, objective]):
         at = point if rows is objective else rows.at(point.params, with_hessian=False)
         curvature = rows.curvature(at)
         # A sampled row has only its own pull to spare, not that of the rows it stands for.

@@ -26,7 +26,8 @@ class GradientDescent:
 
     def run(self, objective: Objective, start: Floats) -> Solution:
         n = objective.total_weight
-        point, history = objective.at(start, with_hessian=False), []
+        point = objective.at(start, with_hessian=False)
+        history: list[float] = []
         for _ in range(int(self.n_iters)):
             before, point = point, objective.at(point.params - self.eta * point.gradient / n, with_hessian=False)
             if not math.isfinite(point.value):

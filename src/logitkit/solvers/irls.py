@@ -28,7 +28,8 @@ class IRLS:
         require_count("max_iter", self.max_iter)
 
     def run(self, objective: Objective, start: Floats) -> Solution:
-        point, history = objective.at(start, with_hessian=True), []
+        point = objective.at(start, with_hessian=True)
+        history: list[float] = []
         if not np.isfinite(point.value):
             return Solution(start, Status.NOT_FINITE, history)
         for _ in range(int(self.max_iter)):

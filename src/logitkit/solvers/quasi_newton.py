@@ -68,7 +68,7 @@ def minimize(
     while len(history) < MAX_ITERATIONS:
         if renew or model is None:
             curvature = rows.curvature(point if rows is objective else point.params)
-            if curvature.conditioning < WELL_CONDITIONED and not loose:
+            if curvature.conditioning < WELL_CONDITIONED:
                 if rows is not objective:
                     rows = objective
                     continue
@@ -79,29 +79,36 @@ def minimize(
             model, renew = _Model(curvature, point), False
             model.pairs = pairs
         is_newton = rows is objective and model.age == 0
-        target = tolerance.at(point.value)
+        target, share = tolerance.at(point.value), rows.source.n_rows / objective.source.n_rows
         step = -model.solve(point.gradient, target)
         gap = -0.5 * float(point.gradient.dot(step))
         ratio = min(gap / previous_gap, 1.0) if previous_gap > 0 else 1.0
 
-        # An inexact Hessian can hide part of the gap, and the slower the progress, the more.
-        is_close = gap * (1.0 if loose or (is_newton and not model.pairs) else max(1.0, 30 * ratio)) <= target
+        is_exact = is_newton and not model.pairs
+        # The last step leaves about `ratio` of the gap, and an inexact Hessian hides more the slower the progress.
+        left = gap if loose or is_exact else gap * max(0.1, 5 * ratio / (1 - min(ratio, 0.9)))
         is_drifting = False
-        if is_close or (is_newton and ratio > SLOW and gap < 1e-4 * unit and previous_gap > 0):
-            is_drifting = not loose and rows.n_strained(point if rows is objective else point.params, step) > 0
-            if is_close and not is_drifting:
+        if left <= target or (is_newton and ratio > SLOW and gap < 1e-4 * unit and previous_gap > 0):
+            # A sampled row stands for many, so the gap is understated if it lies along just a few of them.
+            scrutiny = 1.0 if rows is objective else max(1.0, math.sqrt(unit / (8 * target))) / share
+            is_drifting = (
+                not loose and rows.n_strained(point if rows is objective else point.params, scrutiny * step) > 0
+            )
+            if left <= target and not is_drifting:
                 history.append(point.value - gap)
-                is_certified = is_newton and not model.pairs and model.curvature.conditioning >= WELL_CONDITIONED
+                is_certified = is_exact and model.curvature.conditioning >= WELL_CONDITIONED
                 return Solution(point.params + step, Status.CONVERGED, history, point, is_certified)
             if is_drifting and not is_newton:
-                rows, renew = objective, True
-                continue
+                if gap < 0.1 * target:
+                    rows, renew = objective, True
+                    continue
+                is_drifting = False
         if wary and (is_drifting or point.value < VANISHING * null_value):
             status = Status.DRIFTING
             break
 
         found = backtrack(objective, point, step)
-        if found is None and is_newton and not model.pairs:
+        if found is None and is_exact:
             status = Status.CONVERGED if gap <= tolerance.relative * abs(point.value) else Status.STALLED
             break
         if found is None:
@@ -117,7 +124,6 @@ def minimize(
         else:
             steps_left = math.log(gap / target) / -math.log(min(ratio, 0.9)) if gap > target > 0 and ratio > 0 else 0.0
             has_moved = abs(reached.value - model.built_at) > 0.1 * abs(reached.value)
-            share = rows.source.n_rows / objective.source.n_rows
             if has_moved and model.age + 1 >= rows.hessian_cost * share:
                 renew = True
             elif model.age + 1 >= max(objective.hessian_cost / 2, 2) and steps_left > objective.hessian_cost + 4:

@@ -1,0 +1,49 @@
+"""Dummy-coded tables arrive dense but are mostly zeros. Stored as sparse, an exact Hessian costs about one pass."""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit import threads
+from logitkit.arrays import Floats, Ints
+
+MIN_COLUMNS = 24
+MAX_DENSITY = 0.12  # of a column that is worth storing as sparse
+MAX_SIZE = 0.2  # of the copy, as a share of the array
+PROBE_ROWS = 200
+ENTRIES_AT_ONCE = 1 << 21
+
+
+def compacted(X: Floats, n_jobs: int | None) -> tuple[Floats, Any, Ints] | None:
+    """Dense columns, sparse columns and each of X's columns' place among them; None if X is not mostly zeros."""
+    n_rows, n_columns = X.shape
+    if n_columns < MIN_COLUMNS or np.count_nonzero(X[n_rows // 2]) > n_columns / 2:
+        return None
+    density = np.mean(X[np.random.default_rng(0).integers(n_rows, size=PROBE_ROWS)] != 0, axis=0)
+    full, empty = (
+        np.flatnonzero(chosen).astype(np.uint32) for chosen in (density > MAX_DENSITY, density <= MAX_DENSITY)
+    )
+    per_row = float(density[empty].sum())
+    if X.itemsize * len(full) + 2 * (X.itemsize + 4) * per_row > MAX_SIZE * X.itemsize * n_columns:
+        return None
+
+    from scipy.sparse import csr_array
+
+    from logitkit.kernels.compact import split_rows
+
+    dense, row_starts = np.empty((n_rows, len(full)), X.dtype), np.zeros(n_rows + 1, np.int64)
+    size, read_only = ENTRIES_AT_ONCE // n_columns + 1, X.view()
+    read_only.flags.writeable = False
+
+    def split(start: int) -> tuple[Floats, Ints]:
+        counts = row_starts[start + 1 : start + 1 + size]
+        room, n_entries = int(2 * per_row * size) + 2 * n_columns, -1
+        while n_entries < 0:
+            values, columns = np.empty(room, X.dtype), np.empty(room, np.int32)
+            n_entries, room = split_rows(read_only, start, full, empty, dense, counts, values, columns), 4 * room
+        return values[:n_entries], columns[:n_entries]
+
+    values, columns = map(np.concatenate, zip(*threads.each(split, range(0, n_rows, size), n_jobs), strict=True))
+    row_starts = np.cumsum(row_starts, dtype=np.int32 if len(values) < 2**31 else np.int64)
+    sparse = csr_array((values, columns, row_starts), shape=(n_rows, len(empty)))
+    return dense, sparse, np.argsort(np.concatenate([full, empty]))
