@@ -155,7 +155,8 @@ def _level_notes(plan: Plan, design: Design, summary: Summary) -> Iterator[str]:
             asked = dict(spec.options).get("levels", summary.tallies[factor.expr].declared)
             if factor is design.outcome and plan.order is not None:
                 asked = tuple(plan.order)
-            if isinstance(asked, tuple) and (unused := [level for level in asked if factor.code(level) < 0]):
+            if isinstance(asked, tuple) and len(asked) > len(factor.levels):
+                unused = [level for level in asked if factor.code(level) < 0]
                 yield f"Left out the levels of {factor.name} that no row used has: {listed(unused)}."
             if len(factor.levels) == 1:
                 yield f"{factor.name} is {factor.levels[0]!r} in every row used, so it has no contrast to estimate."

@@ -1,6 +1,6 @@
 """The order of a category's levels and of the outcome's classes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from logitkit.errors import InputError
@@ -28,8 +28,17 @@ def categorical_factor(spec: Spec, tally: Tally, reference: Any = None, order: A
     return Categorical(spec.name, spec.expr, tuple(levels), position)
 
 
+def _find(index: Mapping[Level, int], wanted: Any) -> int:
+    """A file's label keeps its commonest spelling, so one that differs only in case will do if it is the only one."""
+    position = find_level(index, wanted)
+    if position < 0 and isinstance(wanted, str):
+        alike = {code for level, code in index.items() if str(level).casefold() == wanted.casefold()}
+        return alike.pop() if len(alike) == 1 else position
+    return position
+
+
 def _position(name: str, levels: Sequence[Level], wanted: Any, role: str) -> int:
-    position = find_level(level_index(levels), wanted)
+    position = _find(level_index(levels), wanted)
     if position < 0:
         raise InputError(f"The {role} {wanted!r} is not among the rows used of {name!r}, which has {listed(levels)}.")
     return position
@@ -38,7 +47,7 @@ def _position(name: str, levels: Sequence[Level], wanted: Any, role: str) -> int
 def _arranged(name: str, levels: list[Level], order: Any) -> list[Level]:
     index = level_index(levels)
     order = [order] if isinstance(order, str | int | float) else list(order)
-    positions = [position for wanted in order if (position := find_level(index, wanted)) >= 0]
+    positions = [position for wanted in order if (position := _find(index, wanted)) >= 0]
     if left_out := [levels[position] for position in sorted(set(range(len(levels))).difference(positions))]:
         raise InputError(f"{name!r} has {listed(left_out)}, which the order given leaves out. List every level.")
     if len(positions) > len(levels):

@@ -33,8 +33,8 @@ class Formula(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def parse_formula(text: str, names: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Formula:
-    """Parse against a table's column names. `.` stands for those that are neither `reserved` nor in the outcome."""
+def _read(text: str) -> tuple[Spec, dict[str, Spec], Any]:
+    """The outcome, the factors on the right, and the tree that combines those."""
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
@@ -49,11 +49,23 @@ def parse_formula(text: str, names: tuple[str, ...], reserved: tuple[str, ...] =
         raise InputError(
             f"Cannot read the formula {text[:200]!r}: {cause} Put a name with spaces or symbols in `backticks`."
         ) from None
+    return outcome, specs, tree
+
+
+def columns_named(text: str) -> list[str]:
+    """The columns that a formula writes out, as opposed to those that `.` stands for."""
+    outcome, specs, _ = _read(text)
+    return list(dict.fromkeys(name for spec in (outcome, *specs.values()) for name in columns_in(spec.expr)))
+
+
+@lru_cache(maxsize=64)
+def parse_formula(text: str, names: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Formula:
+    """Parse against a table's column names. `.` stands for those that are neither `reserved` nor in the outcome."""
+    outcome, specs, tree = _read(text)
     known = set(names)
-    for spec in (outcome, *specs.values()):
-        for name in columns_in(spec.expr):
-            if name not in known:
-                raise no_such_column(name, names)
+    for name in columns_named(text):
+        if name not in known:
+            raise no_such_column(name, names)
     taken = {*reserved, *columns_in(outcome.expr)}
     others = [Spec(name, column(name)) for name in names if name not in taken]
     terms = _Expansion(specs, others).expand(tree)

@@ -14,6 +14,7 @@ from logitkit.frames.problems import Problems
 from logitkit.frames.tables import Table, as_table, no_such_column
 
 Model: TypeAlias = Literal["binomial", "multinomial", "ordinal", "conditional"]
+SIDES = ("weights", "trials", "offset", "cluster", "strata")
 
 
 class Plan(NamedTuple):
@@ -51,9 +52,8 @@ def make_plan(
     if event is not None and (trials is not None or model in ("multinomial", "ordinal")):
         raise InputError("event= applies only to an outcome with two labels, not to counts or to several classes.")
     names = tuple(names)
-    roles = {"weights": weights, "trials": trials, "offset": offset, "cluster": cluster, "strata": strata}
     sides = {}
-    for role, name in roles.items():
+    for role, name in zip(SIDES, (weights, trials, offset, cluster, strata), strict=True):
         if not isinstance(name, str | int | None):
             raise InputError(f"{role}= must be the name of a column. Add the values to the table and name them.")
         if name is not None:

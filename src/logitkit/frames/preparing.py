@@ -36,6 +36,7 @@ class Prepared:
     offset: Floats | None
     cluster: Ints | None  # codes from 0, without gaps
     strata: Ints | None
+    sides: dict[str, str]  # the name of each of those five that is in use
     table: Table  # the columns used, in the rows used
     kept: Ints | None  # those rows' positions in the caller's table; None if all were used
     missing: dict[str, int]  # by column
@@ -60,6 +61,7 @@ def prepare(formula: str, data: Any, **options: Any) -> Prepared:
         offset=rows.sides.get("offset"),
         cluster=groups.get("cluster"),
         strata=groups.get("strata"),
+        sides=plan.sides,
         table=rows.table,
         kept=rows.kept,
         missing=rows.missing,

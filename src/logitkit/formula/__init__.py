@@ -1,0 +1,71 @@
+"""The front door for inference: a formula and a table in, a `Result` out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from logitkit.formula.fitting import fit_formula
+from logitkit.result import Result
+
+__all__ = ["conditional", "logit", "multinomial", "ordinal"]
+
+
+def logit(
+    formula: str,
+    data: Any,
+    *,
+    link: str = "logit",
+    trials: str | None = None,
+    weights: str | None = None,
+    offset: str | None = None,
+    cov: str | None = None,
+    cluster: str | None = None,
+    firth: bool = False,
+    event: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    on_separation: str = "firth",
+    **options: Any,
+) -> Result:
+    """Fit a binary outcome, or successes out of `trials`.
+
+    Parameters
+    ----------
+    formula : Such as "admit ~ gre + gpa + C(rank)".
+    data : A pandas, polars or Arrow table, a dict of columns, or the path of a CSV, Excel or Parquet file.
+    link : "logit", "probit", "cloglog", "cauchit" or "log".
+    trials, weights, offset, cluster : Names of columns. A weight of k counts as k rows.
+    cov : "HC0", "HC1", "HC3" or "cluster", for robust standard errors. `cluster` alone implies the last.
+    firth : Use Firth's penalised likelihood, whether or not the outcome is separated.
+    event : The outcome's label whose probability is modelled. The default is the later one in sorted order.
+    reference : The reference level of categories, as in {"rank": 4}.
+    on_separation : What to return where no maximum-likelihood estimate exists: "firth", "ridge", or "raise".
+    **options : As in `LogitRegression`: alpha, l1_ratio, standardize, penalty_factors, lower_bounds, upper_bounds,
+        solver, random_state and n_jobs. For a file: encoding, sheet, separator, decimal, date_order and header_row.
+    """
+    return fit_formula(
+        "binomial", formula, data, link=link, trials=trials, weights=weights, offset=offset, cov=cov, cluster=cluster,
+        firth=firth, event=event, reference=reference, on_separation=on_separation, **options,
+    )  # fmt: skip
+
+
+def multinomial(formula: str, data: Any, **options: Any) -> Result:
+    """Fit unordered classes against a baseline: the first, or the one that `reference` gives for the outcome.
+
+    The options are those of `logit`, without link, trials, offset, event and bounds.
+    """
+    return fit_formula("multinomial", formula, data, **options)
+
+
+def ordinal(formula: str, data: Any, order: Sequence[Any] | None = None, **options: Any) -> Result:
+    """Fit ordered classes with proportional odds. `order` lists them from the lowest, unless they are numbers.
+
+    The options are those of `logit`, without link, trials, event and firth.
+    """
+    return fit_formula("ordinal", formula, data, order=order, **options)
+
+
+def conditional(formula: str, data: Any, strata: str, **options: Any) -> Result:
+    """Fit a binary outcome within matched `strata`, by the exact conditional likelihood.
+
+    The options are those of `logit`, without link, trials and firth.
+    """
+    return fit_formula("conditional", formula, data, strata=strata, **options)

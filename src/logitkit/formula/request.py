@@ -1,0 +1,51 @@
+"""Sort a front door's keywords by who reads them."""
+
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from logitkit.errors import InputError
+from logitkit.frames.values import suggestion
+from logitkit.inference.settings import Settings, covariance_named
+from logitkit.penalties import NO_PENALTY, Penalty
+
+GROUPS = {
+    "plan": ("weights", "trials", "offset", "cluster", "strata", "event", "order", "reference"),
+    "reading": ("encoding", "sheet", "separator", "decimal", "date_order", "header_row"),
+    "penalty": tuple(field.name for field in fields(Penalty)),
+    "settings": ("link", "firth", "on_separation", "solver", "cov", "random_state", "n_jobs"),
+}
+GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
+NOT_FOR = {
+    "binomial": ("strata", "order"),
+    "multinomial": ("link", "trials", "offset", "event", "strata", "order"),
+    "ordinal": ("link", "trials", "event", "strata", "firth"),
+    "conditional": ("link", "trials", "order", "firth"),
+}
+
+
+class Request(NamedTuple):
+    formula: str
+    plan: dict[str, Any]  # the keywords of `frames.make_plan`
+    reading: dict[str, Any]  # the fields of `files.ReadOptions`
+    settings: Settings
+
+
+def make_request(model: str, formula: str, options: dict[str, Any]) -> Request:
+    """An option that is None takes its default."""
+    given: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
+    for name, value in options.items():
+        if name not in GROUP_OF:
+            raise TypeError(f"Unknown option {name!r}. {suggestion(name, GROUP_OF, 'options')}")
+        if value is None or (name == "firth" and value is False) or (name == "link" and value == "logit"):
+            continue
+        if name in NOT_FOR[model]:
+            raise InputError(f"{name}= does not apply to {model} models. Drop it, or choose another model.")
+        given[GROUP_OF[name]][name] = value
+    plan, settings = given["plan"], given["settings"]
+    if not isinstance(formula, str):
+        raise InputError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}. It comes first.")
+    if model == "conditional" and "strata" not in plan:
+        raise InputError("A conditional model needs strata=, the column that says which rows are matched.")
+    settings["cov"] = covariance_named(settings.get("cov"), "cluster" in plan)
+    penalty = Penalty(**given["penalty"]) if given["penalty"] else NO_PENALTY
+    return Request(formula, plan | {"model": model}, given["reading"], Settings(model, penalty=penalty, **settings))

@@ -1,0 +1,140 @@
+"""From a problem, wherever its rows are, to a result."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitkit import engine
+from logitkit.engine import Fit, Problem
+from logitkit.engine.fit import tolerance_for
+from logitkit.errors import LogitkitWarning, warn
+from logitkit.inference.observations import Observations
+from logitkit.inference.settings import Settings
+from logitkit.inference.training import Facts, Training, public_params, to_public
+from logitkit.matrices import Matrix
+from logitkit.objective import Cholesky
+from logitkit.penalties import SEPARATION_RIDGE, Penalty
+from logitkit.result import Result, Statistics
+from logitkit.result.wald import lengths
+from logitkit.solvers import auto
+from logitkit.solvers.solution import Status
+from logitkit.sources import Summable
+
+
+def fit_result(
+    settings: Settings,
+    facts: Facts,
+    problem: Problem,
+    parts: Summable[Observations],
+    rows: Observations | None = None,
+    matrix: Matrix | None = None,
+) -> Result:
+    """Fit, then read the rows once more for the exact information. `parts` is read only if the outcome is separated."""
+
+    def explain() -> str:
+        from logitkit.inference.describe import empty_cells
+
+        return empty_cells(facts, settings.model, parts)
+
+    problem.explain_separation = explain
+    fit = run_engine(settings, problem)
+    notes = facts.notes + [str(remark) for remark in fit.remarks]
+    if fit.separation and settings.firth:
+        notes.append(f"{fit.separation} {explain()}".strip())
+    with engine.computing(problem):
+        loss, curvature = _loss_and_curvature(fit)
+        if curvature is not None and curvature.conditioning == 0:
+            curvature = None
+            notes.append("The information matrix is singular at this estimate, so there are no standard errors.")
+            warn(LogitkitWarning(notes[-1]))
+        training = Training(settings, facts, problem, fit, curvature, parts, rows, matrix)
+        result = Result(
+            facts.design,
+            settings.model,
+            settings.link,
+            facts.classes,
+            public_params(fit),
+            facts.sides,
+            fit.method,
+            _statistics(training, loss),
+            notes,
+            separation=fit.separation,
+            penalty=_in_words(SEPARATION_RIDGE if not settings.penalty.is_active else settings.penalty)
+            if fit.method == "penalized"
+            else None,
+            converged=fit.solution.status is Status.CONVERGED,
+            root=None if curvature is None else to_public(fit.objective, training.working_root),
+            library=facts.library,
+            training=training,
+        )
+        if result.root is None or settings.cov == "model":
+            return result
+        from logitkit.inference.robust import robust_root
+
+        root, errors = to_public(fit.objective, robust_root(training)), lengths(result.root) + 0 * result.params
+        return replace(result, root=root, cov_type=settings.cov, model_errors=errors)
+
+
+def run_engine(settings: Settings, problem: Problem, precise: bool = True) -> Fit:
+    return engine.fit(
+        problem,
+        settings.penalty,
+        solver=settings.solver,
+        firth=settings.firth,
+        on_separation=settings.on_separation,
+        precise=precise,
+        random_state=settings.random_state,
+    )
+
+
+def _loss_and_curvature(fit: Fit) -> tuple[float, Cholesky | None]:
+    if fit.method == "penalized":
+        return fit.objective.total(fit.solution.params, lambda local: (local.loss,))[0], None
+    loss, information = fit.objective.total(fit.solution.params, lambda local: (local.loss, local.information()))
+    return loss, Cholesky(information)
+
+
+def _statistics(training: Training, loss: float) -> Statistics:
+    facts, problem, curvature = training.facts, training.problem, training.curvature
+    nobs, sum_weights, log_ways, saturated_loss = facts.totals
+    loglik = float(log_ways - loss)
+    is_firth, is_matched = training.fit.method == "firth", facts.n_strata is not None
+    return Statistics(
+        loglik,
+        max(2 * float(loss - saturated_loss), 0.0),
+        2 * float(_null_loss(problem, training.fit, "offset" in facts.sides) - saturated_loss),
+        nobs,
+        sum_weights,
+        tuple(problem.class_totals.tolist()),
+        loglik + 0.5 * curvature.log_determinant() if is_firth and curvature else None,
+        facts.n_clusters,
+        facts.n_strata,
+        problem.source.total(lambda chunk: (len(np.unique(chunk.strata)),))[0] if is_matched else None,  # type: ignore[arg-type]
+    )
+
+
+def _null_loss(problem: Problem, fit: Fit, has_offset: bool) -> float:
+    """With only the offset and any intercepts or thresholds, as in R."""
+    if not problem.intercept:
+        return fit.objective.total(np.zeros(fit.objective.n_params), lambda local: (local.loss,))[0]
+    if not has_offset:
+        return fit.objective.null_value()
+    null = with_columns(problem, np.arange(1)).objective()
+    return null.at(auto.solve(null, tolerance_for(problem, True)).params).value
+
+
+def with_columns(problem: Problem, columns: np.ndarray) -> Problem:
+    """The problem with only some of its columns, among them any intercept."""
+    source = problem.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.select(columns)))
+    return Problem(source, problem.family, problem.intercept, lambda j: problem.name(int(columns[j])))
+
+
+def _in_words(penalty: Penalty) -> str:
+    kind = {0: "ridge", 1: "lasso"}.get(penalty.l1_ratio, f"elastic net, l1_ratio = {penalty.l1_ratio:g}")  # type: ignore[call-overload]
+    words = {
+        f"{kind}, alpha = {penalty.alpha:g}": penalty.alpha,
+        "on standardised columns": penalty.standardize and penalty.alpha,
+        "with penalty factors": penalty.penalty_factors is not None,
+        "within bounds": penalty.has_bounds,
+    }
+    return ", ".join(text for text, applies in words.items() if applies)

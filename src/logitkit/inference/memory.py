@@ -1,0 +1,78 @@
+"""Fits on rows that are all in memory."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.engine import Problem
+from logitkit.families.conditional import matched
+from logitkit.frames import Design, Numeric, Table
+from logitkit.frames.columns import Column
+from logitkit.inference.assemble import fit_result, run_engine
+from logitkit.inference.observations import Observations, Pieces
+from logitkit.inference.settings import Settings
+from logitkit.inference.training import Facts, Training, public_params
+from logitkit.matrices import Matrix
+from logitkit.result import Model, Result
+from logitkit.sources import MemorySource, Source
+
+
+def fit_in_memory(settings: Settings, facts: Facts, rows: Observations, matrix: Matrix) -> Result:
+    """The result keeps `rows` and `matrix`, so they must share no memory with the caller's data."""
+    problem = problem_of(settings, facts, _source(settings, facts, rows, matrix))
+    return fit_result(settings, facts, problem, Pieces(rows, settings.n_jobs), rows, matrix)
+
+
+def problem_of(settings: Settings, facts: Facts, source: Source) -> Problem:
+    design, is_ordinal = facts.design, settings.model == "ordinal"
+
+    def name(column: int) -> str:
+        return "thresholds" if column < is_ordinal else design.column_names[column - is_ordinal]
+
+    return Problem(source, settings.family(facts.n_classes), settings.has_constant(design), name)
+
+
+def _source(settings: Settings, facts: Facts, rows: Observations, matrix: Matrix) -> MemorySource:
+    chunk = rows.chunk(matrix, settings.model)
+    origins: Any = slice(None)
+    if settings.model == "conditional":
+        chunk, origins = matched(chunk)
+    if settings.cov != "model":
+        chunk = chunk._replace(trials=rows.trials, cluster=None if rows.cluster is None else rows.cluster[origins])
+    return MemorySource(chunk, settings.n_jobs, settings.family(facts.n_classes).n_outputs)
+
+
+def refit(training: Training, rows: Ints, strata: Ints | None) -> Model:
+    settings, facts, drawn = training.settings, training.facts, training.require_rows("Refitting").take(rows)
+    assert training.matrix is not None
+    drawn = drawn if strata is None else drawn._replace(strata=strata)
+    problem = problem_of(settings, facts, _source(settings, facts, drawn, training.matrix.take(rows)))
+    params = public_params(run_engine(settings, problem, precise=False))
+    return Model(facts.design, settings.model, settings.link, facts.classes, params, facts.sides)
+
+
+def private_table(design: Design, table: Table, matrix: Matrix) -> Table:
+    """The predictors, safe from changes to the caller's data. Those that `matrix` holds are read back when needed."""
+    first = matrix.n_columns - design.n_columns
+    places, columns = {}, {}
+    for term, span in zip(design.terms, design.term_columns.values(), strict=True):
+        factor = design.factors[term.factors[0]]
+        if len(term.factors) == 1 and isinstance(factor, Numeric) and not (factor.basis or factor.expr.args):
+            places[factor.expr.value] = first + span.start
+    for name in design.variables:
+        if name not in places or name in design.categories:
+            columns[name] = replace(table[name], values=table[name].values.copy())
+
+    @cache
+    def numbers() -> dict[str, Floats]:
+        units = 1.0 * (np.array(list(places.values()))[:, None] == np.arange(matrix.n_columns))
+        with np.errstate(all="ignore"):
+            return dict(zip(places, matrix.matvec(units), strict=True))
+
+    def fetch(name: str) -> Any:
+        return columns[name] if name in columns else Column(design.variables[name], numbers()[name])
+
+    return Table(design.variables, fetch, matrix.n_rows, table.origin)

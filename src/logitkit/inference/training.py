@@ -1,0 +1,109 @@
+"""What a result keeps of its data and of the engine's fit. None of it is saved."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from logitkit.arrays import Floats, Ints
+from logitkit.engine import Fit, Problem
+from logitkit.errors import InputError
+from logitkit.frames import Design
+from logitkit.frames.values import Level
+from logitkit.inference.observations import Observations
+from logitkit.inference.settings import Settings
+from logitkit.matrices import Matrix
+from logitkit.objective import Cholesky, Objective
+from logitkit.result import Model, Result
+from logitkit.sources import Summable
+
+if TYPE_CHECKING:
+    from logitkit.inference.profile import Profile
+
+
+class Facts(NamedTuple):
+    """What reading the data found out."""
+
+    design: Design
+    classes: tuple[Level, ...] | None
+    sides: dict[str, str]
+    notes: list[str]
+    library: str
+    totals: tuple[int, float, float, float]  # `Observations.totals`, summed over all rows
+    n_clusters: int | None = None
+    n_strata: int | None = None
+
+    @property
+    def n_classes(self) -> int:
+        return 2 if self.classes is None else len(self.classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    settings: Settings
+    facts: Facts
+    problem: Problem
+    fit: Fit
+    curvature: Cholesky | None  # of the information at the estimate, in working coordinates
+    parts: Summable[Observations]
+    rows: Observations | None = None  # all of them and their matrix, where they are in memory
+    matrix: Matrix | None = field(default=None, repr=False)
+
+    @cached_property
+    def working_root(self) -> Floats:
+        assert self.curvature is not None
+        return inverse_root(self.curvature)
+
+    def profile(self, result: Result) -> "Profile":
+        from logitkit.inference.profile import Profile
+
+        return Profile(self, result.params)
+
+    @cached_property
+    def jacobian(self) -> Floats:
+        """`params` is this times the working parameters."""
+        return to_public(self.fit.objective, np.eye(self.fit.objective.n_params))
+
+    def require_rows(self, purpose: str) -> Observations:
+        if self.rows is None:
+            raise InputError(f"{purpose} needs every row in memory, and this fit never held them. Fit a sample.")
+        return self.rows
+
+    def refit(self, rows: Ints, strata: Ints | None = None) -> Model:
+        """The same design and settings on some of `self.rows`, which may repeat. It warns and raises as a fit does.
+
+        A conditional model takes the new rows' `strata`, so that a stratum drawn twice counts as two.
+        """
+        from logitkit.inference.memory import refit
+
+        return refit(self, rows, strata)
+
+
+def inverse_root(cholesky: Cholesky) -> Floats:
+    """R such that R R' is the inverse of the matrix factored."""
+    if not len(cholesky.scale):
+        return cholesky.factor
+    return np.tril(dtrtri(cholesky.factor, 1)[0]).T / cholesky.scale[:, None]
+
+
+def to_public(objective: Objective, working: Floats) -> Floats:
+    """Working parameters, or each column of a matrix of them, as a result's `params`. The map is linear."""
+    if working.ndim == 2:
+        size = len(to_public(objective, np.zeros(len(working))))
+        return np.array([to_public(objective, column) for column in working.T]).reshape(-1, size).T
+    params, family = objective.to_user(working), objective.family
+    if family.name != "ordinal":
+        return params
+    first_extra = len(params) - family.n_extras
+    return np.concatenate([params[1:first_extra], np.append(0.0, params[first_extra:]) - params[0]])
+
+
+def public_params(fit: Fit) -> Floats:
+    """With NaN where aliased."""
+    params, family = to_public(fit.objective, fit.solution.params), fit.objective.family
+    if fit.objective.basis.kept is not None:
+        is_aliased = np.tile(fit.aliased[int(family.name == "ordinal") :], family.n_outputs)
+        params[: len(is_aliased)][is_aliased] = np.nan
+    return params

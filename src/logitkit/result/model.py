@@ -1,0 +1,130 @@
+"""A fitted model: enough to score new rows, and no more."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.frames import Design, Table, as_table
+from logitkit.frames.problems import Problems, Raises
+from logitkit.frames.values import Level
+from logitkit.links import LOGIT, link_named, softmax
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    design: Design
+    model: str  # "binomial", "multinomial", "ordinal" or "conditional"
+    link: str
+    classes: tuple[Level, ...] | None  # the event is last, and a baseline is first; None for counts out of trials
+    params: Floats  # each row of `coef`, then any thresholds; NaN where aliased
+    sides: dict[str, str]  # the column named for weights, trials, offset, cluster and strata, where one was
+
+    def __post_init__(self) -> None:
+        self.params.flags.writeable = False
+
+    @property
+    def formula(self) -> str | None:
+        return self.design.formula
+
+    @property
+    def terms(self) -> list[str]:
+        return list(self.design.column_names)
+
+    @property
+    def event(self) -> Level | None:
+        return self.classes[1] if self.classes and not self.has_several_classes else None
+
+    @property
+    def has_several_classes(self) -> bool:
+        return self.model in ("multinomial", "ordinal")
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of rows of coefficients."""
+        return len(self.classes or ()) - 1 if self.model == "multinomial" else 1
+
+    @property
+    def n_coefs(self) -> int:
+        return self.n_outputs * self.design.n_columns
+
+    @property
+    def coef(self) -> Floats:
+        """One for each term, NaN where aliased. A multinomial model has a row for each class after the first."""
+        return self.like_coef(self.params)
+
+    @property
+    def thresholds(self) -> Floats | None:
+        """In an ordinal model, logit P(y <= class j) = thresholds[j] - x'coef."""
+        return self.params[self.n_coefs :] if self.model == "ordinal" else None
+
+    @cached_property
+    def param_names(self) -> list[str]:
+        classes, terms = self.classes or (), self.terms
+        if self.model == "multinomial":
+            return [f"{label}: {term}" for label in classes[1:] for term in terms]
+        return terms + [f"{classes[j]}|{classes[j + 1]}" for j in range(len(self.params) - self.n_coefs)]
+
+    def like_coef(self, values: Floats) -> Floats:
+        """Arrange one value (or row) for each of `params` as `coef` is arranged."""
+        values = values[: self.n_coefs]
+        return values.reshape(self.n_outputs, -1, *values.shape[1:]) if self.model == "multinomial" else values
+
+    def predict(self, new: Any, offset: Any = None) -> Floats:
+        """Each row's probability of the event, or of each class in the order of `classes`. NaN if an input is missing.
+
+        An offset is read from the column that the fit used, unless `offset` gives a number or one for each row.
+        A conditional model has no baseline risk: it gives the chance that a row is the case of a pair whose other
+        row has a linear predictor of 0.
+        """
+        return self.probabilities(self.linear_predictor(new, offset))
+
+    def linear_predictor(self, new: Any, offset: Any = None, raises: Raises = "unseen") -> Floats:
+        """x'coef plus any offset. A multinomial model has a column for each class after the first."""
+        table = self.table_of(new)
+        eta = self.design.encode(table, raises).linear_predictor(self.coef.T)
+        if offset is not None or "offset" in self.sides:
+            eta += self._offset(table, offset, raises)
+        return eta
+
+    def probabilities(self, eta: Floats) -> Floats:
+        """From linear predictors to what `predict` returns."""
+        with np.errstate(all="ignore"):
+            if self.model == "multinomial":
+                return softmax(np.vstack([np.zeros(len(eta)), eta.T]))[0].T
+            if self.thresholds is None:
+                return link_named(self.link).probability(eta)
+            # A product, where the usual difference of two cumulative probabilities would lose a rare class.
+            cuts = np.concatenate([[-np.inf], self.thresholds, [np.inf]])
+            over = eta[:, None] - cuts
+            return LOGIT.probability(over[:, :-1]) * LOGIT.probability(-over[:, 1:]) * -np.expm1(-np.diff(cuts))
+
+    def table_of(self, new: Any) -> Table:
+        """New rows as a table. A model that was fitted without a formula also takes a matrix, by position."""
+        is_sparse = hasattr(new, "tocsc")
+        if self.formula is not None or not (is_sparse or isinstance(new, np.ndarray)):
+            return as_table(new)
+        places = {name: j for j, name in enumerate(self.design.variables)}
+        if new.shape[1:] != (len(places),):
+            raise InputError(f"The model has {len(places):,} columns, but the rows given have the shape {new.shape}.")
+        if not is_sparse:
+            return Table(places, lambda name: new[:, places[name]], len(new))
+        columns = new.tocsc()
+        return Table(places, lambda name: columns[:, [places[name]]].toarray()[:, 0], new.shape[0])
+
+    def _offset(self, table: Table, given: Any, raises: Raises) -> Floats:
+        name = self.sides.get("offset")
+        if name is None:
+            raise InputError("The model was fitted without an offset. Drop offset=.")
+        if given is not None:
+            table = table.assign(name, given)
+        elif name not in table:
+            raise InputError(
+                f"The model was fitted with an offset, so the rows need the column {name!r}. Add it, or pass offset= "
+                "(0 to leave it out)."
+            )
+        Problems(table, raises).check_numbers(name)
+        return np.where(np.isinf(table[name].numbers), np.nan, table[name].numbers)

@@ -1,0 +1,49 @@
+"""The plain parts of a result."""
+
+from typing import NamedTuple
+
+
+class Statistics(NamedTuple):
+    """A weight of k counts as k rows in all of these but `nobs`."""
+
+    loglik: float  # with no penalty; with trials, it includes the binomial coefficients
+    deviance: float
+    null_deviance: float
+    nobs: int
+    sum_weights: float
+    class_totals: tuple[float, ...]  # with trials, the failures and the successes
+    penalized_loglik: float | None = None  # Firth's
+    n_clusters: int | None = None
+    n_strata: int | None = None
+    n_informative_strata: int | None = None
+
+
+class Separated(NamedTuple):
+    """What a result without its training data knows of separation."""
+
+    terms: list[str]
+
+
+class Description(NamedTuple):
+    """One variable in the training rows. A category or a 0/1 column has `counts`, and any other has `quartiles`."""
+
+    counts: list[list[float]] | None  # for each level, the total of each class
+    quartiles: list[float] | None  # five numbers, from the least value to the greatest
+
+
+class Test(NamedTuple):
+    """A chi-squared test."""
+
+    statistic: float
+    df: int
+    p: float
+
+
+class WaldTest(NamedTuple):
+    """Each linear combination's estimate and standard error, and the joint test of them all."""
+
+    estimate: list[float]
+    se: list[float]
+    statistic: float
+    df: int
+    p: float

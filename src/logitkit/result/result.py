@@ -1,0 +1,242 @@
+"""A fit with everything that is said about it. The methods only route: `result` and `inference` modules compute."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.result import wald
+from logitkit.result.model import Model
+from logitkit.result.records import Description, Separated, Statistics, Test, WaldTest
+from logitkit.result.tables import to_frame
+
+if TYPE_CHECKING:
+    from logitkit.inference.training import Training
+    from logitkit.result.summary import Summary
+
+
+def _statistic(name: str) -> Any:
+    return property(lambda self: getattr(self.statistics, name))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Model):
+    """A fitted model with its standard errors, tests and notes. See docs/inference.md."""
+
+    method: str  # "mle", "firth" or "penalized"
+    statistics: Statistics
+    notes: list[str]
+    separation: Any = None  # None, or an object whose `terms` have no finite maximum-likelihood estimate
+    penalty: str | None = None  # in words
+    converged: bool = True
+    # The covariance of `params` is root @ root.T. For a raw cubic or a timestamp, x'Cx would cancel to noise where
+    # |root'x| keeps its digits. An aliased parameter's row is zero, and a penalised fit has None.
+    root: Floats | None = None
+    cov_type: str = "model"  # or "HC0", "HC1", "HC3", "cluster"
+    model_errors: Floats | None = None  # with a robust `cov_type`, the usual standard errors of `params`
+    library: str = "polars"  # whose frames the tables are
+    kept_profiles: Floats | None = None  # `profiles` and `descriptions`, once there is no `training` to work from
+    kept_descriptions: dict[str, Description] | None = None
+    training: "Training | None" = None
+
+    loglik, deviance, null_deviance = _statistic("loglik"), _statistic("deviance"), _statistic("null_deviance")
+    nobs, sum_weights, n_clusters = _statistic("nobs"), _statistic("sum_weights"), _statistic("n_clusters")
+    n_strata, n_informative_strata = _statistic("n_strata"), _statistic("n_informative_strata")
+    penalized_loglik = _statistic("penalized_loglik")
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.model} {self.formula or 'model'}, method {self.method}, {self.nobs:,} rows>"
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        detached = self.detached()
+        return type(self), tuple(getattr(detached, field.name) for field in fields(self))
+
+    def detached(self) -> "Result":
+        """The same result with no training rows, as it is pickled or saved."""
+        if self.training is None:
+            return self
+        separation = self.separation and Separated(list(self.separation.met))
+        kept: dict[str, Any] = {"kept_profiles": self.profiles, "kept_descriptions": self.descriptions}
+        return replace(self, separation=separation, training=None, **kept)
+
+    def require_training(self, purpose: str) -> "Training":
+        if self.training is None:
+            raise InputError(
+                f"{purpose} needs the training data, which a saved or pickled result does not hold. Fit it again."
+            )
+        return self.training
+
+    def require_root(self, purpose: str) -> Floats:
+        if self.root is None:
+            cause = "is penalised" if self.method == "penalized" else "has none"
+            raise InputError(
+                f"{purpose} needs standard errors, and this fit {cause}. Use a maximum-likelihood or Firth fit."
+            )
+        return self.root
+
+    @cached_property
+    def errors(self) -> Floats:
+        """The standard error of each of `params`. NaN where aliased, and throughout a penalised fit."""
+        errors = np.full(len(self.params), np.nan) if self.root is None else wald.lengths(self.root) + 0 * self.params
+        errors.flags.writeable = False
+        return errors
+
+    @property
+    def se(self) -> Floats:
+        return self.like_coef(self.errors)
+
+    @property
+    def se_model(self) -> Floats:
+        return self.se if self.model_errors is None else self.like_coef(self.model_errors)
+
+    @property
+    def thresholds_se(self) -> Floats | None:
+        return None if self.thresholds is None else self.errors[self.n_coefs :]
+
+    @property
+    def z(self) -> Floats:
+        return self.coef / self.se
+
+    @property
+    def p(self) -> Floats:
+        """The p-values of the summary: Wald's, or for a Firth fit those of `profiles`."""
+        return self.like_coef(wald.inference(self, 0.95)[:, 2])
+
+    @property
+    def covariance(self) -> Floats:
+        """Of `params`, with NaN for the aliased ones."""
+        root = self.require_root("The covariance")
+        return root @ root.T + 0 * self.params + 0 * self.params[:, None]
+
+    @property
+    def n_params(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.params)))
+
+    @property
+    def n_nonzero(self) -> int:
+        """The number of slopes that are neither zero nor aliased."""
+        return int(np.count_nonzero(np.abs(self.coef[..., int(self.design.intercept) :]) > 0))
+
+    @property
+    def aic(self) -> float:
+        return math.nan if self.method == "penalized" else 2 * self.n_params - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return self.aic + (math.log(self.sum_weights) - 2) * self.n_params
+
+    @property
+    def mcfadden_r2(self) -> float:
+        return 1 - self.loglik / (self.loglik - (self.null_deviance - self.deviance) / 2)
+
+    @cached_property
+    def profiles(self) -> Floats | None:
+        """For a Firth fit, each parameter's penalised 95% profile limits and likelihood-ratio p-value.
+
+        A row is NaN where Wald's figures stand in: see `inference.profile.firth_profiles`.
+        """
+        if self.training is None or self.method != "firth" or self.root is None:
+            return self.kept_profiles
+        from logitkit.inference.profile import firth_profiles
+
+        return firth_profiles(self)
+
+    @cached_property
+    def descriptions(self) -> dict[str, Description]:
+        """The counts and quartiles that `odds_ratios` shows."""
+        if self.training is None:
+            return self.kept_descriptions or {}
+        from logitkit.inference.describe import describe
+
+        return describe(self)
+
+    def conf_int(self, method: str | None = None, level: float = 0.95) -> Floats:
+        """Lower and upper limits along a last axis. `method` is "wald" or "profile"; the default is the summary's."""
+        self.require_root("conf_int")
+        return self.like_coef(wald.inference(self, level, method, tests=False)[:, :2])
+
+    def summary(self, level: float = 0.95) -> "Summary":
+        """Text to print, which a notebook shows as a table, and which has `to_markdown()` and `to_html()`."""
+        from logitkit.result.summary import summarise
+
+        return summarise(self, level)
+
+    def coefficients(self, level: float = 0.95) -> Any:
+        """The summary's table as a frame."""
+        return to_frame(wald.coefficients(self, level), self.library)
+
+    def odds_ratios(
+        self,
+        per: Mapping[str, float] | None = None,
+        between: Mapping[str, tuple[Any, Any]] | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        method: str | None = None,
+    ) -> Any:
+        """A row for each level against its reference, each number `per` a unit, and each curve `between` two values.
+
+        A variable in an interaction has a ratio at each level (or the median) of the others, or `at` the values given.
+        """
+        from logitkit.result.ratios import odds_ratios
+
+        return to_frame(odds_ratios(self, per or {}, between or {}, at or {}, level, method), self.library)
+
+    def predict_interval(self, new: Any, level: float = 0.95, offset: Any = None) -> Any:
+        """A table of predictions with standard errors and Wald limits. Several classes have a row each."""
+        from logitkit.result.intervals import predict_interval
+
+        return to_frame(predict_interval(self, new, level, offset), self.library)
+
+    def wald_test(self, hypotheses: Any, value: Any = 0.0) -> WaldTest:
+        """Test that linear combinations equal `value`. Each is a name, a dict of multipliers, or a row of them."""
+        return wald.test(self, hypotheses, value)
+
+    def drop1(self, test: str = "lr") -> Any:
+        """Test each term that no interaction contains, by likelihood ratio (penalised, for Firth) or "wald"."""
+        from logitkit.inference.nested import drop1
+
+        return to_frame(drop1(self, test), self.library)
+
+    def compare(self, other: "Result") -> Test:
+        """The likelihood-ratio test between this fit and a nested one on the same rows, in either order."""
+        from logitkit.inference.nested import compare
+
+        return compare(self, other)
+
+    def margins(self, variables: Any = None, level: float = 0.95) -> Any:
+        """Each variable's average marginal effect on the probability, with its delta-method error."""
+        from logitkit.inference.margins import margins
+
+        return to_frame(margins(self, variables, level), self.library)
+
+    def residuals(self, kind: str = "deviance") -> Floats:
+        """The "deviance", "pearson" or "response" residual of each row used."""
+        from logitkit.inference.influence import residuals
+
+        return residuals(self, kind)
+
+    def influence(self) -> Any:
+        """Each row's fitted probability, residuals, leverage and Cook's distance."""
+        from logitkit.inference.influence import influence
+
+        return to_frame(influence(self), self.library)
+
+    def vif(self, kind: str = "terms") -> Any:
+        """Generalised variance inflation of each term, or with "design", 1 / (1 - R2) of each column."""
+        from logitkit.inference.collinearity import vif
+
+        return to_frame(vif(self, kind), self.library)
+
+    def condition_number(self) -> float:
+        """Of the design matrix, without its aliased columns."""
+        from logitkit.inference.collinearity import condition_number
+
+        return condition_number(self)

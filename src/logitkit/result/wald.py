@@ -1,0 +1,134 @@
+"""Intervals and tests from the normal approximation, and the choice between those and the profile likelihood."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.frames.values import suggestion
+from logitkit.result.records import Test, WaldTest
+
+if TYPE_CHECKING:
+    from logitkit.result.result import Result
+
+PROFILE_LEVEL = 0.95  # of `Result.profiles`
+
+
+def lengths(rows: Floats) -> Floats:
+    return np.sqrt(np.einsum("...j,...j->...", rows, rows))
+
+
+def critical_value(level: float) -> float:
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def chi_squared(statistic: float, df: int) -> Test:
+    from scipy.special import chdtrc
+
+    statistic = max(float(statistic), 0.0)
+    return Test(statistic, df, float(chdtrc(df, statistic)) if df else math.nan)
+
+
+def normal(estimates: Floats, errors: Floats, level: float) -> Floats:
+    """Columns of lower limits, upper limits and two-sided p-values."""
+    reach = critical_value(level) * errors
+    with np.errstate(all="ignore"):
+        p = [math.erfc(z) for z in (np.abs(estimates / errors) / math.sqrt(2)).tolist()]
+    return np.column_stack([estimates - reach, estimates + reach, p])
+
+
+def inference(
+    fit: "Result", level: float, method: str | None = None, contrasts: Floats | None = None, tests: bool = True
+) -> Floats:
+    """Limits and p-values, as in `normal`, of the parameters or of `contrasts` of them. By default, the summary's."""
+    if method not in (None, "wald", "profile"):
+        raise InputError(f'method must be "wald" or "profile", not {method!r}.')
+    if contrasts is None:
+        table = normal(fit.params, fit.errors, level)
+    else:
+        table = normal(estimates_of(fit, contrasts), lengths(contrasts @ fit.require_root("An interval")), level)
+    if method == "wald" or (method is None and fit.profiles is None):
+        return table
+    is_usable = ~np.isnan(table[:, 0])
+    known = np.full((len(fit.params), 3), np.nan) if fit.profiles is None else fit.profiles
+    for row in np.flatnonzero(is_usable).tolist():
+        used = np.array([row]) if contrasts is None else np.flatnonzero(contrasts[row])
+        multipliers = np.ones(1) if contrasts is None else contrasts[row, used]
+        is_known = ~np.isnan(known[used, 2])
+        if len(used) == 1 and is_known[0] and level == PROFILE_LEVEL:
+            table[row] = [*np.sort(multipliers * known[used[0], :2]), known[used[0], 2]]
+        elif len(used) and (method == "profile" or is_known.any()):
+            profile = fit.require_training('A profile interval (unlike method="wald")').profile(fit)
+            table[row] = profile.of(used, multipliers, level, tests)
+    return table
+
+
+def estimates_of(fit: "Result", contrasts: Floats) -> Floats:
+    """NaN for a contrast that involves an aliased parameter."""
+    is_aliased = np.isnan(fit.params)
+    return np.where(contrasts[:, is_aliased].any(axis=1), np.nan, contrasts @ np.where(is_aliased, 0.0, fit.params))
+
+
+def coefficients(fit: "Result", level: float) -> dict[str, Any]:
+    columns: dict[str, Any] = {"term": fit.param_names, "coef": fit.params}
+    if fit.model == "multinomial":
+        labels = [str(label) for label in (fit.classes or ())[1:] for _ in range(fit.design.n_columns)]
+        columns = {"class": labels} | columns | {"term": fit.terms * fit.n_outputs}
+    if fit.root is None:
+        return columns
+    lower, upper, p = inference(fit, level).T
+    return columns | {"se": fit.errors, "z": fit.params / fit.errors, "p": p, "lower": lower, "upper": upper}
+
+
+def test(fit: "Result", hypotheses: Any, value: Any) -> WaldTest:
+    root = fit.require_root("wald_test")
+    is_one = isinstance(hypotheses, str | Mapping) or all(isinstance(item, Real) for item in hypotheses)
+    contrasts = np.vstack([_contrasts(fit, hypothesis) for hypothesis in ([hypotheses] if is_one else hypotheses)])
+    estimates = estimates_of(fit, contrasts)
+    if np.isnan(estimates).any():
+        name = fit.param_names[int(np.argmax(contrasts.any(axis=0) & np.isnan(fit.params)))]
+        raise InputError(f"{name!r} is aliased, so it has no estimate to test. Leave it out of the hypothesis.")
+    if np.shape(value) not in ((), estimates.shape):
+        raise InputError(f"value must be one number, or one for each of the {len(estimates)} combinations.")
+    if not contrasts.any(axis=1).all():
+        raise InputError("A hypothesis has only zeros, so it tests nothing. Give some coefficient a multiplier.")
+    spread = contrasts @ root
+    errors = lengths(spread)
+    directions, sizes, _ = np.linalg.svd(spread / errors[:, None], full_matrices=False)
+    df = int(np.count_nonzero(sizes > 1e-12 * sizes[0]))  # a hypothesis may follow from the others
+    if df < np.linalg.matrix_rank(contrasts / lengths(contrasts)[:, None]):
+        raise InputError("The covariance has too low a rank for this test, as with few clusters. Test fewer terms.")
+    scores = ((estimates - value) / errors) @ directions[:, :df] / sizes[:df]
+    return WaldTest(estimates.tolist(), errors.tolist(), *chi_squared(scores @ scores, df))
+
+
+def places_of(fit: "Result", columns: Any) -> list[int]:
+    """The parameters of some design columns, in every row of coefficients."""
+    return [k * fit.design.n_columns + j for k in range(fit.n_outputs) for j in columns]
+
+
+def _contrasts(fit: "Result", hypothesis: Any) -> Floats:
+    """A name stands for a parameter, or for all those of a column or of a formula's term."""
+    names = {name: j for j, name in enumerate(fit.param_names)}
+    if isinstance(hypothesis, str):
+        groups = {name: [j] for j, name in enumerate(fit.terms)} | fit.design.term_columns
+        if hypothesis not in groups:
+            return _contrasts(fit, {hypothesis: 1.0})
+        places = places_of(fit, groups[hypothesis])
+        places = [j for j in places if not np.isnan(fit.params[j])] or places
+        return 1.0 * (np.array(places)[:, None] == np.arange(len(names)))
+    if isinstance(hypothesis, Mapping):
+        for name in hypothesis.keys() - names.keys():
+            raise InputError(f"There is no coefficient {name!r}. {suggestion(str(name), names, 'coefficients')}")
+        hypothesis = [hypothesis.get(name, 0.0) for name in names]
+    row = np.array(hypothesis, np.float64)
+    if row.shape != fit.params.shape or not np.isfinite(row).all():
+        raise InputError(f"A row of multipliers needs a finite number for each of the {len(names)} `param_names`.")
+    return row[None]
