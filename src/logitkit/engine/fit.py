@@ -117,7 +117,7 @@ def _optimum(
         fitted = penalized.minimize(problem, penalty, tolerance, start)
         if fitted.separation and on_separation != "ridge":
             raise SeparationError(
-                f'{fitted.separation} These have no penalty. Penalise, bound or drop them, or use on_separation="ridge".'
+                f'{fitted.separation} Those have no penalty. Penalise or drop them, or use on_separation="ridge".'
             )
         return fitted
     objective, solution, separation = likelihood.maximize(problem, Tolerance(1e-6) if firth else tolerance, start)

@@ -54,7 +54,7 @@ class CompiledMatrix(Matrix):
         scattered = 0.0 if self.sparse is None else self.sparse.nnz / max(self.sparse.shape[0], 1)
         self.entries_per_row = self._n_tiled + 2 * scattered
         products = self._n_tiled * (1 + self._n_tiled / 40) + 2 * scattered * (self._n_tiled + scattered)
-        self.gram_cost = products / (self.entries_per_row + 8)  # the row function costs as much as 8 entries
+        self.gram_cost = (products + 8) / (self.entries_per_row + 8)  # the row function costs as much as 8 entries
 
     @classmethod
     def of(cls, dense: Floats, sparse: Any, stored: Ints) -> Self:

@@ -9,13 +9,12 @@ from logitkit.matrices.base import Matrix, median_row
 
 
 class PlainMatrix(Matrix):
-    gram_cost = 0.5  # at this size the number of NumPy calls is what counts
-
     def __init__(self, columns: Floats) -> None:
         """`columns` is the transpose, so that NumPy's inner loops run along the long side."""
         self.columns = columns
         self.n_columns, self.n_rows = columns.shape
-        self.entries_per_row = self.n_columns
+        self.entries_per_row = k = self.n_columns
+        self.gram_cost = self.n_rows * k * (1 + k / 15) / (50_000 + self.n_rows * (15 + k / 2))  # each in nanoseconds
 
     def matvec(self, coef: Floats) -> Floats:
         return coef.dot(self.columns)

@@ -44,15 +44,14 @@ class Objective:
         self.has_exact_hessian = self.family.has_exact_hessian
         entries = source.n_rows * (source.entries_per_row + 8 * outputs) + 100_000  # the last is a pass's overhead
         grams = source.gram_cost * (outputs + 1) / 2
-        self.hessian_cost = grams + self.n_params**2 * (self.n_params / 40 + 20) / entries  # in passes
-        self.is_factored = self.n_params <= MAX_DENSE_PARAMS and (
-            self.ridge is None
-            or self.family.n_extras > 0
-            or self.n_params < 500
-            or self.hessian_cost < MAX_FACTORING_COST
+        cost = grams + self.n_params**2 * (self.n_params / 40 + 20) / entries
+        prefers_factoring = (
+            self.ridge is None or self.family.n_extras > 0 or self.n_params < 500 or cost < MAX_FACTORING_COST
         )
-        self.always_has_hessian = self.is_factored and self.hessian_cost <= 1
+        self.is_factored = self.n_params <= MAX_DENSE_PARAMS and prefers_factoring
+        self.always_has_hessian = self.is_factored and cost <= 0.75
         self.keeps_rows = source.is_small or not self.is_factored
+        self.hessian_cost = cost if self.keeps_rows or self.always_has_hessian else cost + 1  # in passes
 
     def at(self, params: Floats, with_hessian: bool | None = None) -> Point:
         family, with_hessian = self.family, self.always_has_hessian if with_hessian is None else with_hessian
@@ -88,14 +87,17 @@ class Objective:
             return at.hessian
         return self._add_ridge(self.total(at, lambda local: (local.hessian(rough),))[0])
 
-    def curvature(self, at: Point | Floats) -> Curvature:
-        """The Hessian, good enough to take Newton steps with."""
+    def curvature(self, at: Point | Floats, conditioning: float = 1.0) -> Curvature:
+        """The Hessian, good enough to take Newton steps with. `conditioning` is what to expect of it."""
         if not self.is_factored:
             return self._conjugate_gradients(at if isinstance(at, Point) else self.at(at))
         if isinstance(at, Point) and at.hessian is not None:
             return Cholesky(at.hessian)
-        rough = Cholesky(self.hessian(at, rough=True))
-        return rough if rough.conditioning > ROUGH_CONDITIONING else Cholesky(self.hessian(at))
+        if conditioning > ROUGH_CONDITIONING:
+            rough = Cholesky(self.hessian(at, rough=True))
+            if rough.conditioning > ROUGH_CONDITIONING:
+                return rough
+        return Cholesky(self.hessian(at))
 
     def n_strained(self, at: Point | Floats, step: Floats) -> int:
         """See `Local.n_strained`."""

@@ -34,6 +34,8 @@ def _sample(objective: Objective) -> Objective | None:
         return None
     enough = min(max(ROWS_PER_PARAM_AT_MOST * n_params, 30_000), MAX_SAMPLE_ENTRIES / source.entries_per_row)
     n_rows = max(min(source.n_rows / SHRINK, enough), ROWS_PER_PARAM_FOR_HESSIAN * n_params, 500)
+    if n_rows < ROWS_PER_PARAM_FOR_START * n_params and objective.hessian_cost < 5:
+        return None  # too few for a start, and not needed for a Hessian
     return objective.sample(int(n_rows)) if 3 * n_rows <= source.n_rows else None
 
 

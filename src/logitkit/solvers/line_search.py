@@ -14,7 +14,7 @@ def backtrack(objective: Objective, point: Point, direction: Floats) -> tuple[Po
     """The first acceptable point, trying the whole step first, and the share of the step taken."""
     slope, length = float(point.gradient.dot(direction)), 1.0
     for _ in range(MAX_TRIALS):
-        trial = objective.at(point.params + length * direction)
+        trial = objective.at(point.params + (direction if length == 1 else length * direction))
         rise = trial.value - point.value
         if abs(rise) <= ROUNDING * abs(point.value):
             rise = 0.5 * length * (slope + float(trial.gradient.dot(direction)))
@@ -40,3 +40,13 @@ def extend(objective: Objective, point: Point, direction: Floats) -> Point:
             break
         point, direction = trial, 2 * direction
     return point
+
+
+def stretch(objective: Objective, point: Point, reached: Point) -> Point:
+    """Try once to go further if the slope is still steep at `reached`, as it is while the curvature keeps falling."""
+    step = reached.params - point.params
+    slope_left = float(reached.gradient.dot(step) / point.gradient.dot(step))
+    if not slope_left > 0.15:
+        return reached
+    trial = objective.at(reached.params + min(3 * slope_left, 1.5) * step)
+    return trial if trial.value < reached.value else reached

@@ -10,7 +10,7 @@ from logitkit.chunk import Chunk
 from logitkit.sources.base import Item, Result, Source, Summable, add_up
 from logitkit.sources.sampling import draw, spread_rows
 
-MIN_THREADED_ENTRIES = 1 << 20  # less is done before a second thread has woken
+MIN_THREADED_ENTRIES = 1 << 21  # less is done before a second thread has woken
 MAX_CHUNK_ENTRIES = 1 << 23  # keeps per-row temporaries in cache, and Ctrl-C prompt
 ROW_ENTRIES = 32  # what one row's temporaries count for
 

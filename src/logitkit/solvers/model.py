@@ -1,0 +1,86 @@
+"""The solver's picture of the curvature: a Hessian, corrected by the steps since, and when to take a new one."""
+
+import math
+
+from logitkit.arrays import Floats
+from logitkit.objective import Objective, Point
+from logitkit.objective.curvature import WELL_CONDITIONED
+
+MEMORY = 12
+
+
+class Model:
+    def __init__(self, objective: Objective, sample: Objective | None, point: Point) -> None:
+        self.objective = objective
+        self.rows = objective if sample is None or objective.always_has_hessian else sample  # the Hessian's
+        self.row_weight = objective.total_weight / objective.source.n_rows
+        self.pairs: list[tuple[Floats, Floats, float]] = []
+        self.conditioning = 1.0
+        self.renew(point)
+
+    def renew(self, point: Point, on_all_rows: bool = False) -> None:
+        if on_all_rows:
+            self.rows = self.objective
+        self.curvature = self.rows.curvature(self._on_rows(point), self.conditioning)
+        self.conditioning = self.curvature.conditioning
+        self.is_well_conditioned = self.conditioning >= WELL_CONDITIONED
+        if not self.is_well_conditioned and self.rows is not self.objective:
+            return self.renew(point, on_all_rows=True)
+        if self.objective.has_exact_hessian:
+            self.pairs = []
+        self.value_when_taken, self.age, self.rescale = point.value, 0, 1.0
+        self.share = self.rows.source.n_rows / self.objective.source.n_rows
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether the Hessian is from all rows, at the current point."""
+        return self.age == 0 and self.rows is self.objective
+
+    @property
+    def is_exact(self) -> bool:
+        return self.is_fresh and not self.pairs
+
+    @property
+    def is_worth_a_pass(self) -> bool:
+        """Whether a step is dear enough to spend another pass on finding its best length."""
+        return self.is_exact and not self.objective.always_has_hessian
+
+    def solve(self, gradient: Floats, negligible: float) -> Floats:
+        shares = []
+        for step, change, curvature in reversed(self.pairs):
+            shares.append(step.dot(gradient) / curvature)
+            gradient = gradient - shares[-1] * change
+        solution = self.curvature.solve(gradient, negligible)
+        if self.rescale != 1:
+            solution *= self.rescale
+        for step, change, curvature in self.pairs:
+            solution += (shares.pop() - change.dot(solution) / curvature) * step
+        return solution
+
+    def is_strained(self, point: Point, step: Floats, target: float) -> bool:
+        """Whether `step` moves some row too far for the quadratic model to be believed."""
+        if self.rows is not self.objective:
+            # A sampled row stands for many, so a gap that lies along just a few of them is understated.
+            step = step * (max(1.0, math.sqrt(self.row_weight / (16 * target))) / self.share)
+        return self.rows.n_strained(self._on_rows(point), step) > 0
+
+    def advance(self, before: Point, after: Point, steps_left: float, was_cut: bool) -> None:
+        """Move to `after`. `steps_left` is how many more steps the recent progress suggests."""
+        objective, self.age = self.objective, self.age + 1
+        step, change = after.params - before.params, after.gradient - before.gradient
+        is_newton = objective.always_has_hessian or not objective.is_factored
+        if not (is_newton and objective.has_exact_hessian) and (curvature := float(step.dot(change))) > 0:
+            self.pairs = [*self.pairs[1 - MEMORY :], (step, change, curvature)]
+
+        full_cost, own_cost = objective.hessian_cost, objective.hessian_cost * self.share
+        moved = abs(after.value - self.value_when_taken) / (abs(after.value) + 1e-300)
+        if is_newton or (moved > 0.1 * max(own_cost, 0.5) ** 2 and self.age >= own_cost / 3):
+            self.renew(after)
+        elif self.age >= full_cost / 4 and (was_cut or steps_left > 1.5 * full_cost + (2 if self.share == 1 else 4)):
+            self.renew(after, on_all_rows=True)
+        elif self.pairs and moved > 0.05:  # the curvature changes as the fit sharpens, mostly by a common factor
+            _, change, curvature = self.pairs[-1]
+            self.rescale = curvature / float(change.dot(self.curvature.solve(change)))
+
+    def _on_rows(self, point: Point) -> Point | Floats:
+        return point if self.rows is self.objective else point.params
