@@ -1,0 +1,79 @@
+"""Results on standard output, remarks on standard error, and files that are safe to write."""
+
+import json
+import math
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from logitkit.errors import InputError
+
+KEYWORDS = (
+    "alpha|cluster|cov|date_order|decimal|encoding|event|firth|header_row|l1_ratio|link|offset|on_separation|order"
+    "|reference|scheduler|separator|sheet|solver|standardize|strata|threshold|trials|weights"
+)
+# A keyword in the library's advice, with any value. Quoted text is the user's, and is matched only to be skipped.
+KEYWORD = re.compile(
+    rf"""(?<!\w)'[^']*'|(?:(?<=[ (])|^)({KEYWORDS})=(?: \(--[a-z-]+\)|True|["'](\w+)["']|([\d.]*\d))?"""
+)
+
+said: set[str] = set()
+
+
+def say(kind: str, message: str) -> None:
+    """One line on standard error, such as "note: ...". A warning that is also among a fit's notes is said once."""
+    from logitkit.result.render import printable
+
+    if message not in said:
+        said.add(message)
+        print(f"{kind}: {printable(KEYWORD.sub(_as_option, message))}", file=sys.stderr)
+
+
+def _as_option(found: re.Match[str]) -> str:
+    return f"--{found[1].replace('_', '-')} {found[2] or found[3] or ''}".rstrip() if found[1] else found[0]
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        say("note", note)
+
+
+def print_json(value: Any) -> None:
+    """Strict JSON in ASCII, with null for a number that is not finite."""
+    print(json.dumps(_plain(value), allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value._asdict() if hasattr(value, "_asdict") else value
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
+    """Refuse, before any work is done, to write over an input (by any name), twice to one file, or nowhere."""
+    paths = [Path(output).expanduser() for output in outputs if output is not None]
+    taken = {_identity(0 if name == "-" else Path(name).expanduser()) for name in inputs} if paths else set()
+    for path in paths:
+        if _identity(path) in taken - {None}:
+            raise InputError(f"{path} is an input, and will not be overwritten. Choose another name.")
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file to write.")
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError(f"{paths[0]} is named for two outputs. Give each its own file.")
+
+
+def _identity(file: Path | int) -> tuple[int, int] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
