@@ -45,6 +45,21 @@ class Encoded:
             eta[..., self.unusable] = np.nan
         return eta.T
 
+    def column_sums(self, values: Floats) -> Floats:
+        """X' values, for values whose last axis is the rows. Every row must be usable."""
+        flat = values.reshape(-1, self.n_rows)
+        sums = [self.constant * flat.sum(axis=1, keepdims=True)[:, : int(self.intercept)]]
+        for block in self.blocks:
+            if isinstance(block, Indicators):
+                codes, scaled = (
+                    np.add(block.codes, 1, dtype=np.intp),
+                    flat if block.values is None else flat * block.values,
+                )
+                sums.append(np.array([np.bincount(codes, row, block.width + 1)[1:] for row in scaled]))
+            else:
+                sums.append((flat @ block)[:, None])
+        return np.hstack(sums).reshape(*values.shape[:-1], -1)
+
     def dense(self) -> Floats:
         """The whole matrix, intercept included, with NaN in unusable rows. Meant for few rows or few levels."""
         start = int(self.intercept)

@@ -8,7 +8,7 @@ from logitkit import engine
 from logitkit.engine import Fit, Problem
 from logitkit.engine.fit import tolerance_for
 from logitkit.errors import LogitkitWarning, warn
-from logitkit.inference.observations import Observations
+from logitkit.inference.observations import Observations, fits_densely
 from logitkit.inference.settings import Settings
 from logitkit.inference.training import Facts, Training, public_params, to_public
 from logitkit.matrices import Matrix
@@ -34,6 +34,8 @@ def fit_result(
     def explain() -> str:
         from logitkit.inference.describe import empty_cells
 
+        if matrix is not None and not fits_densely(matrix, len(facts.design.variables)):
+            return ""
         return empty_cells(facts, settings.model, parts)
 
     problem.explain_separation = explain

@@ -11,7 +11,7 @@ from logitkit.frames import Categorical, Design, Table
 from logitkit.frames.columns import NUMERIC_KINDS
 from logitkit.frames.distributions import Distribution
 from logitkit.frames.factors import Factor
-from logitkit.inference.observations import Observations
+from logitkit.inference.observations import Observations, fits_densely
 from logitkit.inference.training import Facts
 from logitkit.result import Description, Result
 from logitkit.result.variables import by_variable, shown, with_steps
@@ -32,6 +32,8 @@ def describe(result: Result) -> dict[str, Description]:
     training, original = result.require_training("Describing"), result.design
     design, n_classes = by_variable(original), training.facts.n_classes
     names = [name for name, kind in design.variables.items() if name in design.categories or kind in NUMERIC_KINDS]
+    if training.matrix is not None and not fits_densely(training.matrix, len(names)):
+        return {}
 
     def sums(part: Observations) -> tuple[Any, ...]:
         table, sizes, found = with_steps(original, part.table), part.sizes_or_ones(), []

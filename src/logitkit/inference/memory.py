@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.engine import Problem
+from logitkit.errors import InputError
 from logitkit.families.conditional import matched
 from logitkit.frames import Design, Numeric, Table
 from logitkit.frames.columns import Column
 from logitkit.inference.assemble import fit_result, run_engine
-from logitkit.inference.observations import Observations, Pieces
+from logitkit.inference.observations import Observations, Pieces, fits_densely
 from logitkit.inference.settings import Settings
 from logitkit.inference.training import Facts, Training, public_params
 from logitkit.matrices import Matrix
@@ -68,9 +70,11 @@ def private_table(design: Design, table: Table, matrix: Matrix) -> Table:
 
     @cache
     def numbers() -> dict[str, Floats]:
-        units = 1.0 * (np.array(list(places.values()))[:, None] == np.arange(matrix.n_columns))
-        with np.errstate(all="ignore"):
-            return dict(zip(places, matrix.matvec(units), strict=True))
+        if not fits_densely(matrix, len(places)):
+            raise InputError("This needs the sparse matrix as a dense one, which is too large. Use fewer columns.")
+        batches = np.array_split(np.array(list(places.values())), len(places) // 256 + 1)
+        found = (matrix.matvec(1.0 * (batch[:, None] == np.arange(matrix.n_columns))) for batch in batches)
+        return dict(zip(places, chain.from_iterable(found), strict=True))
 
     def fetch(name: str) -> Any:
         return columns[name] if name in columns else Column(design.variables[name], numbers()[name])

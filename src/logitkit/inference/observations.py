@@ -13,6 +13,12 @@ from logitkit.matrices import Matrix
 from logitkit.sources.base import Result, Summable, add_up
 
 PIECE_ROWS = 50_000
+MAX_UNPACKED_ENTRIES = 100_000_000
+
+
+def fits_densely(matrix: Matrix, n_columns: int) -> bool:
+    """Whether that many of a matrix's columns can be written out in full. Only a sparse one's cannot."""
+    return n_columns <= 2 * matrix.entries_per_row or matrix.n_rows * n_columns <= MAX_UNPACKED_ENTRIES
 
 
 class Observations(NamedTuple):

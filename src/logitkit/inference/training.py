@@ -59,7 +59,7 @@ class Training:
     def profile(self, result: Result) -> "Profile":
         from logitkit.inference.profile import Profile
 
-        return Profile(self, result.params)
+        return Profile(self, result)
 
     @cached_property
     def jacobian(self) -> Floats:

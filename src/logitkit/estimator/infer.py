@@ -1,0 +1,103 @@
+"""The result of a formula fit, for those who have arrays."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.errors import InputError
+from logitkit.estimator.base import LinearClassifier
+from logitkit.estimator.features import Features
+from logitkit.estimator.targets import require_aligned
+from logitkit.penalties import Penalty
+
+if TYPE_CHECKING:
+    from logitkit.frames import Design
+    from logitkit.result import Result
+
+
+class InferenceMixin(LinearClassifier):
+    solver: Any
+    random_state: Any
+
+    def _penalty(self) -> Penalty:
+        raise NotImplementedError
+
+    def infer(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        cov: str | None = None,
+        cluster: Any = None,
+        firth: bool = False,
+        on_separation: str | None = None,
+    ) -> "Result":
+        """Fit with this estimator's settings, and return what `logit` or `multinomial` would. It stays as it was.
+
+        `cluster` has a label for each row. As with a formula, separation gets Firth's estimate, which has standard
+        errors, unless `on_separation` here says otherwise or the estimator's is "raise".
+        """
+        from logitkit.frames import as_table
+        from logitkit.frames.preparing import group_codes
+        from logitkit.frames.values import as_level
+        from logitkit.inference import Facts, Observations, Settings, fit_in_memory
+        from logitkit.inference.memory import private_table
+        from logitkit.inference.settings import covariance_named
+        from logitkit.result.tables import library_of
+
+        require_aligned(X=X, cluster=cluster)
+        penalty = self._penalty()
+        problem, features, labels, _ = self._read(X, y, sample_weight, offset, all_levels=penalty.alpha > 0)
+        on_separation = on_separation or ("raise" if getattr(self, "on_separation", "") == "raise" else "firth")
+        cov = covariance_named(cov, cluster is not None)
+        model = problem.family.name
+        settings = Settings(
+            model, self.link, penalty, firth, on_separation, self.solver, cov, self.random_state, self.n_jobs
+        )
+        design = features.design or _plain_design(features, problem.intercept)
+        settings.check_size(design, len(labels))
+
+        whole = problem.source.whole  # type: ignore[attr-defined]
+        kept = np.flatnonzero(whole.weights_or_ones() > 0)
+        chunk = whole.take(kept)  # a copy, so later changes to X do not reach the result
+        table = as_table(X if features.design else {})
+        table = private_table(design, table.select(design.categories, kept), chunk.matrix)
+        codes = None if cluster is None else group_codes(_clusters(cluster, len(whole.y)).take(kept))
+        rows = Observations(table, 1.0 * chunk.y, chunk.weights, None, chunk.offset, codes, None, kept)
+
+        classes = tuple(map(as_level, labels.tolist()))
+        notes = [f"Left out the rows of weight 0: {len(whole.y) - len(kept):,}."] * (len(kept) < len(whole.y))
+        notes.append(
+            f"The event is y = {classes[1]!r}, against {classes[0]!r}."
+            if model == "binomial"
+            else f"The baseline class is y = {classes[0]!r}."
+        )
+        given = {"weights": chunk.weights, "offset": offset, "cluster": cluster}
+        sides = {role: role for role, values in given.items() if values is not None}
+        if "offset" in sides and "offset" in design.variables:
+            sides["offset"] = "(offset)"
+        n_clusters = None if codes is None else int(codes.max()) + 1
+        facts = Facts(design, classes, sides, notes, library_of(X), rows.totals(), n_clusters)
+        return fit_in_memory(settings, facts, rows, chunk.matrix)
+
+
+def _plain_design(features: Features, intercept: bool) -> "Design":
+    from logitkit.frames import Design, Numeric, Term
+    from logitkit.frames.expressions import column
+
+    names = features.names
+    terms = tuple(Term(name, (j,), (((j, False),),)) for j, name in enumerate(names))
+    return Design(
+        tuple(Numeric(name, column(name)) for name in names), terms, intercept, dict.fromkeys(names, "number")
+    )
+
+
+def _clusters(cluster: Any, n_rows: int) -> Any:
+    from logitkit.frames import as_table
+
+    labels = as_table({"cluster": cluster})["cluster"]
+    if len(labels) != n_rows or not labels.complete:
+        raise InputError(f"cluster needs a label for each of the {n_rows:,} rows, with none missing.")
+    return labels

@@ -1,0 +1,183 @@
+"""The likelihood with some combinations of the parameters held fixed: profile limits and likelihood-ratio tests.
+
+For a Firth fit it is the penalised likelihood, and the penalty stays that of the whole model (Heinze and Schemper).
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit import engine
+from logitkit.arrays import Floats, Ints
+from logitkit.errors import ConvergenceWarning, warn
+from logitkit.inference.training import Training
+from logitkit.objective import Cholesky, Objective, Point
+from logitkit.progress import progress
+from logitkit.result import Result
+from logitkit.result.wald import PROFILE_LEVEL, chi_squared, critical_value, lengths, places_of
+from logitkit.solvers.quasi_newton import minimize
+from logitkit.solvers.solution import Status, Tolerance
+
+GAP = 1e-7  # in log-likelihood; the solver's last step removes most of even this
+LAST_STEP = 1e-4  # in standard errors: a Newton step this short is taken without looking again
+MAX_STEPS = 100
+SUMMARY_WORK = 2e9  # matrix entries that a summary may read for Firth's limits: some seconds
+PASSES_PER_PARAM = 15
+
+
+class _Projected:
+    """Newton steps that keep `constraints @ params` as it is."""
+
+    def __init__(self, curvature: Cholesky, constraints: Floats) -> None:
+        self.curvature, self.constraints, self.conditioning = curvature, constraints, curvature.conditioning
+        solved = np.array([curvature.solve(row) for row in constraints])
+        # Row i is the cheapest way to raise constraint i by 1 and leave the others.
+        self.ways = np.linalg.lstsq(solved @ constraints.T, solved, rcond=1e-15)[0]
+
+    def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
+        step = self.curvature.solve(gradient - (self.ways @ gradient) @ self.constraints)
+        return step - (self.constraints @ step) @ self.ways
+
+
+class _Restricted:
+    """The objective as a solver sees it on a constraint. A Hessian at hand is used before a new one is taken."""
+
+    def __init__(self, objective: Objective, first: _Projected) -> None:
+        self.objective, self.latest, self.is_used = objective, first, False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.objective, name)
+
+    def curvature(self, point: Point) -> _Projected:
+        if self.is_used or point.hessian is not None:
+            self.latest = _Projected(Cholesky(self.objective.hessian(point)), self.latest.constraints)
+        self.is_used = True
+        return self.latest
+
+    def n_strained(self, at: Any, step: Floats) -> int:
+        return 0  # where the whole model has a finite optimum, so has any part of it
+
+
+class _Stop(NamedTuple):
+    """The optimum with the constraints at `position`, which is in standard errors from the estimate."""
+
+    position: Floats
+    params: Floats
+    rise: float
+    slopes: Floats  # of `rise`, in `position`
+    projected: _Projected
+
+
+class Profile:
+    def __init__(self, training: Training, result: Result) -> None:
+        self.training, self.result, self.params, self.objective = (
+            training,
+            result,
+            result.params,
+            training.fit.objective,
+        )
+        with engine.computing(training.problem):
+            self.lowest = self.objective.at(training.fit.solution.params, with_hessian=False).value
+        self.tolerance = Tolerance(1.0, max(GAP, 1e-14 * abs(self.lowest)))
+
+    def of(self, places: Ints, multipliers: Floats, level: float, test: bool) -> list[float]:
+        """The limits of one combination of parameters, and if `test`, the p-value for its being zero."""
+        estimate, row = multipliers @ self.params[places], multipliers @ self.training.jacobian[places]
+        error, reach = lengths(row @ self.training.working_root), critical_value(level)
+        with engine.computing(self.training.problem):
+            origin = self._origin(row[None] / error)
+            (lower, below), (upper, above) = self._limit(origin, -reach), self._limit(origin, reach)
+            zero = np.array([-estimate / error])
+            nearest = min([origin, below, above], key=lambda stop: abs(stop.position[0] - zero[0]))
+            p = chi_squared(2 * self._rise(nearest, zero), 1).p if test else math.nan
+        if math.isnan(lower + upper):
+            name = " with ".join(self.result.param_names[place] for place in places)
+            warn(ConvergenceWarning(f"A profile limit of {name} lies on the edge of the model, and is given as NaN."))
+        return [estimate + error * lower, estimate + error * upper, p]
+
+    def likelihood_ratio(self, places: list[int]) -> float:
+        """The statistic for some parameters all being zero."""
+        rows, root = self.training.jacobian[places], self.training.working_root
+        # Restated so that the constraints' estimates are independent, each with a standard error of 1.
+        whitening = np.linalg.inv(np.linalg.qr((rows @ root).T, mode="r").T)
+        with engine.computing(self.training.problem):
+            return 2 * self._rise(self._origin(whitening @ rows), -whitening @ self.params[places])
+
+    def _origin(self, constraints: Floats) -> _Stop:
+        assert self.training.curvature is not None
+        zeros = np.zeros(len(constraints))
+        projected = _Projected(self.training.curvature, constraints)
+        return _Stop(zeros, self.training.fit.solution.params, 0.0, zeros, projected)
+
+    def _toward(self, stop: _Stop, position: Floats) -> _Stop | None:
+        """The optimum at `position`, or at some point on the way if the start for that is outside the model."""
+        for _ in range(30):
+            restricted: Any = _Restricted(self.objective, stop.projected)
+            start = stop.params + (position - stop.position) @ stop.projected.ways
+            solution = minimize(restricted, start, self.tolerance)
+            if solution.status is Status.CONVERGED and solution.last is not None:
+                rise = min(solution.history[-1:] + [solution.last.value]) - self.lowest
+                slopes = restricted.latest.ways @ solution.last.gradient
+                return _Stop(position, solution.params, rise, slopes, restricted.latest)
+            position = 0.5 * (position + stop.position)
+        return None
+
+    def _rise(self, stop: _Stop, position: Floats) -> float:
+        for _ in range(MAX_STEPS):
+            reached = self._toward(stop, position)
+            if reached is None:
+                break
+            if reached.position is position:
+                return reached.rise
+            stop = reached
+        return math.nan
+
+    def _limit(self, stop: _Stop, reach: float) -> tuple[float, _Stop]:
+        """Newton's method on the root of twice the rise, which is nearly linear, kept inside a bracket."""
+        sign, reach = math.copysign(1.0, reach), abs(reach)
+        inside, outside, distance, inner = 0.0, math.inf, reach, stop
+        for _ in range(MAX_STEPS):
+            reached = self._toward(stop, np.array([sign * distance]))
+            if reached is None:
+                break
+            distance, root = sign * float(reached.position[0]), math.sqrt(2 * max(reached.rise, 0.0))
+            if root < reach:
+                inside, inner = distance, reached
+            else:
+                outside = distance
+            stop = reached if root < 2 * reach else inner  # a point far outside is a poor start
+            slope = sign * float(reached.slopes[0])
+            step = (reach - root) * root / slope if slope > 0 and root > 0 else math.inf
+            if abs(step) < LAST_STEP:
+                return sign * (distance + step), stop
+            if outside - inside < LAST_STEP**2:
+                return sign * distance, stop
+            distance += step
+            if not inside < distance < min(outside, 4 * inside or math.inf):
+                distance = min(0.5 * (inside + outside), 4 * inside or math.inf)
+            if distance > 1e12:
+                return sign * math.inf, stop
+        return math.nan, stop
+
+
+def firth_profiles(result: Result) -> Floats:
+    """Limits and p-values of every parameter, or only of the separated ones where Wald's serve the others better.
+
+    That is so with a robust covariance, which a likelihood knows nothing of, and where profiles would take minutes.
+    """
+    training = result.require_training("A profile")
+    objective, table = training.fit.objective, np.full((len(result.params), 3), np.nan)
+    source = objective.source
+    work = PASSES_PER_PARAM * (source.n_rows * (source.entries_per_row + 8) + 100_000) * (1 + objective.hessian_cost)
+    places = np.arange(len(table))
+    if result.cov_type != "model" or work * len(places) > SUMMARY_WORK:
+        separated = set(result.separation.met if result.separation else ())
+        places = np.array(places_of(result, [j for j, name in enumerate(result.terms) if name in separated]), np.intp)
+    places = places[~np.isnan(result.params[places])][: max(int(SUMMARY_WORK / work), 1)]
+    profile = training.profile(result)
+    with progress("Profile likelihood", total=len(places)) as advance:
+        for place in places:
+            table[place] = profile.of(place[None], np.ones(1), PROFILE_LEVEL, test=True)
+            advance()
+    return table
