@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 from benchmarks.storage import CACHE, Unavailable
@@ -35,7 +34,6 @@ def _uv(*arguments: str | Path) -> None:
         raise Unavailable(f"not installed: {done.stderr.strip().splitlines()[0]}")
 
 
-@cache
 def interpreter(environment: str) -> Path:
     """Return the Python that runs an environment's entrants, installing them on first use."""
     if environment == "R" and shutil.which("Rscript") is None:

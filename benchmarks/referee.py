@@ -11,6 +11,8 @@ from benchmarks.environments import interpreter
 from benchmarks.lane import Entrant, Lane
 from benchmarks.storage import ROOT, Unavailable
 
+_UNAVAILABLE: dict[str, str] = {}  # the reasons, kept so that a failed installation is tried once in a run
+
 
 class Workers:
     """One worker process for each environment, started on demand and ended with the `with` block."""
@@ -38,11 +40,14 @@ class Workers:
     ) -> dict:
         """Return a worker's reply, which holds either "seconds" and "score", or "failure". No peer means logitkit."""
         environment = peer.environment if peer else "logitkit"
+        if environment in _UNAVAILABLE:
+            return {"failure": _UNAVAILABLE[environment], "unavailable": True}
         if environment not in self._processes:
             try:
                 command = [str(interpreter(environment)), "-m", "benchmarks.worker"]
             except Unavailable as reason:
-                return {"failure": str(reason), "unavailable": True}
+                _UNAVAILABLE[environment] = str(reason)
+                return self.measure(lane, peer)
             pipe = subprocess.PIPE
             self._processes[environment] = subprocess.Popen(command, cwd=ROOT, stdin=pipe, stdout=pipe, text=True)
         process = self._processes[environment]

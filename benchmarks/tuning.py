@@ -5,7 +5,8 @@ from benchmarks.referee import Optimum, Workers
 
 LONGEST_SECONDS = 30.0
 HOPELESS = 2.0  # a peer is abandoned once an inaccurate run takes this many times the leader's time
-SLACK_SECONDS = 0.03  # first calls are slow, which would otherwise decide the tiny lanes
+SLACK_SECONDS = 0.03  # keeps timer noise from deciding the tiny lanes
+QUICK_SECONDS = 0.2  # where the leader is this quick, imports in a first call would decide, so each run is warmed up
 RESTART_SECONDS = 2.0  # a run is cheaper to finish than to stop, if it overruns by less than this
 
 
@@ -15,7 +16,8 @@ def tune(lane: Lane, peer: Entrant, leader_seconds: float, optimum: Optimum, wor
     cap = min(hopeless + RESTART_SECONDS, LONGEST_SECONDS)
 
     def attempt(tol: float | None, variant: dict, budget: float = 0.0) -> dict:
-        reply = optimum.judge(workers.measure(lane, peer, tol, variant, budget=budget, cap=cap))
+        repeats = int(leader_seconds < QUICK_SECONDS)
+        reply = optimum.judge(workers.measure(lane, peer, tol, variant, repeats, budget, cap))
         return reply if "failure" in reply else reply | {"tol": tol, "variant": variant}
 
     def accurate(reply: dict) -> bool:
