@@ -1,5 +1,6 @@
 """Rewrites the measured part of docs/performance.md, and draws docs/speed.png."""
 
+import math
 import os
 import platform
 import re
@@ -41,15 +42,16 @@ def _draw(results: dict) -> None:
     figure = Figure(figsize=(9, 1.2 + 0.22 * len(raced)), layout="constrained")
     axes = figure.subplots()
     ratios, rows = [ratio for _, ratio in raced], range(len(raced))
-    bars = axes.barh(rows, [ratio - 1 for ratio in ratios], left=1, color="#3b75af")
-    axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios], padding=5, fontsize=8)
-    axes.plot([lane.target for lane, _ in raced], rows, "|", color="#e08214", markeredgewidth=2, label="target")
+    axes.barh(rows, [ratio - 1 for ratio in ratios], left=1, color="#3b75af")
+    axes.secondary_yaxis("right").set_yticks(rows, [f"{ratio:.1f}x" for ratio in ratios], fontsize=8)
+    axes.plot(
+        [lane.target or math.nan for lane, _ in raced], rows, "|", color="#e08214", markeredgewidth=2, label="target"
+    )
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(rows, [lane.title.replace("`", "") for lane, _ in raced], fontsize=8)
     axes.set(xscale="log", xlim=(min(1, *ratios) / 1.6, max(10, *ratios) * 1.6), ylim=(len(raced) - 0.3, -0.7))
     axes.set_xlabel("The fastest peer's time over logitkit's")
     axes.xaxis.set_major_formatter("{x:g}x")
-    axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper right", frameon=False)
     figure.savefig(CHART, dpi=110)
 

@@ -17,7 +17,7 @@ NEWTON, NEWTON_CG, LBFGS = sklearn("newton-cholesky"), sklearn("newton-cg"), skl
 MULTICLASS = (intelex("lbfgs"), LBFGS, NEWTON_CG, adelie(1e-3), GLMNET)
 SPARSE_RIDGE = (MULTICORE, LIBLINEAR, NEWTON_CG, LBFGS, adelie(1e-3), GLMNET)
 ADELIE = (adelie(1e-6, run_ups=(0, 4)), adelie(1e-3, run_ups=(0, 4)))
-SPARSE_LASSO = (LIBLINEAR, MULTICORE, *ADELIE, GLMNET, sklearn("newton-cd"), SKGLM)
+SPARSE_LASSO = (GLMNET, *ADELIE, MULTICORE, LIBLINEAR, sklearn("newton-cd"), SKGLM)
 TALL_LASSO = (*ADELIE, GLMNET, sklearn("newton-cd-gram"), glum("irls-cd"), MULTICORE, SKGLM)
 PATH = (adelie(1e-6), adelie(1e-3), GLMNET)
 TEXT, SMS = Dataset(synthetic.text, 200_000, 100_000), Dataset(real.sms_spam)
