@@ -16,32 +16,38 @@ from logitkit.errors import (
 )
 
 if TYPE_CHECKING:
-    from logitkit.estimator import LogitRegression
+    from logitkit.estimator.classifier import LogitRegression
+    from logitkit.estimator.cv import LogitRegressionCV
+    from logitkit.export import load
+    from logitkit.formula import conditional, logit, multinomial, ordinal
+    from logitkit.path import logit_path
+    from logitkit.result import Result
+    from logitkit.result.render import to_html, to_markdown
     from logitkit.solvers.descent import GradientDescent
     from logitkit.solvers.irls import IRLS
     from logitkit.solvers.sgd import SGD
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "GradientDescent": "solvers.descent",
-    "IRLS": "solvers.irls",
-    "LogitRegression": "estimator",
-    "SGD": "solvers.sgd",
+_MODULES = {
+    "estimator.classifier": ["LogitRegression"],
+    "estimator.cv": ["LogitRegressionCV"],
+    "export": ["load"],
+    "formula": ["conditional", "logit", "multinomial", "ordinal"],
+    "path": ["logit_path"],
+    "result": ["Result"],
+    "result.render": ["to_html", "to_markdown"],
+    "solvers.descent": ["GradientDescent"],
+    "solvers.irls": ["IRLS"],
+    "solvers.sgd": ["SGD"],
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 __all__ = [
-    "IRLS",
-    "SGD",
-    "AliasingWarning",
-    "ConvergenceWarning",
-    "GradientDescent",
-    "InputError",
-    "LogitRegression",
-    "LogitkitWarning",
-    "SeparationError",
-    "SeparationWarning",
-]
+    "IRLS", "SGD", "AliasingWarning", "ConvergenceWarning", "GradientDescent", "InputError", "LogitRegression",
+    "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "conditional", "load",
+    "logit", "logit_path", "multinomial", "ordinal", "to_html", "to_markdown",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,7 @@ from logitkit.errors import InputError
 class Local(ABC):
     """The negative log-likelihood of one chunk at one parameter vector."""
 
+    chunk: Chunk
     loss: float
     gradient: Floats
 
@@ -37,6 +38,10 @@ class Local(ABC):
 
     def hessian_diagonal(self) -> tuple[Floats, Floats]:
         """For each output, the diagonal of its own block of the Hessian, and X' times its curvatures."""
+        raise InputError("This model has too many coefficients for its family. Merge levels or drop terms.")
+
+    def own_curvatures(self) -> Floats:
+        """For each row of `Family.symmetric`, the data rows' curvatures in that linear predictor alone."""
         raise InputError("This model has too many coefficients for its family. Merge levels or drop terms.")
 
     def firth_gradient(self, covariance: Floats) -> Floats:

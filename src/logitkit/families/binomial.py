@@ -93,6 +93,9 @@ class BinomialLocal(Local):
     def hessian_times(self, step: Floats) -> Floats:
         return self.chunk.matrix.gram_times(self.curvatures, step)
 
+    def own_curvatures(self) -> Floats:
+        return self.curvatures[None]
+
     def hessian_diagonal(self) -> tuple[Floats, Floats]:
         matrix = self.chunk.matrix
         return matrix.gram_diagonal(self.curvatures)[None], matrix.rmatvec(self.curvatures)[None]

@@ -1,7 +1,7 @@
 """One of several unordered classes. The first is the reference, and has no coefficients."""
 
 from dataclasses import dataclass
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.families.base import Family, Local
-from logitkit.links import softmax
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,10 @@ class Multinomial(Family):
 
     def at(self, chunk: Chunk, params: Floats) -> "MultinomialLocal":
         return MultinomialLocal(self, chunk, params)
+
+    def loss_and_gradient(self, chunk: Chunk, params: Floats) -> tuple[float, Floats]:
+        sweep = chunk.matrix.softmax_sweep(self.coef(params), chunk.y, chunk.weights_or_ones(), keep_rows=False)
+        return sweep.loss, sweep.gradient.ravel()
 
     def comparisons(self, chunk: Chunk) -> Any:
         """Each row's own class against each other class."""
@@ -48,46 +51,39 @@ class Multinomial(Family):
 class MultinomialLocal(Local):
     def __init__(self, family: Multinomial, chunk: Chunk, params: Floats) -> None:
         self.family, self.chunk, self.weights = family, chunk, chunk.weights_or_ones()
-        self.own = (chunk.y, np.arange(len(chunk.y)))
-        self.probabilities, log_probabilities = softmax(self._eta(params))
-        log_own = log_probabilities[self.own]
-        slopes = self.probabilities.copy()
-        slopes[self.own] = np.expm1(log_own)
-        self.slopes = slopes[1:] * self.weights
-        self.loss = -float(self.weights @ log_own)
-        self.gradient = chunk.matrix.rmatvec(self.slopes).ravel()
+        self.loss, gradient, self.probabilities = chunk.matrix.softmax_sweep(family.coef(params), chunk.y, self.weights)
+        self.gradient = gradient.ravel()
 
-    def _eta(self, params: Floats) -> Floats:
-        return np.vstack([np.zeros(len(self.weights)), self.chunk.matrix.matvec(self.family.coef(params))])
-
-    def _relative_change(self, step: Floats) -> Floats:
-        change = self._eta(step)
-        return change - np.einsum("ki,ki->i", self.probabilities, change)
+    @property
+    def slopes(self) -> Floats:
+        return (self.probabilities[1:] - (self.chunk.y == np.arange(1, self.family.n_classes)[:, None])) * self.weights
 
     def hessian(self, rough: bool = False) -> Floats:
         """A sum over pairs of classes, which has no subtraction to lose a rare class's digits."""
-        matrix, k, p = self.chunk.matrix, self.family.n_classes, self.probabilities
-        blocks = np.zeros((k, matrix.n_columns, k, matrix.n_columns))
-        for a, b in combinations(range(k), 2):
-            gram = matrix.gram(self.weights * p[a] * p[b], rough)
-            blocks[a, :, a] += gram
-            blocks[b, :, b] += gram
-            blocks[a, :, b] = blocks[b, :, a] = -gram
-        return blocks[1:, :, 1:].reshape(len(self.gradient), -1)
+        matrix, k = self.chunk.matrix, self.family.n_classes
+        a, b = np.triu_indices(k, 1)
+        blocks = np.zeros((k, k, matrix.n_columns, matrix.n_columns))
+        blocks[a, b] = blocks[b, a] = -matrix.pair_grams(self.probabilities * np.sqrt(self.weights), rough)
+        blocks[range(k), range(k)] = -blocks.sum(axis=0)
+        return blocks[1:, 1:].transpose(0, 2, 1, 3).reshape(len(self.gradient), -1)
 
     def n_strained(self, step: Floats) -> int:
-        strained = (np.abs(self._relative_change(step)) > 0.5) & (self.probabilities * self.weights > 0)
-        strained[self.own] = False
+        change = np.vstack([np.zeros(len(self.weights)), self.chunk.matrix.matvec(self.family.coef(step))])
+        rows = np.flatnonzero((np.ptp(change, axis=0) > 0.5) & (self.weights > 0))
+        change, p = change[:, rows], self.probabilities[:, rows]
+        strained = (np.abs(change - np.einsum("ki,ki->i", p, change)) > 0.5) & (p > 0)
+        strained[self.chunk.y[rows], np.arange(len(rows))] = False
         return int(np.count_nonzero(strained))
 
     def hessian_times(self, step: Floats) -> Floats:
-        change = self._relative_change(step) * self.probabilities * self.weights
-        return self.chunk.matrix.rmatvec(change[1:]).ravel()
+        return self.chunk.matrix.softmax_times(self.probabilities, self.weights, self.family.coef(step)).ravel()
 
     def hessian_diagonal(self) -> tuple[Floats, Floats]:
-        matrix, p = self.chunk.matrix, self.probabilities[1:]
-        curvatures = self.weights * p * (1 - p)
+        matrix, curvatures = self.chunk.matrix, self.own_curvatures()[1:]
         return np.stack([matrix.gram_diagonal(row) for row in curvatures]), matrix.rmatvec(curvatures)
+
+    def own_curvatures(self) -> Floats:
+        return self.weights * self.probabilities * (1 - self.probabilities)
 
     def firth_gradient(self, covariance: Floats) -> Floats:
         matrix, k, p = self.chunk.matrix, self.family.n_outputs, self.probabilities[1:]

@@ -1,4 +1,4 @@
-"""Pull the non-zeros out of a dense array's mostly empty columns."""
+"""Loops that prepare sparse storage."""
 
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels.compile import kernel
@@ -26,3 +26,18 @@ def split_rows(
             n_entries += X[row, empty[j]] != 0
         counts[i] = n_entries - before
     return n_entries
+
+
+@kernel
+def count_faults(columns: Ints, row_starts: Ints, start: int, stop: int, last_row: Ints) -> tuple[int, int]:
+    """Count the CSR entries whose column is out of range, and those that repeat a column of their row."""
+    n_outside = n_repeats = 0
+    for row in range(start, stop):
+        for entry in range(row_starts[index(row)], row_starts[index(row + 1)]):
+            column = columns[index(entry)]
+            if 0 <= column < len(last_row):
+                n_repeats += last_row[index(column)] == row
+                last_row[index(column)] = row
+            else:
+                n_outside += 1
+    return n_outside, n_repeats

@@ -13,7 +13,7 @@ from numba.core.caching import FunctionCache
 # Sums may be reordered and fused, which lets them vectorise. NaN and infinity keep their meaning.
 REORDER_SUMS = {"reassoc", "contract"}
 # The files whose functions are compiled into other files' kernels.
-SHARED_STEPS = ("compile.py", "elementary.py", "products.py", "simd.py", "../links.py")
+SHARED_STEPS = ("compile.py", "elementary.py", "products.py", "simd.py", "softmax.py", "tiles.py", "../links.py")
 
 
 @cache

@@ -52,4 +52,14 @@ def _log1p_of_fraction(x):  # type: ignore[no-untyped-def]
     return implementation
 
 
+@register_jitable(**_OPTIONS)
+def log_of_one_plus(x: float) -> float:
+    """log(1 + x) for any x >= 0."""
+    bits = np.float64(1.0 + x).view(np.int64)
+    exponent = np.int64((bits >> 52) | 0x4330000000000000).view(np.float64) - (2.0**52 + 1023)
+    mantissa = np.int64((bits & (2**52 - 1)) | (1023 << 52)).view(np.float64)
+    return exponent * math.log(2) + links.log1p_of_fraction(x if exponent == 0 else mantissa - 1.0)
+
+
+exp_of_minus = links.exp_of_minus
 logit_terms: Callable[..., Any] = register_jitable(**_OPTIONS)(links.logit_terms)

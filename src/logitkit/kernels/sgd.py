@@ -10,6 +10,7 @@ from logitkit.kernels.compile import kernel, step
 from logitkit.kernels.elementary import logit_terms
 from logitkit.kernels.products import index
 from logitkit.kernels.simd import prefetch
+from logitkit.kernels.softmax import SCRATCH_LINES, softmax_rows
 
 ROWS_AHEAD = 6
 
@@ -31,9 +32,9 @@ def epoch(
     `per_row` is y, the weights and the offset, in the order of visiting. `penalty` is empty, or a row of ridge
     strengths over a row of lasso strengths.
     """
-    _epoch(
-        dense, sparse, per_row, order, rates, coef, intercept, penalty, (np.empty(len(coef)), np.zeros(coef.shape[1]))
-    )
+    slopes = np.empty(len(coef))
+    scratch = slopes, slopes.reshape(-1, 1), np.empty((SCRATCH_LINES, 1)), np.zeros(coef.shape[1])
+    _epoch(dense, sparse, per_row, order, rates, coef, intercept, penalty, scratch)
 
 
 @kernel
@@ -46,12 +47,12 @@ def _epoch(
     coef: Floats,
     intercept: bool,
     penalty: Floats,
-    scratch: tuple[Floats, Floats],
+    scratch: tuple[Floats, ...],
 ) -> None:
     y, weights, offset = per_row
     values, columns, row_starts = sparse
     n_outputs, n_dense, has_sparse = len(coef), dense.shape[1], len(values) > 0
-    (slopes, paid), owed = scratch, 0.0
+    (slopes, column, space, paid), owed = scratch, 0.0
     for t in range(len(order)):
         for line in range(0, min(n_dense, 128) + 7, 8):  # shuffled rows defeat the processor's own prefetching
             prefetch(dense, order[min(t + ROWS_AHEAD, len(order) - 1)] * n_dense + line)
@@ -72,7 +73,8 @@ def _epoch(
         if n_outputs == 1:
             slopes[0] = logit_terms(slopes[0], y[t])[1]
         else:
-            _softmax_slopes(slopes, int(y[t]))
+            softmax_rows(column, y[t : t + 1], space)
+            slopes[int(y[t])] -= 1
 
         for k in range(n_outputs):
             change = -rates[t] * weights[t] * slopes[k]
@@ -83,15 +85,3 @@ def _epoch(
                 coef[k, 1 + n_dense + np.intp(columns[entry])] += change * values[entry]
     for j in range(coef.shape[1] if len(penalty) else 0):
         _pay_penalty(coef, j, penalty, paid, owed)
-
-
-@step
-def _softmax_slopes(eta: Floats, label: int) -> None:
-    highest, total = eta[0], 0.0
-    for k in range(len(eta)):
-        highest = max(highest, eta[k])
-    for k in range(len(eta)):
-        eta[k] = np.exp(eta[k] - highest)
-        total += eta[k]
-    for k in range(len(eta)):
-        eta[k] = eta[k] / total - (k == label)

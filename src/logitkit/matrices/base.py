@@ -1,12 +1,13 @@
 """What the layers above may ask of a design matrix, whatever its storage."""
 
 from abc import ABC, abstractmethod
+from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.links import Link
+from logitkit.links import Link, softmax
 
 
 class Sweep(NamedTuple):
@@ -16,6 +17,14 @@ class Sweep(NamedTuple):
     gradient: Floats
     slopes: Floats
     curvatures: Floats
+
+
+class SoftmaxSweep(NamedTuple):
+    """A multinomial loss at one point."""
+
+    loss: float
+    gradient: Floats  # a row for each class after the first
+    probabilities: Floats  # a row for each class
 
 
 class Matrix(ABC):
@@ -111,6 +120,23 @@ class Matrix(ABC):
                 losses, slopes, curvatures = (np.where(weights > 0, x, 0.0) for x in (losses, slopes, curvatures))
             losses, slopes, curvatures = losses * weights, slopes * weights, curvatures * weights
         return Sweep(float(np.add.reduce(losses)), self.rmatvec(slopes), slopes, curvatures)
+
+    def softmax_sweep(self, coef: Floats, y: Ints, weights: Floats, keep_rows: bool = True) -> SoftmaxSweep:
+        """`coef` has a row for each class after the first."""
+        probabilities, log_probabilities = softmax(np.vstack([np.zeros(len(y)), self.matvec(coef)]))
+        own = (y, np.arange(len(y)))
+        log_own, slopes = log_probabilities[own], probabilities.copy()
+        slopes[own] = np.expm1(log_own)
+        return SoftmaxSweep(-float(weights @ log_own), self.rmatvec(slopes[1:] * weights), probabilities)
+
+    def softmax_times(self, probabilities: Floats, weights: Floats, step: Floats) -> Floats:
+        """The multinomial Hessian times `step`."""
+        change, p = self.matvec(step), probabilities[1:]
+        return self.rmatvec((change - np.einsum("ki,ki->i", p, change)) * p * weights)
+
+    def pair_grams(self, factors: Floats, rough: bool = False) -> Floats:
+        """`gram(factors[a] * factors[b])` for every a < b."""
+        return np.stack([self.gram(a * b, rough) for a, b in combinations(factors, 2)])
 
 
 def median_row(rows: Floats) -> Floats:

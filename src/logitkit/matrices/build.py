@@ -7,6 +7,7 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
+from logitkit.errors import InputError
 from logitkit.matrices.base import Matrix
 from logitkit.matrices.blocks import Block, Indicators
 from logitkit.matrices.compact import compacted
@@ -17,7 +18,7 @@ MAX_DENSE_INDICATORS = 4  # this many dense columns are read as fast as one spar
 
 
 def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
-    """Wrap a 2-D array or SciPy sparse matrix. Contiguous float arrays and canonical float CSR are not copied."""
+    """Wrap a 2-D array or SciPy sparse matrix. Contiguous float arrays and float CSR without duplicates are not copied."""
     n_rows, n_columns = X.shape
     is_dense = isinstance(X, np.ndarray)
     if not compiled and n_rows * n_columns <= MAX_PLAIN_ENTRIES:
@@ -30,7 +31,7 @@ def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
     if is_dense:
         usable = X.dtype == dtype and X.flags.forc and X.flags.aligned
         return _compiled(X if usable else X.astype(dtype, order="K"), None, stored)
-    return _compiled(np.empty((n_rows, 0)), _canonical(X, dtype), stored)
+    return _compiled(np.empty((n_rows, 0)), _checked_rows(X, dtype), stored)
 
 
 def for_fitting(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
@@ -65,12 +66,25 @@ def _compiled(dense: Floats, sparse: Any, stored: Ints) -> Matrix:
     return CompiledMatrix.of(dense, sparse, stored)
 
 
-def _canonical(X: Any, dtype: Any) -> Any:
+def _checked_rows(X: Any, dtype: Any) -> Any:
+    """CSR whose indices kernels can trust. They may be unsorted, but none is repeated."""
     from scipy.sparse import csr_array
 
+    from logitkit.kernels.compact import count_faults
+
     rows = csr_array(X, dtype=dtype)
-    rows.check_format(full_check=True)  # kernels trust the indices
-    if not rows.has_canonical_format:
+    n_rows, n_columns = rows.shape
+    n_parts = threads.count(None) if rows.nnz > 8 * MAX_PLAIN_ENTRIES else 1
+
+    def faults(k: int) -> tuple[int, int]:
+        start, stop = n_rows * k // n_parts, n_rows * (k + 1) // n_parts
+        return count_faults(rows.indices, rows.indptr, start, stop, np.full(n_columns, -1, rows.indices.dtype))
+
+    is_ordered = (np.diff(rows.indptr) >= 0).all()
+    n_outside, n_repeats = np.sum(threads.each(faults, range(n_parts), None), axis=0) if is_ordered else (1, 0)
+    if n_outside:
+        raise InputError("The sparse matrix has indices outside its shape. Build it again with SciPy's constructors.")
+    if n_repeats:
         rows = rows.copy()
         rows.sum_duplicates()
     return rows

@@ -9,9 +9,11 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels import gram as gram_kernels
+from logitkit.kernels import softmax as softmax_kernels
 from logitkit.kernels import sweep as sweep_kernels
+from logitkit.kernels import tiles
 from logitkit.links import Link
-from logitkit.matrices.base import Matrix, Sweep, median_row
+from logitkit.matrices.base import Matrix, SoftmaxSweep, Sweep, median_row
 
 KERNEL_TILE_BYTES = 1 << 16
 BLAS_TILE_BYTES = 1 << 20  # less, and threads spend their time handing over the GIL
@@ -40,7 +42,7 @@ class CompiledMatrix(Matrix):
     """Rows `start:stop` of the stored columns [1, dense - centre, sparse]. Column j is stored column `stored[j]`."""
 
     dense: Floats  # float32 or float64, in C or Fortran order
-    sparse: Any  # a canonical SciPy CSR array, or None
+    sparse: Any  # a SciPy CSR array with no duplicates, or None
     stored: Ints
     centre: Floats
     start: int
@@ -95,11 +97,11 @@ class CompiledMatrix(Matrix):
 
     def _new_tile(self, n_bytes: int, dtype: Any = np.float64) -> Floats:
         n_rows = max(n_bytes // (np.dtype(dtype).itemsize * self._n_tiled), MIN_TILE_ROWS)
-        return gram_kernels.new_tile(self._n_tiled, min(n_rows, self.n_rows + 1), dtype)
+        return tiles.new_tile(self._n_tiled, min(n_rows, self.n_rows + 1), dtype)
 
     def _spans(self, tile: Floats) -> Iterator[tuple[slice, Floats]]:
         """The rows that go into `tile` each time, and the part of it that they fill."""
-        size = tile.shape[1] - 16
+        size = tile.shape[1] - tiles.SPARE
         for first in range(0, self.n_rows, size):
             n_rows = min(size, self.n_rows - first)
             yield slice(first, first + n_rows), tile[: self._n_tiled, :n_rows]
@@ -109,7 +111,7 @@ class CompiledMatrix(Matrix):
         tile = self._new_tile(BLAS_TILE_BYTES)
         ones = np.ones(tile.shape[1])
         for rows, filled in self._spans(tile):
-            gram_kernels.fill_tile(self._storage, rows.start, ones[: filled.shape[1]], tile)
+            tiles.fill_tile(self._storage, rows.start, ones[: filled.shape[1]], tile)
             yield rows, filled
 
     def _sparse_rows(self) -> Any:
@@ -148,6 +150,25 @@ class CompiledMatrix(Matrix):
         kept = np.empty((2, self.n_rows if keep_rows else 0))
         return Sweep(*self._run(sweep_kernels.LOGIT, coef, (y, weights, offset), kept.reshape(-1)), kept[0], kept[1])
 
+    def softmax_sweep(self, coef: Floats, y: Ints, weights: Floats, keep_rows: bool = True) -> SoftmaxSweep:
+        kept = np.empty((len(coef) + 1 if keep_rows else 0, self.n_rows))
+        return SoftmaxSweep(*self._run_softmax(coef, y, weights, kept), kept)
+
+    def softmax_times(self, probabilities: Floats, weights: Floats, step: Floats) -> Floats:
+        return self._run_softmax(step, np.zeros(0, np.intp), weights, probabilities)[1]
+
+    def _run_softmax(self, coef: Floats, y: Ints, weights: Floats, kept: Floats) -> tuple[float, Floats]:
+        m = len(coef)
+        lines, total = np.zeros((2, self._n_stored + 3, (m + 5) // 4 * 4))
+        lines[self._picker, :m] = coef.T
+        tile = tiles.new_tile(self._n_tiled, 192 if self._n_tiled + m < 200 else 64, np.float64)
+        width = tile.shape[1]
+        eta, scratch = np.zeros((m + 5, width)), np.empty((softmax_kernels.SCRATCH_LINES, width))
+        space = tile, np.ones(width - tiles.SPARE), eta, scratch, np.empty(m + 3)
+        y = _read_only(np.ascontiguousarray(y, np.intp))
+        loss = softmax_kernels.sweep(self._storage, lines, m, y, _per_row(weights), total, kept, space)
+        return loss, total[self._picker, :m].T
+
     def write_probabilities(self, link: Link, coef: Floats, offset: Floats | None, out: Floats) -> bool:
         if link.name != "logit":
             return super().write_probabilities(link, coef, offset, out)
@@ -169,11 +190,31 @@ class CompiledMatrix(Matrix):
 
     def gram_diagonal(self, weights: Floats) -> Floats:
         total = np.zeros(self._n_stored)
+        total[0] = weights.sum()
+        gram_kernels.add_squares(self._storage, _per_row(weights), total[1:])
+        return total[self._picker]
+
+    def pair_grams(self, factors: Floats, rough: bool = False) -> Floats:
+        first, second = np.triu_indices(len(factors), 1)
+        if self.sparse is not None or len(first) < self._n_tiled / 2:
+            return super().pair_grams(factors, rough)
+        # With many pairs, the products of a row's entries are worth forming once for all of them.
+        k, dtype = self._n_tiled, np.float32 if rough else np.float64
+        a, b = np.triu_indices(k)
+        sums, size = (
+            np.zeros((len(first), len(a))),
+            min(max(BLAS_TILE_BYTES // (4 * max(len(a), len(first))), 256), 4096),
+        )
+        pairs, entries = np.empty((len(first), size), dtype), np.empty((len(a), size), dtype)
         for rows, tile in self._tiles():
-            total[: self._n_tiled] += np.square(tile, out=tile) @ weights[rows]
-        if self.sparse is not None:
-            gram_kernels.add_sparse_squares(self._storage[3], self.start, _per_row(weights), total[self._n_tiled :])
-        return total[self.stored]
+            for start in range(0, tile.shape[1], size):
+                n_rows = min(size, tile.shape[1] - start)
+                gram_kernels.write_pairs(factors, rows.start + start, n_rows, len(factors), 1, pairs)
+                gram_kernels.write_pairs(tile.base, start, n_rows, k, 0, entries)
+                sums += pairs[:, :n_rows] @ entries[:, :n_rows].T
+        places = np.empty((k, k), np.intp)
+        places[a, b] = places[b, a] = np.arange(len(a))
+        return sums[:, places[np.ix_(self.stored, self.stored)]]
 
     def quadratic_forms(self, symmetric: Floats) -> Floats:
         k, forms, sparse = self._n_tiled, np.empty(self.n_rows), self._storage[3]

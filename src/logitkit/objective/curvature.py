@@ -1,4 +1,4 @@
-"""Two ways to divide by a Hessian: factor it, or multiply by it until conjugate gradients have the answer."""
+"""Ways to divide by a Hessian, or by something like it."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg.lapack import dpocon, dpotrf, dpotri, dpotrs
 
 from logitkit.arrays import Floats
+from logitkit.threads import one_blas_thread
 
 MAX_DENSE_PARAMS = 6_000  # a Hessian of 288 MB, of which a fit holds several
 WELL_CONDITIONED = 1e-8  # with a unit diagonal, a smallest eigenvalue above this leaves 8 digits in a solve
@@ -42,31 +43,62 @@ class Cholesky:
         return dpotrs(self.factor, gradient / self.scale, 1)[0] / self.scale if len(gradient) else gradient
 
     def inverse(self) -> Floats:
-        lower = np.tril(dpotri(self.factor, 1)[0]) if len(self.scale) else self.factor
+        with one_blas_thread():  # OpenBLAS threads this routine at any size, and then waits on a busy core
+            lower = np.tril(dpotri(self.factor, 1)[0]) if len(self.scale) else self.factor
         return (lower + np.tril(lower, -1).T) / self.scale / self.scale[:, None]
 
     def log_determinant(self) -> float:
         return 2 * float(np.log(self.factor.diagonal() * self.scale).sum())
 
 
-class ConjugateGradients:
-    """Preconditioned by the diagonal that the Hessian would have if each output's columns were centred."""
+class CentredDiagonal:
+    """The diagonal that the Hessian would have if each output's columns were centred."""
 
-    ROUGH, ACCURATE = 1e-2, 1e-6  # how far the squared residual has to fall
-    MAX_STEPS = 2_000
+    conditioning = 1.0
 
-    def __init__(self, times: Callable[[Floats], Floats], diagonal: Floats, means: Floats) -> None:
-        """`diagonal` and `means` have a row per output. The means are zero if there is no intercept."""
-        self.times, self.means = times, means
+    def __init__(self, diagonal: Floats, means: Floats) -> None:
+        """Both have a row per output. The means are zero if there is no intercept."""
         centred = np.maximum(diagonal - diagonal[:, :1] * means**2, 1e-12 * diagonal)
-        self.conditioning = 1.0
-        self.inverse_diagonal = 1 / np.where(centred > 0, centred, np.inf)
+        self.means, self.inverse = means, 1 / np.where(centred > 0, centred, np.inf)
 
-    def precondition(self, residual: Floats) -> Floats:
-        residual = residual.reshape(self.means.shape)
-        step = (residual - residual[:, :1] * self.means) * self.inverse_diagonal
+    def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
+        gradient = gradient.reshape(self.means.shape)
+        step = (gradient - gradient[:, :1] * self.means) * self.inverse
         step[:, 0] -= np.einsum("kj,kj->k", step, self.means)
         return step.ravel()
+
+
+class BlockDiagonal:
+    """A factored block for each output."""
+
+    def __init__(self, blocks: Floats) -> None:
+        self.factors = [Cholesky(block) for block in blocks]
+        self.conditioning = min(factor.conditioning for factor in self.factors)
+
+    def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
+        rows = gradient.reshape(len(self.factors), -1)
+        return np.concatenate([factor.solve(row) for factor, row in zip(self.factors, rows, strict=True)])
+
+
+class Differenced:
+    """Turns a curvature with a row for every class into one for the classes' differences from the first."""
+
+    def __init__(self, inner: Curvature, n_outputs: int) -> None:
+        self.inner, self.n_outputs, self.conditioning = inner, n_outputs, inner.conditioning
+
+    def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
+        first = -gradient.reshape(self.n_outputs, -1).sum(axis=0)
+        rows = self.inner.solve(np.concatenate([first, gradient])).reshape(self.n_outputs + 1, -1)
+        return (rows[1:] - rows[0]).ravel()
+
+
+class ConjugateGradients:
+    ROUGH, ACCURATE = 1e-2, 1e-6  # how far the squared residual has to fall
+    MAX_STEPS = 2_000
+    conditioning = 1.0
+
+    def __init__(self, times: Callable[[Floats], Floats], preconditioner: Curvature) -> None:
+        self.times, self.precondition = times, preconditioner.solve
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
         solution, residual = np.zeros_like(gradient), gradient.copy()

@@ -11,10 +11,19 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.families import Family, Local
 from logitkit.objective.basis import Basis
-from logitkit.objective.curvature import MAX_DENSE_PARAMS, Cholesky, ConjugateGradients, Curvature
+from logitkit.objective.curvature import (
+    MAX_DENSE_PARAMS,
+    BlockDiagonal,
+    CentredDiagonal,
+    Cholesky,
+    ConjugateGradients,
+    Curvature,
+    Differenced,
+)
 from logitkit.sources import Source, Summable
 
 ROUGH_CONDITIONING = 1e-5  # below this, single precision has too few digits even for a preconditioner
+MAX_BLOCKS_COST = 15  # in passes
 MAX_FACTORING_COST = 60  # in passes; past it, conjugate gradients are faster on a penalised problem
 
 
@@ -42,15 +51,20 @@ class Objective:
         self.n_params = self.family.n_params(source.n_columns)
         self.total_weight = float(np.add.reduce(self.class_totals))
         self.has_exact_hessian = self.family.has_exact_hessian
-        entries = source.n_rows * (source.entries_per_row + 8 * outputs) + 100_000  # the last is a pass's overhead
-        grams = source.gram_cost * (outputs + 1) / 2
-        cost = grams + self.n_params**2 * (self.n_params / 40 + 20) / entries
+        # Costs are in entries read, and then in passes. 100,000 entries stand for a pass's overhead.
+        width, n_pairs = source.entries_per_row, outputs * (outputs + 1) / 2
+        entries = source.n_rows * (width * (5 + outputs) / 6 + 8 * outputs) + 100_000
+        gram = source.gram_cost * (source.n_rows * (width + 8) + 100_000) / entries
+        grams = gram * n_pairs * (0.3 if n_pairs > max(width / 2, 6) else 1.0)
+        self.factoring_cost = _factoring_cost(self.n_params) / entries
+        cost = grams + self.factoring_cost
+        self.blocks_cost = (outputs + 1) * (gram + _factoring_cost(source.n_columns) / entries)
         prefers_factoring = (
             self.ridge is None or self.family.n_extras > 0 or self.n_params < 500 or cost < MAX_FACTORING_COST
         )
         self.is_factored = self.n_params <= MAX_DENSE_PARAMS and prefers_factoring
         self.always_has_hessian = self.is_factored and cost <= 0.75
-        self.keeps_rows = source.is_small or not self.is_factored
+        self.keeps_rows = source.is_small or (outputs == 1 and not self.is_factored)
         self.hessian_cost = cost if self.keeps_rows or self.always_has_hessian else cost + 1  # in passes
 
     def at(self, params: Floats, with_hessian: bool | None = None) -> Point:
@@ -146,20 +160,53 @@ class Objective:
         hessian[: len(ridge), : len(ridge)] += ridge
         return hessian
 
+    def approximate_curvature(self, at: Point | Floats) -> Curvature:
+        """Far cheaper than `curvature`: it ignores what couples the classes and, if there are many, the columns."""
+        outputs, p = self.family.n_outputs, self.source.n_columns
+        ridge = np.zeros(p) if self.ridge is None else self.ridge
+        curvature: Curvature
+        if outputs > 1 and self.blocks_cost < MAX_BLOCKS_COST:
+            curvature = BlockDiagonal(self.total(at, _own_grams)[0] + (np.diag(ridge) if ridge.ndim == 1 else ridge))
+        else:
+            diagonal, sums = self.total(at, own_moments)
+            means = np.zeros_like(sums)
+            if self.intercept:
+                means[:, 1:] = sums[:, 1:] / sums[:, :1]
+            curvature = CentredDiagonal(diagonal + (ridge if ridge.ndim == 1 else ridge.diagonal()), means)
+        return curvature if outputs == 1 else Differenced(curvature, outputs)
+
+    def gap_bound(self, gradient: Floats) -> float:
+        """The most that the penalised coefficients can still gain, since the ridge alone curves this much."""
+        free = int(self.intercept)
+        if self.ridge is None or self.ridge.ndim > 1 or not self.ridge[free:].all():
+            return math.inf
+        rows = self.family.coef(gradient)[:, free:]
+        squares = rows[0] ** 2 if len(rows) == 1 else np.square(rows).sum(axis=0) + rows.sum(axis=0) ** 2
+        return 0.5 * float(squares.dot(1 / self.ridge[free:]))
+
     def _conjugate_gradients(self, point: Point) -> Curvature:
-        diagonal, sums = self.total(point, lambda local: local.hessian_diagonal())
-        means = np.zeros_like(sums)
-        if self.intercept:
-            means[:, 1:] = sums[:, 1:] / sums[:, :1]
-        if self.ridge is not None:
-            diagonal += np.outer(
-                self._coupling().diagonal(), self.ridge if self.ridge.ndim == 1 else self.ridge.diagonal()
-            )
+        if point.locals is None:
+            family, params = self.family, point.params
+            point = point._replace(locals=self.source.hold(lambda chunk: family.at(chunk, params)))
 
         def times(step: Floats) -> Floats:
             return self.total(point, lambda local: (local.hessian_times(step),))[0] + self.ridge_times(step)
 
-        return ConjugateGradients(times, diagonal, means)
+        return ConjugateGradients(times, self.approximate_curvature(point))
+
+
+def _own_grams(local: Local) -> tuple[Floats]:
+    return (np.stack([local.chunk.matrix.gram(row, rough=True) for row in local.own_curvatures()]),)
+
+
+def own_moments(local: Local) -> tuple[Floats, Floats]:
+    matrix, curvatures = local.chunk.matrix, local.own_curvatures()
+    sums = matrix.rmatvec(curvatures) if len(curvatures) > 1 else matrix.rmatvec(curvatures[0])[None]
+    return np.stack([matrix.gram_diagonal(row) for row in curvatures]), sums
+
+
+def _factoring_cost(size: int) -> float:
+    return size**2 * (size / 40 + 20)
 
 
 def _offset_summary(chunk: Chunk) -> tuple[float, float]:

@@ -9,7 +9,8 @@ from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.families import Local
 from logitkit.matrices.narrow import narrowed, transposed_products
-from logitkit.objective.smooth import Objective, Point
+from logitkit.objective.curvature import Cholesky
+from logitkit.objective.smooth import ROUGH_CONDITIONING, Objective, Point
 from logitkit.penalties import Terms
 
 MAX_GRAM_PARAMS = 3_000
@@ -25,8 +26,10 @@ class SymmetricLoss:
         self.n_rows = len(self.family.symmetric(np.zeros((self.family.n_outputs, 1))))
         self.differences = self.family.from_symmetric(np.eye(self.n_rows))
         self.size = self.n_rows * self.source.n_columns + self.family.n_extras
+        self.is_sparse = self.source.entries_per_row < self.source.n_columns
+        self.has_products = self.family.name not in ("ordinal", "conditional")
         self.has_gram = (
-            self.family.name in ("ordinal", "conditional")  # these have no Hessian-vector product
+            not self.has_products
             or self.size < 500
             or (self.size <= MAX_GRAM_PARAMS and objective.hessian_cost < MAX_GRAM_COST)
         )
@@ -65,17 +68,26 @@ class SymmetricLoss:
         objective = self.objective.sample(n_rows)
         return None if objective is None else SymmetricLoss(objective)
 
-    def at(self, x: Floats) -> Point:
-        family, params = self.family, self.params(x)
-        if self.has_gram and not self.source.is_small:
-            held, (value, gradient) = None, self.objective.total(params, _value_and_gradient)
-        else:
+    def at(self, x: Floats, keep_rows: bool = False) -> Point:
+        family, params, held = self.family, self.params(x), None
+        if keep_rows or self.source.is_small or not self.has_gram:
             held = self.source.hold(lambda chunk: family.at(chunk, params))
-            value, gradient = held.total(_value_and_gradient)
+            value, gradient = held.total(lambda local: (local.loss, local.gradient))
+        else:
+            value, gradient = self.source.total(lambda chunk: family.loss_and_gradient(chunk, params))
         return Point(x, value, self._pull_back(gradient), None, held)
 
+    def widened(self, columns: Ints, narrow: Floats) -> Floats:
+        """A point of `restricted(columns)` in all the coordinates."""
+        x = np.zeros(self.size)
+        self.rows(x)[:, columns] = narrow[: self.n_rows * len(columns)].reshape(self.n_rows, -1)
+        x[self.size - self.family.n_extras :] = narrow[self.n_rows * len(columns) :]
+        return x
+
     def gradients(self, columns: Ints, points: list[Floats]) -> Floats:
-        """In one read, the gradient in all the coefficients at several points of `restricted(columns)`."""
+        """The gradient in all the coefficients at several points of `restricted(columns)`, in one read."""
+        if len(points) < 3 or self.is_sparse:  # sparse rows gain nothing
+            return self.rows(np.array([self.at(self.widened(columns, x)).gradient for x in points]))
         family = self.family
         several = (
             points if self.n_rows == 1 else [(self.differences @ x.reshape(self.n_rows, -1)).ravel() for x in points]
@@ -89,8 +101,11 @@ class SymmetricLoss:
         gradients = self.source.total(products)[0].reshape(len(points), family.n_outputs, -1)
         return gradients if self.n_rows == 1 else self.differences.T @ gradients
 
-    def gram(self, point: Point) -> Floats:
-        hessian = self.objective.hessian(point._replace(params=self.params(point.params)))
+    def gram(self, point: Point, rough: bool = False) -> Floats:
+        """`rough` allows single precision, if that leaves enough digits."""
+        hessian = self.objective.hessian(self._own(point), rough)
+        if rough and Cholesky(hessian).conditioning < ROUGH_CONDITIONING:
+            hessian = self.objective.hessian(self._own(point))
         if self.n_rows == 1:
             return hessian
         half = (self.differences.T @ hessian.reshape(self.n_rows - 1, -1)).reshape(self.size, -1)
@@ -102,17 +117,16 @@ class SymmetricLoss:
 
     def hessian_diagonal(self, point: Point) -> tuple[Floats, Floats]:
         """See `Local.hessian_diagonal`."""
-        return self.objective.total(point, _diagonal_of_each_class if self.n_rows > 1 else _diagonal)
+        return self.objective.total(self._own(point), _diagonal_of_each_class if self.n_rows > 1 else _diagonal)
 
     def n_strained(self, point: Point, step: Floats) -> int:
-        return self.objective.n_strained(point._replace(params=self.params(point.params)), self.params(step))
+        return self.objective.n_strained(self._own(point), self.params(step))
+
+    def _own(self, point: Point) -> Point:
+        return point._replace(params=self.params(point.params))
 
     def _pull_back(self, gradient: Floats) -> Floats:
         return gradient if self.n_rows == 1 else (self.differences.T @ self.family.coef(gradient)).ravel()
-
-
-def _value_and_gradient(local: Local) -> tuple[float, Floats]:
-    return local.loss, local.gradient
 
 
 def _diagonal(local: Local) -> tuple[Floats, Floats]:

@@ -5,36 +5,58 @@ import math
 from logitkit.arrays import Floats
 from logitkit.objective import Objective, Point
 from logitkit.objective.curvature import WELL_CONDITIONED
+from logitkit.objective.smooth import ROUGH_CONDITIONING
+from logitkit.sources.sampling import MAX_UNEVENNESS
 
 MEMORY = 12
+MAX_COST_OF_FIRST_HESSIAN = 20  # in passes, for several classes
+CONJUGATE_GRADIENTS_COST = 30  # passes that Newton steps by conjugate gradients usually need in all
 
 
 class Model:
-    def __init__(self, objective: Objective, sample: Objective | None, point: Point) -> None:
+    def __init__(self, objective: Objective, sample: Objective | None, point: Point, approximate: bool = True) -> None:
         self.objective = objective
         self.rows = objective if sample is None or objective.always_has_hessian else sample  # the Hessian's
         self.row_weight = objective.total_weight / objective.source.n_rows
         self.pairs: list[tuple[Floats, Floats, float]] = []
         self.conditioning = 1.0
+        is_dear = objective.family.n_outputs > 1 and objective.hessian_cost > MAX_COST_OF_FIRST_HESSIAN
+        self.is_approximate = approximate and (is_dear or not objective.is_factored)
         self.renew(point)
 
-    def renew(self, point: Point, on_all_rows: bool = False) -> None:
-        if on_all_rows:
-            self.rows = self.objective
-        self.curvature = self.rows.curvature(self._on_rows(point), self.conditioning)
+    def renew(self, point: Point) -> None:
+        if self.is_approximate:
+            self.curvature = self.rows.approximate_curvature(self._on_rows(point))
+        else:
+            self.curvature = self.rows.curvature(self._on_rows(point), self.conditioning)
         self.conditioning = self.curvature.conditioning
-        self.is_well_conditioned = self.conditioning >= WELL_CONDITIONED
-        if not self.is_well_conditioned and self.rows is not self.objective:
-            return self.renew(point, on_all_rows=True)
+        self.is_well_conditioned = self.conditioning >= (
+            ROUGH_CONDITIONING if self.is_approximate else WELL_CONDITIONED
+        )
+        if not self.is_well_conditioned and (self.is_approximate or self.rows is not self.objective):
+            return self.improve(point)
         if self.objective.has_exact_hessian:
             self.pairs = []
         self.value_when_taken, self.age, self.rescale = point.value, 0, 1.0
         self.share = self.rows.source.n_rows / self.objective.source.n_rows
 
+    def improve(self, point: Point) -> None:
+        """Go from an approximation to a sample's Hessian, or from that to all rows'."""
+        if self.is_approximate:
+            self.is_approximate, self.conditioning = False, 1.0
+        else:
+            self.rows = self.objective
+        self.renew(point)
+
     @property
     def is_fresh(self) -> bool:
         """Whether the Hessian is from all rows, at the current point."""
-        return self.age == 0 and self.rows is self.objective
+        return self.age == 0 and self.rows is self.objective and not self.is_approximate
+
+    @property
+    def can_certify(self) -> bool:
+        """Whether a step that is not strained proves the optimum finite: see `Local.n_strained`."""
+        return self.age == 0 and not self.pairs and not self.is_approximate and self.is_well_conditioned
 
     @property
     def is_exact(self) -> bool:
@@ -61,24 +83,35 @@ class Model:
         """Whether `step` moves some row too far for the quadratic model to be believed."""
         if self.rows is not self.objective:
             # A sampled row stands for many, so a gap that lies along just a few of them is understated.
-            step = step * (max(1.0, math.sqrt(self.row_weight / (16 * target))) / self.share)
+            step = step * (max(MAX_UNEVENNESS, math.sqrt(self.row_weight / (16 * target))) / self.share)
         return self.rows.n_strained(self._on_rows(point), step) > 0
 
     def advance(self, before: Point, after: Point, steps_left: float, was_cut: bool) -> None:
         """Move to `after`. `steps_left` is how many more steps the recent progress suggests."""
         objective, self.age = self.objective, self.age + 1
         step, change = after.params - before.params, after.gradient - before.gradient
-        is_newton = objective.always_has_hessian or not objective.is_factored
+        is_newton = objective.always_has_hessian or not (objective.is_factored or self.is_approximate)
         if not (is_newton and objective.has_exact_hessian) and (curvature := float(step.dot(change))) > 0:
             self.pairs = [*self.pairs[1 - MEMORY :], (step, change, curvature)]
 
-        full_cost, own_cost = objective.hessian_cost, objective.hessian_cost * self.share
+        full_cost = objective.hessian_cost if objective.is_factored else CONJUGATE_GRADIENTS_COST
+        own_cost, better_cost = full_cost * self.share, full_cost
+        if self.is_approximate:
+            own_cost, better_cost = (
+                min(objective.blocks_cost * self.share, 2.0),
+                max(own_cost, objective.factoring_cost * objective.is_factored),
+            )
         moved = abs(after.value - self.value_when_taken) / (abs(after.value) + 1e-300)
-        if is_newton or (moved > 0.1 * max(own_cost, 0.5) ** 2 and self.age >= own_cost / 3):
+        if (
+            self.age >= better_cost / 4
+            and not is_newton
+            and (was_cut or steps_left > 1.5 * better_cost + (2 if self.share == 1 else 4))
+        ):
+            self.improve(after)
+        elif is_newton or (moved > 0.1 * max(own_cost, 0.5) ** 2 and self.age >= own_cost / 3):
             self.renew(after)
-        elif self.age >= full_cost / 4 and (was_cut or steps_left > 1.5 * full_cost + (2 if self.share == 1 else 4)):
-            self.renew(after, on_all_rows=True)
-        elif self.pairs and moved > 0.05:  # the curvature changes as the fit sharpens, mostly by a common factor
+        elif self.pairs and (moved > 0.05 or self.is_approximate):
+            # The curvature changes as the fit sharpens, mostly by a common factor.
             _, change, curvature = self.pairs[-1]
             self.rescale = curvature / float(change.dot(self.curvature.solve(change)))
 

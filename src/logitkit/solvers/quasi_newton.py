@@ -49,16 +49,21 @@ def minimize(
 
         # The last step leaves about `ratio` of the gap, and an inexact Hessian hides more the slower the progress.
         is_close = (gap if loose or model.is_exact else gap * max(0.1, 5 * ratio / (1 - ratio))) <= target
+        if is_close and model.is_approximate and not loose and (bound := objective.gap_bound(point.gradient)) > target:
+            if bound > 1e3 * target:
+                model.improve(point)
+                continue
+            is_close = False
         is_crawling = model.is_fresh and ratio > SLOW and 0 < previous_gap < 1e-3 * model.row_weight
-        is_drifting = (is_close or is_crawling) and not loose and model.is_strained(point, step, target)
+        is_drifting = (
+            (is_close or is_crawling) and not (loose or model.is_approximate) and model.is_strained(point, step, target)
+        )
         if is_close and not is_drifting:
             history.append(point.value - gap)
-            return Solution(
-                point.params + step, Status.CONVERGED, history, point, model.is_exact and model.is_well_conditioned
-            )
+            return Solution(point.params + step, Status.CONVERGED, history, point, model.can_certify)
         if is_drifting and not model.is_fresh:
             if gap < 0.1 * target:
-                model.renew(point, on_all_rows=True)
+                model.improve(point)
                 continue
             is_drifting = False
         if wary and (is_drifting or point.value < VANISHING * null_value):
@@ -70,7 +75,7 @@ def minimize(
             if model.is_exact:
                 status = Status.CONVERGED if gap <= tolerance.relative * abs(point.value) else Status.STALLED
                 break
-            model = Model(objective, None, point)
+            model = Model(objective, None, point, approximate=False)
             continue
         reached, length = found
         if length == 1 and (is_drifting or reached.value < 0.55 * point.value < 0.1 * null_value):

@@ -1,0 +1,45 @@
+"""The default solver against a plain Newton fit, and its verdict on separation against a plain linear program.
+
+LOGITKIT_DESIGNS=10000 runs the long version.
+"""
+
+import os
+import warnings
+
+import numpy as np
+import pytest
+
+import logitkit as lk
+from tests.engine import hostile
+
+N_DESIGNS = int(os.environ.get("LOGITKIT_DESIGNS", 150))
+
+
+def achieved(d, model):
+    """The model's loss, in extended precision: a large mean makes its terms cancel."""
+    eta = (d.X.astype(np.longdouble) @ model.coef_.T + model.intercept_).astype(float)
+    return hostile.loss(d, eta if d.n_classes > 2 else np.column_stack([0 * eta, eta]))
+
+
+def check(seed):
+    d = hostile.design(seed, large=seed % 20 == 0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", lk.SeparationWarning)
+        warnings.simplefilter("ignore", lk.AliasingWarning)
+        warnings.simplefilter("error", lk.ConvergenceWarning)
+        model = lk.LogitRegression().fit(d.X, d.y, d.weights)
+
+    assert (model.separation_ is not None) == hostile.is_separated(d)
+    if model.separation_ is None:
+        assert achieved(d, model) <= hostile.least_loss(d) * (1 + 1e-9)
+        assert model.aliased_.sum() == d.X.shape[1] + 1 - np.linalg.matrix_rank(d.Z[d.weights > 0])
+    elif not d.has_alias:
+        x_variances, z_variances = (np.cov(M.T, aweights=d.weights, ddof=0) for M in (d.X - d.X[0], d.Z))
+        penalty = 0.5 * np.diag(np.atleast_2d(x_variances)) @ np.square(model.coef_).sum(axis=0)
+        assert achieved(d, model) + penalty <= hostile.least_loss(d, np.diag(z_variances)) * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("first", range(0, N_DESIGNS, 10))
+def test_hostile_designs(first):
+    for seed in range(first, first + 10):
+        check(seed)
