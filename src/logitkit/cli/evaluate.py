@@ -1,8 +1,35 @@
-from logitkit.cli.commands import Reading
+"""`logitkit evaluate`."""
+
+from typing import Annotated
+
+import typer
+
+from logitkit.cli import terminal
+from logitkit.cli.commands import Reading, options_for
+
+_option = options_for("Options")
 
 
-def evaluate(file: str, *, reading: Reading) -> None:
-    """X."""
-    from logitkit.files import open_table
+def evaluate(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model saved by `fit --save`.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Rows with known outcomes, or - for standard input.")],
+    *,
+    threshold: Annotated[float | None, _option("X", "Predict the event at this probability or more (0.5).")] = None,
+    outcome: Annotated[str | None, _option("COLUMN", "The true outcomes, if not named as in the fit.")] = None,
+    weights: Annotated[str | None, _option("COLUMN", "The rows' weights, if not named as in the fit.")] = None,
+    level: Annotated[float, _option("X", "Of the AUC's interval.")] = 0.95,
+    as_json: Annotated[bool, _option(None, "Print one JSON object instead of tables.", "--json")] = False,
+    reading: Reading,
+) -> None:
+    """Judge a saved model on rows whose outcomes are known.
 
-    print(open_table(file, **reading).header)
+    Prints the log-loss, Brier score, AUC with DeLong's interval, Gini, KS, calibration and the confusion matrix.
+    """
+    from logitkit.export import load
+
+    evaluation = load(model).evaluate(file, threshold, level=level, weights=weights, outcome=outcome, **reading)
+    terminal.say_notes(evaluation.notes)
+    if as_json:
+        terminal.print_json(evaluation.to_dict())
+    else:
+        print(evaluation.tables())

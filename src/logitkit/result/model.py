@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from logitkit.frames import Design, Table, as_table
 from logitkit.frames.problems import Problems, Raises
 from logitkit.frames.values import Level
 from logitkit.links import LOGIT, link_named, softmax
+
+if TYPE_CHECKING:
+    from logitkit.evaluation import Evaluation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,6 +84,16 @@ class Model:
         row has a linear predictor of 0.
         """
         return self.probabilities(self.linear_predictor(new, offset))
+
+    def evaluate(self, data: Any = None, threshold: float | None = None, **options: Any) -> "Evaluation":
+        """Log-loss, Brier score, AUC, calibration and the confusion matrix on a table or file, or else in-sample.
+
+        `threshold` is 0.5 unless given. The options are `level`, the columns `weights` and `outcome` where they are
+        not the fit's, and those for reading a file.
+        """
+        from logitkit.evaluation import evaluate
+
+        return evaluate(self, data, threshold, **options)
 
     def linear_predictor(self, new: Any, offset: Any = None, raises: Raises = "unseen") -> Floats:
         """x'coef plus any offset. A multinomial model has a column for each class after the first."""

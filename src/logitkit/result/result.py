@@ -16,6 +16,7 @@ from logitkit.result.records import Description, Separated, Statistics, Test, Wa
 from logitkit.result.tables import to_frame
 
 if TYPE_CHECKING:
+    from logitkit.evaluation import Validation
     from logitkit.inference.training import Training
     from logitkit.result.summary import Summary
 
@@ -216,6 +217,18 @@ class Result(Model):
         from logitkit.inference.margins import margins
 
         return to_frame(margins(self, variables, level), self.library)
+
+    def validate(self, bootstrap: int = 200, random_state: Any = 0) -> "Validation":
+        """The figures of `evaluate`, corrected for optimism by refitting to `bootstrap` resamples."""
+        from logitkit.evaluation import validate
+
+        return validate(self, bootstrap, random_state)
+
+    def report(self, path: Any, test: Any = None, validation: "Validation | None" = None, level: float = 0.95) -> None:
+        """Write one self-contained HTML page. Performance is judged on the table or file `test`, or else in-sample."""
+        from logitkit.report import write_report
+
+        write_report(self, path, test, validation, level)
 
     def residuals(self, kind: str = "deviance") -> Floats:
         """The "deviance", "pearson" or "response" residual of each row used."""

@@ -1,0 +1,97 @@
+"""A fit on standard output, as tables or as one JSON object."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from logitkit.cli import terminal
+from logitkit.errors import InputError
+from logitkit.plots.forest import readable_ratios
+from logitkit.result import Result
+from logitkit.result.ratios import RATIOS
+from logitkit.result.render import grid_of, text_table
+from logitkit.result.summary import Summary
+from logitkit.result.wald import inference
+
+N_INFLUENTIAL = 10
+MAX_RATIOS_UNASKED = 100
+
+Columns = dict[str, Any]
+
+
+def _profile(fit: Result, level: float) -> Columns:
+    fit.require_root("--show profile")
+    lower, upper, p = inference(fit, level, "profile").T
+    return {"term": fit.param_names, "coef": fit.params, "lower": lower, "upper": upper, "p": p}
+
+
+def _influential(fit: Result, level: float) -> Columns:
+    table, origin = fit.influence(), fit.require_training("influence").require_rows("influence").table.origin
+    if origin is not None:
+        table = table.with_columns(row=origin + 1)
+    return _columns(table.fill_nan(None).sort("cooks", descending=True, nulls_last=True).head(N_INFLUENTIAL))
+
+
+def _columns(frame: Any) -> Columns:
+    return frame.to_dict(as_series=False)
+
+
+# Each is a title, and what computes the table. An evaluation has its own title.
+TABLES: dict[str, tuple[str, Callable[[Result, float], Any]]] = {
+    "odds_ratios": ("Ratios", readable_ratios),
+    "profile": ("Profile-likelihood intervals and tests", _profile),
+    "drop1": ("Likelihood-ratio tests of leaving out each term", lambda fit, level: _columns(fit.drop1())),
+    "margins": ("Average marginal effects", lambda fit, level: _columns(fit.margins(level=level))),
+    "vif": ("Variance inflation", lambda fit, _: _columns(fit.vif("design" if fit.n_outputs > 1 else "terms"))),
+    "influence": ("The most influential rows, numbered as in the file", _influential),
+    "performance": ("", lambda fit, level: fit.evaluate(level=level)),
+}
+
+
+def tables_named(asked: list[str]) -> list[str]:
+    names = [name.strip().replace("-", "_") for entry in asked for name in entry.split(",")]
+    for name in names:
+        if name not in TABLES:
+            raise InputError(f"--show has no table {name!r}. Choose among {', '.join(TABLES).replace('_', '-')}.")
+    return names
+
+
+def parts(fit: Result, names: list[str], level: float, as_json: bool) -> dict[str, Any]:
+    """What is shown besides the summary. A reader gets the ratios unasked, where the model has a readable number."""
+    found = {}
+    if not as_json and "odds_ratios" not in names and fit.design.terms and len(fit.params) <= MAX_RATIOS_UNASKED:
+        with suppress(InputError):
+            found["odds_ratios"] = readable_ratios(fit, level)
+    return found | {name: TABLES[name][1](fit, level) for name in names}
+
+
+def show(fit: Result, parts: dict[str, Any], level: float, as_json: bool) -> None:
+    for part in parts.values():
+        terminal.say_notes(getattr(part, "notes", ()))
+    if as_json:
+        extras = {name: part if isinstance(part, dict) else part.to_dict() for name, part in parts.items()}
+        terminal.print_json(_record(fit, level) | extras)
+        return
+    summary = fit.summary(level)
+    terminal.say_notes(summary.notes)
+    blocks: list[str] = [Summary(summary.title, summary.facts, summary.grid, summary.statistics, [])]
+    for name, part in parts.items():
+        if isinstance(part, dict):
+            title = f"{RATIOS[fit.link].replace('_', ' ').capitalize()}s" if name == "odds_ratios" else TABLES[name][0]
+            blocks.append(f"{title}\n{text_table(grid_of(part))}")
+        else:
+            blocks.append(part.tables())
+    print("\n\n".join(blocks))
+
+
+def _record(fit: Result, level: float) -> dict[str, Any]:
+    tests = inference(fit, level)
+    record = {
+        name: getattr(fit, name) for name in ("model", "link", "formula", "classes", "event", "terms", "coef", "se")
+    }
+    record |= {"p": fit.like_coef(tests[:, 2]), "conf_int": fit.like_coef(tests[:, :2]), "level": level}
+    if fit.thresholds is not None:
+        record |= {"thresholds": fit.thresholds, "thresholds_se": fit.thresholds_se}
+    names = ("loglik", "deviance", "null_deviance", "aic", "bic", "nobs", "method", "penalty", "cov_type", "converged")
+    separation = fit.separation and {"terms": fit.separation.met}
+    return record | {name: getattr(fit, name) for name in names} | {"separation": separation, "notes": fit.notes}

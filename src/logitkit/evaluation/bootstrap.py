@@ -1,0 +1,125 @@
+"""Efron's optimism bootstrap: how much better a refit does on its own resample than on the original rows."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import ConvergenceWarning, InputError, LogitkitWarning, SeparationWarning, warn
+from logitkit.evaluation.figures import Figures, Predictions, class_counts, mean_of_known
+from logitkit.evaluation.printing import NAMES, Printed, figure, grid
+from logitkit.evaluation.rows import require_risks
+from logitkit.frames.plans import fractional
+from logitkit.inference.observations import Observations
+from logitkit.inference.training import Training
+from logitkit.progress import progress
+from logitkit.result import Model, Result
+from logitkit.result.render import Grid
+from logitkit.solvers.settings import require_count
+
+MANY_FAILURES = 0.1  # of the refits; past this share, the rest may not be typical
+
+
+@dataclass(frozen=True, repr=False)
+class Validation(Printed):
+    apparent: Figures  # in-sample
+    optimism: Figures
+    corrected: Figures  # apparent - optimism
+    bootstrap: int
+    n_failed: int  # refits that gave no model, and are left out
+    n_separated: int  # refits that needed the remedy for separation, and are kept
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: x._asdict() if isinstance(x, Figures) else x for name, x in vars(self).items()}
+
+    @property
+    def title(self) -> str:
+        return f"Performance corrected for optimism, by {self.bootstrap:,} bootstrap refits ({self.n_failed:,} failed)"
+
+    def grids(self) -> dict[str, Grid]:
+        columns = {"in-sample": self.apparent, "optimism": self.optimism, "corrected": self.corrected}
+        shown = {name: list(map(figure, figures)) for name, figures in columns.items()}
+        return {"": grid({"figure": [NAMES[key] for key in Figures._fields]} | shown)}
+
+
+def validate(fit: Result, bootstrap: int = 200, random_state: Any = 0) -> Validation:
+    require_risks(fit, "validate")
+    require_count("bootstrap", bootstrap)
+    training = fit.require_training("validate")
+    rows, random = training.require_rows("validate"), np.random.default_rng(random_state)
+    encoded, counts = fit.design.encode(rows.table), class_counts(fit, rows)
+    resampler = _Resampler(fit, rows)
+
+    def predictions(model: Model) -> Predictions:
+        offset = 0.0 if rows.offset is None else rows.offset
+        return Predictions(model, encoded.linear_predictor(model.coef.T) + offset)
+
+    gaps, failures, n_separated, n_smaller = [], Counter[str](), 0, 0
+    with progress("Bootstrap", total=bootstrap) as advance:
+        for _ in range(int(bootstrap)):
+            drawn = resampler.draw(random)
+            try:
+                model, is_separated = _refit(training, drawn, fit.converged)
+            except InputError as error:
+                failures[str(error).partition(". ")[0].rstrip(".")] += 1
+            else:
+                scored = predictions(model)
+                gaps.append([a - b for a, b in zip(scored.figures(drawn), scored.figures(counts), strict=True)])
+                n_separated += is_separated
+                n_smaller += np.count_nonzero(~np.isnan(model.params)) < fit.n_params
+            advance()
+
+    n_failed, notes = failures.total(), []
+    if failures:
+        notes.append(f"{n_failed:,} of {bootstrap:,.0f} refits failed. Most often: {failures.most_common(1)[0][0]}.")
+        if not gaps:
+            raise InputError(f"{notes[0]} Simplify the model, or add a penalty.")
+        if n_failed > MANY_FAILURES * bootstrap:
+            warn(LogitkitWarning(notes[0]))
+    if n_separated:
+        notes.append(f"{n_separated:,} refits were separated, and used the remedy that the fit itself would.")
+    if n_smaller:
+        notes.append(f"{n_smaller:,} refits could not estimate some term, such as a rare level, and left it out.")
+    if rows.cluster is not None:
+        notes.append(f"Whole clusters of {fit.sides['cluster']} were resampled.")
+    apparent, optimism = predictions(fit).figures(counts), mean_of_known(np.array(gaps))
+    optimism, corrected = (Figures(*x.tolist()) for x in (optimism, np.array(apparent) - optimism))
+    return Validation(apparent, optimism, corrected, int(bootstrap), n_failed, int(n_separated), notes)
+
+
+class _Resampler:
+    """Draws clusters if there are any, and otherwise single outcomes: a row of k trials or whole weight k holds k."""
+
+    def __init__(self, fit: Result, rows: Observations) -> None:
+        is_counted = rows.cluster is None and rows.weights is not None and not fractional(rows.weights).any()
+        self.units = class_counts(fit, rows if is_counted else rows._replace(weights=None))
+        self.scales = 1.0 if is_counted or rows.weights is None else rows.weights[:, None]
+        self.cluster, self.cells = rows.cluster, np.nonzero(self.units)
+
+    def draw(self, random: np.random.Generator) -> Floats:
+        if self.cluster is not None:
+            n_clusters = int(self.cluster.max()) + 1
+            times = np.bincount(random.integers(n_clusters, size=n_clusters), minlength=n_clusters)
+            return self.units * self.scales * times[self.cluster, None]
+        drawn, sizes = np.zeros_like(self.units), self.units[self.cells]
+        drawn[self.cells] = random.multinomial(round(sizes.sum()), sizes / sizes.sum())
+        return drawn * self.scales
+
+
+def _refit(training: Training, counts: Floats, must_converge: bool) -> tuple[Model, bool]:
+    """A row drawn k times is fitted once with weight k. Also says whether the resample was separated."""
+    rows, sizes = training.require_rows("validate"), counts.sum(axis=1)
+    if rows.trials is None:
+        rows = rows._replace(weights=sizes)
+    else:
+        rows = rows._replace(y=counts[:, 1], trials=sizes, weights=None)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = replace(training, rows=rows).refit(np.flatnonzero(sizes))
+    kinds = {warning.category for warning in caught or ()}
+    if must_converge and ConvergenceWarning in kinds:
+        raise InputError("The solver did not converge.")
+    return model, SeparationWarning in kinds

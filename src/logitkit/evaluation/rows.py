@@ -1,0 +1,117 @@
+"""The rows that a model is judged on: its own, or those of a table or file."""
+
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.evaluation.figures import class_counts
+from logitkit.frames import Categorical, Design, Plan, Table, as_table, select_rows, summarise
+from logitkit.frames.calls import Spec
+from logitkit.frames.design import variables_of
+from logitkit.frames.expressions import column
+from logitkit.frames.parsing import Formula
+from logitkit.inference.observations import Observations
+from logitkit.result import Model, Result
+
+
+class Scored(NamedTuple):
+    eta: Floats
+    counts: Floats
+    in_sample: bool
+    notes: list[str]
+    log_ways: float = 0.0  # of the binomial coefficients, which a fit's log-likelihood includes
+
+
+def require_risks(model: Model, purpose: str) -> None:
+    if model.model == "conditional":
+        raise InputError(
+            f"{purpose} is not defined for conditional models, which give no row a probability of its own. "
+            "Judge them by their likelihood, or fit an unconditional model."
+        )
+
+
+def with_outcome(model: Model, outcome: str | None) -> Model:
+    """The model, reading its outcome from the column named."""
+    known = model.design.outcome
+    if outcome is None:
+        if known is None:
+            raise InputError("This model was fitted without a formula. Name the column of true labels with outcome=.")
+        return model
+    source = Categorical(outcome, column(outcome), model.classes) if model.classes else known
+    assert source is not None
+    design = replace(model.design, outcome=replace(source, name=outcome, expr=column(outcome)))
+    return Model(design, model.model, model.link, model.classes, model.params, model.sides)
+
+
+def own_rows(model: Model) -> Scored:
+    if not isinstance(model, Result):
+        raise InputError("This model holds no training rows. Give it a table to be evaluated on.")
+
+    def score(part: Observations) -> tuple[Floats, Floats]:
+        return model.linear_predictor(part.table, part.offset), class_counts(model, part)
+
+    parts = model.require_training("evaluate without a table").parts.gather(score)
+    eta, counts = map(np.concatenate, zip(*parts, strict=True))
+    return Scored(eta, counts, True, [])
+
+
+def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, Any]) -> Scored:
+    """Incomplete rows are left out and counted, as in a fit."""
+    design, sides = model.design, {role: name for role, name in model.sides.items() if role != "cluster"}
+    sides |= {} if weights is None else {"weights": weights}
+    if isinstance(data, str | os.PathLike):
+        table, notes = _read(model, data, sides, weights is None, reading)
+    elif reading:
+        raise InputError(f"{next(iter(reading))}= applies only to a file, and the data is a table. Drop it.")
+    else:
+        table, notes = as_table(data), []
+    if weights is None and "weights" in sides and sides["weights"] not in table:
+        notes.append(f"There is no column {sides.pop('weights')!r}, which weighted the fit, so each row counts once.")
+
+    rows = select_rows(_plan(design, design.factors, sides), table)
+    if rows.n_incomplete:
+        causes = ", ".join(f"{name} ({count:,})" for name, count in rows.missing.items())
+        notes.append(f"Left out {rows.n_incomplete:,} of {table.n_rows:,} rows with missing values in {causes}.")
+    if not rows.table.n_rows:
+        raise InputError(" ".join(["There are no complete rows of any weight to evaluate.", *notes[-1:]]))
+    y, trials = design.encode_outcome(rows.table), rows.sides.get("trials")
+    if trials is not None:
+        summarise(_plan(design, (), sides), rows)  # checks the successes against the trials
+    seen = Observations(rows.table, np.rint(y), rows.sides.get("weights"), None if trials is None else np.rint(trials))
+    return Scored(model.linear_predictor(rows.table), class_counts(model, seen), False, notes, seen.totals()[2])
+
+
+def _plan(design: Design, factors: Any, sides: dict[str, str]) -> Plan:
+    outcome, *specs = (Spec(factor.name, factor.expr) for factor in (design.outcome, *factors))
+    return Plan(Formula("", outcome, tuple(specs), (), design.intercept), "binomial", sides, None, None, {})
+
+
+def _read(
+    model: Model, path: Any, sides: dict[str, str], may_lack_weights: bool, reading: dict[str, Any]
+) -> tuple[Table, list[str]]:
+    from logitkit.files import open_table
+    from logitkit.files.table import name_key
+
+    file = open_table(path, **reading)
+    types = _types(model.design) | dict.fromkeys(sides.values(), "number")
+    if may_lack_weights and "weights" in sides and name_key(sides["weights"]) not in map(name_key, file.header):
+        del types[sides["weights"]]
+    read = file.read(dict.fromkeys([*variables_of([model.design.outcome]), *types]), types=types)
+    table = as_table(read.frame)
+    table.origin = read.rows.to_numpy().astype(int) - 1
+    return table, read.notes
+
+
+def _types(design: Design) -> dict[str, Any]:
+    types: dict[str, Any] = {}
+    for name, kind in design.variables.items():
+        types[name] = {"integer": "number", "category": "text", "mixed": "text"}.get(kind, kind)
+    for factor in (*design.factors, design.outcome):
+        if isinstance(factor, Categorical) and factor.expr.op == "column":
+            if all(isinstance(level, str) for level in factor.levels) and types.get(factor.expr.value) != "date":
+                types[factor.expr.value] = factor.levels
+    return types

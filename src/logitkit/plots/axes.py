@@ -1,0 +1,58 @@
+"""Axes, and labels in which a user's text stays text."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+
+from logitkit.result.render import printable
+
+GUIDE = {"color": "0.6", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+MAX_LINES = 10  # as many as Matplotlib has default colours
+CJK_FONTS = (
+    "Noto Sans CJK JP", "Noto Sans CJK SC", "Source Han Sans", "Hiragino Sans", "PingFang SC", "Microsoft YaHei",
+    "Yu Gothic", "WenQuanYi Zen Hei", "Arial Unicode MS",
+)  # fmt: skip
+
+
+def axis(ax: Any, size: tuple[float, float] | None = None) -> Any:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    return ax
+
+
+def shortened(text: Any, width: int = 48) -> str:
+    """The middle goes, since names tend to differ at their ends."""
+    text, half = printable(str(text)), width // 2
+    if cell_len(text) <= width:
+        return text
+    return f"{set_cell_size(text, half).rstrip()}…{set_cell_size(text[::-1], half - 1).rstrip()[::-1]}"
+
+
+def literal() -> dict[str, Any]:
+    """Properties for text that is never mathematics, with installed fonts for Chinese and Japanese."""
+    from matplotlib import rcParams
+
+    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *_installed_cjk_fonts()]}
+
+
+@cache
+def _installed_cjk_fonts() -> list[str]:
+    from matplotlib.font_manager import get_font_names
+
+    return sorted(set(CJK_FONTS).intersection(get_font_names()), key=CJK_FONTS.index)
+
+
+def label(ax: Any, x: str = "", y: str = "") -> None:
+    ax.set_xlabel(shortened(x), **literal())
+    ax.set_ylabel(shortened(y, 40), **literal())
+
+
+def legend(ax: Any, handles: Sequence[Any], names: Iterable[str], **options: Any) -> None:
+    """The names are set afterwards, since a legend would skip one that starts with an underscore."""
+    texts = ax.legend(handles, [" "] * len(handles), fontsize="small", **options).get_texts()
+    for text, name in zip(texts, names, strict=True):
+        text.set(text=shortened(name, 40), **literal())

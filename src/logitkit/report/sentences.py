@@ -1,0 +1,90 @@
+"""What each effect means, in plain words. They speak of association, never of cause."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+from logitkit.result import Result
+from logitkit.result.ratios import RATIOS
+from logitkit.result.render import format_number
+from logitkit.result.variables import by_variable, shown
+
+MAX_PER_VARIABLE = 8
+QUANTITIES = {"logit": "the odds of {} are", "log": "the risk of {} is", "cloglog": "the hazard of {} is"}
+
+Row = dict[str, Any]
+
+
+def sentences(fit: Result, table: dict[str, Any], level: float) -> dict[str, list[str]]:
+    """By variable, from the table of ratios or, for a link that has none, of average marginal effects."""
+    said: dict[str, list[str]] = defaultdict(list)
+    references: dict[str, str] = {}
+    design = by_variable(fit.design)
+    for row in (dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True)):
+        name = row["variable"]
+        if fit.link not in RATIOS:
+            factor = design.categories.get(name)
+            reference = shown(design, name, factor.levels[factor.reference] if factor else False)
+            said[name].append(_of_margin(fit, row, reference, level))
+        elif row["level"].endswith(" (reference)"):
+            references[name] = row["level"].removesuffix(" (reference)")
+        else:
+            said[name].append(_of_ratio(fit, row, references.get(name), level))
+    for lines in said.values():
+        if len(lines) > MAX_PER_VARIABLE + 1:
+            lines[MAX_PER_VARIABLE:] = [f"The table has {len(lines) - MAX_PER_VARIABLE:,} more."]
+    return dict(said)
+
+
+def _of_ratio(fit: Result, row: Row, reference: str | None, level: float) -> str:
+    name, step, ratio = row["variable"], row["level"], row[RATIOS[fit.link]]
+    if reference is not None:
+        change = f"when {name} is {step} rather than {reference}"
+    elif step.startswith("per "):
+        change = f"for each rise of {step.removeprefix('per ')} in {name}"
+    else:
+        change = f"when {name} is {step.replace(' vs ', ' rather than ', 1)}"
+    quantity = QUANTITIES[fit.link].format(_event(fit, row))
+    if math.isnan(ratio):
+        sentence = f"the change {change} cannot be told apart from the other terms."
+    else:
+        sentence = f"{quantity} {_size(ratio)} {change}{_limits(row, 'ratio', ratio, 1.0, level)}"
+    return f"Where {row['at']}, {sentence}" if row.get("at") else sentence[0].upper() + sentence[1:]
+
+
+def _of_margin(fit: Result, row: Row, reference: str, level: float) -> str:
+    name, points = row["variable"], {key: 100 * row[key] for key in ("estimate", "lower", "upper") if key in row}
+    change = f"when {name} is {row['level']} rather than {reference}" if row["level"] else f"per unit of {name}"
+    if math.isnan(points["estimate"]):
+        return f"The change {change} has no estimate of its own."
+    size = f"{format_number(abs(points['estimate']), 2)} points {'higher' if points['estimate'] > 0 else 'lower'}"
+    limits = _limits(points, "change", points["estimate"], 0.0, level)
+    return f"On average, the percent chance of {_event(fit, row)} is {size} {change}{limits}"
+
+
+def _event(fit: Result, row: Row) -> str:
+    outcome = fit.design.outcome.name if fit.design.outcome else "y"
+    if fit.model == "multinomial":
+        return f"{outcome} = {row['class']}, against {(fit.classes or ())[0]},"
+    if fit.model == "ordinal":
+        return f"a higher {outcome}"
+    return outcome if fit.event is None else f"{outcome} = {fit.event}"
+
+
+def _size(ratio: float) -> str:
+    if ratio == 1:
+        return "the same"
+    if ratio >= 2:
+        return f"{format_number(ratio, 2)} times as high"
+    if 0 < ratio < 0.01:
+        return f"lower by a factor of {format_number(1 / ratio, 2)}"
+    return f"{format_number(100 * abs(ratio - 1), 2)}% {'higher' if ratio > 1 else 'lower'}"
+
+
+def _limits(row: Row, what: str, estimate: float, no_effect: float, level: float) -> str:
+    lower, upper = row.get("lower", math.nan), row.get("upper", math.nan)
+    if math.isnan(lower) or math.isnan(upper):
+        return "."
+    middle, low, high = (format_number(x, 3) for x in (estimate, lower, upper))
+    doubt = " The data are also consistent with no difference." * bool(lower <= no_effect <= upper)
+    return f" ({what} {middle}, {100 * level:g}% interval {low} to {high}).{doubt}"
