@@ -115,6 +115,26 @@ class Model:
             over = eta[:, None] - cuts
             return LOGIT.probability(over[:, :-1]) * LOGIT.probability(-over[:, 1:]) * -np.expm1(-np.diff(cuts))
 
+    def predict_one(self, row: Any, offset: float | None = None) -> Any:
+        """What `predict` gives for one row, a mapping from column names to values, in a few microseconds."""
+        return self._row_scorer(row, offset)
+
+    @cached_property
+    def _row_scorer(self) -> Any:
+        from logitkit.export.one_row import RowScorer
+
+        return RowScorer(self)
+
+    def to_sql(self, dialect: str = "sqlite", label: Any = None) -> str:
+        """A SQL expression for the probability of the event, or of the class `label`, in sqlite, duckdb or postgres.
+
+        With several classes and no `label`, it is a list for SELECT: an expression for each, named probability_<class>.
+        A row with a missing input or an unseen level gives NULL.
+        """
+        from logitkit.export.sql import to_sql
+
+        return to_sql(self, dialect, label)
+
     def table_of(self, new: Any) -> Table:
         """New rows as a table. A model that was fitted without a formula also takes a matrix, by position."""
         is_sparse = hasattr(new, "tocsc")

@@ -68,6 +68,12 @@ class Result(Model):
         kept: dict[str, Any] = {"kept_profiles": self.profiles, "kept_descriptions": self.descriptions}
         return replace(self, separation=separation, training=None, **kept)
 
+    def save(self, path: Any, covariance: bool = True) -> None:
+        """Write a JSON file for `logitkit.load`, with no training rows. Without the `covariance` it is far smaller."""
+        from logitkit.export.results import save_result
+
+        save_result(self, path, covariance)
+
     def require_training(self, purpose: str) -> "Training":
         if self.training is None:
             raise InputError(

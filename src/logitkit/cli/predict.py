@@ -1,0 +1,78 @@
+"""`logitkit predict`: a saved model and a file in, the same rows with their scores out."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from logitkit.cli import terminal
+from logitkit.cli.commands import Reading
+from logitkit.errors import InputError
+
+SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+PARQUET = (".parquet", ".pq")
+
+
+def predict(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model saved by `logitkit fit --save`, or in Python.")
+    ],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A CSV, Excel or Parquet file, or - for standard input.")],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file, or - for CSV on standard output."
+        ),
+    ] = "-",
+    threshold: Annotated[
+        float | None, typer.Option(metavar="P", help="The probability from which the class is the event (default 0.5).")
+    ] = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Score a file of any size with a saved model.
+
+    The output has every row and column of the input, and then probability, class and reason. A row that cannot be
+    scored, as when an input is missing or a level is unseen, has only the reason.
+    """
+    from logitkit.export import load_model, tables
+    from logitkit.export.atomic import replacing
+    from logitkit.files import open_table
+    from logitkit.progress import progress
+
+    suffix = Path(output).suffix.lower()
+    if suffix not in (*SEPARATORS, *PARQUET):
+        raise InputError(f"Cannot write a {suffix} file. End the name with .csv, .tsv or .parquet.")
+    terminal.check_outputs([None if output == "-" else output], [model, file])
+    fitted = load_model(model)
+    if threshold is not None and (fitted.has_several_classes or not 0 <= threshold <= 1):
+        raise InputError("--threshold is a probability from 0 to 1, and applies only to a model of two classes.")
+    batches = open_table(file, **reading).batches(tables.column_types(fitted))
+    notes: list[str] = []
+    n_rows = n_unscored = 0
+
+    def scored() -> Iterator[Any]:
+        nonlocal n_rows, n_unscored
+        for batch in batches:
+            scores = tables.score(fitted, batch, 0.5 if threshold is None else threshold)
+            frame, reasons = tables.beside(batch.cells, scores, suffix not in PARQUET), scores["reason"]
+            notes.extend(batch.notes)
+            if frame.columns[-scores.width :] != scores.columns:
+                notes.append(f"The added columns are named {', '.join(frame.columns[-scores.width :])}.")
+            if reasons.count() and not n_unscored:
+                row = reasons.is_not_null().arg_true()[0]
+                notes.append(f"The first row not scored is {batch.locate(row)}: {reasons[row]}.")
+            n_rows, n_unscored = n_rows + frame.height, n_unscored + reasons.count()
+            advance()
+            yield frame
+
+    with progress("Scoring") as advance, nullcontext(sys.stdout.buffer) if output == "-" else replacing(output) as out:
+        if suffix in PARQUET:
+            tables.write_parquet(scored(), out)
+        else:
+            tables.write_csv(scored(), out, SEPARATORS[suffix])
+    event = "" if fitted.event is None else f" The probability is that of {fitted.event!r}."
+    terminal.say_notes([*notes, f"Scored {n_rows - n_unscored:,} of {n_rows:,} rows.{event}"])

@@ -1,0 +1,31 @@
+"""Models that leave the process: a JSON file, SQL, and scoring a row or a file at a time.
+
+Loading a formula's model and scoring with it need only NumPy. docs/model-format.md describes the file.
+"""
+
+from typing import Any
+
+from logitkit.export.document import FilePath, read_document, reading
+from logitkit.export.results import result_from
+from logitkit.export.scoring import scoring_from
+from logitkit.result import Model
+
+__all__ = ["load", "load_model"]
+
+
+def load(path: FilePath) -> Any:
+    """The result or the estimator that `save` wrote. The file is only data: nothing in it is run."""
+    with reading(path):
+        document = read_document(path)
+        scoring = scoring_from(document["model"])
+        if "estimator" not in document:
+            return result_from(scoring, document["fit"])
+        from logitkit.estimator.exporting import restored
+
+        return restored(scoring, document["estimator"])
+
+
+def load_model(path: FilePath) -> Model:
+    """Only what scoring needs. An estimator's file loads like any other, and without scikit-learn."""
+    with reading(path):
+        return scoring_from(read_document(path)["model"]).as_model()

@@ -1,0 +1,119 @@
+"""How each database spells names, text and double-precision arithmetic."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from logitkit.errors import InputError
+
+MAX_CHARACTERS = 20_000_000
+GROUP = 32  # terms added in one run; SQLite and DuckDB refuse an expression that is 1,000 deep
+
+
+class Literal(str):
+    """A number. Its exponent keeps it from being an integer, or in DuckDB a decimal."""
+
+    value: float
+
+    def __new__(cls, value: float) -> "Literal":
+        text = repr(value := float(value))
+        self = super().__new__(cls, text if "e" in text else f"{text}e0")
+        self.value = value
+        return self
+
+
+ZERO, ONE = Literal(0), Literal(1)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The fields after `name` are templates for one argument."""
+
+    name: str
+    double: str
+    boolean: str
+    seconds: str  # since 1970
+    as_text: str = "CAST({} AS TEXT)"
+    least: str = "LEAST"
+    greatest: str = "GREATEST"
+    quote: str = '"'
+
+    def identifier(self, name: str) -> str:
+        if not name:
+            raise InputError("A column has an empty name, which SQL does not allow. Name it and fit again.")
+        return _quoted(name, self.quote)
+
+    def text(self, text: str) -> str:
+        if self.name == "postgres" and "\\" in text:  # this form is safe whatever standard_conforming_strings is
+            return "E" + _quoted(text.replace("\\", "\\\\"), "'")
+        return _quoted(text, "'")
+
+    def clamp(self, value: str, low: float, high: float) -> str:
+        return f"{self.greatest}({self.least}({value}, {Literal(high)}), {Literal(low)})"
+
+    def times(self, a: str, b: str) -> str:
+        """Neither argument may be a bare sum. The result is one product, or ZERO."""
+        if ZERO in (a, b):
+            return ZERO
+        if ONE in (a, b):
+            return b if a == ONE else a
+        return f"{self._flushed(a, b)} * {self._flushed(b, a)}"
+
+    def _flushed(self, value: str, other: str) -> str:
+        """PostgreSQL raises where a product underflows, so a value that is too small to matter is rounded to 0."""
+        size = abs(other.value) if isinstance(other, Literal) else None
+        if self.name != "postgres" or isinstance(value, Literal) or (size or 0) >= 1:
+            return value
+        tiny = f"1e{-140 if size is None else min(-140, round(-300 - math.log10(size or 1)))}"
+        return f"({value} + {tiny} - {tiny})"
+
+
+DIALECTS = {
+    # In SQLite, a name in double quotes becomes text where there is no such column.
+    "sqlite": Dialect(
+        "sqlite",
+        "CAST({} AS REAL)",
+        "CAST({} AS REAL)",
+        "(ROUND((JULIANDAY({}) - 2440587.5) * 864e5) / 1e3)",
+        as_text="CAST({} AS TEXT) COLLATE BINARY",
+        least="MIN",
+        greatest="MAX",
+        quote="`",
+    ),
+    "duckdb": Dialect("duckdb", "TRY_CAST({} AS DOUBLE)", "TRY_CAST({} AS DOUBLE)", "EXTRACT(EPOCH FROM {})"),
+    "postgres": Dialect(
+        "postgres",
+        "CAST({} AS DOUBLE PRECISION)",
+        "CAST(CAST({} AS INTEGER) AS DOUBLE PRECISION)",
+        "CAST(EXTRACT(EPOCH FROM {}) AS DOUBLE PRECISION)",
+    ),
+}
+DIALECTS["postgresql"] = DIALECTS["postgres"]
+
+
+def dialect_named(name: str) -> Dialect:
+    if not isinstance(name, str) or name.lower() not in DIALECTS:
+        raise InputError(f"Unknown SQL dialect {name!r}. Choose sqlite, duckdb or postgres.")
+    return DIALECTS[name.lower()]
+
+
+def _quoted(text: str, mark: str) -> str:
+    if "\0" in text:
+        raise InputError(f"{text!r} has a NUL character, which SQL cannot hold. Remove it and fit again.")
+    return mark + text.replace(mark, 2 * mark) + mark
+
+
+def check_length(characters: int) -> None:
+    if characters > MAX_CHARACTERS:
+        raise InputError(
+            f"The SQL would be over {MAX_CHARACTERS:,} characters long. Use fewer terms (a lasso's zeros are left "
+            "out), or ask for one class with label=."
+        )
+
+
+def total(terms: Iterable[str]) -> str:
+    """The sum, in brackets if it has several terms."""
+    parts: Sequence[str] = [term for term in terms if term != ZERO] or [ZERO]
+    while len(parts) > GROUP:
+        parts = [total(parts[start : start + GROUP]) for start in range(0, len(parts), GROUP)]
+    return parts[0] if len(parts) == 1 else f"({' + '.join(parts)})"

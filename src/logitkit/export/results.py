@@ -1,0 +1,142 @@
+"""The "fit" section of a file: what a formula's result adds to its model."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from logitkit.export.document import FilePath, write_document
+from logitkit.export.nodes import Node, written
+from logitkit.export.scoring import Scoring
+from logitkit.frames import Design
+from logitkit.result import Description, Result, Separated, Statistics
+from logitkit.result.variables import by_variable
+
+METHODS = ("mle", "firth", "penalized")
+COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster")
+ROLES = ("weights", "trials", "cluster", "strata")
+MIN_ROWS = 5  # behind a stored count, and between stored quartiles; fewer would give rows away
+
+
+def save_result(fit: Result, path: FilePath, covariance: bool) -> None:
+    fit = fit.detached()
+    section = {
+        "method": fit.method,
+        "penalty": fit.penalty,
+        "converged": bool(fit.converged),
+        "separated_terms": fit.separation and list(fit.separation.terms),
+        "columns": {role: fit.sides.get(role) for role in ROLES},
+        "notes": list(fit.notes),
+        "library": fit.library,
+        "statistics": _statistics_data(fit.statistics),
+        "variables": _variables_data(fit),
+        "covariance": _covariance_data(fit) if covariance and fit.root is not None else None,
+    }
+    write_document(path, model=Scoring.of(fit).to_data(), fit=section)
+
+
+def _statistics_data(statistics: Statistics) -> dict[str, Any]:
+    figures = ("loglik", "penalized_loglik", "deviance", "null_deviance", "sum_weights", "class_totals")
+    counts = ("nobs", "n_clusters", "n_strata", "n_informative_strata")
+    values = statistics._asdict()
+    return {name: written(values[name]) for name in figures} | {x: values[x] and int(values[x]) for x in counts}
+
+
+def _covariance_data(fit: Result) -> dict[str, Any]:
+    return {
+        "type": fit.cov_type,
+        "root": written(fit.root),
+        "model_errors": None if fit.model_errors is None else written(fit.model_errors),
+        "profiles": None if fit.profiles is None else written(fit.profiles),
+    }
+
+
+def _variables_data(fit: Result) -> dict[str, Any]:
+    """Summaries, without those that amount to rows: an ID's counts are its outcome, and an extreme is one row's."""
+    least = MIN_ROWS * sum(fit.statistics.class_totals) / fit.nobs * (1 - 1e-9)
+    variables: dict[str, Any] = {}
+    for name, (counts, quartiles) in fit.descriptions.items():
+        if counts is not None:
+            variables[name] = {
+                "counts": written([row if sum(row) >= least else np.nan * np.array(row) for row in counts])
+            }
+        elif quartiles is not None and fit.nobs >= 4 * MIN_ROWS:
+            variables[name] = {"quartiles": written(quartiles[1:4]), "range": written(_rounded_inwards(*quartiles))}
+    return variables
+
+
+def _rounded_inwards(low: float, first: float, median: float, third: float, high: float) -> list[float]:
+    """To a power of ten that is at most a twentieth of the range. Outwards could leave a transform's domain."""
+    if not 1e-300 < high - low < math.inf:
+        return [first, third]
+    digits = -math.floor(math.log10((high - low) / 20))
+    step, lower, upper = 10.0**-digits, round(low, digits), round(high, digits)
+    lower, upper = round(lower + step * (lower < low), digits), round(upper - step * (upper > high), digits)
+    return [min(lower, first), max(upper, third)]
+
+
+def result_from(scoring: Scoring, node: Node) -> Result:
+    model = scoring.as_model()
+    n_params, n_classes = len(model.params), len(model.classes or (0, 1))
+    named = {role: node["columns"][role].optional(Node.text) for role in ROLES}
+    sides = model.sides | {role: name for role, name in named.items() if name is not None}
+    statistics = _statistics(node["statistics"], n_classes)
+    covariance = node["covariance"].optional(_covariance, n_params) or {}
+    needed = {
+        "trials": model.classes is None,
+        "strata": statistics.n_strata is not None,
+        "cluster": covariance.get("cov_type") == "cluster",
+    }
+    node["columns"].require(all(role in sides for role in needed if needed[role]), "lacks a column that the fit used")
+    node["statistics"].require(not needed["cluster"] or statistics.n_clusters, "lacks the number of clusters")
+    separated = node["separated_terms"].optional(Node.texts)
+    return Result(
+        model.design, model.model, model.link, model.classes, model.params, sides,
+        method=node["method"].choice(METHODS),
+        statistics=statistics,
+        notes=node["notes"].texts(),
+        separation=None if separated is None else Separated(separated),
+        penalty=node["penalty"].optional(Node.text),
+        converged=node["converged"].flag(),
+        library=node["library"].text(),
+        kept_descriptions=_descriptions(node["variables"], by_variable(model.design), n_classes),
+        **covariance,
+    )  # fmt: skip
+
+
+def _statistics(node: Node, n_classes: int) -> Statistics:
+    statistics = Statistics(
+        class_totals=tuple(node["class_totals"].numbers(n_classes).tolist()),
+        nobs=node["nobs"].count(),
+        penalized_loglik=node["penalized_loglik"].optional(Node.number),
+        **{name: node[name].number() for name in ("loglik", "deviance", "null_deviance", "sum_weights")},  # type: ignore[arg-type]
+        **{name: node[name].optional(Node.count) for name in ("n_clusters", "n_strata", "n_informative_strata")},  # type: ignore[arg-type]
+    )
+    sizes = statistics.nobs, statistics.sum_weights, sum(statistics.class_totals)
+    node.require(all(0 < size < math.inf for size in sizes) and min(statistics.class_totals) >= 0, "counts no rows")
+    node.require((statistics.n_strata is None) == (statistics.n_informative_strata is None), "miscounts the strata")
+    return statistics
+
+
+def _covariance(node: Node, n_params: int) -> dict[str, Any]:
+    return {
+        "cov_type": node["type"].choice(COVARIANCES),
+        "root": node["root"].matrix(n_params),
+        "model_errors": node["model_errors"].optional(Node.numbers, n_params),
+        "kept_profiles": node["profiles"].optional(Node.matrix, n_params, 3),
+    }
+
+
+def _descriptions(node: Node, design: Design, n_classes: int) -> dict[str, Description]:
+    descriptions = {}
+    for name, entry in node.fields().items():
+        entry.require(name in design.variables, "is not a variable of the model")
+        category = design.categories.get(name)
+        if category or "counts" in entry:
+            counts = entry["counts"].matrix(len(category.levels) if category else 2, n_classes)
+            descriptions[name] = Description(counts.tolist(), None)
+        else:
+            values = np.insert(entry["range"].numbers(2), 1, entry["quartiles"].numbers(3))
+            entry.require(np.isfinite(values).all(), "should be finite")
+            descriptions[name] = Description(None, values.tolist())
+    return descriptions

@@ -1,0 +1,118 @@
+"""A model's probabilities as SQL that needs no subquery, and raises on no input.
+
+Each is `CASE WHEN <a condition fails> THEN NULL ... ELSE <probability> END`. Only CASE promises an order of evaluation,
+and NULL has to be caught first because LEAST and GREATEST skip it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from logitkit.errors import InputError
+from logitkit.export.dialects import ONE, ZERO, Dialect, Literal, check_length, dialect_named, total
+from logitkit.export.sql_inputs import MAX_EXPONENT, Inputs
+from logitkit.export.sql_terms import Predictor, polynomial
+from logitkit.frames.expressions import column
+from logitkit.frames.factors import find_level, level_index
+from logitkit.frames.values import listed
+from logitkit.result import Model
+
+# No database here has erfc in every version. The normal tail beyond z is exp(-z^2 / 2) times the ratio of these
+# polynomials in z, to within 1e-15 (Hart and others, Computer Approximations, 1968).
+TAIL_NUMERATOR = [
+    220.206867912376, 221.213596169931, 112.079291497871, 33.912866078383, 6.37396220353165, 0.700383064443688,
+    0.0352624965998911,
+]  # fmt: skip
+TAIL_DENOMINATOR = [
+    440.413735824752, 793.826512519948, 637.333633378831, 296.564248779674, 86.7807322029461, 16.064177579207,
+    1.75566716318264, 0.0883883476483184,
+]  # fmt: skip
+
+
+def _exp(dialect: Dialect, eta: str) -> str:
+    return f"EXP({dialect.clamp(eta, -MAX_EXPONENT, MAX_EXPONENT)})"
+
+
+def _probit(dialect: Dialect, eta: str) -> str:
+    check_length(15 * len(eta))
+    z = dialect.clamp(f"ABS({eta})", 1e-20, 37)
+    ratio = f"{polynomial(dialect, TAIL_NUMERATOR, z)} / {polynomial(dialect, TAIL_DENOMINATOR, z)}"
+    return f"ABS(CASE WHEN {eta} > 0 THEN {ONE} ELSE {ZERO} END - {ratio} * EXP(-0.5e0 * POWER({z}, 2)))"
+
+
+PROBABILITIES: dict[str, Callable[[Dialect, str], str]] = {
+    "logit": lambda dialect, eta: f"1 / (1 + {_exp(dialect, f'- {eta}')})",
+    "probit": _probit,
+    # 1 - exp(-h), in a form that keeps the digits of a small h
+    "cloglog": lambda dialect, eta: f"2 / (1 + 1 / TANH({_exp(dialect, eta)} / 2))",
+    "cauchit": lambda dialect, eta: f"ATAN2({ONE}, - {eta}) / PI()",
+    "log": _exp,
+}
+
+
+def to_sql(model: Model, dialect: str, label: Any = None) -> str:
+    """The probability of `label` or of the event. With several classes and no label, a named one for each."""
+    spoken = dialect_named(dialect)
+    _check_names(model, spoken)
+    inputs = Inputs(spoken, model.design.variables)
+    coef = np.atleast_2d(np.where(np.isnan(model.coef), 0.0, model.coef)).T
+    predictor = Predictor(model.design, coef, inputs)
+    offset = inputs.value(column(model.sides["offset"])) if "offset" in model.sides else ZERO
+    guards = "".join(f"  WHEN ({condition}) IS NOT TRUE THEN NULL\n" for condition in inputs.conditions)
+
+    def expression(code: int, copies: int = 1) -> str:
+        sql = _probability(model, predictor, offset, code, copies)
+        check_length(copies * (len(guards) + len(sql)))
+        return f"CASE\n{guards}  ELSE {sql}\nEND" if guards else f"({sql})"
+
+    if label is not None:
+        return expression(_code(model, label))
+    if not model.has_several_classes:
+        return expression(1)
+    names = probability_names(model)
+    return ",\n".join(f"{expression(code, len(names))} AS {spoken.identifier(x)}" for code, x in enumerate(names))
+
+
+def probability_names(model: Model) -> list[str]:
+    return [f"probability_{label}" for label in model.classes or ()] if model.has_several_classes else ["probability"]
+
+
+def _probability(model: Model, predictor: Predictor, offset: str, code: int, copies: int) -> str:
+    dialect = predictor.dialect
+    if model.model == "multinomial":
+        outputs = np.eye(model.n_outputs + 1)[:, 1:]
+        terms: list[str] = [ONE]
+        for weights in np.delete(outputs, code, axis=0) - outputs[code]:
+            terms.append(_exp(dialect, predictor.sql(weights)))
+            check_length(copies * model.n_outputs * len(terms[-1]))
+        return f"1 / {total(terms)}"
+    if model.thresholds is None:
+        event = PROBABILITIES[model.link](dialect, f"({predictor.sql(np.ones(1), more=offset)})")
+        return event if code else f"1 - {event}"
+    # As in `Model.probabilities`: a product, where a difference would lose a rare class.
+    low, high = [-math.inf, *model.thresholds.tolist(), math.inf][code : code + 2]
+    sql: str = Literal(-math.expm1(low - high))
+    for sign, cut in ("- ", low), ("", high):
+        if math.isfinite(cut):
+            sql = f"{sql} / (1 + {_exp(dialect, f'{sign}({predictor.sql(np.ones(1), -cut, offset)})')})"
+    return sql
+
+
+def _code(model: Model, label: Any) -> int:
+    if model.classes is None:
+        raise InputError("A model of counts has no classes. Drop label=.")
+    if (code := find_level(level_index(model.classes), label)) < 0:
+        raise InputError(f"{label!r} is not a class of the model, which has {listed(model.classes)}.")
+    return code
+
+
+def _check_names(model: Model, dialect: Dialect) -> None:
+    """Two names that the database takes for one would silently read the same column."""
+    seen: dict[bytes, str] = {}
+    for name in [*model.design.variables, *([model.sides["offset"]] if "offset" in model.sides else [])]:
+        encoded = name.encode(errors="replace")
+        other = seen.setdefault(encoded[:63] if dialect.name == "postgres" else encoded.lower(), name)
+        if other != name:
+            raise InputError(f"{other!r} and {name!r} are the same name in {dialect.name}. Rename one and fit again.")

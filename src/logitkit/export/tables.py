@@ -1,0 +1,123 @@
+"""Scoring the batches of a file, and writing them out as they come."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from logitkit.errors import InputError
+from logitkit.export.sql import probability_names
+from logitkit.files import Batch
+from logitkit.files.columns import ColumnType
+from logitkit.frames import Categorical, as_table
+from logitkit.frames.columns import EXACT, NUMERIC_KINDS
+from logitkit.frames.expressions import walk
+from logitkit.frames.problems import Problems
+from logitkit.frames.values import spelling
+from logitkit.result import Model
+
+# Where a spreadsheet may start a cell (it may split on other marks than ours), and what starts a formula there.
+FORMULA_START = r"(^|[;,\t\r\n])([\s\"]*[=+\-@＝＋－＠])"  # noqa: RUF001
+
+
+def column_types(model: Model) -> dict[str, ColumnType]:
+    """How the readers of `logitkit.files` are to read each column that the model needs."""
+    design = model.design
+    labels: dict[str, list[str]] = {}
+    for factor in design.factors:
+        if isinstance(factor, Categorical) and not factor.expr.args:
+            labels.setdefault(factor.expr.value, []).extend(map(spelling, factor.levels))
+        for node in walk(factor.expr):
+            if node.op == "is":
+                labels.setdefault(node.args[0].value, []).append(node.value)
+    types: dict[str, ColumnType] = {}
+    for name, kind in design.variables.items():
+        levels: Any = design.categories[name].levels if name in design.categories else ()
+        if kind in ("date", "boolean") or (levels and all(type(level) is bool for level in levels)):
+            types[name] = "date" if kind == "date" else "boolean"
+        elif levels:  # a long ID would not survive as a float
+            are_numbers = all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels)
+            types[name] = "number" if are_numbers else labels[name]
+        else:
+            types[name] = "number" if kind in NUMERIC_KINDS else labels.get(name, "number")
+    return ({model.sides["offset"]: "number"} if "offset" in model.sides else {}) | types
+
+
+def score(model: Model, batch: Batch, threshold: float) -> pl.DataFrame:
+    """The probabilities, the class, and for a row that has neither, the reason."""
+    n_rows = batch.cells.height
+    table = as_table(batch.frame if batch.frame.width else {"": np.empty(n_rows)})
+    encoded = model.design.encode(table, "none")
+    with np.errstate(all="ignore"):
+        eta = encoded.linear_predictor(model.coef.T)
+        reasons = [encoded.reasons] if encoded.unusable is not None else []
+        if offset := model.sides.get("offset"):
+            problems = Problems(table, "none")
+            problems.check_present(offset)
+            problems.check_numbers(offset)
+            if problems.rows is not None:
+                eta[problems.rows] = np.nan
+                reasons.append(problems.reasons)
+            eta += table[offset].numbers
+    p = model.probabilities(eta).reshape(n_rows, len(names := probability_names(model)))
+    unscored = np.flatnonzero(np.isnan(p[:, 0]))
+    codes = p.argmax(axis=1) if model.has_several_classes else (p[:, 0] >= threshold).astype(np.intp)
+
+    reason = pl.repeat(None, n_rows, dtype=pl.String, eager=True)
+    if len(unscored):
+        found = [batch.problems.gather(unscored), *(pl.Series(x[unscored].tolist(), dtype=pl.String) for x in reasons)]
+        first = pl.select(pl.coalesce(*(x.alias(str(j)) for j, x in enumerate(found)), pl.lit("a term overflows")))
+        reason = reason.scatter(unscored, inert(first.to_series()))
+    labels = model.classes or (0, 1)
+    classes = pl.Series(labels if len(set(map(type, labels))) == 1 else list(map(spelling, labels)))
+    columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, p.T, strict=True)]
+    chosen = classes.gather(pl.Series(codes).scatter(unscored, None) if len(unscored) else codes)
+    return pl.DataFrame([*columns, chosen.alias("class"), reason.alias("reason")])
+
+
+def inert(text: pl.Series) -> pl.Series:
+    """With an apostrophe before anything that a spreadsheet would run."""
+    return text.str.replace_all(FORMULA_START, "${1}'${2}")
+
+
+def beside(cells: pl.DataFrame, scores: pl.DataFrame, for_spreadsheet: bool) -> pl.DataFrame:
+    """The input's columns, untouched, and then the scores, under names that the input has not taken."""
+    if for_spreadsheet and scores["class"].dtype == pl.String:
+        labels = scores["class"].unique().drop_nulls()
+        labels = labels.filter(inert(labels) != labels)
+        labels = labels.filter(labels.cast(pl.Float64, strict=False).is_finite().not_().fill_null(True))
+        if len(labels):
+            scores = scores.with_columns(scores["class"].replace(labels, inert(labels)))
+    taken, added = {name.casefold() for name in cells.columns}, []
+    for column, wanted in zip(scores, inert(pl.Series(scores.columns)), strict=True):
+        name, copy = wanted, 1
+        while name.casefold() in taken:
+            name = f"{wanted}_{(copy := copy + 1)}"
+        taken.add(name.casefold())
+        added.append(column.alias(name))
+    return cells.hstack(added)
+
+
+def write_csv(frames: Iterable[pl.DataFrame], file: BinaryIO, separator: str) -> None:
+    for place, frame in enumerate(frames):
+        for name, dtype in frame.schema.items() if not place else ():
+            if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+                raise InputError(f"Column {name!r} holds {dtype} values, which CSV cannot. Write a .parquet file.")
+        frame.write_csv(file, include_header=not place, separator=separator)
+
+
+def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    first, failures = next(frames), []
+
+    def source(*_: Any) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], frames)
+        except Exception as error:  # polars would wrap it in one of its own
+            failures.append(error)
+
+    register_io_source(source, schema=first.schema).sink_parquet(file)
+    if failures:
+        raise failures[0]
