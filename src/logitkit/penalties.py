@@ -53,10 +53,17 @@ class Terms(NamedTuple):
         balances = rows.mean(axis=0) + imbalance * self.lasso / np.maximum(self.ridge, 1e-100 * self.lasso + 1e-300)
         shift = np.sort(np.vstack([rows, balances]), axis=0)[len(rows)]
         shift = np.clip(shift, rows.max(axis=0) - self.upper, rows.min(axis=0) - self.lower)
-        return np.clip(rows - shift, self.lower, self.upper)
+        shifted, rounding = np.clip(rows - shift, self.lower, self.upper), 1e-15 * np.abs(rows).sum(axis=0)
+        for corner in (0.0, self.lower, self.upper):
+            shifted = np.where(np.abs(shifted - corner) <= rounding, corner, shifted)
+        return shifted
 
     def is_smooth_at(self, x: Floats) -> Bools:
         return (self.lower < x) & (x < self.upper) & ((x != 0) | (self.lasso == 0))
+
+    @property
+    def is_smooth(self) -> bool:
+        return not self.lasso.any() and bool(self.is_unbounded.all())
 
     @property
     def is_unpenalized(self) -> Bools:

@@ -61,7 +61,7 @@ def _range(model: Penalized, l1_ratio: float) -> tuple[float, float]:
         return 1.0, depth  # no alpha moves any coefficient
     sizes /= terms.lasso[is_penalized]
     typical = min(entry.max(), (entry / sizes).max() * np.median(sizes))
-    return float(entry.max()) * (1 + 1e-9), depth * l1_ratio * float(typical)
+    return float(entry.max()) * (1 + 1e-6), depth * l1_ratio * float(typical)
 
 
 def _null_gradient(model: Penalized, free: Any) -> Floats:
@@ -71,7 +71,8 @@ def _null_gradient(model: Penalized, free: Any) -> Floats:
     if len(columns):
         places = loss.places(columns)
         huge = model.terms.take(places).times(1e20 * loss.objective.total_weight)
-        x[places] = ProximalNewton(loss.restricted(columns), x[places]).minimize(huge, Tolerance(1e-14)).params
+        narrow = loss.restricted(columns)
+        x[places] = ProximalNewton(narrow, narrow.at(x[places])).minimize(huge, Tolerance(1e-14)).params
     gradient = loss.at(x).gradient
     if not np.isfinite(gradient).all():
         model.problem.refuse_numbers()

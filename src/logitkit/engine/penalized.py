@@ -16,6 +16,7 @@ from logitkit.objective import Basis, Objective
 from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import SEPARATION_RIDGE, Penalty, Terms
 from logitkit.solvers import auto, path
+from logitkit.solvers.proximal import start_from_sample
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 
@@ -28,7 +29,7 @@ def minimize(problem: Problem, penalty: Penalty, tolerance: Tolerance, start: Fl
         names = list_names([problem.name(column) for column in model.undetermined.tolist()])
         warn(AliasingWarning(f"Bounded, but combinations of other columns, so the fit may be one of many: {names}."))
     objective = replace(model.loss.objective, ridge=model.column_terms.ridge)
-    if not model.column_terms.lasso.any() and model.column_terms.is_unbounded.all() and objective.basis.mix is None:
+    if model.terms.is_smooth and objective.basis.mix is None:
         return replace(_ridge(problem, objective, tolerance, start), separation=model.separation)
     (solution,) = model.follow([1.0], tolerance, start)
     solution = solution._replace(params=model.loss.params(solution.params))
@@ -77,7 +78,10 @@ class Penalized:
         return np.clip(x, self.terms.lower, self.terms.upper)
 
     def follow(self, alphas: Sequence[float], tolerance: Tolerance, start: Floats | None = None) -> Iterator[Solution]:
-        for solution in path.follow(self.loss, self.terms, alphas, self.start(start), tolerance):
+        x = self.start(start)
+        if len(alphas) == 1 and start is None and self._start is None:
+            x = start_from_sample(self.loss, self.terms.times(alphas[0]), x)
+        for solution in path.follow(self.loss, self.terms, alphas, x, tolerance):
             if solution.status is Status.NOT_FINITE:
                 self.problem.refuse_numbers()
             yield solution

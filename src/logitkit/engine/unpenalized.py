@@ -33,7 +33,7 @@ def examine(problem: Problem, terms: Terms) -> Findings:
     loss = SymmetricLoss(_restricted(problem, columns).objective())
     bounds = loss.spread(terms.take(columns))
     start = np.clip(loss.from_params(loss.objective.null_params()), bounds.lower, bounds.upper)
-    x = ProximalNewton(loss, start).minimize(bounds, Tolerance(1e-12)).params
+    x = ProximalNewton(loss, loss.at(start)).minimize(bounds, Tolerance(1e-12)).params
     is_loose = bounds.is_smooth_at(x) & (np.isinf(bounds.lower) | np.isinf(bounds.upper))
     return _maximize(problem, columns[loss.rows(is_loose).any(axis=0)])
 

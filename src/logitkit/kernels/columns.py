@@ -1,8 +1,12 @@
 """Loops of the lasso that work column by column."""
 
+from typing import Any
+
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels.compile import kernel
 from logitkit.kernels.products import index
+
+COLUMNS_AT_ONCE = 512
 
 
 @kernel
@@ -26,36 +30,49 @@ def copy_columns(
 
 
 @kernel
-def descend_coordinates(
-    hessian: Floats,
-    x: Floats,
-    gradient: Floats,
-    terms: tuple[Floats, Floats, Floats, Floats],
-    enough: float,
-    n_sweeps: int,
-) -> tuple[float, float]:
-    """Minimise a penalised quadratic in one coordinate after another, updating `x` and the quadratic's `gradient`.
+def add_transposed_products(X: Floats, values: Floats, totals: Floats) -> None:
+    """totals += values @ X, for an even number of values. BLAS would spend most of its time repacking X."""
+    n_rows, n_columns = X.shape
+    for first in range(0, n_columns, COLUMNS_AT_ONCE):
+        span, quarter = slice(first, first + COLUMNS_AT_ONCE), n_rows // 4
+        for i0 in range(quarter):
+            i1, i2, i3 = i0 + quarter, i0 + 2 * quarter, i0 + 3 * quarter
+            x0, x1, x2, x3 = X[i0][span], X[i1][span], X[i2][span], X[i3][span]
+            for k in range(0, len(values), 2):
+                a, b, a_total, b_total = values[k], values[k + 1], totals[k][span], totals[k + 1][span]
+                a0, a1, a2, a3, b0, b1, b2, b3 = a[i0], a[i1], a[i2], a[i3], b[i0], b[i1], b[i2], b[i3]
+                for j in range(len(x0)):
+                    v0, v1, v2, v3 = x0[j], x1[j], x2[j], x3[j]
+                    a_total[j] = a_total[j] + a0 * v0 + a1 * v1 + a2 * v2 + a3 * v3
+                    b_total[j] = b_total[j] + b0 * v0 + b1 * v1 + b2 * v2 + b3 * v3
 
-    Stops after a sweep that gains `enough` or less. Returns the gain of all sweeps, and of the last.
+
+@kernel
+def descend_coordinates(
+    hessian: Floats, x: Floats, gradient: Floats, terms: Any, enough: float, share: float, n_sweeps: int
+) -> tuple[float, bool]:
+    """Minimise a penalised quadratic one coordinate at a time, updating `x` and the quadratic's `gradient`.
+
+    Returns the gain, and whether it ended on a sweep that gained under `enough`, or under `share` of the total.
     """
     lasso, ridge, lower, upper = terms
-    total = gain = 0.0
+    total = 0.0
     for _ in range(n_sweeps):
         gain = 0.0
         for j in range(len(x)):
-            curvature = hessian[j, j] + ridge[j]
-            if not curvature > 0:
+            if x[j] == 0 and abs(gradient[j]) <= lasso[j]:
                 continue
-            pull = hessian[j, j] * x[j] - gradient[j]
+            row = hessian[j]
+            curvature, pull = row[j] + ridge[j], row[j] * x[j] - gradient[j]
             size = max(abs(pull) - lasso[j], 0.0) / curvature
             new = min(max(size if pull > 0 else 0.0 - size, lower[j]), upper[j])
-            step = new - x[j]
-            if step != 0:
-                gain += step * (pull - 0.5 * curvature * (new + x[j])) - lasso[j] * (abs(new) - abs(x[j]))
+            change = new - x[j]
+            if change != 0 and curvature > 0:
+                gain += change * (pull - 0.5 * curvature * (new + x[j])) - lasso[j] * (abs(new) - abs(x[j]))
                 x[j] = new
                 for k in range(len(x)):
-                    gradient[k] += step * hessian[j, k]
+                    gradient[k] += change * row[k]
         total += gain
-        if gain <= enough:
-            break
-    return total, gain
+        if gain <= max(enough, share * total):
+            return total, True
+    return total, False

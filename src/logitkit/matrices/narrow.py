@@ -8,6 +8,8 @@ from logitkit.arrays import Floats, Ints
 from logitkit.matrices.base import Matrix
 from logitkit.matrices.plain import PlainMatrix
 
+MAX_PLAIN_ROWS = 2_000  # up to here, BLAS on the whole matrix beats the kernels
+
 
 def narrowed(matrix: Matrix, columns: Ints) -> Matrix:
     """`matrix.select(columns)`, stored so that a product reads nothing else."""
@@ -17,10 +19,15 @@ def narrowed(matrix: Matrix, columns: Ints) -> Matrix:
 
     assert isinstance(matrix, CompiledMatrix)
     stored, n_tiled = matrix.stored[columns], 1 + matrix.dense.shape[1]
-    used = np.union1d(stored, [0])
+    used = np.flatnonzero(np.bincount(np.append(stored, 0)))
     tiled, scattered = used[used < n_tiled][1:] - 1, used[used >= n_tiled] - n_tiled
     rows = matrix.dense[matrix.start : matrix.stop]
     dense = rows.take(tiled, axis=1) if matrix.dense.flags.c_contiguous else rows.T[tiled].T
+    if matrix.n_rows <= MAX_PLAIN_ROWS and not len(scattered):
+        whole = np.empty((len(used), matrix.n_rows), order="F" if dense.flags.c_contiguous else "C")
+        whole[0] = 1.0
+        np.subtract(dense.T, matrix.centre[tiled, None], out=whole[1:])
+        return PlainMatrix(whole if np.array_equal(used, stored) else whole[np.searchsorted(used, stored)])
     sparse = _sparse_columns(matrix, scattered) if len(scattered) else None
     return CompiledMatrix(dense, sparse, np.searchsorted(used, stored), matrix.centre[tiled], 0, matrix.n_rows)
 
@@ -46,8 +53,17 @@ def transposed_products(matrix: Any, values: Floats) -> Floats:
     """`matrix.rmatvec(values)` for a few rows of values, with no tile as wide as the matrix."""
     if isinstance(matrix, PlainMatrix):
         return matrix.rmatvec(values)
-    if matrix.sparse is not None or matrix.dense.dtype != np.float64 or len(values) == 1:
-        return np.stack([matrix.rmatvec(row) for row in values])
-    sums = values.sum(axis=1, keepdims=True)
-    products = values @ matrix.dense[matrix.start : matrix.stop] - sums * matrix.centre
-    return np.hstack([sums, products])[:, matrix.stored]
+    X, sums = matrix.dense[matrix.start : matrix.stop], values.sum(axis=1, keepdims=True)
+    if matrix.sparse is None and X.flags.c_contiguous:
+        from logitkit.kernels.columns import add_transposed_products
+
+        paired = np.zeros((len(values) + len(values) % 2, len(X)))
+        paired[: len(values)], n_whole = values, len(X) // 4 * 4
+        totals = paired[:, n_whole:] @ X[n_whole:] if n_whole < len(X) else np.zeros((len(paired), X.shape[1]))
+        add_transposed_products(X, paired, totals)
+        products = totals[: len(values)]
+    elif matrix.sparse is None and X.dtype == np.float64:
+        products = values @ X
+    else:
+        return matrix.rmatvec(values)
+    return np.hstack([sums, products - sums * matrix.centre]).take(matrix.stored, axis=1)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.chunk import Chunk
 from logitkit.families import Local
 from logitkit.matrices.narrow import narrowed, transposed_products
 from logitkit.objective.curvature import Cholesky
 from logitkit.objective.smooth import ROUGH_CONDITIONING, Objective, Point
 from logitkit.penalties import Terms
+from logitkit.sources import MemorySource
 
 MAX_GRAM_PARAMS = 3_000
 MAX_GRAM_COST = 100  # in passes
@@ -84,21 +84,18 @@ class SymmetricLoss:
         x[self.size - self.family.n_extras :] = narrow[self.n_rows * len(columns) :]
         return x
 
-    def gradients(self, columns: Ints, points: list[Floats]) -> Floats:
-        """The gradient in all the coefficients at several points of `restricted(columns)`, in one read."""
-        if len(points) < 3 or self.is_sparse:  # sparse rows gain nothing
+    def gradients(self, narrow: "SymmetricLoss", columns: Ints, points: list[Floats]) -> Floats:
+        """The gradient in all the coefficients at several points of `narrow`, which is `restricted(columns)`."""
+        if len(points) == 1 or self.is_sparse or not isinstance(self.source, MemorySource):
             return self.rows(np.array([self.at(self.widened(columns, x)).gradient for x in points]))
-        family = self.family
-        several = (
-            points if self.n_rows == 1 else [(self.differences @ x.reshape(self.n_rows, -1)).ravel() for x in points]
+        family: Any = self.family
+        parts = narrow.source.gather(
+            lambda chunk: np.vstack([family.at(chunk, narrow.params(x)).slopes for x in points])
         )
-
-        def products(chunk: Chunk) -> tuple[Floats]:
-            narrow = chunk.with_matrix(narrowed(chunk.matrix, columns))
-            slopes = np.vstack([family.at(narrow, params).slopes for params in several])  # type: ignore[attr-defined]
-            return (transposed_products(chunk.matrix, slopes),)
-
-        gradients = self.source.total(products)[0].reshape(len(points), family.n_outputs, -1)
+        # The slopes ride along as y, so that they are cut into the same chunks. One read then serves all the points.
+        source = self.source.map(lambda whole: whole._replace(y=np.hstack(parts).T))
+        (products,) = source.total(lambda chunk: (transposed_products(chunk.matrix, chunk.y.T),))
+        gradients = products.reshape(len(points), family.n_outputs, -1)
         return gradients if self.n_rows == 1 else self.differences.T @ gradients
 
     def gram(self, point: Point, rough: bool = False) -> Floats:

@@ -1,38 +1,41 @@
 """Minimise at each of some falling alphas, on the few columns that matter, and check every answer on all of them."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 
-from logitkit.arrays import Bools, Floats
+from logitkit.arrays import Bools, Floats, Ints
+from logitkit.objective import Point
 from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import Terms
-from logitkit.solvers.proximal import ProximalNewton
-from logitkit.solvers.solution import Solution, Status, Tolerance
+from logitkit.solvers.proximal import ROUGH, ProximalNewton
+from logitkit.solvers.solution import Solution, Tolerance
 
-ALPHAS_PER_CHECK = 10  # one matrix product checks them all, for little more than the cost of reading the data
-MIN_COLUMNS_TO_SCREEN = 32
-MIN_NEWCOMERS = 50
+ALPHAS_PER_CHECK = 12  # one matrix product checks them all, for little more than the cost of reading the data
+SCREENING_COST = 100  # its copies and checks, in columns read
+SPARE = 50  # newcomers beyond those that seem needed
+NEAR = 0.6  # a column joins the working set once its gradient is this share of what would move it
 
 
 def follow(
     loss: SymmetricLoss, terms: Terms, alphas: Sequence[float], start: Floats, tolerance: Tolerance
 ) -> Iterator[Solution]:
-    """Yield a solution for each alpha. `terms` are those of alpha = 1."""
-    x = np.clip(start, terms.lower, terms.upper)
-    n_done, n_columns = 0, loss.source.n_columns
-    if n_columns >= MIN_COLUMNS_TO_SCREEN and 2 * np.count_nonzero(_is_resting(loss, terms, x)) > n_columns:
-        for solution in _follow_screened(loss, terms, alphas, x, tolerance):
-            x, n_done = solution.params, n_done + 1
-            yield solution
+    """Yield a solution for each alpha. `terms` are those of alpha = 1, and `start` is within their bounds."""
+    x, point, n_done = start, loss.at(start), 0
+    if (
+        _pays_to_screen(loss, int(np.count_nonzero(~_is_resting(loss, terms, x))))
+        and np.isfinite(point.value + point.gradient).all()
+    ):
+        n_done, x = yield from _follow_screened(loss, terms, alphas, point, tolerance)
     if n_done < len(alphas):
-        yield from _follow_plainly(loss, terms, alphas[n_done:], x, tolerance)
+        yield from _follow_plainly(loss, terms, alphas[n_done:], point if x is start else loss.at(x), tolerance)
 
 
 def _follow_plainly(
-    loss: SymmetricLoss, terms: Terms, alphas: Sequence[float], x: Floats, tolerance: Tolerance
+    loss: SymmetricLoss, terms: Terms, alphas: Sequence[float], start: Point, tolerance: Tolerance
 ) -> Iterator[Solution]:
-    solver, guess = ProximalNewton(loss, x), None
+    solver, x, guess = ProximalNewton(loss, start), start.params, None
     for k, alpha in enumerate(alphas):
         solution = solver.minimize(terms.times(alpha), tolerance, guess)
         yield solution
@@ -42,37 +45,52 @@ def _follow_plainly(
 
 
 def _follow_screened(
-    loss: SymmetricLoss, terms: Terms, alphas: Sequence[float], x: Floats, tolerance: Tolerance
-) -> Iterator[Solution]:
-    """Ends early if most columns turn out to matter."""
-    entry = entry_alphas(loss, terms, loss.rows(loss.at(x).gradient))
-    if np.isnan(entry).any():  # the solver will report it
-        return
-    n_columns, n_rows = loss.source.n_columns, loss.source.n_rows
-    columns, reached, history = np.arange(0), min(float(entry.max()), alphas[0] / 0.9), []
-    while len(alphas):
-        batch = alphas[:ALPHAS_PER_CHECK]
-        kept = np.union1d(np.flatnonzero(~_is_resting(loss, terms, x)), columns)
-        # The strong rule, but for at most so many newcomers: it lets in far too many on wide data.
-        entry[kept] = 0.0
-        likely = np.flatnonzero(entry > max(2 * batch[-1] - reached, 0.6 * batch[-1]))
-        room = max(MIN_NEWCOMERS, len(kept) // (1 if len(alphas) == 1 else 2), n_rows // 8)
-        columns = np.union1d(kept, likely[np.argsort(-entry[likely], kind="stable")[:room]])
-        if 2 * len(columns) > n_columns:
-            return
-        columns = columns if len(columns) else np.arange(1)
-        places = loss.places(columns)
-        solutions = list(_follow_plainly(loss.restricted(columns), terms.take(places), batch, x[places], tolerance))
-        entries = entry_alphas(loss, terms, loss.gradients(columns, [solution.params for solution in solutions]))
-        for alpha, solution, entry in zip(batch, solutions, entries, strict=True):
-            x, reached, history = np.zeros(loss.size), alpha, history + solution.history
-            x[places] = solution.params
-            if (np.delete(entry, columns) > alpha * (1 + 1e-12)).any() and solution.status is not Status.NOT_FINITE:
+    loss: SymmetricLoss, terms: Terms, alphas: Sequence[float], start: Point, tolerance: Tolerance
+) -> Generator[Solution, None, tuple[int, Floats]]:
+    """Ends early if most columns turn out to matter. Returns the number of alphas done, and the point reached."""
+    x, pressure = start.params, entry_alphas(loss, terms, loss.rows(start.gradient)) / alphas[:ALPHAS_PER_CHECK][-1]
+    n_done, n_failures, columns, history = 0, 0, np.arange(0), []
+    while n_done < len(alphas):
+        kept = ~_is_resting(loss, terms, x)
+        kept[columns] |= n_failures > 3  # a set that only grows cannot cycle
+        columns, is_short = _working_set(loss, kept, pressure)
+        if not _pays_to_screen(loss, len(columns)):
+            break
+        is_rough = is_short and n_done + 1 == len(alphas)  # more rounds will follow, so accuracy would be wasted
+        end = min(n_done + (ALPHAS_PER_CHECK // 3 if is_short else ALPHAS_PER_CHECK), len(alphas))
+        batch, narrow, places = alphas[n_done:end], loss.restricted(columns), loss.places(columns)
+        accuracy = ROUGH if is_rough else tolerance
+        solutions = list(_follow_plainly(narrow, terms.take(places), batch, narrow.at(x[places]), accuracy))
+        pressures = entry_alphas(loss, terms, loss.gradients(narrow, columns, [s.params for s in solutions]))
+        del narrow  # so that two copies are never held
+        pressures /= np.array(batch)[:, None]
+        pressures[:, columns] = np.minimum(pressures[:, columns], 1.0)
+        for solution, pressure in zip(solutions, pressures, strict=True):
+            x, history, n_failures = loss.widened(columns, solution.params), history + solution.history, n_failures + 1
+            if is_rough or pressure.max() > 1:
                 break
             yield solution._replace(params=x, history=history)
-            alphas, history = alphas[1:], []
-        else:
-            columns = columns[:0]
+            n_done, n_failures, history = n_done + 1, 0, []
+        # Carry each column's trend over the next batch.
+        n_ahead = min(n_done + ALPHAS_PER_CHECK, len(alphas)) - end
+        trend = np.fmax(pressures[-1] - pressures[-2:][0], 0.0)
+        pressure = np.fmax(pressure, pressures[-1] + n_ahead * trend)
+    return n_done, x
+
+
+def _working_set(loss: SymmetricLoss, kept: Bools, pressure: Floats) -> tuple[Ints, bool]:
+    """`kept` and the columns under most pressure, which moves a column if over 1. Also, whether room was short."""
+    source, n_kept, pressure = loss.source, np.count_nonzero(kept), np.where(kept, 0.0, pressure)
+    # Up to here, newcomers cost less than another check, and do not outnumber the rows.
+    room = int(max(n_kept, min(source.n_rows / 2, math.sqrt(source.n_rows * source.entries_per_row) / 2), 2 * SPARE))
+    n_moving, likely = np.count_nonzero(pressure > 1), np.flatnonzero(pressure > NEAR)
+    chosen = kept.copy()
+    chosen[likely[np.argsort(-pressure[likely], kind="stable")[: min(int(1.5 * n_moving) + SPARE, room)]]] = True
+    return np.flatnonzero(chosen) if chosen.any() else np.arange(1), bool(n_moving > room)
+
+
+def _pays_to_screen(loss: SymmetricLoss, n_columns: int) -> bool:
+    return 2 * n_columns + SCREENING_COST / loss.n_rows < loss.source.n_columns
 
 
 def _is_resting(loss: SymmetricLoss, terms: Terms, x: Floats) -> Bools:
@@ -83,5 +101,7 @@ def _is_resting(loss: SymmetricLoss, terms: Terms, x: Floats) -> Bools:
 def entry_alphas(loss: SymmetricLoss, terms: Terms, gradient: Floats) -> Floats:
     """For each column, the alpha below which this gradient would move it from zero."""
     lasso, lower, upper = (loss.rows(field)[0] for field in (terms.lasso, terms.lower, terms.upper))
-    pull = np.maximum(gradient.max(axis=-2) * (lower < 0), -gradient.min(axis=-2) * (upper > 0))
-    return np.where(pull <= 0, 0.0, pull / lasso)
+    pull = np.abs(gradient)
+    if not (lower < 0).all() or not (upper > 0).all():
+        pull *= np.where(gradient > 0, lower < 0, upper > 0)
+    return (pull[..., 0, :] if loss.n_rows == 1 else pull.max(axis=-2)) / np.maximum(lasso, 1e-200)

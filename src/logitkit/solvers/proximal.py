@@ -12,86 +12,104 @@ from logitkit.objective import Point
 from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.line_search import MAX_TRIALS, ROUNDING, SUFFICIENT_DECREASE
-from logitkit.solvers.quadratic import Gram, Products, Step
+from logitkit.solvers.quadratic import Gram, Hessian, Products, Step
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
-MAX_ITERATIONS = 300
+ROUGH = Tolerance(1e-2)  # for a solution that is only a start
 SLOW = 0.1  # a step that leaves more of the gap than this had a poor model
 MIN_ENTRIES_TO_SAMPLE = 1_000_000
 ROWS_PER_PARAM = 60  # a Hessian from this many gains nearly two digits of the gap per pass
 MIN_SAMPLE_ROWS = 4_000
+CALL_COST = 500_000  # an iteration's overhead, in entries read
 
 
 class ProximalNewton:
     """Keeps its point and its Hessian from one penalty to the next, so that a step along a path costs about a pass."""
 
-    def __init__(self, loss: SymmetricLoss, start: Floats) -> None:
-        self.loss, self.point = loss, loss.at(start)
-        self.sample = _sample(loss)
-        self.hessian: Gram | Products | None = None
-        self.formed_at, self.waste = self.point, 0.0  # waste: the passes that a fresh Hessian might have saved
+    def __init__(self, loss: SymmetricLoss, start: Point) -> None:
+        self.loss, self.point = loss, start
+        self.rows = _sample(loss) or loss  # where Hessians come from
+        self.hessian: Hessian | None = None
+        self.formed_at, self.formed_value = self.point, self.point.value
+        self.ratio = 1.0  # how much of the gap the last step left
+        self.waste = 0.0  # the iterations that a fresh Hessian might have saved
 
-    def minimize(self, terms: Terms, tolerance: Tolerance, guess: Floats | None = None) -> Solution:
+    def minimize(
+        self, terms: Terms, tolerance: Tolerance, guess: Floats | None = None, max_iterations: int = 300
+    ) -> Solution:
         """Stop once the model promises less than `tolerance`, and take that last step without evaluating it."""
         history: list[float] = []
         if not (math.isfinite(self.point.value) and math.isfinite(np.add.reduce(self.point.gradient))):
             return Solution(self.point.params, Status.NOT_FINITE, history)
         previous_gain, floor = 0.0, 1e-30 * self.loss.objective.total_weight
-        while len(history) < MAX_ITERATIONS:
+        while len(history) < max_iterations:
             point, hessian = self.point, self.hessian or self._form_hessian()
             value = point.value + terms.value(point.params)
             target = tolerance.at(value)
-            step = hessian.minimize(point, terms, target, point.params if guess is None else guess)
-            is_exact = self.sample is None and self.formed_at is point
-            ratio = min(step.gain / previous_gain, 1.0) if previous_gain > 0 else 1.0
-            guess = None
+            step, guess = hessian.minimize(point, terms, target, guess), None
+            is_exact = self.formed_at is point
+            ratio = self.ratio = min(step.gain / previous_gain, 1.0) if previous_gain > 0 else self.ratio
 
             # An inexact Hessian can hide part of the gap, and the slower the progress, the more.
-            if step.is_finished and step.gain * (1.0 if is_exact else max(1.0, 30 * ratio)) <= target:
-                # A row deep in its tail lends curvature that a step or two will take away.
-                is_settled = ratio < SLOW or not self.loss.n_strained(point, step.to - point.params)
-                if is_settled or step.gain <= 1e-20 * value:
-                    return Solution(step.to, Status.CONVERGED, [*history, value - step.gain])
+            is_close = step.is_finished and step.gain * (1.0 if is_exact else max(1.0, 30 * ratio)) <= target
+            # So can a row deep in its tail, whose curvature the step takes away.
+            is_certain = tolerance.relative >= ROUGH.relative or step.gain <= 1e-20 * value
+            if is_close and (is_certain or not self.rows.n_strained(self.formed_at, step.to - point.params)):
+                return Solution(step.to, Status.CONVERGED, [*history, value - step.gain])
             if value < floor:
                 return Solution(point.params, Status.DRIFTING, history)
 
-            reached, length = self._search(step, terms, value)
-            if reached is point and is_exact:
+            self.point, length = self._search(step, terms, value)
+            history.append(self.point.value + terms.value(self.point.params))
+            if not length and is_exact:
                 is_close = step.gain <= tolerance.relative * value
-                return Solution(point.params, Status.CONVERGED if is_close else Status.STALLED, [*history, value])
-            history.append(reached.value + terms.value(reached.params))
-            self._move(reached, length < 1 or (previous_gain > 0 and ratio > SLOW), previous_gain > 0)
+                return Solution(point.params, Status.CONVERGED if is_close else Status.STALLED, history)
+            if is_close or not length:
+                self.rows, self.hessian = self.loss, None
+            else:
+                self._keep_hessian(point, length < 1 or (previous_gain > 0 and ratio > SLOW), previous_gain > 0)
             previous_gain = step.gain
         return Solution(self.point.params, Status.ITERATION_LIMIT, history)
 
-    def _form_hessian(self) -> Gram | Products:
-        loss, point = self.loss, self.point
-        if not loss.has_gram:
-            self.hessian = Products(loss, point)
-        elif self.sample is None:
-            self.hessian = Gram(loss.gram(point))
-        else:
-            self.hessian = Gram(self.sample.gram(point._replace(locals=None)))
-            if (self.hessian.matrix.diagonal()[point.gradient != 0] == 0).any():  # it missed a rare column
-                self.sample = None
-                return self._form_hessian()
-        self.formed_at, self.waste = point, 0.0
+    def _form_hessian(self) -> Hessian:
+        rows, point = self.rows, self.point
+        self.formed_at = point if rows is self.loss else rows.at(point.params, keep_rows=True)
+        self.formed_value, self.waste = point.value, 0.0
+        if not rows.has_gram and rows is self.loss:
+            self.hessian = Products(rows, point)
+            return self.hessian
+        is_sampled = rows is not self.loss
+        gram = rows.gram(self.formed_at, rough=is_sampled and not rows.is_sparse)
+        if is_sampled and rows.is_sparse and rows.has_products:  # a sample misjudges the size of a rare column
+            diagonal = self.loss.hessian_diagonal(point)[0].ravel()
+            scale = np.sqrt(np.where(gram.diagonal() > 0, diagonal / gram.diagonal(), 0.0))
+            gram *= np.outer(scale, scale)
+            np.fill_diagonal(gram, diagonal)
+        if is_sampled and point.gradient[gram.diagonal() == 0].any():  # or misses it
+            self.rows = self.loss
+            return self._form_hessian()
+        self.hessian = Gram(gram)
         return self.hessian
 
-    def _move(self, reached: Point, was_poor: bool, was_repeated: bool) -> None:
-        """Go to `reached`, and keep the Hessian until doing so has cost as many passes as a new one would."""
-        point, self.point = self.point, reached
-        cost = full_cost = self.loss.source.gram_cost * self.loss.n_rows / 2 * (1 + (self.loss.n_rows == 1))
-        if self.sample is not None:
-            cost *= self.sample.source.n_rows / self.loss.source.n_rows
-        has_moved = abs(reached.value - self.formed_at.value) > 0.1 * reached.value
-        self.waste += 3 * was_poor + was_repeated + 3 * has_moved
-        if reached is point or (self.sample is not None and was_poor and not has_moved and self.waste >= full_cost):
-            self.sample = self.hessian = None
-        elif isinstance(self.hessian, Products) or (cost <= 1 and self.sample is None) or (self.waste >= cost and (self.sample is None or has_moved)):
+    def _keep_hessian(self, before: Point, was_poor: bool, was_repeated: bool) -> None:
+        """Keep it until doing so has cost as much as a new one would, and likewise the sample that it came from."""
+        point, hessian = self.point, self.hessian
+        has_moved = abs(point.value - self.formed_value) > 0.1 * point.value
+        self.waste += was_repeated + 3 * was_poor + 3 * (abs(point.value - before.value) > 0.1 * point.value)
+        is_worn = was_poor and not has_moved and self.waste >= self._cost(self.loss)
+        is_due = has_moved or self.rows is self.loss
+        cost = self._cost(self.rows)
+        if not isinstance(hessian, Gram) or (is_due and (cost <= 1 or self.waste >= cost)):
             self.hessian = None
-        elif isinstance(self.hessian, Gram):
-            self.hessian.learn(reached.params - point.params, reached.gradient - point.gradient)
+        elif is_worn or not hessian.learn(point.params - before.params, point.gradient - before.gradient):
+            self.rows, self.hessian = self.loss, None
+
+    def _cost(self, rows: SymmetricLoss) -> float:
+        """The time of a Gram matrix of these rows, in iterations."""
+        source, n_grams = self.loss.source, math.comb(max(rows.n_rows, 2), 2)
+        entries, square = source.entries_per_row + 8 * rows.n_rows, rows.size**2
+        gram = n_grams * (2 * rows.source.n_rows * entries * source.gram_cost + CALL_COST / 10) + 5 * square
+        return gram / (source.n_rows * entries * math.sqrt(rows.n_rows) + 4 * square + CALL_COST)
 
     def _search(self, step: Step, terms: Terms, value: float) -> tuple[Point, float]:
         """Back off until the objective falls enough. Returns the present point if it never does."""
@@ -111,9 +129,19 @@ class ProximalNewton:
         return point, 0.0
 
 
+def start_from_sample(loss: SymmetricLoss, terms: Terms, x: Floats) -> Floats:
+    """The optimum for a sample of the rows, if they are enough to say anything; otherwise `x`."""
+    sample = None if loss.is_sparse or loss.family.needs_negative_eta else _sample(loss)
+    if sample is None or sample.source.n_rows < ROWS_PER_PARAM / 2 * loss.size:
+        return x
+    solver = ProximalNewton(sample, sample.at(x))
+    solution = solver.minimize(terms, ROUGH, max_iterations=6)
+    return solution.params if solution.status is Status.CONVERGED else x
+
+
 def _sample(loss: SymmetricLoss) -> SymmetricLoss | None:
     source = loss.source
-    n_rows = max(ROWS_PER_PARAM * loss.size, MIN_SAMPLE_ROWS)
+    n_rows = max(ROWS_PER_PARAM * loss.size, MIN_SAMPLE_ROWS, min(source.n_rows // 32, 10 * MIN_SAMPLE_ROWS))
     n_rows = min(n_rows, max(source.n_rows // 8, n_rows // 6))
     is_worthwhile = source.n_rows * source.entries_per_row >= MIN_ENTRIES_TO_SAMPLE and 3 * n_rows <= source.n_rows
     return loss.sample(n_rows) if loss.has_gram and is_worthwhile else None

@@ -5,7 +5,8 @@ face, which shrinks until its minimum is inside it; only then are new coefficien
 however the columns are scaled or correlated, where coordinate descent alone would crawl.
 """
 
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dgemm
@@ -13,7 +14,7 @@ from scipy.linalg.lapack import dposv
 
 from logitkit.arrays import Bools, Floats
 from logitkit.objective import Cholesky, Point
-from logitkit.objective.curvature import ConjugateGradients
+from logitkit.objective.curvature import CentredDiagonal, ConjugateGradients
 from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import Terms
 
@@ -28,32 +29,92 @@ class Step(NamedTuple):
     is_finished: bool = True  # false if the model could fall much further
 
 
-class Hessian(Protocol):
+class Hessian(ABC):
+    slack: float  # a gain that is not negligible will do once a Newton step promises no more than this share of it
+
+    @abstractmethod
     def times(self, step: Floats) -> Floats: ...
 
+    @abstractmethod
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
         """(H + ridge)^-1 slopes in the free coordinates, and 0 in the others."""
 
-    def minimize(self, point: Point, terms: Terms, negligible: float, start: Floats) -> Step:
-        """The model's minimum. Only a gain near `negligible` needs to be accurate."""
+    def approach(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> tuple[Step, Floats]:
+        """A cheap step that finds about the right face, and the model's gradient after it."""
+        return Step(point.params, 0.0, False), point.gradient
+
+    def minimize(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> Step:
+        """The minimum of the model at `point`. Only a gain near `negligible` is accurate."""
+        if terms.is_smooth:
+            slopes = point.gradient + terms.ridge * point.params
+            step = self.solve(np.ones(len(slopes), bool), terms.ridge, slopes, negligible)
+            return Step(point.params - step, 0.5 * float(slopes.dot(step)))
+        (x, gain, is_finished), gradient = self.approach(point, terms, negligible, guess)
+        if is_finished:
+            return Step(x, gain)
+        free, gain_before = None, gain
+        for _ in range(MAX_FACES):
+            slopes = terms.slopes(x, gradient)
+            free = terms.is_smooth_at(x) | (slopes != 0) if free is None else free
+            direction = -self.solve(free, terms.ridge, slopes * free, negligible - gain) if free.any() else 0 * x
+            step, change, is_stopped = self._project(x, slopes, direction, terms)
+            x, gradient, gain = step.to, gradient + change, gain + step.gain
+            if gain > negligible and step.gain > 0 and -0.5 * slopes.dot(direction) <= self.slack * gain:
+                return Step(x, gain)
+            if is_stopped.any():
+                free = free & ~is_stopped
+            elif gain - gain_before <= 1e-3 * negligible or not terms.slopes(x, gradient)[~free].any():
+                return Step(x, gain)
+            else:
+                free, gain_before = None, gain
+        return Step(x, gain, False)
+
+    def _project(self, x: Floats, slopes: Floats, direction: Floats, terms: Terms) -> tuple[Step, Any, Bools]:
+        """Go along `direction`, with each coordinate stopping at the face's edge, as far as is worthwhile.
+
+        Also returns the change in the gradient, and which coordinates were stopped.
+        """
+        side = np.where(x == 0, -slopes, x) * terms.lasso
+        edge = np.where(direction > 0, terms.upper, terms.lower)
+        edge[(side * direction < 0) & (side * edge < 0)] = 0.0
+        reach = np.where(direction != 0, (edge - x) / direction, np.inf)
+        stops = np.sort(reach[(reach > 0) & (reach < 1)])
+        for length in [1.0, *(stops[(len(stops) >> k) - 1] for k in range(1, len(stops).bit_length())), *stops[:1]]:
+            new = np.where(reach <= length, edge, x + length * direction)
+            step = new - x
+            change, expected = self.times(step), -float(slopes.dot(step))
+            gain = expected - 0.5 * float(step.dot(change + terms.ridge * step))
+            if gain > 0.1 * expected > 0:
+                return Step(new, gain), change, reach <= length
+        return Step(x, 0.0), 0.0, reach <= 0
 
 
-class Gram:
+class Gram(Hessian):
     """A Hessian held as a matrix, which learns from the steps taken since it was formed."""
 
+    slack = 1e-3
+
     def __init__(self, matrix: Floats) -> None:
-        self.matrix = np.ascontiguousarray(matrix)
+        self.matrix, diagonal = np.ascontiguousarray(matrix), matrix.diagonal()
+        is_swept = len(matrix) >= MIN_SIZE_TO_SWEEP and diagonal.min(where=diagonal > 0, initial=1.0) > 1e-30
+        # Sweeps read a copy in single precision, which fits a faster cache.
+        self._single = self.matrix.astype(np.float32) if is_swept and diagonal.max() < 1e30 else None
 
     def times(self, step: Floats) -> Floats:
         return self.matrix.dot(step)
 
-    def learn(self, step: Floats, change: Floats) -> None:
-        """The BFGS update, in place."""
-        expected = self.times(step)
+    def learn(self, step: Floats, change: Floats) -> bool:
+        """Make the BFGS update in place, unless the step shows some column's curvature to be far off."""
+        expected, diagonal = self.times(step), self.matrix.diagonal()
         found, modelled = step.dot(change), step.dot(expected)
-        if found > 0 and modelled > 1e-10 * self.matrix.diagonal().dot(step * step):
+        if found > 0 and modelled > 1e-10 * diagonal.dot(step * step):
+            if (change * change > 4 * found * diagonal).any():
+                return False
             pair = np.array([change, expected])
             dgemm(1.0, pair.T, pair / [[found], [-modelled]], 1.0, self.matrix.T, overwrite_c=True)
+            if self._single is not None:
+                self._single[:] = self.matrix
+        return True
 
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
         chosen, solution = free.nonzero()[0], np.zeros(len(free))
@@ -63,24 +124,34 @@ class Gram:
         solution[chosen] = Cholesky(block).solve(slopes[chosen]) if failed else found
         return solution
 
-    def minimize(self, point: Point, terms: Terms, negligible: float, start: Floats) -> Step:
-        x, size = start.copy(), len(start)
-        gradient = point.gradient + self.times(x - point.params)
-        gain = -0.5 * float((gradient + point.gradient).dot(x - point.params)) - terms.change(point.params, x)
-        if size >= MIN_SIZE_TO_SWEEP and not terms.is_smooth_at(0 * x).all():
+    def approach(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> tuple[Step, Floats]:
+        x = (point.params if guess is None else guess).copy()
+        gain, gradient = self._model(point, terms, x, self.matrix if self._single is None else self._single)
+        if self._single is not None:
             from logitkit.kernels.columns import descend_coordinates
 
             # A direction that sweeps are slow in can hide about sqrt(a sweep's gain * the loss).
             enough = min(100 * negligible**2 / max(point.value, 1e-300), 1e-3 * negligible)
-            gained, last = descend_coordinates(self.matrix, x, gradient, terms[:4], enough, 10 + size // 8)
-            gain += gained
-            if last <= max(enough, 1e-6 * gain * (gain > negligible)) and enough > 1e-14 * point.value:
-                return Step(x, gain)
-        return _by_faces(self, x, gradient, gain, terms, negligible, 1e-3)
+            is_trusted = enough > 1e-14 * point.value
+            limits = enough if is_trusted else 1e-3 * negligible, 1e-4, 30 + len(x) // 4
+            gained, is_done = descend_coordinates(self._single, x, gradient, terms[:4], *limits)
+            if is_done and (gain + gained > negligible or is_trusted):
+                return Step(x, gain + gained), gradient
+            gain, gradient = self._model(point, terms, x, self.matrix)
+        return Step(x, gain, False), gradient
+
+    @staticmethod
+    def _model(point: Point, terms: Terms, x: Floats, matrix: Floats) -> tuple[float, Floats]:
+        """The model's fall and its gradient at `x`."""
+        step = x - point.params
+        gradient = point.gradient + (matrix.dot(step.astype(matrix.dtype)) if step.any() else 0.0)
+        return -0.5 * float((gradient + point.gradient).dot(step)) - terms.change(point.params, x), gradient
 
 
-class Products:
-    """A Hessian known only by its products, each of which is a pass over the data."""
+class Products(Hessian):
+    """A Hessian known only by its products. Each is a pass, so a new model costs no more than going on with this."""
+
+    slack = 2.0
 
     def __init__(self, loss: SymmetricLoss, point: Point) -> None:
         self.loss, self.point = loss, point
@@ -95,56 +166,6 @@ class Products:
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
         rows = self.loss.rows
         diagonal, means = (self.diagonal + rows(ridge)) * rows(free), self.means * rows(free)
-        return ConjugateGradients(lambda s: self.times(s) + ridge * s, diagonal, means).solve(slopes, negligible)
-
-    def minimize(self, point: Point, terms: Terms, negligible: float, start: Floats) -> Step:
-        return _by_faces(self, point.params, point.gradient, 0.0, terms, negligible, 2.0)
-
-
-def _by_faces(
-    hessian: Hessian, x: Floats, gradient: Floats, gain: float, terms: Terms, negligible: float, slack: float
-) -> Step:
-    """Go on from `x`, where the model has this `gradient` and has fallen by `gain`.
-
-    Stops early if the gain is not negligible, and the last Newton step promised no more than `slack` times it.
-    """
-    free, gain_before = None, gain
-    for _ in range(MAX_FACES):
-        slopes, is_smooth = terms.slopes(x, gradient), terms.is_smooth_at(x)
-        free = is_smooth | (slopes != 0) if free is None else free
-        if not slopes[free].any():
-            if not slopes.any():
-                return Step(x, gain)
-            free = None
-            continue
-        direction = -hessian.solve(free, terms.ridge, slopes * free, negligible - gain)
-        promise = -0.5 * float(slopes.dot(direction))
-        side = np.where(x == 0, -slopes, x) * terms.lasso
-        low = np.where(side > 0, np.maximum(terms.lower, 0.0), terms.lower)
-        high = np.where(side < 0, np.minimum(terms.upper, 0.0), terms.upper)
-        edge = np.where(direction > 0, high, low)
-        reach = np.where(direction != 0, (edge - x) / direction, np.inf)  # the share of the step that meets the edge
-        stops = np.sort(reach[(reach > 0) & (reach < 1)])
-        is_whole = not reach.min() < 1
-
-        length, gained = 1.0, 0.0
-        for length in [1.0, *(stops[(len(stops) >> k) - 1] for k in range(1, len(stops).bit_length())), *stops[:1]]:
-            new = np.where(reach <= length, edge, x + length * direction)
-            step = new - x
-            change, expected = hessian.times(step), -float(slopes.dot(step))
-            gained = expected - 0.5 * float(step.dot(change + terms.ridge * step))
-            if gained > 0.1 * expected > 0:
-                x, gradient, gain = new, gradient + change, gain + gained
-                break
-        else:
-            length = gained = 0.0
-
-        if gain > negligible and promise <= slack * gain:
-            return Step(x, gain)
-        if not is_whole and (reach[free] <= length).any():
-            free = free & (reach > length)
-        elif gain - gain_before <= 1e-3 * negligible or not terms.slopes(x, gradient)[~free].any():
-            return Step(x, gain)
-        else:
-            free, gain_before = None, gain
-    return Step(x, gain, False)
+        return ConjugateGradients(lambda s: self.times(s) + ridge * s, CentredDiagonal(diagonal, means)).solve(
+            slopes, negligible
+        )

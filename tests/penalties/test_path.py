@@ -1,0 +1,103 @@
+import io
+import sys
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from logitkit import InputError, LogitRegression, SeparationWarning, progress
+from logitkit.path import LogitPath, logit_path
+from tests.penalties.optimality import draw, objective, relative_gap
+
+
+@pytest.mark.parametrize(
+    ("shape", "n_classes", "l1_ratio", "density", "correlation"),
+    [
+        ((200, 10), 2, 1.0, 1.0, 0.999),
+        ((200, 10), 3, 0.0, 1.0, 0.5),
+        ((80, 2_000), 2, 1.0, 1.0, 0.5),
+        ((60, 700), 2, 0.0, 1.0, 0.0),
+        ((60, 200), 3, 0.5, 1.0, 0.0),
+        ((400, 900), 2, 1.0, 0.02, 0.0),
+        ((30_000, 40), 2, 1.0, 1.0, 0.5),
+    ],
+)
+def test_each_step_is_optimal(shape, n_classes, l1_ratio, density, correlation):
+    X, y = draw(0, *shape, n_classes, density, correlation)
+    stored = X if density == 1 else sparse.csr_array(X)
+    path = logit_path(stored, y, 25, l1_ratio)
+    assert path.coefs.shape == (25, *[n_classes] * (n_classes > 2), shape[1])
+    for alpha, coef, intercept in list(zip(path.alphas, path.coefs, path.intercepts, strict=True))[::3]:
+        best = LogitRegression(alpha, l1_ratio).fit(stored, y)
+        reached = objective(X, y, coef, intercept, alpha, l1_ratio)
+        assert reached <= (1 + 1e-6) * objective(X, y, best.coef_, best.intercept_, alpha, l1_ratio)
+    assert relative_gap(X, y, path.coefs[-1], path.intercepts[-1], path.alphas[-1], l1_ratio) < 1e-6
+
+
+def test_a_column_that_screening_misses_is_found():
+    """The second column says nothing about y until the first is in the model."""
+    rng = np.random.default_rng(1)
+    signal, noise = rng.standard_normal((2, 300))
+    y = 1 * (4 * signal > rng.logistic(size=300))
+    noise -= np.polyval(np.polyfit(y, noise, 1), y)
+    X = np.c_[signal + 3 * noise, 3 * noise, 0.1 * rng.standard_normal((300, 500))]
+    path = logit_path(X, y, [90.0, 60.0, 30.0, 10.0])
+    assert path.coefs[-1, 1] < -0.5
+    assert relative_gap(X, y, path.coefs[-1], path.intercepts[-1], 10.0, 1.0) < 1e-6
+
+
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"standardize": True}, {"link": "probit"}])
+def test_the_path_starts_where_the_first_coefficient_moves(options):
+    X, y = draw(2, 200, 6)
+    offset, weights = np.linspace(-1, 2, 200), np.linspace(1, 3, 200)
+    path = logit_path(
+        X + 1, y, 2, 0.5, min_ratio=0.999, offset=offset, sample_weight=weights, penalty_factors={5: 0}, **options
+    )
+    assert_array_equal(np.count_nonzero(path.coefs, axis=1), [1, 2])
+
+
+def test_one_column_in_large_units_does_not_cut_the_path_short():
+    X, y = draw(3, 500, 6)
+    assert logit_path(X * [1e7, 1, 1, 1, 1, 1], y).coefs[-1].all()
+
+
+def test_alphas_keep_their_order():
+    X, y = draw(4, 200, 6)
+    path = logit_path(X, y, [1.0, 30.0, 5.0, 5.0])
+    assert_array_equal(path.alphas, [1, 30, 5, 5])
+    assert_allclose(path.coefs[[1, 2, 3, 0]], logit_path(X, y, [30.0, 5.0, 5.0, 1.0]).coefs)
+
+
+@pytest.mark.parametrize("alphas", [0, 10**9, [], [1.0, 0.0], [np.nan], 0.5, "many", [[1.0]]])
+def test_bad_alphas(alphas):
+    with pytest.raises(InputError, match="alphas must be"):
+        logit_path(*draw(0, 30, 2), alphas)
+
+
+def test_a_separated_unpenalised_column_stays_finite():
+    X, y = draw(5, 200, 3)
+    with pytest.warns(SeparationWarning, match="'x3'"):
+        path = logit_path(np.c_[X, y * (np.arange(200) < 30)], y, 5, penalty_factors={3: 0})
+    assert not path.coefs[0, :3].any()
+    assert 1 < path.coefs[:, 3].min() <= path.coefs[:, 3].max() < 10
+
+
+def test_the_plot_names_the_largest_and_keeps_names_as_text():
+    names = [r"$\frac$", "_hidden", *"abcdefghijk"]
+    path = LogitPath(np.array([2.0, 1.0]), np.outer([0, 1], np.arange(13.0)[::-1]), np.zeros(2), names, [0, 1])
+    ax = path.plot(Figure().subplots())
+    ax.figure.savefig(io.BytesIO())
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == names[:10]
+
+
+@pytest.mark.parametrize(("is_terminal", "delay", "is_shown"), [(True, 0, True), (True, 60, False), (False, 0, False)])
+def test_progress_shows_only_on_long_work_in_a_terminal(monkeypatch, is_terminal, delay, is_shown):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "DELAY", delay)
+    monkeypatch.setenv("TERM", "xterm")
+    logit_path(*draw(0, 50, 3), 5)
+    assert ("Fitting the path" in stream.getvalue()) if is_shown else not stream.getvalue()
