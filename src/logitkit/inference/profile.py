@@ -4,11 +4,13 @@ For a Firth fit it is the penalised likelihood, and the penalty stays that of th
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit import engine
+from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import ConvergenceWarning, warn
 from logitkit.inference.training import Training
@@ -24,6 +26,17 @@ LAST_STEP = 1e-4  # in standard errors: a Newton step this short is taken withou
 MAX_STEPS = 100
 SUMMARY_WORK = 2e9  # matrix entries that a summary may read for Firth's limits: some seconds
 PASSES_PER_PARAM = 15
+HIGHER_PEAK = (
+    "A profile met a log-likelihood {:.2g} above the fit's, so the fit is not the highest peak. Its limits and tests "
+    "are approximate. Use fewer terms, or transform columns that have extreme values."
+)
+
+
+@contextmanager
+def _computing() -> Iterator[None]:
+    """Even on small data: over thousands of small factorisations, waking BLAS threads costs more than the work."""
+    with np.errstate(all="ignore"), threads.one_blas_thread():
+        yield
 
 
 class _Projected:
@@ -49,7 +62,7 @@ class _Restricted:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.objective, name)
 
-    def curvature(self, point: Point) -> _Projected:
+    def curvature(self, point: Point, *hints: Any) -> _Projected:
         if self.is_used or point.hessian is not None:
             self.latest = _Projected(Cholesky(self.objective.hessian(point)), self.latest.constraints)
         self.is_used = True
@@ -77,15 +90,16 @@ class Profile:
             result.params,
             training.fit.objective,
         )
-        with engine.computing(training.problem):
+        with _computing():
             self.lowest = self.objective.at(training.fit.solution.params, with_hessian=False).value
+        self.has_met_higher_peak = False
         self.tolerance = Tolerance(1.0, max(GAP, 1e-14 * abs(self.lowest)))
 
     def of(self, places: Ints, multipliers: Floats, level: float, test: bool) -> list[float]:
         """The limits of one combination of parameters, and if `test`, the p-value for its being zero."""
         estimate, row = multipliers @ self.params[places], multipliers @ self.training.jacobian[places]
         error, reach = lengths(row @ self.training.working_root), critical_value(level)
-        with engine.computing(self.training.problem):
+        with _computing():
             origin = self._origin(row[None] / error)
             (lower, below), (upper, above) = self._limit(origin, -reach), self._limit(origin, reach)
             zero = np.array([-estimate / error])
@@ -101,7 +115,7 @@ class Profile:
         rows, root = self.training.jacobian[places], self.training.working_root
         # Restated so that the constraints' estimates are independent, each with a standard error of 1.
         whitening = np.linalg.inv(np.linalg.qr((rows @ root).T, mode="r").T)
-        with engine.computing(self.training.problem):
+        with _computing():
             return 2 * self._rise(self._origin(whitening @ rows), -whitening @ self.params[places])
 
     def _origin(self, constraints: Floats) -> _Stop:
@@ -117,7 +131,10 @@ class Profile:
             start = stop.params + (position - stop.position) @ stop.projected.ways
             solution = minimize(restricted, start, self.tolerance)
             if solution.status is Status.CONVERGED and solution.last is not None:
-                rise = min(solution.history[-1:] + [solution.last.value]) - self.lowest
+                rise = min([*solution.history[-1:], solution.last.value]) - self.lowest
+                if rise < -1e3 * self.tolerance.absolute and not self.has_met_higher_peak:
+                    self.has_met_higher_peak = True
+                    warn(ConvergenceWarning(HIGHER_PEAK.format(-rise)))
                 slopes = restricted.latest.ways @ solution.last.gradient
                 return _Stop(position, solution.params, rise, slopes, restricted.latest)
             position = 0.5 * (position + stop.position)

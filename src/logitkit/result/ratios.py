@@ -96,7 +96,18 @@ def _estimates(fit: Result, output: int, columns: Any, changes: Floats, level: f
 def _described(fit: Result, name: str, option: str) -> Description:
     if name not in fit.descriptions:
         raise InputError(f"{name!r} has no typical value, since the formula only compares it. Give one by {option}.")
-    return fit.descriptions[name]
+    counts, quartiles = fit.descriptions[name]
+    if quartiles is None:
+        return Description(counts, None)
+    least, first, _, third, most = quartiles
+    spread = third - first or most - least
+    return Description(None, [least, *(_rounded(value, spread) for value in quartiles[1:4]), most])
+
+
+def _rounded(value: float, spread: float) -> float:
+    """To three digits of the spread, or of the value if that is smaller: a figure that a paper can print."""
+    size = min(abs(value), spread)
+    return round(value, 2 - math.floor(math.log10(size))) if size else value
 
 
 def _levels(design: Design, name: str) -> list[Any]:

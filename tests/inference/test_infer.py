@@ -1,0 +1,56 @@
+"""Array users get the result of the same formula."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
+
+from logitkit import InputError, LogitRegression, SeparationWarning
+from logitkit.formula import logit, multinomial
+from tests.formula.cases import numbers, simulated
+from tests.recorded import read
+
+DATA = simulated()
+
+
+def assert_same(found, expected):
+    assert_allclose([found.params, found.errors], [expected.params, expected.errors], rtol=1e-7)
+    assert_allclose([found.bic, found.null_deviance, found.nobs], [expected.bic, expected.null_deviance, expected.nobs])
+    for table in ("margins", "odds_ratios"):
+        assert_allclose(numbers(getattr(found, table)()), numbers(getattr(expected, table)()), rtol=1e-6)
+
+
+@pytest.mark.parametrize("store", [np.array, csr_array, lambda frame: frame], ids=["array", "sparse", "frame"])
+def test_weights_offset_and_clusters(store):
+    X = store(DATA[["x", "z"]])
+    found = LogitRegression(link="cloglog").infer(X, DATA.y, DATA.w, DATA.off, cluster=DATA.site)
+    expected = logit("y ~ x + z", DATA, link="cloglog", weights="w", offset="off", cluster="site")
+    assert_same(found, expected)
+    assert_allclose(found.predict(X, offset=DATA.off), expected.predict(DATA), rtol=1e-7)
+    assert "20 clusters" in found.summary()
+    with pytest.raises(InputError, match="offset"):
+        found.predict(X)
+
+
+def test_classes_and_text_columns():
+    found = LogitRegression().infer(DATA[["x", "g"]], DATA.grade, cov="HC1")
+    expected = multinomial("grade ~ x + g", DATA, cov="HC1")
+    assert (found.terms, found.classes) == (expected.terms, expected.classes)
+    assert_same(found, expected)
+
+
+def test_separation_gets_firth_and_the_estimator_stays_unfitted():
+    data, model = read("endometrial.csv"), LogitRegression()
+    with pytest.warns(SeparationWarning, match="all 13 rows where NV is 1"):
+        found = model.infer(data[["NV", "PI", "EH"]], data.HG)
+    assert_same(found, logit("HG ~ NV + PI + EH", data, firth=True))
+    assert not hasattr(model, "coef_")
+
+
+def test_a_large_array_is_not_kept():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(50_000, 3)), rng.random(50_000) < 0.3
+    found, twin = (LogitRegression().infer(X, y) for _ in range(2))
+    expected = twin.conf_int("profile")
+    X[:] = 0
+    assert_allclose(found.conf_int("profile"), expected)

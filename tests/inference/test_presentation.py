@@ -1,0 +1,101 @@
+"""Odds ratios, the summary and exports."""
+
+import html
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from rich.cells import cell_len
+
+from logitkit import InputError
+from logitkit.formula import logit
+from logitkit.result.render import format_number, to_html, to_markdown
+from tests.formula.cases import MODELS, fit_model, simulated
+from tests.recorded import read
+
+DATA = simulated()
+
+
+def test_odds_ratios_have_reference_rows_counts_and_units():
+    fit = logit("low ~ age + race + smoke", read("birthwt.csv"), reference={"race": "white"})
+    table = fit.odds_ratios(per={"age": 10})
+    assert table.level.tolist() == ["per 10", "white (reference)", "black", "other", "0 (reference)", "1"]
+    assert (table.n.tolist(), table.events.tolist()) == ([189, 96, 26, 67, 115, 74], [59, 23, 11, 25, 29, 30])
+    estimated, units = table.iloc[[0, 2, 3, 5]], np.array([10, 1, 1, 1])
+    assert_allclose(estimated.odds_ratio, np.exp(units * fit.coef[1:]))
+    assert_allclose(estimated[["lower", "upper"]], np.exp(units[:, None] * fit.conf_int()[1:]))
+    assert table.odds_ratio[[1, 4]].tolist() == [1, 1]
+
+
+def test_a_spline_has_one_ratio_between_two_values():
+    fit = logit("y ~ ns(x, 3) * g", DATA)
+    table = fit.odds_ratios(between={"x": (-1, 1)}, at={"g": "b", "x": 0})
+    assert table[["level", "at"]].values.tolist()[:2] == [["1 vs -1", "g = b"], ["a (reference)", "x = 0"]]
+    low, high = fit.linear_predictor({"x": [-1, 1], "g": ["b", "b"]})
+    assert table.odds_ratio[0] == pytest.approx(np.exp(high - low))
+    assert fit.odds_ratios().level[0] == "{:.3g} vs {:.3g}".format(*DATA.x.quantile([0.75, 0.25]))
+    with pytest.raises(InputError, match="Use between="):
+        fit.odds_ratios(per={"x": 2})
+    with pytest.raises(InputError, match="not a variable"):
+        fit.odds_ratios(per={"q": 2})
+
+
+def test_ratios_do_not_depend_on_the_coding():
+    tables = [logit(f"y ~ {terms}", DATA, firth=True).odds_ratios() for terms in ("x + g", "0 + scale(x) + g")]
+    for column in ("odds_ratio", "lower", "upper", "p"):
+        assert_allclose(tables[0][column], tables[1][column], rtol=1e-4)
+
+
+def test_ratios_are_named_for_the_link():
+    assert "risk_ratio" in fit_model("log", DATA).odds_ratios()
+    with pytest.raises(InputError, match="probit"):
+        fit_model("probit", DATA).odds_ratios()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_summary_states_outcome_method_and_dropped_rows(name):
+    fit = fit_model(name, DATA.assign(x=DATA.x.where(DATA.index > 2)))
+    summary = fit.summary()
+    for text in (summary, summary.to_markdown().replace("\\", ""), html.unescape(fit._repr_html_())):
+        assert "Dropped 3 of 240 rows with missing values (x: 3)." in text
+        assert ("Firth" if "firth" in name else "maximum likelihood") in text
+        assert ("Outcome" if fit.has_several_classes else "Event") in text
+        assert all(term in text for term in fit.terms)
+
+
+def test_a_penalised_fit_has_no_p_values():
+    fit = logit("y ~ x + g", DATA, alpha=1)
+    assert fit.terms == ["Intercept", "x", "g[T.b]", "g[T.c]"]
+    assert fit.summary().grid.header == ["term", "coef"]
+    assert "p" not in {*fit.odds_ratios(), *fit.margins(), *fit.coefficients()}
+    assert np.isnan([fit.se, fit.p]).all()
+    for method in (fit.conf_int, fit.drop1, fit.vif, fit.influence):
+        with pytest.raises(InputError, match="penalised"):
+            method()
+
+
+def test_wide_characters_keep_columns_aligned():
+    data = DATA.assign(地域=DATA.g.map({"a": "a", "b": "東京都", "c": "a long label " * 5}))
+    lines = logit("y ~ x + 地域", data).summary().split("\n\n")[2].splitlines()[2:]
+    assert len({cell_len(line[: line.rindex(".")]) for line in lines}) == 1
+
+
+def test_labels_stay_text():
+    label = "<script>a|b</script> [x](http://y) *z* \x1b[31m\n"
+    fit = logit("y ~ g", DATA.assign(g=DATA.g.replace("b", label)), reference={"g": "a"})
+    assert "\x1b" not in fit.summary()
+    for page in (fit.summary().to_html(), to_html(fit.odds_ratios())):
+        assert "<script" not in page
+        assert "<script>a|b" in html.unescape(page)
+    lines = to_markdown(fit.odds_ratios()).splitlines()
+    assert {len(re.findall(r"(?<!\\)\|", line)) for line in lines} == {9}
+    assert not re.search(r"(?<!\\)[<\[*]", lines[3])
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(0.99996, "1.000"), (-1234.56, "-1,235"), (0.0012344, "0.001234"), (1e-9, "1.000e-09"), (0, "0")],
+)
+def test_numbers_keep_four_digits(value, text):
+    assert format_number(value) == text
