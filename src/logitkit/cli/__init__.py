@@ -9,7 +9,9 @@ import typer
 from logitkit import __version__
 from logitkit.cli.commands import register
 from logitkit.cli.evaluate import evaluate
+from logitkit.cli.export import export
 from logitkit.cli.fit import fit
+from logitkit.cli.predict import predict
 
 # Plain help: Rich's takes longer to import than all the rest, and would read a user's brackets as markup.
 app = typer.Typer(
@@ -45,7 +47,7 @@ def _logitkit(
     """
 
 
-for command in (fit, evaluate):
+for command in (fit, evaluate, predict, export):
     register(app, command)
 
 

@@ -25,9 +25,11 @@ def evaluate(
 
     Prints the log-loss, Brier score, AUC with DeLong's interval, Gini, KS, calibration and the confusion matrix.
     """
-    from logitkit.export import load
+    from logitkit.export import load, load_model
 
-    evaluation = load(model).evaluate(file, threshold, level=level, weights=weights, outcome=outcome, **reading)
+    fitted = load_model(model)
+    fitted = fitted if fitted.formula is None else load(model)  # whose likelihood tells its own rows from others
+    evaluation = fitted.evaluate(file, threshold, level=level, weights=weights, outcome=outcome, **reading)
     terminal.say_notes(evaluation.notes)
     if as_json:
         terminal.print_json(evaluation.to_dict())

@@ -43,7 +43,10 @@ def with_outcome(model: Model, outcome: str | None) -> Model:
         return model
     source = Categorical(outcome, column(outcome), model.classes) if model.classes else known
     assert source is not None
-    design = replace(model.design, outcome=replace(source, name=outcome, expr=column(outcome)))
+    return _with_design(model, replace(model.design, outcome=replace(source, name=outcome, expr=column(outcome))))
+
+
+def _with_design(model: Model, design: Design) -> Model:
     return Model(design, model.model, model.link, model.classes, model.params, model.sides)
 
 
@@ -93,25 +96,17 @@ def _plan(design: Design, factors: Any, sides: dict[str, str]) -> Plan:
 def _read(
     model: Model, path: Any, sides: dict[str, str], may_lack_weights: bool, reading: dict[str, Any]
 ) -> tuple[Table, list[str]]:
+    from logitkit.export.tables import column_types
     from logitkit.files import open_table
     from logitkit.files.table import name_key
 
     file = open_table(path, **reading)
-    types = _types(model.design) | dict.fromkeys(sides.values(), "number")
+    design, outcome = model.design, dict.fromkeys(variables_of([model.design.outcome]), "text")
+    design = replace(design, factors=(*design.factors, design.outcome), variables=outcome | design.variables)  # type: ignore[arg-type]
+    types = column_types(_with_design(model, design)) | dict.fromkeys(sides.values(), "number")
     if may_lack_weights and "weights" in sides and name_key(sides["weights"]) not in map(name_key, file.header):
         del types[sides["weights"]]
-    read = file.read(dict.fromkeys([*variables_of([model.design.outcome]), *types]), types=types)
+    read = file.read(types, types=types)
     table = as_table(read.frame)
     table.origin = read.rows.to_numpy().astype(int) - 1
     return table, read.notes
-
-
-def _types(design: Design) -> dict[str, Any]:
-    types: dict[str, Any] = {}
-    for name, kind in design.variables.items():
-        types[name] = {"integer": "number", "category": "text", "mixed": "text"}.get(kind, kind)
-    for factor in (*design.factors, design.outcome):
-        if isinstance(factor, Categorical) and factor.expr.op == "column":
-            if all(isinstance(level, str) for level in factor.levels) and types.get(factor.expr.value) != "date":
-                types[factor.expr.value] = factor.levels
-    return types

@@ -34,8 +34,14 @@ def plot_effect(fit: Result, variable: str, ax: Any = None, level: float = 0.95)
     lines, ax, handles = _lines(fit, design, variable, values, level), axis(ax), []
     x = np.arange(len(values)) if quartiles is None else np.asarray(values)
     if quartiles and design.variables[variable] == "date":
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
         x = (x * 86_400).astype("datetime64[s]")
-        ax.tick_params(axis="x", labelrotation=30)
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    elif quartiles and 1e4 <= np.abs(x).max() < 1e9:
+        ax.locator_params("x", nbins=3)
+        ax.xaxis.set_major_formatter("{x:,.10g}")
     for k, (middle, lower, upper) in enumerate(lines.values()):
         if quartiles:
             handles += ax.plot(x, middle)
@@ -51,13 +57,15 @@ def plot_effect(fit: Result, variable: str, ax: Any = None, level: float = 0.95)
         ax.set_xticks(x, names, **literal(), **slant)
         ax.set_xlim(-0.5, len(x) - 0.5)
     if len(lines) > 1:
-        legend(ax, handles, lines)
+        n_columns = min(3, max(1, 40 // (4 + max(len(name.encode()) for name in lines))))
+        spacing = {"columnspacing": 1, "handlelength": 1, "handletextpad": 0.4, "borderaxespad": 0}
+        legend(ax, handles, lines, loc="lower left", bbox_to_anchor=(0, 1.01), ncols=n_columns, **spacing)
     if fit.model == "conditional":
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_formatter("")
-    else:
-        ax.set_ylim(bottom=0)
+    else:  # a full scale makes the variables comparable, unless the event is rare
+        ax.set_ylim(0, max(1.02, top) if (top := ax.get_ylim()[1]) > 0.4 else top)
     label(ax, variable, _predicted(fit))
     return ax
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,12 +10,13 @@ from markupsafe import Markup
 from logitkit import __version__, plots
 from logitkit.errors import InputError
 from logitkit.evaluation import Evaluation, Validation
+from logitkit.export.atomic import replacing
 from logitkit.inference.collinearity import vif
 from logitkit.inference.margins import margins
 from logitkit.inference.nested import drop1
 from logitkit.plots.forest import forest_height, readable_ratios
 from logitkit.progress import progress
-from logitkit.report.drawing import draw
+from logitkit.report.drawing import WIDTH, draw
 from logitkit.report.sentences import sentences
 from logitkit.result import Result
 from logitkit.result.ratios import RATIOS
@@ -29,7 +29,8 @@ MAX_REFIT_WORK = 5e7  # rows times parameters times terms; past it, terms get Wa
 
 
 def write_report(fit: Result, path: Any, test: Any, validation: Validation | None, level: float) -> None:
-    Path(path).expanduser().write_text(render(fit, test, validation, level), encoding="utf-8")
+    with replacing(path) as file:
+        file.write(render(fit, test, validation, level).encode())
 
 
 def render(fit: Result, test: Any, validation: Validation | None, level: float) -> str:
@@ -43,13 +44,13 @@ def render(fit: Result, test: Any, validation: Validation | None, level: float) 
     effects = effects if effects and len(effects["variable"]) else None
     variables = list(by_variable(fit.design).variables)
 
-    drawings = {f"effect {name}": partial(draw, plots.plot_effect, fit, name, level=level) for name in variables}
-    drawings = dict(list(drawings.items())[:MAX_EFFECTS])
+    effect = partial(draw, plots.plot_effect, fit, level=level, size=(3.3, 2.9))
+    drawings = {f"effect {name}": partial(effect, name) for name in variables[:MAX_EFFECTS]}
     if effects and has_ratios:
-        drawings["forest"] = partial(draw, plots.plot_forest, fit, ratios=effects, height=forest_height(effects))
+        drawings["forest"] = partial(draw, plots.plot_forest, fit, ratios=effects, size=(WIDTH, forest_height(effects)))
     if evaluation:
-        drawings["roc"] = partial(draw, plots.plot_roc, evaluation, height=3.7)
-        drawings["calibration"] = partial(draw, plots.plot_calibration, evaluation, height=3.7)
+        drawings["roc"] = partial(draw, plots.plot_roc, evaluation, size=(WIDTH, 3.7))
+        drawings["calibration"] = partial(draw, plots.plot_calibration, evaluation, size=(WIDTH, 3.7))
     drawings["influence"] = partial(draw, plots.plot_influence, fit)
     drawings["convergence"] = partial(draw, plots.plot_convergence, fit)
     figures = {}

@@ -25,10 +25,10 @@ STYLE = {
 }
 
 
-def draw(plot: Callable[..., Any], *arguments: Any, height: float = 3.0, **options: Any) -> Markup:
+def draw(plot: Callable[..., Any], *arguments: Any, size: tuple[float, float] = (WIDTH, 3.0), **options: Any) -> Markup:
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure, svg = Figure((WIDTH, height), layout="constrained"), io.StringIO()
+        figure, svg = Figure(size, layout="constrained"), io.StringIO()
         plot(*arguments, ax=figure.add_subplot(), **options)
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     # Matplotlib escapes all text, so these match only its own tags. Its groups' ids would repeat from plot to plot.
