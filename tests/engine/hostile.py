@@ -58,7 +58,9 @@ def design(seed, large=False):
     y = np.argmax(Z @ coef + rng.gumbel(size=(n, n_classes)), axis=1)
     anchors = rng.choice(n, n_classes, replace=False)
     y[anchors] = np.arange(n_classes)
-    weights = [np.ones(n), 1.0 * rng.integers(0, 4, n), 10 ** rng.uniform(-2, 2, n)][rng.choice(3, p=[0.6, 0.2, 0.2])]
+    weights = [np.ones(n), 1.0 * rng.integers(0, 4, n), 10 ** (rng.uniform(-1, 1, n) * (2 if seed % 3 else 9))][
+        rng.choice(3, p=[0.6, 0.2, 0.2])
+    ]
     weights[anchors] = np.maximum(weights[anchors], 1)
     weights *= rng.choice([1, 1, 1, 1e-9, 1e9])
     order = [np.arange(n), np.argsort(y, kind="stable"), np.argsort(Z[:, 1])][rng.choice(3, p=[0.6, 0.2, 0.2])]
@@ -79,10 +81,14 @@ def is_separated(d):
     eye = np.eye(d.n_classes)[:, 1:]
     A = np.vstack([np.einsum("ik,ij->ikj", eye[y] - eye[k], Z)[y != k] for k in range(d.n_classes)])
     A = np.unique(A.reshape(len(A), -1), axis=0)
-    # By Stiemke's lemma there is no such direction exactly if a positive combination of the rows is zero.
     tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    found = linprog(-A.sum(axis=0), -A, np.zeros(len(A)), bounds=(-1, 1), options=tight)
-    return -found.fun > 1e-7
+    # The dual of: maximise the summed margins A d, over |d| <= 1 and A d >= 0. It has only one row per coefficient.
+    slack = np.eye(A.shape[1])
+    costs = np.r_[np.zeros(len(A)), np.ones(2 * len(slack))]
+    found = linprog(
+        costs, A_eq=np.hstack([A.T, slack, -slack]), b_eq=-A.sum(axis=0), options=tight | {"presolve": False}
+    )
+    return found.fun > 1e-7
 
 
 def loss(d, eta):
@@ -90,6 +96,7 @@ def loss(d, eta):
     return d.weights @ logsumexp(eta - eta[np.arange(len(eta)), d.y, None], axis=1)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a step that overflows is halved
 def least_loss(d, ridge=None):
     """Newton's method with step halving, by least squares on the exact Hessian. `ridge` has one entry per column."""
     Z, k = d.Z, d.n_classes

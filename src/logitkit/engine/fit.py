@@ -34,7 +34,7 @@ REMEDIES = {
     "raise": "Use Firth's method, add a penalty, or merge or drop the terms.",
 }
 RELATIVE_GAP = 1e-9
-PRECISE_GAP = 2e-13  # a gap of g leaves every coefficient within sqrt(2 g) standard errors
+PRECISE_GAP = 5e-14  # a gap of g leaves every coefficient within sqrt(2 g) standard errors
 
 
 def fit(

@@ -44,7 +44,8 @@ def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Ou
     objective = well_posed(problem, centred) if centred.is_factored else centred
     if objective is not centred:
         solution = auto.solve(objective, tolerance, wary=True)
-        if solution.status is Status.CONVERGED:
+        # Rounding in a residual column, on a heavy row, can outweigh all the light rows, and so fake the proof.
+        if solution.status is Status.CONVERGED and problem.weight_ratio < 1e6:
             return Outcome(objective, solution)
 
     # With more columns than rows, which ones count as aliased is an accident of their order.
@@ -52,7 +53,7 @@ def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Ou
     if _falls_to_zero(problem, objective, solution):
         return Outcome(objective, separation=Separation(_names(problem, np.flatnonzero(is_counted))))
     if objective.is_factored:
-        infinite = _infinite_columns(objective, solution.params)
+        infinite = _infinite_columns(centred, objective, solution)
     else:
         infinite = _drifting_columns(objective, solution)
     if len(infinite):
@@ -65,18 +66,17 @@ def _names(problem: Problem, columns: Ints) -> list[str]:
     return [problem.name(column) for column in columns.tolist()]
 
 
-def _infinite_columns(objective: Objective, params: Floats) -> Ints:
+def _infinite_columns(centred: Objective, objective: Objective, solution: Solution) -> Ints:
     from logitkit.engine.linear_program import infinite_columns  # SciPy's optimisers are slow to import
 
-    infinite = infinite_columns(objective, params)
-    return np.arange(0) if infinite is None else np.flatnonzero(infinite)
+    return infinite_columns(centred, objective.basis.kept, objective.to_user(solution.params))
 
 
 def _from_columns(problem: Problem, centred: Objective, columns: Ints) -> Separation:
     def find_all() -> list[str]:
         with np.errstate(all="ignore"):
             objective = well_posed(problem, centred)
-            found = _infinite_columns(objective, auto.solve(objective, Tolerance(1e-6), wary=True).params)
+            found = _infinite_columns(centred, objective, auto.solve(objective, Tolerance(1e-6), wary=True))
         return _names(problem, np.union1d(columns, found))
 
     if not centred.is_factored:

@@ -1,6 +1,7 @@
 """Decide separation exactly, with a linear program over as few of the comparisons as will settle it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ from scipy.linalg import null_space
 from scipy.optimize import linprog
 from scipy.sparse import diags_array, eye_array, hstack, vstack
 
-from logitkit.arrays import Bools, Floats
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
 from logitkit.families import Family
-from logitkit.objective import Objective
+from logitkit.objective import Basis, Objective
 from logitkit.sources.base import add_up
 
 ZERO = 1e-9  # for a product of vectors of length 1, in columns scaled to a typical size of 1
@@ -20,17 +21,25 @@ MAX_ROUNDS = 200
 ENTRIES_AT_ONCE = 1 << 20
 
 
-def infinite_columns(objective: Objective, params: Floats) -> Bools | None:
-    """Which of the caller's columns are non-zero in some separating direction; None if there is no such direction.
+def infinite_columns(objective: Objective, kept: Ints | None, guess: Floats) -> Ints:
+    """The caller's columns that are non-zero in some separating direction.
 
-    The working columns must have full rank. `params` only suggests which comparisons to try first.
+    `objective` is centred, and its columns `kept` have full rank. Mixing them would blur exact ties with rounding.
+    `guess`, in the caller's columns, only suggests which comparisons to try first.
     """
+    family, basis = objective.family, objective.basis
+    guess = basis.from_user(family, guess)
+    if kept is not None:
+        source = objective.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.select(kept)))
+        basis = Basis(basis.centre, eye_array(len(basis.centre), format="csr")[:, kept], kept)
+        objective = replace(objective, source=source, basis=basis)
+        guess = np.concatenate([family.coef(guess)[:, kept].ravel(), guess[len(guess) - family.n_extras :]])
     scale = _typical_sizes(objective)
-    span = _separating_span(objective, scale, params * scale)
+    span = _separating_span(objective, scale, np.nan_to_num(guess * scale))
     if span is None:
-        return None
-    to_user = _unit_rows(objective.basis.jacobian(objective.family) @ diags_array(1 / scale))
-    return objective.family.coef(np.linalg.norm(to_user @ span, axis=1)).max(axis=0) > ZERO
+        return np.arange(0)
+    to_user = _unit_rows(basis.jacobian(family) @ diags_array(1 / scale))
+    return np.flatnonzero(family.coef(np.linalg.norm(to_user @ span, axis=1)).max(axis=0) > ZERO)
 
 
 def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floats | None:
@@ -51,6 +60,7 @@ def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floa
         direction = span @ (span.T @ direction)
         clear = min(ZERO * float(np.linalg.norm(direction)) + ZERO, 0.5)
         violated = _worst(objective, scale, direction, probe / np.linalg.norm(probe), clear, batch)
+        violated = violated[~np.isin(_fingerprints(violated), _fingerprints(rows))]
         if violated.shape[0] == 0:
             return span if is_won.any() else None
         rows = vstack([rows, violated], format="csr")
@@ -88,7 +98,7 @@ def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats
         margins = rows @ direction
         found = np.flatnonzero((margins < below) & (True if probe is None else np.abs(rows @ probe) > ZERO))
         found = np.random.default_rng(0).permutation(found)  # so that equal margins are met in all kinds of rows
-        _, distinct = np.unique(rows[found] @ np.sqrt(np.arange(2.0, len(scale) + 2)), return_index=True)
+        _, distinct = np.unique(_fingerprints(rows[found]), return_index=True)
         found = found[np.sort(distinct)]
         return rows[found[np.argsort(margins[found], kind="stable")[:n]]]
 
@@ -97,6 +107,10 @@ def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats
         return lowest(vstack([lowest(rows) for rows in pieces], format="csr"))
 
     return lowest(vstack(objective.source.gather(lowest_in), format="csr"))
+
+
+def _fingerprints(rows: Any) -> Floats:
+    return rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1])
 
 
 def _comparisons(family: Family, chunk: Chunk) -> Iterator[Any]:
@@ -108,23 +122,17 @@ def _comparisons(family: Family, chunk: Chunk) -> Iterator[Any]:
 
 def _unit_rows(rows: Any) -> Any:
     lengths = np.sqrt(rows.multiply(rows).sum(axis=1))
-    return (diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ rows).tocsr()
+    return (diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ rows).tocsr().sorted_indices()
 
 
 def _typical_sizes(objective: Objective) -> Floats:
-    """Each column's geometric mean over its non-zeros, which outliers barely move.
-
-    A residual column gets its root mean square instead, since its small entries may be only rounding error.
-    """
+    """Each column's geometric mean over its non-zeros, which outliers barely move."""
     family, q = objective.family, objective.n_params
 
-    def sums(rows: Any) -> tuple[Any, ...]:
+    def sums(rows: Any) -> tuple[Any, Any]:
         used = rows.data != 0
-        columns, sizes = rows.indices[used], np.abs(rows.data[used])
-        return tuple(np.bincount(columns, values, q) for values in (np.ones(len(sizes)), np.log(sizes), sizes**2))
+        columns = rows.indices[used]
+        return np.bincount(columns, minlength=q), np.bincount(columns, np.log(np.abs(rows.data[used])), q)
 
-    counts, logs, squares = objective.source.total(lambda chunk: add_up(map(sums, _comparisons(family, chunk))))
-    sizes = np.exp(logs / np.maximum(counts, 1))
-    if (replaced := objective.basis.replaced) is not None:
-        family.coef(sizes)[:, replaced] = family.coef(np.sqrt(squares / np.maximum(counts, 1)))[:, replaced]
-    return np.where(sizes > 0, sizes, 1.0)
+    counts, logs = objective.source.total(lambda chunk: add_up(map(sums, _comparisons(family, chunk))))
+    return np.exp(logs / np.maximum(counts, 1))

@@ -35,6 +35,17 @@ class Problem:
             )
         return totals
 
+    @cached_property
+    def weight_ratio(self) -> float:
+        """The largest weight over the smallest positive one."""
+
+        def extremes(chunk: Chunk) -> tuple[float, float]:
+            weights = chunk.weights_or_ones()
+            return weights.min(where=weights > 0, initial=np.inf), weights.max(initial=0.0)
+
+        least, most = zip(*self.source.gather(extremes), strict=True)
+        return float(max(most) / min(least))
+
     def objective(self, penalty: Penalty = NO_PENALTY, centred: bool = True) -> Objective:
         class_totals = self.class_totals
         source, centre = (

@@ -18,7 +18,7 @@ MAX_DENSE_INDICATORS = 4  # this many dense columns are read as fast as one spar
 
 
 def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
-    """Wrap a 2-D array or SciPy sparse matrix. Contiguous float arrays and float CSR without duplicates are not copied."""
+    """Wrap a 2-D array or SciPy sparse matrix. Floats are not copied if contiguous, or CSR without duplicates."""
     n_rows, n_columns = X.shape
     is_dense = isinstance(X, np.ndarray)
     if not compiled and n_rows * n_columns <= MAX_PLAIN_ENTRIES:

@@ -195,17 +195,17 @@ class CompiledMatrix(Matrix):
         return total[self._picker]
 
     def pair_grams(self, factors: Floats, rough: bool = False) -> Floats:
-        first, second = np.triu_indices(len(factors), 1)
-        if self.sparse is not None or len(first) < self._n_tiled / 2:
+        n_pairs = len(factors) * (len(factors) - 1) // 2
+        if self.sparse is not None or n_pairs < self._n_tiled / 2:
             return super().pair_grams(factors, rough)
         # With many pairs, the products of a row's entries are worth forming once for all of them.
         k, dtype = self._n_tiled, np.float32 if rough else np.float64
         a, b = np.triu_indices(k)
         sums, size = (
-            np.zeros((len(first), len(a))),
-            min(max(BLAS_TILE_BYTES // (4 * max(len(a), len(first))), 256), 4096),
+            np.zeros((n_pairs, len(a))),
+            min(max(BLAS_TILE_BYTES // (4 * max(len(a), n_pairs)), 256), 4096),
         )
-        pairs, entries = np.empty((len(first), size), dtype), np.empty((len(a), size), dtype)
+        pairs, entries = np.empty((n_pairs, size), dtype), np.empty((len(a), size), dtype)
         for rows, tile in self._tiles():
             for start in range(0, tile.shape[1], size):
                 n_rows = min(size, tile.shape[1] - start)

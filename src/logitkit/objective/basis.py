@@ -13,13 +13,12 @@ from logitkit.families import Family
 class Basis:
     """The working matrix is (X - centre) @ mix. Its determinant is 1, apart from dropped columns.
 
-    A working column is the caller's column `kept[j]`, less a combination of earlier ones if it is among `replaced`.
+    A working column is the caller's column `kept[j]`, perhaps less a combination of earlier ones.
     """
 
     centre: Floats  # all zeros unless the first column is an intercept
     mix: Any = None  # a SciPy sparse array; None is the identity
     kept: Ints | None = None
-    replaced: Bools | None = None
 
     @property
     def aliased(self) -> Bools:

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.families import Local
 from logitkit.matrices.narrow import narrowed, transposed_products
 from logitkit.objective.curvature import Cholesky
-from logitkit.objective.smooth import ROUGH_CONDITIONING, Objective, Point
+from logitkit.objective.smooth import ROUGH_CONDITIONING, Objective, Point, own_moments
 from logitkit.penalties import Terms
 from logitkit.sources import MemorySource
 
-MAX_GRAM_PARAMS = 3_000
-MAX_GRAM_COST = 100  # in passes
+MAX_GRAM_SIZE = 1_200  # past this many coefficients, products with the data cost less than sweeps of a Gram matrix
 
 
 class SymmetricLoss:
@@ -28,11 +26,8 @@ class SymmetricLoss:
         self.size = self.n_rows * self.source.n_columns + self.family.n_extras
         self.is_sparse = self.source.entries_per_row < self.source.n_columns
         self.has_products = self.family.name not in ("ordinal", "conditional")
-        self.has_gram = (
-            not self.has_products
-            or self.size < 500
-            or (self.size <= MAX_GRAM_PARAMS and objective.hessian_cost < MAX_GRAM_COST)
-        )
+        is_held = self.is_sparse and isinstance(self.source, MemorySource)
+        self.keeps_rows = self.source.is_small or is_held or self.size > MAX_GRAM_SIZE
 
     def rows(self, x: Floats) -> Floats:
         """A view of the coefficients in one vector, or in each of several."""
@@ -70,7 +65,7 @@ class SymmetricLoss:
 
     def at(self, x: Floats, keep_rows: bool = False) -> Point:
         family, params, held = self.family, self.params(x), None
-        if keep_rows or self.source.is_small or not self.has_gram:
+        if keep_rows or self.keeps_rows:
             held = self.source.hold(lambda chunk: family.at(chunk, params))
             value, gradient = held.total(lambda local: (local.loss, local.gradient))
         else:
@@ -113,8 +108,8 @@ class SymmetricLoss:
         return self._pull_back(self.objective.total(point, lambda local: (local.hessian_times(step),))[0])
 
     def hessian_diagonal(self, point: Point) -> tuple[Floats, Floats]:
-        """See `Local.hessian_diagonal`."""
-        return self.objective.total(self._own(point), _diagonal_of_each_class if self.n_rows > 1 else _diagonal)
+        """The Hessian's diagonal, and the intercept's entries, with a row for each of `rows`."""
+        return self.objective.total(self._own(point), own_moments)
 
     def n_strained(self, point: Point, step: Floats) -> int:
         return self.objective.n_strained(self._own(point), self.params(step))
@@ -124,14 +119,3 @@ class SymmetricLoss:
 
     def _pull_back(self, gradient: Floats) -> Floats:
         return gradient if self.n_rows == 1 else (self.differences.T @ self.family.coef(gradient)).ravel()
-
-
-def _diagonal(local: Local) -> tuple[Floats, Floats]:
-    return local.hessian_diagonal()
-
-
-def _diagonal_of_each_class(local: Any) -> tuple[Floats, Floats]:
-    matrix, first = local.chunk.matrix, local.probabilities[0]
-    curvatures = local.chunk.weights_or_ones() * first * (1 - first)
-    diagonal, sums = local.hessian_diagonal()
-    return np.vstack([matrix.gram_diagonal(curvatures), diagonal]), np.vstack([matrix.rmatvec(curvatures), sums])

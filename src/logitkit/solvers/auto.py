@@ -2,10 +2,8 @@
 
 from logitkit.arrays import Floats
 from logitkit.objective import Objective
-from logitkit.objective.curvature import WELL_CONDITIONED
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
-from logitkit.sources.sampling import MAX_UNEVENNESS
 
 # Tuned on the dense lanes of the benchmark.
 SHRINK = 8
@@ -21,11 +19,7 @@ def solve(objective: Objective, tolerance: Tolerance, start: Floats | None = Non
     sample = _sample(objective)
     if start is None:
         start, sample = _start(objective, sample)
-    solution = minimize(objective, start, tolerance, sample, wary)
-    needs_proof = wary and objective.ridge is None and solution.status is Status.CONVERGED
-    if needs_proof and not solution.is_certified and not _proves_finite(objective, sample, solution):
-        return solution._replace(status=Status.DRIFTING)
-    return solution
+    return minimize(objective, start, tolerance, sample, wary)
 
 
 def _sample(objective: Objective) -> Objective | None:
@@ -49,21 +43,3 @@ def _start(objective: Objective, sample: Objective | None) -> tuple[Floats, Obje
     start, smaller = _start(sample, _sample(sample))
     solution = minimize(sample, start, Tolerance(0.1, noise), smaller, wary=True, loose=True)
     return (solution.params, sample) if solution.status is Status.CONVERGED else (null, None)
-
-
-def _proves_finite(objective: Objective, sample: Objective | None, solution: Solution) -> bool:
-    """Try the test of `Local.n_strained` with the Hessian of a few rows, which is as valid, and then of more."""
-    point = solution.last
-    assert point is not None
-    n_few = max(objective.source.n_rows // 100, 3 * objective.n_params, 400)
-    few = objective.sample(n_few) if sample is not None and sample.source.n_rows > max(2 * n_few, 4_000) else None
-    for rows in filter(None, [few, sample, objective]):
-        at = point if rows is objective else rows.at(point.params, with_hessian=False)
-        curvature = rows.curvature(at)
-        # A sampled row has only its own pull to spare, not that of the rows it stands for.
-        inflation = 1.0 if rows is objective else MAX_UNEVENNESS * objective.source.n_rows / rows.source.n_rows
-        if curvature.conditioning >= WELL_CONDITIONED and not rows.n_strained(
-            at, inflation * curvature.solve(point.gradient)
-        ):
-            return True
-    return False

@@ -30,13 +30,14 @@ def backtrack(objective: Objective, point: Point, direction: Floats) -> tuple[Po
 
 
 def extend(objective: Objective, point: Point, direction: Floats) -> Point:
-    """Keep doubling the step while it still goes downhill.
+    """Keep doubling the step while the ground falls or is level.
 
     Newton's method gains only one unit of eta per step on a row whose loss is in its exponential tail.
     """
     for _ in range(4):
         trial = objective.at(point.params + direction)
-        if not (trial.gradient.dot(direction) < 0 and trial.value <= point.value + ROUNDING * abs(point.value)):
+        rise, noise = trial.value - point.value, ROUNDING * abs(point.value)
+        if not (abs(rise) <= noise or (rise < 0 and trial.gradient.dot(direction) < 0)):
             break
         point, direction = trial, 2 * direction
     return point

@@ -54,11 +54,6 @@ class Model:
         return self.age == 0 and self.rows is self.objective and not self.is_approximate
 
     @property
-    def can_certify(self) -> bool:
-        """Whether a step that is not strained proves the optimum finite: see `Local.n_strained`."""
-        return self.age == 0 and not self.pairs and not self.is_approximate and self.is_well_conditioned
-
-    @property
     def is_exact(self) -> bool:
         return self.is_fresh and not self.pairs
 
@@ -79,41 +74,69 @@ class Model:
             solution += (shares.pop() - change.dot(solution) / curvature) * step
         return solution
 
-    def is_strained(self, point: Point, step: Floats, target: float) -> bool:
-        """Whether `step` moves some row too far for the quadratic model to be believed."""
-        if self.rows is not self.objective:
-            # A sampled row stands for many, so a gap that lies along just a few of them is understated.
-            step = step * (max(MAX_UNEVENNESS, math.sqrt(self.row_weight / (16 * target))) / self.share)
-        return self.rows.n_strained(self._on_rows(point), step) > 0
+    def confirm(self, point: Point, gap: float, target: float) -> bool:
+        """Get a second opinion on `gap` from a Hessian taken here. If it disagrees, the model is renewed.
+
+        An old Hessian remembers outliers that have since lost their pull, and a sampled row stands for many: both
+        hide part of the gap. The test of `Local.n_strained` is valid on any rows, so it also rules out separation.
+        """
+        objective = self.objective
+        if self.is_approximate and objective.gap_bound(point.gradient) <= target:
+            return True
+        n_few = max(objective.source.n_rows // 100, 3 * objective.n_params, 400)
+        few = objective.sample(n_few) if objective.is_factored and self.rows.source.n_rows > 2 * n_few + 4_000 else None
+        for rows in [self.rows] if few is None else [few, self.rows]:
+            if rows is objective:
+                break
+            at = rows.at(point.params, with_hessian=False)
+            curvature = rows.curvature(at, self.conditioning)
+            step = curvature.solve(point.gradient)
+            scrutiny = (
+                MAX_UNEVENNESS if rows is few else max(MAX_UNEVENNESS, math.sqrt(self.row_weight / (16 * target)))
+            )
+            if (
+                curvature.conditioning >= WELL_CONDITIONED
+                and 0.5 * step.dot(point.gradient) <= 3 * max(gap, target)
+                and not rows.n_strained(at, step * (scrutiny * objective.source.n_rows / rows.source.n_rows))
+            ):
+                return True
+        if self.is_approximate or gap < target or self.age == 0:
+            self.improve(point)
+        else:
+            self.renew(point)
+        return False
 
     def advance(self, before: Point, after: Point, steps_left: float, was_cut: bool) -> None:
         """Move to `after`. `steps_left` is how many more steps the recent progress suggests."""
         objective, self.age = self.objective, self.age + 1
-        step, change = after.params - before.params, after.gradient - before.gradient
         is_newton = objective.always_has_hessian or not (objective.is_factored or self.is_approximate)
-        if not (is_newton and objective.has_exact_hessian) and (curvature := float(step.dot(change))) > 0:
-            self.pairs = [*self.pairs[1 - MEMORY :], (step, change, curvature)]
+        if not (is_newton and objective.has_exact_hessian):
+            step, change = after.params - before.params, after.gradient - before.gradient
+            if (curvature := float(step.dot(change))) > 0:
+                self.pairs = [*self.pairs[1 - MEMORY :], (step, change, curvature)]
+        if is_newton:
+            return self.renew(after)
 
-        full_cost = objective.hessian_cost if objective.is_factored else CONJUGATE_GRADIENTS_COST
-        own_cost, better_cost = full_cost * self.share, full_cost
-        if self.is_approximate:
-            own_cost, better_cost = (
-                min(objective.blocks_cost * self.share, 2.0),
-                max(own_cost, objective.factoring_cost * objective.is_factored),
-            )
+        own_cost, better_cost = self._costs()
         moved = abs(after.value - self.value_when_taken) / (abs(after.value) + 1e-300)
-        if (
-            self.age >= better_cost / 4
-            and not is_newton
-            and (was_cut or steps_left > 1.5 * better_cost + (2 if self.share == 1 else 4))
-        ):
+        is_slow = was_cut or steps_left > 1.5 * better_cost + (2 if self.share == 1 else 4)
+        if is_slow and self.age >= better_cost / 4:
             self.improve(after)
-        elif is_newton or (moved > 0.1 * max(own_cost, 0.5) ** 2 and self.age >= own_cost / 3):
+        elif moved > 0.1 * max(own_cost, 0.5) ** 2 and self.age >= own_cost / 3:
             self.renew(after)
         elif self.pairs and (moved > 0.05 or self.is_approximate):
             # The curvature changes as the fit sharpens, mostly by a common factor.
             _, change, curvature = self.pairs[-1]
             self.rescale = curvature / float(change.dot(self.curvature.solve(change)))
+
+    def _costs(self) -> tuple[float, float]:
+        """Of `renew` and of `improve`, in passes."""
+        objective = self.objective
+        full = objective.hessian_cost if objective.is_factored else CONJUGATE_GRADIENTS_COST
+        if not self.is_approximate:
+            return full * self.share, full
+        factoring = objective.factoring_cost if objective.is_factored else 0.0
+        return min(objective.blocks_cost * self.share, 2.0), max(full * self.share, factoring)
 
     def _on_rows(self, point: Point) -> Point | Floats:
         return point if self.rows is self.objective else point.params

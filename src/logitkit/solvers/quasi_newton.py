@@ -14,6 +14,7 @@ from logitkit.solvers.model import Model
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 MAX_ITERATIONS = 500
+MAX_FLAT_STEPS = 8  # that move a row but not the loss: enough to get past an outlier 1e70 times the usual size
 SLOW = 0.2  # a Newton step that leaves more of the gap than this is not yet near a finite optimum
 VANISHING = 1e-3  # of the null loss: less hints at complete separation
 
@@ -28,15 +29,15 @@ def minimize(
 ) -> Solution:
     """Stop once the Newton decrement is within `tolerance`, and take that last step without evaluating it.
 
-    A `wary` run returns at the first sign that the optimum may not be unique or finite. A `loose` one, which only
-    makes a start for another, takes the decrement at its word.
+    A `wary` run returns at the first sign that the optimum may not be unique or finite, so if it converges, that
+    is proof that it is both. A `loose` one takes the decrement at its word.
     """
     point = start if isinstance(start, Point) else objective.at(start)
     if not math.isfinite(point.value + np.add.reduce(point.gradient)):
         return Solution(point.params, Status.NOT_FINITE, [], point)
     model, null_value = Model(objective, sample, point), objective.null_value()
     history: list[float] = []
-    previous_gap, status = 0.0, Status.ITERATION_LIMIT
+    previous_gap, n_flat_steps, status = 0.0, 0, Status.ITERATION_LIMIT
 
     while len(history) < MAX_ITERATIONS:
         if wary and not model.is_well_conditioned:
@@ -49,23 +50,20 @@ def minimize(
 
         # The last step leaves about `ratio` of the gap, and an inexact Hessian hides more the slower the progress.
         is_close = (gap if loose or model.is_exact else gap * max(0.1, 5 * ratio / (1 - ratio))) <= target
-        if is_close and model.is_approximate and not loose and (bound := objective.gap_bound(point.gradient)) > target:
-            if bound > 1e3 * target:
-                model.improve(point)
-                continue
-            is_close = False
-        is_crawling = model.is_fresh and ratio > SLOW and 0 < previous_gap < 1e-3 * model.row_weight
-        is_drifting = (
-            (is_close or is_crawling) and not (loose or model.is_approximate) and model.is_strained(point, step, target)
-        )
-        if is_close and not is_drifting:
+        is_drifting = False
+        if is_close and not loose and not model.is_fresh:
+            if not model.confirm(point, gap, target):
+                continue  # with a better Hessian
+        elif (
+            not loose and model.is_fresh and (is_close or (ratio > SLOW and 0 < previous_gap < 1e-3 * model.row_weight))
+        ):
+            is_drifting = objective.n_strained(point, step) > 0
+        n_flat_steps += is_drifting and gap <= Tolerance(0.0).at(point.value)
+        is_done = is_close and (not is_drifting or n_flat_steps > MAX_FLAT_STEPS)
+        # Undoing much of a coefficient can bring back a row that is too far out to show in any derivative.
+        if is_done and not np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)):
             history.append(point.value - gap)
-            return Solution(point.params + step, Status.CONVERGED, history, point, model.can_certify)
-        if is_drifting and not model.is_fresh:
-            if gap < 0.1 * target:
-                model.improve(point)
-                continue
-            is_drifting = False
+            return Solution(point.params + step, Status.CONVERGED, history, point)
         if wary and (is_drifting or point.value < VANISHING * null_value):
             status = Status.DRIFTING
             break
@@ -78,6 +76,8 @@ def minimize(
             model = Model(objective, None, point, approximate=False)
             continue
         reached, length = found
+        if is_done and length == 1:
+            return Solution(reached.params, Status.CONVERGED, [*history, reached.value], reached)
         if length == 1 and (is_drifting or reached.value < 0.55 * point.value < 0.1 * null_value):
             reached = extend(objective, reached, step)
         elif length == 1 and model.is_worth_a_pass:

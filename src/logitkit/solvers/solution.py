@@ -21,7 +21,6 @@ class Solution(NamedTuple):
     status: Status
     history: list[float]  # the objective after each iteration
     last: Point | None = None  # the last point evaluated; `params` may be one small step further
-    is_certified: bool = False  # the last step was an exact Newton step, and it proves that the optimum is finite
 
 
 class Tolerance(NamedTuple):
