@@ -50,4 +50,5 @@ def fit_model(name, data, predictors="x + z + g", **options):
 
 
 def numbers(table):
-    return table.select_dtypes("number").to_numpy(float)
+    frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+    return frame.select_dtypes("number").to_numpy(float)

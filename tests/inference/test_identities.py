@@ -188,6 +188,18 @@ def test_firth_profiles_only_separated_terms_when_all_would_be_slow(monkeypatch)
 def test_a_profile_that_meets_a_higher_peak_says_so():
     fit = logit("y ~ x + z", DATA)
     engine_fit = fit.training.fit
-    short = replace(engine_fit, solution=engine_fit.solution._replace(params=engine_fit.solution.params + 0.5 * np.eye(3)[0]))
+    short = replace(
+        engine_fit, solution=engine_fit.solution._replace(params=engine_fit.solution.params + 0.5 * np.eye(3)[0])
+    )
     with pytest.warns(ConvergenceWarning, match="not the highest peak"):
         replace(fit, training=replace(fit.training, fit=short)).conf_int("profile")
+
+
+def test_a_large_multinomial_keeps_to_its_constraints():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 24))
+    data = pd.DataFrame(X).add_prefix("x").assign(y=np.argmax(X[:, :9] + rng.gumbel(size=(len(X), 9)), axis=1))
+    fit = multinomial("y ~ .", data)
+    places = [fit.param_names.index(f"{label}: x1") for label in fit.classes[1:]]
+    expected = multinomial("y ~ . - x1", data).deviance - fit.deviance
+    assert fit.training.profile(fit).likelihood_ratio(places) == pytest.approx(expected, abs=1e-4)

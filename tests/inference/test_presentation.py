@@ -99,3 +99,10 @@ def test_labels_stay_text():
 )
 def test_numbers_keep_four_digits(value, text):
     assert format_number(value) == text
+
+
+def test_text_that_is_only_compared_needs_a_value():
+    fit = logit("y ~ I(x * (g == 'a'))", DATA)
+    assert fit.odds_ratios(at={"g": "a"}).odds_ratio.tolist() == pytest.approx([np.exp(fit.coef[1])])
+    with pytest.raises(InputError, match="Give one by at="):
+        fit.odds_ratios()

@@ -20,6 +20,9 @@ from logitkit.solvers import auto
 from logitkit.solvers.solution import Status
 from logitkit.sources import Summable
 
+# A penalised fit has no standard errors to be close in. On wider ones, the last digits would double the time.
+MAX_PRECISE_COLUMNS = 500
+
 
 def fit_result(
     settings: Settings,
@@ -84,7 +87,7 @@ def run_engine(settings: Settings, problem: Problem, precise: bool = True) -> Fi
         solver=settings.solver,
         firth=settings.firth,
         on_separation=settings.on_separation,
-        precise=precise,
+        precise=precise and not (settings.penalty.is_active and problem.source.n_columns > MAX_PRECISE_COLUMNS),
         random_state=settings.random_state,
     )
 

@@ -11,7 +11,7 @@ from logitkit.errors import InputError
 from logitkit.inference.training import Training, inverse_root, to_public
 from logitkit.objective import Cholesky
 from logitkit.result import Result
-from logitkit.result.wald import lengths, places_of
+from logitkit.result.wald import lengths, places_of, triangle_of
 
 
 def vif(result: Result, kind: str) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def _of_terms(result: Result) -> dict[str, Any]:
     spans = result.design.term_columns
     groups = [[j for j in places_of(result, span) if not np.isnan(result.params[j])] for span in spans.values()]
     rows = root[[j for group in groups for j in group]]
-    triangle = np.linalg.qr((rows / lengths(rows)[:, None]).T, mode="r")  # its square is the correlation matrix
+    triangle = triangle_of((rows / lengths(rows)[:, None]).T)  # its square is the correlation matrix
     inverse, df = np.linalg.inv(triangle), np.array(list(map(len, groups)), np.int64)
     gvif = np.full(len(df), np.nan)
     for k, stop in enumerate(df.cumsum()):
@@ -43,7 +43,7 @@ def _of_terms(result: Result) -> dict[str, Any]:
 
 def _log_volume(columns: Floats) -> float:
     """The log-determinant of their Gram matrix."""
-    return 2 * float(np.log(np.abs(np.linalg.qr(columns, mode="r").diagonal())).sum())
+    return 2 * float(np.log(np.abs(triangle_of(columns).diagonal())).sum())
 
 
 def _design_root(result: Result, purpose: str) -> tuple[Training, Floats]:
@@ -52,6 +52,8 @@ def _design_root(result: Result, purpose: str) -> tuple[Training, Floats]:
     training = result.require_training(purpose)
     if result.model == "conditional":
         raise InputError(f"{purpose} is not defined for conditional models, which compare within strata. Use vif().")
+    if not result.n_params:
+        raise InputError(f"{purpose} is not defined, since every column is aliased.")
     objective = training.fit.objective
     with engine.computing(training.problem):
         (gram,) = objective.source.total(lambda chunk: (chunk.matrix.gram(chunk.weights_or_ones()),))

@@ -47,7 +47,7 @@ def describe(result: Result) -> dict[str, Description]:
         return tuple(found)
 
     found = training.parts.total(sums) if training.rows is None else sums(training.rows)
-    unit = min(1.0, sum(result.statistics.class_totals) / result.nobs)
+    unit = min(1.0, result.sum_weights / result.nobs)
     descriptions = {}
     for name, counts, spread in zip(names, found[::2], found[1::2], strict=True):
         if spread and counts[2].any():

@@ -97,12 +97,11 @@ def _require_same_rows(small: Result, large: Result) -> None:
     if (small.model, small.link, small.classes) != (large.model, large.link, large.classes):
         raise InputError("The fits differ in their model, link or classes, so there is no test. Compare their aic.")
     rows = [result.training.rows if result.training else None for result in (small, large)]
-    is_same = small.nobs == large.nobs and np.allclose(
-        *(fit.statistics.class_totals for fit in (small, large)), 1e-12, 0
-    )
+    totals = small.statistics.class_totals, large.statistics.class_totals
+    is_same = small.nobs == large.nobs and np.allclose(totals[0], totals[1], rtol=1e-12, atol=0)
     if is_same and rows[0] and rows[1]:
         sides = [(each.y, each.weights, each.trials, each.offset, each.strata) for each in rows if each]
-        is_same = all(np.array_equal(a, b) for a, b in zip(*sides, strict=True))  # type: ignore[arg-type]
+        is_same = all(np.array_equal(a, b) for a, b in zip(*sides, strict=True))
     if not is_same or any(small.sides.get(role) != large.sides.get(role) for role in ("offset", "strata")):
         raise InputError(
             f"The fits, of {small.nobs:,} and {large.nobs:,} rows, differ in their rows, outcome, weights, offset or "

@@ -36,7 +36,8 @@ class Observations(NamedTuple):
     def take(self, rows: Ints) -> "Observations":
         whole, origin = self.table, rows if self.table.origin is None else self.table.origin[rows]
         table = Table(whole, lambda name: whole[name].take(rows), len(rows), origin)
-        return Observations(table, *(None if values is None else values[rows] for values in self[1:]))
+        taken: list[Any] = [None if values is None else values[rows] for values in self[1:]]
+        return Observations(table, *taken)
 
     def sizes(self) -> Floats | None:
         """How many single outcomes each row stands for."""

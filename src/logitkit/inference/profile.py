@@ -17,7 +17,7 @@ from logitkit.inference.training import Training
 from logitkit.objective import Cholesky, Objective, Point
 from logitkit.progress import progress
 from logitkit.result import Result
-from logitkit.result.wald import PROFILE_LEVEL, chi_squared, critical_value, lengths, places_of
+from logitkit.result.wald import PROFILE_LEVEL, chi_squared, critical_value, lengths, places_of, triangle_of
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Status, Tolerance
 
@@ -68,6 +68,11 @@ class _Restricted:
         self.is_used = True
         return self.latest
 
+    approximate_curvature = curvature
+
+    def sample(self, n_rows: int) -> None:
+        return None  # a sample's curvature would know nothing of the constraint
+
     def n_strained(self, at: Any, step: Floats) -> int:
         return 0  # where the whole model has a finite optimum, so has any part of it
 
@@ -97,8 +102,8 @@ class Profile:
 
     def of(self, places: Ints, multipliers: Floats, level: float, test: bool) -> list[float]:
         """The limits of one combination of parameters, and if `test`, the p-value for its being zero."""
-        estimate, row = multipliers @ self.params[places], multipliers @ self.training.jacobian[places]
-        error, reach = lengths(row @ self.training.working_root), critical_value(level)
+        estimate, row = float(multipliers @ self.params[places]), multipliers @ self.training.jacobian[places]
+        error, reach = float(lengths(row @ self.training.working_root)), critical_value(level)
         with _computing():
             origin = self._origin(row[None] / error)
             (lower, below), (upper, above) = self._limit(origin, -reach), self._limit(origin, reach)
@@ -107,14 +112,14 @@ class Profile:
             p = chi_squared(2 * self._rise(nearest, zero), 1).p if test else math.nan
         if math.isnan(lower + upper):
             name = " with ".join(self.result.param_names[place] for place in places)
-            warn(ConvergenceWarning(f"A profile limit of {name} lies on the edge of the model, and is given as NaN."))
+            warn(ConvergenceWarning(f"A profile limit of {name} was not found, and is NaN. Use Wald limits."))
         return [estimate + error * lower, estimate + error * upper, p]
 
     def likelihood_ratio(self, places: list[int]) -> float:
         """The statistic for some parameters all being zero."""
         rows, root = self.training.jacobian[places], self.training.working_root
         # Restated so that the constraints' estimates are independent, each with a standard error of 1.
-        whitening = np.linalg.inv(np.linalg.qr((rows @ root).T, mode="r").T)
+        whitening = np.linalg.inv(triangle_of((rows @ root).T).T)
         with _computing():
             return 2 * self._rise(self._origin(whitening @ rows), -whitening @ self.params[places])
 
@@ -128,8 +133,10 @@ class Profile:
         """The optimum at `position`, or at some point on the way if the start for that is outside the model."""
         for _ in range(30):
             restricted: Any = _Restricted(self.objective, stop.projected)
-            start = stop.params + (position - stop.position) @ stop.projected.ways
-            solution = minimize(restricted, start, self.tolerance)
+            start = self.objective.at(stop.params + (position - stop.position) @ stop.projected.ways)
+            # Where the likelihood is as the Hessian foretold, there is no need to take another to confirm the optimum.
+            is_quadratic = abs(2 * (start.value - self.lowest) / (position @ position + 1e-3) - 1) < 0.1
+            solution = minimize(restricted, start, self.tolerance, loose=bool(is_quadratic))
             if solution.status is Status.CONVERGED and solution.last is not None:
                 rise = min([*solution.history[-1:], solution.last.value]) - self.lowest
                 if rise < -1e3 * self.tolerance.absolute and not self.has_met_higher_peak:
@@ -195,6 +202,6 @@ def firth_profiles(result: Result) -> Floats:
     profile = training.profile(result)
     with progress("Profile likelihood", total=len(places)) as advance:
         for place in places:
-            table[place] = profile.of(place[None], np.ones(1), PROFILE_LEVEL, test=True)
+            table[place] = profile.of(np.array([place]), np.ones(1), PROFILE_LEVEL, test=True)
             advance()
     return table

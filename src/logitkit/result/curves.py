@@ -18,7 +18,7 @@ class Curves:
         with np.errstate(all="ignore"):
             if model.model == "multinomial":
                 p = self.probabilities
-                self.slopes = p[:, None] * (np.eye(len(p))[:, 1:, None] - p[1:])
+                self.slopes: Floats = p[:, None] * (np.eye(len(p))[:, 1:, None] - p[1:])
             elif model.thresholds is None:
                 density, self._bends = link_named(model.link).density(eta)
                 self.slopes = density[None, None]

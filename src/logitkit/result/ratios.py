@@ -45,10 +45,12 @@ def odds_ratios(
     for name in design.variables:
         part, columns = involving(design, name)
         steps = list(_steps(fit, part, name, per.get(name), between.get(name)))
+        if not steps:
+            continue
         others = {other: _settings(fit, design, other, at) for other in part.variables if other != name}
         if len(steps) * math.prod(map(len, others.values())) * len(columns) > MAX_ENTRIES:
             raise InputError(f"{name!r} would have too many ratios. Fix the variables it interacts with by at=.")
-        for values in product(*others.values()) if steps else ():
+        for values in product(*others.values()):
             fixed = dict(zip(others, values, strict=True))
             where = ", ".join(f"{other} = {shown(design, other, value)}" for other, value in fixed.items())
             ends, starts = (
@@ -93,9 +95,9 @@ def _estimates(fit: Result, output: int, columns: Any, changes: Floats, level: f
     return table
 
 
-def _described(fit: Result, name: str, option: str) -> Description:
+def _described(fit: Result, name: str) -> Description:
     if name not in fit.descriptions:
-        raise InputError(f"{name!r} has no typical value, since the formula only compares it. Give one by {option}.")
+        raise InputError(f"{name!r} has no typical value, since the formula only compares it. Give one by at=.")
     counts, quartiles = fit.descriptions[name]
     if quartiles is None:
         return Description(counts, None)
@@ -118,7 +120,7 @@ def _settings(fit: Result, design: Design, name: str, at: Mapping[str, Any]) -> 
     """The values of a variable at which those it interacts with are reported."""
     if name in at:
         return [_value(design, name, x) for x in (at[name] if np.ndim(at[name]) else [at[name]])]
-    quartiles = _described(fit, name, "at=").quartiles
+    quartiles = _described(fit, name).quartiles
     return _levels(design, name) if quartiles is None else quartiles[2:3]
 
 
@@ -144,9 +146,9 @@ def _steps(fit: Result, part: Design, name: str, unit: Any, ends: Any) -> Iterat
         if not (isinstance(unit, Real) and math.isfinite(unit) and unit):
             raise InputError(f"per= needs a number other than 0 for {name!r}, not {unit!r}.")
         yield _per(part, name, float(unit))
-    elif name not in fit.descriptions and is_linear(part, name):
-        yield _per(part, name, 1.0)
-    elif (description := _described(fit, name, "between=")).quartiles is None:
+    elif name not in fit.descriptions:  # text that the formula only compares, or a column of a huge sparse matrix
+        yield from [_per(part, name, 1.0)] * is_linear(part, name)
+    elif (description := _described(fit, name)).quartiles is None:
         levels = _levels(part, name)
         reference = part.categories[name].reference if name in part.categories else 0
         for code in sorted(range(len(levels)), key=reference.__ne__):

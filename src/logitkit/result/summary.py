@@ -29,7 +29,7 @@ Pairs = list[tuple[str, str]]
 class Summary(str):
     """Text that also knows its Markdown and HTML."""
 
-    title: str
+    title: str  # type: ignore[assignment]
     facts: Pairs
     grid: render.Grid
     statistics: Pairs

@@ -23,6 +23,11 @@ def lengths(rows: Floats) -> Floats:
     return np.sqrt(np.einsum("...j,...j->...", rows, rows))
 
 
+def triangle_of(columns: Floats) -> Any:
+    """T such that T'T is their Gram matrix, found without squaring the condition number."""
+    return np.linalg.qr(columns, mode="r")
+
+
 def critical_value(level: float) -> float:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
