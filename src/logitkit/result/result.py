@@ -50,6 +50,11 @@ class Result(Model):
     n_strata, n_informative_strata = _statistic("n_strata"), _statistic("n_informative_strata")
     penalized_loglik = _statistic("penalized_loglik")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.root is not None:  # sums follow the layout, and a reloaded result must give the same bits
+            object.__setattr__(self, "root", np.ascontiguousarray(self.root))
+
     def __repr__(self) -> str:
         return f"<Result: {self.model} {self.formula or 'model'}, method {self.method}, {self.nobs:,} rows>"
 
