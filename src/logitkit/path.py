@@ -64,7 +64,7 @@ def logit_path(
         class_weight=class_weight,
         n_jobs=n_jobs,
     )
-    penalty = reader._penalty(1.0, l1_ratio)
+    penalty = reader._penalty()
     training = reader._read(X, y, sample_weight, offset, all_levels=True)
     with computing(training.problem):
         model = Penalized(training.problem, penalty)

@@ -48,6 +48,19 @@ def test_a_column_that_screening_misses_is_found():
     assert relative_gap(X, y, path.coefs[-1], path.intercepts[-1], 10.0, 1.0) < 1e-6
 
 
+@pytest.mark.parametrize("n_rows", [400, 40_000])
+def test_a_far_outlier_holds_no_step_back(n_rows):
+    X, y = draw(0, n_rows, 30)
+    plain = logit_path(X, y, 40, min_ratio=1e-2)
+    far = np.zeros((n_rows // 400, 30))
+    far[:, 2] = 1e9 * np.sign(plain.coefs[-1, 2])
+    places = np.arange(len(far)) * 400
+    path = logit_path(np.insert(X, places, far, axis=0), np.insert(y, places, 1), plain.alphas)
+    for k, alpha in enumerate(plain.alphas):
+        reached, best = (objective(X, y, p.coefs[k], p.intercepts[k], alpha, 1.0) for p in (path, plain))
+        assert reached <= best * (1 + 1e-6) + 1e-7 * alpha  # the outliers cost a coefficient of about 2e-8
+
+
 @pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"standardize": True}, {"link": "probit"}])
 def test_the_path_starts_where_the_first_coefficient_moves(options):
     X, y = draw(2, 200, 6)

@@ -114,6 +114,19 @@ def test_a_far_outlier_does_not_hold_its_coefficient_back(size):
     assert_allclose(LogitRegression(1.0, 1.0).fit(np.r_[X, far], np.r_[y, 1]).coef_, plain, atol=1e-4)
 
 
+@pytest.mark.parametrize("n_rows", [500, 40_000])
+@pytest.mark.parametrize("size", [1e4, 1e7, 1e10])
+def test_outliers_that_lose_their_pull_leave_no_trace(n_rows, size):
+    X, y = draw(0, n_rows, 30)
+    plain = LogitRegression(2.0, 1.0).fit(X, y)
+    far = np.zeros((n_rows // 500, 30))
+    far[:, :3] = size * np.sign(plain.coef_[0, :3]) * [1, 1, 0.1]
+    places = np.arange(len(far)) * 500
+    model = LogitRegression(2.0, 1.0).fit(np.insert(X, places, far, axis=0), np.insert(y, places, 1))
+    reached, best = (objective(X, y, fit.coef_, fit.intercept_, 2.0, 1.0) for fit in (model, plain))
+    assert reached <= best * (1 + 1e-9)
+
+
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_family_and_link(name):
     family, rng = FAMILIES[name], np.random.default_rng(4)
@@ -126,7 +139,8 @@ def test_every_family_and_link(name):
         gradient = family.at(problem.source.whole, params).gradient
     coef, pull = (family.coef(vector)[:, int(problem.intercept) :] for vector in (params, gradient))
     assert 2 <= np.count_nonzero(coef.any(axis=0)) < 20
-    assert_allclose(np.delete(gradient, np.arange(problem.intercept, 40 + problem.intercept))[:1], 0, atol=1e-4)
+    assert_allclose(family.coef(gradient)[:, : int(problem.intercept)], 0, atol=1e-4)
+    assert_allclose(gradient[len(gradient) - family.n_extras :], 0, atol=1e-4)
     assert np.abs(pull).max() <= 15 + 1e-4
     if family.n_outputs == 1:
         assert_allclose(pull[coef != 0], -15 * np.sign(coef[coef != 0]), rtol=1e-5)

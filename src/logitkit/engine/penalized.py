@@ -59,7 +59,7 @@ class Penalized:
             kept = self.kept
             mix = eye_array(len(terms.lasso), format="csr")[:, kept]
             source = objective.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.select(kept)))
-            basis = Basis(objective.basis.centre, mix, kept, np.zeros(len(kept), bool))
+            basis = Basis(objective.basis.centre, mix, kept)
             objective, terms = replace(objective, source=source, basis=basis), terms.take(kept)
         self.loss, self.column_terms = SymmetricLoss(objective), terms
         self.terms = self.loss.spread(terms)

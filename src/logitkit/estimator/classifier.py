@@ -10,6 +10,7 @@ from logitkit.engine.penalized import terms_of
 from logitkit.engine.textbook import continue_sgd, solver_named
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier, Training
+from logitkit.estimator.infer import InferenceMixin
 from logitkit.penalties import Penalty
 from logitkit.solvers.sgd import SGD
 
@@ -20,7 +21,7 @@ class PenalizedClassifier(LinearClassifier):
     lower_bounds: Any
     upper_bounds: Any
 
-    def _penalty(self, alpha: float, l1_ratio: float) -> Penalty:
+    def _penalty_at(self, alpha: float, l1_ratio: float) -> Penalty:
         return Penalty(alpha, l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds)
 
     def _adopt_penalized(self, training: Training, fit: engine.Fit, penalty: Penalty) -> None:
@@ -32,7 +33,7 @@ class PenalizedClassifier(LinearClassifier):
             self.coef_: Floats = terms.levelled(self.coef_)
 
 
-class LogitRegression(PenalizedClassifier):
+class LogitRegression(PenalizedClassifier, InferenceMixin):
     """Logistic regression, exact by default whatever the columns' units.
 
     Minimises `sum(weight * log_loss) + alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) / 2 * |coef|^2)`, with a free
@@ -113,7 +114,7 @@ class LogitRegression(PenalizedClassifier):
         """
         if isinstance(self.class_weight, str):
             raise InputError("Batches cannot be balanced one by one. Give class_weight as a dict for partial_fit.")
-        penalty, features, t = self._penalty(self.alpha, self.l1_ratio), None, 0
+        penalty, features, t = self._penalty(), None, 0
         classes = None if classes is None else np.unique(classes)
         if is_fitted := self.__sklearn_is_fitted__():
             if classes is not None and not np.array_equal(classes, self.classes_):
@@ -134,8 +135,11 @@ class LogitRegression(PenalizedClassifier):
         self.t_: int = t + problem.source.n_rows
         return self
 
+    def _penalty(self) -> Penalty:
+        return self._penalty_at(self.alpha, self.l1_ratio)
+
     def _fit(self, solver: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
-        penalty = self._penalty(self.alpha, self.l1_ratio)
+        penalty = self._penalty()
         training = self._read(X, y, sample_weight, offset, all_levels=penalty.alpha > 0)
         fit = engine.fit(
             training.problem,

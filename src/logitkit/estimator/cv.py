@@ -79,7 +79,7 @@ class LogitRegressionCV(PenalizedClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
         """Weights count in both fitting and scoring. `groups` goes to the splitter."""
-        penalties = [self._penalty(1.0, ratio) for ratio in np.ravel(self.l1_ratio).tolist() or [None]]
+        penalties = [self._penalty_at(1.0, ratio) for ratio in np.ravel(self.l1_ratio).tolist() or [None]]
         if offset is not None and self.scoring is not None:
             raise InputError("A scikit-learn scorer cannot pass on an offset. Use scoring=None, the log-loss.")
         training = self._read(X, y, sample_weight, offset, all_levels=True)

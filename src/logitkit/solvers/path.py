@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.objective import Point
-from logitkit.objective.symmetric import SymmetricLoss
+from logitkit.objective.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.proximal import ROUGH, ProximalNewton
 from logitkit.solvers.solution import Solution, Tolerance
@@ -35,7 +35,7 @@ def follow(
 def _follow_plainly(
     loss: SymmetricLoss, terms: Terms, alphas: Sequence[float], start: Point, tolerance: Tolerance
 ) -> Iterator[Solution]:
-    solver, x, guess = ProximalNewton(loss, start), start.params, None
+    solver, x, guess = ProximalNewton(loss, start, terms.is_smooth), start.params, None
     for k, alpha in enumerate(alphas):
         solution = solver.minimize(terms.times(alpha), tolerance, guess)
         yield solution
@@ -81,11 +81,17 @@ def _follow_screened(
 def _working_set(loss: SymmetricLoss, kept: Bools, pressure: Floats) -> tuple[Ints, bool]:
     """`kept` and the columns under most pressure, which moves a column if over 1. Also, whether room was short."""
     source, n_kept, pressure = loss.source, np.count_nonzero(kept), np.where(kept, 0.0, pressure)
-    # Up to here, newcomers cost less than another check, and do not outnumber the rows.
-    room = int(max(n_kept, min(source.n_rows / 2, math.sqrt(source.n_rows * source.entries_per_row) / 2), 2 * SPARE))
+    # A Gram matrix of this many newcomers costs no more than another check. With no Gram matrix, they cost little.
+    affordable = math.sqrt(source.n_rows * source.entries_per_row) / 2
+    room = min(source.n_rows / 2, affordable if affordable < MAX_GRAM_SIZE else math.inf)
+    room = int(max(n_kept, max(room, 2 * SPARE) / loss.n_rows))
     n_moving, likely = np.count_nonzero(pressure > 1), np.flatnonzero(pressure > NEAR)
     chosen = kept.copy()
-    chosen[likely[np.argsort(-pressure[likely], kind="stable")[: min(int(1.5 * n_moving) + SPARE, room)]]] = True
+    chosen[
+        likely[
+            np.argsort(-pressure[likely], kind="stable")[: min(int(1.5 * n_moving) + SPARE // loss.n_rows + 1, room)]
+        ]
+    ] = True
     return np.flatnonzero(chosen) if chosen.any() else np.arange(1), bool(n_moving > room)
 
 

@@ -9,13 +9,15 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.objective import Point
-from logitkit.objective.symmetric import SymmetricLoss
+from logitkit.objective.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.line_search import MAX_TRIALS, ROUNDING, SUFFICIENT_DECREASE
 from logitkit.solvers.quadratic import Gram, Hessian, Products, Step
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 ROUGH = Tolerance(1e-2)  # for a solution that is only a start
+SOLUTIONS_PER_CONFIRMATION = 8
+MAX_FACTORING_COST = 100  # in passes
 SLOW = 0.1  # a step that leaves more of the gap than this had a poor model
 MIN_ENTRIES_TO_SAMPLE = 1_000_000
 ROWS_PER_PARAM = 60  # a Hessian from this many gains nearly two digits of the gap per pass
@@ -26,11 +28,16 @@ CALL_COST = 500_000  # an iteration's overhead, in entries read
 class ProximalNewton:
     """Keeps its point and its Hessian from one penalty to the next, so that a step along a path costs about a pass."""
 
-    def __init__(self, loss: SymmetricLoss, start: Point) -> None:
+    def __init__(self, loss: SymmetricLoss, start: Point, is_smooth: bool = False) -> None:
         self.loss, self.point = loss, start
-        self.rows = _sample(loss) or loss  # where Hessians come from
+        # A smooth model is factored at every step, whereas a lasso's is mostly swept.
+        is_cheap = loss.size < 500 or not is_smooth or loss.objective.hessian_cost < MAX_FACTORING_COST
+        self.has_gram = not loss.has_products or (loss.size <= MAX_GRAM_SIZE and is_cheap)
+        self.rows = (_sample(loss) if self.has_gram else None) or loss  # where Hessians come from
         self.hessian: Hessian | None = None
         self.formed_at, self.formed_value = self.point, self.point.value
+        self.diagonal = np.zeros(loss.size)  # of the last Gram matrix
+        self.n_solved = self.n_doubts = 0
         self.ratio = 1.0  # how much of the gap the last step left
         self.waste = 0.0  # the iterations that a fresh Hessian might have saved
 
@@ -41,9 +48,13 @@ class ProximalNewton:
         history: list[float] = []
         if not (math.isfinite(self.point.value) and math.isfinite(np.add.reduce(self.point.gradient))):
             return Solution(self.point.params, Status.NOT_FINITE, history)
+        if guess is not None and not self.has_gram:  # a pass here costs less than a solve from the last point
+            trial = self.loss.at(guess, keep_rows=True)
+            if trial.value + terms.change(self.point.params, guess) < self.point.value:
+                self.point, self.hessian = trial, None
         previous_gain, floor = 0.0, 1e-30 * self.loss.objective.total_weight
         while len(history) < max_iterations:
-            point, hessian = self.point, self.hessian or self._form_hessian()
+            hessian, point = self.hessian or self._form_hessian(), self.point
             value = point.value + terms.value(point.params)
             target = tolerance.at(value)
             step, guess = hessian.minimize(point, terms, target, guess), None
@@ -52,9 +63,9 @@ class ProximalNewton:
 
             # An inexact Hessian can hide part of the gap, and the slower the progress, the more.
             is_close = step.is_finished and step.gain * (1.0 if is_exact else max(1.0, 30 * ratio)) <= target
-            # So can a row deep in its tail, whose curvature the step takes away.
-            is_certain = tolerance.relative >= ROUGH.relative or step.gain <= 1e-20 * value
-            if is_close and (is_certain or not self.rows.n_strained(self.formed_at, step.to - point.params)):
+            if is_close and (
+                tolerance.relative >= ROUGH.relative or step.gain <= 1e-20 * value or self._confirms(step)
+            ):
                 return Solution(step.to, Status.CONVERGED, [*history, value - step.gain])
             if value < floor:
                 return Solution(point.params, Status.DRIFTING, history)
@@ -65,18 +76,38 @@ class ProximalNewton:
                 is_close = step.gain <= tolerance.relative * value
                 return Solution(point.params, Status.CONVERGED if is_close else Status.STALLED, history)
             if is_close or not length:
-                self.rows, self.hessian = self.loss, None
+                self.rows, self.hessian = self.rows if length and self.n_doubts < 2 else self.loss, None
             else:
                 self._keep_hessian(point, length < 1 or (previous_gain > 0 and ratio > SLOW), previous_gain > 0)
             previous_gain = step.gain
         return Solution(self.point.params, Status.ITERATION_LIMIT, history)
 
+    def _confirms(self, step: Step) -> bool:
+        """Whether no outlier hides the gap, by lending curvature that it has lost since, or would lose in this step.
+
+        Along a path, what is dear in this is done only now and then, until there has been a reason for doubt.
+        """
+        self.n_solved += 1
+        is_due = self.n_doubts > 0 or self.n_solved % SOLUTIONS_PER_CONFIRMATION == 1
+        if not (is_due or self.loss.source.is_small):
+            return True
+        rows, change = self.loss if self.loss.is_sparse else self.rows, step.to - self.point.params
+        point = self.point if rows is self.loss and self.point.locals else rows.at(self.point.params, keep_rows=True)
+        is_stale = False
+        if is_due and isinstance(self.hessian, Gram) and self.formed_at is not self.point:
+            now = rows.hessian_diagonal(point)[0].ravel() if rows.has_products else rows.gram(point).diagonal()
+            is_stale = (10 * now < self.hessian.matrix.diagonal())[change != 0].any()
+        is_doubtful = is_stale or rows.n_strained(point, change) > 0
+        self.n_doubts += is_doubtful
+        return not is_doubtful
+
     def _form_hessian(self) -> Hessian:
         rows, point = self.rows, self.point
         self.formed_at = point if rows is self.loss else rows.at(point.params, keep_rows=True)
         self.formed_value, self.waste = point.value, 0.0
-        if not rows.has_gram and rows is self.loss:
-            self.hessian = Products(rows, point)
+        if not self.has_gram:
+            self.point = self.formed_at = point if point.locals else rows.at(point.params, keep_rows=True)
+            self.hessian = Products(rows, self.point)
             return self.hessian
         is_sampled = rows is not self.loss
         gram = rows.gram(self.formed_at, rough=is_sampled and not rows.is_sparse)
@@ -88,7 +119,8 @@ class ProximalNewton:
         if is_sampled and point.gradient[gram.diagonal() == 0].any():  # or misses it
             self.rows = self.loss
             return self._form_hessian()
-        self.hessian = Gram(gram)
+        self.n_doubts = max(self.n_doubts, int((100 * gram.diagonal() < self.diagonal).any() and not rows.is_sparse))
+        self.hessian, self.diagonal = Gram(gram), gram.diagonal().copy()
         return self.hessian
 
     def _keep_hessian(self, before: Point, was_poor: bool, was_repeated: bool) -> None:
@@ -144,4 +176,4 @@ def _sample(loss: SymmetricLoss) -> SymmetricLoss | None:
     n_rows = max(ROWS_PER_PARAM * loss.size, MIN_SAMPLE_ROWS, min(source.n_rows // 32, 10 * MIN_SAMPLE_ROWS))
     n_rows = min(n_rows, max(source.n_rows // 8, n_rows // 6))
     is_worthwhile = source.n_rows * source.entries_per_row >= MIN_ENTRIES_TO_SAMPLE and 3 * n_rows <= source.n_rows
-    return loss.sample(n_rows) if loss.has_gram and is_worthwhile else None
+    return loss.sample(n_rows) if is_worthwhile else None

@@ -5,6 +5,7 @@ face, which shrinks until its minimum is inside it; only then are new coefficien
 however the columns are scaled or correlated, where coordinate descent alone would crawl.
 """
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from logitkit.objective.curvature import CentredDiagonal, ConjugateGradients
 from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import Terms
 
-DAMPING = 1e-13  # of the diagonal: a face may have more columns than rank
+DAMPING = 0.03
+LEAST_DAMPING = 1e-13  # of the diagonal, which covers its rounding
 MIN_SIZE_TO_SWEEP = 65  # a smaller model is solved as fast by LAPACK alone, which compiles nothing
 MAX_FACES = 1_000
 
@@ -30,6 +32,7 @@ class Step(NamedTuple):
 
 
 class Hessian(ABC):
+    diagonal: Floats
     slack: float  # a gain that is not negligible will do once a Newton step promises no more than this share of it
 
     @abstractmethod
@@ -38,6 +41,11 @@ class Hessian(ABC):
     @abstractmethod
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
         """(H + ridge)^-1 slopes in the free coordinates, and 0 in the others."""
+
+    def damping(self, slopes: Floats, value: float) -> float:
+        """A face may be singular. Damping keeps steps in scale, and hides no gap because it fades with the slopes."""
+        size = np.sum(slopes**2 / self.diagonal, where=self.diagonal > 0) / max(value, 1e-300)
+        return DAMPING * math.sqrt(min(size, 1.0))
 
     def approach(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> tuple[Step, Floats]:
         """A cheap step that finds about the right face, and the model's gradient after it."""
@@ -56,7 +64,9 @@ class Hessian(ABC):
         for _ in range(MAX_FACES):
             slopes = terms.slopes(x, gradient)
             free = terms.is_smooth_at(x) | (slopes != 0) if free is None else free
-            direction = -self.solve(free, terms.ridge, slopes * free, negligible - gain) if free.any() else 0 * x
+            pulls = slopes * free
+            ridge = terms.ridge + self.damping(pulls, point.value) * self.diagonal
+            direction = -self.solve(free, ridge, pulls, negligible - gain) if free.any() else 0 * x
             step, change, is_stopped = self._project(x, slopes, direction, terms)
             x, gradient, gain = step.to, gradient + change, gain + step.gain
             if gain > negligible and step.gain > 0 and -0.5 * slopes.dot(direction) <= self.slack * gain:
@@ -95,7 +105,8 @@ class Gram(Hessian):
     slack = 1e-3
 
     def __init__(self, matrix: Floats) -> None:
-        self.matrix, diagonal = np.ascontiguousarray(matrix), matrix.diagonal()
+        self.matrix = np.ascontiguousarray(matrix)
+        self.diagonal = diagonal = self.matrix.diagonal()
         is_swept = len(matrix) >= MIN_SIZE_TO_SWEEP and diagonal.min(where=diagonal > 0, initial=1.0) > 1e-30
         # Sweeps read a copy in single precision, which fits a faster cache.
         self._single = self.matrix.astype(np.float32) if is_swept and diagonal.max() < 1e30 else None
@@ -119,7 +130,7 @@ class Gram(Hessian):
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
         chosen, solution = free.nonzero()[0], np.zeros(len(free))
         block = self.matrix.take(chosen, axis=0).take(chosen, axis=1)
-        block.flat[:: len(block) + 1] = (1 + DAMPING) * block.diagonal() + ridge[chosen]
+        block.flat[:: len(block) + 1] = (1 + LEAST_DAMPING) * block.diagonal() + ridge[chosen]
         _, found, failed = dposv(block.T, slopes[chosen], 1)
         solution[chosen] = Cholesky(block).solve(slopes[chosen]) if failed else found
         return solution
@@ -133,7 +144,7 @@ class Gram(Hessian):
             # A direction that sweeps are slow in can hide about sqrt(a sweep's gain * the loss).
             enough = min(100 * negligible**2 / max(point.value, 1e-300), 1e-3 * negligible)
             is_trusted = enough > 1e-14 * point.value
-            limits = enough if is_trusted else 1e-3 * negligible, 1e-4, 30 + len(x) // 4
+            limits = enough if is_trusted else 1e-3 * negligible, 1e-3, 30 + len(x) // 4
             gained, is_done = descend_coordinates(self._single, x, gradient, terms[:4], *limits)
             if is_done and (gain + gained > negligible or is_trusted):
                 return Step(x, gain + gained), gradient
@@ -155,8 +166,8 @@ class Products(Hessian):
 
     def __init__(self, loss: SymmetricLoss, point: Point) -> None:
         self.loss, self.point = loss, point
-        self.diagonal, sums = loss.hessian_diagonal(point)
-        self.means = np.zeros_like(sums)
+        diagonal, sums = loss.hessian_diagonal(point)
+        self.diagonal, self.means = diagonal.ravel(), np.zeros_like(sums)
         if loss.objective.intercept:
             self.means[:, 1:] = np.nan_to_num(sums[:, 1:] / sums[:, :1])
 
@@ -165,7 +176,7 @@ class Products(Hessian):
 
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
         rows = self.loss.rows
-        diagonal, means = (self.diagonal + rows(ridge)) * rows(free), self.means * rows(free)
+        diagonal, means = rows((self.diagonal + ridge) * free), self.means * rows(free)
         return ConjugateGradients(lambda s: self.times(s) + ridge * s, CentredDiagonal(diagonal, means)).solve(
             slopes, negligible
         )
