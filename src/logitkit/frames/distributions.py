@@ -70,7 +70,7 @@ class Distribution(NamedTuple):
     def quantiles(self, shares: Floats, unit: float) -> Floats:
         """R's default quantiles of the sample in which each value appears weight / `unit` times."""
         if self.weights.min() == self.weights.max() == unit:
-            return np.quantile(self.values, shares)
+            return np.interp(shares * (len(self.values) - 1), np.arange(len(self.values)), np.sort(self.values))
         order = np.argsort(self.values)
         values, reached = self.values[order], np.cumsum(self.weights[order]) / unit
         position = shares * (reached[-1] - 1)

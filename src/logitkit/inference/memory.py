@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.engine import Problem
 from logitkit.errors import InputError
@@ -74,7 +75,8 @@ def private_table(design: Design, table: Table, matrix: Matrix) -> Table:
             raise InputError("This needs the sparse matrix as a dense one, which is too large. Use fewer columns.")
         batches = np.array_split(np.array(list(places.values())), len(places) // 256 + 1)
         found = (matrix.matvec(1.0 * (batch[:, None] == np.arange(matrix.n_columns))) for batch in batches)
-        return dict(zip(places, chain.from_iterable(found), strict=True))
+        with threads.one_blas_thread():  # the tiles are too small to share out
+            return dict(zip(places, chain.from_iterable(found), strict=True))
 
     def fetch(name: str) -> Any:
         return columns[name] if name in columns else Column(design.variables[name], numbers()[name])

@@ -91,8 +91,8 @@ def inverse_root(cholesky: Cholesky) -> Floats:
 def to_public(objective: Objective, working: Floats) -> Floats:
     """Working parameters, or each column of a matrix of them, as a result's `params`. The map is linear."""
     if working.ndim == 2:
-        size = len(to_public(objective, np.zeros(len(working))))
-        return np.array([to_public(objective, column) for column in working.T]).reshape(-1, size).T
+        columns = [to_public(objective, column) for column in working.T]
+        return np.array(columns).T if columns else np.zeros((len(to_public(objective, np.zeros(0))), 0))
     params, family = objective.to_user(working), objective.family
     if family.name != "ordinal":
         return params
