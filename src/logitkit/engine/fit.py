@@ -8,10 +8,10 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats
-from logitkit.engine import likelihood, penalized, textbook
+from logitkit.engine import boundary, likelihood, penalized, textbook
+from logitkit.engine import firth as firths
 from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
-from logitkit.engine.rank import well_posed
 from logitkit.engine.separation import Separation, list_names
 from logitkit.errors import (
     AliasingWarning,
@@ -22,9 +22,8 @@ from logitkit.errors import (
     SeparationWarning,
     warn,
 )
-from logitkit.objective import MAX_DENSE_PARAMS, FirthObjective
+from logitkit.objective import MAX_DENSE_PARAMS
 from logitkit.penalties import NO_PENALTY, SEPARATION_RIDGE, Penalty
-from logitkit.solvers import auto
 from logitkit.solvers.irls import IRLS
 from logitkit.solvers.solution import Status, Tolerance
 
@@ -52,7 +51,7 @@ def fit(
     solver = textbook.solver_named(solver)
     if not isinstance(on_separation, str) or on_separation not in REMEDIES:
         raise InputError(f"on_separation must be one of {', '.join(map(repr, REMEDIES))}, not {on_separation!r}.")
-    if firth and (penalty.is_active or solver is not None or not _has_firth(problem)):
+    if firth and (penalty.is_active or solver is not None or not firths.is_defined(problem)):
         raise InputError(
             f"Firth's method needs a binomial or multinomial model of at most {MAX_DENSE_PARAMS:,} coefficients, "
             "a link other than log, no penalty and the default solver. Drop firth, or the option that conflicts."
@@ -61,7 +60,13 @@ def fit(
         tolerance = tolerance_for(problem, precise)
         if solver is None or isinstance(solver, IRLS):
             fitted = _optimum(problem, penalty, firth, on_separation, tolerance, start)
-            advice = _advice(problem, fitted.solution.status)
+            if (
+                problem.family.needs_negative_eta
+                and fitted.solution.status is not Status.CONVERGED
+                and penalty.is_plain_ridge
+            ):
+                fitted = replace(fitted, solution=boundary.approach_edge(fitted.objective, tolerance))
+            advice = _advice(fitted.solution.status)
             if solver is not None and fitted.method != "firth":
                 solution, advice = textbook.run(solver, problem, fitted.objective, start, random_state, penalty)
                 fitted = replace(fitted, solution=solution)
@@ -123,12 +128,8 @@ def _optimum(
     objective, solution, separation = likelihood.maximize(problem, Tolerance(1e-6) if firth else tolerance, start)
     if solution is not None and not firth:
         return Fit(objective, solution, "mle")
-    if firth or (on_separation == "firth" and _has_firth(problem)):
-        if solution is None and objective.basis.kept is None:
-            objective = well_posed(problem, objective)
-        objective = FirthObjective.of(objective)
-        begin = objective.null_params() if solution is None else solution.params
-        return Fit(objective, auto.minimize(objective, begin, tolerance), "firth", separation)
+    if firth or (on_separation == "firth" and firths.is_defined(problem)):
+        return Fit(*firths.estimate(problem, objective, solution, tolerance), "firth", separation)
     assert separation is not None
     if on_separation == "ridge":
         return replace(penalized.minimize(problem, SEPARATION_RIDGE, tolerance, None), separation=separation)
@@ -140,17 +141,16 @@ def _optimum(
     raise SeparationError(_separation_message(problem, separation, on_separation))
 
 
-def _has_firth(problem: Problem) -> bool:
-    family = problem.family
-    is_small_enough = family.n_params(problem.source.n_columns) <= MAX_DENSE_PARAMS
-    return family.supports_firth and not family.needs_negative_eta and is_small_enough
-
-
 def _separation_message(problem: Problem, separation: Separation, on_separation: str) -> str:
     return " ".join(filter(None, [str(separation), problem.explain_separation(), REMEDIES[on_separation]]))
 
 
-def _advice(problem: Problem, status: Status) -> str:
+def _advice(status: Status) -> str:
     if status is Status.CONVERGED:
         return ""
+    if status is Status.ON_EDGE:
+        return (
+            "With the log link, the likelihood is highest where some rows have a probability of 1. The estimate is "
+            "that optimum, but the usual standard errors do not hold there. Use the logit link, or fewer terms."
+        )
     return f"The solver {status.value} before the optimum. Look for extreme values in the data, or add a penalty."

@@ -13,6 +13,7 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.engine import Fit, Problem
 from logitkit.errors import InputError
+from logitkit.estimator.exporting import ExportMixin
 from logitkit.estimator.features import Features
 from logitkit.estimator.targets import per_row, read_targets, require_aligned
 from logitkit.families import Binomial, Family, Multinomial
@@ -27,7 +28,7 @@ class Training(NamedTuple):
     has_offset: bool
 
 
-class LinearClassifier(ClassifierMixin, BaseEstimator):
+class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
     fit_intercept: bool
     class_weight: Any
     link: str

@@ -21,7 +21,7 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
     """Unless `classes` fixes them, the classes are the labels of the rows that have weight."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
-    name = repr(y.name) if isinstance(getattr(y, "name", None), str) and y.name else "y"
+    name = _described("y", y)
     labels = np.asarray(y)
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
@@ -34,7 +34,7 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
     if weights is not None and weights.min() < 0:
         row = int(np.argmax(weights < 0))
         raise InputError(
-            f"sample_weight is {weights[row]:g} in row {row}. Weights count rows, so none may be negative."
+            f"{_described('sample_weight', sample_weight)} is {weights[row]:g} in row {row}. Weights count rows, so none may be negative."
         )
     if weights is not None or class_weight is not None:
         codes = codes.astype(np.intp, copy=False)
@@ -84,6 +84,11 @@ def require_aligned(**arguments: Any) -> None:
                 f"The pandas indexes of {indexed[0][0]} and {name} differ, so their rows may not correspond. "
                 f"Align them with .loc, or pass {name}.to_numpy() to pair rows by position."
             )
+
+
+def _described(argument: str, values: Any) -> str:
+    name = getattr(values, "name", None)
+    return f"{argument} ({name!r})" if isinstance(name, str) and name not in ("", argument) else argument
 
 
 def _require_length(name: str, values: Any, n_rows: int) -> None:

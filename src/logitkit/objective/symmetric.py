@@ -29,7 +29,7 @@ class SymmetricLoss:
         is_held = self.is_sparse and isinstance(self.source, MemorySource)
         self.keeps_rows = self.source.is_small or is_held or self.size > MAX_GRAM_SIZE
 
-    def rows(self, x: Floats) -> Floats:
+    def rows(self, x: Any) -> Any:
         """A view of the coefficients in one vector, or in each of several."""
         return x[..., : self.size - self.family.n_extras].reshape(*x.shape[:-1], self.n_rows, -1)
 

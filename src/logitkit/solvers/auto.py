@@ -1,7 +1,7 @@
 """The default solver: a subsample gives the start and the preconditioner, and all the rows give the answer."""
 
 from logitkit.arrays import Floats
-from logitkit.objective import Objective
+from logitkit.objective import Objective, Point
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
@@ -17,9 +17,17 @@ MAX_SAMPLE_ENTRIES = 1 << 24
 def solve(objective: Objective, tolerance: Tolerance, start: Floats | None = None, wary: bool = False) -> Solution:
     """If `wary`, a solution is CONVERGED only with proof that the optimum is finite and unique."""
     sample = _sample(objective)
-    if start is None:
-        start, sample = _start(objective, sample)
-    return minimize(objective, start, tolerance, sample, wary)
+    begin: Floats | Point | None = None if start is None else _worth_starting_at(objective, start)
+    if begin is None:
+        begin, sample = _start(objective, sample)
+    return minimize(objective, begin, tolerance, sample, wary)
+
+
+def _worth_starting_at(objective: Objective, start: Floats) -> Point | None:
+    """A warm start from other data can be far worse than none."""
+    point = objective.at(start)
+    is_fair = point.value <= objective.null_value() or point.value <= objective.at(objective.null_params()).value
+    return point if is_fair else None
 
 
 def _sample(objective: Objective) -> Objective | None:

@@ -14,7 +14,7 @@ from logitkit.solvers.model import Model
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 MAX_ITERATIONS = 500
-MAX_FLAT_STEPS = 8  # that move a row but not the loss: enough to get past an outlier 1e70 times the usual size
+MAX_FLAT_STEPS = 16  # that move a row but not the loss: enough to get past an outlier 1e70 times the usual size
 SLOW = 0.2  # a Newton step that leaves more of the gap than this is not yet near a finite optimum
 VANISHING = 1e-3  # of the null loss: less hints at complete separation
 
@@ -58,7 +58,7 @@ def minimize(
             not loose and model.is_fresh and (is_close or (ratio > SLOW and 0 < previous_gap < 1e-3 * model.row_weight))
         ):
             is_drifting = objective.n_strained(point, step) > 0
-        n_flat_steps += is_drifting and gap <= Tolerance(0.0).at(point.value)
+        n_flat_steps += is_drifting and is_close
         is_done = is_close and (not is_drifting or n_flat_steps > MAX_FLAT_STEPS)
         # Undoing much of a coefficient can bring back a row that is too far out to show in any derivative.
         if is_done and not np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)):

@@ -9,6 +9,7 @@ from logitkit.objective import Point
 
 class Status(Enum):
     CONVERGED = "converged"
+    ON_EDGE = "reached the edge of the model"
     ITERATION_LIMIT = "reached its iteration limit"
     STALLED = "could not lower the loss further"
     NOT_FINITE = "met a value that is not finite"
