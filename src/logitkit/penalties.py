@@ -164,26 +164,25 @@ class _Columns(NamedTuple):
 
     def _places(self, option: str, keys: list[Any]) -> list[list[int]]:
         """A key is a position, a coefficient's name, or a categorical variable's name, which means all its levels."""
-        n_own = self.total - self.first
+        names = [self.name(j) for j in range(self.first, self.total)]
         known: dict[Any, list[int]] = {}
-        if not all(isinstance(key, Integral) for key in keys):
-            names = [self.name(self.first + j) for j in range(n_own)]
-            for j, name in enumerate(names):
-                variable, bracket, level = name.partition("[")
-                if bracket and level.endswith("]") and "]:" not in level:
-                    for alias in {variable, variable[2:-1] if variable.startswith("C(") else variable}:
-                        known.setdefault(alias, []).append(j)
-            known |= {name: [j] for j, name in enumerate(names)}
+        for j, name in enumerate(names):
+            variable, bracket, level = name.partition("[")
+            if bracket and level.endswith("]") and "]:" not in level:
+                for alias in {variable, variable[2:-1] if variable.startswith("C(") else variable}:
+                    known.setdefault(alias, []).append(j)
+        known |= {name: [j] for j, name in enumerate(names)}
         for key in keys:
             if isinstance(key, Integral):
-                if not 0 <= int(key) < n_own:
-                    raise InputError(f"{option} has the position {key}, but positions run from 0 to {n_own - 1}.")
+                if known.get(str(key), [key]) != [key]:
+                    raise InputError(f"{option} has {key}, a position, but another column is named so. Use '{key}'.")
+                if not 0 <= int(key) < len(names):
+                    raise InputError(f"{option} has the position {key}, but positions run from 0 to {len(names) - 1}.")
                 known[key] = [int(key)]
             elif key not in known:
                 from difflib import get_close_matches
 
-                names = [name for name in known if isinstance(name, str)]
-                close = get_close_matches(str(key), names, 1)
+                close = get_close_matches(str(key), [name for name in known if isinstance(name, str)], 1)
                 hint = f"Did you mean {close[0]!r}?" if close else f"Names include {', '.join(map(repr, names[:8]))}."
                 raise InputError(f"{option} names {key!r}, which is not a coefficient that it can apply to. {hint}")
         return [known[key] for key in keys]

@@ -15,8 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from logitkit import InputError, LogitkitWarning, LogitRegression
-from logitkit.estimator.cv import LogitRegressionCV
+from logitkit import InputError, LogitkitWarning, LogitRegression, LogitRegressionCV
 from tests.penalties.optimality import draw, relative_gap
 
 ALPHAS = [30.0, 10.0, 3.0, 1.0, 0.1]

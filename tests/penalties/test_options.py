@@ -88,6 +88,13 @@ def test_refusals(options, message):
         LogitRegression(1.0, **options).fit(FRAME, Y)
 
 
+def test_a_position_is_not_mistaken_for_a_label():
+    frame = pd.DataFrame(X, columns=[1, 2, 3, 4])
+    with pytest.raises(InputError, match="Use '2'"):
+        LogitRegression(lower_bounds={2: 5}).fit(frame, Y)
+    assert LogitRegression(lower_bounds={"2": 5}).fit(frame, Y).coef_[0, 1] == 5
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from logitkit import InputError, LogitRegression, engine
+from logitkit import InputError, LogitRegression, engine, logit_path
 from logitkit.penalties import Penalty
 from tests.data.faults import generated
 from tests.fitting import FAMILIES, problem_of
@@ -125,6 +125,19 @@ def test_outliers_that_lose_their_pull_leave_no_trace(n_rows, size):
     model = LogitRegression(2.0, 1.0).fit(np.insert(X, places, far, axis=0), np.insert(y, places, 1))
     reached, best = (objective(X, y, fit.coef_, fit.intercept_, 2.0, 1.0) for fit in (model, plain))
     assert reached <= best * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("n_others", [0, 80])
+def test_a_raw_cubic_in_the_year(n_others):
+    """With so small an alpha, the unpenalised fit bounds the optimum closely from above."""
+    rng = np.random.default_rng(0)
+    year = rng.uniform(1990, 2020, 2_000)
+    y = 1 * (rng.logistic(size=2_000) < ((year - 2005) / 8) ** 3 - (year - 2005) / 8)
+    X = np.c_[year, year**2, year**3, rng.standard_normal((2_000, n_others))]
+    free, single, path = LogitRegression().fit(X, y), LogitRegression(1e-9, 1.0).fit(X, y), logit_path(X, y, [1, 1e-9])
+    ceiling = objective(X, y, free.coef_, free.intercept_, 1e-9, 1.0)
+    assert objective(X, y, single.coef_, single.intercept_, 1e-9, 1.0) <= ceiling * (1 + 1e-9)
+    assert objective(X, y, path.coefs[1], path.intercepts[1], 1e-9, 1.0) <= ceiling * (1 + 1e-6)
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -72,4 +72,4 @@ def log_losses(fold: Fold, path: Floats) -> Floats:
     matrix = fold.whole.matrix
     size = max(min(SCORES_AT_ONCE / len(coefs), ENTRIES_AT_ONCE / matrix.entries_per_row), matrix.n_columns / 8)
     parts = np.array_split(fold.test, min(int(len(fold.test) / size) + 1, len(fold.test)))
-    return sum(threads.each(summed, parts, fold.n_jobs)) / fold.test_weight
+    return np.sum(threads.each(summed, parts, fold.n_jobs), axis=0) / fold.test_weight

@@ -10,6 +10,7 @@ from logitkit.engine.penalized import terms_of
 from logitkit.engine.textbook import continue_sgd, solver_named
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier, Training
+from logitkit.estimator.distributed import refuse_dask
 from logitkit.estimator.infer import InferenceMixin
 from logitkit.penalties import Penalty
 from logitkit.solvers.sgd import SGD
@@ -112,6 +113,7 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
 
         The first call needs `classes` unless its batch has them all.
         """
+        refuse_dask(X, "partial_fit", "Use fit, or pass one computed chunk at a time.")
         if isinstance(self.class_weight, str):
             raise InputError("Batches cannot be balanced one by one. Give class_weight as a dict for partial_fit.")
         penalty, features, t = self._penalty(), None, 0
@@ -140,6 +142,8 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
 
     def _fit(self, solver: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
         penalty = self._penalty()
+        if isinstance(solver_named(solver), SGD):
+            refuse_dask(X, "SGD", 'Use solver="auto".')
         training = self._read(X, y, sample_weight, offset, all_levels=penalty.alpha > 0)
         fit = engine.fit(
             training.problem,

@@ -16,8 +16,10 @@ from logitkit.engine.penalized import Penalized
 from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.estimator.base import Training
 from logitkit.estimator.classifier import LogitRegression, PenalizedClassifier
+from logitkit.estimator.distributed import refuse_dask
 from logitkit.penalties import Penalty
 from logitkit.progress import progress
+from logitkit.sources import MemorySource
 
 
 class LogitRegressionCV(PenalizedClassifier):
@@ -82,6 +84,7 @@ class LogitRegressionCV(PenalizedClassifier):
         penalties = [self._penalty_at(1.0, ratio) for ratio in np.ravel(self.l1_ratio).tolist() or [None]]
         if offset is not None and self.scoring is not None:
             raise InputError("A scikit-learn scorer cannot pass on an offset. Use scoring=None, the log-loss.")
+        refuse_dask(X, "LogitRegressionCV", "Use logit_path, and score it on rows that you hold out.")
         training = self._read(X, y, sample_weight, offset, all_levels=True)
         problem, folds = training.problem, self._folds(training, X, groups)
         with engine.computing(problem):
@@ -89,11 +92,10 @@ class LogitRegressionCV(PenalizedClassifier):
                 [choose_alphas(Penalized(problem, p), self.alphas, p.l1_ratio, self.min_ratio) for p in penalties]
             )
             scores, starts = self._search(training, X, folds, penalties, grids)
-
-        shares = np.array([fold.test_weight for fold in folds])
-        mean = np.average(scores, 0, shares)
-        errors = np.sqrt(np.average((scores - mean) ** 2, 0, shares) / max(len(folds) - 1, 1))
-        row, place = _choose(grids, mean, errors * bool(self.one_standard_error))
+            shares = np.array([fold.test_weight for fold in folds])
+            mean = np.average(scores, 0, shares)
+            errors = np.sqrt(np.average((scores - mean) ** 2, 0, shares) / max(len(folds) - 1, 1))
+            row, place = _choose(grids, mean, errors * bool(self.one_standard_error))
         penalty = replace(penalties[row], alpha=float(grids[row, place]))
         start = None if starts is None or problem.family.needs_negative_eta else starts[row, place].ravel()
         self._adopt_penalized(training, engine.fit(problem, penalty, start=start), penalty)
@@ -108,12 +110,14 @@ class LogitRegressionCV(PenalizedClassifier):
         from logitkit.plots.paths import plot_scores
 
         sign, label = (-1, "log-loss") if self.scoring is None else (1, self.scoring)
-        curves = np.atleast_2d(self.alphas_, sign * self.mean_scores_, self.score_errors_)
+        alphas, mean, errors = np.atleast_2d(self.alphas_, sign * self.mean_scores_, self.score_errors_)
         ratios = np.ravel(self.l1_ratio).tolist()
-        return plot_scores(*curves, ratios, self.alpha_, label if isinstance(label, str) else "score", ax)
+        return plot_scores(alphas, mean, errors, ratios, self.alpha_, label if isinstance(label, str) else "score", ax)
 
     def _folds(self, training: Training, X: Any, groups: Any) -> list[Fold]:
-        problem: Any = training.problem
+        problem = training.problem
+        if not isinstance(problem.source, MemorySource):
+            raise InputError("LogitRegressionCV needs its rows in memory. Choose alpha on a sample that fits there.")
         codes = problem.source.whole.y.astype(np.intp)
         splits = check_cv(self.cv, codes, classifier=True).split(X if hasattr(X, "shape") else codes, codes, groups)
         folds = [Fold(problem, train, test) for train, test in splits]
@@ -129,8 +133,8 @@ class LogitRegressionCV(PenalizedClassifier):
         self, training: Training, X: Any, folds: list[Fold], penalties: list[Penalty], grids: Floats
     ) -> tuple[Floats, Floats | None]:
         """Each fold's scores, and the coefficients of a fold that has every class, as a start for the final fit."""
-        scores, remarks, starts = np.empty((len(folds), *grids.shape)), {}, None
-        family = training.problem.family
+        scores, starts, family = np.empty((len(folds), *grids.shape)), None, training.problem.family
+        remarks: dict[type[LogitkitWarning], LogitkitWarning] = {}
         with progress("Cross-validating", scores.size) as advance:
             for fold, fold_scores in zip(folds, scores, strict=True):
                 paths = []

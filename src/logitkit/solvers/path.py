@@ -49,15 +49,17 @@ def _follow_screened(
 ) -> Generator[Solution, None, tuple[int, Floats]]:
     """Ends early if most columns turn out to matter. Returns the number of alphas done, and the point reached."""
     x, pressure = start.params, entry_alphas(loss, terms, loss.rows(start.gradient)) / alphas[:ALPHAS_PER_CHECK][-1]
-    n_done, n_failures, columns, history = 0, 0, np.arange(0), []
+    n_done = n_failures = 0
+    columns: Ints = np.arange(0)
+    history: list[float] = []
     while n_done < len(alphas):
         kept = ~_is_resting(loss, terms, x)
         kept[columns] |= n_failures > 3  # a set that only grows cannot cycle
-        columns, is_short = _working_set(loss, kept, pressure)
+        columns, shortage = _working_set(loss, kept, pressure)
         if not _pays_to_screen(loss, len(columns)):
             break
-        is_rough = is_short and n_done + 1 == len(alphas)  # more rounds will follow, so accuracy would be wasted
-        end = min(n_done + (ALPHAS_PER_CHECK // 3 if is_short else ALPHAS_PER_CHECK), len(alphas))
+        is_rough = shortage > 1 and n_done + 1 == len(alphas)  # more rounds will follow, so accuracy would be wasted
+        end = min(n_done + (ALPHAS_PER_CHECK // 3 if shortage > 2 else ALPHAS_PER_CHECK), len(alphas))
         batch, narrow, places = alphas[n_done:end], loss.restricted(columns), loss.places(columns)
         accuracy = ROUGH if is_rough else tolerance
         solutions = list(_follow_plainly(narrow, terms.take(places), batch, narrow.at(x[places]), accuracy))
@@ -72,19 +74,19 @@ def _follow_screened(
             yield solution._replace(params=x, history=history)
             n_done, n_failures, history = n_done + 1, 0, []
         # Carry each column's trend over the next batch.
-        n_ahead = min(n_done + ALPHAS_PER_CHECK, len(alphas)) - end
         trend = np.fmax(pressures[-1] - pressures[-2:][0], 0.0)
+        n_ahead = min(n_done + ALPHAS_PER_CHECK, len(alphas)) - end
         pressure = np.fmax(pressure, pressures[-1] + n_ahead * trend)
     return n_done, x
 
 
-def _working_set(loss: SymmetricLoss, kept: Bools, pressure: Floats) -> tuple[Ints, bool]:
-    """`kept` and the columns under most pressure, which moves a column if over 1. Also, whether room was short."""
-    source, n_kept, pressure = loss.source, np.count_nonzero(kept), np.where(kept, 0.0, pressure)
+def _working_set(loss: SymmetricLoss, kept: Bools, pressure: Floats) -> tuple[Ints, float]:
+    """`kept` and the columns under most pressure, which moves a column if over 1. Also, those over 1 per place."""
+    source, n_kept, pressure = loss.source, int(kept.sum()), np.where(kept, 0.0, pressure)
     # A Gram matrix of this many newcomers costs no more than another check. With no Gram matrix, they cost little.
     affordable = math.sqrt(source.n_rows * source.entries_per_row) / 2
-    room = min(source.n_rows / 2, affordable if affordable < MAX_GRAM_SIZE else math.inf)
-    room = int(max(n_kept, max(room, 2 * SPARE) / loss.n_rows))
+    most = min(source.n_rows / 2, affordable if affordable < MAX_GRAM_SIZE else math.inf)
+    room = max(n_kept, int(max(most, 2 * SPARE) / loss.n_rows), 2)
     n_moving, likely = np.count_nonzero(pressure > 1), np.flatnonzero(pressure > NEAR)
     chosen = kept.copy()
     chosen[
@@ -92,7 +94,7 @@ def _working_set(loss: SymmetricLoss, kept: Bools, pressure: Floats) -> tuple[In
             np.argsort(-pressure[likely], kind="stable")[: min(int(1.5 * n_moving) + SPARE // loss.n_rows + 1, room)]
         ]
     ] = True
-    return np.flatnonzero(chosen) if chosen.any() else np.arange(1), bool(n_moving > room)
+    return np.flatnonzero(chosen) if chosen.any() else np.arange(1), int(n_moving) / room
 
 
 def _pays_to_screen(loss: SymmetricLoss, n_columns: int) -> bool:

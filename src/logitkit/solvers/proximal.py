@@ -35,8 +35,7 @@ class ProximalNewton:
         self.has_gram = not loss.has_products or (loss.size <= MAX_GRAM_SIZE and is_cheap)
         self.rows = (_sample(loss) if self.has_gram else None) or loss  # where Hessians come from
         self.hessian: Hessian | None = None
-        self.formed_at, self.formed_value = self.point, self.point.value
-        self.diagonal = np.zeros(loss.size)  # of the last Gram matrix
+        self.formed_value, self.is_exact = start.value, False  # exact: from all the rows, at this point
         self.n_solved = self.n_doubts = 0
         self.ratio = 1.0  # how much of the gap the last step left
         self.waste = 0.0  # the iterations that a fresh Hessian might have saved
@@ -58,21 +57,18 @@ class ProximalNewton:
             value = point.value + terms.value(point.params)
             target = tolerance.at(value)
             step, guess = hessian.minimize(point, terms, target, guess), None
-            is_exact = self.formed_at is point
             ratio = self.ratio = min(step.gain / previous_gain, 1.0) if previous_gain > 0 else self.ratio
 
             # An inexact Hessian can hide part of the gap, and the slower the progress, the more.
-            is_close = step.is_finished and step.gain * (1.0 if is_exact else max(1.0, 30 * ratio)) <= target
-            if is_close and (
-                tolerance.relative >= ROUGH.relative or step.gain <= 1e-20 * value or self._confirms(step)
-            ):
+            is_close = step.is_finished and step.gain * (1.0 if self.is_exact else max(1.0, 30 * ratio)) <= target
+            if is_close and (tolerance is ROUGH or step.gain <= 1e-20 * value or self._confirms(step)):
                 return Solution(step.to, Status.CONVERGED, [*history, value - step.gain])
             if value < floor:
                 return Solution(point.params, Status.DRIFTING, history)
 
             self.point, length = self._search(step, terms, value)
             history.append(self.point.value + terms.value(self.point.params))
-            if not length and is_exact:
+            if not length and self.is_exact:
                 is_close = step.gain <= tolerance.relative * value
                 return Solution(point.params, Status.CONVERGED if is_close else Status.STALLED, history)
             if is_close or not length:
@@ -93,24 +89,23 @@ class ProximalNewton:
             return True
         rows, change = self.loss if self.loss.is_sparse else self.rows, step.to - self.point.params
         point = self.point if rows is self.loss and self.point.locals else rows.at(self.point.params, keep_rows=True)
-        is_stale = False
-        if is_due and isinstance(self.hessian, Gram) and self.formed_at is not self.point:
+        excess = np.ones(len(change))  # of the model's curvature over the present one
+        if is_due and isinstance(self.hessian, Gram) and not self.is_exact:
             now = rows.hessian_diagonal(point)[0].ravel() if rows.has_products else rows.gram(point).diagonal()
-            is_stale = (10 * now < self.hessian.matrix.diagonal())[change != 0].any()
-        is_doubtful = is_stale or rows.n_strained(point, change) > 0
+            excess = np.fmax(self.hessian.diagonal / now, 1.0, out=excess, where=change != 0)
+        is_doubtful = bool(excess.max() > 10 or rows.n_strained(point, change * excess))
         self.n_doubts += is_doubtful
         return not is_doubtful
 
     def _form_hessian(self) -> Hessian:
         rows, point = self.rows, self.point
-        self.formed_at = point if rows is self.loss else rows.at(point.params, keep_rows=True)
-        self.formed_value, self.waste = point.value, 0.0
+        self.formed_value, self.waste, is_sampled = point.value, 0.0, rows is not self.loss
+        self.is_exact = not is_sampled
         if not self.has_gram:
-            self.point = self.formed_at = point if point.locals else rows.at(point.params, keep_rows=True)
+            self.point = point if point.locals else rows.at(point.params, keep_rows=True)
             self.hessian = Products(rows, self.point)
             return self.hessian
-        is_sampled = rows is not self.loss
-        gram = rows.gram(self.formed_at, rough=is_sampled and not rows.is_sparse)
+        gram = rows.gram(point._replace(locals=None) if is_sampled else point, rough=is_sampled and not rows.is_sparse)
         if is_sampled and rows.is_sparse and rows.has_products:  # a sample misjudges the size of a rare column
             diagonal = self.loss.hessian_diagonal(point)[0].ravel()
             scale = np.sqrt(np.where(gram.diagonal() > 0, diagonal / gram.diagonal(), 0.0))
@@ -119,13 +114,12 @@ class ProximalNewton:
         if is_sampled and point.gradient[gram.diagonal() == 0].any():  # or misses it
             self.rows = self.loss
             return self._form_hessian()
-        self.n_doubts = max(self.n_doubts, int((100 * gram.diagonal() < self.diagonal).any() and not rows.is_sparse))
-        self.hessian, self.diagonal = Gram(gram), gram.diagonal().copy()
+        self.hessian = Gram(gram)
         return self.hessian
 
     def _keep_hessian(self, before: Point, was_poor: bool, was_repeated: bool) -> None:
         """Keep it until doing so has cost as much as a new one would, and likewise the sample that it came from."""
-        point, hessian = self.point, self.hessian
+        point, hessian, self.is_exact = self.point, self.hessian, False
         has_moved = abs(point.value - self.formed_value) > 0.1 * point.value
         self.waste += was_repeated + 3 * was_poor + 3 * (abs(point.value - before.value) > 0.1 * point.value)
         is_worn = was_poor and not has_moved and self.waste >= self._cost(self.loss)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dgemm
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dposv, spotrf
 
 from logitkit.arrays import Bools, Floats
 from logitkit.objective import Cholesky, Point
@@ -22,6 +22,7 @@ from logitkit.penalties import Terms
 DAMPING = 0.03
 LEAST_DAMPING = 1e-13  # of the diagonal, which covers its rounding
 MIN_SIZE_TO_SWEEP = 65  # a smaller model is solved as fast by LAPACK alone, which compiles nothing
+MIN_SWEPT_TOLERANCE, MIN_SWEPT_EIGENVALUE = 1e-7, 1e-4
 MAX_FACES = 1_000
 
 
@@ -42,10 +43,10 @@ class Hessian(ABC):
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
         """(H + ridge)^-1 slopes in the free coordinates, and 0 in the others."""
 
-    def damping(self, slopes: Floats, value: float) -> float:
-        """A face may be singular. Damping keeps steps in scale, and hides no gap because it fades with the slopes."""
-        size = np.sum(slopes**2 / self.diagonal, where=self.diagonal > 0) / max(value, 1e-300)
-        return DAMPING * math.sqrt(min(size, 1.0))
+    def damping(self, slopes: Floats, value: float, negligible: float) -> float:
+        """A face may be singular, and damping keeps its steps in scale. Near the end it would hide part of the gap."""
+        size = float(np.sum(slopes**2 / self.diagonal, where=self.diagonal > 0))
+        return DAMPING * math.sqrt(size / max(value, size)) if size > 2 * len(slopes) * negligible else 0.0
 
     def approach(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> tuple[Step, Floats]:
         """A cheap step that finds about the right face, and the model's gradient after it."""
@@ -54,24 +55,26 @@ class Hessian(ABC):
     def minimize(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> Step:
         """The minimum of the model at `point`. Only a gain near `negligible` is accurate."""
         if terms.is_smooth:
-            slopes = point.gradient + terms.ridge * point.params
-            step = self.solve(np.ones(len(slopes), bool), terms.ridge, slopes, negligible)
-            return Step(point.params - step, 0.5 * float(slopes.dot(step)))
+            slopes: Floats = point.gradient + terms.ridge * point.params
+            direction = -self.solve(np.ones(len(slopes), bool), terms.ridge, slopes, negligible)
+            return Step(point.params + direction, -0.5 * float(slopes.dot(direction)))
         (x, gain, is_finished), gradient = self.approach(point, terms, negligible, guess)
         if is_finished:
             return Step(x, gain)
-        free, gain_before = None, gain
+        free, gain_before, caution = None, gain, 1.0
         for _ in range(MAX_FACES):
             slopes = terms.slopes(x, gradient)
             free = terms.is_smooth_at(x) | (slopes != 0) if free is None else free
             pulls = slopes * free
-            ridge = terms.ridge + self.damping(pulls, point.value) * self.diagonal
-            direction = -self.solve(free, ridge, pulls, negligible - gain) if free.any() else 0 * x
+            damping = caution * self.damping(pulls, point.value, negligible) * self.diagonal
+            direction = -self.solve(free, terms.ridge + damping, pulls, negligible - gain) if free.any() else 0 * x
             step, change, is_stopped = self._project(x, slopes, direction, terms)
-            x, gradient, gain = step.to, gradient + change, gain + step.gain
-            if gain > negligible and step.gain > 0 and -0.5 * slopes.dot(direction) <= self.slack * gain:
+            x, gradient, gain, promise = step.to, gradient + change, gain + step.gain, -0.5 * slopes.dot(direction)
+            if step.gain > 0 and not is_stopped.any() and direction.dot(damping * direction) > promise:
+                caution *= 0.01  # the damping held the step back more than the curvature did
+            elif gain > negligible and step.gain > 0 and promise <= self.slack * gain:
                 return Step(x, gain)
-            if is_stopped.any():
+            elif is_stopped.any():
                 free = free & ~is_stopped
             elif gain - gain_before <= 1e-3 * negligible or not terms.slopes(x, gradient)[~free].any():
                 return Step(x, gain)
@@ -108,6 +111,7 @@ class Gram(Hessian):
         self.matrix = np.ascontiguousarray(matrix)
         self.diagonal = diagonal = self.matrix.diagonal()
         is_swept = len(matrix) >= MIN_SIZE_TO_SWEEP and diagonal.min(where=diagonal > 0, initial=1.0) > 1e-30
+        self._is_firm: bool | None = None
         # Sweeps read a copy in single precision, which fits a faster cache.
         self._single = self.matrix.astype(np.float32) if is_swept and diagonal.max() < 1e30 else None
 
@@ -141,15 +145,20 @@ class Gram(Hessian):
         if self._single is not None:
             from logitkit.kernels.columns import descend_coordinates
 
-            # A direction that sweeps are slow in can hide about sqrt(a sweep's gain * the loss).
-            enough = min(100 * negligible**2 / max(point.value, 1e-300), 1e-3 * negligible)
-            is_trusted = enough > 1e-14 * point.value
-            limits = enough if is_trusted else 1e-3 * negligible, 1e-3, 30 + len(x) // 4
-            gained, is_done = descend_coordinates(self._single, x, gradient, terms[:4], *limits)
-            if is_done and (gain + gained > negligible or is_trusted):
+            enough, n_sweeps = 1e-4 * negligible, 30 + len(x) // 4
+            gained, is_done = descend_coordinates(self._single, x, gradient, terms[:4], enough, self.slack, n_sweeps)
+            if is_done and (gain + gained > negligible or self._trusts_sweeps(negligible / max(point.value, 1e-300))):
                 return Step(x, gain + gained), gradient
             gain, gradient = self._model(point, terms, x, self.matrix)
         return Step(x, gain, False), gradient
+
+    def _trusts_sweeps(self, tolerance: float) -> bool:
+        """Whether no direction is so flat that sweeps could stall in it, further than `tolerance` from the optimum."""
+        if tolerance >= MIN_SWEPT_TOLERANCE and self._is_firm is None:
+            lowered = self.matrix.astype(np.float32)
+            lowered.flat[:: len(lowered) + 1] *= 1 - MIN_SWEPT_EIGENVALUE
+            self._is_firm = not spotrf(lowered.T, 1, 0, 1)[1]
+        return tolerance >= MIN_SWEPT_TOLERANCE and bool(self._is_firm)
 
     @staticmethod
     def _model(point: Point, terms: Terms, x: Floats, matrix: Floats) -> tuple[float, Floats]:
