@@ -81,6 +81,7 @@ def test_recorded_data_read_exactly(path):
     ("encoding", "words"),
     [
         ("utf-8", ["Größe", "Zoë 👩", "北京"]),
+        ("utf-8", ["año", "Sí", "No"]),
         ("utf-8-sig", ["Größe", "Köln", "Genève"]),
         ("utf-16", ["Größe", "Köln", "東京"]),
         ("utf-16-le", ["size", "Köln", "Oslo"]),

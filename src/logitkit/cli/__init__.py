@@ -1,7 +1,5 @@
 """The `logitkit` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
-import io
-import sys
 from typing import Annotated
 
 import typer
@@ -12,6 +10,7 @@ from logitkit.cli.evaluate import evaluate
 from logitkit.cli.export import export
 from logitkit.cli.fit import fit
 from logitkit.cli.predict import predict
+from logitkit.cli.startup import prepare_process
 
 # Plain help: Rich's takes longer to import than all the rest, and would read a user's brackets as markup.
 app = typer.Typer(
@@ -52,7 +51,5 @@ for command in (fit, evaluate, predict, export):
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a label may be beyond the locale's encoding
+    prepare_process()
     app(prog_name="logitkit")

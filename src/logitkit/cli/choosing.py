@@ -1,12 +1,16 @@
 """A model for `--outcome`: which columns are predictors, and whether the outcome has two classes or more."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from logitkit.errors import InputError
-from logitkit.files import Table, TableFile, unusable_columns
+from logitkit.files import TableFile, unusable_columns
+from logitkit.files.predictors import CONSTANT, EMPTY
+from logitkit.frames.levels import MAX_CLASSES
 from logitkit.frames.plans import SIDES
 
 MAX_NUMBERED_CLASSES = 20  # more different numbers than this are a measurement
@@ -14,68 +18,77 @@ MAX_WRITTEN_TERMS = 200
 BINOMIAL_ONLY = ("trials", "link", "event", "offset")
 
 
-class Choice(NamedTuple):
-    model: str
-    formula: str
-    table: Table
-    notes: list[str]
+class Columns(NamedTuple):
+    """Spelt as in the file's header."""
+
+    outcome: str
+    sides: dict[str, str]
+    candidates: list[str]
+    coded: list[str]  # those of the candidates that the user has called categories
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([self.outcome, *self.sides.values(), *self.candidates]))
 
 
-def choose(
-    file: TableFile, outcome: str, model: str | None, options: dict[str, Any], drop: list[str], categorical: list[str]
-) -> Choice:
-    """Names in `options` are respelt as the file's header spells them."""
+def sort_columns(file: TableFile, outcome: str, options: dict[str, Any], drop: list[str], coded: list[str]) -> Columns:
     sides = {role: file.match([options[role]])[options[role]] for role in SIDES if role in options}
-    references = {file.match([name])[name]: level for name, level in options.get("reference", {}).items()}
-    options |= sides | ({"reference": references} if references else {})
-    outcome, dropped, coded = (
-        file.match([outcome])[outcome],
-        file.match(drop).values(),
-        file.match(categorical).values(),
-    )
-    roles = {outcome, *sides.values()}
-    labels = {*coded, sides.get("cluster", ""), sides.get("strata", ""), outcome if "order" in options else ""}
-    table = file.read(
-        [name for name in file.header if name in roles or name not in dropped], categorical=labels, dates=False
-    )
+    outcome = file.match([outcome])[outcome]
+    taken = {outcome, *sides.values(), *file.match(drop).values()}
+    candidates = [name for name in file.header if name not in taken]
+    return Columns(outcome, sides, candidates, [name for name in file.match(coded).values() if name not in taken])
 
-    frame, notes = table.frame, list(table.notes)
-    others = [name for name in frame.columns if name not in roles]
-    judged = pl.DataFrame([frame[name] for name in others if name not in coded])
-    known = frame[outcome].is_not_null()
-    reasons = {each.name: "it is mostly empty" for each in judged if _is_mostly_empty(each, known)}
-    reasons |= unusable_columns(judged)
-    notes += [f"Left out {name!r}: {reasons[name]}." for name in others if name in reasons]
-    predictors = [name for name in others if name not in reasons]
+
+class Survey(NamedTuple):
+    reasons: dict[str, str]  # for leaving out each column that cannot be a predictor
+    classes: pl.Series
+    n_known: int  # rows with an outcome
+
+
+def survey(frames: Iterable[pl.DataFrame], columns: Columns) -> Survey:
+    """The first batch shows what a column holds. That it is constant or empty must hold to the end of the file."""
+    judged = [name for name in columns.candidates if name not in columns.coded]
+    reasons, seen, n_missing, n_known = dict.fromkeys(judged, EMPTY), {}, Counter[str](), 0
+    classes: list[pl.Series] = []
+    for frame in frames:
+        for name in [name for name, reason in reasons.items() if reason in (CONSTANT, EMPTY)]:
+            values = pl.concat([seen[name], frame[name]]) if name in seen else frame[name]
+            del reasons[name]
+            reasons |= unusable_columns(values.to_frame())
+            seen |= {name: values.drop_nulls().head(1)} if name in reasons else {}
+        known = frame[columns.outcome].is_not_null()
+        n_missing.update({name: frame[name].filter(known).null_count() for name in judged if frame[name].has_nulls()})
+        n_known += int(known.sum())
+        if not classes or len(classes[0]) <= MAX_CLASSES:
+            classes = [pl.concat([*classes, frame[columns.outcome].drop_nulls()]).unique()]
+    # As a predictor, such a column would cost most of the rows.
+    sparse = {name: "it is mostly empty" for name, count in n_missing.items() if 2 * count > n_known}
+    return Survey(sparse | reasons, classes[0] if classes else pl.Series(), n_known)
+
+
+def formula_for(columns: Columns, reasons: dict[str, str], header: Iterable[str]) -> str:
+    """`header` lists the columns that the fit will be given."""
+    predictors = [name for name in columns.candidates if name not in reasons]
     if not predictors:
-        raise InputError(" ".join([f"{file.name} has no usable column to predict {outcome!r} from.", *notes]))
-    if model is None and not any(name in options for name in BINOMIAL_ONLY):
-        model = _model_for(frame[outcome], notes)
-
-    terms = [f"C({quoted(name)})" if name in coded else quoted(name) for name in predictors]
+        raise InputError(f"There is no usable column to predict {columns.outcome!r} from.")
+    terms = [f"C({quoted(name)})" if name in columns.coded else quoted(name) for name in predictors]
     if len(terms) > MAX_WRITTEN_TERMS:
-        terms = [" - ".join([".", *map(quoted, [*reasons, *coded])]), *(f"C({quoted(name)})" for name in coded)]
-    return Choice(model or "binomial", f"{quoted(outcome)} ~ {' + '.join(terms)}", table, notes)
+        implied = {columns.outcome, *columns.sides.values(), *predictors}.difference(columns.coded)
+        less = " - ".join([".", *(quoted(name) for name in header if name not in implied)])
+        terms = [less, *(f"C({quoted(name)})" for name in columns.coded)]
+    return f"{quoted(columns.outcome)} ~ {' + '.join(terms)}"
 
 
-def _is_mostly_empty(values: pl.Series, known: pl.Series) -> bool:
-    """As a predictor, it would cost most of the rows."""
-    return values.has_nulls() and 2 * values.filter(known).null_count() > known.sum()
-
-
-def _model_for(outcome: pl.Series, notes: list[str]) -> str:
-    values = outcome.drop_nulls().unique()
-    if len(values) <= 2:
+def model_for(found: Survey, options: dict[str, Any]) -> str:
+    classes = found.classes
+    if len(classes) <= 2 or any(name in options for name in BINOMIAL_ONLY):
         return "binomial"
-    is_measured = values.dtype.is_float() or (values.dtype.is_numeric() and len(values) > MAX_NUMBERED_CLASSES)
-    if is_measured or values.dtype.is_temporal() or len(values) > max(outcome.count() / 2, MAX_NUMBERED_CLASSES):
+    is_measured = classes.dtype.is_numeric() and (len(classes) > MAX_NUMBERED_CLASSES or (classes % 1 != 0).any())
+    if is_measured or classes.dtype.is_temporal() or len(classes) > max(found.n_known / 2, MAX_NUMBERED_CLASSES):
         raise InputError(
-            f"The outcome {outcome.name!r} has {len(values):,} different values, so it is a measurement or an ID, not "
-            "a class. Choose another column, compare it in a formula, as in I(y > 10) ~ x, or insist with --model."
+            f"The outcome {classes.name!r} looks like a measurement or an ID, not a class. Choose another column, "
+            "compare it in a formula, as in I(y > 10) ~ x, or insist with --model."
         )
-    notes.append(
-        f"{outcome.name!r} has {len(values):,} classes, so the model is multinomial. If they are ordered, give --order."
-    )
     return "multinomial"
 
 
@@ -83,4 +96,4 @@ def quoted(name: str) -> str:
     """A column's name as a formula writes it."""
     if re.fullmatch(r"[^\W\d][\w.]*", name) and name not in ("in", "and", "or", "not"):
         return name
-    return f"Q({name!r})" if re.search(r"[`\\]", name) else f"`{name}`"
+    return f"Q({name!r})".replace("`", r"\x60") if re.search(r"[`\\]", name) else f"`{name}`"

@@ -1,6 +1,6 @@
 """`logitkit fit`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -8,15 +8,12 @@ from logitkit.cli import terminal
 from logitkit.cli.commands import NOT_CONVERGED, Reading, options_for
 from logitkit.cli.model_options import ModelOptions, SolverSettings, keywords
 
-if TYPE_CHECKING:
-    from logitkit.result import Result
-
 _columns, _output = map(options_for, ("Instead of a formula", "Output"))
 Names = list[str] | None
 
 
 def fit(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, TSV, Excel or Parquet, or - for standard input.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, Excel or Parquet; a quoted glob; - for stdin.")],
     formula: Annotated[str | None, typer.Argument(metavar="FORMULA", help='Such as "y ~ age + C(rank)".')] = None,
     *,
     outcome: Annotated[str | None, _columns("COLUMN", "Predict this from every other usable column.")] = None,
@@ -48,16 +45,17 @@ def fit(
         raise typer.BadParameter('give either a formula, such as "y ~ a + b", or --outcome COLUMN.')
     if formula is not None and (drop or categorical):
         raise typer.BadParameter("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
-    from logitkit.cli import loading
+    from logitkit.cli import fitting, showing
+    from logitkit.files import expand
 
+    names, paths = showing.tables_named(show or []), expand(file)
+    terminal.check_outputs([save, report], [*paths, *([test] if test else [])])
+    files = fitting.open_files(paths, reading, model_options)
     model, options = keywords(model_options, solver_settings)
-    with loading.engine_meanwhile(file):
-        from logitkit.cli import showing
-        from logitkit.files import expand
-
-        names = showing.tables_named(show or [])
-        terminal.check_outputs([save, report], [*expand(file), *([test] if test else [])])
-        result = _fitted(file, formula, outcome, model, options, dict(reading), drop or [], categorical or [])
+    if formula is not None:
+        result = fitting.with_formula(files, formula, model, options)
+    else:
+        result = fitting.with_outcome(files, outcome or "", model, options, drop or [], categorical or [])
     terminal.say_notes(result.notes)
 
     parts = showing.parts(result, names, level, as_json)
@@ -75,32 +73,3 @@ def fit(
     # Stopping early is how gradient descent and SGD work. They warn if they end far from the optimum.
     if not result.converged and model_options.get("solver") not in ("gd", "sgd"):
         raise typer.Exit(NOT_CONVERGED)
-
-
-def _fitted(
-    path: str,
-    formula: str | None,
-    outcome: str | None,
-    model: str | None,
-    options: dict[str, Any],
-    reading: dict[str, Any],
-    drop: list[str],
-    categorical: list[str],
-) -> "Result":
-    from logitkit.files import open_table
-
-    if formula is not None:
-        from logitkit.formula.fitting import fit_formula
-
-        return fit_formula(model or "binomial", formula, path, **options, **reading)
-    from logitkit.cli.choosing import choose
-
-    choice = choose(open_table(path, **reading), outcome or "", model, options, drop, categorical)
-    terminal.say_notes(choice.notes)  # before any error, which they may explain
-    from logitkit.formula.fitting import fit_table
-    from logitkit.formula.request import make_request
-    from logitkit.frames import as_table
-
-    table = as_table(choice.table.frame)
-    table.origin = choice.table.rows.to_numpy().astype(int) - 1
-    return fit_table(make_request(choice.model, choice.formula, options), table, choice.notes)

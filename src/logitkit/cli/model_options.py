@@ -10,7 +10,7 @@ from logitkit.errors import InputError
 MODELS = ("binomial", "multinomial", "ordinal", "conditional")
 BY_TERM = ("penalty_factors", "lower_bounds", "upper_bounds")
 
-_model, _penalty, _solver = map(options_for, ("Model", "Penalty", "Solver"))
+_model, _penalty, _solver, _large = map(options_for, ("Model", "Penalty", "Solver", "Large data"))
 Text, Texts, Number = str | None, list[str] | None, float | None
 
 
@@ -39,6 +39,9 @@ class ModelOptions(TypedDict, total=False):
     solver: Annotated[Text, _solver("NAME", "auto (the default), or the textbook gd, sgd or irls.")]
     random_state: Annotated[int | None, _solver("N", "The seed of sgd and of --validate. By default, 0.", "--seed")]
     n_jobs: Annotated[int | None, _solver("N", "Threads. By default, one for each core.", "--jobs")]
+
+    stream: Annotated[bool | None, _large(None, "Read in batches, or whole. By default, it goes by size.")]
+    scheduler: Annotated[Text, _large("ADDRESS", "Fit on this Dask cluster, whose workers read the files.")]
 
 
 class SolverSettings(TypedDict, total=False):

@@ -14,7 +14,7 @@ from logitkit.errors import InputError
 
 KEYWORDS = (
     "alpha|cluster|cov|date_order|decimal|encoding|event|firth|header_row|l1_ratio|link|offset|on_separation|order"
-    "|reference|scheduler|separator|sheet|solver|standardize|strata|threshold|trials|weights"
+    "|outcome|reference|scheduler|separator|sheet|solver|standardize|strata|stream|threshold|trials|weights"
 )
 # A keyword in the library's advice, with any value. Quoted text is the user's, and is matched only to be skipped.
 KEYWORD = re.compile(
@@ -30,6 +30,7 @@ def say(kind: str, message: str) -> None:
 
     if message not in said:
         said.add(message)
+        message = message.replace("Use a multinomial or ordinal model,", "Use --model multinomial or --model ordinal,")
         print(f"{kind}: {printable(KEYWORD.sub(_as_option, message))}", file=sys.stderr)
 
 

@@ -18,7 +18,7 @@ from logitkit.inference.training import Training
 from logitkit.progress import progress
 from logitkit.result import Model, Result
 from logitkit.result.render import Grid
-from logitkit.solvers.settings import require_count
+from logitkit.solvers.settings import require_count, require_positive
 
 MANY_FAILURES = 0.1  # of the refits; past this share, the rest may not be typical
 
@@ -49,6 +49,9 @@ class Validation(Printed):
 def validate(fit: Result, bootstrap: int = 200, random_state: Any = 0) -> Validation:
     require_risks(fit, "validate")
     require_count("bootstrap", bootstrap)
+    if not (random_state is None or isinstance(random_state, np.random.Generator)):
+        require_positive("random_state", random_state, or_zero=True)
+        random_state = int(random_state)
     training = fit.require_training("validate")
     rows, random = training.require_rows("validate"), np.random.default_rng(random_state)
     encoded, counts = fit.design.encode(rows.table), class_counts(fit, rows)

@@ -108,5 +108,5 @@ def _read(
         del types[sides["weights"]]
     read = file.read(types, types=types)
     table = as_table(read.frame)
-    table.origin = read.rows.to_numpy().astype(int) - 1
+    table.origin = read.origin
     return table, read.notes

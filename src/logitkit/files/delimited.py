@@ -18,7 +18,7 @@ from logitkit.files.numbers import plain_dtype
 from logitkit.files.options import MAX_TABLE_BYTES, ReadOptions
 from logitkit.files.source import ROW, numbered
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 MAPPED_BYTES = 1 << 29  # unused columns are held too, for a moment
 HEAD_BYTES = 1 << 18
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # the earlier wins a tie

@@ -7,6 +7,7 @@ from logitkit.errors import InputError
 MAX_COLUMNS = 20_000
 MAX_ROW_BYTES = 16 << 20
 MAX_TABLE_BYTES = 4 << 30  # of text held at once; batches have no such limit
+MAX_WHOLE_CELLS = 1 << 25  # more are streamed, since a fit in memory peaks at about 24 bytes a cell
 MAX_EXPANSION = 250  # tables compress 3 to 30 times, and gzip's ceiling is 1,032
 MAX_WORKBOOK_BYTES = 1 << 30  # unzipped
 MAX_SHEET_CELLS = 50_000_000  # a sheet is loaded as a full rectangle

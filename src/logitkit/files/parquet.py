@@ -10,7 +10,7 @@ from logitkit.errors import InputError
 from logitkit.files.layout import find_layout
 from logitkit.files.source import numbered
 
-BATCH_CELLS = 4_000_000
+BATCH_CELLS = 1_000_000
 
 
 class Parquet:
@@ -24,16 +24,16 @@ class Parquet:
         self._scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         with self._reading():
             names = self._scan.collect_schema().names()
+            self.rows = range(self._scan.select(pl.len()).collect().item())  # those that are read
         self.header = find_layout([names], name, header_row=1).header
 
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
         places = {name: place for place, name in enumerate(self._scan.collect_schema())}
         scan = self._scan.select(pl.nth(places[self.header[name]]).alias(name) for name in columns)
         with self._reading():
-            n_rows = max(self._scan.select(pl.len()).collect().item(), 1)
-            step = n_rows if whole else BATCH_CELLS // len(columns)
-            for start in range(0, n_rows, step):
-                yield numbered(scan.slice(start, step).collect(), start + 1)
+            step = max(len(self.rows), 1) if whole else BATCH_CELLS // len(columns)
+            for start in self.rows[::step] or [0]:
+                yield numbered(scan.slice(start, min(step, self.rows.stop - start)).collect(), start + 1)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -28,6 +28,7 @@ PARTIAL_DATE = (
     r"|(?:mon|tue|wed|thu|fri|sat|sun) .* [0-9]{4})$"
 )
 MEASURE_NAME = re.compile(r"(?i)(?<![a-z])(?:x|age|year|day|week|month|time|dose|score|rank|temp\w*)s?(?![a-z])")
+EMPTY, CONSTANT = "it is empty", "it is constant"
 MIN_ROWS = 10  # fewer distinct values than this show nothing
 
 
@@ -38,11 +39,11 @@ def unusable_columns(frame: pl.DataFrame) -> dict[str, str]:
 
 def _reason(values: pl.Series) -> str | None:
     if values.is_empty():
-        return "it is empty"
+        return EMPTY
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
         return "it holds neither numbers nor labels"
     if values.head(100).n_unique() == 1 and values.n_unique() == 1:
-        return "it is constant"
+        return CONSTANT
     if values.dtype.is_temporal():
         return None if values.dtype == pl.Duration else "it holds dates or times"
     if values.dtype.is_numeric():

@@ -7,6 +7,7 @@ import tempfile
 import unicodedata
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache, partial
@@ -15,6 +16,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from logitkit.arrays import Ints
 from logitkit.errors import InputError
 from logitkit.files.cells import tidy
 from logitkit.files.columns import ColumnType, Context, Parser, choose_parser, convert
@@ -34,6 +36,11 @@ class Table:
     notes: list[str]
     name: str
     rows: pl.Series  # each frame row's number in the file, as a spreadsheet shows it
+
+    @property
+    def origin(self) -> Ints:
+        """`rows` counted from 0, which makes the messages of a `frames.Table` number rows as the file does."""
+        return self.rows.to_numpy().astype(int) - 1
 
     def locate(self, index: int) -> str:
         return locate(self.name, self.rows, index)
@@ -55,11 +62,13 @@ class TableFile:
         name = "standard input" if path == "-" else os.fspath(path)
         try:
             local = self._spool(sys.stdin.buffer) if path == "-" else self._local(name)
+            self.path, self.is_named = local.absolute(), os.path.isfile(os.path.expanduser(name))
             self.size = local.stat().st_size
-            self.source = _open_source(local, name, options)
+            self.source = _open_source(self.path, name, options)
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
         self.name, self.notes, self.header = self.source.name, self.source.notes, list(self.source.header)
+        self._ahead: Future[pl.DataFrame] | None = None
 
     def _local(self, name: str) -> Path:
         path = Path(os.path.expanduser(name))
@@ -76,6 +85,20 @@ class TableFile:
             weakref.finalize(self, os.unlink, copy.name)
             shutil.copyfileobj(stream, copy)
         return Path(copy.name)
+
+    def stamp(self) -> tuple[int, int] | None:
+        """Something that changes whenever the file does. None if it is not there."""
+        found = self.path.stat() if self.path.is_file() else None
+        return found and (found.st_size, found.st_mtime_ns)
+
+    def n_cells(self, n_columns: int) -> int:
+        """About how many are held at once when that many columns are read whole. Text is parsed in all its columns."""
+        if isinstance(self.source, Parquet):
+            return len(self.source.rows) * n_columns
+        if not isinstance(self.source, Delimited):
+            return 0  # a workbook can only be loaded whole
+        with self.path.open("rb") as file:
+            return self.size * (4 if file.read(2) == b"\x1f\x8b" else 1) // 8  # gzipped or not, at 8 bytes a cell
 
     def match(self, names: Iterable[str]) -> dict[str, str]:
         """The entry of `header` that each name refers to, whatever its padding or case."""
@@ -96,6 +119,13 @@ class TableFile:
             matches[name] = found[0]
         return matches
 
+    def read_ahead(self) -> None:
+        """Start on a text file's cells in another thread, for the next `read`. It parses every column in any case."""
+        if self.source.separator is not None:
+            pool = ThreadPoolExecutor(1)
+            self._ahead = pool.submit(lambda: self._all_cells(self.header, self.header).rechunk())
+            pool.shutdown(wait=False)
+
     def read(
         self,
         columns: Iterable[str] | None = None,
@@ -108,7 +138,8 @@ class TableFile:
         names = self.match(self.header if columns is None else columns)
         kinds = {column: (types or {})[name] for name, column in self.match(types or {}).items()}
         numbers = [column for column in names.values() if kinds.get(column, "number") == "number"]
-        cells = self._all_cells(list(dict.fromkeys(names.values())), numbers)
+        ahead, self._ahead = self._ahead and self._ahead.result(), None
+        cells = self._all_cells(list(dict.fromkeys(names.values())), numbers) if ahead is None or kinds else ahead
         if cells.is_empty():
             raise InputError(f"{self.name} has a header but no rows of data.")
         context = self.context(cells[ROW], notes := list(self.notes))
