@@ -1,6 +1,0 @@
-from contextlib import contextmanager
-
-
-@contextmanager
-def engine_meanwhile(file):
-    yield
