@@ -12,6 +12,10 @@ class SeparationError(InputError):
     """No maximum-likelihood estimate exists, and no remedy was chosen or is defined."""
 
 
+class DataGone(InputError):
+    """The files or the cluster that hold a fit's rows can no longer be read."""
+
+
 class LogitkitWarning(UserWarning):
     """Base of every warning that logitkit emits."""
 

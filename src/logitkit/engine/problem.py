@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
 from logitkit.families import Family
@@ -86,14 +86,20 @@ class Problem:
                 "values; with the log link, the model needs an intercept."
             )
         column = unusable[:1]
-        values = np.concatenate(self.source.gather(lambda chunk: chunk.matrix.select(column).to_dense()[:, 0]))
-        raise unusable_column(self.name(int(column[0])), values)
+
+        def look(chunk: Chunk) -> tuple[int, int, int, bool]:
+            values = chunk.matrix.select(column).to_dense()[:, 0]
+            first = int(np.isfinite(values).argmin())
+            return len(values), int(np.count_nonzero(~np.isfinite(values))), first, bool(np.isnan(values[first]))
+
+        raise _unusable_column(self.name(int(column[0])), *np.array(self.source.gather(look)).T)
 
 
-def unusable_column(name: str, values: Floats) -> InputError:
-    rows = np.flatnonzero(~np.isfinite(values))
-    if not len(rows):
+def _unusable_column(name: str, lengths: Ints, counts: Ints, firsts: Ints, are_nan: Ints) -> InputError:
+    """Each chunk gives its length, its count of values that are not finite, and where and what the first is."""
+    if not counts.any():
         return InputError(f"Column {name!r} has values beyond 1e150, whose squares overflow. Rescale it.")
-    kind = "NaN (a missing value)" if np.isnan(values[rows[0]]) else "infinity"
-    others = f" ({len(rows):,} of its rows are not finite)" if len(rows) > 1 else ""
-    return InputError(f"Column {name!r} contains {kind} in row {rows[0]}{others}. Drop or fill those rows.")
+    k = int((counts > 0).argmax())
+    kind, row = "NaN (a missing value)" if are_nan[k] else "infinity", lengths[:k].sum() + firsts[k]
+    others = f" ({counts.sum():,} of its rows are not finite)" if counts.sum() > 1 else ""
+    return InputError(f"Column {name!r} contains {kind} in row {row}{others}. Drop or fill those rows.")

@@ -14,10 +14,12 @@ from logitkit.chunk import Chunk
 from logitkit.engine import Fit, Problem
 from logitkit.errors import InputError
 from logitkit.estimator.exporting import ExportMixin
+from logitkit.estimator.distributed import accuracy, lazy, read_dask
 from logitkit.estimator.features import Features
 from logitkit.estimator.targets import per_row, read_targets, require_aligned
 from logitkit.families import Binomial, Family, Multinomial
 from logitkit.links import link_named, softmax
+from logitkit.partitions import is_dask
 from logitkit.sources import MemorySource
 
 
@@ -59,6 +61,11 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
             raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
         require_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
         intercept = bool(self.fit_intercept)
+        if is_dask(X):
+            chunks, family, totals, features, classes = read_dask(self, X, y, sample_weight, offset, all_levels)
+            problem = Problem(chunks, family, intercept, _namer(features, intercept))
+            problem.class_totals = totals
+            return Training(problem, features, classes, offset is not None)
         if features is None:
             features, matrix = Features.learn(X, intercept, all_levels, self.n_jobs)
         else:
@@ -111,6 +118,7 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
         """The name of each column of `coef_`. A frame's text column has one for each level."""
         return self._features.names
 
+    @lazy
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The linear predictor: one per row for two classes, and otherwise one per row and class."""
 
@@ -123,6 +131,7 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return self._by_chunk(X, offset, write, () if len(self.classes_) == 2 else self.classes_.shape)
 
+    @lazy
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """Each class's probability, with one column per class."""
 
@@ -136,6 +145,7 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return self._by_chunk(X, offset, write, self.classes_.shape)
 
+    @lazy
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithms of `predict_proba`, finite even where that underflows to 0."""
         eta = self.decision_function(X, offset)
@@ -143,6 +153,7 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
             return softmax(eta.T)[1].T
         return np.column_stack([self._link.non_event(eta).log_probability, self._link.event(eta).log_probability])
 
+    @lazy
     def predict_probability(self, X: Any, offset: Any = None) -> Floats:
         """The probability of the event, `classes_[1]`, as a 1-D array."""
         probabilities = self.predict_proba(X, offset)
@@ -150,6 +161,7 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
             raise InputError("A model of several classes has no one event. Use predict_proba.")
         return probabilities[:, 1].copy()
 
+    @lazy
     def predict(self, X: Any, offset: Any = None) -> Any:
         """The likeliest class. Of two, that is the event at a probability of 0.5 or more."""
         eta = self.decision_function(X, offset)
@@ -157,6 +169,8 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows that `predict` gets right."""
+        if is_dask(X):
+            return accuracy(self, X, y, sample_weight, offset)
         require_aligned(X=X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X, offset)
         if self.classes_.dtype.kind == "f":  # accuracy_score takes labels such as 0.5 for a continuous target

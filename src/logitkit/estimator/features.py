@@ -26,8 +26,8 @@ class Features:
         if labels is not None and len(set(labels)) < len(labels):
             repeated = next(label for label in labels if labels.count(label) > 1)
             raise InputError(f"X has several columns named {repeated!r}. Give each column its own name.")
-        if labels is None or _has_plain_numbers(X):
-            array = _as_array(X)
+        if labels is None or has_plain_numbers(X):
+            array = as_array(X)
             return cls(array.shape[1], labels), for_fitting(array, intercept, n_jobs)
         from logitkit.frames import prepare_columns
 
@@ -43,9 +43,9 @@ class Features:
             return from_blocks(self.design.encode(X, "all").blocks, len(X), intercept)
         if labels is not None and self.labels is not None and labels != self.labels:
             X = self._in_fitted_order(X, labels)
-        if labels is not None and not _has_plain_numbers(X):
+        if labels is not None and not has_plain_numbers(X):
             X = _as_numbers(X)
-        array = _as_array(X)
+        array = as_array(X)
         if array.shape[1] != self.n_features:
             raise InputError(
                 f"X has {array.shape[1]} features, but {owner} is expecting {self.n_features} features as input."
@@ -83,7 +83,7 @@ def _labels(X: Any) -> tuple[Any, ...] | None:
     return None if names is None else tuple(names() if callable(names) else names)
 
 
-def _has_plain_numbers(frame: Any) -> bool:
+def has_plain_numbers(frame: Any) -> bool:
     """Whether the frame's own conversion to an array is exact, and often free."""
     if _is_pandas(frame):
         return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes.tolist())
@@ -100,7 +100,7 @@ def _as_numbers(frame: Any) -> Any:
     return encoded.dense()
 
 
-def _as_array(X: Any) -> Any:
+def as_array(X: Any) -> Any:
     """Finiteness is not checked here: the first pass over the data finds that out for nothing."""
     if _is_pandas(X):
         X = X.to_numpy(np.float32 if all(dtype == np.float32 for dtype in X.dtypes.tolist()) else np.float64)

@@ -6,6 +6,7 @@ import numpy as np
 
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier
+from logitkit.estimator.distributed import refuse_dask
 from logitkit.estimator.features import Features
 from logitkit.estimator.targets import require_aligned
 from logitkit.penalties import Penalty
@@ -47,6 +48,7 @@ class InferenceMixin(LinearClassifier):
         from logitkit.inference.settings import covariance_named
         from logitkit.result.tables import library_of
 
+        refuse_dask(X, "infer", "Give a Dask frame to logit() or multinomial(), which return the same result.")
         require_aligned(X=X, cluster=cluster)
         penalty = self._penalty()
         problem, features, labels, _ = self._read(X, y, sample_weight, offset, all_levels=penalty.alpha > 0)

@@ -25,17 +25,16 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
     labels = np.asarray(y)
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
-    _require_length("y", labels, n_rows)
-    found, codes = _encode(labels, name)
+    require_length("y", labels, n_rows)
+    found, codes = encode_labels(labels, name)
     if classes is not None:
         found, codes = classes, _recode(found, classes)[codes.astype(np.intp)]
 
     weights = per_row("sample_weight", sample_weight, n_rows)
     if weights is not None and weights.min() < 0:
         row = int(np.argmax(weights < 0))
-        raise InputError(
-            f"{_described('sample_weight', sample_weight)} is {weights[row]:g} in row {row}. Weights count rows, so none may be negative."
-        )
+        name = _described("sample_weight", sample_weight)
+        raise InputError(f"{name} is {weights[row]:g} in row {row}. Weights count rows, so none may be negative.")
     if weights is not None or class_weight is not None:
         codes = codes.astype(np.intp, copy=False)
         totals: Any = np.bincount(codes, weights, len(found))
@@ -65,7 +64,7 @@ def per_row(name: str, values: Any, n_rows: int) -> Floats | None:
         array = np.full(n_rows, array)
     if array.ndim != 1:
         raise InputError(f"{name} must have one number per row, but its shape is {array.shape}. Flatten it.")
-    _require_length(name, array, n_rows)
+    require_length(name, array, n_rows)
     if not np.isfinite(array).all():
         row = int(np.argmin(np.isfinite(array)))
         raise InputError(f"{name} is {array[row]} in row {row}. Drop or fill the rows with NaN or infinity.")
@@ -91,12 +90,12 @@ def _described(argument: str, values: Any) -> str:
     return f"{argument} ({name!r})" if isinstance(name, str) and name not in ("", argument) else argument
 
 
-def _require_length(name: str, values: Any, n_rows: int) -> None:
+def require_length(name: str, values: Any, n_rows: int) -> None:
     if len(values) != n_rows:
         raise InputError(f"X has {n_rows:,} rows but {name} has {len(values):,}. They must have the same length.")
 
 
-def _encode(labels: Any, name: str) -> tuple[Any, Any]:
+def encode_labels(labels: Any, name: str) -> tuple[Any, Any]:
     """Sorted classes and each row's code. Two classes are found without sorting the rows."""
     try:
         differs = labels != labels[0]

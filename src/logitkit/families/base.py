@@ -29,6 +29,10 @@ class Local(ABC):
         positive combination of them is zero, and by Stiemke's lemma no direction separates the data.
         """
 
+    def leeway(self) -> float:
+        """No step strains any comparison if step' H step is less than this, for H the Hessian of all rows."""
+        return 0.0
+
     def information(self) -> Floats:
         """The matrix whose inverse is the covariance of the estimate."""
         return self.hessian()

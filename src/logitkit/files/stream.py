@@ -4,18 +4,23 @@ import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from logitkit.errors import InputError
 from logitkit.files.cells import is_blank
-from logitkit.files.columns import ColumnType, Context, Parser, choose_parser
-from logitkit.files.dates import Dates
-from logitkit.files.numbers import Numbers
+from logitkit.files.columns import ColumnType, Context, Parser, as_text, choose_parser
+from logitkit.files.dates import Dates, without_midnight
+from logitkit.files.labels import Labels
+from logitkit.files.numbers import Numbers, narrowed
+from logitkit.files.parquet import Parquet
 from logitkit.files.source import ROW
 from logitkit.files.table import FilePath, Table, TableFile, name_key, open_table
-from logitkit.files.typed import settle, strictly
+from logitkit.files.typed import settle, strictly, typed_column
 
 TABLE_NAME = re.compile(r"[^._].*\.(?:(?:csv|tsv)(?:\.gz)?|parquet|pq)", re.IGNORECASE)
 
@@ -34,10 +39,17 @@ def expand(pattern: FilePath) -> list[str]:
     return files
 
 
+class Retyped(Exception):
+    """Later rows have shown that a column was read wrongly. The stream now knows better, so start again."""
+
+
 class TableStream:
     """Iterates, any number of times, over tables of one schema. Numbers are Float64 and dates are Datetime.
 
     A column's type is settled by the first batch that has a value in it; a later cell that does not fit is an error.
+
+    With `narrow`, the batches are typed as the whole table would be, and share no schema: whole numbers are integers,
+    Parquet keeps its own types, and a later batch that changes a column's type raises `Retyped`.
     """
 
     def __init__(
@@ -48,6 +60,7 @@ class TableStream:
         types: Mapping[str, ColumnType] | None = None,
         categorical: Collection[str] = (),
         dates: bool = True,
+        narrow: bool = False,
         **options: Any,
     ) -> None:
         self.files = [file if isinstance(file, TableFile) else open_table(file, **options) for file in files]
@@ -61,6 +74,9 @@ class TableStream:
         self._parsers: dict[str, Parser] = {}
         self._file_parsers: dict[tuple[str, str], Parser] = {}
         self._dtypes: dict[str, pl.DataType] = {}
+        self._narrow, self._categorical, self._dates = narrow, categorical, dates
+        self._first_met: dict[str, tuple[str, pl.DataType | None]] = {}  # the file, and any type that it declares
+        self._sure = set(self._types if narrow else self.columns)
         for file, cells in self._cells():
             context = file.context(cells[ROW], self._notes, self.files)
             for name in self.columns:
@@ -69,6 +85,7 @@ class TableStream:
                         column, context, self._types.get(name), name in categorical, dates
                     )
                     self._dtypes[name] = _common_dtype(column, values)
+                    self._first_met[name] = file.name, column.dtype if context.self_typed else None
             if len(self._parsers) == len(self.columns):
                 break
         self.schema = pl.Schema({name: self._dtypes.get(name, pl.Float64()) for name in self.columns})
@@ -83,11 +100,86 @@ class TableStream:
     def __iter__(self) -> Iterator[Table]:
         for file, cells in self._cells():
             context = file.context(cells[ROW], self._notes, self.files)
-            values = []
-            for name, dtype in self.schema.items():
-                parser = self._parser(name, cells[name], context)
-                values.append(_cast(strictly(cells[name], parser, context), dtype, file))
+            values = [
+                self._narrowed(cells[name], context)
+                if self._narrow
+                else _cast(strictly(cells[name], self._parser(name, cells[name], context), context), dtype, file)
+                for name, dtype in self.schema.items()
+            ]
             yield Table(pl.DataFrame(values), self._notes, file.name, cells[ROW])
+        self._sure.update(self.columns)
+
+    def split(self, n_cells: int) -> Iterator["TableStream"]:
+        """Streams for other processes to read: each text file, and slices of the Parquet ones."""
+        step = max(n_cells // len(self.columns), 1)
+        for file in self.files:
+            rows = file.source.rows if isinstance(file.source, Parquet) else range(1)
+            for start in rows[::step]:
+                part, own = copy(self), copy(file)
+                part.files, own.source = [own], copy(file.source)
+                if isinstance(own.source, Parquet):
+                    own.source.rows = rows[start : start + step]
+                yield part
+
+    def reconcile(self, parts: Sequence["TableStream"]) -> None:
+        """Take in what the streams of `split` found. Raises `Retyped` if they did not all read a column alike."""
+        files, is_alike = {file.name: file for file in self.files}, True
+        for part in parts:
+            for name, theirs in part._parsers.items():
+                ours = self._parsers[name]
+                if type(theirs) is not type(ours):
+                    self._review(name, part.files[0].name, isinstance(theirs, Labels))
+                    raise Retyped
+                if isinstance(ours, Labels) and isinstance(theirs, Labels):
+                    is_alike &= all([ours.spellings.setdefault(*item) == item[1] for item in theirs.spellings.items()])  # noqa: C419
+            self._notes += part._notes
+            files[part.files[0].name].notes += part.files[0].notes
+        if not is_alike:
+            raise Retyped
+
+    def _narrowed(self, cells: pl.Series, context: Context) -> pl.Series:
+        name = cells.name
+        if name not in self._parsers or cells.null_count() == len(cells):
+            return cells.cast(self._dtypes.get(name, pl.Float64()), strict=False).clear(len(cells))
+        first, declared = self._first_met[name]
+        if context.self_typed and declared is not None and name not in self._categorical:
+            if _kind(cells.dtype) != _kind(declared):
+                raise InputError(f"Column {name!r} is {cells.dtype} in {context.name}, but {declared} in {first}.")
+            if cells.dtype == declared != pl.String:
+                return typed_column(cells, context, None, False, self._dates)
+        was, is_text = type(self._parsers[name]), cells.dtype == pl.String
+        if name not in self._sure and is_text and was is not Dates and _has_values(glimpse := _glimpse(cells)):
+            with suppress(InputError):
+                if type(choose_parser(glimpse, replace(context, notes=[]), None, dates=False)) is not was:
+                    self._review(name, context.name, False)
+        if type(self._parsers[name]) is not was:
+            raise Retyped
+        parser = self._parser(name, cells, context)
+        try:
+            values = strictly(cells, parser, context)
+        except InputError:
+            if name not in self._categorical or isinstance(parser, Labels):
+                raise
+            self._review(name, context.name, True)
+            raise Retyped from None
+        if context.self_typed and not is_text:
+            return cells if cells.dtype == declared and not cells.dtype.is_numeric() else values
+        return without_midnight(values) if isinstance(parser, Dates) else narrowed(values)
+
+    def _review(self, name: str, doubted_in: str, has_words: bool) -> None:
+        """Settle a column for good, from cells all along it. Words in only some files are an error, not labels."""
+        self._sure.add(name)
+        parser: Parser = Labels()
+        if not (has_words and name in self._categorical):
+            context = self.files[0].context(pl.Series(dtype=pl.Int64), notes := [], self.files)
+            cells = pl.concat(_glimpse(as_text(batch)) for batch in context.all_batches(name)).alias(name)
+            parser = choose_parser(cells, replace(context, locate=lambda _: doubted_in), None, self._dates)
+            is_foreign = doubted_in != self._first_met[name][0] and name not in self._categorical
+            if isinstance(parser, Labels) and is_foreign and not notes:  # a note tells of codes such as 007
+                return
+            self._notes += notes
+        if type(parser) is not type(self._parsers[name]):
+            self._parsers[name], self._dtypes[name] = parser, parser(pl.Series(dtype=pl.String)).dtype
 
     def _parser(self, name: str, cells: pl.Series, context: Context) -> Parser:
         parser = self._parsers.get(name) or Numbers(".")
@@ -114,6 +206,15 @@ class TableStream:
         if name in self._parsers:
             return isinstance(self._parsers[name], Numbers)
         return self._types.get(name, "number") == "number"
+
+
+def _glimpse(cells: pl.Series) -> pl.Series:
+    """A few cells from all along a batch, among them any with a leading zero, which can make the rest codes."""
+    return pl.concat([cells.gather_every(len(cells) // 200 + 1), cells.filter(cells.str.contains(r"^0\d")).head(1)])
+
+
+def _kind(dtype: pl.DataType) -> str:
+    return "number" if dtype.is_numeric() or dtype == pl.Boolean else "date" if dtype.is_temporal() else "label"
 
 
 def _has_values(cells: pl.Series) -> bool:

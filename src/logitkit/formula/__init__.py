@@ -30,7 +30,8 @@ def logit(
     Parameters
     ----------
     formula : Such as "admit ~ gre + gpa + C(rank)".
-    data : A pandas, polars or Arrow table, a dict of columns, or the path of a CSV, Excel or Parquet file.
+    data : A pandas, polars or Arrow table, a dict of columns, a Dask frame, or the path, folder or glob of CSV,
+        Excel or Parquet files. Large files are streamed.
     link : "logit", "probit", "cloglog", "cauchit" or "log".
     trials, weights, offset, cluster : Names of columns. A weight of k counts as k rows.
     cov : "HC0", "HC1", "HC3" or "cluster", for robust standard errors. `cluster` alone implies the last.
@@ -40,6 +41,7 @@ def logit(
     on_separation : What to return where no maximum-likelihood estimate exists: "firth", "ridge", or "raise".
     **options : As in `LogitRegression`: alpha, l1_ratio, standardize, penalty_factors, lower_bounds, upper_bounds,
         solver, random_state and n_jobs. For a file: encoding, sheet, separator, decimal, date_order and header_row.
+        `stream=True` or `False` overrides the choice by size, and `scheduler` is the address of a Dask cluster.
     """
     return fit_formula(
         "binomial", formula, data, link=link, trials=trials, weights=weights, offset=offset, cov=cov, cluster=cluster,

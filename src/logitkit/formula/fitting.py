@@ -11,6 +11,7 @@ from logitkit.frames import prepare
 from logitkit.inference import Facts, Observations, fit_in_memory
 from logitkit.inference.memory import private_table
 from logitkit.matrices import from_blocks
+from logitkit.partitions import is_dask
 from logitkit.result import Result
 from logitkit.result.tables import library_of
 
@@ -18,12 +19,18 @@ from logitkit.result.tables import library_of
 def fit_formula(model: str, formula: str, data: Any, **options: Any) -> Result:
     request = make_request(model, formula, options)
     if isinstance(data, str | os.PathLike):
-        from logitkit.files import open_table
-        from logitkit.formula.reading import read_columns
+        from logitkit.files import expand, open_table
+        from logitkit.formula.files import fit_files
 
-        return fit_table(request, *read_columns(request, open_table(data, **request.reading)))
-    if request.reading:
-        raise InputError(f"{next(iter(request.reading))}= applies only to a file, and the data is a table. Drop it.")
+        return fit_files(request, [open_table(path, **request.reading) for path in expand(data)])
+    if for_files := [*request.reading, *["stream"] * (request.stream is not None)]:
+        raise InputError(f"{for_files[0]}= applies only to a file, and the data is a table. Drop it.")
+    if is_dask(data):
+        from logitkit.formula.streamed import fit_dask
+
+        return fit_dask(request, data)
+    if request.scheduler is not None:
+        raise InputError("scheduler= applies to files and Dask frames, and this table is in memory. Drop it.")
     return fit_table(request, data, [])
 
 

@@ -27,5 +27,5 @@ def read_columns(request: Request, file: TableFile) -> tuple[Table, list[str]]:
     names, labels = columns_needed(request, file)
     read = file.read(names, categorical=labels)
     table = as_table(read.frame)
-    table.origin = read.rows.to_numpy().astype(int) - 1  # so that messages give the row's number in the file
+    table.origin = read.origin
     return table, read.notes

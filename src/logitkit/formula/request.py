@@ -11,6 +11,7 @@ from logitkit.penalties import NO_PENALTY, Penalty
 GROUPS = {
     "plan": ("weights", "trials", "offset", "cluster", "strata", "event", "order", "reference"),
     "reading": ("encoding", "sheet", "separator", "decimal", "date_order", "header_row"),
+    "place": ("scheduler", "stream"),
     "penalty": tuple(field.name for field in fields(Penalty)),
     "settings": ("link", "firth", "on_separation", "solver", "cov", "random_state", "n_jobs"),
 }
@@ -28,6 +29,8 @@ class Request(NamedTuple):
     plan: dict[str, Any]  # the keywords of `frames.make_plan`
     reading: dict[str, Any]  # the fields of `files.ReadOptions`
     settings: Settings
+    scheduler: Any = None  # a Dask scheduler's address, or a client
+    stream: bool | None = None  # for files; None decides by their size
 
 
 def make_request(model: str, formula: str, options: dict[str, Any]) -> Request:
@@ -48,4 +51,7 @@ def make_request(model: str, formula: str, options: dict[str, Any]) -> Request:
         raise InputError("A conditional model needs strata=, the column that says which rows are matched.")
     settings["cov"] = covariance_named(settings.get("cov"), "cluster" in plan)
     penalty = Penalty(**given["penalty"]) if given["penalty"] else NO_PENALTY
-    return Request(formula, plan | {"model": model}, given["reading"], Settings(model, penalty=penalty, **settings))
+    if not isinstance(given["place"].get("stream", False), bool):
+        raise InputError(f"stream must be True, False or None (decide by size), not {options['stream']!r}.")
+    chosen = Settings(model, penalty=penalty, **settings)
+    return Request(formula, plan | {"model": model}, given["reading"], chosen, **given["place"])

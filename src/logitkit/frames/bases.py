@@ -89,7 +89,7 @@ def _knots(spec: Spec, distribution: Distribution, unit: float, free: int) -> Fl
         if spec.function == "cr":
             inner = np.quantile(np.unique(values[inside]), shares)
         else:
-            inner = Distribution(values[inside], distribution.weights[inside], None).quantiles(shares, unit)
+            inner = distribution.quantiles_within(low, high, shares, unit)
         clear = inner[(inner > low) & (inner < high)]
         if len(clear):  # as R does, move knots that ties have put on a boundary an eighth of the way to the next
             inner = np.clip(inner, low + (clear[0] - low) / 8, high - (high - clear[-1]) / 8)

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 
-MAX_POINTS = 100_000  # distinct values kept for quantiles; beyond it, a knot is off by about 1e-5 of the rows
+MAX_POINTS = 100_000  # distinct values kept for quantiles; beyond it, see `frames.quantiles`
 
 
 class Distribution(NamedTuple):
@@ -16,27 +16,37 @@ class Distribution(NamedTuple):
     values: Floats
     weights: Floats
     degree: int | None
+    slack: float = 0.0  # the most by which thinning has understated the weight up to any value
 
     def merge(self, other: "Distribution") -> "Distribution":
         values, weights = np.append(self.values, other.values), np.append(self.weights, other.weights)
-        return Distribution(values, weights, self.degree).compact()
+        return Distribution(values, weights, self.degree, self.slack + other.slack).compact()
 
     def compact(self) -> "Distribution":
         """A few points with the same moments (Gauss quadrature), or many with nearly the same quantiles."""
         if self.degree is None:
-            values, inverse = np.unique(self.values, return_inverse=True)
-            weights = np.bincount(inverse, self.weights).astype(np.float64, copy=False)
+            values, weights, slack = *self._distinct(), self.slack
             if len(values) > MAX_POINTS:
                 reached = np.cumsum(weights)
                 kept = np.searchsorted(reached, np.linspace(0, reached[-1], MAX_POINTS - 1))
                 kept = np.union1d(kept, [len(values) - 1])
                 values, weights = values[kept], np.diff(reached[kept], prepend=0)
-            return Distribution(values, weights, None)
+                slack += 1.001 * reached[-1] / (MAX_POINTS - 2)
+            return Distribution(values, weights, None, slack)
         if len(self.values) <= self.degree + 1:
             return self
         mean, centres, spreads = self.recurrence()
         nodes, vectors = np.linalg.eigh(np.diag(centres) + np.diag(spreads, -1))
         return Distribution(mean + nodes, self.weights.sum() * vectors[0] ** 2, self.degree)
+
+    def _distinct(self) -> tuple[Floats, Floats]:
+        if not len(self.values) or self.weights.min() == self.weights.max():
+            values, counts = np.unique(self.values, return_counts=True)
+            return values, counts * self.weights[:1].sum()
+        order = np.argsort(self.values, kind="stable")  # which only has to merge two sorted runs
+        values = self.values[order]
+        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+        return values[starts], np.add.reduceat(self.weights[order], starts)
 
     def recurrence(self) -> tuple[float, list[float], list[float]]:
         """Stieltjes' recurrence for the orthonormal polynomials of z = x - mean.
@@ -66,6 +76,10 @@ class Distribution(NamedTuple):
             previous, current, following = current, following, previous
             spreads.append(spread)
         return mean, [size * centre for centre in centres], [size * spread for spread in spreads[1:]]
+
+    def quantiles_within(self, low: float, high: float, shares: Floats, unit: float) -> Floats:
+        inside = (self.values >= low) & (self.values <= high)
+        return Distribution(self.values[inside], self.weights[inside], None).quantiles(shares, unit)
 
     def quantiles(self, shares: Floats, unit: float) -> Floats:
         """R's default quantiles of the sample in which each value appears weight / `unit` times."""

@@ -1,5 +1,6 @@
 """The two ways in for a table in memory: with a formula, or with every column as a predictor."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,7 @@ from logitkit.frames.learning import check_unmixed, learn, make_terms
 from logitkit.frames.levels import categorical_factor
 from logitkit.frames.plans import make_plan, select_rows
 from logitkit.frames.problems import Problems
-from logitkit.frames.summaries import summarise, tally
+from logitkit.frames.summaries import Summary, summarise, tally
 from logitkit.frames.tables import Table, as_table
 from logitkit.frames.values import Level
 from logitkit.matrices.blocks import Block
@@ -83,20 +84,31 @@ def prepare_columns(data: Any, *, intercept: bool = True, all_levels: bool = Fal
     table = as_table(data)
     if not table.n_rows or not table:
         raise InputError(f"The table has {table.n_rows:,} rows and {len(table):,} columns, so there is nothing to fit.")
-    kinds = {name: values.kind for name, values in table.items()}
-    problems = Problems(table, "all")
+    design = design_of_columns(summarise_columns(table), intercept, all_levels)
+    return design, design.encode(table, "all")
+
+
+def summarise_columns(table: Table) -> Summary:
+    kinds, tallies = {name: values.kind for name, values in table.items()}, {}
+    for name, kind in kinds.items():
+        if kind not in NUMERIC_KINDS:
+            Problems(table, "all").check_present(name)
+            tallies[column(name)] = tally(table[name])
+    return Summary(Counter(), Counter(), kinds, tallies, {})
+
+
+def design_of_columns(summary: Summary, intercept: bool, all_levels: bool) -> Design:
+    kinds = summary.kinds
     factors: list[Factor] = []
     for name, kind in kinds.items():
         if kind in NUMERIC_KINDS:
             factors.append(Numeric(name, column(name)))
         else:
-            problems.check_present(name)
-            spec, levels = Spec(name, column(name)), tally(table[name])
+            spec, levels = Spec(name, column(name)), summary.tallies[column(name)]
             check_unmixed(spec, kinds, levels.counts)
             factors.append(categorical_factor(spec, levels))
     if all_levels:
         terms = tuple(Term(factor.name, (index,), (((index, False),),)) for index, factor in enumerate(factors))
     else:
         terms = make_terms(factors, tuple((index,) for index in range(len(factors))), intercept)
-    design = Design(tuple(factors), terms, intercept, kinds)
-    return design, design.encode(table, "all")
+    return Design(tuple(factors), terms, intercept, kinds)

@@ -11,6 +11,7 @@ from logitkit.errors import LogitkitWarning, warn
 from logitkit.inference.observations import Observations, fits_densely
 from logitkit.inference.settings import Settings
 from logitkit.inference.training import Facts, Training, public_params, to_public
+from logitkit.links import LOGIT
 from logitkit.matrices import Matrix
 from logitkit.objective import Cholesky
 from logitkit.penalties import SEPARATION_RIDGE, Penalty
@@ -76,8 +77,10 @@ def fit_result(
             return result
         from logitkit.inference.robust import robust_root
 
-        root, errors = to_public(fit.objective, robust_root(training)), lengths(result.root) + 0 * result.params
-        return replace(result, root=root, cov_type=settings.cov, model_errors=errors)
+        working, n_clusters = robust_root(training)
+        root, errors = to_public(fit.objective, working), lengths(result.root) + 0 * result.params
+        statistics = result.statistics._replace(n_clusters=n_clusters)
+        return replace(result, root=root, cov_type=settings.cov, model_errors=errors, statistics=statistics)
 
 
 def run_engine(settings: Settings, problem: Problem, precise: bool = True) -> Fit:
@@ -95,6 +98,10 @@ def run_engine(settings: Settings, problem: Problem, precise: bool = True) -> Fi
 def _loss_and_curvature(fit: Fit) -> tuple[float, Cholesky | None]:
     if fit.method == "penalized":
         return fit.objective.total(fit.solution.params, lambda local: (local.loss,))[0], None
+    last, link = fit.solution.last, getattr(fit.objective.family, "link", LOGIT)
+    is_final = fit.method == "mle" and fit.solution.status is Status.CONVERGED and link.name == "logit"
+    if fit.objective.source.is_remote and is_final and last is not None and last.hessian is not None:
+        return last.value, Cholesky(last.hessian)  # under 1e-6 standard errors away, which is not worth a dear pass
     loss, information = fit.objective.total(fit.solution.params, lambda local: (local.loss, local.information()))
     return loss, Cholesky(information)
 

@@ -1,16 +1,17 @@
 """Counts and quartiles of the training rows, and the empty cells that explain separation."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
+from logitkit.errors import DataGone
 from logitkit.frames import Categorical, Design, Table
 from logitkit.frames.columns import NUMERIC_KINDS
-from logitkit.frames.distributions import Distribution
+from logitkit.frames.distributions import MAX_POINTS, Distribution
 from logitkit.frames.factors import Factor
+from logitkit.frames.quantiles import Merging
 from logitkit.inference.observations import Observations, fits_densely
 from logitkit.inference.training import Facts
 from logitkit.result import Description, Result
@@ -20,33 +21,32 @@ from logitkit.sources import Summable
 CELLS_SHOWN = 3
 
 
-@dataclass
-class _Spread:
-    distribution: Distribution
-
-    def __add__(self, other: "_Spread") -> "_Spread":
-        return _Spread(self.distribution.merge(other.distribution))
-
-
 def describe(result: Result) -> dict[str, Description]:
     training, original = result.require_training("Describing"), result.design
     design, n_classes = by_variable(original), training.facts.n_classes
     names = [name for name, kind in design.variables.items() if name in design.categories or kind in NUMERIC_KINDS]
     if training.matrix is not None and not fits_densely(training.matrix, len(names)):
         return {}
+    # Rows that are not in memory give exact counts and extremes, and quartiles from a sample.
+    share = 1.0 if training.rows is not None else MAX_POINTS / result.nobs
 
     def sums(part: Observations) -> tuple[Any, ...]:
         table, sizes, found = with_steps(original, part.table), part.sizes_or_ones(), []
+        drawn = np.flatnonzero(np.random.default_rng(len(sizes)).random(len(sizes)) < share) if share < 1 else None
         for name in names:
             if factor := design.categories.get(name):
                 found += [part.class_totals(factor.codes(table), len(factor.levels), n_classes), 0]
             else:
                 values = table[name].numbers
                 found += [part.class_totals(_binary_codes(values), 3, n_classes)]
-                found += [_Spread(Distribution(values, sizes, None))]
+                rows = slice(None) if drawn is None else np.append(drawn, [values.argmin(), values.argmax()])
+                found += [Merging(Distribution(values[rows], sizes[rows], None))]
         return tuple(found)
 
-    found = training.parts.total(sums) if training.rows is None else sums(training.rows)
+    try:
+        found = training.parts.total(sums) if training.rows is None else sums(training.rows)
+    except DataGone:  # the fit can still be saved
+        return {}
     unit = min(1.0, result.sum_weights / result.nobs)
     descriptions = {}
     for name, counts, spread in zip(names, found[::2], found[1::2], strict=True):

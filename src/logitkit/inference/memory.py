@@ -57,17 +57,28 @@ def refit(training: Training, rows: Ints, strata: Ints | None) -> Model:
     return Model(facts.design, settings.model, settings.link, facts.classes, params, facts.sides)
 
 
-def private_table(design: Design, table: Table, matrix: Matrix) -> Table:
-    """The predictors, safe from changes to the caller's data. Those that `matrix` holds are read back when needed."""
-    first = matrix.n_columns - design.n_columns
-    places, columns = {}, {}
+def _places(design: Design) -> dict[str, int]:
+    """The design's columns that are simply a variable."""
+    places = {}
     for term, span in zip(design.terms, design.term_columns.values(), strict=True):
         factor = design.factors[term.factors[0]]
         if len(term.factors) == 1 and isinstance(factor, Numeric) and not (factor.basis or factor.expr.args):
-            places[factor.expr.value] = first + span.start
-    for name in design.variables:
-        if name not in places or name in design.categories:
-            columns[name] = replace(table[name], values=table[name].values.copy())
+            places[factor.expr.value] = span.start
+    return places
+
+
+def unstored(design: Design, table: Table) -> Table:
+    """A copy of the predictors that cannot be read back from the matrix."""
+    places = _places(design)
+    names = [name for name in design.variables if name not in places or name in design.categories]
+    columns = {name: replace(table[name], values=table[name].values.copy()) for name in names}
+    return Table(columns, columns.__getitem__, table.n_rows)
+
+
+def private_table(design: Design, table: Table, matrix: Matrix) -> Table:
+    """The predictors, safe from changes to the caller's data. Those that `matrix` holds are read back when needed."""
+    first, columns = matrix.n_columns - design.n_columns, unstored(design, table)
+    places = {name: first + place for name, place in _places(design).items()}
 
     @cache
     def numbers() -> dict[str, Floats]:

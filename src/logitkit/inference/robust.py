@@ -13,12 +13,12 @@ from logitkit.matrices import Matrix
 SPARSE_SHARE = 0.25  # of the columns: with fewer entries per row than this, clusters' sums are held sparsely
 
 
-def robust_root(training: Training) -> Floats:
-    """R such that R R' is the covariance that the settings ask for, in working coordinates."""
+def robust_root(training: Training) -> tuple[Floats, int | None]:
+    """R such that R R' is the covariance asked for, in working coordinates, and the number of any clusters."""
     bread, cov = training.working_root, training.settings.cov
-    meat = _clustered(training) if cov == "cluster" else _independent(training, cov)
+    meat, n_clusters = _clustered(training) if cov == "cluster" else (_independent(training, cov), None)
     sizes, directions = np.linalg.eigh(bread.T @ meat @ bread)  # near the identity, whatever the columns' units
-    return bread @ directions * np.sqrt(np.where(sizes > 1e-14 * sizes.max(initial=0), sizes, 0.0))
+    return bread @ directions * np.sqrt(np.where(sizes > 1e-14 * sizes.max(initial=0), sizes, 0.0)), n_clusters
 
 
 def _copies(chunk: Any) -> Floats:
@@ -43,8 +43,8 @@ def _independent(training: Training, cov: str) -> Floats:
     def sums(local: Any) -> tuple[Floats, float]:
         chunk = local.chunk
         if chunk.strata is not None:  # a stratum is the independent unit
-            scores = _sums_by(chunk.strata, int(chunk.strata.max()) + 1, local)
-            return _square(scores), scores.shape[0]
+            scores = sums_by(chunk.strata, int(chunk.strata.max()) + 1, local)
+            return square(scores), scores.shape[0]
         n = _copies(chunk)
         scale = 1 / np.sqrt(n)
         if covariance is not None:
@@ -74,33 +74,41 @@ def _outer_products(matrix: Matrix, slopes: Floats, extras: Floats) -> Floats:
     return np.block([[np.block(blocks), cross.T], [cross, extras @ extras.T]])
 
 
-def _clustered(training: Training) -> Floats:
-    n_clusters = training.facts.n_clusters or 0
+def _clustered(training: Training) -> tuple[Floats, int]:
+    from logitkit.inference.clusters import scattered_meat
+
+    meat, n_clusters = (scattered_meat if training.problem.source.is_remote else _meat_in_memory)(training)
     if n_clusters < 2:
         raise InputError("Every row is in the same cluster, and clustered errors need at least two. Check cluster=.")
+    return meat * (n_clusters / (n_clusters - 1)), n_clusters
+
+
+def _meat_in_memory(training: Training) -> tuple[Floats, int]:
+    n_clusters = training.facts.n_clusters or 0
 
     def sums(local: Any) -> tuple[Any]:
         cluster, strata = local.chunk.cluster, local.chunk.strata
         if strata is not None and ((np.diff(cluster) != 0) & (np.diff(strata) == 0)).any():
             raise InputError("A stratum has rows in several clusters. Each cluster must hold whole strata.")
-        return (_sums_by(cluster, n_clusters, local),)
+        return (sums_by(cluster, n_clusters, local),)
 
     (scores,) = training.fit.objective.total(training.fit.solution.params, sums)
-    return _square(scores) * (n_clusters / (n_clusters - 1))
+    return square(scores), n_clusters
 
 
-def _sums_by(groups: Ints, n_groups: int, local: Any) -> Any:
-    """Each group's summed score, as a dense or a sparse matrix."""
+def sums_by(groups: Ints, n_groups: int, local: Any, is_sparse: bool | None = None) -> Any:
+    """Each group's summed score, as a dense or a sparse matrix: by default, whichever suits the chunk."""
     from scipy.sparse import csc_array, csr_array, hstack
 
     matrix, (slopes, extras) = local.chunk.matrix, _slopes(local)
-    is_sparse = matrix.entries_per_row < SPARSE_SHARE * matrix.n_columns
+    if is_sparse is None:
+        is_sparse = matrix.entries_per_row < SPARSE_SHARE * matrix.n_columns
     X, starts = matrix.to_sparse() if is_sparse else matrix.to_dense(), np.arange(len(groups) + 1)
     sums: list[Any] = [csc_array((row, groups, starts), shape=(n_groups, len(groups))) @ X for row in slopes]
     sums += [np.bincount(groups, row, n_groups)[:, None] for row in extras]
     return hstack(list(map(csr_array, sums)), format="csr") if is_sparse else np.hstack(sums)
 
 
-def _square(scores: Any) -> Floats:
-    square = scores.T @ scores
-    return square if isinstance(square, np.ndarray) else square.toarray()
+def square(scores: Any) -> Floats:
+    product = scores.T @ scores
+    return product if isinstance(product, np.ndarray) else product.toarray()

@@ -33,6 +33,14 @@ class Point(NamedTuple):
     gradient: Floats
     hessian: Floats | None = None  # present where it came cheaply with the same read of the data
     locals: Summable[Local] | None = None  # present where the rows' terms were cheap to keep
+    leeway: float = 0.0  # see `Local.leeway`; found only where it can save a dear pass
+
+
+class _Least(float):
+    """Adds up to the minimum."""
+
+    def __add__(self, other: float) -> "_Least":
+        return _Least(min(self, other))
 
 
 @dataclass
@@ -73,10 +81,12 @@ class Objective:
         def sums(local: Local) -> tuple[Any, ...]:
             return (local.loss, local.gradient, local.hessian()) if with_hessian else (local.loss, local.gradient)
 
-        held = None
+        held, leeway = None, 0.0
         if self.keeps_rows:
             held = self.source.hold(lambda chunk: family.at(chunk, params))
             value, gradient, *hessian = held.total(sums)
+        elif with_hessian and self.source.is_remote:
+            leeway, value, gradient, *hessian = self._total_afresh(params, lambda at: (_Least(at.leeway()), *sums(at)))
         elif with_hessian:
             value, gradient, *hessian = self._total_afresh(params, sums)
         else:
@@ -84,7 +94,7 @@ class Objective:
         if self.ridge is not None:
             pull = self.ridge_times(params)
             value, gradient = value + 0.5 * float(pull.dot(params)), gradient + pull
-        return Point(params, value, gradient, self._add_ridge(hessian[0]) if hessian else None, held)
+        return Point(params, value, gradient, self._add_ridge(hessian[0]) if hessian else None, held, leeway)
 
     def total(self, at: Point | Floats, function: Callable[[Local], tuple[Any, ...]]) -> tuple[Any, ...]:
         """Sum `function` over the chunks' likelihoods, at parameters or at a point of this objective."""
@@ -115,11 +125,19 @@ class Objective:
 
     def n_strained(self, at: Point | Floats, step: Floats) -> int:
         """See `Local.n_strained`."""
+        if isinstance(at, Point) and at.leeway and step @ at.hessian @ step < at.leeway:
+            return 0
         return self.total(at, lambda local: (local.n_strained(step),))[0]
 
     def sample(self, n_rows: int) -> "Objective | None":
         source = self.source.sample(n_rows, self.class_totals)
         return None if source is None else replace(self, source=source)
+
+    def visit(self, function: Callable[["Objective"], Any]) -> Any:
+        """See `Source.visit`."""
+        others = self.family, self.basis, self.class_totals, self.intercept, self.ridge
+        kind = type(self)
+        return self.source.visit(lambda source: function(kind(source, *others)))
 
     def null_params(self) -> Floats:
         """The fit with no columns: exact without an offset, and a fair start with one."""
@@ -127,7 +145,8 @@ class Objective:
         intercepts = family.null_intercepts(self.class_totals)
         params[self.n_params - family.n_extras :] = intercepts[family.n_outputs :]
         if self.intercept:
-            sums, highest = zip(*self.source.gather(_offset_summary), strict=True)
+            rows = self.source if family.needs_negative_eta else self.source.glimpse()
+            sums, highest = zip(*rows.gather(_offset_summary), strict=True)
             shift = max(highest) if family.needs_negative_eta else sum(sums) / self.total_weight
             family.coef(params)[:, 0] = intercepts[: family.n_outputs] - shift
         return params

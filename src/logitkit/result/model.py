@@ -1,7 +1,7 @@
 """A fitted model: enough to score new rows, and no more."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from logitkit.frames import Design, Table, as_table
 from logitkit.frames.problems import Problems, Raises
 from logitkit.frames.values import Level
 from logitkit.links import LOGIT, link_named, softmax
+from logitkit.partitions import is_dask, lazily
 
 if TYPE_CHECKING:
     from logitkit.evaluation import Evaluation
@@ -83,7 +84,13 @@ class Model:
         A conditional model has no baseline risk: it gives the chance that a row is the case of a pair whose other
         row has a linear predictor of 0.
         """
+        if is_dask(new):
+            return lazily(self._bare().predict, new, offset, (len(self.classes or ()),) * self.has_several_classes, float)
         return self.probabilities(self.linear_predictor(new, offset))
+
+    def _bare(self) -> "Model":
+        """What is sent to a cluster's workers."""
+        return Model(self.design, self.model, self.link, self.classes, self.params, self.sides)
 
     def evaluate(self, data: Any = None, threshold: float | None = None, **options: Any) -> "Evaluation":
         """Log-loss, Brier score, AUC, calibration and the confusion matrix on a table or file, or else in-sample.
@@ -97,6 +104,8 @@ class Model:
 
     def linear_predictor(self, new: Any, offset: Any = None, raises: Raises = "unseen") -> Floats:
         """x'coef plus any offset. A multinomial model has a column for each class after the first."""
+        if is_dask(new):
+            return lazily(partial(self._bare().linear_predictor, raises=raises), new, offset, self.coef.shape[:-1], float)
         table = self.table_of(new)
         eta = self.design.encode(table, raises).linear_predictor(self.coef.T)
         if offset is not None or "offset" in self.sides:

@@ -1,5 +1,9 @@
 """The default solver: a subsample gives the start and the preconditioner, and all the rows give the answer."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from logitkit.arrays import Floats
 from logitkit.objective import Objective, Point
 from logitkit.solvers.quasi_newton import minimize
@@ -46,8 +50,27 @@ def _start(objective: Objective, sample: Objective | None) -> tuple[Floats, Obje
     null = objective.null_params()
     if sample is None or sample.source.n_rows < ROWS_PER_PARAM_FOR_START * objective.n_params:
         return null, sample
+    if not objective.source.is_remote:
+        found = _rough_optimum(sample)
+        return (null, None) if found is None else (found, sample)
+    if objective.family.needs_negative_eta:
+        return null, sample  # a sample's optimum may be outside the model on other rows
+    found, is_sound = sample.visit(_start_at_any_price)
+    return null if found is None else found, sample if is_sound else None
+
+
+def _start_at_any_price(sample: Objective) -> tuple[Floats | None, bool]:
+    """Where passes are dear, even a singular or separated sample gives a start, with a ridge worth a few rows."""
+    if (found := _rough_optimum(sample)) is not None:
+        return found, True
+    (squares,) = sample.source.total(lambda chunk: (chunk.matrix.gram_diagonal(chunk.weights_or_ones()),))
+    ridge = np.where(squares > 0, squares, 1.0) / sample.source.n_rows
+    return _rough_optimum(replace(sample, ridge=ridge)) if sample.ridge is None else None, False
+
+
+def _rough_optimum(sample: Objective) -> Floats | None:
     # The sample's optimum is about n_params / 2 of its own rows' weights from the true one, so closer is wasted.
-    noise = 0.5 * objective.n_params * objective.total_weight / sample.source.n_rows
+    noise = 0.5 * sample.n_params * sample.total_weight / sample.source.n_rows
     start, smaller = _start(sample, _sample(sample))
     solution = minimize(sample, start, Tolerance(0.1, noise), smaller, wary=True, loose=True)
-    return (solution.params, sample) if solution.status is Status.CONVERGED else (null, None)
+    return solution.params if solution.status is Status.CONVERGED else None

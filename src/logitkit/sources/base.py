@@ -29,6 +29,7 @@ class Source(Summable[Chunk]):
     entries_per_row: float
     gram_cost: float  # what taking a Gram matrix adds to a pass, in passes
     is_small: bool = False  # whether per-row results are cheap to `hold` at every step
+    is_remote: bool = False  # whether every pass is a read of files or a round trip to a cluster
 
     @abstractmethod
     def map(self, function: Callable[[Chunk], Chunk]) -> "Source":
@@ -45,6 +46,14 @@ class Source(Summable[Chunk]):
     @abstractmethod
     def typical_row(self) -> Floats:
         """A robust centre for the columns: see `Matrix.typical_row`."""
+
+    def glimpse(self) -> "Source":
+        """Rows that are at hand and stand for all, for a rough figure that is not worth a pass."""
+        return self
+
+    def visit(self, function: Callable[["Source"], Result]) -> Result:
+        """Run `function` on a sample in the process that holds it, where its passes are cheap."""
+        return function(self)
 
 
 def add_up(tuples: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:

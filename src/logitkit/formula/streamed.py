@@ -1,0 +1,132 @@
+"""A formula fit on a table that is never whole in this process: streamed files, or parts on a cluster."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.chunk import Chunk
+from logitkit.engine.textbook import solver_named
+from logitkit.errors import InputError
+from logitkit.formula.request import Request
+from logitkit.formula.survey import MAX_LEVELS, SAMPLE_CELLS, Piece, Sample, piece_of, survey
+from logitkit.frames import Design, Learnt, Plan, as_table, make_plan, select_rows
+from logitkit.frames.design import variables_of
+from logitkit.inference import Facts, Observations, Settings, fit_result, problem_of
+from logitkit.inference.clusters import cluster_keys
+from logitkit.inference.memory import private_table, unstored
+from logitkit.matrices import from_blocks
+from logitkit.objective import MAX_DENSE_PARAMS
+from logitkit.partitions import naming
+from logitkit.result import Result
+from logitkit.solvers.sgd import SGD
+from logitkit.sources.dask import client_for, from_tasks
+from logitkit.sources.parts import Parts
+from logitkit.sources.remote import sampled, stack, with_sample
+
+
+class _Encoded(NamedTuple):
+    chunk: Chunk
+    rows: Observations  # whose table has only the predictors that the matrix does not hold as they are
+
+
+def refuse_unless_divisible(settings: Settings, way_out: str) -> None:
+    if settings.model == "conditional":
+        raise InputError(f"A conditional model needs each stratum whole, so its data must be in memory. {way_out}")
+    if isinstance(solver_named(settings.solver), SGD):
+        raise InputError(f'SGD shuffles all the rows, so they must be in memory. Use solver="auto". {way_out}')
+
+
+def fit_dask(request: Request, frame: Any) -> Result:
+    if not hasattr(frame, "columns"):
+        raise InputError("A formula needs named columns. Pass a Dask frame, or give the array to LogitRegression.")
+    refuse_unless_divisible(request.settings, "If the frame fits in memory, pass frame.compute().")
+    labels = {str(label): label for label in frame.columns}
+    plan = make_plan(request.formula, labels, **request.plan)
+    needed = dict.fromkeys([*variables_of([plan.formula.outcome, *plan.formula.factors]), *plan.sides.values()])
+    tasks = list(enumerate(frame[[labels[name] for name in needed]].to_delayed()))
+    pieces = from_tasks(partial(_partition, plan), tasks, client_for(request.scheduler), request.settings.n_jobs)
+    return fit_pieces(request.settings, plan, pieces, list, "pandas", is_stored=True)
+
+
+def _partition(plan: Plan, number: int, frame: Any) -> list[Piece]:
+    return [piece_of(plan, f"partition {number}", frame)] if len(frame) else []
+
+
+def fit_pieces(
+    settings: Settings, plan: Plan, pieces: Parts[Piece], notes: Callable[[], list[str]], library: str, is_stored: bool
+) -> Result:
+    """With `is_stored`, the pieces are encoded once and kept. Otherwise every pass reads and encodes them afresh."""
+    max_levels = MAX_LEVELS if settings.penalty.is_active else MAX_DENSE_PARAMS + 1
+    learnt, sample = survey(plan, pieces, max_levels, draws=not is_stored)
+    design, n_rows = learnt.design, learnt.summary.totals["rows"]
+    n_classes = len(design.classes or (0, 1))
+    settings.check_size(design, n_classes)
+    family = settings.family(n_classes)
+
+    encode = partial(_encode, plan, design, settings.has_constant(design))
+    encoded = pieces.map(encode).keep() if is_stored else pieces.map(encode)
+    del pieces  # so that a cluster can free them
+    chunks, parts = encoded.map(_chunk), encoded.map(partial(_observations, design))
+    totals, class_totals = _totals(plan, learnt, encoded)
+    if is_stored:
+        width, n_params = len(design.terms) + 1, family.n_params(design.n_columns)
+        source = sampled(chunks, n_rows, width, n_params, class_totals, family.n_outputs)
+    else:
+        source = with_sample(chunks, n_rows, _stacked(plan, sample, encode), family.n_outputs, settings.n_jobs)
+    del sample
+    facts = Facts(design, design.classes, plan.sides, notes() + learnt.notes, library, totals)
+    problem = problem_of(settings, facts, source)
+    problem.class_totals = class_totals
+    return fit_result(settings, facts, problem, parts)
+
+
+def _encode(plan: Plan, design: Design, has_constant: bool, piece: Piece) -> _Encoded | None:
+    table, sides = piece.rows.table, piece.rows.sides
+    if not table.n_rows:
+        return None
+    with naming(piece.name):
+        matrix = from_blocks(design.encode(table, "all").blocks, table.n_rows, has_constant, compiled=True)
+        y, trials = design.encode_outcome(table), sides.get("trials")
+    if trials is not None:
+        y, trials = np.rint(y), np.rint(trials)
+    weights, offset = (sides[role].copy() if role in sides else None for role in ("weights", "offset"))
+    rows = Observations(unstored(design, table), y, weights, trials, offset)
+    keys = cluster_keys(table[plan.sides["cluster"]]) if "cluster" in plan.sides else None
+    return _Encoded(rows.chunk(matrix, plan.model)._replace(trials=trials, cluster=keys), rows)
+
+
+def _chunk(encoded: _Encoded) -> Chunk:
+    return encoded.chunk
+
+
+def _observations(design: Design, encoded: _Encoded) -> Observations:
+    return encoded.rows._replace(table=private_table(design, encoded.rows.table, encoded.chunk.matrix))
+
+
+def _totals(plan: Plan, learnt: Learnt, encoded: Parts[_Encoded]) -> tuple[Any, Any]:
+    """`Observations.totals` and each class's weight. Only counts out of trials need a pass for them."""
+    if "trials" in plan.sides:
+
+        def sums(part: _Encoded) -> tuple[Any, ...]:
+            return part.rows.class_totals(np.zeros(len(part.rows.y), np.intp), 1, 2)[0], *part.rows.totals()
+
+        class_totals, *totals = encoded.total(sums)
+        return tuple(totals), class_totals
+    counts, outcome = learnt.summary.totals, learnt.design.outcome
+    assert outcome is not None
+    by_class = learnt.summary.tallies[outcome.expr].counts
+    class_totals = np.array([by_class[label] for label in learnt.design.classes or ()], np.float64)
+    return (counts["rows"], float(counts["weight"]), 0.0, 0.0), class_totals
+
+
+def _stacked(plan: Plan, sample: Sample, encode: Callable[[Piece], Any]) -> Chunk:
+    def chunk(table: Any, counts: Any) -> Chunk:
+        drawn = encode(Piece("", select_rows(plan, as_table(table)))).chunk
+        return drawn._replace(weights=counts * drawn.weights_or_ones())
+
+    # Splines and interactions can make a row far wider than it was in the file.
+    n_entries = chunk(*sample.drawn[0]).matrix.entries_per_row * sum(table.n_rows for table, _ in sample.drawn)
+    sample = sample.halved(sample.n_halvings + int(n_entries / SAMPLE_CELLS / 1.5).bit_length())
+    return stack([chunk(*drawn) for drawn in sample.drawn])

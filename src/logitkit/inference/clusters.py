@@ -1,0 +1,78 @@
+"""Cluster-robust sums where a cluster's rows may be in any chunks. Its scores are added up before they are squared."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csc_array, issparse, vstack
+
+from logitkit.arrays import Floats, Ints
+from logitkit.chunk import Chunk
+from logitkit.frames.columns import EXACT, Column
+from logitkit.inference.robust import SPARSE_SHARE, square, sums_by
+from logitkit.inference.training import Training
+
+MAX_ENTRIES = 1 << 23  # of scores held at once; more clusters than that allows take further passes
+
+
+def cluster_keys(labels: Column) -> Ints:
+    """A 64-bit key for each row, the same for a label in any chunk. Text is hashed; numbers are kept apart exactly."""
+    if labels.levels is None:
+        if labels.values.dtype.kind != "f":
+            return labels.values.astype(np.int64)
+        values = labels.numbers
+        is_whole = (values == np.rint(values)) & (np.abs(values) <= EXACT)
+        return np.where(is_whole, np.where(is_whole, values, 0).astype(np.int64), values.view(np.int64))
+    import polars as pl
+
+    keys = pl.Series(list(map(str, labels.levels)), dtype=pl.String).hash(0).to_numpy().astype(np.int64)
+    for code, level in enumerate(labels.levels if labels.kind != "text" else ()):
+        if not isinstance(level, str) and abs(level) < 2**64:
+            keys[code] = cluster_keys(Column("number", np.array([level])))[0]
+    return keys[labels.values]
+
+
+class _Scores(NamedTuple):
+    """The summed scores of the clusters with the lowest keys. A key that is among the lowest of all is never cut."""
+
+    keys: Ints
+    sums: Any
+    most: int
+
+    def __add__(self, other: Any) -> "_Scores":
+        keys, places = np.unique(np.append(self.keys, other.keys), return_inverse=True)
+        both = (
+            vstack([self.sums, other.sums], format="csr") if issparse(self.sums) else np.vstack([self.sums, other.sums])
+        )
+        adder = csc_array((np.ones(len(places)), places, np.arange(len(places) + 1)), shape=(len(keys), len(places)))
+        return _Scores(keys[: self.most], (adder @ both)[: self.most], self.most)
+
+
+def scattered_meat(training: Training) -> tuple[Floats, int]:
+    """The sum of each cluster's squared score, and the number of clusters."""
+    objective, params = training.fit.objective, training.fit.solution.params
+    family, most = objective.family, max(MAX_ENTRIES // objective.n_params, 2)
+    source: Any = objective.source
+    is_sparse = source.entries_per_row < SPARSE_SHARE * source.n_columns
+    meat, n_clusters, done = np.zeros((len(params), len(params))), 0, None
+
+    while True:
+
+        def scores(chunk: Chunk, done: int | None = done) -> tuple[_Scores]:
+            assert chunk.cluster is not None
+            if done is not None:
+                chunk = chunk.take(np.flatnonzero(chunk.cluster > done))
+            keys, codes = np.unique(chunk.cluster, return_inverse=True)  # type: ignore[arg-type]
+            if not len(keys):
+                nothing = np.zeros((0, len(params)))
+                return (_Scores(keys, csc_array(nothing).tocsr() if is_sparse else nothing, most),)
+            return (_Scores(keys[:most], sums_by(codes, len(keys), family.at(chunk, params), is_sparse)[:most], most),)
+
+        ((part, n_found, done),) = source.parts.merged(scores).gather(_squared)
+        meat, n_clusters = meat + part, n_clusters + n_found
+        if n_found < most:
+            return meat, n_clusters
+
+
+def _squared(total: tuple[_Scores]) -> tuple[Floats, int, int]:
+    keys, sums, _ = total[0]
+    return square(sums), len(keys), int(keys.max(initial=np.iinfo(np.int64).min))

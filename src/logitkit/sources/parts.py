@@ -1,0 +1,92 @@
+"""Items that are not all in this process's memory, and the streamed kind, which passes through it a few at a time."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from logitkit import threads
+from logitkit.progress import progress
+from logitkit.sources.base import Item, Result, Summable, add_up
+from logitkit.sources.spool import Spool
+
+MAX_THREADS = 4  # each holds a batch and its encoding, and more would only wait for the reader
+Steps = tuple[Callable[[Any], Any], ...]
+
+
+class Parts(Summable[Item]):
+    is_distributed: bool
+    pass_cost: float  # the time of one pass, in passes over the same rows in memory
+
+    @abstractmethod
+    def map(self, function: Callable[[Item], Result | None]) -> "Parts[Result]":
+        """Each item's result, computed whenever it is read. None drops the item."""
+
+    @abstractmethod
+    def keep(self) -> "Parts[Item]":
+        """The same items, computed once and stored."""
+
+    @abstractmethod
+    def merged(self, function: Callable[[Item], tuple[Any, ...]]) -> "Parts[tuple[Any, ...]]":
+        """One item, the `total`, left where it was added up."""
+
+
+def through(steps: Steps, items: Iterable[Any]) -> list[Any]:
+    """What is left of `items` after each step in turn. This is what runs on a thread or a worker."""
+    with threads.serial(), np.errstate(all="ignore"):
+        for step in steps:
+            items = [result for item in items if (result := step(item)) is not None]
+    return list(items)
+
+
+@dataclass(frozen=True)
+class Streamed(Parts[Item]):
+    read: Callable[[], Iterable[Any]]  # starts a pass
+    n_jobs: int | None = None
+    pass_cost: float = 10.0
+    memory: int = 0  # the bytes that `keep` may hold in memory rather than on disk
+    steps: Steps = ()
+    lengths: list[int] = field(default_factory=list)  # of the passes so far, in items
+    is_distributed = False
+
+    def map(self, function: Callable[[Item], Result | None]) -> "Streamed[Result]":
+        return replace(self, steps=(*self.steps, function))  # type: ignore[return-value]
+
+    def keep(self) -> "Streamed[Item]":
+        spool = Spool(self.memory)
+        places = self.gather(spool.put)
+        return replace(self, read=lambda: places, steps=(spool.get,), lengths=self.lengths)
+
+    def merged(self, function: Callable[[Item], tuple[Any, ...]]) -> "Streamed[tuple[Any, ...]]":
+        total = self.total(function)
+        return Streamed(lambda: [total])
+
+    def total(self, function: Callable[[Item], tuple[Any, ...]]) -> tuple[Any, ...]:
+        return add_up(self._results(function))
+
+    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+        return list(self._results(function))
+
+    def _results(self, function: Callable[[Item], Result]) -> Iterator[Result]:
+        """In order, so that sums repeat. This thread reads ahead while the others compute."""
+        n_threads, steps = min(threads.count(self.n_jobs), MAX_THREADS), (*self.steps, lambda item: [function(item)])
+        waiting: deque[Future[list[list[Result]]]] = deque()
+        title, n_read = f"Reading the data, pass {len(self.lengths) + 1}", count()
+        with (
+            progress(title, self.lengths[-1] if self.lengths else None) as advance,
+            threads.one_blas_thread(),
+            ThreadPoolExecutor(n_threads, "logitkit-stream") as pool,
+        ):
+            for item, _ in zip(self.read(), n_read, strict=False):
+                waiting.append(pool.submit(through, steps, [item]))
+                if len(waiting) > n_threads:
+                    yield from (result for (result,) in waiting.popleft().result())
+                advance()
+            while waiting:
+                yield from (result for (result,) in waiting.popleft().result())
+        self.lengths.append(next(n_read))

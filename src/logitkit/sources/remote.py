@@ -1,0 +1,106 @@
+"""A data set whose passes are dear, because its chunks are streamed from disk or live on a cluster."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.chunk import Chunk
+from logitkit.sources.base import Result, Source, Summable
+from logitkit.sources.memory import MemorySource
+from logitkit.sources.parts import Parts
+from logitkit.sources.sampling import RUN, draw, spread_rows
+
+SAMPLE_SHARE = 1 / 8  # of the rows, at most
+SAMPLE_ENTRIES = 1 << 21
+SAMPLE_ROWS_PER_PARAM = 50  # where that is more than the entries allow
+
+
+class RemoteSource(Source):
+    is_remote = True
+
+    def __init__(self, parts: Parts[Chunk], n_rows: int, specimen: MemorySource, drawn: Source | None) -> None:
+        """`drawn` is the one sample that there is. `specimen` is a few rows of it, which show the columns' storage."""
+        self.parts, self.n_rows, self.specimen, self.drawn = parts, n_rows, specimen, drawn
+        self.n_columns, self.entries_per_row = specimen.n_columns, specimen.entries_per_row
+        self.gram_cost = specimen.gram_cost / parts.pass_cost
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A source stays in its process, so a function that is sent to its chunks cannot refer to it.")
+
+    def total(self, function: Callable[[Chunk], tuple[Any, ...]]) -> tuple[Any, ...]:
+        return self.parts.total(function)
+
+    def gather(self, function: Callable[[Chunk], Result]) -> list[Result]:
+        return self.parts.gather(function)
+
+    def map(self, function: Callable[[Chunk], Chunk]) -> "RemoteSource":
+        drawn = self.drawn and self.drawn.map(function)
+        return RemoteSource(self.parts.map(function), self.n_rows, self.specimen.map(function), drawn)
+
+    def hold(self, function: Callable[[Chunk], Result]) -> Summable[Result]:
+        results = self.parts.map(function)
+        return results.keep() if results.is_distributed else results
+
+    def sample(self, n_rows: int, class_totals: Floats) -> Source | None:
+        """All that was drawn, however few rows are asked for: a better start saves a pass."""
+        return self.drawn if self.drawn and 3 * self.drawn.n_rows <= self.n_rows else None
+
+    def typical_row(self) -> Floats:
+        return self.specimen.typical_row()
+
+    def glimpse(self) -> Source:
+        return self.specimen
+
+    def visit(self, function: Callable[[Source], Result]) -> Result:
+        n_outputs = self.specimen.n_outputs
+        (result,) = self.gather(lambda whole: function(MemorySource(whole, None, n_outputs)))
+        return result
+
+
+def with_sample(parts: Parts[Chunk], n_rows: int, sample: Chunk, n_outputs: int, n_jobs: int | None) -> RemoteSource:
+    """For chunks of which a sample is already in memory."""
+    specimen = MemorySource(_specimen(sample), n_jobs, n_outputs)
+    return RemoteSource(parts, n_rows, specimen, MemorySource(sample, n_jobs, n_outputs))
+
+
+def sampled(
+    parts: Parts[Chunk], n_rows: int, width: int, n_params: int, class_totals: Floats, n_outputs: int
+) -> Source:
+    """For stored chunks, of about `width` entries a row. On a cluster, the sample is put together on one worker."""
+    share = min(SAMPLE_SHARE, max(SAMPLE_ENTRIES / width, min(SAMPLE_ROWS_PER_PARAM * n_params, 1e5)) / n_rows)
+
+    def some(chunk: Chunk) -> tuple[list[Chunk]]:
+        return ([draw_share(chunk, share, class_totals)],)
+
+    drawn = parts.merged(some).map(lambda found: stack(found[0]))
+    if not parts.is_distributed:
+        return with_sample(parts, n_rows, drawn.gather(lambda whole: whole)[0], n_outputs, None)
+    drawn = drawn.keep()
+    ((n_drawn, rows),) = drawn.gather(lambda whole: (len(whole.y), _specimen(whole)))
+    specimen = MemorySource(rows, None, n_outputs)
+    return RemoteSource(parts, n_rows, specimen, RemoteSource(drawn, n_drawn, specimen, None))
+
+
+def draw_share(chunk: Chunk, share: float, class_totals: Floats) -> Chunk:
+    if len(chunk.y) <= 2 * RUN:
+        return chunk.take(np.arange(len(chunk.y)))._replace(weights=chunk.weights_or_ones())
+    return draw(chunk, max(int(share * len(chunk.y)), RUN), class_totals)
+
+
+def _specimen(sample: Chunk) -> Chunk:
+    rows = spread_rows(sample)
+    return sample.take(rows)._replace(weights=np.full(len(rows), sample.weights_or_ones().sum() / len(rows)))
+
+
+def stack(chunks: list[Chunk]) -> Chunk:
+    """One chunk from several whose compiled matrices have the same layout, and are not views."""
+    from scipy.sparse import vstack
+
+    matrices: list[Any] = [chunk.matrix for chunk in chunks]
+    first = matrices[0]
+    sparse = None if first.sparse is None else vstack([matrix.sparse for matrix in matrices], format="csr")
+    matrix = first.of(np.concatenate([matrix.dense for matrix in matrices]), sparse, first.stored)
+    sides = zip(*(chunk[1:] for chunk in chunks), strict=True)
+    return Chunk._make([matrix, *(None if values[0] is None else np.concatenate(values) for values in sides)])

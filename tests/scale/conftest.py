@@ -1,0 +1,28 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes on loopback. Its client is not the default one, so other tests never meet it."""
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(cluster):
+    """The same, as the default for one test."""
+    import dask
+
+    with cluster.as_current(), dask.config.set(scheduler=cluster):
+        yield cluster
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr("logitkit.files.parquet.BATCH_CELLS", 6_000)
+    monkeypatch.setattr("logitkit.files.delimited.BLOCK_BYTES", 60_000)
