@@ -12,7 +12,7 @@ from tests.formula.cases import MODELS, fit_case, fit_model, simulated
 from tests.recorded import REFERENCE, read
 
 ODD_LEVELS = ["O'Brien; --", 'say "hi"', "back\\slash\\", "two\nlines", "100% ? :x $1", "日本語", "", "a", "A", "a "]
-ODD_NAME = "it's \"odd\"; --"
+ODD_NAME = 'it\'s "odd"; --'
 
 FORMULAS = [
     "1",
@@ -26,7 +26,7 @@ FORMULAS = [
     "ns(x, 2):poly(z, 2) + bs(log(z), knots=[0.5], degree=1):C(flag) + poly(off, 12)",
     "day + moment + C(month) + I(month == '2024-02-01'):x + I(flag == 'True'):z + I(n == '2')",
     "C(big) + C(half) + C(n):x + n",
-    f"odd + Q({ODD_NAME!r}) + I(odd == \"O'Brien; --\"):x + select",
+    f'odd + Q({ODD_NAME!r}) + I(odd == "O\'Brien; --"):x + select',
 ]
 NAMES = [*REFERENCE, *MODELS, *FORMULAS]
 
@@ -38,7 +38,9 @@ def table(seed=0):
     return frame.with_columns(
         pl.Series("flag", rng.random(400) < 0.5),
         pl.Series("day", [dt.date(2022, 1, 1) + dt.timedelta(days) for days in days]),
-        pl.Series("moment", [dt.datetime(2020, 1, 1) + dt.timedelta(seconds=x) for x in rng.integers(0, 10**8, 400).tolist()]),
+        pl.Series(
+            "moment", [dt.datetime(2020, 1, 1) + dt.timedelta(seconds=x) for x in rng.integers(0, 10**8, 400).tolist()]
+        ),
         pl.Series("month", [dt.date(2024, 1 + days % 3, 1) for days in days]),
         pl.Series("big", 2**60 + rng.integers(0, 3, 400)),
         pl.Series("half", rng.choice([0.1, 0.5, 2.0], 400)),
@@ -54,7 +56,9 @@ def fitted(name):
     """A result and a polars frame."""
     with warnings.catch_warnings(action="ignore", category=lk.LogitkitWarning):
         if name in REFERENCE:
-            return fit_case(REFERENCE[name]), pl.from_pandas(read(REFERENCE[name]["data"]))
+            fit = fit_case(REFERENCE[name])
+            fit.summary()  # a Firth fit's profiles may warn too
+            return fit, pl.from_pandas(read(REFERENCE[name]["data"]))
         if name in MODELS:
             return fit_model(name, table(), "x + z + g" if name == "log" else "x * g + ns(z, 2)"), table()
         return lk.logit(f"y ~ {name}", table()), table(1)

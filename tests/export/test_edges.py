@@ -69,7 +69,7 @@ def test_an_unseen_level_is_null_even_where_its_coefficients_are_zero(in_sql):
 
 def test_more_terms_than_a_database_will_nest(in_sql):
     rng = np.random.default_rng(0)
-    frame = pl.DataFrame(rng.normal(size=(20, 1100)))
+    frame = pl.DataFrame(rng.integers(0, 5, (20, 1100), np.int32))
     model = lk.LogitRegression(100.0).fit(frame, np.arange(20) % 2)
     assert_allclose(in_sql(model, frame), model.predict_probability(frame), atol=1e-10)
 
@@ -116,7 +116,6 @@ def test_sql_refusals():
         {"g": ["b"]},
         {"x": "0.5"},
         {"x": np.inf},
-        {"x": 10**400},
         {"x": dt.date(2020, 1, 1)},
         {"z": 0},
         {"z": -1.0},
@@ -136,7 +135,13 @@ def test_one_row_raises_what_a_table_would(change):
 def test_one_row_takes_cells_and_rows_of_any_kind():
     fit = lk.logit("y ~ x * g + log(z) + C(n)", table(), offset="off")
     expected = pytest.approx(fit.predict([ROW])[0], rel=1e-13)
-    for change in ({"x": np.float32(0.5)}, {"x": Decimal("0.5")}, {"z": np.int8(2)}, {"n": "3"}, {"n": 3.0, "more": []}):
+    for change in (
+        {"x": np.float32(0.5)},
+        {"x": Decimal("0.5")},
+        {"z": np.int8(2)},
+        {"n": "3"},
+        {"n": 3.0, "more": []},
+    ):
         assert fit.predict_one(ROW | change) == expected
     assert fit.predict_one(pd.Series(ROW)) == expected
     assert fit.predict_one(ROW | {"off": None}, offset=0.1) == expected

@@ -138,7 +138,9 @@ def test_one_row_follows_the_current_coefficients():
         model.predict_one(X[0])
     for change in (lambda: model.fit(X, Y), lambda: model.fit(X, 1 - Y), lambda: model.coef_.fill(0.25)):
         change()
-        assert model.predict_one(X[0]) == pytest.approx(model.predict_probability(X)[0], rel=1e-12)
+        for row in (X[0], X[0].tolist()):
+            assert model.predict_one(row) == pytest.approx(model.predict_probability(X)[0], rel=1e-12)
+    assert np.isnan(model.predict_one(np.array([np.nan, 1, 1])))
     assert pickle.loads(pickle.dumps(model)).predict_one(X[0]) == model.predict_one(X[0])
     with pytest.raises(lk.InputError, match="list of 3 values"):
         model.predict_one([1.0, 2.0])

@@ -1,32 +1,20 @@
-"""Saving an estimator, its SQL, and scoring one row. The "estimator" section of a model file is written here."""
+"""Saving an estimator, its SQL, and scoring one row."""
 
-import re
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from logitkit.engine.separation import Separation
 from logitkit.errors import InputError
 from logitkit.estimator.features import Features
-from logitkit.links import link_named
-from logitkit.solvers.descent import GradientDescent
-from logitkit.solvers.irls import IRLS
-from logitkit.solvers.sgd import SGD
 
 if TYPE_CHECKING:
     from logitkit.export.document import FilePath
-    from logitkit.export.nodes import Node
     from logitkit.export.scoring import Scoring
     from logitkit.result import Model
 
-SOLVERS = {solver.__name__: solver for solver in (GradientDescent, IRLS, SGD)}
-ESTIMATORS = ("LogitRegression", "LogitRegressionCV")
-LABEL_TYPES = re.compile(
-    r"bool|u?int(8|16|32|64)|float(16|32|64)|str|bytes|object|(datetime|timedelta)64\[[a-zA-Z]{1,2}\]"
-)
-SEARCH = ("alpha", "l1_ratio", "alphas", "scores", "mean_scores", "score_errors")
+MAX_EXPONENT = 700  # exp of it is finite
 
 # Kept outside the estimators, so that scoring changes nothing that is pickled or compared.
 _models: "WeakKeyDictionary[Any, tuple[Any, Model]]" = WeakKeyDictionary()
@@ -42,9 +30,10 @@ class ExportMixin:
 
     def save(self, path: "FilePath") -> None:
         """Write a JSON file, with no training rows and no code, that `logitkit.load` turns back into this estimator."""
+        from logitkit.estimator.storing import estimator_data
         from logitkit.export.document import write_document
 
-        write_document(path, model=self._scoring().to_data(), estimator=_estimator_data(self))
+        write_document(path, model=self._scoring().to_data(), estimator=estimator_data(self))
 
     def to_sql(self, dialect: str = "sqlite", label: Any = None) -> str:
         """As `Result.to_sql`. An array's columns are called x0, x1 and so on, and an offset's is called offset."""
@@ -55,6 +44,9 @@ class ExportMixin:
 
         The row maps column names to values, or lists the values in order. A missing value gives NaN.
         """
+        is_vector = type(row) is np.ndarray and row.dtype.kind in "fiub" and offset is None
+        if is_vector and (scored := self._score_vector(row)) is not None:
+            return scored
         model = self._model()
         if not hasattr(row, "keys"):
             names, values = model.design.variables, np.atleast_1d(row).tolist() if hasattr(row, "dtype") else row
@@ -64,6 +56,18 @@ class ExportMixin:
         if offset is not None and not self._has_offset and len(self.classes_) == 2:
             model = self._scoring()._replace(offset="(offset)").as_model()
         return model.predict_one(row, offset)
+
+    def _score_vector(self, row: Any) -> Any:
+        """One product, however many columns there are. None for a row that needs a closer look."""
+        from logitkit.export.one_row import PROBABILITIES, shares
+
+        if not hasattr(self, "coef_") or self._features.design or self._has_offset or row.shape != self.coef_.shape[1:]:
+            return None
+        with np.errstate(all="ignore"):
+            eta = (self.coef_.dot(row) + self.intercept_).tolist()
+        if not all(abs(x) < MAX_EXPONENT for x in eta):
+            return None
+        return shares(eta) if len(eta) > 1 else PROBABILITIES[self._link.name](eta[0])
 
     def _model(self) -> "Model":
         known = _models.get(self)
@@ -75,124 +79,14 @@ class ExportMixin:
         return known[1]
 
     def _scoring(self) -> "Scoring":
+        from logitkit.estimator.storing import plain_labels
         from logitkit.export.scoring import Scoring
 
         check_is_fitted(self)
-        features, classes = self._features, _labels(self.classes_)
+        features, classes = self._features, plain_labels(self.classes_)
         names = None if features.labels is None else features.names
         offset = ("(offset)" if "offset" in map(str, features.labels or ()) else "offset") if self._has_offset else None
         family = "binomial" if len(classes) == 2 else "multinomial"
         return Scoring(
             family, self._link.name, classes, features.design, names, self.intercept_, self.coef_, None, offset
         )
-
-
-def _labels(classes: Any) -> tuple[Any, ...]:
-    from logitkit.frames.values import as_level
-
-    if classes.dtype.kind == "S":
-        return tuple(label.decode("latin-1") for label in classes.tolist())
-    if classes.dtype.kind in "Mm":
-        return tuple(classes.astype(str if classes.dtype.kind == "M" else np.int64).tolist())
-    return tuple(map(as_level, classes.tolist()))
-
-
-def _estimator_data(estimator: Any) -> dict[str, Any]:
-    from logitkit.export.nodes import written
-    from logitkit.export.settings import is_label, not_saved, setting_data
-
-    kind: Any = next(kind for kind in type(estimator).__mro__ if kind.__name__ in ESTIMATORS)
-    classes, labels = estimator.classes_, estimator._features.labels
-    for label in [*(classes if classes.dtype == object else ()), *(labels or ())]:
-        if not is_label(label.item() if isinstance(label, np.generic) else label):
-            raise InputError(
-                f"The label {label!r} cannot be saved. Fit with labels that are text, numbers or booleans."
-            )
-    settings = {name: getattr(estimator, name) for name in kind().get_params()}
-    if isinstance(settings.get("cv"), list | tuple):  # the training rows' numbers
-        settings["cv"] = not_saved(settings["cv"])
-    separation = getattr(estimator, "separation_", None)
-    return {
-        "class": kind.__name__,
-        "settings": {name: setting_data(value, SOLVERS) for name, value in settings.items()},
-        "label_type": {"U": "str", "T": "str", "S": "bytes"}.get(classes.dtype.kind, classes.dtype.name),
-        "columns": labels and setting_data(list(labels), SOLVERS),
-        "method": estimator.method_,
-        "separated_terms": separation and list(separation.met),
-        "aliased": np.flatnonzero(estimator.aliased_).tolist(),
-        "history": written(estimator.history_),
-        "rows_seen": int(estimator.t_) if hasattr(estimator, "t_") else None,
-        "search": {x: written(getattr(estimator, f"{x}_")) for x in SEARCH} if hasattr(estimator, "alpha_") else None,
-    }
-
-
-def restored(scoring: "Scoring", node: "Node") -> Any:
-    from logitkit.estimator.classifier import LogitRegression
-    from logitkit.estimator.cv import LogitRegressionCV
-    from logitkit.export.results import METHODS
-    from logitkit.export.settings import setting_from
-
-    is_search = node["class"].choice(ESTIMATORS) == "LogitRegressionCV"
-    estimator: Any = LogitRegressionCV() if is_search else LogitRegression()
-    known = estimator.get_params()
-    for name, setting in node["settings"].fields().items():
-        if name in known:
-            setattr(estimator, name, setting_from(setting, SOLVERS))
-
-    coef, intercepts, n_classes = scoring.coefficients, scoring.intercepts, len(scoring.classes or ())
-    shape = ("binomial", 1) if n_classes == 2 else ("multinomial", n_classes)
-    is_whole = intercepts is not None and np.isfinite(coef).all() and np.isfinite(intercepts).all()
-    node.require(is_whole and (scoring.family, len(coef)) == shape, "does not match the model")
-    estimator.coef_, estimator.intercept_ = coef, intercepts
-    estimator.classes_ = _classes(scoring.classes, node["label_type"])
-    estimator._features = features = _features(scoring, node["columns"])
-    estimator._has_offset, estimator._link = scoring.offset is not None, link_named(scoring.link)
-    estimator.n_features_in_ = features.n_features
-    if features.labels and all(isinstance(label, str) for label in features.labels):
-        estimator.feature_names_in_ = np.array(features.labels, object)
-
-    estimator.method_ = node["method"].choice(METHODS)
-    estimator.separation_ = node["separated_terms"].optional(lambda terms: Separation(terms.texts()))
-    estimator.aliased_ = np.isin(np.arange(coef.shape[1]), [place.count() for place in node["aliased"].items()])
-    estimator.history_ = node["history"].numbers()
-    estimator.n_iter_ = np.array([len(estimator.history_)])
-    if is_search:
-        for name in SEARCH:
-            setattr(estimator, f"{name}_", _array(node["search"][name]))
-    else:
-        estimator.t_ = node["rows_seen"].count()
-    return estimator
-
-
-def _classes(labels: Any, node: "Node") -> Any:
-    node.require(LABEL_TYPES.fullmatch(node.text()), "is not a known type")
-    try:
-        with np.errstate(all="raise"):
-            classes = np.array([x.encode("latin-1") for x in labels] if node.value == "bytes" else labels, node.value)
-    except (ArithmeticError, AttributeError, TypeError, ValueError):
-        classes = np.array([])
-    node.require(_labels(classes) == labels, "does not match the classes")
-    return classes
-
-
-def _features(scoring: "Scoring", node: "Node") -> Features:
-    from logitkit.export.settings import is_label, setting_from
-
-    if node.value is None:
-        node.require(scoring.terms is None, "should name the columns")
-        return Features(scoring.coefficients.shape[1])
-    labels = tuple(setting_from(label, SOLVERS) for label in node.items())
-    names = list(scoring.design.variables) if scoring.design else scoring.terms
-    node.require(is_label(labels) and list(map(str, labels)) == names, "are not the model's")
-    return Features(len(labels), labels, scoring.design)
-
-
-def _array(node: "Node") -> Any:
-    """A number, or an array of up to three dimensions."""
-    first, depth = node.value, 0
-    while isinstance(first, list) and first and depth < 3:
-        first, depth = first[0], depth + 1
-    if depth < 3:
-        return (node.number, node.numbers, node.matrix)[depth]()
-    shape = node.items()[0].matrix().shape
-    return np.array([item.matrix(*shape) for item in node.items()])

@@ -20,7 +20,7 @@ def load(path: FilePath) -> Any:
         scoring = scoring_from(document["model"])
         if "estimator" not in document:
             return result_from(scoring, document["fit"])
-        from logitkit.estimator.exporting import restored
+        from logitkit.estimator.storing import restored
 
         return restored(scoring, document["estimator"])
 

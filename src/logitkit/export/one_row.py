@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.frames import Categorical, Design, Expr, row_function
+from logitkit.frames import Categorical, Design, row_function
 from logitkit.frames.design import Product
 from logitkit.frames.expressions import numbers_in, walk
 from logitkit.frames.values import DATE_TYPES, as_number, is_missing
@@ -23,6 +24,13 @@ Entry = tuple[int, tuple[tuple[int, list[int]], ...], tuple[int, ...]]
 
 def _expit(eta: float) -> float:
     return 1 / (1 + math.exp(-eta)) if eta > -700 else math.exp(eta)
+
+
+def shares(eta: list[float]) -> Floats:
+    """The softmax."""
+    top = max(eta)
+    odds = [math.exp(x - top) for x in eta]
+    return np.array(odds) / sum(odds)
 
 
 PROBABILITIES: dict[str, Callable[[float], float]] = {
@@ -54,6 +62,7 @@ class RowScorer:
         self.constant = [0] if design.intercept else []
         coef = np.where(np.isnan(model.coef), 0.0, model.coef)
         self.coef: Any = coef.tolist() if coef.ndim == 1 else np.ascontiguousarray(coef.T)
+        self.largest = float(np.abs(coef).max(initial=0))
         self.probability = _probability(model)
 
     def _assign_slots(self, design: Design) -> dict[int, int]:
@@ -62,7 +71,7 @@ class RowScorer:
         nodes = [node for factor in design.factors for node in walk(factor.expr) if node.op == "is"]
         transforms = list(dict.fromkeys(nodes + [factor.expr for factor in design.factors if factor.expr.args]))
         self.transforms = [row_function(expr, self.dates) for expr in transforms]
-        sources: dict[str | Expr, int] = {source: slot for slot, source in enumerate([*self.inputs, *transforms])}
+        sources: dict[Any, int] = {source: slot for slot, source in enumerate([*self.inputs, *transforms])}
         self.bases: list[tuple[Callable[[float], list[float]], int]] = []
         self.categories: list[tuple[Callable[[Any], int], str | None, int]] = []
         slots, free = {}, len(sources)
@@ -86,11 +95,9 @@ class RowScorer:
             pass
         if not hasattr(row, "keys"):
             raise InputError(f"predict_one takes a mapping from column names to values, not a {type(row).__name__}.")
-        needed = {*self.model.design.variables, self.offset} - {None}
         cells = {str(key): row[key] for key in list(row.keys())}
-        if needed <= cells.keys() and any(
-            (np.isscalar(x := cells[name]) and is_missing(x)) or x is None for name in needed
-        ):  # type: ignore[index]
+        needed = [*self.model.design.variables, *([self.offset] if self.offset and offset is None else [])]
+        if cells.keys() >= set(needed) and any(_is_gap(cells[name]) for name in needed):  # common, so kept quick
             return np.full(len(self.model.classes or ()), np.nan) if self.model.has_several_classes else math.nan
         scored = self.model.predict([cells], offset)[0]
         return scored if scored.ndim else float(scored)
@@ -122,7 +129,7 @@ class RowScorer:
         if type(self.coef) is list:
             total = eta = sum(map(mul, values, map(self.coef.__getitem__, columns)))
         else:
-            total = sum(map(abs, values)) * 1e100  # so that NumPy has no overflow to warn of
+            total = sum(map(abs, values)) * self.largest  # so that NumPy has no overflow to warn of
             eta = np.dot(values, self.coef.take(columns, 0)).tolist() if math.isfinite(total) else None
         if self.offset is not None:
             total = eta = eta + as_number(row[self.offset] if offset is None else offset)
@@ -138,6 +145,10 @@ class RowScorer:
         if isinstance(cell, DATE_TYPES) and name not in self.dates:
             raise ValueError
         return as_number(cell, name in self.dates)
+
+
+def _is_gap(cell: Any) -> bool:
+    return not hasattr(cell, "__len__") and is_missing(cell)
 
 
 def _numeric_inputs(factor: Any) -> tuple[str, ...]:
@@ -160,14 +171,10 @@ def _entries(design: Design, product: Product, start: int, slots: dict[int, int]
 
 def _probability(model: Model) -> Callable[[Any], Any]:
     """`Model.probabilities` for one row."""
-
-    def multinomial(eta: list[float]) -> Any:
-        top = max(0.0, *eta)
-        odds = [math.exp(x - top) for x in (0.0, *eta)]
-        return np.array(odds) / sum(odds)
-
+    if model.model == "multinomial":
+        return lambda eta: shares([0.0, *eta])
     if model.thresholds is None:
-        return multinomial if model.model == "multinomial" else PROBABILITIES[model.link]
+        return PROBABILITIES[model.link]
     cuts = itertools.pairwise([-math.inf, *model.thresholds.tolist(), math.inf])
     bands = [(low, high, -math.expm1(low - high)) for low, high in cuts]
     return lambda eta: np.array([_expit(eta - low) * _expit(high - eta) * share for low, high, share in bands])

@@ -114,6 +114,7 @@ def _statistics(node: Node, n_classes: int) -> Statistics:
     )
     sizes = statistics.nobs, statistics.sum_weights, sum(statistics.class_totals)
     node.require(all(0 < size < math.inf for size in sizes) and min(statistics.class_totals) >= 0, "counts no rows")
+    node.require(statistics.loglik != (statistics.null_deviance - statistics.deviance) / 2, "has a perfect null model")
     node.require((statistics.n_strata is None) == (statistics.n_informative_strata is None), "miscounts the strata")
     return statistics
 

@@ -1,13 +1,15 @@
 """The "model" section of a file: all that scoring needs, alike for formula results and estimators."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.export.document import MAX_BYTES
 from logitkit.export.nodes import Node, written
-from logitkit.frames import Design, Numeric, Term, design_from_data, design_to_data
+from logitkit.frames import Categorical, Design, Numeric, Term, design_from_data, design_to_data
 from logitkit.frames.design import variables_of
 from logitkit.frames.expressions import column
 from logitkit.frames.values import Level
@@ -101,4 +103,19 @@ def scoring_from(node: Node) -> Scoring:
 def _design(node: Node) -> Design:
     """An object's keys have no order in JSON, but a matrix's columns are matched to the variables by position."""
     design = design_from_data(node.value)
+    node.require(_length_of_names(design) <= MAX_BYTES, "has columns whose names no file could hold")
     return replace(design, variables={name: design.variables[name] for name in variables_of(design.factors)})
+
+
+def _length_of_names(design: Design) -> float:
+    """About, and without making them: a small file can cross long names into terabytes."""
+    lengths = [
+        len(f.name) + (sum(len(str(level)) for level in f.levels) / len(f.levels) if isinstance(f, Categorical) else 0)
+        for f in design.factors
+    ]
+    return sum(
+        math.prod(design.factors[index].width(reduced) or 1 for index, reduced in product)
+        * sum(lengths[index] + 1 for index, _ in product)
+        for term in design.terms
+        for product in term.products
+    )

@@ -93,8 +93,10 @@ class Inputs:
         return self._indicator(f"{a} {TESTS[op]} {b}")
 
     def _power(self, a: str, b: str) -> str:
-        if not (isinstance(b, Literal) and b.value.is_integer() and b.value >= 0):
-            self.require(f"{a} > 0 OR ({a} = 0 AND {b} >= 0) OR ({a} < 0 AND {b} = FLOOR({b}))")
+        if not (isinstance(b, Literal) and b.value.is_integer()):
+            self.require(f"{a} >= 0 OR {b} = FLOOR({b})")
+        if not (isinstance(b, Literal) and b.value >= 0):
+            self.require(f"ABS({a}) > 1e-300 OR {b} >= 0")
         logarithm = f"{b} * LN({self.dialect.greatest}(ABS({a}), 1e-300))"
         self.require(f"{logarithm} < {MAX_EXPONENT}")
         if self.dialect.name == "postgres":  # which raises on underflow

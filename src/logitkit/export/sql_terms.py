@@ -65,7 +65,7 @@ class Predictor:
     def sql(self, weights: Floats, shift: float = 0.0, more: str = ZERO) -> str:
         """The outputs times their weights, plus `shift` and `more`."""
         # PostgreSQL's literals are decimals, and one double makes the whole sum a double.
-        constant: str = Literal(self.intercepts @ weights + shift)
+        constant: str = Literal(float(self.intercepts @ weights) + shift)
         constant = self.dialect.double.format(constant) if self.dialect.name == "postgres" else constant
         return total([constant, *(self._sum(product, coefs @ weights) for product, coefs in self.parts), more])
 

@@ -1,6 +1,8 @@
 """Scoring the batches of a file, and writing them out as they come."""
 
-from collections.abc import Iterable, Iterator
+import io
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -87,10 +89,9 @@ def beside(cells: pl.DataFrame, scores: pl.DataFrame, for_spreadsheet: bool) -> 
     """The input's columns, untouched, and then the scores, under names that the input has not taken."""
     if for_spreadsheet and scores["class"].dtype == pl.String:
         labels = scores["class"].unique().drop_nulls()
-        labels = labels.filter(inert(labels) != labels)
-        labels = labels.filter(labels.cast(pl.Float64, strict=False).is_finite().not_().fill_null(True))
-        if len(labels):
-            scores = scores.with_columns(scores["class"].replace(labels, inert(labels)))
+        risky = labels.filter((inert(labels) != labels) & ~labels.str.contains(r"^[+-]\d+(\.\d+)?$"))
+        if len(risky):
+            scores = scores.with_columns(scores["class"].replace(risky, inert(risky)))
     taken, added = {name.casefold() for name in cells.columns}, []
     for column, wanted in zip(scores, inert(pl.Series(scores.columns)), strict=True):
         name, copy = wanted, 1
@@ -101,12 +102,24 @@ def beside(cells: pl.DataFrame, scores: pl.DataFrame, for_spreadsheet: bool) -> 
     return cells.hstack(added)
 
 
-def write_csv(frames: Iterable[pl.DataFrame], file: BinaryIO, separator: str) -> None:
-    for place, frame in enumerate(frames):
-        for name, dtype in frame.schema.items() if not place else ():
-            if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
-                raise InputError(f"Column {name!r} holds {dtype} values, which CSV cannot. Write a .parquet file.")
-        frame.write_csv(file, include_header=not place, separator=separator)
+def write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO, separator: str) -> None:
+    first = next(frames)
+    for name, dtype in first.schema.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(f"Column {name!r} holds {dtype} values, which CSV cannot. Write a .parquet file.")
+
+    def write(frame: pl.DataFrame, include_header: bool) -> None:
+        text = io.BytesIO()  # given the file, polars would hide a closed pipe in an error of its own
+        frame.write_csv(text, include_header=include_header, separator=separator)
+        file.write(text.getbuffer())
+
+    with ThreadPoolExecutor(1) as writer:  # writes one batch while the next is scored
+        writing = writer.submit(write, first, True)
+        del first
+        for frame in frames:
+            writing.result()
+            writing = writer.submit(write, frame, False)
+        writing.result()
 
 
 def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
@@ -118,6 +131,9 @@ def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
         except Exception as error:  # polars would wrap it in one of its own
             failures.append(error)
 
-    register_io_source(source, schema=first.schema).sink_parquet(file)
+    try:
+        register_io_source(source, schema=first.schema).sink_parquet(file)
+    except pl.exceptions.ComputeError as error:  # as for a full disk
+        raise OSError(f"Cannot write the output: {error}") from None
     if failures:
         raise failures[0]
