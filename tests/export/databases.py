@@ -3,10 +3,12 @@
 import io
 import os
 import shutil
+import signal
 import socket
 import sqlite3
 import subprocess
 import tempfile
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -97,9 +99,17 @@ def postgres():
             return values[:, 0] if values.shape[1] == 1 else values
 
         run("initdb", "-D", "data", "-U", "test", "-A", "password", "--pwfile", "password", "-E", "UTF8", "--no-sync")
-        settings = f"-h 127.0.0.1 -p {port} -k {folder} -F -c jit=off"
-        run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", settings)
-        try:
-            yield in_postgres
-        finally:
-            run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
+        # A child of this process, where pg_ctl's daemon would outlive an interrupted run.
+        command = [programs / "postgres", *f"-D data -h 127.0.0.1 -p {port} -k {folder} -F -c jit=off".split()]
+        log = Path(folder, "log")
+        with (
+            log.open("wb") as file,
+            subprocess.Popen(command, stderr=file, user=owner, cwd=folder, env=environment) as server,
+        ):
+            try:
+                while b"ready to accept connections" not in log.read_bytes():
+                    assert server.poll() is None, log.read_text()
+                    time.sleep(0.02)
+                yield in_postgres
+            finally:
+                server.send_signal(signal.SIGQUIT)
