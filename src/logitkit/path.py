@@ -21,12 +21,17 @@ class LogitPath:
     intercepts: Floats  # (n_alphas,), or (n_alphas, n_classes)
     terms: list[str]  # the name of each of the p columns
     classes: Any
+    scales: Floats | None = None  # the columns' standard deviations, if the penalty was standardised
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each coefficient against alpha, and return the Matplotlib axis."""
+        """Draw each coefficient, as it was penalised, against alpha, and return the Matplotlib axis."""
         from logitkit.plots.paths import plot_path
 
-        return plot_path(self.alphas, self.coefs, self.terms, self.classes, ax)
+        if self.scales is None:
+            return plot_path(self.alphas, self.coefs, self.terms, self.classes, "coefficient", ax)
+        return plot_path(
+            self.alphas, self.coefs * self.scales, self.terms, self.classes, "standardised coefficient", ax
+        )
 
 
 def logit_path(
@@ -71,8 +76,11 @@ def logit_path(
         alphas = choose_alphas(model, alphas, l1_ratio, min_ratio)
         with progress("Fitting the path", len(alphas)) as advance:
             rows, remarks = fit_path(model, alphas, advance)
+        scales = training.problem.penalty_scales(penalty)[int(fit_intercept) :] if standardize else None
     for remark in remarks:
         warn(remark)
     rows = rows[:, 0] if len(training.classes) == 2 else rows
     intercepts = rows[..., 0] if fit_intercept else np.zeros(rows.shape[:-1])
-    return LogitPath(alphas, rows[..., int(fit_intercept) :], intercepts, training.features.names, training.classes)
+    return LogitPath(
+        alphas, rows[..., int(fit_intercept) :], intercepts, training.features.names, training.classes, scales
+    )

@@ -105,6 +105,12 @@ def test_the_plot_names_the_largest_and_keeps_names_as_text():
     assert [text.get_text() for text in ax.get_legend().get_texts()] == names[:10]
 
 
+def test_a_standardised_path_is_plotted_in_standard_units():
+    X, y = draw(6, 100, 1)
+    path = logit_path(1e4 * X, y, 3, standardize=True)
+    assert_allclose(path.plot(Figure().subplots()).lines[0].get_ydata()[::-1], path.coefs[:, 0] * np.std(1e4 * X))
+
+
 @pytest.mark.parametrize(("is_terminal", "delay", "is_shown"), [(True, 0, True), (True, 60, False), (False, 0, False)])
 def test_progress_shows_only_on_long_work_in_a_terminal(monkeypatch, is_terminal, delay, is_shown):
     stream = io.StringIO()

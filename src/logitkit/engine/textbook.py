@@ -12,7 +12,7 @@ from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
 from logitkit.errors import InputError
 from logitkit.objective import Objective
-from logitkit.penalties import NO_PENALTY, Penalty
+from logitkit.penalties import Penalty
 from logitkit.solvers import auto
 from logitkit.solvers.descent import GradientDescent
 from logitkit.solvers.irls import IRLS
@@ -55,7 +55,7 @@ def run(
     objective: Objective,
     start: Floats | None,
     random_state: Any,
-    penalty: Penalty = NO_PENALTY,
+    penalty: Penalty,
 ) -> tuple[Solution, str]:
     """The solution, and advice if it is short of the optimum."""
     family, (objective, lasso) = problem.family, _penalize(solver, problem, objective, penalty)

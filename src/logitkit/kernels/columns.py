@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels.compile import kernel
 from logitkit.kernels.products import index
@@ -49,29 +51,31 @@ def add_transposed_products(X: Floats, values: Floats, totals: Floats) -> None:
 
 @kernel
 def descend_coordinates(
-    hessian: Floats, x: Floats, gradient: Floats, terms: Any, enough: float, share: float, n_sweeps: int
+    hessian: Floats, x: Floats, gradient: Floats, drift: Floats, terms: Any, limits: tuple[float, float, int]
 ) -> tuple[float, bool]:
-    """Minimise a penalised quadratic one coordinate at a time, updating `x` and the quadratic's `gradient`.
+    """Minimise a penalised quadratic one coordinate at a time, updating `x`.
 
+    The quadratic's gradient is `gradient + drift`. Only the drift changes, so single precision is enough for it.
     Returns the gain, and whether it ended on a sweep that gained under `enough`, or under `share` of the total.
     """
-    lasso, ridge, lower, upper = terms
+    (lasso, ridge, lower, upper), (enough, share, n_sweeps) = terms, limits
     total = 0.0
     for _ in range(n_sweeps):
         gain = 0.0
         for j in range(len(x)):
-            if x[j] == 0 and abs(gradient[j]) <= lasso[j]:
+            slope = gradient[j] + drift[j]
+            if x[j] == 0 and abs(slope) <= lasso[j]:
                 continue
             row = hessian[j]
-            curvature, pull = row[j] + ridge[j], row[j] * x[j] - gradient[j]
+            curvature, pull = row[j] + ridge[j], row[j] * x[j] - slope
             size = max(abs(pull) - lasso[j], 0.0) / curvature
             new = min(max(size if pull > 0 else 0.0 - size, lower[j]), upper[j])
             change = new - x[j]
             if change != 0 and curvature > 0:
                 gain += change * (pull - 0.5 * curvature * (new + x[j])) - lasso[j] * (abs(new) - abs(x[j]))
-                x[j] = new
+                x[j], single = new, np.float32(change)
                 for k in range(len(x)):
-                    gradient[k] += change * row[k]
+                    drift[k] += single * row[k]
         total += gain
         if gain <= max(enough, share * total):
             return total, True

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices.base import Matrix
 from logitkit.matrices.plain import PlainMatrix
 
+MIN_THREADED_COPY = 1 << 16  # nearly every entry is a cache miss
 MAX_PLAIN_ROWS = 2_000  # up to here, BLAS on the whole matrix beats the kernels
 
 
-def narrowed(matrix: Matrix, columns: Ints) -> Matrix:
+def narrowed(matrix: Matrix, columns: Ints, n_jobs: int | None = 1) -> Matrix:
     """`matrix.select(columns)`, stored so that a product reads nothing else."""
     if isinstance(matrix, PlainMatrix):
         return matrix.select(columns)
@@ -21,8 +23,7 @@ def narrowed(matrix: Matrix, columns: Ints) -> Matrix:
     stored, n_tiled = matrix.stored[columns], 1 + matrix.dense.shape[1]
     used = np.flatnonzero(np.bincount(np.append(stored, 0)))
     tiled, scattered = used[used < n_tiled][1:] - 1, used[used >= n_tiled] - n_tiled
-    rows = matrix.dense[matrix.start : matrix.stop]
-    dense = rows.take(tiled, axis=1) if matrix.dense.flags.c_contiguous else rows.T[tiled].T
+    dense = _dense_columns(matrix, tiled, n_jobs)
     if matrix.n_rows <= MAX_PLAIN_ROWS and not len(scattered):
         whole = np.empty((len(used), matrix.n_rows), order="F" if dense.flags.c_contiguous else "C")
         whole[0] = 1.0
@@ -30,6 +31,17 @@ def narrowed(matrix: Matrix, columns: Ints) -> Matrix:
         return PlainMatrix(whole if np.array_equal(used, stored) else whole[np.searchsorted(used, stored)])
     sparse = _sparse_columns(matrix, scattered) if len(scattered) else None
     return CompiledMatrix(dense, sparse, np.searchsorted(used, stored), matrix.centre[tiled], 0, matrix.n_rows)
+
+
+def _dense_columns(matrix: Any, columns: Ints, n_jobs: int | None) -> Floats:
+    rows = matrix.dense[matrix.start : matrix.stop]
+    if not matrix.dense.flags.c_contiguous:
+        return rows.T[columns].T
+    copy = np.empty((len(rows), len(columns)), rows.dtype)
+    n_parts = threads.count(n_jobs) if copy.size > MIN_THREADED_COPY else 1
+    parts = list(zip(np.array_split(rows, n_parts), np.array_split(copy, n_parts), strict=True))
+    threads.each(lambda part: part[0].take(columns, 1, part[1], "clip"), parts, n_jobs)
+    return copy
 
 
 def _sparse_columns(matrix: Any, columns: Ints) -> Any:

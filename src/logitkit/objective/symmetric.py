@@ -56,7 +56,8 @@ class SymmetricLoss:
 
     def restricted(self, columns: Ints) -> "SymmetricLoss":
         """The loss with every other column's coefficients at zero."""
-        source = self.source.map(lambda chunk: chunk.with_matrix(narrowed(chunk.matrix, columns)))
+        n_jobs = self.source.n_jobs if isinstance(self.source, MemorySource) else 1
+        source = self.source.map(lambda chunk: chunk.with_matrix(narrowed(chunk.matrix, columns, n_jobs)))
         return SymmetricLoss(replace(self.objective, source=source))
 
     def sample(self, n_rows: int) -> "SymmetricLoss | None":

@@ -10,7 +10,7 @@ from logitkit.arrays import Floats
 N_NAMED = 10  # as many as Matplotlib has default colours
 
 
-def plot_path(alphas: Floats, coefs: Floats, terms: Sequence[str], classes: Any, ax: Any = None) -> Any:
+def plot_path(alphas: Floats, coefs: Floats, terms: Sequence[str], classes: Any, label: str, ax: Any = None) -> Any:
     """One line for each coefficient that ever leaves zero. The largest are coloured and named."""
     ax, order = _alpha_axis(ax), np.argsort(alphas)
     lines = coefs.reshape(len(alphas), -1)[order]
@@ -23,7 +23,7 @@ def plot_path(alphas: Floats, coefs: Floats, terms: Sequence[str], classes: Any,
     if len(named := ranked[:N_NAMED]):
         names = [terms[k] if coefs.ndim == 2 else f"{classes[k // len(terms)]}: {terms[k % len(terms)]}" for k in named]
         _legend(ax, ax.plot(alphas[order], lines[:, named]), names)
-    ax.set_ylabel("coefficient")
+    ax.set_ylabel(label)
     return ax
 
 

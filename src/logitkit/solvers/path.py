@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from logitkit.objective import Point
 from logitkit.objective.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.proximal import ROUGH, ProximalNewton
+from logitkit.solvers.quadratic import MIN_SIZE_TO_SWEEP
 from logitkit.solvers.solution import Solution, Tolerance
+from logitkit.threads import one_blas_thread
 
 ALPHAS_PER_CHECK = 12  # one matrix product checks them all, for little more than the cost of reading the data
 SCREENING_COST = 100  # its copies and checks, in columns read
@@ -23,10 +26,8 @@ def follow(
 ) -> Iterator[Solution]:
     """Yield a solution for each alpha. `terms` are those of alpha = 1, and `start` is within their bounds."""
     x, point, n_done = start, loss.at(start), 0
-    if (
-        _pays_to_screen(loss, int(np.count_nonzero(~_is_resting(loss, terms, x))))
-        and np.isfinite(point.value + point.gradient).all()
-    ):
+    is_finite = np.isfinite(point.value + point.gradient).all()  # if not, the solver reports it
+    if is_finite and _pays_to_screen(loss, int(np.count_nonzero(~_is_resting(loss, terms, x)))):
         n_done, x = yield from _follow_screened(loss, terms, alphas, point, tolerance)
     if n_done < len(alphas):
         yield from _follow_plainly(loss, terms, alphas[n_done:], point if x is start else loss.at(x), tolerance)
@@ -37,7 +38,9 @@ def _follow_plainly(
 ) -> Iterator[Solution]:
     solver, x, guess = ProximalNewton(loss, start, terms.is_smooth), start.params, None
     for k, alpha in enumerate(alphas):
-        solution = solver.minimize(terms.times(alpha), tolerance, guess)
+        # Even tiny data can have a Gram matrix large enough for BLAS to start threads, which stall on a busy machine.
+        with one_blas_thread() if loss.size >= MIN_SIZE_TO_SWEEP else nullcontext():
+            solution = solver.minimize(terms.times(alpha), tolerance, guess)
         yield solution
         ahead = 2 * solution.params - x if k else solution.params
         x = solution.params
@@ -81,19 +84,18 @@ def _follow_screened(
 
 
 def _working_set(loss: SymmetricLoss, kept: Bools, pressure: Floats) -> tuple[Ints, float]:
-    """`kept` and the columns under most pressure, which moves a column if over 1. Also, those over 1 per place."""
+    """`kept`, and the columns under most pressure: a gradient over what it would take to move the column.
+
+    Also returns the number of columns that would move, over the room there is for them.
+    """
     source, n_kept, pressure = loss.source, int(kept.sum()), np.where(kept, 0.0, pressure)
     # A Gram matrix of this many newcomers costs no more than another check. With no Gram matrix, they cost little.
     affordable = math.sqrt(source.n_rows * source.entries_per_row) / 2
     most = min(source.n_rows / 2, affordable if affordable < MAX_GRAM_SIZE else math.inf)
     room = max(n_kept, int(max(most, 2 * SPARE) / loss.n_rows), 2)
     n_moving, likely = np.count_nonzero(pressure > 1), np.flatnonzero(pressure > NEAR)
-    chosen = kept.copy()
-    chosen[
-        likely[
-            np.argsort(-pressure[likely], kind="stable")[: min(int(1.5 * n_moving) + SPARE // loss.n_rows + 1, room)]
-        ]
-    ] = True
+    chosen, n_newcomers = kept.copy(), min(int(1.5 * n_moving) + SPARE // loss.n_rows + 1, room)
+    chosen[likely[np.argsort(-pressure[likely], kind="stable")[:n_newcomers]]] = True
     return np.flatnonzero(chosen) if chosen.any() else np.arange(1), int(n_moving) / room
 
 

@@ -145,10 +145,10 @@ class Gram(Hessian):
         if self._single is not None:
             from logitkit.kernels.columns import descend_coordinates
 
-            enough, n_sweeps = 1e-4 * negligible, 30 + len(x) // 4
-            gained, is_done = descend_coordinates(self._single, x, gradient, terms[:4], enough, self.slack, n_sweeps)
+            drift, limits = np.zeros(len(x), np.float32), (1e-4 * negligible, self.slack, 30 + len(x) // 4)
+            gained, is_done = descend_coordinates(self._single, x, gradient, drift, terms[:4], limits)
             if is_done and (gain + gained > negligible or self._trusts_sweeps(negligible / max(point.value, 1e-300))):
-                return Step(x, gain + gained), gradient
+                return Step(x, gain + gained), gradient + drift
             gain, gradient = self._model(point, terms, x, self.matrix)
         return Step(x, gain, False), gradient
 
