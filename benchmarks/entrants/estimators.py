@@ -42,7 +42,8 @@ def _intelex(solver: str, data: Data, task: Task, tol: float, layout: str) -> Tr
     from sklearnex.linear_model import LogisticRegression
 
     model = partial(LogisticRegression, solver=solver, tol=tol, max_iter=MAX_ITER)
-    return _warm_started(lambda a: model(C=1 / a if a else np.inf), data.matrix(layout), data.y, [task.alpha])
+    # With C=inf it would hand the fit to scikit-learn.
+    return _warm_started(lambda a: model(C=1 / a if a else 1e12), data.matrix(layout), data.y, [task.alpha])
 
 
 def _glum(solver: str, data: Data, task: Task, tol: float, layout: str) -> Trial:

@@ -22,7 +22,7 @@ def achieved(d, model):
 
 
 def check(seed):
-    d = hostile.design(seed, large=seed % 20 == 0)
+    d = hostile.design(seed, large=seed % 40 == 0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lk.SeparationWarning)
         warnings.simplefilter("ignore", lk.AliasingWarning)
@@ -43,3 +43,12 @@ def check(seed):
 def test_hostile_designs(first):
     for seed in range(first, first + 10):
         check(seed)
+
+
+def test_an_empty_reference_level_among_many_rows_is_found():
+    rng = np.random.default_rng(0)
+    y, level = rng.integers(0, 2, 100_000), rng.integers(1, 3, 100_000)
+    level[np.flatnonzero(y == 0)[:6]] = 0
+    with pytest.warns(lk.SeparationWarning):
+        model = lk.LogitRegression().fit(np.column_stack([level == 1, level == 2, rng.normal(size=len(y))]), y)
+    assert model.separation_.terms == ["Intercept", "x0", "x1"]

@@ -252,7 +252,8 @@ def in_a_new_process(code):
 
 
 def test_the_import_is_light_and_a_small_fit_compiles_nothing():
-    code = "print('scipy' in sys.modules, lk.LogitRegression().fit(X[:500], y[:500]).predict(X[:9]).shape, 'numba' in sys.modules)"
+    fit = "lk.LogitRegression().fit(X[:500], y[:500]).predict(X[:9]).shape"
+    code = f"print('scipy' in sys.modules, {fit}, 'numba' in sys.modules)"
     assert in_a_new_process(code) == "False (9,) False\n"
 
 

@@ -87,3 +87,11 @@ def test_firth_takes_the_higher_of_two_peaks_on_the_breast_cancer_data():
     root = np.linalg.qr(A * np.sqrt(p * (1 - p))[:, None], mode="r")
     penalised = model.predict_log_proba(X)[np.arange(len(X)), y].sum() + np.log(np.abs(root.diagonal())).sum()
     assert penalised > -64.68  # Fisher scoring from zero ends at -67.16
+
+
+def test_firth_on_more_columns_than_rows_keeps_a_saturated_model():
+    X, y = np.random.default_rng(0).normal(size=(100, 1500)), np.arange(100) % 2
+    with pytest.warns(lk.LogitkitWarning):
+        model = lk.LogitRegression(on_separation="firth").fit(X, y)
+    assert model.aliased_.tolist() == [False] * 99 + [True] * 1401
+    assert_allclose(model.predict_probability(X), (y + 0.5) / 2, atol=1e-4)  # each row gets half an event of each kind

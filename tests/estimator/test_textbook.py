@@ -12,7 +12,7 @@ from tests.recorded import FAULTS, read
 short = pytest.mark.filterwarnings("ignore::logitkit.errors.ConvergenceWarning")
 
 rng = np.random.default_rng(0)
-X = rng.normal(size=(120, 3)) + [0, 1, 0]
+X = rng.normal(size=(120, 3)) + np.eye(3)[1]
 y = 1 * (rng.random(120) < expit(X @ [1, -1, 0.3]))
 A = np.column_stack([np.ones(120), X])
 

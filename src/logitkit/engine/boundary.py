@@ -14,8 +14,9 @@ def approach_edge(objective: Objective, tolerance: Tolerance) -> Solution:
     params, history, status = objective.null_params(), [], Status.ON_EDGE
     for share in SHARES:
         softened = objective.source.map(lambda chunk, share=share: chunk._replace(y=chunk.y * (1 - share)))  # type: ignore[misc]
-        solution = auto.minimize(replace(objective, source=softened), params, Tolerance(min(tolerance.relative, share)))
-        params, history = solution.params, history + solution.history
+        solution = auto.minimize(replace(objective, source=softened), params, Tolerance(tolerance.relative / 100))
+        assert solution.last is not None
+        params, history = solution.last.params, history + solution.history  # an unevaluated step may cross the edge
         if solution.status is not Status.CONVERGED:
             status = solution.status
     return Solution(params, status, history)

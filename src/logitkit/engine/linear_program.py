@@ -1,6 +1,6 @@
 """Decide separation exactly, with a linear program over as few of the comparisons as will settle it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from logitkit.objective import Basis, Objective
 from logitkit.sources.base import add_up
 
 ZERO = 1e-9  # for a product of vectors of length 1, in columns scaled to a typical size of 1
+ROWS_FOR_SIZES = 5_000
 MAX_ROUNDS = 200
 ENTRIES_AT_ONCE = 1 << 20
 
@@ -91,8 +92,12 @@ def _undecided() -> InputError:
 
 
 def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats | None, below: float, n: int) -> Any:
-    """The `n` comparisons with the lowest margins under `below`, of those not already known to be tied."""
-    family = objective.family
+    """The `n` comparisons with the lowest margins under `below`, of those not already known to be tied.
+
+    Those are the ones that are zero on `probe`. Without one, a sample of the rows is searched.
+    """
+    family, share = objective.family, 10 * n / objective.source.n_rows
+    floor = ZERO / 4 if objective.intercept else 0.0  # the intercept makes every comparison at least 1 long
 
     def lowest(rows: Any) -> Any:
         margins = rows @ direction
@@ -103,10 +108,24 @@ def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats
         return rows[found[np.argsort(margins[found], kind="stable")[:n]]]
 
     def lowest_in(chunk: Chunk) -> Any:
+        chunk = _thinned(chunk, share) if probe is None else _touched(family, chunk, probe / scale, floor)
         pieces = (_unit_rows(rows @ diags_array(1 / scale)) for rows in _comparisons(family, chunk))
         return lowest(vstack([lowest(rows) for rows in pieces], format="csr"))
 
     return lowest(vstack(objective.source.gather(lowest_in), format="csr"))
+
+
+def _thinned(chunk: Chunk, share: float) -> Chunk:
+    is_whole = share > 0.5 or chunk.strata is not None
+    return chunk if is_whole else chunk.take(np.flatnonzero(np.random.default_rng(0).random(len(chunk.y)) < share))
+
+
+def _touched(family: Family, chunk: Chunk, direction: Floats, floor: float) -> Chunk:
+    """The rows that `direction` moves. Finding them costs far less than writing out every row's comparisons."""
+    coef = family.coef(direction)
+    if chunk.strata is not None or (np.abs(direction[coef.size :]) > floor).any():
+        return chunk
+    return chunk.take(np.flatnonzero(np.abs(chunk.matrix.matvec(coef)).max(axis=0) > floor))
 
 
 def _fingerprints(rows: Any) -> Floats:
@@ -134,5 +153,13 @@ def _typical_sizes(objective: Objective) -> Floats:
         columns = rows.indices[used]
         return np.bincount(columns, minlength=q), np.bincount(columns, np.log(np.abs(rows.data[used])), q)
 
-    counts, logs = objective.source.total(lambda chunk: add_up(map(sums, _comparisons(family, chunk))))
-    return np.exp(logs / np.maximum(counts, 1))
+    def over(choose: Callable[[Chunk], Chunk]) -> Floats:
+        return np.array(objective.source.total(lambda chunk: add_up(map(sums, _comparisons(family, choose(chunk))))))
+
+    share = ROWS_FOR_SIZES / objective.source.n_rows
+    totals = over(lambda chunk: _thinned(chunk, share))
+    is_rare = totals[0] < 10
+    if share <= 0.5 and is_rare.any():
+        probe = is_rare * np.random.default_rng(0).uniform(1, 2, q)
+        totals[:, is_rare] = over(lambda chunk: _touched(family, chunk, probe, 0.0))[:, is_rare]
+    return np.exp(totals[1] / np.maximum(totals[0], 1))

@@ -17,6 +17,7 @@ from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
 from logitkit.errors import InputError
+from logitkit.matrices.narrow import narrowed
 from logitkit.objective import Basis, Cholesky, Objective
 
 SUSPECT = 1e-6  # a squared distance from the earlier columns, where each has length 1
@@ -112,7 +113,7 @@ def _rewritten(columns: Ints, recipes: Floats, stay: Ints, chunk: Chunk) -> Chun
     matrix = chunk.matrix
     if len(columns):
         matrix = matrix.with_columns(columns, matrix.matvec(recipes))
-    return chunk.with_matrix(matrix.select(stay))
+    return chunk.with_matrix(narrowed(matrix, stay) if 2 * len(stay) < matrix.n_columns else matrix.select(stay))
 
 
 def _refuse_underflow(problem: Problem, objective: Objective, gram: Floats) -> None:

@@ -13,8 +13,8 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.engine import Fit, Problem
 from logitkit.errors import InputError
-from logitkit.estimator.exporting import ExportMixin
 from logitkit.estimator.distributed import accuracy, lazy, read_dask
+from logitkit.estimator.exporting import ExportMixin
 from logitkit.estimator.features import Features
 from logitkit.estimator.targets import per_row, read_targets, require_aligned
 from logitkit.families import Binomial, Family, Multinomial

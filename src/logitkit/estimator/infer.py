@@ -7,12 +7,10 @@ import numpy as np
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier
 from logitkit.estimator.distributed import refuse_dask
-from logitkit.estimator.features import Features
 from logitkit.estimator.targets import require_aligned
 from logitkit.penalties import Penalty
 
 if TYPE_CHECKING:
-    from logitkit.frames import Design
     from logitkit.result import Result
 
 
@@ -41,6 +39,7 @@ class InferenceMixin(LinearClassifier):
         errors, unless `on_separation` here says otherwise or the estimator's is "raise".
         """
         from logitkit.frames import as_table
+        from logitkit.frames.design import numeric_design
         from logitkit.frames.preparing import group_codes
         from logitkit.frames.values import as_level
         from logitkit.inference import Facts, Observations, Settings, fit_in_memory
@@ -58,7 +57,7 @@ class InferenceMixin(LinearClassifier):
         settings = Settings(
             model, self.link, penalty, firth, on_separation, self.solver, cov, self.random_state, self.n_jobs
         )
-        design = features.design or _plain_design(features, problem.intercept)
+        design = features.design or numeric_design(features.names, problem.intercept)
         settings.check_size(design, len(labels))
 
         whole = problem.source.whole  # type: ignore[attr-defined]
@@ -83,17 +82,6 @@ class InferenceMixin(LinearClassifier):
         n_clusters = None if codes is None else int(codes.max()) + 1
         facts = Facts(design, classes, sides, notes, library_of(X), rows.totals(), n_clusters)
         return fit_in_memory(settings, facts, rows, chunk.matrix)
-
-
-def _plain_design(features: Features, intercept: bool) -> "Design":
-    from logitkit.frames import Design, Numeric, Term
-    from logitkit.frames.expressions import column
-
-    names = features.names
-    terms = tuple(Term(name, (j,), (((j, False),),)) for j, name in enumerate(names))
-    return Design(
-        tuple(Numeric(name, column(name)) for name in names), terms, intercept, dict.fromkeys(names, "number")
-    )
 
 
 def _clusters(cluster: Any, n_rows: int) -> Any:

@@ -9,9 +9,8 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.export.document import MAX_BYTES
 from logitkit.export.nodes import Node, written
-from logitkit.frames import Categorical, Design, Numeric, Term, design_from_data, design_to_data
-from logitkit.frames.design import variables_of
-from logitkit.frames.expressions import column
+from logitkit.frames import Categorical, Design, design_from_data, design_to_data
+from logitkit.frames.design import numeric_design, variables_of
 from logitkit.frames.values import Level
 from logitkit.links import LINKS
 from logitkit.result import Model
@@ -41,7 +40,7 @@ class Scoring(NamedTuple):
 
     def as_model(self) -> Model:
         rows, intercept = self.coefficients, self.intercepts is not None
-        design = self.design or _plain_design(self.terms or [f"x{j}" for j in range(rows.shape[1])])
+        design = self.design or numeric_design(self.terms or [f"x{j}" for j in range(rows.shape[1])], intercept=False)
         if self.intercepts is not None:
             rows = np.column_stack([self.intercepts, rows])
         if self.family == "multinomial" and len(rows) == len(self.classes or ()):
@@ -62,12 +61,6 @@ class Scoring(NamedTuple):
             "offset": self.offset,
             "design": self.design and design_to_data(self.design),
         }
-
-
-def _plain_design(names: list[str]) -> Design:
-    factors = tuple(Numeric(name, column(name)) for name in names)
-    terms = tuple(Term(name, (j,), (((j, False),),)) for j, name in enumerate(names))
-    return Design(factors, terms, False, dict.fromkeys(names, "number"))
 
 
 def scoring_from(node: Node) -> Scoring:

@@ -40,10 +40,6 @@ class Local(ABC):
     def hessian_times(self, step: Floats) -> Floats:
         raise InputError("This model has too many coefficients for its family. Merge levels or drop terms.")
 
-    def hessian_diagonal(self) -> tuple[Floats, Floats]:
-        """For each output, the diagonal of its own block of the Hessian, and X' times its curvatures."""
-        raise InputError("This model has too many coefficients for its family. Merge levels or drop terms.")
-
     def own_curvatures(self) -> Floats:
         """For each row of `Family.symmetric`, the data rows' curvatures in that linear predictor alone."""
         raise InputError("This model has too many coefficients for its family. Merge levels or drop terms.")

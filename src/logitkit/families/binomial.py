@@ -102,10 +102,6 @@ class BinomialLocal(Local):
     def own_curvatures(self) -> Floats:
         return self.curvatures[None]
 
-    def hessian_diagonal(self) -> tuple[Floats, Floats]:
-        matrix = self.chunk.matrix
-        return matrix.gram_diagonal(self.curvatures)[None], matrix.rmatvec(self.curvatures)[None]
-
     def firth_gradient(self, covariance: Floats) -> Floats:
         matrix = self.chunk.matrix
         growth = self.link.information(self.eta())[1] * self.chunk.weights_or_ones()

@@ -78,10 +78,6 @@ class MultinomialLocal(Local):
     def hessian_times(self, step: Floats) -> Floats:
         return self.chunk.matrix.softmax_times(self.probabilities, self.weights, self.family.coef(step)).ravel()
 
-    def hessian_diagonal(self) -> tuple[Floats, Floats]:
-        matrix, curvatures = self.chunk.matrix, self.own_curvatures()[1:]
-        return np.stack([matrix.gram_diagonal(row) for row in curvatures]), matrix.rmatvec(curvatures)
-
     def own_curvatures(self) -> Floats:
         return self.weights * self.probabilities * (1 - self.probabilities)
 

@@ -12,7 +12,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.frames.encoding import Encoded, Evaluated, add, multiply
-from logitkit.frames.expressions import columns_in, numbers_in
+from logitkit.frames.expressions import column, columns_in, numbers_in
 from logitkit.frames.factors import Categorical, Factor, Numeric
 from logitkit.frames.problems import Problems, Raises
 from logitkit.frames.tables import as_table
@@ -192,6 +192,13 @@ class Design:
                 values = Indicators(positions.take(values[0]).take(values[1]), factor.width(reduced))
             coded.append(values)
         return coded
+
+
+def numeric_design(names: Sequence[str], intercept: bool) -> Design:
+    """The design of an array: each column is a number and a term."""
+    factors = tuple(Numeric(name, column(name)) for name in names)
+    terms = tuple(Term(name, (j,), (((j, False),),)) for j, name in enumerate(names))
+    return Design(factors, terms, intercept, dict.fromkeys(names, "number"))
 
 
 def variables_of(factors: Iterable[Any]) -> tuple[str, ...]:

@@ -118,11 +118,12 @@ def _basis(data: Any) -> Basis:
 def _term(data: Any, factors: tuple[Factor, ...]) -> Term:
     name, members, products = _fields(data, name=str, factors=list, products=list)
     _require(members and all(type(i) is int and 0 <= i < len(factors) for i in members), f"{name!r} lacks a factor")
+    _require(len(members) <= 8, f"{name!r} has too many factors")
     return Term(name, tuple(members), tuple(_product(product, members, factors) for product in products))
 
 
 def _product(data: Any, members: list[int], factors: tuple[Factor, ...]) -> Product:
-    _require(isinstance(data, list) and 0 < len(data) <= min(len(members), 8), "a product has the wrong length")
+    _require(isinstance(data, list) and 0 < len(data) <= len(members), "a product has the wrong length")
     for pair in data:
         valid = isinstance(pair, list) and list(map(type, pair)) == [int, bool] and pair[0] in members
         _require(valid and (isinstance(factors[pair[0]], Categorical) or not pair[1]), "a product has a wrong factor")

@@ -95,8 +95,8 @@ class CompiledMatrix(Matrix):
         loss = sweep_kernels.sweep(task, self._storage, coef, tuple(map(_per_row, per_row)), total, kept, scratch)
         return loss, total[self._picker]
 
-    def _new_tile(self, n_bytes: int, dtype: Any = np.float64) -> Floats:
-        n_rows = max(n_bytes // (np.dtype(dtype).itemsize * self._n_tiled), MIN_TILE_ROWS)
+    def _new_tile(self, n_bytes: int, dtype: Any = np.float64, min_rows: int = MIN_TILE_ROWS) -> Floats:
+        n_rows = max(n_bytes // (np.dtype(dtype).itemsize * self._n_tiled), min_rows)
         return tiles.new_tile(self._n_tiled, min(n_rows, self.n_rows + 1), dtype)
 
     def _spans(self, tile: Floats) -> Iterator[tuple[slice, Floats]]:
@@ -180,7 +180,7 @@ class CompiledMatrix(Matrix):
         if k <= MAX_COLUMNS_WITHOUT_BLAS:
             gram_kernels.add_gram(self._storage, 0, scale, self._new_tile(KERNEL_TILE_BYTES, dtype), True, lower)
         else:
-            tile = self._new_tile(BLAS_TILE_BYTES, dtype)
+            tile = self._new_tile(BLAS_TILE_BYTES, dtype, min(3 * k, 2048))
             for rows, filled in self._spans(tile):
                 gram_kernels.add_gram(self._storage, rows.start, scale[rows], tile, False, lower)
                 lower[:k, :k] += filled @ filled.T

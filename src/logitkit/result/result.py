@@ -147,7 +147,8 @@ class Result(Model):
 
     @property
     def mcfadden_r2(self) -> float:
-        return 1 - self.loglik / (self.loglik - (self.null_deviance - self.deviance) / 2)
+        null_loglik = self.loglik - (self.null_deviance - self.deviance) / 2
+        return 1 - self.loglik / null_loglik if null_loglik else float("nan")
 
     @cached_property
     def profiles(self) -> Floats | None:

@@ -84,7 +84,8 @@ class Model:
         if self.is_approximate and objective.gap_bound(point.gradient) <= target:
             return True
         n_few = max(objective.source.n_rows // 100, 3 * objective.n_params, 400)
-        few = objective.sample(n_few) if objective.is_factored and self.rows.source.n_rows > 2 * n_few + 4_000 else None
+        is_worthwhile = objective.is_factored and self.rows.source.n_rows > max(2.5 * n_few, 4_000)
+        few = objective.sample(n_few) if is_worthwhile else None
         for rows in [self.rows] if few is None else [few, self.rows]:
             if rows is objective:
                 break

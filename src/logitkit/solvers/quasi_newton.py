@@ -50,6 +50,8 @@ def minimize(
 
         # The last step leaves about `ratio` of the gap, and an inexact Hessian hides more the slower the progress.
         is_close = (gap if loose or model.is_exact else gap * max(0.1, 5 * ratio / (1 - ratio))) <= target
+        if is_close and model.is_approximate and ratio < 0.5:  # a few more steps are then the cheapest proof
+            is_close = not target < objective.gap_bound(point.gradient) < 100 * target
         is_drifting = False
         if is_close and not loose and not model.is_fresh:
             if not model.confirm(point, gap, target):
@@ -61,7 +63,7 @@ def minimize(
         n_flat_steps += is_drifting and is_close
         is_done = is_close and (not is_drifting or n_flat_steps > MAX_FLAT_STEPS)
         # Undoing much of a coefficient can bring back a row that is too far out to show in any derivative.
-        if is_done and not np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)):
+        if is_done and not n_flat_steps and not np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)):
             history.append(point.value - gap)
             return Solution(point.params + step, Status.CONVERGED, history, point)
         if wary and (is_drifting or point.value < VANISHING * null_value):
@@ -76,7 +78,7 @@ def minimize(
             model = Model(objective, None, point, approximate=False)
             continue
         reached, length = found
-        if is_done and length == 1:
+        if is_done and (length == 1 or n_flat_steps > MAX_FLAT_STEPS):
             return Solution(reached.params, Status.CONVERGED, [*history, reached.value], reached)
         if length == 1 and (is_drifting or reached.value < 0.55 * point.value < 0.1 * null_value):
             reached = extend(objective, reached, step)

@@ -25,7 +25,7 @@ class Threaded(Summable[Item]):
         return add_up(threads.in_lanes(lambda share: add_up(map(function, share)), self.items, self.n_jobs))
 
     def gather(self, function: Callable[[Item], Result]) -> list[Result]:
-        return threads.each(function, self.items, self.n_jobs)
+        return [function(self.items[0])] if len(self.items) == 1 else threads.each(function, self.items, self.n_jobs)
 
 
 class MemorySource(Threaded[Chunk], Source):
