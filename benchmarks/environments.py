@@ -23,6 +23,7 @@ REQUIREMENTS = {
     ],
     "intelex": ["scikit-learn-intelex", "scikit-learn<1.10", "setuptools"],
     "adelie": ["adelie", "numpy<2"],
+    "dask": ["dask-glm", "dask[array,distributed]"],
     "glmnet": ["glmstar"],
     "multicore": ["liblinear-multicore", "numba", "scipy"],
 }

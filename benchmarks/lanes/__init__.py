@@ -1,6 +1,6 @@
 """Every lane. To add a group, write a module that lists its LANES, and name it here."""
 
-from benchmarks.lanes import command, dense, inference, penalties, serving
+from benchmarks.lanes import command, dense, inference, penalties, scale, serving
 
 GROUPS = {
     "dense": ("Dense binary fits", dense.LANES),
@@ -8,5 +8,6 @@ GROUPS = {
     "inference": ("Formulas and inference", inference.LANES),
     "command": ("The command and validation", command.LANES),
     "serving": ("Scoring", serving.LANES),
+    "scale": ("Streamed files and Dask", scale.LANES),
 }
 LANES = {lane.name: lane for _, lanes in GROUPS.values() for lane in lanes}

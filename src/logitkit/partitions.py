@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import isnan, nan
 from typing import Any
 
@@ -68,7 +68,7 @@ def _cut_again(blocks: list[Any], lengths: tuple[int, ...], wanted: tuple[int, .
 
     starts, edges = np.array([0, *accumulate(lengths)]), [0, *accumulate(wanted)]
     cut = []
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         first = min(int(starts.searchsorted(start, "right")) - 1, len(blocks) - 1)
         pieces = [
             dask.delayed(_rows)(blocks[k], *span) if is_dask(blocks[k]) else _rows(blocks[k], *span)

@@ -5,8 +5,12 @@ import pytest
 def cluster():
     """Two worker processes on loopback. Its client is not the default one, so other tests never meet it."""
     distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None, "silence_logs": 50}
+    import dask
+
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": quiet, "silence_logs": 50}
     with (
+        dask.config.set({"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
         distributed.Client(local, set_as_default=False) as client,
     ):
@@ -24,5 +28,5 @@ def client(cluster):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("logitkit.files.parquet.BATCH_CELLS", 6_000)
+    monkeypatch.setattr("logitkit.files.parquet.BATCH_CELLS", 1_500)
     monkeypatch.setattr("logitkit.files.delimited.BLOCK_BYTES", 60_000)

@@ -204,5 +204,4 @@ def test_a_fit_survives_the_death_of_a_worker(client, monkeypatch):
     model = lk.LogitRegression().fit(da.from_array(X, (6000, -1)), y)
     assert len(rounds) >= 2
     assert_allclose(*(objective(each, X, y) for each in (model, lk.LogitRegression().fit(X, y))), rtol=1e-9)
-    client.wait_for_workers(2, timeout=60)
     assert set(client.run(os.getpid).values()) != set(pids.values())

@@ -76,7 +76,7 @@ def test_what_cannot_be_streamed_is_refused_by_name(files):
 
 @pytest.mark.parametrize("order", ["y", "x0", "x2"])
 def test_sorted_files_take_five_reads_with_standard_errors(tmp_path, monkeypatch, order):
-    monkeypatch.setattr("logitkit.files.parquet.BATCH_CELLS", 100_000)
+    monkeypatch.setattr("logitkit.files.parquet.BATCH_CELLS", 10_000)
     rng = np.random.default_rng(1)
     X = rng.standard_normal((200_000, 3))
     frame = pl.DataFrame(X * [1, 100, 0.01] + 50, ["x0", "x1", "x2"])

@@ -17,6 +17,8 @@ from logitkit.frames.parsing import Formula
 from logitkit.inference.observations import Observations
 from logitkit.result import Model, Result
 
+MAX_GATHERED_ROWS = 20_000_000
+
 
 class Scored(NamedTuple):
     eta: Floats
@@ -54,10 +56,17 @@ def own_rows(model: Model) -> Scored:
     if not isinstance(model, Result):
         raise InputError("This model holds no training rows. Give it a table to be evaluated on.")
 
-    def score(part: Observations) -> tuple[Floats, Floats]:
-        return model.linear_predictor(part.table, part.offset), class_counts(model, part)
+    training, bare = model.require_training("evaluate without a table"), _with_design(model, model.design)
+    if training.rows is None and model.nobs > MAX_GATHERED_ROWS:
+        raise InputError(
+            f"evaluate ranks every row's score in memory, and allows {MAX_GATHERED_ROWS:,} streamed or distributed "
+            f"rows, where this fit has {model.nobs:,}. Give it a table of held-out rows."
+        )
 
-    parts = model.require_training("evaluate without a table").parts.gather(score)
+    def score(part: Observations) -> tuple[Floats, Floats]:  # it may be sent to a cluster, so it holds no result
+        return bare.linear_predictor(part.table, part.offset), class_counts(bare, part)
+
+    parts = training.parts.gather(score)
     eta, counts = map(np.concatenate, zip(*parts, strict=True))
     return Scored(eta, counts, True, [])
 
@@ -89,7 +98,7 @@ def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, An
 
 
 def _plan(design: Design, factors: Any, sides: dict[str, str]) -> Plan:
-    outcome, *specs = (Spec(factor.name, factor.expr) for factor in (design.outcome, *factors))
+    outcome, *specs = (Spec(factor.name, factor.expr) for factor in (design.outcome, *factors) if factor)
     return Plan(Formula("", outcome, tuple(specs), (), design.intercept), "binomial", sides, None, None, {})
 
 

@@ -11,11 +11,13 @@ from logitkit.files.layout import find_layout
 from logitkit.files.source import numbered
 
 BATCH_CELLS = 1_000_000
+BULK = 16  # a read decodes its row group from the start, so reads of a twentieth of one take five times as long
 
 
 class Parquet:
     self_typed = True
     separator = None
+    in_bulk = False  # spend memory on fewer, larger reads
 
     def __init__(self, path: Path, name: str) -> None:
         self.name = name
@@ -32,8 +34,12 @@ class Parquet:
         scan = self._scan.select(pl.nth(places[self.header[name]]).alias(name) for name in columns)
         with self._reading():
             step = max(len(self.rows), 1) if whole else BATCH_CELLS // len(columns)
+            n_batches = 1
+            if self.in_bulk and not whole:
+                step, n_batches = 1 << (BULK * step).bit_length() - 1, 4  # row groups tend to be powers of two
             for start in self.rows[::step] or [0]:
-                yield numbered(scan.slice(start, min(step, self.rows.stop - start)).collect(), start + 1)
+                frame = numbered(scan.slice(start, min(step, self.rows.stop - start)).collect(), start + 1)
+                yield from frame.iter_slices(-(-step // n_batches)) if frame.height else [frame]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -88,6 +88,9 @@ class TableStream:
                     self._first_met[name] = file.name, column.dtype if context.self_typed else None
             if len(self._parsers) == len(self.columns):
                 break
+        for file in self.files:
+            if narrow and isinstance(file.source, Parquet):
+                file.source.in_bulk = True
         self.schema = pl.Schema({name: self._dtypes.get(name, pl.Float64()) for name in self.columns})
 
     @property

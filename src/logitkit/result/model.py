@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from logitkit.evaluation import Evaluation
 
 
+def require_aligned(new: Any, offset: Any) -> None:
+    if hasattr(new, "iloc") and hasattr(offset, "iloc") and not new.index.equals(offset.index):
+        raise InputError("The rows and offset= have different pandas indexes. Align them, or pass offset.to_numpy().")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     design: Design
@@ -85,7 +90,9 @@ class Model:
         row has a linear predictor of 0.
         """
         if is_dask(new):
-            return lazily(self._bare().predict, new, offset, (len(self.classes or ()),) * self.has_several_classes, float)
+            return lazily(
+                self._bare().predict, new, offset, (len(self.classes or ()),) * self.has_several_classes, float
+            )
         return self.probabilities(self.linear_predictor(new, offset))
 
     def _bare(self) -> "Model":
@@ -105,7 +112,10 @@ class Model:
     def linear_predictor(self, new: Any, offset: Any = None, raises: Raises = "unseen") -> Floats:
         """x'coef plus any offset. A multinomial model has a column for each class after the first."""
         if is_dask(new):
-            return lazily(partial(self._bare().linear_predictor, raises=raises), new, offset, self.coef.shape[:-1], float)
+            return lazily(
+                partial(self._bare().linear_predictor, raises=raises), new, offset, self.coef.shape[:-1], float
+            )
+        require_aligned(new, offset)
         table = self.table_of(new)
         eta = self.design.encode(table, raises).linear_predictor(self.coef.T)
         if offset is not None or "offset" in self.sides:

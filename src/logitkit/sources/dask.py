@@ -73,17 +73,15 @@ class Distributed(Parts[Item]):
         return self.client.map(task, self.futures, key=[f"{key}-{k}" for k in range(len(self.futures))])
 
     def _fetch(self, futures: list[Any]) -> list[Any]:
-        from distributed import wait
-
         with progress("Waiting for the cluster", len(futures)) as advance:
-            n_done = 0
-            while n_done < len(futures):
-                with suppress(TimeoutError):
-                    wait(futures, timeout=0.5)
-                if any(future.status == "error" for future in futures):
+            for future in futures:
+                while not future.done():
+                    with suppress(TimeoutError):
+                        future.exception(timeout=0.5)  # waits, and fetches nothing
+                    advance(0)
+                if future.status != "finished":
                     break
-                n_before, n_done = n_done, sum(future.done() for future in futures)
-                advance(n_done - n_before)
+                advance()
         return self.client.gather(futures)
 
 

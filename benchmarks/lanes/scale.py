@@ -1,0 +1,134 @@
+"""Streamed files and Dask clusters. Run this module itself for a fit's reads, rounds, bytes and peak memory."""
+
+import argparse
+import json
+import pickle
+import re
+import tempfile
+import time
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import scores, synthetic
+from benchmarks.entrants import ours
+from benchmarks.entrants.processes import LOGITKIT, process
+from benchmarks.lane import Entrant, Lane, Task, Trial, decades
+from benchmarks.storage import Data, Dataset
+
+TABLE = Dataset(synthetic.table, 10_000_000, 20)
+MATRIX = Dataset(synthetic.gaussian, 2_000_000, 30)
+FORMULA = "y ~ ."
+
+
+@cache
+def _client(n_workers: int) -> Any:
+    import dask
+    from distributed import Client
+
+    dask.config.set({"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []})
+    private = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    return Client(n_workers=n_workers, threads_per_worker=1, **private)
+
+
+@cache
+def _on_workers(data: Data, n_workers: int, n_chunks: int, constant: bool = False) -> tuple[Any, Any]:
+    """X and y, dealt evenly to the workers before any timing starts."""
+    import dask.array as da
+
+    client = _client(n_workers)
+    workers = list(client.scheduler_info()["workers"])
+
+    def dealt(values: Any) -> Any:
+        parts = np.array_split(values, n_chunks)
+        held = [client.scatter(part, [workers[k % n_workers]], hash=False) for k, part in enumerate(parts)]
+        whole = da.concatenate([da.from_delayed(f, p.shape, p.dtype) for f, p in zip(held, parts, strict=True)])
+        return client.persist(whole)
+
+    return dealt(np.c_[data.X, np.ones(len(data.y))] if constant else data.X), dealt(data.y)
+
+
+def our_dask(data: Data, task: Task, tol: None = None, n_workers: int = 2) -> Trial:
+    from logitkit import LogitRegression
+
+    X, y = _on_workers(data, n_workers, 4)
+    return Trial(lambda: LogitRegression().fit(X, y), lambda model: (model.coef_, model.intercept_))
+
+
+def _dask_glm(solver: str, data: Data, task: Task, tol: float, n_chunks: int) -> Trial:
+    from dask_glm import algorithms
+
+    X, y = _on_workers(data, 2, n_chunks, constant=True)
+    solve = partial(getattr(algorithms, solver), X, y, tol=tol, max_iter=1000)
+    return Trial(solve, lambda coef: (coef[:-1], coef[-1]))
+
+
+def our_file(data: Data, task: Task, tol: None = None, flags: tuple[str, ...] = ()) -> Trial:
+    return process(*LOGITKIT, "fit", data.parquet, FORMULA, "--json", *flags, read=lambda out: json.loads(out)["coef"])
+
+
+DASK_GLM = tuple(
+    Entrant("dask-glm", solver, partial(_dask_glm, solver), "dask", decades(1, -8), ({"n_chunks": 4}, {"n_chunks": 16}))
+    for solver in ("newton", "lbfgs")
+)
+IN_MEMORY = Entrant("logitkit", "in memory", lambda data, task, tol: ours.fit(data, task), "logitkit")
+ONE_WORKER = Entrant("logitkit", "on one worker", partial(our_dask, n_workers=1), "logitkit")
+READ_WHOLE = Entrant("logitkit", "--no-stream", partial(our_file, flags=("--no-stream",)), "logitkit")
+ON_DASK = {"dataset": MATRIX, "ours": our_dask, "score": scores.objective, "reference": IN_MEMORY}
+
+LANES = [
+    Lane("dask", "Dask, 2,000,000 x 30, 2 workers", target=5, peers=DASK_GLM, **ON_DASK),
+    Lane("dask-overhead", "The same, against our own time in memory", target=0.2, peers=(IN_MEMORY,), **ON_DASK),
+    Lane("dask-workers", "The same, against one worker", target=1.6, peers=(ONE_WORKER,), **ON_DASK),
+    Lane(
+        "streamed",
+        "`logitkit fit`, Parquet of 10,000,000 x 20",
+        TABLE,
+        our_file,
+        scores.table_loss,
+        reference=READ_WHOLE,
+        unranked=(READ_WHOLE,),
+        memory_limit=(2**30 / 1e9, "GB"),
+    ),
+]
+
+
+def count_reads(copies: int) -> None:
+    """Stream the table, linked `copies` times over. Linux only."""
+    from logitkit import logit
+    from logitkit.files.parquet import Parquet
+
+    n_rows, frames = [], Parquet.frames
+    Parquet.frames = lambda *args, **options: (n_rows.append(len(f)) or f for f in frames(*args, **options))
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(copies):
+            Path(folder, f"{number}.parquet").symlink_to(Data(TABLE.folder).parquet)
+        start = time.perf_counter()
+        fit = logit(FORMULA, folder)
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    seconds, reads = time.perf_counter() - start, sum(n_rows) / fit.nobs
+    print(f"{fit.nobs:,} rows: {reads:.2f} reads, {seconds:.1f} s, a peak of {peak:,.0f} MiB")
+
+
+def count_rounds() -> None:
+    from logitkit.sources.dask import Distributed
+
+    trial, fetch, rounds = our_dask(Data(MATRIX.folder), Task()), Distributed._fetch, []
+    trial.run()
+    Distributed._fetch = lambda *args: rounds.append(found := fetch(*args)) or found
+    trial.run()
+    print(f"{len(rounds)} rounds, in which the client got {[len(pickle.dumps(found)) for found in rounds]} bytes")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.lanes.scale")
+    parser.add_argument("what", choices=["reads", "rounds"])
+    parser.add_argument("--copies", type=int, default=1, help="link the Parquet file this many times")
+    options = parser.parse_args()
+    dataset = TABLE if options.what == "reads" else MATRIX
+    if not dataset.folder.exists():
+        dataset.create()
+        parser.exit(message="Made the data. Run this again, so that making it does not count towards the peak.\n")
+    count_reads(options.copies) if options.what == "reads" else count_rounds()
