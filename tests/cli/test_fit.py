@@ -1,13 +1,15 @@
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import logitkit as lk
-from logitkit.cli import fitting
+from logitkit import progress
+from logitkit.cli import fitting, terminal
 from tests.cli.running import run
 from tests.formula.cases import fit_case, simulated
 from tests.recorded import REFERENCE, data_path
@@ -119,6 +121,7 @@ def test_a_fit_that_did_not_converge_is_printed_with_exit_code_3(csv):
         (["y ~ x", "--validate", "0"], 1, "above 0"),
         (["y ~ x", "--test", "absent.csv"], 1, "No such file"),
         (["y ~ x", "--report", "absent/report.html"], 1, "no folder"),
+        (["y ~ x", "--save", "-"], 1, "not the name of a file"),
         (["y ~ x", "--save", "same", "--report", "same"], 1, "two outputs"),
     ],
 )
@@ -147,6 +150,20 @@ def test_users_text_is_neither_markup_nor_a_terminal_command(tmp_path):
     assert b"\x1b" not in ran.stdout + ran.stderr
     assert all(text in ran.stdout for text in (b"[/bold] order=1", rb"\u6771"))
     assert "'[/bold] order=1'" in run("fit", path, "g ~ x").err
+
+
+def test_remarks_wait_until_the_progress_bar_has_gone(monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    for module in (progress, terminal):
+        monkeypatch.setattr(module, "DELAY", 0)
+    with terminal.waiting("Fitting"):
+        terminal.say("note", "Said while busy.")
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.join()
+    shown = capsys.readouterr().err
+    assert "Fitting" in shown
+    assert shown.endswith("note: Said while busy.\n")
 
 
 def test_reading_ahead_changes_nothing(csv, monkeypatch):

@@ -49,8 +49,9 @@ def test_the_effects_on_several_classes_sum_to_one(ax):
     assert_allclose(np.sum([line.get_ydata() for line in ax.lines], axis=0), np.ones(3))
 
 
-def test_a_conditional_effect_is_an_odds_ratio(ax):
-    fit = fit_model("conditional", DATA)
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_a_conditional_effect_is_an_odds_ratio(ax, alpha):
+    fit = fit_model("conditional", DATA, alpha=alpha)
     x, heights = plots.plot_effect(fit, "x", ax).lines[0].get_data()
     assert_allclose(np.log(heights), fit.coef[0] * (x - DATA.x.median()))
 

@@ -48,7 +48,8 @@ class Survey(NamedTuple):
 def survey(frames: Iterable[pl.DataFrame], columns: Columns) -> Survey:
     """The first batch shows what a column holds. That it is constant or empty must hold to the end of the file."""
     judged = [name for name in columns.candidates if name not in columns.coded]
-    reasons, seen, n_missing, n_known = dict.fromkeys(judged, EMPTY), {}, Counter[str](), 0
+    reasons, n_missing, n_known = dict.fromkeys(judged, EMPTY), Counter[str](), 0
+    seen: dict[str, pl.Series] = {}
     classes: list[pl.Series] = []
     for frame in frames:
         for name in [name for name, reason in reasons.items() if reason in (CONSTANT, EMPTY)]:

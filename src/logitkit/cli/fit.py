@@ -1,5 +1,6 @@
 """`logitkit fit`."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -47,25 +48,28 @@ def fit(
         raise typer.BadParameter("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
     from logitkit.cli import fitting, showing
     from logitkit.files import expand
+    from logitkit.result.wald import critical_value
 
+    critical_value(level)  # a wrong one is refused before the work
     names, paths = showing.tables_named(show or []), expand(file)
     terminal.check_outputs([save, report], [*paths, *([test] if test else [])])
     files = fitting.open_files(paths, reading, model_options)
     model, options = keywords(model_options, solver_settings)
-    if formula is not None:
-        result = fitting.with_formula(files, formula, model, options)
-    else:
-        result = fitting.with_outcome(files, outcome or "", model, options, drop or [], categorical or [])
+    with terminal.waiting("Fitting") if fitting.is_whole(files, options) else nullcontext():  # streams count passes
+        if formula is not None:
+            result = fitting.with_formula(files, formula, model, options)
+        else:
+            result = fitting.with_outcome(files, outcome or "", model, options, drop or [], categorical or [])
     terminal.say_notes(result.notes)
+    if save is not None:
+        result.save(save)
+        terminal.say("note", f"Saved the model to {save}.")
 
     parts = showing.parts(result, names, level, as_json)
     if test is not None:
         parts["performance"] = result.evaluate(test, level=level, **reading)
     if validate is not None:
         parts["validation"] = result.validate(validate, options.get("random_state", 0))
-    if save is not None:
-        result.save(save)
-        terminal.say("note", f"Saved the model to {save}.")
     if report is not None:
         result.report(report, parts.get("performance"), parts.get("validation"), level)
         terminal.say("note", f"Wrote the report to {report}.")

@@ -17,7 +17,7 @@ MIN_AHEAD_CELLS = 1 << 20  # fewer are read in a moment
 def open_files(paths: list[str], reading: Reading, options: Any) -> list[TableFile]:
     """A large file is read in the background, while the engine and Numba are being loaded."""
     files = [open_table(path, **reading) for path in paths]
-    if _is_whole(files, options) and files[0].n_cells(len(files[0].header)) >= MIN_AHEAD_CELLS:
+    if is_whole(files, options) and files[0].n_cells(len(files[0].header)) >= MIN_AHEAD_CELLS:
         files[0].read_ahead()
         import_module("logitkit.formula")
         import_module("logitkit.matrices.compiled")
@@ -25,7 +25,7 @@ def open_files(paths: list[str], reading: Reading, options: Any) -> list[TableFi
     return files
 
 
-def _is_whole(files: list[TableFile], options: Any) -> bool:
+def is_whole(files: list[TableFile], options: Any) -> bool:
     is_streamed = options.get("stream", files[0].n_cells(len(files[0].header)) > MAX_WHOLE_CELLS)
     return len(files) == 1 and not is_streamed and "scheduler" not in options
 
@@ -50,7 +50,7 @@ def with_outcome(
     labels = {*columns.coded, *(columns.sides.get(role, "") for role in ("cluster", "strata"))}
     reading: dict[str, Any] = {"categorical": labels | {columns.outcome * ("order" in options)}, "dates": False}
     try:
-        table = files[0].read(columns.names, **reading) if _is_whole(files, options) else None
+        table = files[0].read(columns.names, **reading) if is_whole(files, options) else None
         batches = [table] if table else TableStream(files, columns.names, **reading)
         found = choosing.survey((batch.frame for batch in batches), columns)
     except InputError as error:
@@ -65,7 +65,7 @@ def with_outcome(
     notes = (table.notes if table else []) + notes
     terminal.say_notes(notes)  # before any error, which they may explain
     formula = choosing.formula_for(columns, found.reasons, columns.names if table else files[0].header)
-    request = make_request(model, formula, options)
+    request = make_request(model or "binomial", formula, options)
     if table is None:
         return fit_files(request, files, notes)
     rows = as_table(table.frame)

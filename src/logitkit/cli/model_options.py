@@ -11,7 +11,9 @@ MODELS = ("binomial", "multinomial", "ordinal", "conditional")
 BY_TERM = ("penalty_factors", "lower_bounds", "upper_bounds")
 
 _model, _penalty, _solver, _large = map(options_for, ("Model", "Penalty", "Solver", "Large data"))
-Text, Texts, Number = str | None, list[str] | None, float | None
+Text = str | None
+Texts = list[str] | None
+Number = float | None
 
 
 class ModelOptions(TypedDict, total=False):

@@ -40,9 +40,15 @@ def _columns(frame: Any) -> Columns:
 TABLES: dict[str, tuple[str, Callable[[Result, float], Any]]] = {
     "odds_ratios": ("Ratios", readable_ratios),
     "profile": ("Profile-likelihood intervals and tests", _profile),
-    "drop1": ("Likelihood-ratio tests of leaving out each term", lambda fit, level: _columns(fit.drop1())),
+    "drop1": (
+        "Tests of leaving out each term",
+        lambda fit, _: _columns(fit.drop1("lr" if fit.cov_type == "model" else "wald")),
+    ),
     "margins": ("Average marginal effects", lambda fit, level: _columns(fit.margins(level=level))),
-    "vif": ("Variance inflation", lambda fit, _: _columns(fit.vif("design" if fit.n_outputs > 1 else "terms"))),
+    "vif": (
+        "Variance inflation",
+        lambda fit, _: _columns(fit.vif("design" if fit.model == "multinomial" else "terms")),
+    ),
     "influence": ("The most influential rows, numbered as in the file", _influential),
     "performance": ("", lambda fit, level: fit.evaluate(level=level)),
 }

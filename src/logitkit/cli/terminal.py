@@ -6,11 +6,14 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from logitkit.errors import InputError
+from logitkit.progress import DELAY, progress
 
 KEYWORDS = (
     "alpha|cluster|cov|date_order|decimal|encoding|event|firth|header_row|l1_ratio|link|offset|on_separation|order"
@@ -22,6 +25,7 @@ KEYWORD = re.compile(
 )
 
 said: set[str] = set()
+_held: list[list[str]] = []  # lines that wait for a progress bar to go
 
 
 def say(kind: str, message: str) -> None:
@@ -31,7 +35,8 @@ def say(kind: str, message: str) -> None:
     if message not in said:
         said.add(message)
         message = message.replace("Use a multinomial or ordinal model,", "Use --model multinomial or --model ordinal,")
-        print(f"{kind}: {printable(KEYWORD.sub(_as_option, message))}", file=sys.stderr)
+        line = f"{kind}: {printable(KEYWORD.sub(_as_option, message))}\n"
+        (_held[0].append if _held else sys.stderr.write)(line)
 
 
 def _as_option(found: re.Match[str]) -> str:
@@ -41,6 +46,22 @@ def _as_option(found: re.Match[str]) -> str:
 def say_notes(notes: Iterable[str]) -> None:
     for note in notes:
         say("note", note)
+
+
+@contextmanager
+def waiting(description: str) -> Iterator[None]:
+    """On a terminal, show a pulsing bar if work that has no steps to count turns out to be long."""
+    _held.append([])
+    try:
+        with progress(description) as advance:
+            (timer := threading.Timer(1.1 * DELAY, advance, [0])).start()
+            try:
+                yield
+            finally:
+                timer.cancel()
+                timer.join()
+    finally:
+        sys.stderr.writelines(_held.pop())
 
 
 def print_json(value: Any) -> None:
@@ -64,8 +85,8 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
     for path in paths:
         if _identity(path) in taken - {None}:
             raise InputError(f"{path} is an input, and will not be overwritten. Choose another name.")
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Name a file to write.")
+        if path.is_dir() or str(path) == "-":
+            raise InputError(f"Cannot write to {path}, which is not the name of a file.")
         if not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     if len({path.resolve() for path in paths}) < len(paths):

@@ -73,7 +73,7 @@ def validate(fit: Result, bootstrap: int = 200, random_state: Any = 0) -> Valida
                 scored = predictions(model)
                 gaps.append([a - b for a, b in zip(scored.figures(drawn), scored.figures(counts), strict=True)])
                 n_separated += is_separated
-                n_smaller += np.count_nonzero(~np.isnan(model.params)) < fit.n_params
+                n_smaller += int(np.count_nonzero(~np.isnan(model.params))) < fit.n_params
             advance()
 
     n_failed, notes = failures.total(), []
@@ -89,9 +89,9 @@ def validate(fit: Result, bootstrap: int = 200, random_state: Any = 0) -> Valida
         notes.append(f"{n_smaller:,} refits could not estimate some term, such as a rare level, and left it out.")
     if rows.cluster is not None:
         notes.append(f"Whole clusters of {fit.sides['cluster']} were resampled.")
-    apparent, optimism = predictions(fit).figures(counts), mean_of_known(np.array(gaps))
-    optimism, corrected = (Figures(*x.tolist()) for x in (optimism, np.array(apparent) - optimism))
-    return Validation(apparent, optimism, corrected, int(bootstrap), n_failed, int(n_separated), notes)
+    apparent, optimism = predictions(fit).figures(counts), Figures(*mean_of_known(np.array(gaps)).tolist())
+    corrected = Figures(*(a - b for a, b in zip(apparent, optimism, strict=True)))
+    return Validation(apparent, optimism, corrected, int(bootstrap), n_failed, n_separated, notes)
 
 
 class _Resampler:

@@ -101,24 +101,27 @@ def evaluate(
     by_split = list(map(split_figures, rankings.values()))
     figures = predictions.figures(counts, by_split)
     splits = {name: _split(rankings[name], each, level) for name, each in zip(rankings, by_split, strict=True)}
-    only = {"auc_se": math.nan, "auc_ci": (math.nan, math.nan)} if threshold is None else next(iter(splits.values()))
+    only = {} if threshold is None else next(iter(splits.values()))
 
     chosen = predictions.p.argmax(axis=1) if threshold is None else 1 * (predictions.p[:, 1] >= threshold)
-    confusion = np.array([np.bincount(chosen, column, counts.shape[1]) for column in counts.T])
+    confusion = np.array([np.bincount(chosen, column, counts.shape[1]) for column in counts.T], np.float64)
     with np.errstate(invalid="ignore"):
         recalls, precisions = (confusion.diagonal() / confusion.sum(axis=axis) for axis in (1, 0))
-    rates = [math.nan] * 3 if threshold is None else [float(x) for x in (recalls[1], recalls[0], precisions[1])]
     return Evaluation(
         *figures,
-        float(mean_of_known(np.array([split["calibration_in_the_large"] for split in splits.values()]))),
-        only["auc_se"],  # type: ignore[arg-type]
-        only["auc_ci"],  # type: ignore[arg-type]
-        level,
-        threshold,
-        list(model.classes or ("failure", "success")),
-        confusion,
-        float(confusion.trace() / confusion.sum()),
-        *rates,
+        calibration_in_the_large=float(
+            mean_of_known(np.array([x["calibration_in_the_large"] for x in splits.values()]))
+        ),
+        auc_se=only.get("auc_se", math.nan),
+        auc_ci=only.get("auc_ci", (math.nan, math.nan)),
+        level=level,
+        threshold=threshold,
+        classes=list(model.classes or ("failure", "success")),
+        confusion=confusion,
+        accuracy=float(confusion.trace() / confusion.sum()),
+        sensitivity=float(recalls[1]) if only else math.nan,
+        specificity=float(recalls[0]) if only else math.nan,
+        precision=float(precisions[1]) if only else math.nan,
         splits=splits,
         nobs=len(counts),
         in_sample=rows.in_sample or _are_training_rows(model, rows, figures.log_loss),

@@ -72,8 +72,9 @@ class Ranking(NamedTuple):
             sizes = self.no + self.yes
             source = MemorySource(Chunk(PlainMatrix(columns), self.yes / sizes, sizes, offset))
             problem = engine.Problem(source, Binomial(LOGIT), True, str)
+            ideal = np.arange(len(columns), dtype=np.float64)  # an intercept of 0, and any slope 1
             with engine.computing(problem):
-                objective, solution, _ = maximize(problem, tolerance_for(problem, True), None)
+                objective, solution, _ = maximize(problem, tolerance_for(problem, True), ideal)
             if solution is not None and not objective.basis.aliased.any():
                 return objective.to_user(solution.params).tolist()
         return [math.nan] * len(columns)
@@ -95,9 +96,9 @@ class Ranked:
         self.logits, self.places = np.unique(logits, return_inverse=True)
 
     def count(self, no: Floats, yes: Floats) -> Ranking:
-        no, yes = np.bincount(self.places, no), np.bincount(self.places, yes)
-        used = np.flatnonzero(no + yes)
-        return Ranking(self.logits[used], no[used], yes[used])
+        totals = np.array([np.bincount(self.places, no), np.bincount(self.places, yes)], np.float64)
+        used = np.flatnonzero(totals[0] + totals[1])
+        return Ranking(self.logits[used], *totals.take(used, axis=1))
 
 
 def _shares_below(weights: Floats) -> Floats:

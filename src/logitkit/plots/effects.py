@@ -117,8 +117,8 @@ def _curves(fit: Result, design: Design, table: Table, level: float) -> Floats:
     if fit.model == "conditional":
         change = design.encode(table).dense() - design.encode(_typical_rows(fit, design, {}, 1)).dense()
         reach = np.nan if fit.root is None else critical_value(level) * lengths(change @ fit.root)
-        with np.errstate(over="ignore"):
-            return np.exp(change @ np.nan_to_num(fit.params) + np.array([[0], [-1], [1]]) * reach)[None]
+        eta = change @ np.nan_to_num(fit.params)
+        return np.exp(np.clip([eta, eta - reach, eta + reach], -100, 100))[None]
     rows, stepped = fit.training and fit.training.rows, replace(fit, design=design)
     offset = None if "offset" not in fit.sides else np.median(rows.offset) if rows else 0.0  # type: ignore[arg-type]
     if fit.root is None:

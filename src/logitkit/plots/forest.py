@@ -14,7 +14,7 @@ from logitkit.result.variables import by_variable, involving, is_linear
 MAX_ROWS = 40
 ROW_INCHES = 0.21
 MAX_RATIO = 1e6  # an interval that goes further runs off the plot
-TICK_STEPS = (1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 5, 10, 100, 1000)  # each tick is this times the last, rounded
+TICK_STEPS = (1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 10**0.5, 10, 100, 1000)  # each tick is this times the last, rounded
 HEADINGS: dict[str, dict[str, Any]] = {
     "class": {"weight": "bold", "color": "C0"},
     "variable": {"weight": "bold"},
@@ -72,7 +72,8 @@ def _columns(ratios: Any) -> Ratios:
 
 def _layout(table: Ratios) -> tuple[list[tuple[str, str]], Floats]:
     """Each line's kind and label, and the lines on which the table's first rows fall."""
-    lines, places, above = [], [], []
+    lines, places = [], []
+    above: list[tuple[str, str]] = []
     for row in range(min(len(table["level"]), MAX_ROWS)):
         headings = [(key, table[key][row]) for key in HEADINGS if key in table and isinstance(table[key][row], str)]
         lines += [heading for depth, heading in enumerate(headings, 1) if headings[:depth] != above[:depth]]
@@ -87,8 +88,8 @@ def _ratio_scale(ax: Any, values: Floats) -> None:
     margin = max((high / low) ** 0.06, 1.01)
     low, high = low / margin, high * margin
     step = next(step for step in TICK_STEPS if step**4.5 > high / low or step == TICK_STEPS[-1])
-    ticks = step ** np.arange(math.ceil(math.log(low, step)), math.floor(math.log(high, step)) + 1.0)
-    ticks = [float(f"{tick:.{2 if step > 1.05 else 3}g}") for tick in ticks]
+    powers = step ** np.arange(math.ceil(math.log(low, step)), math.floor(math.log(high, step)) + 1.0)
+    ticks = [float(f"{tick:.{1 + (step < 3) + (step < 1.1)}g}") for tick in powers]
     ax.set(xscale="log", xlim=(low, high))
     ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     ax.minorticks_off()

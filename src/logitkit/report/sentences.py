@@ -53,7 +53,8 @@ def _of_ratio(fit: Result, row: Row, reference: str | None, level: float) -> str
 
 
 def _of_margin(fit: Result, row: Row, reference: str, level: float) -> str:
-    name, points = row["variable"], {key: 100 * row[key] for key in ("estimate", "lower", "upper") if key in row}
+    name = row["variable"]
+    points: Row = {key: 100 * row[key] for key in ("estimate", "lower", "upper") if key in row}
     change = f"when {name} is {row['level']} rather than {reference}" if row["level"] else f"per unit of {name}"
     if math.isnan(points["estimate"]):
         return f"The change {change} has no estimate of its own."
