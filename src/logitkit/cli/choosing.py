@@ -67,15 +67,14 @@ def survey(frames: Iterable[pl.DataFrame], columns: Columns) -> Survey:
     return Survey(sparse | reasons, classes[0] if classes else pl.Series(), n_known)
 
 
-def formula_for(columns: Columns, reasons: dict[str, str], header: Iterable[str]) -> str:
-    """`header` lists the columns that the fit will be given."""
+def formula_for(columns: Columns, reasons: dict[str, str], is_read: bool) -> str:
+    """`is_read` says that the fit will be given only `columns.names`, already typed, so that `.` can stand for many."""
     predictors = [name for name in columns.candidates if name not in reasons]
     if not predictors:
         raise InputError(f"There is no usable column to predict {columns.outcome!r} from.")
     terms = [f"C({quoted(name)})" if name in columns.coded else quoted(name) for name in predictors]
-    if len(terms) > MAX_WRITTEN_TERMS:
-        implied = {columns.outcome, *columns.sides.values(), *predictors}.difference(columns.coded)
-        less = " - ".join([".", *(quoted(name) for name in header if name not in implied)])
+    if is_read and len(terms) > MAX_WRITTEN_TERMS:
+        less = " - ".join([".", *map(quoted, [*reasons, *columns.coded])])
         terms = [less, *(f"C({quoted(name)})" for name in columns.coded)]
     return f"{quoted(columns.outcome)} ~ {' + '.join(terms)}"
 

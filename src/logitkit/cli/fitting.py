@@ -64,7 +64,7 @@ def with_outcome(
         )
     notes = (table.notes if table else []) + notes
     terminal.say_notes(notes)  # before any error, which they may explain
-    formula = choosing.formula_for(columns, found.reasons, columns.names if table else files[0].header)
+    formula = choosing.formula_for(columns, found.reasons, table is not None)
     request = make_request(model or "binomial", formula, options)
     if table is None:
         return fit_files(request, files, notes)
