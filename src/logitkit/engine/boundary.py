@@ -11,7 +11,8 @@ SHARES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-11)
 
 def approach_edge(objective: Objective, tolerance: Tolerance) -> Solution:
     """Count an ever smaller share of each event as a non-event. That is a barrier method, with no new loss."""
-    params, history, status = objective.null_params(), [], Status.ON_EDGE
+    params, status = objective.null_params(), Status.ON_EDGE
+    history: list[float] = []
     for share in SHARES:
         softened = objective.source.map(lambda chunk, share=share: chunk._replace(y=chunk.y * (1 - share)))  # type: ignore[misc]
         solution = auto.minimize(replace(objective, source=softened), params, Tolerance(tolerance.relative / 100))

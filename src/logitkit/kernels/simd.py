@@ -101,7 +101,7 @@ def lanes(builder: Any, quad: Any) -> list[Any]:
 @_operation(types.UniTuple(_QUAD, 4))
 def transpose(builder: Any, a: Any, b: Any, c: Any, d: Any) -> list[Any]:
     pairs = [[_shuffle(builder, x, y, [k, k + 4, k + 2, k + 6]) for x, y in ((a, b), (c, d))] for k in (0, 1)]
-    return [_shuffle(builder, *pair, lanes) for lanes in ([0, 1, 4, 5], [2, 3, 6, 7]) for pair in pairs]
+    return [_shuffle(builder, x, y, order) for order in ([0, 1, 4, 5], [2, 3, 6, 7]) for x, y in pairs]
 
 
 @_operation(types.void)

@@ -127,8 +127,8 @@ class Model:
             self.renew(after)
         elif self.pairs and (moved > 0.05 or self.is_approximate):
             # The curvature changes as the fit sharpens, mostly by a common factor.
-            _, change, curvature = self.pairs[-1]
-            self.rescale = curvature / float(change.dot(self.curvature.solve(change)))
+            _, last_change, along = self.pairs[-1]
+            self.rescale = along / float(last_change.dot(self.curvature.solve(last_change)))
 
     def _costs(self) -> tuple[float, float]:
         """Of `renew` and of `improve`, in passes."""
