@@ -158,10 +158,21 @@ def _comparison(left: ast.expr, test: ast.cmpop, right: ast.expr) -> Expr:
     return Expr(TESTS[type(test)], (_expression(left), _expression(right)))
 
 
+FROM_R = {
+    "factor": "Use C().",
+    "as.factor": "Use C().",
+    "relevel": "Choose the level with reference=, as in reference={'rank': 4}.",
+    "rcs": "Use ns(x, df), where df is one less than the number of knots.",
+    "offset": "Name the column with offset=.",
+    "strata": "Use a conditional model, and name the column with strata=.",
+    "cluster": "Name the column with cluster=.",
+}
+
+
 def _call(node: ast.Call, function: str) -> Expr:
     known = [*FUNCTIONS, *LEARNT, *WHOLE_FACTORS, "I", "Q"]
     if function not in known:
-        hint = {"factor": "Use C().", "as.factor": "Use C().", "offset": "Name the column with offset=."}.get(function)
+        hint = FROM_R.get(function)
         raise InputError(f"Formulas have no function {function!r}. {hint or suggestion(function, known, 'functions')}")
     if function in WHOLE_FACTORS:
         raise InputError(f"{function}() takes a column first, and cannot be used inside another function.")

@@ -18,6 +18,7 @@ KINDS = (*NUMERIC_KINDS, "text", "category", "mixed")
 
 # Below these sizes, a dict codes text faster than the library's own machinery starts up.
 FEW_PANDAS_ROWS, FEW_POLARS_ROWS = 500, 5000
+FEW_ROWS = 10_000
 EXACT = 2**53  # larger integers, such as long IDs, would merge as floats
 
 
@@ -67,6 +68,8 @@ class Column:
 
 
 def all_finite(values: Floats) -> bool:
+    if len(values) < FEW_ROWS:
+        return bool(np.logical_and.reduce(np.isfinite(values)))
     # A sum reads the values once and allocates nothing. Only if it overflows is a second look needed.
     with np.errstate(all="ignore"):
         return math.isfinite(np.add.reduce(values)) or bool(np.isfinite(values).all())

@@ -84,6 +84,10 @@ def as_table(data: Any) -> Table:
     if library == "polars" and name in ("DataFrame", "LazyFrame"):
         data = data.collect() if name == "LazyFrame" else data
         return Table(data.columns, data.get_column, data.height)
+    if (library, name) == ("pyarrow", "RecordBatch"):
+        return Table(data.schema.names, data.column, len(data))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return Table(data.dtype.names, data.__getitem__, len(data))
     import narwhals as nw
 
     try:
@@ -98,7 +102,7 @@ def as_table(data: Any) -> Table:
 def _from_mapping(data: Mapping[Any, Any]) -> Table:
     for key, values in data.items():
         if isinstance(values, str) or not hasattr(values, "__len__"):
-            raise InputError(f"Column {key!r} is a single value. Give a list or an array for each column.")
+            raise InputError(f"Column {key!r} is a single value. Give a list for each column, or use predict_one.")
     indexed = [(key, values.index) for key, values in data.items() if hasattr(values, "iloc")]
     for key, index in indexed[1:]:
         if not index.equals(indexed[0][1]):

@@ -8,6 +8,7 @@ from logitkit import engine
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import InputError
 from logitkit.frames import Design
+from logitkit.inference.estimable import is_estimable
 from logitkit.inference.observations import Observations
 from logitkit.result import Model, Result
 from logitkit.result.curves import Curves
@@ -29,7 +30,7 @@ def margins(result: Result, names: Any, level: float) -> dict[str, Any]:
     if result.model == "conditional":
         raise InputError("margins is not defined for conditional models, which have no baseline risk. Use odds_ratios.")
     training, design = result.require_training("margins"), by_variable(result.design)
-    names = design.variables if names is None else [names] if isinstance(names, str) else list(names)
+    names = design.variables if names is None else [names] if np.isscalar(names) else list(names)
     require_variables(design, "margins", names)
     variables = [_variable(design, name) for name in names]
     model = Model(result.design, result.model, result.link, result.classes, result.params, result.sides)
@@ -44,12 +45,13 @@ def margins(result: Result, names: Any, level: float) -> dict[str, Any]:
 
     with engine.computing(training.problem):
         means = training.parts.total(sums)[0] / sum(result.statistics.class_totals)
-    estimates, gradients, is_aliased = means[:, 0].copy(), means[:, 1:], np.isnan(result.params)
-    for k, (variable, _, _) in enumerate(rows):
-        # An effect is unknown if the variable enters only through flat steps, or if it rests on an aliased column.
-        own = places_of(result, variable.columns.tolist())
-        if not gradients[k, own].any() or gradients[k, own][is_aliased[own]].any():
-            estimates[k] = np.nan
+    means[~np.isfinite(means).all(axis=1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
+    estimates, gradients = means[:, 0].copy(), means[:, 1:]
+    for variable in variables:
+        own = np.flatnonzero([each is variable for each, _, _ in rows])
+        # An effect is unknown if the variable enters only through flat steps, or if aliasing leaves it open.
+        moves = gradients[own][:, places_of(result, variable.columns.tolist())].any(axis=1)
+        estimates[own[~(moves & is_estimable(result, variable.columns, gradients[own]))]] = np.nan
     columns: dict[str, Any] = {
         "variable": [variable.name for variable, _, _ in rows],
         "level": [None if each is None else shown(design, variable.name, each) for variable, each, _ in rows],

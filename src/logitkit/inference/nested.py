@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from logitkit import engine
-from logitkit.engine import likelihood
+from logitkit.engine import boundary, likelihood
 from logitkit.engine.fit import tolerance_for
 from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.inference.assemble import with_columns
@@ -15,6 +15,7 @@ from logitkit.progress import progress
 from logitkit.result import Result
 from logitkit.result.records import Test
 from logitkit.result.wald import chi_squared, places_of
+from logitkit.solvers.solution import Status
 
 
 def drop1(result: Result, test: str) -> dict[str, Any]:
@@ -64,6 +65,8 @@ def _refitted(training: Training, columns: range, lowest: float) -> Test | None:
         objective, solution, _ = likelihood.maximize(with_columns(problem, kept), tolerance_for(problem, True), None)
         if solution is None:
             return None
+        if problem.family.needs_negative_eta and solution.status is not Status.CONVERGED:
+            solution = boundary.approach_edge(objective, tolerance_for(problem, True))
         df = training.fit.objective.n_params - objective.n_params
         return chi_squared(2 * (objective.at(solution.params).value - lowest) if df else 0, df)
 
@@ -82,7 +85,9 @@ def compare(first: Result, second: Result) -> Test:
     _require_same_rows(small, large)
     _warn_of_clusters(large)
     is_subset = set(small.terms) <= set(large.terms)
-    if small.n_params == large.n_params or not (is_subset or _spans(large, small)):
+    # Columns of the same name may hold different values, so names are trusted only where the rows are not at hand.
+    has_rows = all(result.training and result.training.rows for result in (small, large))
+    if small.n_params == large.n_params or not ((is_subset and not has_rows) or _spans(large, small)):
         raise InputError("Neither model is a smaller case of the other, so there is no test. Compare their aic or bic.")
     if small.method == large.method == "mle":
         return chi_squared(2 * (large.loglik - small.loglik), large.n_params - small.n_params)

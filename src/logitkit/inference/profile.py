@@ -6,6 +6,7 @@ For a Firth fit it is the penalised likelihood, and the penalty stays that of th
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +23,9 @@ from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Status, Tolerance
 
 GAP = 1e-7  # in log-likelihood; the solver's last step removes most of even this
-LAST_STEP = 1e-4  # in standard errors: a Newton step this short is taken without looking again
+LAST_STEP = 2e-3  # in standard errors: a Newton step this short is taken without looking again
 MAX_STEPS = 100
+BARRIERS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9)
 SUMMARY_WORK = 2e9  # matrix entries that a summary may read for Firth's limits: some seconds
 PASSES_PER_PARAM = 15
 HIGHER_PEAK = (
@@ -56,8 +58,8 @@ class _Projected:
 class _Restricted:
     """The objective as a solver sees it on a constraint. A Hessian at hand is used before a new one is taken."""
 
-    def __init__(self, objective: Objective, first: _Projected) -> None:
-        self.objective, self.latest, self.is_used = objective, first, False
+    def __init__(self, objective: Objective, first: _Projected, is_used: bool = False) -> None:
+        self.objective, self.latest, self.is_used = objective, first, is_used
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.objective, name)
@@ -89,16 +91,18 @@ class _Stop(NamedTuple):
 
 class Profile:
     def __init__(self, training: Training, result: Result) -> None:
-        self.training, self.result, self.params, self.objective = (
-            training,
-            result,
-            result.params,
-            training.fit.objective,
-        )
+        self.training, self.result, self.params = training, result, result.params
+        self.objective = training.fit.objective
         with _computing():
             self.lowest = self.objective.at(training.fit.solution.params, with_hessian=False).value
-        self.has_met_higher_peak = False
-        self.tolerance = Tolerance(1.0, max(GAP, 1e-14 * abs(self.lowest)))
+        self.has_met_higher_peak, self.meets_edge = False, training.fit.solution.status is Status.ON_EDGE
+        self.tolerance = Tolerance(GAP, max(GAP, 1e-14 * abs(self.lowest)))
+        # Firth's steps use a fresh information matrix, and the more events to a coefficient, the less the last leaves.
+        events = float(self.objective.class_totals.min()) / self.objective.n_params
+        slack = min(max(10 * events, 1.0), 2000.0) if result.method == "firth" else 1.0
+        self.rough = Tolerance(GAP * slack, max(GAP * slack, self.tolerance.absolute))
+        # Weights under 1 widen the standard errors, but not the region where the likelihood is nearly quadratic.
+        self.weight = min(1.0, self.objective.total_weight / self.objective.source.n_rows)
 
     def of(self, places: Ints, multipliers: Floats, level: float, test: bool) -> list[float]:
         """The limits of one combination of parameters, and if `test`, the p-value for its being zero."""
@@ -132,20 +136,47 @@ class Profile:
     def _toward(self, stop: _Stop, position: Floats) -> _Stop | None:
         """The optimum at `position`, or at some point on the way if the start for that is outside the model."""
         for _ in range(30):
-            restricted: Any = _Restricted(self.objective, stop.projected)
-            start = self.objective.at(stop.params + (position - stop.position) @ stop.projected.ways)
-            # Where the likelihood is as the Hessian foretold, there is no need to take another to confirm the optimum.
-            is_quadratic = abs(2 * (start.value - self.lowest) / (position @ position + 1e-3) - 1) < 0.1
-            solution = minimize(restricted, start, self.tolerance, loose=bool(is_quadratic))
-            if solution.status is Status.CONVERGED and solution.last is not None:
-                rise = min([*solution.history[-1:], solution.last.value]) - self.lowest
-                if rise < -1e3 * self.tolerance.absolute and not self.has_met_higher_peak:
+            if reached := self._along_edge(stop, position) if self.meets_edge else self._inside(stop, position):
+                if reached.rise < -1e3 * self.tolerance.absolute and not self.has_met_higher_peak:
                     self.has_met_higher_peak = True
-                    warn(ConvergenceWarning(HIGHER_PEAK.format(-rise)))
-                slopes = restricted.latest.ways @ solution.last.gradient
-                return _Stop(position, solution.params, rise, slopes, restricted.latest)
-            position = 0.5 * (position + stop.position)
+                    warn(ConvergenceWarning(HIGHER_PEAK.format(-reached.rise)))
+                return reached
+            if self.objective.family.needs_negative_eta and not self.meets_edge:
+                self.meets_edge = True
+            else:
+                position = 0.5 * (position + stop.position)
         return None
+
+    def _inside(self, stop: _Stop, position: Floats) -> _Stop | None:
+        start = self.objective.at(stop.params + (position - stop.position) @ stop.projected.ways)
+        # Where the likelihood is as the Hessian foretold, there is no need to take another to confirm the optimum.
+        is_quadratic = abs(2 * (start.value - self.lowest) / (position @ position + 1e-3 * self.weight) - 1) < 0.1
+        restricted: Any = _Restricted(self.objective, stop.projected)
+        solution = minimize(restricted, start, self.rough if is_quadratic else self.tolerance, loose=bool(is_quadratic))
+        if solution.status is not Status.CONVERGED or solution.last is None:
+            return None
+        rise = min([*solution.history[-1:], solution.last.value]) - self.lowest
+        return _Stop(
+            position, solution.params, rise, restricted.latest.ways @ solution.last.gradient, restricted.latest
+        )
+
+    def _along_edge(self, stop: _Stop, position: Floats) -> _Stop | None:
+        """For the log link: move while a barrier keeps every probability well under 1, and then lower the barrier."""
+
+        def settle(share: float, params: Floats) -> tuple[Point, _Projected]:
+            softened = self.objective.source.map(lambda chunk: chunk._replace(y=chunk.y * (1 - share)))
+            restricted: Any = _Restricted(replace(self.objective, source=softened), stop.projected, is_used=True)
+            return minimize(restricted, params, Tolerance(1e-11)).last, restricted.latest  # type: ignore[return-value]
+
+        point, projected = settle(BARRIERS[0], stop.params)
+        central, projected = settle(BARRIERS[0], point.params + (position - stop.position) @ projected.ways)
+        if not math.isfinite(central.value):
+            return None
+        point, last = central, projected
+        for share in BARRIERS[1:]:
+            point, last = settle(share, point.params)
+        rise = self.objective.at(point.params, with_hessian=False).value - self.lowest
+        return _Stop(position, central.params, rise, last.ways @ point.gradient, projected)
 
     def _rise(self, stop: _Stop, position: Floats) -> float:
         for _ in range(MAX_STEPS):
@@ -160,7 +191,7 @@ class Profile:
     def _limit(self, stop: _Stop, reach: float) -> tuple[float, _Stop]:
         """Newton's method on the root of twice the rise, which is nearly linear, kept inside a bracket."""
         sign, reach = math.copysign(1.0, reach), abs(reach)
-        inside, outside, distance, inner = 0.0, math.inf, reach, stop
+        inside, outside, distance, inner = 0.0, math.inf, reach * math.sqrt(self.weight), stop
         for _ in range(MAX_STEPS):
             reached = self._toward(stop, np.array([sign * distance]))
             if reached is None:
@@ -175,7 +206,7 @@ class Profile:
             step = (reach - root) * root / slope if slope > 0 and root > 0 else math.inf
             if abs(step) < LAST_STEP:
                 return sign * (distance + step), stop
-            if outside - inside < LAST_STEP**2:
+            if outside - inside < 1e-8 * max(distance, 1.0):
                 return sign * distance, stop
             distance += step
             if not inside < distance < min(outside, 4 * inside or math.inf):

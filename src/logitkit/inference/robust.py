@@ -48,7 +48,7 @@ def _independent(training: Training, cov: str) -> Floats:
         n = _copies(chunk)
         scale = 1 / np.sqrt(n)
         if covariance is not None:
-            rest = 1 - chunk.matrix.quadratic_forms(covariance) * local.expected_curvatures() / n
+            rest = 1 - chunk.matrix.quadratic_forms(covariance) * local.expected_curvatures() / np.maximum(n, 1.0)
             scale /= np.where(rest > 1e-10, rest, np.nan)
         return _outer_products(chunk.matrix, *(scale * slopes for slopes in _slopes(local))), float(n.sum())
 

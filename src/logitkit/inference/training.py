@@ -90,14 +90,22 @@ def inverse_root(cholesky: Cholesky) -> Floats:
 
 def to_public(objective: Objective, working: Floats) -> Floats:
     """Working parameters, or each column of a matrix of them, as a result's `params`. The map is linear."""
-    if working.ndim == 2:
-        columns = [to_public(objective, column) for column in working.T]
-        return np.array(columns).T if columns else np.zeros((len(to_public(objective, np.zeros(0))), 0))
-    params, family = objective.to_user(working), objective.family
+    family = objective.family
+    params = objective.to_user(working) if working.ndim == 1 else _columns_to_user(objective, working)
     if family.name != "ordinal":
         return params
     first_extra = len(params) - family.n_extras
-    return np.concatenate([params[1:first_extra], np.append(0.0, params[first_extra:]) - params[0]])
+    return np.concatenate([params[1:first_extra], -params[:1], params[first_extra:] - params[0]])
+
+
+def _columns_to_user(objective: Objective, working: Floats) -> Floats:
+    """`Objective.to_user` of every column at once."""
+    basis, width, outputs = objective.basis, objective.source.n_columns, objective.family.n_outputs
+    blocks = [working[k * width : (k + 1) * width] for k in range(outputs)]
+    blocks = [block.copy() if basis.mix is None else basis.mix @ block for block in blocks]
+    for block in blocks:
+        block[:1] -= np.einsum("j,jk->k", basis.centre, block)
+    return np.concatenate([*blocks, working[outputs * width :]])
 
 
 def public_params(fit: Fit) -> Floats:

@@ -8,6 +8,7 @@ from logitkit.arrays import Floats
 from logitkit.frames import Table
 from logitkit.links import LOGIT, link_named
 from logitkit.result.curves import Curves
+from logitkit.result.model import require_aligned
 from logitkit.result.result import Result
 from logitkit.result.wald import critical_value, lengths
 
@@ -15,6 +16,7 @@ ENTRIES_AT_ONCE = 1 << 19
 
 
 def predict_interval(fit: Result, new: Any, level: float, offset: Any) -> dict[str, Any]:
+    require_aligned(new, offset)
     root, reach, table = fit.require_root("predict_interval"), critical_value(level), fit.table_of(new)
     eta = fit.linear_predictor(table, offset)
     n_classes = len(fit.classes or ()) if fit.has_several_classes else 1

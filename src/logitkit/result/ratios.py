@@ -39,6 +39,8 @@ def odds_ratios(
         )
     design = by_variable(fit.design)
     for option, names in {"per=": per, "between=": between, "at=": at}.items():
+        if not isinstance(names, Mapping):
+            raise InputError(f"{option} must be a dict keyed by variable, as in per={{'age': 10}}, not {names!r}.")
         require_variables(design, option, names)
     rows: list[tuple[str, _Step, str | None]] = []
     changes: list[tuple[Any, Floats]] = []
@@ -88,6 +90,11 @@ def _estimates(fit: Result, output: int, columns: Any, changes: Floats, level: f
     else:
         contrasts, moves = np.zeros((len(changes), len(fit.params))), changes.any(axis=1)
         contrasts[:, places] = changes
+        if np.isnan(fit.params[places]).any():
+            from logitkit.inference.estimable import is_estimable
+
+            is_known = is_estimable(fit, columns, contrasts)
+            contrasts[:, places[np.isnan(fit.params[places])]] = ~is_known[:, None]  # a NaN in play marks the unknown
         table[:, 0] = estimates_of(fit, contrasts)
         table[moves, 1:] = inference(fit, level, method, contrasts[moves])
     with np.errstate(over="ignore"):
@@ -128,9 +135,12 @@ def _value(design: Design, name: str, value: Any) -> Any:
     if name in design.categories or design.variables[name] in ("text", "category"):
         return value
     try:
-        return as_number(value, design.variables[name] == "date")
-    except ValueError:
-        raise InputError(f"{name!r} is a number or a date, so it cannot be {value!r}.") from None
+        number = as_number(value, design.variables[name] == "date")
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"{name!r} is a number or a date, so it cannot be {value!r}.")
+    return number
 
 
 def _steps(fit: Result, part: Design, name: str, unit: Any, ends: Any) -> Iterator[_Step]:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
+from logitkit.errors import InputError
+
 # Control characters and the marks that reorder text could rewrite a terminal or disguise a label.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # An underscore inside a word means nothing to Markdown. Addresses are broken so that they are not turned into links.
@@ -57,7 +59,12 @@ def grid_of(table: Any, digits: int = 4) -> Grid:
     if not isinstance(table, Mapping):
         import narwhals as nw
 
-        table = nw.from_native(table, eager_only=True).to_dict(as_series=False)
+        frame = nw.from_native(table, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            raise InputError(
+                f"Expected a table, not {type(table).__name__}. A summary has to_markdown() and to_html()."
+            )
+        table = frame.to_dict(as_series=False)
     formatted = [_cells(str(name), list(values), digits) for name, values in table.items()]
     return Grid(list(map(str, table)), [cells for cells, _ in formatted], [is_numeric for _, is_numeric in formatted])
 

@@ -12,6 +12,7 @@ from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.frames.values import suggestion
 from logitkit.result.records import Test, WaldTest
+from logitkit.result.variables import involving
 
 if TYPE_CHECKING:
     from logitkit.result.result import Result
@@ -94,13 +95,15 @@ def coefficients(fit: "Result", level: float) -> dict[str, Any]:
 
 def test(fit: "Result", hypotheses: Any, value: Any) -> WaldTest:
     root = fit.require_root("wald_test")
-    is_one = isinstance(hypotheses, str | Mapping) or all(isinstance(item, Real) for item in hypotheses)
+    is_one = isinstance(hypotheses, str | Mapping) or not np.iterable(hypotheses)
+    is_one = is_one or all(isinstance(item, Real) for item in hypotheses)
     contrasts = np.vstack([_contrasts(fit, hypothesis) for hypothesis in ([hypotheses] if is_one else hypotheses)])
     estimates = estimates_of(fit, contrasts)
     if np.isnan(estimates).any():
         name = fit.param_names[int(np.argmax(contrasts.any(axis=0) & np.isnan(fit.params)))]
         raise InputError(f"{name!r} is aliased, so it has no estimate to test. Leave it out of the hypothesis.")
-    if np.shape(value) not in ((), estimates.shape):
+    value = _numbers(value)
+    if value.shape not in ((), estimates.shape) or not np.isfinite(value).all():
         raise InputError(f"value must be one number, or one for each of the {len(estimates)} combinations.")
     if not contrasts.any(axis=1).all():
         raise InputError("A hypothesis has only zeros, so it tests nothing. Give some coefficient a multiplier.")
@@ -114,16 +117,26 @@ def test(fit: "Result", hypotheses: Any, value: Any) -> WaldTest:
     return WaldTest(estimates.tolist(), errors.tolist(), *chi_squared(scores @ scores, df))
 
 
+def _numbers(values: Any) -> Floats:
+    """NaN for anything else."""
+    try:
+        return np.array(values, np.float64)
+    except (TypeError, ValueError):
+        return np.array(np.nan)
+
+
 def places_of(fit: "Result", columns: Any) -> list[int]:
     """The parameters of some design columns, in every row of coefficients."""
     return [k * fit.design.n_columns + j for k in range(fit.n_outputs) for j in columns]
 
 
 def _contrasts(fit: "Result", hypothesis: Any) -> Floats:
-    """A name stands for a parameter, or for all those of a column or of a formula's term."""
+    """A name stands for a parameter, or for all those of a column, of a formula's term, or else of a variable."""
     names = {name: j for j, name in enumerate(fit.param_names)}
     if isinstance(hypothesis, str):
         groups = {name: [j] for j, name in enumerate(fit.terms)} | fit.design.term_columns
+        if hypothesis not in groups and hypothesis in fit.design.variables:
+            groups[hypothesis] = involving(fit.design, hypothesis)[1].tolist()
         if hypothesis not in groups:
             return _contrasts(fit, {hypothesis: 1.0})
         places = places_of(fit, groups[hypothesis])
@@ -133,7 +146,7 @@ def _contrasts(fit: "Result", hypothesis: Any) -> Floats:
         for name in hypothesis.keys() - names.keys():
             raise InputError(f"There is no coefficient {name!r}. {suggestion(str(name), names, 'coefficients')}")
         hypothesis = [hypothesis.get(name, 0.0) for name in names]
-    row = np.array(hypothesis, np.float64)
+    row = _numbers(hypothesis)
     if row.shape != fit.params.shape or not np.isfinite(row).all():
         raise InputError(f"A row of multipliers needs a finite number for each of the {len(names)} `param_names`.")
     return row[None]

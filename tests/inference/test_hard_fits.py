@@ -1,0 +1,123 @@
+"""Inference where weights are tiny, cells have no rows, or the optimum is on the edge of the model."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog, minimize
+
+import logitkit as lk
+from tests.formula.cases import fit_case, fit_model, numbers, simulated
+from tests.recorded import FAULTS, read
+
+DATA = simulated().assign(h=lambda rows: np.where(rows.z > 2, "v", "u"))
+CUTOFF = 3.841458820694124
+
+
+def test_profile_limits_with_tiny_weights_are_those_of_the_hinge_loss():
+    rows, fit = read("tiny_weights.csv"), fit_case(FAULTS["tiny_weights"])
+    signed = np.c_[np.ones(len(rows)), rows.x1, rows.x2] * (1 - 2 * rows.y.to_numpy())[:, None]
+    costs, below = np.r_[0, 0, 0, rows.w * 1e12], np.c_[signed, -np.eye(len(rows))]
+    for j, limits in enumerate(fit.conf_int("profile")):
+        for sign, limit in zip((-1, 1), limits, strict=True):
+            bounds = [(sign, sign) if k == j else (None, None) for k in range(3)] + [(0, None)] * len(rows)
+            slope = linprog(costs, below, np.zeros(len(rows)), bounds=bounds).fun * 1e-12
+            assert limit == pytest.approx(sign * CUTOFF / 2 / slope, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["logit", "probit", "multinomial", "ordinal"])
+def test_likelihood_ratios_scale_with_tiny_weights(name):
+    tiny = fit_model(name, DATA.assign(w=1e-9), weights="w")
+    assert_allclose(tiny.drop1().lr * 1e9, fit_model(name, DATA).drop1().lr, rtol=1e-5)
+
+
+def test_a_row_lighter_than_one_has_its_own_leverage():
+    light, plain = (fit_model("logit", DATA.assign(w=w), weights="w", cov="HC3") for w in (1 / len(DATA), 1.0))
+    assert_allclose(light.influence().hat, plain.influence().hat)
+    assert_allclose(light.influence().cooks * len(DATA), plain.influence().cooks)
+    assert_allclose(light.se, plain.se * np.sqrt(len(DATA)))
+
+
+@pytest.mark.parametrize(("seed", "n_rows", "slope"), [(1, 120, 0.6), (2, 60, 0.3), (3, 200, 0.25), (4, 80, 1.0)])
+def test_log_link_profiles_follow_the_edge(seed, n_rows, slope):
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(size=(2, n_rows))
+    X, y = np.c_[np.ones(n_rows), x, z], 1 * (slope * x + rng.logistic(size=n_rows) > 0)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "With the log link")
+        fit = lk.logit("y ~ x + z", {"x": x, "z": z, "y": y}, link="log")
+
+    def loss(coef):
+        eta = np.minimum(X @ coef, -1e-12)
+        return -np.mean(y * eta + (1 - y) * np.log(-np.expm1(eta)))
+
+    def ratio(j, value):
+        rules = [{"type": "ineq", "fun": lambda b: -X @ b}, {"type": "eq", "fun": lambda b: b[j] - value}]
+        start = np.where(np.arange(3) == j, value, [-2, 0, 0])
+        return 2 * (n_rows * minimize(loss, start, method="SLSQP", constraints=rules, tol=1e-14).fun + fit.loglik)
+
+    limits = fit.conf_int("profile")
+    assert_allclose([ratio(j, limit) for j in range(3) for limit in limits[j]], CUTOFF, rtol=1e-5)
+    assert_allclose(fit.drop1()["lr"], [ratio(1, 0), ratio(2, 0)], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["logit", "multinomial", "ordinal"])
+@pytest.mark.parametrize(("g", "h"), [("a", "u"), ("a", "v"), ("c", "u"), ("c", "v")])
+def test_effects_that_need_a_cell_with_no_rows_are_unknown(name, g, h):
+    rows = DATA[(DATA.g != g) | (DATA.h != h)].assign(cell=lambda rows: rows.g + rows.h)
+    with pytest.warns(lk.AliasingWarning):
+        fit = fit_model(name, rows, "x + g * h")
+    cells = fit_model(name, rows, "x + cell")
+    for level in "bc":
+        for at in "uv":
+            ours = fit.odds_ratios(between={"g": ("a", level)}, at={"h": at}).query("variable == 'g'")
+            if g + h in ("a" + at, level + at):
+                assert ours.odds_ratio.isna().all()
+            else:
+                theirs = cells.odds_ratios(between={"cell": ("a" + at, level + at)}).query("variable == 'cell'")
+                assert_allclose(numbers(ours)[:, -4:], numbers(theirs)[:, -4:], rtol=1e-5)
+    is_unknown = fit.margins().fillna({"level": ""}).groupby(["variable", "level"]).se.count() == 0
+    assert is_unknown.to_dict() == {("g", "b"): g == "a", ("g", "c"): True, ("h", "v"): True, ("x", ""): False}
+    saved = pickle.loads(pickle.dumps(fit)).odds_ratios()
+    assert set(saved.dropna(subset="lower").variable) == {"x"}
+
+
+def test_compare_sees_that_a_column_of_the_same_name_differs():
+    with pytest.raises(lk.InputError, match="Neither model"):
+        fit_model("logit", DATA.assign(x=DATA.off), "x").compare(fit_model("logit", DATA))
+
+
+def test_an_infinite_slope_has_no_marginal_effect():
+    assert fit_model("logit", DATA, "sqrt(w) + x").margins().estimate.isna().tolist() == [True, False]
+
+
+def test_a_variable_names_all_its_terms_in_a_wald_test():
+    fit = fit_model("logit", DATA, "ns(x, 3) + z")
+    assert fit.wald_test("x") == fit.wald_test("ns(x, 3)")
+
+
+def test_record_batches_and_record_arrays_are_tables():
+    for table in (pa.RecordBatch.from_pandas(DATA), DATA.to_records()):
+        assert_allclose(fit_model("logit", table).coef, fit_model("logit", DATA).coef)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda fit: fit.odds_ratios(per=10), "must be a dict"),
+        (lambda fit: fit.odds_ratios(between={"x": (np.nan, 1)}), "cannot be nan"),
+        (lambda fit: fit.wald_test(1), "row of multipliers"),
+        (lambda fit: fit.wald_test({"x": "a"}), "row of multipliers"),
+        (lambda fit: fit.wald_test("x", "a"), "value must be"),
+        (lambda fit: fit.margins(0.9), "not a variable"),
+        (lambda fit: lk.to_markdown(fit.summary()), "Expected a table"),
+        (lambda fit: fit.predict(DATA, offset=DATA.off[::-1]), "different pandas indexes"),
+        (lambda fit: fit.predict_interval(DATA, offset=DATA.off[::-1]), "different pandas indexes"),
+    ],
+)
+def test_wrong_arguments_are_named(call, words):
+    with pytest.raises(lk.InputError, match=words):
+        call(fit_model("logit", DATA, offset="off"))
