@@ -16,6 +16,7 @@ CLUTTER = {
     "comment": [f"called about the bill for day {row}" for row in ROWS],
     "country": "UK",
     "joined": [f"{1 + row % 12:02}/{1 + row % 11:02}/2021" for row in ROWS],
+    "created": 44_927 + ROWS % 90,  # days, as a spreadsheet counts them
     "cabin": [None if row % 5 else "AB"[row % 2] for row in ROWS],
 }
 

@@ -18,7 +18,8 @@ ROW_NAME = re.compile(
     re.IGNORECASE,
 )
 TIME_NAME = re.compile(
-    r"(?i:(?<![a-z])(?:date|datum|fecha|dob|ts)(?![a-z])|(?:birth|start|end)date|timestamp|epoch|_at$|_on$)|Date|日[付期]"
+    r"(?i:(?<![a-z])(?:date|datum|fecha|dob|ts|joined|created|updated|signup|born)(?![a-z])"
+    r"|(?:birth|start|end)date|timestamp|epoch|_at$|_on$)|Date|日[付期]"
 )
 # Dates that lack a year or a day, and times of day: not readable as days, but no categories either.
 PARTIAL_DATE = (
