@@ -1,13 +1,7 @@
-"""Streamed files and Dask clusters. Run this module itself for a fit's reads, rounds, bytes and peak memory."""
+"""Streamed files and Dask clusters."""
 
-import argparse
 import json
-import pickle
-import re
-import tempfile
-import time
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +38,7 @@ def _on_workers(data: Data, n_workers: int, n_chunks: int, constant: bool = Fals
     def dealt(values: Any) -> Any:
         parts = np.array_split(values, n_chunks)
         held = [client.scatter(part, [workers[k % n_workers]], hash=False) for k, part in enumerate(parts)]
+        held = client.map(np.copy, held, pure=False)  # as if made there: what was sent is in an unaligned buffer
         whole = da.concatenate([da.from_delayed(f, p.shape, p.dtype) for f, p in zip(held, parts, strict=True)])
         return client.persist(whole)
 
@@ -83,6 +78,13 @@ LANES = [
     Lane("dask-overhead", "The same, against our own time in memory", target=0.2, peers=(IN_MEMORY,), **ON_DASK),
     Lane("dask-workers", "The same, against one worker", target=1.6, peers=(ONE_WORKER,), **ON_DASK),
     Lane(
+        "dask-classes",
+        "Dask, 10 classes, 2,000,000 x 30, against one worker",
+        target=1.6,
+        peers=(ONE_WORKER,),
+        **ON_DASK | {"dataset": Dataset(synthetic.classes, 2_000_000, 30, 10)},
+    ),
+    Lane(
         "streamed",
         "`logitkit fit`, Parquet of 10,000,000 x 20",
         TABLE,
@@ -93,42 +95,3 @@ LANES = [
         memory_limit=(2**30 / 1e9, "GB"),
     ),
 ]
-
-
-def count_reads(copies: int) -> None:
-    """Stream the table, linked `copies` times over. Linux only."""
-    from logitkit import logit
-    from logitkit.files.parquet import Parquet
-
-    n_rows, frames = [], Parquet.frames
-    Parquet.frames = lambda *args, **options: (n_rows.append(len(f)) or f for f in frames(*args, **options))
-    with tempfile.TemporaryDirectory() as folder:
-        for number in range(copies):
-            Path(folder, f"{number}.parquet").symlink_to(Data(TABLE.folder).parquet)
-        start = time.perf_counter()
-        fit = logit(FORMULA, folder)
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-    seconds, reads = time.perf_counter() - start, sum(n_rows) / fit.nobs
-    print(f"{fit.nobs:,} rows: {reads:.2f} reads, {seconds:.1f} s, a peak of {peak:,.0f} MiB")
-
-
-def count_rounds() -> None:
-    from logitkit.sources.dask import Distributed
-
-    trial, fetch, rounds = our_dask(Data(MATRIX.folder), Task()), Distributed._fetch, []
-    trial.run()
-    Distributed._fetch = lambda *args: rounds.append(found := fetch(*args)) or found
-    trial.run()
-    print(f"{len(rounds)} rounds, in which the client got {[len(pickle.dumps(found)) for found in rounds]} bytes")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.lanes.scale")
-    parser.add_argument("what", choices=["reads", "rounds"])
-    parser.add_argument("--copies", type=int, default=1, help="link the Parquet file this many times")
-    options = parser.parse_args()
-    dataset = TABLE if options.what == "reads" else MATRIX
-    if not dataset.folder.exists():
-        dataset.create()
-        parser.exit(message="Made the data. Run this again, so that making it does not count towards the peak.\n")
-    count_reads(options.copies) if options.what == "reads" else count_rounds()

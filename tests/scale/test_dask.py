@@ -115,6 +115,15 @@ def test_only_sums_come_back_and_each_chunk_is_computed_once(client, monkeypatch
     assert max(sizes) < 5_000
 
 
+def test_the_hessian_may_come_from_the_sample_on_a_worker(client, monkeypatch):
+    monkeypatch.setattr("logitkit.sources.dask.ROUND_ENTRIES", 0)  # as for large chunks
+    X, y = tall()
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    fit = lk.logit("y ~ .", dd.from_pandas(frame, 4))
+    assert not fit.training.fit.objective.always_has_hessian
+    assert_same_fit(fit, lk.logit("y ~ .", frame))
+
+
 def test_predictions_are_lazy(client):
     def refusing(block):
         raise AssertionError("computed")
@@ -173,6 +182,22 @@ def test_workers_read_files_themselves(cluster, tmp_path, monkeypatch):
     expected = lk.logit("y ~ x + g + C(rank)", tmp_path)
     assert_same_fit(fit, expected)
     assert_allclose(fit.margins()["se"], expected.margins()["se"], rtol=1e-6)
+
+
+def test_what_follows_a_fit_runs_on_the_workers(cluster, tmp_path):
+    from distributed import Client
+
+    formula, expected = "y ~ x + g * flag", lk.logit("y ~ x + g * flag", FRAME)
+    with Client(cluster.scheduler.address, set_as_default=False) as own:
+        fit = lk.logit(formula, partitioned(), scheduler=own)
+        for method in ("margins", "drop1", "vif", "odds_ratios"):
+            found, wanted = (getattr(each, method)().select_dtypes(float) for each in (fit, expected))
+            assert_allclose(found, wanted, rtol=1e-5, atol=1e-12, err_msg=method)
+        assert fit.evaluate().auc == pytest.approx(expected.evaluate().auc)
+    with pytest.raises(lk.InputError, match="client has been closed"):
+        fit.margins()
+    fit.save(tmp_path / "model.json")
+    assert_array_equal(lk.load(tmp_path / "model.json").coef, fit.coef)
 
 
 def test_without_a_cluster_dasks_threads_serve(monkeypatch):

@@ -47,15 +47,15 @@ def read_dask(
     blocks = from_tasks(partial(_block, is_plain), tasks, client_for(), model.n_jobs)
     if not (found := blocks.gather(partial(_survey, is_plain))):
         raise InputError("X has no rows, so there is nothing to fit.")
-    n_rows, widths, labels, totals, columns = zip(*found, strict=True)
+    n_rows, widths, *tallies, columns = zip(*found, strict=True)
 
     # Each block's labels, with their total weights, stand in for its rows.
-    labels, totals = np.concatenate(labels), np.concatenate(totals)
+    labels, totals = (np.concatenate(each) for each in tallies)
     classes, codes, weights = read_targets(labels, len(labels), totals, model.class_weight)
     factors = weights / np.where(totals > 0, totals, np.inf)  # type: ignore[operator]
     coding = {label: (code, 0.0) for label, code in zip(labels.tolist(), codes, strict=True)}
     coding |= {label: (code, f) for label, code, f in zip(labels.tolist(), codes, factors, strict=True) if f}
-    class_totals = np.bincount(codes.astype(np.intp), weights)
+    class_totals = np.bincount(codes.astype(np.intp), weights).astype(np.float64)
 
     intercept, family = bool(model.fit_intercept), model._family(len(classes), offset)
     features = _features(X, columns, intercept, all_levels)
@@ -161,5 +161,5 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> flo
 
     count = dask.delayed(right_and_all, pure=False)
     blocks = aligned_blocks(X, y=y, sample_weight=sample_weight, offset=offset)
-    right, total = sum(dask.compute(*(count(*block) for block in blocks)))
+    right, total = np.sum(dask.compute(*(count(*block) for block in blocks)), axis=0)
     return float(right / total)

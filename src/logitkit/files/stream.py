@@ -174,7 +174,8 @@ class TableStream:
         self._sure.add(name)
         parser: Parser = Labels()
         if not (has_words and name in self._categorical):
-            context = self.files[0].context(pl.Series(dtype=pl.Int64), notes := [], self.files)
+            notes: list[str] = []
+            context = self.files[0].context(pl.Series(dtype=pl.Int64), notes, self.files)
             cells = pl.concat(_glimpse(as_text(batch)) for batch in context.all_batches(name)).alias(name)
             parser = choose_parser(cells, replace(context, locate=lambda _: doubted_in), None, self._dates)
             is_foreign = doubted_in != self._first_met[name][0] and name not in self._categorical

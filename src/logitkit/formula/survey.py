@@ -19,7 +19,7 @@ from logitkit.partitions import naming
 from logitkit.sources.parts import Parts
 from logitkit.sources.remote import SAMPLE_SHARE, draw_share
 
-SAMPLE_CELLS = 1 << 23  # half as many cost a further pass on the benchmark's 10,000,000 x 20
+SAMPLE_CELLS = 1 << 23  # the larger the sample, the nearer its start, which can save a pass
 MAX_LEVELS = 1_000_000
 
 

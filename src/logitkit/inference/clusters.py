@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import csc_array, issparse, vstack
 
 from logitkit.arrays import Floats, Ints
-from logitkit.chunk import Chunk
 from logitkit.frames.columns import EXACT, Column
 from logitkit.inference.robust import SPARSE_SHARE, square, sums_by
 from logitkit.inference.training import Training
@@ -57,11 +56,10 @@ def scattered_meat(training: Training) -> tuple[Floats, int]:
 
     while True:
 
-        def scores(chunk: Chunk, done: int | None = done) -> tuple[_Scores]:
-            assert chunk.cluster is not None
+        def scores(chunk: Any, done: int | None = done) -> tuple[_Scores]:
             if done is not None:
                 chunk = chunk.take(np.flatnonzero(chunk.cluster > done))
-            keys, codes = np.unique(chunk.cluster, return_inverse=True)  # type: ignore[arg-type]
+            keys, codes = np.unique(chunk.cluster, return_inverse=True)
             if not len(keys):
                 nothing = np.zeros((0, len(params)))
                 return (_Scores(keys, csc_array(nothing).tocsr() if is_sparse else nothing, most),)

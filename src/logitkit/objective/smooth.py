@@ -125,7 +125,7 @@ class Objective:
 
     def n_strained(self, at: Point | Floats, step: Floats) -> int:
         """See `Local.n_strained`."""
-        if isinstance(at, Point) and at.leeway and step @ at.hessian @ step < at.leeway:
+        if isinstance(at, Point) and at.leeway and step @ self.hessian(at) @ step < at.leeway:
             return 0
         return self.total(at, lambda local: (local.n_strained(step),))[0]
 

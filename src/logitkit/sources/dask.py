@@ -16,6 +16,7 @@ from logitkit.sources.spool import Spool, take_apart
 
 FAN_IN = 32  # sums are added this many at a time on the workers, so the client never gets more
 LOCAL_MEMORY = 1 << 30  # with no cluster, chunks beyond this go to a temporary file
+ROUND_ENTRIES = 20_000_000  # what a thread reads during the 15 to 20 ms of an empty round
 CONNECT_SECONDS = 10
 
 
@@ -38,19 +39,22 @@ class Bundle:
 class Distributed(Parts[Item]):
     client: Any
     futures: list[Any]  # of bundles
+    n_threads: int
     steps: Steps = ()
     is_distributed = True
-    pass_cost = 4.0
+
+    def pass_cost(self, n_entries: float) -> float:
+        return 1 + ROUND_ENTRIES * min(self.n_threads, len(self.futures)) / n_entries
 
     def map(self, function: Callable[[Item], Result | None]) -> "Distributed[Result]":
         return replace(self, steps=(*self.steps, function))  # type: ignore[return-value]
 
     def keep(self) -> "Distributed[Item]":
-        return Distributed(self.client, self._each(partial(_kept, self.steps), "keep")) if self.steps else self
+        return replace(self, futures=self._each(partial(_kept, self.steps), "keep"), steps=()) if self.steps else self
 
     def merged(self, function: Callable[[Item], tuple[Any, ...]]) -> "Distributed[tuple[Any, ...]]":
         whole = self.client.submit(_kept_total, *self._sums(function), key=_key("merge"))
-        return Distributed(self.client, [whole])
+        return Distributed(self.client, [whole], 1)
 
     def total(self, function: Callable[[Item], tuple[Any, ...]]) -> tuple[Any, ...]:
         return _added(*self._fetch(self._sums(function)))
@@ -119,12 +123,13 @@ def from_tasks(function: Callable[..., list[Item]], tasks: Sequence[Any], client
 
     if client is not None:
         load = dask.delayed(partial(_bundled, function), name=_key("load"))
-        return Distributed(client, client.compute([load(*arguments) for arguments in tasks], optimize_graph=False))
+        futures = client.compute([load(*arguments) for arguments in tasks], optimize_graph=False)
+        return Distributed(client, futures, max(sum(client.nthreads().values()), 1))
     spool = Spool(LOCAL_MEMORY)
     load = dask.delayed(lambda *arguments: list(map(spool.put, function(*arguments))), name=_key("load"))
     bundles = dask.compute(*(load(*arguments) for arguments in tasks), scheduler="threads", optimize_graph=False)
     places = [place for bundle in bundles for place in bundle]
-    return Streamed(lambda: places, n_jobs, Distributed.pass_cost, LOCAL_MEMORY, (spool.get,))
+    return Streamed(lambda: places, n_jobs, 1.5, LOCAL_MEMORY, (spool.get,))
 
 
 def client_for(scheduler: Any = None) -> Any:

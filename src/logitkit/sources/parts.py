@@ -21,7 +21,10 @@ Steps = tuple[Callable[[Any], Any], ...]
 
 class Parts(Summable[Item]):
     is_distributed: bool
-    pass_cost: float  # the time of one pass, in passes over the same rows in memory
+
+    @abstractmethod
+    def pass_cost(self, n_entries: float) -> float:
+        """The time of one pass over a matrix of that size, in passes over it in memory."""
 
     @abstractmethod
     def map(self, function: Callable[[Item], Result | None]) -> "Parts[Result]":
@@ -48,11 +51,14 @@ def through(steps: Steps, items: Iterable[Any]) -> list[Any]:
 class Streamed(Parts[Item]):
     read: Callable[[], Iterable[Any]]  # starts a pass
     n_jobs: int | None = None
-    pass_cost: float = 10.0
+    read_cost: float = 10.0
     memory: int = 0  # the bytes that `keep` may hold in memory rather than on disk
     steps: Steps = ()
     lengths: list[int] = field(default_factory=list)  # of the passes so far, in items
     is_distributed = False
+
+    def pass_cost(self, n_entries: float) -> float:
+        return self.read_cost
 
     def map(self, function: Callable[[Item], Result | None]) -> "Streamed[Result]":
         return replace(self, steps=(*self.steps, function))  # type: ignore[return-value]
@@ -60,7 +66,7 @@ class Streamed(Parts[Item]):
     def keep(self) -> "Streamed[Item]":
         spool = Spool(self.memory)
         places = self.gather(spool.put)
-        return replace(self, read=lambda: places, steps=(spool.get,), lengths=self.lengths)
+        return replace(self, read=lambda: places, steps=(spool.get,))
 
     def merged(self, function: Callable[[Item], tuple[Any, ...]]) -> "Streamed[tuple[Any, ...]]":
         total = self.total(function)

@@ -24,7 +24,7 @@ class RemoteSource(Source):
         """`drawn` is the one sample that there is. `specimen` is a few rows of it, which show the columns' storage."""
         self.parts, self.n_rows, self.specimen, self.drawn = parts, n_rows, specimen, drawn
         self.n_columns, self.entries_per_row = specimen.n_columns, specimen.entries_per_row
-        self.gram_cost = specimen.gram_cost / parts.pass_cost
+        self.gram_cost = specimen.gram_cost / parts.pass_cost(n_rows * self.entries_per_row)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A source stays in its process, so a function that is sent to its chunks cannot refer to it.")
