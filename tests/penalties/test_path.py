@@ -2,14 +2,17 @@ import io
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 
 from logitkit import InputError, LogitRegression, SeparationWarning, progress
 from logitkit.path import LogitPath, logit_path
-from tests.penalties.optimality import draw, objective, relative_gap
+from tests.engine import hostile
+from tests.penalties.optimality import draw, loss_and_slopes, objective, relative_gap
 
 
 @pytest.mark.parametrize(
@@ -120,3 +123,48 @@ def test_progress_shows_only_on_long_work_in_a_terminal(monkeypatch, is_terminal
     monkeypatch.setenv("TERM", "xterm")
     logit_path(*draw(0, 50, 3), 5)
     assert ("Fitting the path" in stream.getvalue()) if is_shown else not stream.getvalue()
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_tall_data_with_a_category_of_many_levels(l1_ratio):
+    rng, n, n_levels = np.random.default_rng(0), 30_000, 1_300
+    codes, x = rng.integers(n_levels, size=n), 50 + 10 * rng.standard_normal(n)
+    y, weights = rng.random(n) < expit(x / 10 - 5 + rng.standard_normal(n_levels)[codes]), rng.integers(0, 3, n)
+    X = sparse.hstack([sparse.csr_array(x[:, None]), sparse.eye_array(n_levels, format="csr")[codes]], "csr")
+    frame = pd.DataFrame({"x": x, "level": pd.Categorical(codes)})
+    path = logit_path(frame, y, [1.0, 0.5, 0.3, 0.2], l1_ratio, sample_weight=weights)
+    for alpha, coef, intercept in zip(path.alphas, path.coefs, path.intercepts, strict=True):
+        best = LogitRegression(alpha, l1_ratio).fit(frame, y, weights)
+        slopes = loss_and_slopes(X, y, best.coef_, best.intercept_, weights)[1][0]
+        pull = (slopes @ X + alpha * (1 - l1_ratio) * best.coef_[0])[1:]
+        assert np.abs(pull).max() < alpha * l1_ratio + 5e-3
+        assert np.abs(pull * best.coef_[0, 1:] + alpha * l1_ratio * np.abs(best.coef_[0, 1:])).max() < 1e-2
+        least = objective(X, y, best.coef_, best.intercept_, alpha, l1_ratio, weights=weights)
+        assert objective(X, y, coef, intercept, alpha, l1_ratio, weights=weights) == pytest.approx(least, rel=1e-6)
+
+
+def assert_steps_equal_single_fits(X, y, alphas, l1_ratio, weights=None, **options):
+    path = logit_path(X, y, alphas, l1_ratio, sample_weight=weights, **options)
+    for alpha, coef, intercept in zip(path.alphas, path.coefs, path.intercepts, strict=True):
+        best = LogitRegression(alpha, l1_ratio, **options).fit(X, y, weights)
+        penalty = alpha, l1_ratio, options.get("penalty_factors", 1.0), 1.0 if weights is None else weights
+        least = objective(X, y, best.coef_, best.intercept_, *penalty)
+        assert objective(X, y, coef, intercept, *penalty) == pytest.approx(least, rel=1e-6)
+
+
+def test_a_long_stride_is_not_mistaken_for_the_optimum():
+    d = hostile.design(5139)
+    X = np.c_[d.X, d.X[:, 0], np.full(len(d.y), 3.0)]
+    assert_steps_equal_single_fits(X, d.y, 20, 0.0, lower_bounds={0: 0, 7: 0})
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "unit", "intercept"), [(2, 1, True), (4, 1, True), (3, 1, False), (2, 1e8, True)]
+)
+def test_a_ridge_path_on_wide_data(n_classes, unit, intercept):
+    X, y = draw(0, 60, 200, n_classes, correlation=0.5)
+    X[:, 3] *= unit
+    X[-5:] = X[:5]
+    weights, factors = np.arange(1, 61) % 7 * 1.0, np.linspace(0, 2, 200)
+    alphas = np.geomspace(1e3, 1e-2, 6)
+    assert_steps_equal_single_fits(X, y, alphas, 0.0, weights, penalty_factors=factors, fit_intercept=intercept)

@@ -61,6 +61,20 @@ def _sparse_columns(matrix: Any, columns: Ints) -> Any:
     return kept
 
 
+def sparse_gram(matrix: Any, weights: Floats) -> Any:
+    """`matrix.gram(weights)` as a CSR array, for a compiled matrix with sparse columns."""
+    from scipy.sparse import block_array, csr_array
+
+    tiled = np.ones((matrix.n_rows, 1 + matrix.dense.shape[1]))
+    np.subtract(matrix.dense[matrix.start : matrix.stop], matrix.centre, out=tiled[:, 1:])
+    roots, scattered = np.sqrt(weights), matrix.sparse[matrix.start : matrix.stop]
+    tiled *= roots[:, None]
+    scattered.data = scattered.data * np.repeat(roots, np.diff(scattered.indptr))
+    corner, cross = csr_array(tiled.T @ tiled), csr_array(scattered.T @ tiled)
+    gram = block_array([[corner, cross.T], [cross, scattered.T @ scattered]], format="csr")
+    return gram[matrix.stored][:, matrix.stored]
+
+
 def transposed_products(matrix: Any, values: Floats) -> Floats:
     """`matrix.rmatvec(values)` for a few rows of values, with no tile as wide as the matrix."""
     if isinstance(matrix, PlainMatrix):

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.matrices.narrow import narrowed, transposed_products
+from logitkit.matrices.narrow import narrowed, sparse_gram, transposed_products
 from logitkit.objective.curvature import Cholesky
 from logitkit.objective.smooth import ROUGH_CONDITIONING, Objective, Point, own_moments
 from logitkit.penalties import Terms
 from logitkit.sources import MemorySource
 
 MAX_GRAM_SIZE = 1_200  # past this many coefficients, products with the data cost less than sweeps of a Gram matrix
+MAX_SPARSE_GRAM_COST, MIN_ROWS_PER_SPARSE_PARAM = 12, 20
 
 
 class SymmetricLoss:
@@ -28,6 +29,10 @@ class SymmetricLoss:
         self.has_products = self.family.name not in ("ordinal", "conditional")
         is_held = self.is_sparse and isinstance(self.source, MemorySource)
         self.keeps_rows = self.source.is_small or is_held or self.size > MAX_GRAM_SIZE
+        # Categories give tall data a few entries per row, and a Hessian with far fewer entries than the data.
+        is_tall = self.source.n_rows >= MIN_ROWS_PER_SPARSE_PARAM * self.size
+        is_thin = self.n_rows == 1 and self.source.gram_cost < MAX_SPARSE_GRAM_COST
+        self.has_sparse_gram = is_held and is_tall and is_thin
 
     def rows(self, x: Any) -> Any:
         """A view of the coefficients in one vector, or in each of several."""
@@ -103,6 +108,9 @@ class SymmetricLoss:
             return hessian
         half = (self.differences.T @ hessian.reshape(self.n_rows - 1, -1)).reshape(self.size, -1)
         return (self.differences.T @ half.T.reshape(self.n_rows - 1, -1)).reshape(self.size, -1)
+
+    def sparse_gram(self, point: Point) -> Any:
+        return self.objective.total(point, lambda at: (sparse_gram(at.chunk.matrix, at.own_curvatures()[0]),))[0]
 
     def hessian_times(self, point: Point, step: Floats) -> Floats:
         step = self.params(step)

@@ -8,6 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.objective import Point
+from logitkit.objective.row_space import row_space
 from logitkit.objective.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.proximal import ROUGH, ProximalNewton
@@ -17,6 +18,7 @@ from logitkit.threads import one_blas_thread
 
 ALPHAS_PER_CHECK = 12  # one matrix product checks them all, for little more than the cost of reading the data
 SCREENING_COST = 100  # its copies and checks, in columns read
+MIN_ALPHAS_TO_ROTATE = 5
 SPARE = 50  # newcomers beyond those that seem needed
 NEAR = 0.6  # a column joins the working set once its gradient is this share of what would move it
 
@@ -27,6 +29,11 @@ def follow(
     """Yield a solution for each alpha. `terms` are those of alpha = 1, and `start` is within their bounds."""
     x, point, n_done = start, loss.at(start), 0
     is_finite = np.isfinite(point.value + point.gradient).all()  # if not, the solver reports it
+    if is_finite and len(alphas) >= MIN_ALPHAS_TO_ROTATE and (space := row_space(loss, terms, alphas[-1])):
+        first = space.loss.at(space.narrowed(start))
+        for solution in _follow_plainly(space.loss, space.terms, alphas, first, tolerance, is_orthogonal=True):
+            yield solution._replace(params=space.widened(solution.params))
+        return
     if is_finite and _pays_to_screen(loss, int(np.count_nonzero(~_is_resting(loss, terms, x)))):
         n_done, x = yield from _follow_screened(loss, terms, alphas, point, tolerance)
     if n_done < len(alphas):
@@ -34,9 +41,14 @@ def follow(
 
 
 def _follow_plainly(
-    loss: SymmetricLoss, terms: Terms, alphas: Sequence[float], start: Point, tolerance: Tolerance
+    loss: SymmetricLoss,
+    terms: Terms,
+    alphas: Sequence[float],
+    start: Point,
+    tolerance: Tolerance,
+    is_orthogonal: bool = False,
 ) -> Iterator[Solution]:
-    solver, x, guess = ProximalNewton(loss, start, terms.is_smooth), start.params, None
+    solver, x, guess = ProximalNewton(loss, start, terms.is_smooth, is_orthogonal), start.params, None
     for k, alpha in enumerate(alphas):
         # Even tiny data can have a Gram matrix large enough for BLAS to start threads, which stall on a busy machine.
         with one_blas_thread() if loss.size >= MIN_SIZE_TO_SWEEP else nullcontext():

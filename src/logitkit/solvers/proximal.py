@@ -12,7 +12,7 @@ from logitkit.objective import Point
 from logitkit.objective.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.line_search import MAX_TRIALS, ROUNDING, SUFFICIENT_DECREASE
-from logitkit.solvers.quadratic import Gram, Hessian, Products, Step
+from logitkit.solvers.quadratic import Gram, Hessian, Products, SparseGram, Step
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 ROUGH = Tolerance(1e-2)  # for a solution that is only a start
@@ -28,11 +28,13 @@ CALL_COST = 500_000  # an iteration's overhead, in entries read
 class ProximalNewton:
     """Keeps its point and its Hessian from one penalty to the next, so that a step along a path costs about a pass."""
 
-    def __init__(self, loss: SymmetricLoss, start: Point, is_smooth: bool = False) -> None:
+    def __init__(self, loss: SymmetricLoss, start: Point, is_smooth: bool = False, is_orthogonal: bool = False) -> None:
         self.loss, self.point = loss, start
         # A smooth model is factored at every step, whereas a lasso's is mostly swept.
         is_cheap = loss.size < 500 or not is_smooth or loss.objective.hessian_cost < MAX_FACTORING_COST
+        is_cheap = loss.size < 100 if is_orthogonal else is_cheap  # the diagonal is then a good preconditioner
         self.has_gram = not loss.has_products or (loss.size <= MAX_GRAM_SIZE and is_cheap)
+        self.has_sparse_gram = loss.has_sparse_gram and not self.has_gram
         self.rows = (_sample(loss) if self.has_gram else None) or loss  # where Hessians come from
         self.hessian: Hessian | None = None
         self.formed_value, self.is_exact = start.value, False  # exact: from all the rows, at this point
@@ -50,7 +52,8 @@ class ProximalNewton:
         if guess is not None and not self.has_gram:  # a pass here costs less than a solve from the last point
             trial = self.loss.at(guess, keep_rows=True)
             if trial.value + terms.change(self.point.params, guess) < self.point.value:
-                self.point, self.hessian = trial, None
+                self.point, self.is_exact = trial, False
+                self.hessian = self.hessian if self.has_sparse_gram else None
         previous_gain, floor = 0.0, 1e-30 * self.loss.objective.total_weight
         while len(history) < max_iterations:
             hessian, point = self.hessian or self._form_hessian(), self.point
@@ -90,7 +93,7 @@ class ProximalNewton:
         rows, change = self.loss if self.loss.is_sparse else self.rows, step.to - self.point.params
         point = self.point if rows is self.loss and self.point.locals else rows.at(self.point.params, keep_rows=True)
         excess = np.ones(len(change))  # of the model's curvature over the present one
-        if is_due and isinstance(self.hessian, Gram) and not self.is_exact:
+        if is_due and self.hessian and not self.is_exact:
             now = rows.hessian_diagonal(point)[0].ravel() if rows.has_products else rows.gram(point).diagonal()
             excess = np.fmax(self.hessian.diagonal / now, 1.0, out=excess, where=change != 0)
         is_doubtful = bool(excess.max() > 10 or rows.n_strained(point, change * excess))
@@ -103,7 +106,9 @@ class ProximalNewton:
         self.is_exact = not is_sampled
         if not self.has_gram:
             self.point = point if point.locals else rows.at(point.params, keep_rows=True)
-            self.hessian = Products(rows, self.point)
+            self.hessian = (SparseGram if self.has_sparse_gram else Products)(rows, self.point)
+            if isinstance(self.hessian, SparseGram):  # it pays only if many rows share each pair of columns
+                self.has_sparse_gram = 2 * self.hessian.matrix.nnz < rows.source.n_rows * rows.source.entries_per_row
             return self.hessian
         gram = rows.gram(point._replace(locals=None) if is_sampled else point, rough=is_sampled and not rows.is_sparse)
         if is_sampled and rows.is_sparse and rows.has_products:  # a sample misjudges the size of a rare column
@@ -125,7 +130,9 @@ class ProximalNewton:
         is_worn = was_poor and not has_moved and self.waste >= self._cost(self.loss)
         is_due = has_moved or self.rows is self.loss
         cost = self._cost(self.rows)
-        if not isinstance(hessian, Gram) or (is_due and (cost <= 1 or self.waste >= cost)):
+        if self.has_sparse_gram:
+            self.hessian = None if self.waste >= 2 * self.loss.source.gram_cost else hessian
+        elif not isinstance(hessian, Gram) or (is_due and (cost <= 1 or self.waste >= cost)):
             self.hessian = None
         elif is_worn or not hessian.learn(point.params - before.params, point.gradient - before.gradient):
             self.rows, self.hessian = self.loss, None

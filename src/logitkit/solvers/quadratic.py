@@ -76,6 +76,8 @@ class Hessian(ABC):
                 return Step(x, gain)
             elif is_stopped.any():
                 free = free & ~is_stopped
+            elif gain <= negligible and step.gain > 1e-3 * negligible and damping.any():
+                continue  # from a poor guess, a damped step may only have won back what the guess lost
             elif gain - gain_before <= 1e-3 * negligible or not terms.slopes(x, gradient)[~free].any():
                 return Step(x, gain)
             else:
@@ -189,3 +191,16 @@ class Products(Hessian):
         return ConjugateGradients(lambda s: self.times(s) + ridge * s, CentredDiagonal(diagonal, means)).solve(
             slopes, negligible
         )
+
+
+class SparseGram(Products):
+    """A Hessian held as a sparse matrix, whose products cost a small part of a pass."""
+
+    slack = 0.1
+
+    def __init__(self, loss: SymmetricLoss, point: Point) -> None:
+        super().__init__(loss, point)
+        self.matrix = loss.sparse_gram(point)
+
+    def times(self, step: Floats) -> Floats:
+        return self.matrix @ step
