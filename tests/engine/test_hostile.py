@@ -52,3 +52,21 @@ def test_an_empty_reference_level_among_many_rows_is_found():
     with pytest.warns(lk.SeparationWarning):
         model = lk.LogitRegression().fit(np.column_stack([level == 1, level == 2, rng.normal(size=len(y))]), y)
     assert model.separation_.terms == ["Intercept", "x0", "x1"]
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_an_outlier_on_the_wrong_side_that_the_sample_lacks(link):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(40_000, 4))
+    y = X[:, 0] - X[:, 1] > rng.logistic(size=len(X))
+    X[np.argmin(y), 0] = 1e9
+    model = lk.LogitRegression(link=link).fit(X, y)
+    rest = np.delete(np.arange(len(X)), np.argmin(y))
+    expected = lk.LogitRegression(link=link).fit(X[rest, 1:], y[rest]).coef_[0]
+    assert np.abs(model.coef_[0] - np.r_[0, expected]).max() < 1e-3  # the outlier holds its column's slope at about 0
+
+
+def test_the_log_link_starts_inside_the_model_without_an_intercept():
+    level, y = np.arange(90) % 3, np.arange(90) % 5 == 0
+    model = lk.LogitRegression(link="log", fit_intercept=False).fit(np.eye(3)[level], y)
+    assert np.abs(model.coef_ - np.log(0.2)).max() < 1e-6

@@ -83,7 +83,7 @@ class Problem:
         if not len(unusable):
             raise InputError(
                 "The likelihood is not finite at the starting point. Check the offset and the weights for huge "
-                "values; with the log link, the model needs an intercept."
+                "values; with the log link, add an intercept."
             )
         column = unusable[:1]
 

@@ -11,6 +11,7 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.families import Family, Local
 from logitkit.objective.basis import Basis
+from logitkit.objective.costs import estimate_costs
 from logitkit.objective.curvature import (
     MAX_DENSE_PARAMS,
     BlockDiagonal,
@@ -59,14 +60,7 @@ class Objective:
         self.n_params = self.family.n_params(source.n_columns)
         self.total_weight = float(np.add.reduce(self.class_totals))
         self.has_exact_hessian = self.family.has_exact_hessian
-        # Costs are in entries read, and then in passes. 100,000 entries stand for a pass's overhead.
-        width, n_pairs = source.entries_per_row, outputs * (outputs + 1) / 2
-        entries = source.n_rows * (width * (5 + outputs) / 6 + 8 * outputs) + 100_000
-        gram = source.gram_cost * (source.n_rows * (width + 8) + 100_000) / entries
-        grams = gram * n_pairs * (0.3 if n_pairs > max(width / 2, 6) else 1.0)
-        self.factoring_cost = _factoring_cost(self.n_params) / entries
-        cost = grams + self.factoring_cost
-        self.blocks_cost = (outputs + 1) * (gram + _factoring_cost(source.n_columns) / entries)
+        cost, self.factoring_cost, self.blocks_cost = estimate_costs(source, outputs, self.n_params)
         prefers_factoring = (
             self.ridge is None or self.family.n_extras > 0 or self.n_params < 500 or cost < MAX_FACTORING_COST
         )
@@ -144,10 +138,13 @@ class Objective:
         family, params = self.family, np.zeros(self.n_params)
         intercepts = family.null_intercepts(self.class_totals)
         params[self.n_params - family.n_extras :] = intercepts[family.n_outputs :]
-        if self.intercept:
+        if self.intercept or family.needs_negative_eta:
             rows = self.source if family.needs_negative_eta else self.source.glimpse()
             sums, highest = zip(*rows.gather(_offset_summary), strict=True)
             shift = max(highest) if family.needs_negative_eta else sum(sums) / self.total_weight
+            if not self.intercept:  # zero is outside the model, so the columns have to make up a constant
+                gram, sums = self.source.total(_normal_equations)
+                return Cholesky(gram).solve(sums) * (intercepts[0] - shift)
             family.coef(params)[:, 0] = intercepts[: family.n_outputs] - shift
         return params
 
@@ -224,8 +221,9 @@ def own_moments(local: Local) -> tuple[Floats, Floats]:
     return np.stack([matrix.gram_diagonal(row) for row in curvatures]), sums
 
 
-def _factoring_cost(size: int) -> float:
-    return size**2 * (size / 40 + 20)
+def _normal_equations(chunk: Chunk) -> tuple[Floats, Floats]:
+    weights = chunk.weights_or_ones()
+    return chunk.matrix.gram(weights), chunk.matrix.rmatvec(weights)
 
 
 def _offset_summary(chunk: Chunk) -> tuple[float, float]:

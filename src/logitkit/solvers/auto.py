@@ -28,7 +28,7 @@ def solve(objective: Objective, tolerance: Tolerance, start: Floats | None = Non
 
 
 def _worth_starting_at(objective: Objective, start: Floats) -> Point | None:
-    """A warm start from other data can be far worse than none."""
+    """A start from other data, or from a sample that lacks an outlier, can be far worse than none."""
     point = objective.at(start)
     is_fair = point.value <= objective.null_value() or point.value <= objective.at(objective.null_params()).value
     return point if is_fair else None
@@ -45,18 +45,17 @@ def _sample(objective: Objective) -> Objective | None:
     return objective.sample(int(n_rows)) if 3 * n_rows <= source.n_rows else None
 
 
-def _start(objective: Objective, sample: Objective | None) -> tuple[Floats, Objective | None]:
-    """A start, and the sample again unless it has turned out to be singular or separated."""
+def _start(objective: Objective, sample: Objective | None) -> tuple[Floats | Point, Objective | None]:
+    """A start, and the sample again unless it has turned out to be singular, separated or misleading."""
     null = objective.null_params()
     if sample is None or sample.source.n_rows < ROWS_PER_PARAM_FOR_START * objective.n_params:
         return null, sample
-    if not objective.source.is_remote:
-        found = _rough_optimum(sample)
-        return (null, None) if found is None else (found, sample)
-    if objective.family.needs_negative_eta:
-        return null, sample  # a sample's optimum may be outside the model on other rows
-    found, is_sound = sample.visit(_start_at_any_price)
-    return null if found is None else found, sample if is_sound else None
+    if objective.source.is_remote:
+        found, is_sound = sample.visit(_start_at_any_price)
+    else:
+        found, is_sound = _rough_optimum(sample), True
+    point = None if found is None else _worth_starting_at(objective, found)
+    return (null, None) if point is None else (point, sample if is_sound else None)
 
 
 def _start_at_any_price(sample: Objective) -> tuple[Floats | None, bool]:
