@@ -138,7 +138,7 @@ class TableFile:
         names = self.match(self.header if columns is None else columns)
         kinds = {column: (types or {})[name] for name, column in self.match(types or {}).items()}
         numbers = [column for column in names.values() if kinds.get(column, "number") == "number"]
-        ahead, self._ahead = self._ahead and self._ahead.result(), None
+        ahead, self._ahead = self._ahead.result() if self._ahead else None, None
         cells = self._all_cells(list(dict.fromkeys(names.values())), numbers) if ahead is None or kinds else ahead
         if cells.is_empty():
             raise InputError(f"{self.name} has a header but no rows of data.")
