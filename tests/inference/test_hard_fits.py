@@ -121,3 +121,10 @@ def test_record_batches_and_record_arrays_are_tables():
 def test_wrong_arguments_are_named(call, words):
     with pytest.raises(lk.InputError, match=words):
         call(fit_model("logit", DATA, offset="off"))
+
+
+def test_a_subtracted_column_of_a_file_may_hold_anything(tmp_path):
+    rows = DATA[["y", "x"]].assign(joined=["01/02/2020", "03/04/2021"] * 120, size=["large", *range(239)])
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    fit = lk.logit("y ~ . - joined - size", tmp_path / "rows.csv")
+    assert_allclose(fit.coef, fit_model("logit", DATA, "x").coef)

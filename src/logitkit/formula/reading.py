@@ -18,8 +18,9 @@ def columns_needed(request: Request, file: TableFile) -> tuple[list[str], set[st
     labels |= {name for role, name in plan.sides.items() if role in ("cluster", "strata")}
     if "order" in request.plan and plan.formula.outcome.expr.op == "column":
         labels.add(plan.formula.outcome.expr.value)
-    # In the file's order, which `.` follows. A name that only follows a minus sign must still exist.
-    needed = {*variables_of(specs), *spelt.values(), *plan.sides.values()}
+    # In the file's order, which `.` follows. A name that only follows a minus sign must exist, but may hold anything.
+    used = {*variables_of(specs), *plan.sides.values()}
+    needed, labels = used | set(spelt.values()), labels | (set(spelt.values()) - used)
     return [name for column in file.header if (name := spelt.get(column, column)) in needed], labels
 
 
