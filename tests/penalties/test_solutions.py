@@ -127,6 +127,15 @@ def test_outliers_that_lose_their_pull_leave_no_trace(n_rows, size):
     assert reached <= best * (1 + 1e-9)
 
 
+@pytest.mark.parametrize("n_events", [700, 780, 792, 804, 1_500])
+def test_a_step_that_overshoots_until_the_curvature_underflows(n_events):
+    """Newton's first step gives the lone non-event a linear predictor near -n_events, where exp underflows."""
+    X, y, weights = np.array([[0.0], [0.0], [1.0]]), np.array([1, 0, 0]), np.array([20.0 * n_events, 20, 1])
+    for alpha in (1e-4, 1e-3, 1e-2):
+        model = LogitRegression(alpha, 1.0).fit(X, y, weights)
+        assert model.predict_proba([[1.0]])[0, 1] == pytest.approx(alpha, rel=0.05)
+
+
 @pytest.mark.parametrize("n_others", [0, 80])
 def test_a_raw_cubic_in_the_year(n_others):
     """With so small an alpha, the unpenalised fit bounds the optimum closely from above."""

@@ -14,6 +14,7 @@ from logitkit.penalties import SEPARATION_RIDGE
 from logitkit.solvers.path import entry_alphas
 from logitkit.solvers.proximal import ProximalNewton
 from logitkit.solvers.solution import Status, Tolerance
+from logitkit.threads import one_blas_thread
 
 PATH_TOLERANCE = Tolerance(1e-6)
 TALL_DEPTH, WIDE_DEPTH = 1e-4, 1e-2  # with more columns than rows, smaller alphas only interpolate
@@ -83,10 +84,11 @@ def fit_path(model: Penalized, alphas: Floats, advance: Callable[[], None]) -> t
     """`Penalized.rows` at each alpha, in the order given, and what the caller should be warned of."""
     problem, order = model.problem, np.argsort(-alphas, kind="stable")
     rows, short = np.empty((len(alphas), model.loss.n_rows, problem.source.n_columns)), []
-    for k, solution in zip(order, model.follow(alphas[order].tolist(), PATH_TOLERANCE), strict=True):
-        rows[k] = model.rows(solution.params)
-        short += [alphas[k]] * (solution.status is not Status.CONVERGED)
-        advance()
+    with one_blas_thread():  # a path has many small products, and threads would cost more than they save
+        for k, solution in zip(order, model.follow(alphas[order].tolist(), PATH_TOLERANCE), strict=True):
+            rows[k] = model.rows(solution.params)
+            short += [alphas[k]] * (solution.status is not Status.CONVERGED)
+            advance()
 
     remarks: list[LogitkitWarning] = []
     if model.separation:

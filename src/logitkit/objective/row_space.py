@@ -10,7 +10,6 @@ from logitkit.matrices.plain import PlainMatrix
 from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.sources import MemorySource
-from logitkit.threads import one_blas_thread
 
 MAX_ROWS, MAX_ENTRIES = 2_000, 1 << 24
 # An axis that is lost to rounding widens the relative gap by up to its variance over alpha.
@@ -49,8 +48,7 @@ def row_space(loss: SymmetricLoss, terms: Terms, least_alpha: float) -> RowSpace
     scales = np.where(ridge > 0, ridge, np.inf) ** -0.5
     spanning = X * scales
     spanning *= roots[:, None]
-    with one_blas_thread():
-        variances, axes = np.linalg.eigh(np.nan_to_num(spanning @ spanning.T).clip(-1e200, 1e200))
+    variances, axes = np.linalg.eigh(np.nan_to_num(spanning @ spanning.T).clip(-1e200, 1e200))
     if not 0 < ROUNDING * variances[-1] <= NEGLIGIBLE * min(least_alpha, 1e100):
         return None
     is_real = variances > ROUNDING * variances[-1]

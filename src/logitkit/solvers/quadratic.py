@@ -24,6 +24,7 @@ LEAST_DAMPING = 1e-13  # of the diagonal, which covers its rounding
 MIN_SIZE_TO_SWEEP = 65  # a smaller model is solved as fast by LAPACK alone, which compiles nothing
 MIN_SWEPT_TOLERANCE, MIN_SWEPT_EIGENVALUE = 1e-7, 1e-4
 MAX_FACES = 1_000
+MAX_PROMISE = 1e12  # in objectives; a column whose rows are all fitted with certainty would promise infinity
 
 
 class Step(NamedTuple):
@@ -46,7 +47,9 @@ class Hessian(ABC):
     def damping(self, slopes: Floats, value: float, negligible: float) -> float:
         """A face may be singular, and damping keeps its steps in scale. Near the end it would hide part of the gap."""
         size = float(np.sum(slopes**2 / self.diagonal, where=self.diagonal > 0))
-        return DAMPING * math.sqrt(size / max(value, size)) if size > 2 * len(slopes) * negligible else 0.0
+        return (
+            DAMPING * math.sqrt(size / value if size < value else 1.0) if size > 2 * len(slopes) * negligible else 0.0
+        )
 
     def approach(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> tuple[Step, Floats]:
         """A cheap step that finds about the right face, and the model's gradient after it."""
@@ -62,12 +65,14 @@ class Hessian(ABC):
         if is_finished:
             return Step(x, gain)
         free, gain_before, caution = None, gain, 1.0
+        most = MAX_PROMISE * max(point.value + terms.value(point.params), 1e-300)
         for _ in range(MAX_FACES):
             slopes = terms.slopes(x, gradient)
             free = terms.is_smooth_at(x) | (slopes != 0) if free is None else free
             pulls = slopes * free
             damping = caution * self.damping(pulls, point.value, negligible) * self.diagonal
-            direction = -self.solve(free, terms.ridge + damping, pulls, negligible - gain) if free.any() else 0 * x
+            added = terms.ridge + damping + pulls / most * pulls
+            direction = -self.solve(free, added, pulls, negligible - gain) if free.any() else 0 * x
             step, change, is_stopped = self._project(x, slopes, direction, terms)
             x, gradient, gain, promise = step.to, gradient + change, gain + step.gain, -0.5 * slopes.dot(direction)
             if step.gain > 0 and not is_stopped.any() and direction.dot(damping * direction) > promise:
