@@ -23,7 +23,7 @@ REQUIREMENTS = {
     ],
     "intelex": ["scikit-learn-intelex", "scikit-learn<1.10", "setuptools"],
     "adelie": ["adelie", "numpy<2"],
-    "dask": ["dask-glm", "dask[array,distributed]"],
+    "dask": ["dask-glm", "dask[array,distributed]", "scipy<1.18"],  # its L-BFGS passes `iprint`
     "glmnet": ["glmstar"],
     "multicore": ["liblinear-multicore", "numba", "scipy"],
 }

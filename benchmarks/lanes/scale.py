@@ -1,6 +1,7 @@
 """Streamed files and Dask clusters."""
 
 import json
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -24,13 +25,14 @@ def _client(n_workers: int) -> Any:
 
     dask.config.set({"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []})
     private = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    return Client(n_workers=n_workers, threads_per_worker=1, **private)
+    return Client(n_workers=n_workers, threads_per_worker=1, memory_limit=0, **private)
 
 
 @cache
-def _on_workers(data: Data, n_workers: int, n_chunks: int, constant: bool = False) -> tuple[Any, Any]:
+def _on_workers(data: Data, n_workers: int, n_chunks: int, constant: bool = False, copies: int = 1) -> tuple[Any, Any]:
     """X and y, dealt evenly to the workers before any timing starts."""
     import dask.array as da
+    from distributed import wait
 
     client = _client(n_workers)
     workers = list(client.scheduler_info()["workers"])
@@ -38,17 +40,22 @@ def _on_workers(data: Data, n_workers: int, n_chunks: int, constant: bool = Fals
     def dealt(values: Any) -> Any:
         parts = np.array_split(values, n_chunks)
         held = [client.scatter(part, [workers[k % n_workers]], hash=False) for k, part in enumerate(parts)]
-        held = client.map(np.copy, held, pure=False)  # as if made there: what was sent is in an unaligned buffer
-        whole = da.concatenate([da.from_delayed(f, p.shape, p.dtype) for f, p in zip(held, parts, strict=True)])
-        return client.persist(whole)
+        held = client.map(
+            np.copy, held * copies, pure=False
+        )  # as if made there: what was sent is in an unaligned buffer
+        whole = da.concatenate(
+            [da.from_delayed(f, p.shape, p.dtype) for f, p in zip(held, parts * copies, strict=True)]
+        )
+        wait(whole := client.persist(whole))
+        return whole
 
     return dealt(np.c_[data.X, np.ones(len(data.y))] if constant else data.X), dealt(data.y)
 
 
-def our_dask(data: Data, task: Task, tol: None = None, n_workers: int = 2) -> Trial:
+def our_dask(data: Data, task: Task, tol: None = None, n_workers: int = 2, copies: int = 1) -> Trial:
     from logitkit import LogitRegression
 
-    X, y = _on_workers(data, n_workers, 4)
+    X, y = _on_workers(data, n_workers, 4, copies=copies)
     return Trial(lambda: LogitRegression().fit(X, y), lambda model: (model.coef_, model.intercept_))
 
 
@@ -78,11 +85,11 @@ LANES = [
     Lane("dask-overhead", "The same, against our own time in memory", target=0.2, peers=(IN_MEMORY,), **ON_DASK),
     Lane("dask-workers", "The same, against one worker", target=1.6, peers=(ONE_WORKER,), **ON_DASK),
     Lane(
-        "dask-classes",
-        "Dask, 10 classes, 2,000,000 x 30, against one worker",
+        "dask-workers-10x",
+        "Those rows ten times over, against one worker",
         target=1.6,
-        peers=(ONE_WORKER,),
-        **ON_DASK | {"dataset": Dataset(synthetic.classes, 2_000_000, 30, 10)},
+        peers=(replace(ONE_WORKER, prepare=partial(our_dask, n_workers=1, copies=10)),),
+        **ON_DASK | {"ours": partial(our_dask, copies=10)},
     ),
     Lane(
         "streamed",

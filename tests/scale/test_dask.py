@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 import logitkit as lk
 from logitkit.sources.dask import Distributed
+from tests.cli.running import run
 from tests.scale.awkward import CASES, assert_same_fit, table, uneven
 
 dask = pytest.importorskip("dask")
@@ -181,7 +182,8 @@ def test_workers_read_files_themselves(cluster, tmp_path, monkeypatch):
     assert fit.terms[-2:] == ["C(rank)[T.3]", "C(rank)[T.3+]"]
     expected = lk.logit("y ~ x + g + C(rank)", tmp_path)
     assert_same_fit(fit, expected)
-    assert_allclose(fit.margins()["se"], expected.margins()["se"], rtol=1e-6)
+    done = run("fit", tmp_path / "1.csv", "y ~ x", "--scheduler", cluster.scheduler.address, "--json")
+    assert_allclose(done.json["se"], lk.logit("y ~ x", first).se, rtol=1e-6)
 
 
 def test_what_follows_a_fit_runs_on_the_workers(cluster, tmp_path):

@@ -15,6 +15,7 @@ import logitkit as lk
 from logitkit.files.delimited import Delimited
 from logitkit.files.parquet import Parquet
 from logitkit.sources.parts import Streamed
+from tests.cli.running import run
 from tests.scale.awkward import CASES, assert_same_fit, table, uneven
 
 pytestmark = [pytest.mark.usefixtures("small_batches"), pytest.mark.filterwarnings("ignore::logitkit.LogitkitWarning")]
@@ -63,6 +64,13 @@ def test_what_follows_a_fit_works_or_says_why_not(files):
     for method in ("residuals", "influence", "validate"):
         with pytest.raises(lk.InputError, match="needs every row in memory"):
             getattr(fit, method)()
+
+
+def test_the_command_streams_a_glob(files, monkeypatch, tmp_path):
+    monkeypatch.setattr("logitkit.formula.files.MAX_WHOLE_CELLS", 5_000)
+    done = run("fit", files, "y ~ x + g", "--json", "--save", tmp_path / "model.json")
+    assert_allclose(done.json["se"], lk.logit("y ~ x + g", FRAME).se, rtol=1e-6)
+    assert_allclose(lk.load(tmp_path / "model.json").coef, done.json["coef"])
 
 
 def test_what_cannot_be_streamed_is_refused_by_name(files):
@@ -120,7 +128,7 @@ def test_files_that_disagree_are_named(tmp_path, kind, stream):
     first, second = FRAME[:2000], FRAME[2000:]
     for odd, message in [
         (second.rename(columns={"x": "z"}), rf"1\.{kind} differ .* lacks 'x'"),
-        (second.assign(y=np.where(second.y, "yes", "no")), rf"'y' .* 1\.{kind}".replace(" 1", "1")),
+        (second.assign(y=np.where(second.y, "yes", "no")), rf"'y' .*1\.{kind}"),
     ]:
         with pytest.raises(lk.InputError, match=message):
             lk.logit("y ~ x", save(tmp_path, [first, odd], kind), stream=stream)

@@ -44,7 +44,9 @@ def read_dask(
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     tasks = [(k, *block) for k, block in enumerate(aligned_blocks(X, y=y, sample_weight=sample_weight, offset=offset))]
     is_plain = not hasattr(X, "columns") or has_plain_numbers(X._meta)
-    blocks = from_tasks(partial(_block, is_plain), tasks, client_for(), model.n_jobs)
+    blocks = from_tasks(
+        partial(_block, is_plain), tasks, client_for(), model.n_jobs, None if hasattr(X, "columns") else X
+    )
     if not (found := blocks.gather(partial(_survey, is_plain))):
         raise InputError("X has no rows, so there is nothing to fit.")
     n_rows, widths, *tallies, columns = zip(*found, strict=True)
@@ -61,7 +63,9 @@ def read_dask(
     features = _features(X, columns, intercept, all_levels)
     encode = partial(_encode, features.design, intercept, coding, model.class_weight is not None, codes.dtype)
     n_params = family.n_params(features.design.n_columns if features.design else features.n_features)
-    source = sampled(blocks.map(encode).keep(), sum(n_rows), max(widths), n_params, class_totals, family.n_outputs)
+    chunks = blocks.map(encode).keep()
+    del blocks  # so that a cluster can free them
+    source = sampled(chunks, sum(n_rows), max(widths), n_params, class_totals, family.n_outputs)
     return source, family, class_totals, features, classes
 
 

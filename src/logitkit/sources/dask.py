@@ -23,8 +23,9 @@ CONNECT_SECONDS = 10
 class Bundle:
     """One task's items. Knowing their size, the scheduler sends the work to them rather than them to the work."""
 
-    def __init__(self, items: list[Any]) -> None:
-        self.items = items
+    def __init__(self, items: list[Any], is_borrowed: bool = False) -> None:
+        """Borrowed items are views of persisted arrays. Counted in full again, they would make the worker spill."""
+        self.items, self.is_borrowed = items, is_borrowed
 
     @cached_property
     def size(self) -> int:
@@ -32,7 +33,7 @@ class Bundle:
         return len(recipe) + sum(array.nbytes for array in arrays)
 
     def __sizeof__(self) -> int:
-        return self.size
+        return self.size // 8 if self.is_borrowed else self.size
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def _key(name: str) -> str:
 
 
 def _kept(steps: Steps, bundle: Bundle) -> Bundle:
-    return Bundle(through(steps, bundle.items))
+    return Bundle(through(steps, bundle.items), bundle.is_borrowed)
 
 
 def _gathered(steps: Steps, function: Callable[[Any], Any], bundle: Bundle) -> list[Any]:
@@ -113,16 +114,24 @@ def _kept_total(*totals: tuple[Any, ...]) -> Bundle:
     return Bundle([_added(*totals)])
 
 
-def _bundled(function: Callable[..., list[Any]], *arguments: Any) -> Bundle:
-    return Bundle(function(*arguments))
+def _bundled(function: Callable[..., list[Any]], is_borrowed: bool, *arguments: Any) -> Bundle:
+    return Bundle(function(*arguments), is_borrowed)
 
 
-def from_tasks(function: Callable[..., list[Item]], tasks: Sequence[Any], client: Any, n_jobs: Any) -> Parts[Item]:
-    """The items in `function(*arguments)` for each task's arguments, which may be delayed. Each is computed once."""
+def from_tasks(
+    function: Callable[..., list[Item]], tasks: Sequence[Any], client: Any, n_jobs: Any, borrows: Any = None
+) -> Parts[Item]:
+    """The items in `function(*arguments)` for each task's arguments, which may be delayed. Each is computed once.
+
+    `borrows` is a collection whose chunks the items will refer to rather than copy.
+    """
     import dask
 
     if client is not None:
-        load = dask.delayed(partial(_bundled, function), name=_key("load"))
+        from distributed import futures_of
+
+        is_borrowed = borrows is not None and bool(futures_of(borrows))
+        load = dask.delayed(partial(_bundled, function, is_borrowed), name=_key("load"))
         futures = client.compute([load(*arguments) for arguments in tasks], optimize_graph=False)
         return Distributed(client, futures, max(sum(client.nthreads().values()), 1))
     spool = Spool(LOCAL_MEMORY)
