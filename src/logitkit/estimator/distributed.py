@@ -54,7 +54,7 @@ def read_dask(
     # Each block's labels, with their total weights, stand in for its rows.
     labels, totals = (np.concatenate(each) for each in tallies)
     classes, codes, weights = read_targets(labels, len(labels), totals, model.class_weight)
-    factors = weights / np.where(totals > 0, totals, np.inf)  # type: ignore[operator]
+    factors = weights / np.where(totals > 0, totals, np.inf)
     coding = {label: (code, 0.0) for label, code in zip(labels.tolist(), codes, strict=True)}
     coding |= {label: (code, f) for label, code, f in zip(labels.tolist(), codes, factors, strict=True) if f}
     class_totals = np.bincount(codes.astype(np.intp), weights).astype(np.float64)
