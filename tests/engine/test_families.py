@@ -123,3 +123,15 @@ def test_the_log_link_reaches_an_optimum_on_the_edge_of_the_model():
     along_the_edge = minimize(lambda slope: loss(-slope[0], slope[0]), [1.0], method="Nelder-Mead", tol=1e-12)
     assert -1e-8 < intercept + slope < 0
     assert_allclose(loss(intercept, slope), along_the_edge.fun, rtol=1e-9)
+
+
+def test_a_conditional_fit_is_not_swamped_by_an_outlier():
+    rng = np.random.default_rng(0)
+    X, strata = rng.normal(size=(500, 2)), np.arange(500) // 5
+    y = 1.0 * (X[:, 0] > rng.logistic(size=500))
+    case = np.argmax(y)
+    X[case, 0] = 1e9  # certain to be drawn, so it tells nothing
+    with_it = engine.fit(problem_of(FAMILIES["conditional"], X, y, strata=strata), precise=True)
+    X, y, strata = (np.delete(values, case, axis=0) for values in (X, y, strata))
+    without = engine.fit(problem_of(FAMILIES["conditional"], X, y, strata=strata), precise=True)
+    assert_allclose(with_it.params, without.params, rtol=1e-7)

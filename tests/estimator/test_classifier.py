@@ -273,3 +273,13 @@ except KeyboardInterrupt:
     print((lk.LogitRegression().fit(X, y).coef_ == before).all())
 """
     assert in_a_new_process(code) == "1\nTrue\n"
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_timestamp_inside_a_sparse_matrix_is_centred(l1_ratio):
+    X, y = make(5_000, 40)
+    X[:, 1:] *= X[:, 1:] > 1.5
+    stamped = np.column_stack([1.7e9 + 8 * X[:, 0], X[:, 1:]])
+    model = lk.LogitRegression(3.0, l1_ratio=l1_ratio, standardize=True)
+    expected = model.fit(X, y).predict_proba(X)
+    assert_allclose(model.fit(sparse.csr_array(stamped), y).predict_proba(stamped), expected, atol=1e-4)

@@ -20,4 +20,5 @@ def approach_edge(objective: Objective, tolerance: Tolerance) -> Solution:
         params, history = solution.last.params, history + solution.history  # an unevaluated step may cross the edge
         if solution.status is not Status.CONVERGED:
             status = solution.status
-    return Solution(params, status, history)
+    inside = auto.minimize(objective, params, tolerance, wary=True)
+    return inside if inside.status is Status.CONVERGED else Solution(params, status, history)

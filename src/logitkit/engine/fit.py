@@ -96,7 +96,7 @@ class computing:
     def __init__(self, problem: Problem) -> None:
         self.errors = np.errstate(all="ignore")
         # BLAS threads spin after a call, and would take cores from ours.
-        is_tiny = problem.source.is_small and problem.source.n_rows * problem.source.entries_per_row < 50_000
+        is_tiny = problem.source.is_small and problem.source.n_rows * problem.source.entries_per_row**2 < 200_000
         self.blas = nullcontext() if is_tiny else threads.one_blas_thread()
 
     def __enter__(self) -> None:

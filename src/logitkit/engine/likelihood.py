@@ -58,6 +58,8 @@ def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Ou
         infinite = _drifting_columns(objective, solution)
     if len(infinite):
         return Outcome(objective, separation=Separation(_names(problem, infinite)))
+    if solution.status is Status.STALLED and problem.family.needs_negative_eta:
+        return Outcome(objective, solution)
     finished = auto.solve(objective, tolerance, solution.params)
     return Outcome(objective, finished._replace(history=solution.history + finished.history))
 

@@ -14,6 +14,7 @@ from logitkit.matrices import from_array
 
 MAX_STRATUM_STATES = 10_000_000  # rows times cases (or controls, if fewer): the size of one stratum's recursion
 _STATES_PER_BATCH = 1_000_000
+CERTAIN = 800.0  # a row this far from the last one likely to be drawn has a chance of exactly 0 or 1
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,14 @@ class Conditional(Family):
         return X[cases] - X[controls]
 
     def separated_by(self, meets: Bools) -> Bools:
-        return np.zeros(meets.shape[1], bool)  # a stratum's first row is all zeros, whatever its outcome
+        return np.zeros(meets.shape[1], bool)  # every stratum has a zero in each column, whatever that row's outcome
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
         return np.zeros(1)
 
 
 def matched(chunk: Chunk) -> tuple[Chunk, Ints]:
-    """Keep the strata that have both outcomes, sorted, with each row taken relative to its stratum's first.
+    """Keep the strata that have both outcomes, sorted, with each column taken relative to one of its values there.
 
     That leaves the likelihood as it was, and turns a column that is constant within strata into zeros. A weight
     repeats its row. Also returns which of the given rows each new row is.
@@ -67,7 +68,10 @@ def matched(chunk: Chunk) -> tuple[Chunk, Ints]:
     kept = chunk.take(rows)
     _, firsts, codes = np.unique(strata[rows], return_index=True, return_inverse=True)
     X = kept.matrix.to_dense()
-    return Chunk(from_array(X - X[firsts[codes]], intercept=False), kept.y, None, kept.offset, codes), rows
+    # Each column's value nearest to zero, since subtracting an outlier would wipe out the other rows' digits.
+    least = np.minimum.reduceat(np.abs(X), firsts)[codes]
+    anchors = np.maximum.reduceat(np.where(np.abs(X) == least, X, -np.inf), firsts)
+    return Chunk(from_array(X - anchors[codes], intercept=False), kept.y, None, kept.offset, codes), rows
 
 
 class ConditionalLocal(Local):
@@ -114,7 +118,12 @@ class _Batch:
         sign, drawn = np.where(flipped, -1.0, 1.0), self.real & (y[rows] != flipped)
         eta = np.where(self.real, sign * eta[rows], -np.inf)
         n_drawn, strata = drawn.sum(axis=0), np.arange(rows.shape[1])
-        shape = (len(rows), n_drawn.max(), rows.shape[1])
+        shape, beyond = (len(rows), n_drawn.max(), rows.shape[1]), 0.0
+        if np.abs(eta).max(where=self.real, initial=0.0) > CERTAIN:  # its digits would swamp those of the other rows
+            eta = eta - np.sort(eta, axis=0)[-n_drawn, strata]
+            near = np.where(self.real, eta.clip(-CERTAIN, CERTAIN), -np.inf)
+            beyond = float(np.abs(eta - near)[self.real & (drawn != (eta > 0))].sum())
+            eta = near
 
         log_draw, log_skip = np.empty(shape), np.empty(shape)
         ways = np.full((shape[1] + 1, shape[2]), -np.inf)  # log of the summed odds of drawing k from the later rows
@@ -124,7 +133,7 @@ class _Batch:
             ways[1:] = np.logaddexp(log_draw[i], log_skip[i])
             log_draw[i] -= ways[1:]
             log_skip[i] -= ways[1:]
-        self.loss = float(ways[n_drawn, strata].sum() - eta[drawn].sum())
+        self.loss = float(ways[n_drawn, strata].sum() - eta[drawn].sum()) + beyond
         self.draw, self.skip = np.nan_to_num(np.exp(log_draw)), np.nan_to_num(np.exp(log_skip))  # NaN: unreachable
 
         self.reach, self.slopes = np.empty(shape), np.empty(rows.shape)

@@ -10,7 +10,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.errors import InputError
 from logitkit.matrices.base import Matrix
 from logitkit.matrices.blocks import Block, Indicators
-from logitkit.matrices.compact import compacted
+from logitkit.matrices.compact import compacted, with_full_columns_dense
 from logitkit.matrices.plain import PlainMatrix
 
 MAX_PLAIN_ENTRIES = 1 << 17  # up to here NumPy needs a few milliseconds, less than importing Numba
@@ -35,12 +35,15 @@ def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
 
 
 def for_fitting(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
-    """Like `from_array`, but spends a pass on a smaller copy where that repays itself over many passes."""
+    """Like `from_array`, but spends a pass on a copy where the columns are better stored the other way."""
     is_large = isinstance(X, np.ndarray) and X.size > 8 * MAX_PLAIN_ENTRIES
     if is_large and X.dtype in (np.float32, np.float64) and X.flags.aligned and (parts := compacted(X, n_jobs)):
         dense, sparse, places = parts
         return _compiled(dense, sparse, np.concatenate([[0], 1 + places])[1 - intercept :])
-    return from_array(X, intercept)
+    matrix = from_array(X, intercept)
+    if intercept and (rows := getattr(matrix, "sparse", None)) is not None and (parts := with_full_columns_dense(rows)):
+        return _compiled(*parts[:2], np.concatenate([[0], 1 + parts[2]]))
+    return matrix
 
 
 def from_blocks(blocks: Sequence[Block], n_rows: int, intercept: bool, compiled: bool = False) -> Matrix:

@@ -1,4 +1,4 @@
-"""Dummy-coded tables arrive dense but are mostly zeros. Stored as sparse, an exact Hessian costs about one pass."""
+"""Move columns between dense and sparse storage, where the caller's choice would cost time or digits."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ ENTRIES_AT_ONCE = 1 << 21
 
 
 def compacted(X: Floats, n_jobs: int | None) -> tuple[Floats, Any, Ints] | None:
-    """Dense columns, sparse columns and each of X's columns' place among them; None if X is not mostly zeros."""
+    """Dense columns, sparse columns and each of X's columns' place among them; None if X is not mostly zeros.
+
+    Dummy-coded tables arrive so. Stored as sparse, their exact Hessian costs about one pass.
+    """
     n_rows, n_columns = X.shape
     if n_columns < MIN_COLUMNS or np.count_nonzero(X[n_rows // 2]) > n_columns / 2:
         return None
@@ -47,3 +50,15 @@ def compacted(X: Floats, n_jobs: int | None) -> tuple[Floats, Any, Ints] | None:
     row_starts = np.cumsum(row_starts, dtype=np.int32 if len(values) < 2**31 else np.int64)
     sparse = csr_array((values, columns, row_starts), shape=(n_rows, len(empty)))
     return dense, sparse, np.argsort(np.concatenate([full, empty]))
+
+
+def with_full_columns_dense(X: Any) -> tuple[Floats, Any, Ints] | None:
+    """The same for a CSR array with columns such as a year or a timestamp, which only dense storage can centre."""
+    probe = X[np.linspace(0, X.shape[0] - 1, 33).astype(np.intp)]
+    full = np.flatnonzero(np.bincount(probe.indices, minlength=X.shape[1]) == probe.shape[0])
+    values = probe[:, full].toarray()
+    full = full[np.abs(values.mean(axis=0)) > 30 * values.std(axis=0)]
+    if not len(full):
+        return None
+    others = np.delete(np.arange(X.shape[1]), full)
+    return X[:, full].toarray(), X[:, others] if len(others) else None, np.argsort(np.concatenate([full, others]))

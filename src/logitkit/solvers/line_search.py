@@ -23,7 +23,8 @@ def backtrack(objective: Objective, point: Point, direction: Floats) -> tuple[Po
         if abs(rise) <= ROUNDING * size:
             rise = 0.5 * length * (slope + float(trial.gradient.dot(direction)))
         if rise <= SUFFICIENT_DECREASE * length * slope:
-            return (trial, length) if length > 0.01 else _bisect(objective, point, direction, trial, length, too_long)
+            is_near = length > 0.01 or objective.family.needs_negative_eta  # that link is cut by a wall, not a V
+            return (trial, length) if is_near else _bisect(objective, point, direction, trial, length, too_long)
         too_long = length
         if not math.isfinite(rise):
             length *= 0.25

@@ -35,7 +35,7 @@ class Model:
         )
         if not self.is_well_conditioned and (self.is_approximate or self.rows is not self.objective):
             return self.improve(point)
-        if self.objective.has_exact_hessian:
+        if self.is_whole_truth:
             self.pairs = []
         self.value_when_taken, self.age, self.rescale = point.value, 0, 1.0
         self.share = self.rows.source.n_rows / self.objective.source.n_rows
@@ -47,6 +47,11 @@ class Model:
         else:
             self.rows = self.objective
         self.renew(point)
+
+    @property
+    def is_whole_truth(self) -> bool:
+        """Whether a new Hessian leaves nothing for the earlier steps to add, as a stand-in or a damped one does."""
+        return self.objective.has_exact_hessian and self.conditioning > 0
 
     @property
     def is_fresh(self) -> bool:
@@ -111,7 +116,7 @@ class Model:
         """Move to `after`. `steps_left` is how many more steps the recent progress suggests."""
         objective, self.age = self.objective, self.age + 1
         is_newton = objective.always_has_hessian or not (objective.is_factored or self.is_approximate)
-        if not (is_newton and objective.has_exact_hessian):
+        if not (is_newton and self.is_whole_truth):
             step, change = after.params - before.params, after.gradient - before.gradient
             if (curvature := float(step.dot(change))) > 0:
                 self.pairs = [*self.pairs[1 - MEMORY :], (step, change, curvature)]

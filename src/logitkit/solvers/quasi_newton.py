@@ -15,6 +15,7 @@ from logitkit.solvers.solution import Solution, Status, Tolerance
 
 MAX_ITERATIONS = 500
 MAX_FLAT_STEPS = 16  # that move a row but not the loss: enough to get past an outlier 1e70 times the usual size
+MAX_CUT_STEPS = 12  # in a row
 SLOW = 0.2  # a Newton step that leaves more of the gap than this is not yet near a finite optimum
 VANISHING = 1e-3  # of the null loss: less hints at complete separation
 
@@ -37,13 +38,15 @@ def minimize(
         return Solution(point.params, Status.NOT_FINITE, [], point)
     model, null_value = Model(objective, sample, point), objective.null_value()
     history: list[float] = []
-    previous_gap, n_flat_steps, status = 0.0, 0, Status.ITERATION_LIMIT
+    previous_gap, n_flat_steps, n_cut, status = 0.0, 0, 0, Status.ITERATION_LIMIT
 
     while len(history) < MAX_ITERATIONS:
         if wary and not model.is_well_conditioned:
             status = Status.ILL_CONDITIONED
             break
         target = tolerance.at(point.value)
+        if model.conditioning == 0:  # damping hides most of the gap along the flattest direction
+            target = Tolerance(1e-6 * tolerance.relative, target).at(point.value)
         step = -model.solve(point.gradient, target)
         gap = -0.5 * float(point.gradient.dot(step))
         ratio = min(gap / previous_gap, 0.9) if previous_gap > 0 else 0.9
@@ -71,13 +74,16 @@ def minimize(
             break
 
         found = backtrack(objective, point, step)
-        if found is None:
-            if model.is_exact:
-                status = Status.CONVERGED if gap <= tolerance.relative * abs(point.value) else Status.STALLED
-                break
+        if found is None and not model.is_exact:
             model = Model(objective, None, point, approximate=False)
             continue
-        reached, length = found
+        reached, length = found or (point, 0.0)
+        # With the log link, cut after cut means that the fit is pressed against the edge of the model.
+        n_cut = n_cut + 1 if length < (1 if wary and objective.family.needs_negative_eta else 1e-3) else 0
+        if found is None or n_cut > MAX_CUT_STEPS:
+            is_at_rounding = model.is_fresh and gap <= tolerance.relative * abs(point.value)
+            status = Status.CONVERGED if is_at_rounding else Status.STALLED
+            break
         if is_done and (length == 1 or n_flat_steps > MAX_FLAT_STEPS):
             return Solution(reached.params, Status.CONVERGED, [*history, reached.value], reached)
         if length == 1 and (is_drifting or reached.value < 0.55 * point.value < 0.1 * null_value):
