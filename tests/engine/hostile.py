@@ -85,10 +85,9 @@ def is_separated(d):
     # The dual of: maximise the summed margins A d, over |d| <= 1 and A d >= 0. It has only one row per coefficient.
     slack = np.eye(A.shape[1])
     costs = np.r_[np.zeros(len(A)), np.ones(2 * len(slack))]
-    found = linprog(
-        costs, A_eq=np.hstack([A.T, slack, -slack]), b_eq=-A.sum(axis=0), options=tight | {"presolve": False}
-    )
-    return found.fun > 1e-7
+    problem = {"c": costs, "A_eq": np.hstack([A.T, slack, -slack]), "b_eq": -A.sum(axis=0)}
+    found = linprog(**problem, options=tight | {"presolve": False})
+    return (found if found.success else linprog(**problem)).fun > 1e-7
 
 
 def loss(d, eta):

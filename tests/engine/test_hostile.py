@@ -70,3 +70,8 @@ def test_the_log_link_starts_inside_the_model_without_an_intercept():
     level, y = np.arange(90) % 3, np.arange(90) % 5 == 0
     model = lk.LogitRegression(link="log", fit_intercept=False).fit(np.eye(3)[level], y)
     assert np.abs(model.coef_ - np.log(0.2)).max() < 1e-6
+
+
+@pytest.mark.parametrize("seed", [246, 267, 297, 330, 440, 1890, 2607, 3313, 4905, 4908, 9317])
+def test_designs_that_need_a_rare_safeguard(seed):
+    check(seed)

@@ -71,12 +71,13 @@ def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floa
 def _win_most(rows: Any) -> tuple[Floats, Bools]:
     """Maximise the sum of t, where 0 <= t <= 1 and t <= A d. Then t is 1 on every row that any d can win."""
     m, q = rows.shape
-    for options in ({"primal_feasibility_tolerance": 1e-10}, {"presolve": False}):
+    # Outliers make these programs hard. The last try gives up on margins under 1e-7, for a bounded problem.
+    for options, reach in (({"primal_feasibility_tolerance": 1e-10}, None), ({"presolve": False}, None), ({}, 1e7)):
         found = linprog(
             np.concatenate([np.zeros(q), -np.ones(m)]),
             hstack([-rows, eye_array(m)]),
             np.zeros(m),
-            bounds=[(None, None)] * q + [(0, 1)] * m,
+            bounds=[(reach and -reach, reach)] * q + [(0, 1)] * m,
             options=options,
         )
         if found.success:

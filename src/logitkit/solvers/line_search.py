@@ -14,6 +14,8 @@ MAX_BISECTIONS = 16
 def backtrack(objective: Objective, point: Point, direction: Floats) -> tuple[Point, float] | None:
     """The first acceptable point, trying the whole step first, and the share of the step taken."""
     slope, size = float(point.gradient.dot(direction)), abs(point.value)
+    if not slope < 0:
+        return None
     length = too_long = 1.0
     if -slope > 100 * size:  # no loss can fall that far, so a curvature has vanished and the step is absurd
         length = min(100 * max(size, objective.null_value()) / -slope, 1.0)

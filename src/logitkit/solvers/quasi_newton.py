@@ -79,7 +79,8 @@ def minimize(
             continue
         reached, length = found or (point, 0.0)
         # With the log link, cut after cut means that the fit is pressed against the edge of the model.
-        n_cut = n_cut + 1 if length < (1 if wary and objective.family.needs_negative_eta else 1e-3) else 0
+        is_futile = point.value - reached.value <= target or (wary and objective.family.needs_negative_eta)
+        n_cut = n_cut + 1 if length < 1 and is_futile else 0
         if found is None or n_cut > MAX_CUT_STEPS:
             is_at_rounding = model.is_fresh and gap <= tolerance.relative * abs(point.value)
             status = Status.CONVERGED if is_at_rounding else Status.STALLED
