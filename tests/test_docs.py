@@ -20,7 +20,9 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for block in BLOCK.findall(page.read_text("utf-8")):
         exec(compile(block, page.name, "exec"), names)
-    assert "lk" in names
+    assert any(
+        getattr(value, "__name__", "") == "logitkit" or "logitkit" in repr(type(value)) for value in names.values()
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -104,5 +104,8 @@ class BinomialLocal(Local):
 
     def firth_gradient(self, covariance: Floats) -> Floats:
         matrix = self.chunk.matrix
-        growth = self.link.information(self.eta())[1] * self.chunk.weights_or_ones()
+        if self.link.name == "logit":
+            growth = self.curvatures * np.tanh(-0.5 * self.eta())  # p (1 - p) (1 - 2 p)
+        else:
+            growth = self.link.information(self.eta())[1] * self.chunk.weights_or_ones()
         return matrix.rmatvec(0.5 * growth * matrix.quadratic_forms(covariance))

@@ -106,9 +106,9 @@ class CompiledMatrix(Matrix):
             n_rows = min(size, self.n_rows - first)
             yield slice(first, first + n_rows), tile[: self._n_tiled, :n_rows]
 
-    def _tiles(self) -> Iterator[tuple[slice, Floats]]:
+    def _tiles(self, n_bytes: int = BLAS_TILE_BYTES) -> Iterator[tuple[slice, Floats]]:
         """[1, dense - centre] transposed, some rows at a time. Each tile overwrites the last."""
-        tile = self._new_tile(BLAS_TILE_BYTES)
+        tile = self._new_tile(n_bytes)
         ones = np.ones(tile.shape[1])
         for rows, filled in self._spans(tile):
             tiles.fill_tile(self._storage, rows.start, ones[: filled.shape[1]], tile)
@@ -220,7 +220,7 @@ class CompiledMatrix(Matrix):
         k, forms, sparse = self._n_tiled, np.empty(self.n_rows), self._storage[3]
         full = self._to_stored(self._to_stored(symmetric).T)
         tiled, cross, square = (np.ascontiguousarray(block) for block in (full[:k, :k], full[k:, :k], full[k:, k:]))
-        for rows, tile in self._tiles():
+        for rows, tile in self._tiles(BLAS_TILE_BYTES // 4):  # its product has to fit in the cache too
             np.einsum("ji,ji->i", tiled @ tile, tile, out=forms[rows])
             if self.sparse is not None:
                 gram_kernels.add_sparse_forms(sparse, self.start + rows.start, tile.base, cross, square, forms[rows])

@@ -52,7 +52,8 @@ def minimize(
         ratio = min(gap / previous_gap, 0.9) if previous_gap > 0 else 0.9
 
         # The last step leaves about `ratio` of the gap, and an inexact Hessian hides more the slower the progress.
-        is_close = (gap if loose or model.is_exact else gap * max(0.1, 5 * ratio / (1 - ratio))) <= target
+        least_left = 1.0 if model.is_approximate else 0.1
+        is_close = (gap if loose or model.is_exact else gap * max(least_left, 5 * ratio / (1 - ratio))) <= target
         if is_close and model.is_approximate and ratio < 0.5:  # a few more steps are then the cheapest proof
             is_close = not target < objective.gap_bound(point.gradient) < 100 * target
         is_drifting = False
