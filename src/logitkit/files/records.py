@@ -17,8 +17,9 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
 def blocks(chunks: Iterator[bytes], name: str, separator: str, skip: int) -> Iterator[bytes]:
     """What follows the first `skip` rows, in one block or more, never cut inside a quoted cell."""
     mark = re.escape(separator).encode()
-    cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *+"))[^%b\n]*+' % mark
-    row = rb"(?:%b(?:%b%b)*+\n)" % (cell, mark, cell)
+    # Atomic groups, since before Python 3.11.5 a possessive group keeps what its failed last try had consumed.
+    cell = rb'(?: *+"(?>(?:[^"]++|"")*)"|(?! *+"))[^%b\n]*+' % mark
+    row = rb"(?>%b(?>(?:%b%b)*)\n)" % (cell, mark, cell)
     rest = b""
     for chunk, last in with_last(chunks):
         block, start = rest + chunk, 0
@@ -29,7 +30,7 @@ def blocks(chunks: Iterator[bytes], name: str, separator: str, skip: int) -> Ite
             return
         end = start if skip else max(block.rfind(b"\n") + 1, start)
         if b'"' in block and block.count(b'"', start, end) % 2:
-            end = re.compile(row + b"*+").match(block, start).end()  # type: ignore[union-attr]
+            end = re.compile(row + b"*").match(block, start).end()  # type: ignore[union-attr]
         rest = block[end:]
         check_row_length(len(rest), name)
         if end > start:
