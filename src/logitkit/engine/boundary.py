@@ -3,22 +3,26 @@
 from dataclasses import replace
 
 from logitkit.objective import Objective
-from logitkit.solvers import auto
+from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 SHARES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-11)
 
 
+def softened(objective: Objective, share: float) -> Objective:
+    """Count `share` of each event as a non-event. That is a barrier at the edge, with no new loss."""
+    return replace(objective, source=objective.source.map(lambda chunk: chunk._replace(y=chunk.y * (1 - share))))
+
+
 def approach_edge(objective: Objective, tolerance: Tolerance) -> Solution:
-    """Count an ever smaller share of each event as a non-event. That is a barrier method, with no new loss."""
+    """Follow the optimum as the barrier is lowered."""
     params, status = objective.null_params(), Status.ON_EDGE
     history: list[float] = []
     for share in SHARES:
-        softened = objective.source.map(lambda chunk, share=share: chunk._replace(y=chunk.y * (1 - share)))  # type: ignore[misc]
-        solution = auto.minimize(replace(objective, source=softened), params, Tolerance(tolerance.relative / 100))
+        solution = minimize(softened(objective, share), params, Tolerance(tolerance.relative / 100))
         assert solution.last is not None
         params, history = solution.last.params, history + solution.history  # an unevaluated step may cross the edge
         if solution.status is not Status.CONVERGED:
             status = solution.status
-    inside = auto.minimize(objective, params, tolerance, wary=True)
+    inside = minimize(objective, params, tolerance, wary=True)
     return inside if inside.status is Status.CONVERGED else Solution(params, status, history)

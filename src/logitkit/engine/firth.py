@@ -25,14 +25,11 @@ def estimate(
         objective = FirthObjective.of(plain)
         return objective, minimize(objective, mle.params, tolerance)
     objective = FirthObjective.of(well_posed(problem, plain) if plain.basis.kept is None else plain)
-    starts = [objective.null_params()]
+    first = minimize(objective, objective.null_params(), tolerance)
+    if problem.source.n_rows * objective.n_params**2 > MAX_WORK_FOR_A_SECOND_START:
+        return objective, first
     # Under separation the penalised likelihood can have several peaks, and the nearest to zero may not be the highest.
-    if problem.source.n_rows * objective.n_params**2 <= MAX_WORK_FOR_A_SECOND_START:
-        working = Problem(objective.source, problem.family, problem.intercept, problem.name)
-        ridge = working.objective(SEPARATION_RIDGE)
-        starts.append(ridge.to_user(auto.solve(ridge, Tolerance(1e-4)).params))
-    first, *others = (minimize(objective, start, tolerance) for start in starts)
-    higher = [
-        other for other in others if other.history and other.history[-1] < min(first.history, default=1e300) - 1e-6
-    ]
-    return objective, higher[0] if higher else first
+    ridge = Problem(objective.source, problem.family, problem.intercept, problem.name).objective(SEPARATION_RIDGE)
+    second = minimize(objective, ridge.to_user(auto.solve(ridge, Tolerance(1e-4)).params), tolerance)
+    is_higher = second.history and second.history[-1] < min(first.history, default=1e300) - 1e-6
+    return objective, second if is_higher else first

@@ -1,5 +1,1 @@
-"""The scikit-learn front door. Importing it imports scikit-learn."""
-
-from logitkit.estimator.classifier import LogitRegression
-
-__all__ = ["LogitRegression"]
+"""The scikit-learn front door. Its classifiers import scikit-learn."""

@@ -6,13 +6,13 @@ For a Firth fit it is the penalised likelihood, and the penalty stays that of th
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
+from logitkit.engine.boundary import softened
 from logitkit.errors import ConvergenceWarning, warn
 from logitkit.inference.training import Training
 from logitkit.objective import Cholesky, Objective, Point
@@ -164,8 +164,7 @@ class Profile:
         """For the log link: move while a barrier keeps every probability well under 1, and then lower the barrier."""
 
         def settle(share: float, params: Floats) -> tuple[Point, _Projected]:
-            softened = self.objective.source.map(lambda chunk: chunk._replace(y=chunk.y * (1 - share)))
-            restricted: Any = _Restricted(replace(self.objective, source=softened), stop.projected, is_used=True)
+            restricted: Any = _Restricted(softened(self.objective, share), stop.projected, is_used=True)
             return minimize(restricted, params, Tolerance(1e-11)).last, restricted.latest  # type: ignore[return-value]
 
         point, projected = settle(BARRIERS[0], stop.params)
