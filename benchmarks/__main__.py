@@ -45,7 +45,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.list:
         for group, (_, lanes) in GROUPS.items():
-            print(group, *(f"  {lane.name:16}{lane.title}" for lane in lanes), sep="\n")
+            print(group, *(f"  {lane.name:20}{lane.title}" for lane in lanes), sep="\n")
         return
     for lane in _chosen(options.lanes, parser):
         try:

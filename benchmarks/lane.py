@@ -67,7 +67,7 @@ class Lane:
     minimised: bool = True
     accuracy: float = 1e-9
     peer_accuracy: float = 1e-6
-    seconds_limit: float | None = None
+    seconds_limit: float | tuple[float, str] | None = None  # or a multiple of our time in the lane so named
     memory_limit: tuple[float, str] | None = None  # a multiple of "X", of "GB", or of our peak in the lane so named
 
 

@@ -9,8 +9,8 @@ from benchmarks.lane import Task
 from benchmarks.storage import Data
 
 
-def _binary_loss(eta: Any, y: Any) -> float:
-    return np.logaddexp(0, (1 - 2 * y) * eta).sum()
+def _binary_loss(eta: Any, y: Any, weights: Any = None) -> float:
+    return (np.logaddexp(0, (1 - 2 * y) * eta) * (1 if weights is None else weights)).sum()
 
 
 def _information(design: Any, coef: Any) -> Any:
@@ -21,13 +21,13 @@ def _information(design: Any, coef: Any) -> Any:
 def objective(data: Data, task: Task, answer: Any) -> list[float]:
     """The penalised loss at each alpha, given the coefficients and the intercepts at each."""
     alphas = task.alphas(data)
-    coefs = np.reshape(answer[0], (len(alphas), -1, data.X.shape[1]))
+    coefs = np.reshape(answer[0], (len(alphas), -1, data.X.shape[1])).astype(float)
     intercepts = np.reshape(answer[1], coefs.shape[:2])
     etas = (data.X @ coefs.reshape(-1, coefs.shape[2]).T).T.reshape(*intercepts.shape, -1) + intercepts[..., None]
     values = []
     for alpha, coef, eta in zip(alphas, coefs, etas, strict=True):
         if len(eta) == 1:
-            loss = _binary_loss(eta[0], data.y)
+            loss = _binary_loss(eta[0], data.y, data.weights)
         else:
             loss = special.logsumexp(eta - eta[data.y, np.arange(len(data.y))], axis=0).sum()
         values.append(loss + alpha * (task.l1_ratio * np.abs(coef).sum() + (1 - task.l1_ratio) / 2 * (coef**2).sum()))
@@ -38,6 +38,21 @@ def log_loss(data: Data, task: Task, probability: Any) -> float:
     """The loss of fitted probabilities, which is the same however a library codes its categories."""
     probability = np.asarray(probability)
     return -np.log(np.where(data.y == 1, probability, 1 - probability)).sum()
+
+
+def class_loss(data: Data, task: Task, probabilities: Any) -> float:
+    """The loss of fitted probabilities with a column for each class."""
+    return -np.log(np.reshape(probabilities, (len(data.y), -1))[np.arange(len(data.y)), data.y]).sum()
+
+
+def conditional_loss(data: Data, task: Task, coef: Any) -> float:
+    """For strata of one size. The odds of every way to draw k rows add up to a coefficient of prod(1 + odds * t)."""
+    eta = (data.pandas[data.predictors].to_numpy() @ np.asarray(coef)).reshape(data.pandas["group"].nunique(), -1)
+    eta, y = eta - eta.mean(axis=1, keepdims=True), data.y.reshape(eta.shape)
+    ways = np.eye(1, eta.shape[1] + 1).repeat(len(eta), axis=0)
+    for odds in np.exp(eta).T:
+        ways[:, 1:] += odds[:, None] * ways[:, :-1]
+    return np.log(ways[np.arange(len(eta)), y.sum(axis=1)]).sum() - (eta * y).sum()
 
 
 def ridge_on_levels(data: Data, task: Task, answer: Any) -> float:
@@ -53,7 +68,7 @@ def table_loss(data: Data, task: Task, coef: Any) -> float:
 def firth(data: Data, task: Task, coef: Any) -> float:
     """The loss less half the log-determinant of the information."""
     design = np.c_[np.ones(len(data.y)), data.pandas[data.predictors].to_numpy()]
-    return table_loss(data, task, coef) - np.linalg.slogdet(_information(design, coef))[1] / 2
+    return _binary_loss(design @ coef, data.y) - np.linalg.slogdet(_information(design, coef))[1] / 2
 
 
 def refit(data: Data, task: Task, answer: Any) -> float:

@@ -22,7 +22,7 @@ class Unavailable(Exception):
 
 
 class Dataset:
-    """A call of `make`, which returns either (X, y) or a pandas frame whose outcome is the column `y`."""
+    """A call of `make`, which returns (X, y), (X, y, weights), or a pandas frame whose outcome is the column `y`."""
 
     def __init__(self, make: Callable[..., Any], *args: Any, csv: bool = False, **options: Any) -> None:
         self._make = lambda: make(*args, **options)
@@ -38,12 +38,14 @@ class Dataset:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
         if isinstance(made, tuple):
-            X, y = made
+            X, y, *weights = made
             np.save(draft / "y.npy", y)
+            if weights:
+                np.save(draft / "weights.npy", *weights)
             if sparse.issparse(X):
                 sparse.save_npz(draft / "X.npz", X, compressed=False)
             else:
-                np.save(draft / "X.npy", np.ascontiguousarray(X, dtype=float))
+                np.save(draft / "X.npy", np.ascontiguousarray(X))
         else:
             np.save(draft / "y.npy", made["y"].to_numpy())
             made.to_parquet(draft / "frame.parquet", index=False)
@@ -63,6 +65,10 @@ class Data:
     @cached_property
     def y(self) -> Any:
         return np.load(self.folder / "y.npy")
+
+    @cached_property
+    def weights(self) -> Any:
+        return np.load(path) if (path := self.folder / "weights.npy").exists() else None
 
     @cached_property
     def X(self) -> Any:
@@ -96,11 +102,11 @@ class Data:
 
     @cached_property
     def predictors(self) -> list[str]:
-        return [name for name in self.pandas.columns if name != "y"]
+        return [name for name in self.pandas.columns if name not in ("y", "group")]
 
     @cached_property
     def categories(self) -> list[str]:
-        return list(self.pandas.select_dtypes("category").columns)
+        return list(self.pandas.select_dtypes(exclude="number").columns)
 
     @property
     def formula(self) -> str:

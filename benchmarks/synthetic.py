@@ -24,6 +24,25 @@ def gaussian(n: int, p: int, correlation: float = 0.0, raw_units: bool = False, 
     return columns.T, y
 
 
+def skewed(n: int, p: int, spread: float, intercept: float = 0.0) -> Any:
+    """Standardised columns, and log-odds with this standard deviation and mean. A huge `spread` separates the data."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, p))
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    signal = X @ rng.standard_normal(p)
+    return X, (rng.logistic(size=n) < intercept + spread * signal / signal.std()).astype(np.int64)
+
+
+def single_precision(n: int, p: int) -> Any:
+    X, y = gaussian(n, p)
+    return X.astype(np.float32), y
+
+
+def weighted(n: int, p: int) -> Any:
+    """With log-normal weights, like a survey's."""
+    return *gaussian(n, p), np.random.default_rng(1).lognormal(size=n)
+
+
 def classes(n: int, p: int, n_classes: int) -> Any:
     """Independent normal columns and a softmax outcome."""
     rng = np.random.default_rng(0)
@@ -62,3 +81,32 @@ def table(n: int, numeric: int, levels: tuple[int, ...] = ()) -> Any:
         signal += 0.5 * rng.standard_normal(count)[codes]
         frame[f"c{j}"] = pd.Categorical.from_codes(codes, [f"level{k:03}" for k in range(count)])
     return pd.DataFrame({"y": _outcome(rng, signal), **frame})
+
+
+def text_table(n: int, numeric: int, levels: tuple[int, ...]) -> Any:
+    """With its categories as plain text."""
+    return table(n, numeric, levels).astype({f"c{j}": str for j in range(len(levels))})
+
+
+def grouped_table(n: int, numeric: int, group_size: int) -> Any:
+    """With consecutive rows in the same `group`."""
+    return table(n, numeric).assign(group=np.arange(n) // group_size)
+
+
+def matched_table(n_strata: int, numeric: int, cases: int, controls: int) -> Any:
+    frame = grouped_table(n_strata * (cases + controls), numeric, cases + controls)
+    risk = frame["y"] + np.random.default_rng(1).normal(size=len(frame))
+    return frame.assign(y=(risk.groupby(frame["group"]).rank() > controls).astype(np.int64))
+
+
+def graded_table(n: int, numeric: int, levels: tuple[int, ...], n_classes: int) -> Any:
+    """With an outcome of ordered classes from 0."""
+    frame = table(n, numeric, levels)
+    grade = 3 * frame["y"] + np.random.default_rng(1).logistic(size=n)
+    return frame.assign(y=np.searchsorted(np.quantile(grade, np.arange(1, n_classes) / n_classes), grade))
+
+
+def empty_cell_table(n: int, numeric: int) -> Any:
+    """With a further column of 0 and 1, which is 1 in one row in 200 of those with no event."""
+    frame = table(n, numeric)
+    return frame.assign(exposed=1.0 * ((frame["y"] == 0) & (np.arange(n) % 200 == 0)))

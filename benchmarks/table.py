@@ -25,7 +25,10 @@ class Standing:
 
     @property
     def ours(self) -> dict:
-        return self.record.get("race", {}).get("logitkit", {})
+        return self._ours_in(self.lane.name)
+
+    def _ours_in(self, lane_name: str) -> dict:
+        return self.results.get(lane_name, {}).get("race", {}).get("logitkit", {})
 
     def _fastest(self, peers: tuple) -> tuple[str, float] | None:
         """Return the label and time of the fastest accurate peer: as raced or, before any race, as tuned."""
@@ -45,23 +48,28 @@ class Standing:
         peer = self._fastest(self.lane.peers)
         return peer[1] / self.ours["seconds"] if peer and "seconds" in self.ours else None
 
+    def _allowed_seconds(self) -> float | None:
+        if not isinstance(limit := self.lane.seconds_limit, tuple):
+            return limit
+        base = self._ours_in(limit[1]).get("seconds")
+        return base and limit[0] * base
+
     def _allowed_bytes(self) -> float | None:
         if not self.lane.memory_limit:
             return None
         multiple, unit = self.lane.memory_limit
-        other = self.results.get(unit, {}).get("race", {}).get("logitkit", {})
-        base = {"GB": 1e9, "X": self.ours.get("matrix_bytes")}.get(unit, other.get("bytes"))
+        base = {"GB": 1e9, "X": self.ours.get("matrix_bytes")}.get(unit, self._ours_in(unit).get("bytes"))
         return base and multiple * base
 
     @property
     def verdict(self) -> str:
-        lane, ours, allowed = self.lane, self.ours, self._allowed_bytes()
+        lane, ours, seconds, allowed = self.lane, self.ours, self._allowed_seconds(), self._allowed_bytes()
         if "seconds" not in ours:
             return ours.get("failure", "not raced")
         faults = {
             "accuracy": ours.get("gap", 0) > lane.accuracy,
             "ratio": lane.target and self.ratio and self.ratio < lane.target,
-            "time": lane.seconds_limit and ours["seconds"] > lane.seconds_limit,
+            "time": seconds and ours["seconds"] > seconds,
             "memory": allowed and ours.get("bytes", 0) > allowed,
         }
         if missed := [name for name, fault in faults.items() if fault]:
@@ -74,8 +82,8 @@ class Standing:
         lane, targets = self.lane, []
         if lane.target:
             targets.append(f"{lane.target:g}x")
-        if lane.seconds_limit:
-            targets.append(f"under {duration(lane.seconds_limit)}")
+        if seconds := self._allowed_seconds():
+            targets.append(f"under {duration(seconds)}")
         if allowed := self._allowed_bytes():
             targets.append(f"under {allowed / 1e6:,.1f} MB".replace(".0 ", " "))
         return ", ".join(targets)

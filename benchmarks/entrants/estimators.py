@@ -16,14 +16,15 @@ ROWS, COLUMNS = {"layout": "rows"}, {"layout": "columns"}
 MAX_ITER = 10_000  # so that the tolerance alone decides when a peer stops
 
 
-def _warm_started(model_at: Callable[[float], Any], X: Any, y: Any, alphas: list[float]) -> Trial:
+def _warm_started(model_at: Callable[[float], Any], X: Any, data: Data, alphas: list[float]) -> Trial:
     """Fit an estimator at each alpha in turn, starting from the fit before."""
+    rows = (X, data.y) if data.weights is None else (X, data.y, data.weights)
 
     def run() -> list:
-        model = model_at(alphas[0]).fit(X, y)
+        model = model_at(alphas[0]).fit(*rows)
         fits = [(model.coef_.copy(), np.copy(model.intercept_))]
         for alpha in alphas[1:]:
-            model.set_params(alpha=model_at(alpha).alpha, warm_start=True).fit(X, y)
+            model.set_params(alpha=model_at(alpha).alpha, warm_start=True).fit(*rows)
             fits.append((model.coef_.copy(), np.copy(model.intercept_)))
         return fits
 
@@ -34,7 +35,7 @@ def _sklearn(solver: str, data: Data, task: Task, tol: float, layout: str) -> Tr
     from sklearn.linear_model import LogisticRegression
 
     model = partial(LogisticRegression, l1_ratio=task.l1_ratio, solver=solver, tol=tol, max_iter=MAX_ITER)
-    return _warm_started(lambda alpha: model(alpha=alpha), data.matrix(layout), data.y, task.alphas(data))
+    return _warm_started(lambda alpha: model(alpha=alpha), data.matrix(layout), data, task.alphas(data))
 
 
 def _intelex(solver: str, data: Data, task: Task, tol: float, layout: str) -> Trial:
@@ -43,7 +44,7 @@ def _intelex(solver: str, data: Data, task: Task, tol: float, layout: str) -> Tr
 
     model = partial(LogisticRegression, solver=solver, tol=tol, max_iter=MAX_ITER)
     # With C=inf it would hand the fit to scikit-learn.
-    return _warm_started(lambda a: model(C=1 / a if a else 1e12), data.matrix(layout), data.y, [task.alpha])
+    return _warm_started(lambda a: model(C=1 / a if a else 1e12), data.matrix(layout), data, [task.alpha])
 
 
 def _glum(solver: str, data: Data, task: Task, tol: float, layout: str) -> Trial:
@@ -53,7 +54,7 @@ def _glum(solver: str, data: Data, task: Task, tol: float, layout: str) -> Trial
     penalty = {"alpha": list(alphas), "alpha_search": True} if task.depth else {"alpha": alphas[0]}
     options = {"family": "binomial", "l1_ratio": task.l1_ratio, "solver": solver, "max_iter": MAX_ITER}
     return Trial(
-        lambda: GeneralizedLinearRegressor(gradient_tol=tol, **options, **penalty).fit(X, data.y),
+        lambda: GeneralizedLinearRegressor(gradient_tol=tol, **options, **penalty).fit(X, data.y, data.weights),
         lambda fit: (fit.coef_path_, fit.intercept_path_) if task.depth else (fit.coef_, fit.intercept_),
     )
 
@@ -64,7 +65,7 @@ def _skglm(data: Data, task: Task, tol: float, layout: str) -> Trial:
     X, n = data.matrix(layout), len(data.y)
     model = partial(SparseLogisticRegression, l1_ratio=task.l1_ratio, max_iter=MAX_ITER)
     model(alpha=1e-3, max_iter=2).fit(X[:100, :5].copy(), np.arange(100) % 2)  # compiles, outside the time cap
-    return _warm_started(lambda alpha: model(alpha=alpha, tol=tol), X, data.y, [a / n for a in task.alphas(data)])
+    return _warm_started(lambda alpha: model(alpha=alpha, tol=tol), X, data, [a / n for a in task.alphas(data)])
 
 
 def _liblinear(flags: str, data: Data, task: Task, tol: float) -> Trial:

@@ -1,4 +1,4 @@
-"""logitkit's estimator, always at its defaults, on C-ordered or CSR matrices."""
+"""logitkit's estimator, always at its defaults."""
 
 from typing import Any
 
@@ -10,11 +10,11 @@ def _coefficients(model: Any) -> tuple:
     return model.coef_, model.intercept_
 
 
-def fit(data: Data, task: Task) -> Trial:
+def fit(data: Data, task: Task, layout: str = "rows") -> Trial:
     from logitkit import LogitRegression
 
-    X, y = data.X, data.y
-    return Trial(lambda: LogitRegression(alpha=task.alpha, l1_ratio=task.l1_ratio).fit(X, y), _coefficients)
+    X, y, weights = data.matrix(layout), data.y, data.weights
+    return Trial(lambda: LogitRegression(alpha=task.alpha, l1_ratio=task.l1_ratio).fit(X, y, weights), _coefficients)
 
 
 def sgd(data: Data, task: Task) -> Trial:

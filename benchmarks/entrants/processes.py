@@ -9,6 +9,7 @@ from typing import Any
 from benchmarks.lane import Trial
 
 LOGITKIT = (Path(sys.executable).with_name("logitkit"),)
+ARRAY_SCRIPT = (sys.executable, "-m", "benchmarks.entrants.array_script")
 PANDAS_SCRIPT = (sys.executable, "-m", "benchmarks.entrants.pandas_script")
 
 

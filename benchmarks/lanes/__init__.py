@@ -1,11 +1,14 @@
 """Every lane. To add a group, write a module that lists its LANES, and name it here."""
 
-from benchmarks.lanes import command, dense, inference, penalties, scale, serving
+from benchmarks.lanes import command, dense, growth, inference, models, penalties, scale, serving, shapes
 
 GROUPS = {
     "dense": ("Dense binary fits", dense.LANES),
     "penalties": ("Classes, sparse data and penalties", penalties.LANES),
     "inference": ("Formulas and inference", inference.LANES),
+    "shapes": ("Other shapes of data", shapes.LANES),
+    "models": ("Other models and covariances", models.LANES),
+    "growth": ("Ten times the rows", growth.LANES),
     "command": ("The command and validation", command.LANES),
     "serving": ("Scoring", serving.LANES),
     "scale": ("Streamed files and Dask", scale.LANES),

@@ -39,6 +39,15 @@ LANES = [
     Lane("help", "`logitkit --help`", TINY, our_help, scores.figures, seconds_limit=0.3),
     Lane("command-tiny", "`logitkit fit`, CSV of 400 x 4", TINY, our_command, scores.table_loss, 1, SCRIPT),
     Lane(
+        "command-mid",
+        "`logitkit fit`, CSV of 50,000 x 20",
+        Dataset(synthetic.table, 50_000, 20, csv=True),
+        our_command,
+        scores.table_loss,
+        2,
+        SCRIPT,
+    ),
+    Lane(
         "command-tall",
         "`logitkit fit`, CSV of 1,000,000 x 20",
         Dataset(synthetic.table, 1_000_000, 20, csv=True),

@@ -1,5 +1,6 @@
 """From a frame to standard errors, profile intervals, margins and Firth's method."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,8 @@ def statsmodels_margins(data: Data, task: Task, tol: None) -> Trial:
     return Trial(statsmodels_fit(data).get_margeff, lambda effects: np.r_[effects.margeff, effects.margeff_se])
 
 
-def our_firth(data: Data, task: Task) -> Trial:
-    return Trial(lambda: our_fit(data, firth=True), lambda fit: fit.coef)
+def our_firth(data: Data, task: Task, firth: bool = True) -> Trial:
+    return Trial(lambda: our_fit(data, firth=firth), lambda fit: fit.coef)
 
 
 def firthmodels(data: Data, task: Task, tol: float, backend: str) -> Trial:
@@ -47,7 +48,9 @@ def firthmodels(data: Data, task: Task, tol: float, backend: str) -> Trial:
     return Trial(lambda: model.fit(X, data.y), lambda fit: np.r_[fit.intercept_, fit.coef_])
 
 
-BACKENDS = ({"backend": "numba"}, {"backend": "numpy"})
+FIRTHMODELS = Entrant(
+    "firthmodels", "", firthmodels, "main", decades(0, -8), ({"backend": "numba"}, {"backend": "numpy"})
+)
 
 LANES = [
     errors(
@@ -118,6 +121,15 @@ LANES = [
         our_firth,
         scores.firth,
         2,
-        (Entrant("firthmodels", "", firthmodels, "main", decades(0, -8), BACKENDS),),
+        (FIRTHMODELS,),
+    ),
+    Lane(
+        "empty-cell",
+        "An empty cell, found and then fitted by Firth, 20,000 x 11",
+        Dataset(synthetic.empty_cell_table, 20_000, 10),
+        partial(our_firth, firth=False),
+        scores.firth,
+        2,
+        (FIRTHMODELS,),
     ),
 ]

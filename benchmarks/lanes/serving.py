@@ -6,6 +6,7 @@ from typing import Any
 
 from benchmarks import scores, synthetic
 from benchmarks.entrants.processes import LOGITKIT, PANDAS_SCRIPT, process
+from benchmarks.entrants.tables import rustystats_terms
 from benchmarks.lane import Entrant, Lane, Task, Trial
 from benchmarks.storage import Data, Dataset
 
@@ -27,7 +28,7 @@ def _our_model(data: Data) -> Any:
 def _rustystats_model(data: Data) -> Any:
     import rustystats
 
-    terms = {name: {"type": "categorical" if name in data.categories else "linear"} for name in data.predictors}
+    terms = rustystats_terms(data)
     interaction = {"x0": terms["x0"], "x1": terms["x1"], "include_main": False}
     return rustystats.glm_dict("y", terms, data.polars.head(TRAINING_ROWS), [interaction], family="binomial").fit()
 
