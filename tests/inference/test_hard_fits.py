@@ -128,3 +128,18 @@ def test_a_subtracted_column_of_a_file_may_hold_anything(tmp_path):
     rows.to_csv(tmp_path / "rows.csv", index=False)
     fit = lk.logit("y ~ . - joined - size", tmp_path / "rows.csv")
     assert_allclose(fit.coef, fit_model("logit", DATA, "x").coef)
+
+
+def test_columns_whose_sum_is_constant_within_strata_are_aliased():
+    nested = np.where(DATA.pair % 2, np.where(DATA.z > 2, "a", "b"), np.where(DATA.z > 2, "c", "d"))
+    data = DATA.assign(rest=np.sqrt(DATA.pair) - DATA.x, nested=nested, b=nested == "b", c=nested == "c")
+    with pytest.warns(lk.AliasingWarning, match=r"'rest', 'nested\[T.d\]'"):
+        fit = lk.conditional("y ~ x + rest + nested", data, "pair")
+    plain = lk.conditional("y ~ x + b + c", data, "pair")
+    assert_allclose(fit.coef, np.insert(plain.coef, [1, 3], np.nan), rtol=1e-7)
+    assert_allclose(fit.se, np.insert(plain.se, [1, 3], np.nan), rtol=1e-7)
+
+
+def test_a_conditional_spline_is_compared_with_its_line():
+    line, curve = (lk.conditional(f"y ~ {terms}", DATA, "pair") for terms in ("x", "ns(x, 3)"))
+    assert_allclose(curve.compare(line)[:2], [2 * (curve.loglik - line.loglik), 2])

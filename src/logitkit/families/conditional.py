@@ -10,10 +10,12 @@ from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
 from logitkit.families.base import Family, Local
-from logitkit.matrices import from_array
+from logitkit.matrices.base import median_row
+from logitkit.matrices.plain import PlainMatrix
 
 MAX_STRATUM_STATES = 10_000_000  # rows times cases (or controls, if fewer): the size of one stratum's recursion
 _STATES_PER_BATCH = 1_000_000
+_ENTRIES_AT_ONCE = 1 << 16  # keeps the temporaries in the cache
 CERTAIN = 800.0  # a row this far from the last one likely to be drawn has a chance of exactly 0 or 1
 
 
@@ -36,21 +38,22 @@ class Conditional(Family):
         return X[cases] - X[controls]
 
     def separated_by(self, meets: Bools) -> Bools:
-        return np.zeros(meets.shape[1], bool)  # every stratum has a zero in each column, whatever that row's outcome
+        return np.zeros(meets.shape[1], bool)  # every stratum has a row of zeros, whatever that row's outcome
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
         return np.zeros(1)
 
 
 def matched(chunk: Chunk) -> tuple[Chunk, Ints]:
-    """Keep the strata that have both outcomes, sorted, with each column taken relative to one of its values there.
+    """Keep the strata that have both outcomes, each taken relative to one of its rows.
 
-    That leaves the likelihood as it was, and turns a column that is constant within strata into zeros. A weight
-    repeats its row. Also returns which of the given rows each new row is.
+    That leaves the likelihood as it was, and turns any combination of columns that is constant within strata into
+    zeros. A weight repeats its row. The strata with one case come first, and in each stratum the cases do. Also returns
+    which of the given rows each new row is.
     """
     assert chunk.strata is not None
     weights, strata = chunk.weights_or_ones(), chunk.strata
-    if (weights % 1).any():
+    if chunk.weights is not None and (weights % 1).any():
         raise InputError("A conditional model counts rows, so its weights must be whole numbers. Round or drop them.")
     cases, controls = np.bincount(strata, weights * chunk.y), np.bincount(strata, weights * (1 - chunk.y))
     fewer = np.minimum(cases, controls)
@@ -63,25 +66,37 @@ def matched(chunk: Chunk) -> tuple[Chunk, Ints]:
             f"likelihood (rows times the smaller count may be {MAX_STRATUM_STATES:,}). With strata this large, "
             "an ordinary logistic model with the stratum as a category gives the same answer."
         )
-    order = np.argsort(strata, kind="stable")
+    places = np.arange(len(cases)) + len(cases) * (cases > 1)
+    order = np.argsort(2 * places[strata] + (chunk.y == 0), kind="stable")
     rows = np.repeat(order, (weights * (fewer[strata] > 0))[order].astype(np.intp))
-    kept = chunk.take(rows)
-    _, firsts, codes = np.unique(strata[rows], return_index=True, return_inverse=True)
-    X = kept.matrix.to_dense()
-    # Each column's value nearest to zero, since subtracting an outlier would wipe out the other rows' digits.
-    least = np.minimum.reduceat(np.abs(X), firsts)[codes]
-    anchors = np.maximum.reduceat(np.where(np.abs(X) == least, X, -np.inf), firsts)
-    return Chunk(from_array(X - anchors[codes], intercept=False), kept.y, None, kept.offset, codes), rows
+    is_first = np.diff(strata[rows], prepend=-1) != 0
+    codes, columns = np.cumsum(is_first) - 1, chunk.matrix.to_dense().T.take(rows, axis=1)
+    columns -= columns.take(_least_extreme(columns, np.flatnonzero(is_first), codes)[codes], axis=1)
+    offset = None if chunk.offset is None else chunk.offset[rows]
+    return Chunk(PlainMatrix(columns), chunk.y[rows], None, offset, codes), rows
+
+
+def _least_extreme(columns: Floats, firsts: Ints, codes: Ints) -> Ints:
+    """A row of each stratum. Subtracting an outlier would wipe out the other rows' digits."""
+    sizes = np.abs(columns)
+    usual = median_row(sizes[:, :: len(codes) // 100 + 1].T)
+    extremes = np.reciprocal(np.where(usual > 0, usual, 1.0)) @ sizes
+    is_worse = extremes > np.minimum.reduceat(extremes, firsts)[codes]
+    return np.maximum.reduceat(np.where(is_worse, -1, np.arange(len(codes))), firsts)
 
 
 class ConditionalLocal(Local):
     def __init__(self, chunk: Chunk, params: Floats) -> None:
-        self.chunk = chunk
+        assert chunk.strata is not None
+        self.chunk, self.slopes = chunk, np.empty(len(chunk.y))
         eta = chunk.matrix.matvec(params) + (0.0 if chunk.offset is None else chunk.offset)
-        self.batches = [_Batch(rows, eta, chunk.y) for rows in _strata_of_like_size(chunk)]
-        self.slopes = np.zeros(len(eta))
+        sizes, cases = np.bincount(chunk.strata), np.bincount(chunk.strata, chunk.y)
+        n_single = np.count_nonzero(cases == 1)
+        self.batches: list[_OneCase | _Batch] = [_OneCase(sizes[:n_single], eta)] if n_single else []
+        if n_single < len(sizes):
+            self.batches += [_Batch(rows, eta, chunk.y) for rows in _strata_of_like_size(sizes, cases)]
         for batch in self.batches:
-            self.slopes[batch.rows[batch.real]] = batch.slopes[batch.real]
+            batch.write_slopes(self.slopes)
         self.loss = sum(batch.loss for batch in self.batches)
         self.gradient = chunk.matrix.rmatvec(self.slopes)
 
@@ -95,14 +110,43 @@ class ConditionalLocal(Local):
         return int(np.count_nonzero((change > 0.25) & (self.slopes != 0)))
 
 
-def _strata_of_like_size(chunk: Chunk) -> Iterator[Ints]:
-    """Row numbers with one column per stratum, padded with -1, so that the recursion runs on many strata at once."""
-    assert chunk.strata is not None
-    sizes, cases = np.bincount(chunk.strata), np.bincount(chunk.strata, chunk.y)
+class _OneCase:
+    """The leading strata, whose one case is their first row. Which row that is follows a softmax."""
+
+    def __init__(self, sizes: Ints, eta: Floats) -> None:
+        ends = np.cumsum(sizes)
+        self.sizes, self.firsts, eta = sizes, ends - sizes, eta[: ends[-1]]
+        eta = eta - np.maximum.reduceat(eta, self.firsts).repeat(sizes)
+        odds = np.exp(eta)
+        own, odds[self.firsts] = odds[self.firsts], 0.0  # kept out of the sum, so that its complement keeps its digits
+        others, odds[self.firsts] = np.add.reduceat(odds, self.firsts), own
+        self.loss = float(np.add.reduce(np.log1p(others + (own - 1)) - eta[self.firsts]))
+        self.chances, self.misses = odds / (own + others).repeat(sizes), others / (own + others)
+
+    def write_slopes(self, slopes: Floats) -> None:
+        slopes[: len(self.chances)] = self.chances
+        slopes[self.firsts] = -self.misses
+
+    def variance(self, X: Floats) -> Floats:
+        total, n_strata = np.zeros((X.shape[1], X.shape[1])), len(self.sizes)
+        at_once = max(_ENTRIES_AT_ONCE // (X.shape[1] + 1), 1000) * n_strata // len(self.chances) + 1
+        for start in range(0, n_strata, at_once):
+            firsts, sizes = self.firsts[start : start + at_once], self.sizes[start : start + at_once]
+            rows = slice(firsts[0], firsts[-1] + sizes[-1])
+            columns, chances = X.T[:, rows], self.chances[rows]
+            spread = np.add.reduceat(columns * chances, firsts - firsts[0], axis=1).repeat(sizes, axis=1)
+            spread -= columns
+            spread *= np.sqrt(chances)
+            total += spread @ spread.T
+        return total
+
+
+def _strata_of_like_size(sizes: Ints, cases: Floats) -> Iterator[Ints]:
+    """For the strata with several cases, row numbers with one column per stratum, padded with -1."""
     firsts, fewer = np.cumsum(sizes) - sizes, np.minimum(cases, sizes - cases)
     kinds = 64 * np.frexp(sizes - 1)[1] + np.frexp(fewer - 1)[1]
-    for kind in np.unique(kinds):
-        strata = np.flatnonzero(kinds == kind)
+    for kind in np.unique(kinds[cases > 1]):
+        strata = np.flatnonzero((kinds == kind) & (cases > 1))
         place = np.arange(sizes[strata].max())[:, None]
         n_batches = len(strata) * len(place) * (fewer[strata].max() + 1) // _STATES_PER_BATCH + 1
         for some in np.array_split(strata, min(int(n_batches), len(strata))):
@@ -145,6 +189,9 @@ class _Batch:
             self.slopes[i] = sign * np.where(drawn[i], -state[0] - skipping.sum(axis=0), drawing.sum(axis=0))
             state[1:] = skipping
             state[:-1] += drawing
+
+    def write_slopes(self, slopes: Floats) -> None:
+        slopes[self.rows[self.real]] = self.slopes[self.real]
 
     def variance(self, X: Floats) -> Floats:
         """The variance of the drawn rows' summed x, as a sum over the draws of what each one reveals."""

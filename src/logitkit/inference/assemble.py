@@ -121,7 +121,7 @@ def _statistics(training: Training, loss: float) -> Statistics:
         loglik + 0.5 * curvature.log_determinant() if is_firth and curvature else None,
         facts.n_clusters,
         facts.n_strata,
-        problem.source.total(lambda chunk: (len(np.unique(chunk.strata)),))[0] if is_matched else None,  # type: ignore[arg-type]
+        problem.source.total(lambda chunk: (int(chunk.strata[-1]) + 1,))[0] if is_matched else None,  # type: ignore[index]
     )
 
 

@@ -10,6 +10,7 @@ from logitkit.engine.fit import tolerance_for
 from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.inference.assemble import with_columns
 from logitkit.inference.training import Training
+from logitkit.matrices import Matrix, from_array
 from logitkit.objective import Cholesky
 from logitkit.progress import progress
 from logitkit.result import Result
@@ -119,10 +120,19 @@ def _spans(large: Result, small: Result) -> bool:
     purpose = "Comparing fits whose terms differ"
     outer, inner = large.require_training(purpose), small.require_training(purpose)
     outer.require_rows(purpose), inner.require_rows(purpose)
-    X, Z = (training.fit.objective.source.whole.matrix for training in (outer, inner))  # type: ignore[attr-defined]
+    X, Z = _comparable_matrix(outer), _comparable_matrix(inner)
     draws = np.random.default_rng(0).standard_normal(inner.working_root.shape[1])
     residual = target = Z.matvec((inner.working_root @ draws)[: Z.n_columns])
     gram = Cholesky(X.gram(np.ones(X.n_rows)))
     for _ in range(2):
         residual = residual - X.matvec(gram.solve(X.rmatvec(residual)))
     return bool(np.linalg.norm(residual) <= 1e-6 * np.linalg.norm(target))
+
+
+def _comparable_matrix(training: Training) -> Matrix:
+    """Each conditional fit takes its strata relative to rows of its own choice. Here it is their first rows."""
+    chunk = training.fit.objective.source.whole  # type: ignore[attr-defined]
+    if chunk.strata is None:
+        return chunk.matrix
+    X = chunk.matrix.to_dense()
+    return from_array(X - X[chunk.strata.searchsorted(chunk.strata)], intercept=False)
