@@ -68,6 +68,10 @@ def test_an_id_column_is_refused_unless_penalised():
         (lambda: logit("y ~ x", DATA, cov="HC0", alpha=1), "no standard errors"),
         (lambda: logit("y ~ x", DATA, sheet=2), "only to a file"),
         (lambda: logit(DATA, "y ~ x"), "comes first"),
+        (lambda: logit(DATA.y, DATA[["x"]]), r"infer\(X, y\)"),
+        (lambda: logit("y ~ x + (1 | site)", DATA), "no random effects"),
+        (lambda: logit("y ~ splines::ns(x, 3)", DATA), "package's name"),
+        (lambda: logit("y ~ cut(x, 3)", DATA), r"C\(floor"),
         (lambda: multinomial("grade ~ x", DATA, offset="off"), "does not apply to multinomial"),
         (lambda: multinomial("grade ~ x", DATA, lower_bounds=0), "Bounds"),
         (lambda: ordinal("grade ~ x", DATA, firth=True), "does not apply to ordinal"),
@@ -86,6 +90,8 @@ def test_refusals(call, message):
 def test_an_unknown_keyword_gets_a_suggestion():
     with pytest.raises(TypeError, match="Did you mean 'weights'"):
         logit("y ~ x", DATA, weight="w")
+    with pytest.raises(TypeError, match="Use cov="):
+        logit("y ~ x", DATA, cov_type="HC1")
 
 
 def test_penalty_options_name_terms():

@@ -22,6 +22,10 @@ NOT_FOR = {
     "ordinal": ("link", "trials", "event", "strata", "firth"),
     "conditional": ("link", "trials", "order", "firth"),
 }
+FROM_ELSEWHERE = {
+    "family": "Drop it: the outcome is binomial, and link= chooses the link.",
+    "cov_type": "Use cov=, or cluster= with the name of a column.",
+}
 
 
 class Request(NamedTuple):
@@ -38,7 +42,8 @@ def make_request(model: str, formula: str, options: dict[str, Any]) -> Request:
     given: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
     for name, value in options.items():
         if name not in GROUP_OF:
-            raise TypeError(f"Unknown option {name!r}. {suggestion(name, GROUP_OF, 'options')}")
+            hint = FROM_ELSEWHERE.get(name) or suggestion(name, GROUP_OF, "options")
+            raise TypeError(f"Unknown option {name!r}. {hint}")
         if value is None or (name == "firth" and value is False) or (name == "link" and value == "logit"):
             continue
         if name in NOT_FOR[model]:
@@ -46,7 +51,10 @@ def make_request(model: str, formula: str, options: dict[str, Any]) -> Request:
         given[GROUP_OF[name]][name] = value
     plan, settings = given["plan"], given["settings"]
     if not isinstance(formula, str):
-        raise InputError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}. It comes first.")
+        raise InputError(
+            f"The formula must be text such as 'y ~ x', not {type(formula).__name__}. It comes first. For arrays, use "
+            "LogitRegression().infer(X, y)."
+        )
     if model == "conditional" and "strata" not in plan:
         raise InputError("A conditional model needs strata=, the column that says which rows are matched.")
     settings["cov"] = covariance_named(settings.get("cov"), "cluster" in plan)

@@ -162,6 +162,7 @@ FROM_R = {
     "factor": "Use C().",
     "as.factor": "Use C().",
     "relevel": "Choose the level with reference=, as in reference={'rank': 4}.",
+    "cut": "Use C(floor(age / 10)) for equal bands, or a comparison such as I(age >= 65).",
     "rcs": "Use ns(x, df), where df is one less than the number of knots.",
     "offset": "Name the column with offset=.",
     "strata": "Use a conditional model, and name the column with strata=.",

@@ -17,6 +17,11 @@ MAX_ORDER = 8  # factors in one interaction
 MAX_WORK = 500_000  # terms formed on the way, duplicates included: under a second
 
 WORD = re.compile(r"[\w.]|[^\x00-\x7f]")  # \w alone leaves out the vowel signs of Hindi and Thai
+MISPLACED = {
+    "~": "It may have only one `~`.",
+    "|": "There are no random effects: give the groups as cluster=, or as the strata of a conditional model.",
+    "::": "Leave out the package's name.",
+}
 
 # An ordered set of terms. Each is keyed by its set of factors and keeps the order in which they were first written.
 Terms: TypeAlias = dict[frozenset[Spec], tuple[Spec, ...]]
@@ -115,8 +120,10 @@ def _hide_factors(text: str) -> tuple[str, dict[str, Spec]]:
             specs[word] = _factor(token)
         elif kind == "value" and not re.fullmatch(r"\.|[0-9]{1,6}", word):
             raise InputError(f"{word[:80]} is not a term. Put a column's name in `backticks`, and arithmetic in I().")
-        elif kind == "operator" and not re.fullmatch(r"in|[-+*/:^]{1,20}", word):
-            advice = "It may have only one `~`." if "~" in word else "Put arithmetic and comparisons in I()."
+        elif kind == "operator" and not re.fullmatch(r"in|(?!.*::)[-+*/:^]{1,20}", word):
+            advice = next(
+                (text for sign, text in MISPLACED.items() if sign in word), "Put arithmetic and comparisons in I()."
+            )
             raise InputError(f"The predictors can have no operator {word[:20]!r}. {advice}")
         elif word in ("(", "["):
             opened.append(word)

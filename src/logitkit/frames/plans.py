@@ -43,8 +43,6 @@ def make_plan(
     reference: Mapping[str, Any] | None = None,
 ) -> Plan:
     """Check a request against a table's column names. No row is read."""
-    if not isinstance(formula, str):
-        raise InputError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}. It comes first.")
     if not isinstance(reference, Mapping | None):
         raise InputError("reference= must map columns to levels, as in reference={'rank': 4}.")
     if isinstance(order, str):
