@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from logitkit.cli import app
 

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
-from typer.testing import CliRunner
 
 import logitkit as lk
 from logitkit.cli import app

@@ -7,9 +7,9 @@ import os
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 import logitkit as lk
 from logitkit.cli import app

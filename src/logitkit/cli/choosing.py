@@ -31,7 +31,9 @@ class Columns(NamedTuple):
         return list(dict.fromkeys([self.outcome, *self.sides.values(), *self.candidates]))
 
 
-def sort_columns(file: TableFile, outcome: str, options: dict[str, Any], drop: list[str], coded: list[str]) -> Columns:
+def sort_columns(
+    file: TableFile, outcome: str, options: dict[str, Any], drop: Iterable[str], coded: Iterable[str]
+) -> Columns:
     sides = {role: file.match([options[role]])[options[role]] for role in SIDES if role in options}
     outcome = file.match([outcome])[outcome]
     taken = {outcome, *sides.values(), *file.match(drop).values()}

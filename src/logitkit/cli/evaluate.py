@@ -1,27 +1,28 @@
 """`logitkit evaluate`."""
 
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from logitkit.cli import terminal
-from logitkit.cli.commands import Reading, options_for
+from logitkit.cli.commands import READING, Command, Option
 
-_option = options_for("Options")
+OPTIONS = [
+    Option("--threshold", "P", "Predict the event at this probability or more (0.5).", float),
+    Option("--outcome", "COLUMN", "The true outcomes, if not named as in the fit."),
+    Option("--weights", "COLUMN", "The rows' weights, if not named as in the fit."),
+    Option("--level", "X", "Of the AUC's interval (0.95).", default=0.95),
+    Option("--json as_json", None, "Print one JSON object instead of tables."),
+]
 
 
-def evaluate(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model saved by `fit --save`.")],
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Rows with known outcomes, or - for standard input.")],
-    *,
-    threshold: Annotated[float | None, _option("X", "Predict the event at this probability or more (0.5).")] = None,
-    outcome: Annotated[str | None, _option("COLUMN", "The true outcomes, if not named as in the fit.")] = None,
-    weights: Annotated[str | None, _option("COLUMN", "The rows' weights, if not named as in the fit.")] = None,
-    level: Annotated[float, _option("X", "Of the AUC's interval.")] = 0.95,
-    as_json: Annotated[bool, _option(None, "Print one JSON object instead of tables.", "--json")] = False,
-    reading: Reading,
-) -> None:
-    """Judge a saved model on rows whose outcomes are known.
+@click.command(cls=Command, params=[*OPTIONS, *READING])
+@click.argument("model")
+@click.argument("file")
+def evaluate(model: str, file: str, as_json: bool, **options: Any) -> None:
+    """Judge a saved model on rows with known outcomes.
+
+    MODEL was saved by `fit --save`, or in Python. FILE is CSV, Excel or Parquet, or - for standard input.
 
     Prints the log-loss, Brier score, AUC with DeLong's interval, Gini, KS, calibration and the confusion matrix.
     """
@@ -29,7 +30,7 @@ def evaluate(
 
     fitted = load_model(model)
     fitted = fitted if fitted.formula is None else load(model)  # whose likelihood tells its own rows from others
-    evaluation = fitted.evaluate(file, threshold, level=level, weights=weights, outcome=outcome, **reading)
+    evaluation = fitted.evaluate(file, **options)
     terminal.say_notes(evaluation.notes)
     if as_json:
         terminal.print_json(evaluation.to_dict())

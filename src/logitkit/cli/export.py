@@ -1,27 +1,25 @@
 """`logitkit export`: a saved model as SQL."""
 
 import sys
-from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
+
+from logitkit.cli.commands import Command, Option
+
+OPTIONS = [
+    Option("--to", "sql", "The language to write.", click.Choice(["sql"]), expose_value=False),
+    Option("--dialect", "NAME", "sqlite (the default), duckdb or postgres.", default="sqlite"),
+    Option("--label", "CLASS", "Give only this class's probability."),
+]
 
 
-class Target(StrEnum):
-    sql = "sql"
+@click.command(cls=Command, params=[*OPTIONS])
+@click.argument("model")
+def export(model: str, dialect: str, label: str | None) -> None:
+    """Print a saved model's probability as SQL.
 
-
-def export(
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A model saved by `logitkit fit --save`, or in Python.")
-    ],
-    to: Annotated[Target, typer.Option(help="The language to write.")] = Target.sql,
-    dialect: Annotated[str, typer.Option(metavar="NAME", help="sqlite, duckdb or postgres.")] = "sqlite",
-    label: Annotated[str | None, typer.Option(metavar="CLASS", help="Give only this class's probability.")] = None,
-) -> None:
-    """Print a saved model as a SQL expression for the probability.
-
-    A multinomial or ordinal model gives a named expression for each class. Either goes between SELECT and FROM.
+    MODEL was saved by `fit --save`, or in Python. A binary model gives one expression, and a multinomial or ordinal
+    one a named expression for each class. Either goes between SELECT and FROM.
     """
     from logitkit.export import load_model
 

@@ -1,39 +1,54 @@
 """`logitkit fit`."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from logitkit.cli import terminal
-from logitkit.cli.commands import NOT_CONVERGED, Reading, options_for
-from logitkit.cli.model_options import ModelOptions, SolverSettings, keywords
+from logitkit.cli.commands import NOT_CONVERGED, READING, Command, Option, given, section
+from logitkit.cli.model_options import MODEL, PENALTY, RUNNING, TEXTBOOK, keywords
 
-_columns, _output = map(options_for, ("Instead of a formula", "Output"))
-Names = list[str] | None
+COLUMNS = section(
+    "Instead of a formula",
+    Option("--outcome", "COLUMN", "Predict this from every other usable column."),
+    Option("--drop", "COLUMN", "Leave this column out. Repeat for each.", multiple=True),
+    Option("--categorical", "COLUMN", "Treat this column's numbers as labels. Repeat for each.", multiple=True),
+)
+OUTPUT = section(
+    "Output",
+    Option("--json as_json", None, "Print one JSON object instead of tables."),
+    Option("--save", "FILE", "Save the model, for predict, evaluate and export."),
+    Option("--report", "FILE", "Write a self-contained HTML report."),
+    Option("--show", "TABLE", "odds-ratios, profile, drop1, margins, vif, influence or performance.", multiple=True),
+    Option("--test", "FILE", "Evaluate the model on this file."),
+    Option("--validate", "N", "Correct the performance for optimism, by N bootstraps.", int),
+    Option("--level", "X", "Of the confidence intervals (0.95).", default=0.95),
+)
 
 
+@click.command(cls=Command, params=[*COLUMNS, *OUTPUT, *MODEL, *PENALTY, *RUNNING, *TEXTBOOK, *READING])
+@click.argument("file")
+@click.argument("formula", required=False)
 def fit(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, Excel or Parquet; a quoted glob; - for stdin.")],
-    formula: Annotated[str | None, typer.Argument(metavar="FORMULA", help='Such as "y ~ age + C(rank)".')] = None,
-    *,
-    outcome: Annotated[str | None, _columns("COLUMN", "Predict this from every other usable column.")] = None,
-    drop: Annotated[Names, _columns("COLUMN", "Leave this column out. Repeat for each.")] = None,
-    categorical: Annotated[Names, _columns("COLUMN", "Treat this column's numbers as labels. Repeat for each.")] = None,
-    as_json: Annotated[bool, _output(None, "Print one JSON object instead of tables.", "--json")] = False,
-    save: Annotated[str | None, _output("FILE", "Save the model, for predict, evaluate and export.")] = None,
-    report: Annotated[str | None, _output("FILE", "Write a self-contained HTML report.")] = None,
-    show: Annotated[
-        Names, _output("TABLE", "Also give odds-ratios, profile, drop1, margins, vif, influence or performance.")
-    ] = None,
-    test: Annotated[str | None, _output("FILE", "Evaluate the model on this file.")] = None,
-    validate: Annotated[int | None, _output("N", "Correct the performance for optimism, by N bootstraps.")] = None,
-    level: Annotated[float, _output("X", "Of the confidence intervals.")] = 0.95,
-    model_options: ModelOptions,
-    solver_settings: SolverSettings,
-    reading: Reading,
+    file: str,
+    formula: str | None,
+    outcome: str | None,
+    drop: Sequence[str],
+    categorical: Sequence[str],
+    as_json: bool,
+    save: str | None,
+    report: str | None,
+    show: Sequence[str],
+    test: str | None,
+    validate: int | None,
+    level: float,
+    **others: Any,
 ) -> None:
     """Fit a model to a table.
+
+    FILE is CSV, Excel or Parquet, a folder or a quoted glob of those, or - for standard input.
 
     \b
       logitkit fit titanic.csv "survived ~ sex * pclass + age" --report report.html
@@ -43,23 +58,23 @@ def fit(
     The exit code is 1 if the input cannot be used, 2 for a mistyped command, and 3 if the fit did not converge.
     """
     if (formula is None) == (outcome is None):
-        raise typer.BadParameter('give either a formula, such as "y ~ a + b", or --outcome COLUMN.')
+        raise click.UsageError('Give either a formula, such as "y ~ a + b", or --outcome COLUMN.')
     if formula is not None and (drop or categorical):
-        raise typer.BadParameter("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
+        raise click.UsageError("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
     from logitkit.cli import fitting, showing
     from logitkit.files import expand
     from logitkit.result.wald import critical_value
 
     critical_value(level)  # a wrong one is refused before the work
-    names, paths = showing.tables_named(show or []), expand(file)
+    names, paths = showing.tables_named(show), expand(file)
     terminal.check_outputs([save, report], [*paths, *([test] if test else [])])
-    files = fitting.open_files(paths, reading, model_options)
-    model, options = keywords(model_options, solver_settings)
+    reading, (model, options) = given(READING, others), keywords(others)
+    files = fitting.open_files(paths, reading, options)
     with terminal.waiting("Fitting") if fitting.is_whole(files, options) else nullcontext():  # streams count passes
         if formula is not None:
             result = fitting.with_formula(files, formula, model, options)
         else:
-            result = fitting.with_outcome(files, outcome or "", model, options, drop or [], categorical or [])
+            result = fitting.with_outcome(files, outcome or "", model, options, drop, categorical)
     terminal.say_notes(result.notes)
     if save is not None:
         result.save(save)
@@ -75,5 +90,5 @@ def fit(
         terminal.say("note", f"Wrote the report to {report}.")
     showing.show(result, parts, level, as_json)
     # Stopping early is how gradient descent and SGD work. They warn if they end far from the optimum.
-    if not result.converged and model_options.get("solver") not in ("gd", "sgd"):
-        raise typer.Exit(NOT_CONVERGED)
+    if not result.converged and others["solver"] not in ("gd", "sgd"):
+        raise SystemExit(NOT_CONVERGED)

@@ -1,10 +1,10 @@
 """From files to a result."""
 
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
 from logitkit.cli import choosing, terminal
-from logitkit.cli.commands import Reading
 from logitkit.errors import InputError
 from logitkit.files import TableFile, TableStream, open_table
 from logitkit.files.options import MAX_WHOLE_CELLS
@@ -14,7 +14,7 @@ from logitkit.result import Result
 MIN_AHEAD_CELLS = 1 << 20  # fewer are read in a moment
 
 
-def open_files(paths: list[str], reading: Reading, options: Any) -> list[TableFile]:
+def open_files(paths: list[str], reading: dict[str, Any], options: dict[str, Any]) -> list[TableFile]:
     """A large file is read in the background, while the engine and Numba are being loaded."""
     files = [open_table(path, **reading) for path in paths]
     if is_whole(files, options) and files[0].n_cells(len(files[0].header)) >= MIN_AHEAD_CELLS:
@@ -38,7 +38,12 @@ def with_formula(files: list[TableFile], formula: str, model: str | None, option
 
 
 def with_outcome(
-    files: list[TableFile], outcome: str, model: str | None, options: dict[str, Any], drop: list[str], coded: list[str]
+    files: list[TableFile],
+    outcome: str,
+    model: str | None,
+    options: dict[str, Any],
+    drop: Iterable[str],
+    coded: Iterable[str],
 ) -> Result:
     from logitkit.formula.files import fit_files
     from logitkit.formula.fitting import fit_table

@@ -2,64 +2,63 @@
 
 import csv
 from dataclasses import fields, replace
-from typing import Annotated, Any, TypedDict
+from typing import Any
 
-from logitkit.cli.commands import options_for
+from logitkit.cli.commands import Option, given, section
 from logitkit.errors import InputError
 
 MODELS = ("binomial", "multinomial", "ordinal", "conditional")
 BY_TERM = ("penalty_factors", "lower_bounds", "upper_bounds")
 
-_model, _penalty, _solver, _large = map(options_for, ("Model", "Penalty", "Solver", "Large data"))
-Text = str | None
-Texts = list[str] | None
-Number = float | None
+MODEL = section(
+    "Model",
+    Option("--model", "NAME", "binomial (the default), multinomial, ordinal or conditional."),
+    Option("--link", "NAME", "logit (the default), probit, cloglog, cauchit or log."),
+    Option("--event", "LABEL", "The outcome whose probability is modelled. By default, the later one."),
+    Option("--reference", "COLUMN=LEVEL", "A category's reference level. Repeat for each.", multiple=True),
+    Option("--order", "A,B,C", "An ordinal outcome's labels, lowest first."),
+    Option("--strata", "COLUMN", "The matched sets of a conditional model."),
+    Option("--trials", "COLUMN", "Numbers of trials, of which the outcome counts the successes."),
+    Option("--weights", "COLUMN", "A weight of k counts as k rows."),
+    Option("--offset", "COLUMN", "Added to the linear predictor."),
+    Option("--cov", "NAME", "Robust standard errors: HC0, HC1, HC3 or cluster."),
+    Option("--cluster", "COLUMN", "The clusters, for cluster-robust standard errors."),
+    Option("--firth", None, "Use Firth's penalised likelihood."),
+    Option("--on-separation", "NAME", "Where no estimate exists: firth (the default), ridge or raise."),
+)
+PENALTY = section(
+    "Penalty",
+    Option("--alpha", "X", "The penalty's strength, on the summed loss (1 / C). By default, none.", float),
+    Option("--l1-ratio", "X", "From 0 (ridge, the default) to 1 (lasso).", float),
+    Option("--standardize", None, "Penalise the columns at unit variance."),
+    Option("--penalty-factor penalty_factors", "TERM=X", "Multiply a term's penalty. Repeat.", multiple=True),
+    Option("--lower-bound lower_bounds", "[TERM=]X", "Bound one coefficient (repeat), or all.", multiple=True),
+    Option("--upper-bound upper_bounds", "[TERM=]X", "Likewise, from above.", multiple=True),
+)
+RUNNING = section(
+    "Running",
+    Option("--solver", "NAME", "auto (the default), or the textbook gd, sgd or irls."),
+    Option("--seed random_state", "N", "The seed of sgd and of --validate. By default, 0.", int),
+    Option("--jobs n_jobs", "N", "Threads. By default, one for each core.", int),
+    Option("--stream/--no-stream", None, "Read in batches, or whole. By default, it goes by size."),
+    Option("--scheduler", "ADDRESS", "Fit on this Dask cluster, whose workers read the files."),
+)
+TEXTBOOK = section(
+    "The textbook solvers",
+    Option("--eta", "X", "gd: the step size (0.01).", float),
+    Option("--n-iters", "N", "gd: the most steps (10000). sgd: the epochs (5).", float),
+    Option("--eps", "X", "gd: stop when the mean loss changes by less (1e-8).", float),
+    Option("--t0", "X", "sgd: the rate is t0 / (t1 + rows seen) (5).", float),
+    Option("--t1", "X", "sgd: see --t0 (50).", float),
+    Option("--tol", "X", "irls: stop at a smaller step (1e-4).", float),
+    Option("--max-iter", "N", "irls: the most steps (100).", float),
+)
 
 
-class ModelOptions(TypedDict, total=False):
-    model: Annotated[Text, _model("NAME", "binomial (the default), multinomial, ordinal or conditional.")]
-    link: Annotated[Text, _model("NAME", "logit (the default), probit, cloglog, cauchit or log.")]
-    event: Annotated[Text, _model("LABEL", "The outcome whose probability is modelled. By default, the later one.")]
-    reference: Annotated[Texts, _model("COLUMN=LEVEL", "A category's reference level. Repeat for each.")]
-    order: Annotated[Text, _model("A,B,C", "An ordinal outcome's labels, lowest first.")]
-    strata: Annotated[Text, _model("COLUMN", "The matched sets of a conditional model.")]
-    trials: Annotated[Text, _model("COLUMN", "Numbers of trials, of which the outcome counts the successes.")]
-    weights: Annotated[Text, _model("COLUMN", "A weight of k counts as k rows.")]
-    offset: Annotated[Text, _model("COLUMN", "Added to the linear predictor.")]
-    cov: Annotated[Text, _model("NAME", "Robust standard errors: HC0, HC1, HC3 or cluster.")]
-    cluster: Annotated[Text, _model("COLUMN", "The clusters, for cluster-robust standard errors.")]
-    firth: Annotated[bool | None, _model(None, "Use Firth's penalised likelihood.", "--firth")]
-    on_separation: Annotated[Text, _model("NAME", "Where no estimate exists: firth (the default), ridge or raise.")]
-
-    alpha: Annotated[Number, _penalty("X", "The penalty's strength, on the summed loss (1 / C). By default, none.")]
-    l1_ratio: Annotated[Number, _penalty("X", "From 0 (ridge, the default) to 1 (lasso).")]
-    standardize: Annotated[bool | None, _penalty(None, "Penalise the columns at unit variance.", "--standardize")]
-    penalty_factors: Annotated[Texts, _penalty("TERM=X", "Multiply a term's penalty. Repeat.", "--penalty-factor")]
-    lower_bounds: Annotated[Texts, _penalty("[TERM=]X", "Bound one coefficient (repeat), or all.", "--lower-bound")]
-    upper_bounds: Annotated[Texts, _penalty("[TERM=]X", "Likewise, from above.", "--upper-bound")]
-
-    solver: Annotated[Text, _solver("NAME", "auto (the default), or the textbook gd, sgd or irls.")]
-    random_state: Annotated[int | None, _solver("N", "The seed of sgd and of --validate. By default, 0.", "--seed")]
-    n_jobs: Annotated[int | None, _solver("N", "Threads. By default, one for each core.", "--jobs")]
-
-    stream: Annotated[bool | None, _large(None, "Read in batches, or whole. By default, it goes by size.")]
-    scheduler: Annotated[Text, _large("ADDRESS", "Fit on this Dask cluster, whose workers read the files.")]
-
-
-class SolverSettings(TypedDict, total=False):
-    eta: Annotated[Number, _solver("X", "gd: the step size (0.01).")]
-    n_iters: Annotated[Number, _solver("N", "gd: the most steps (10000). sgd: the epochs (5).")]
-    eps: Annotated[Number, _solver("X", "gd: stop when the mean loss changes by less (1e-8).")]
-    t0: Annotated[Number, _solver("X", "sgd: the rate is t0 / (t1 + rows seen) (5).")]
-    t1: Annotated[Number, _solver("X", "sgd: see --t0 (50).")]
-    tol: Annotated[Number, _solver("X", "irls: stop at a smaller step (1e-4).")]
-    max_iter: Annotated[Number, _solver("N", "irls: the most steps (100).")]
-
-
-def keywords(given: ModelOptions, settings: SolverSettings) -> tuple[str | None, dict[str, Any]]:
+def keywords(values: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     """The model, if it is named or implied, and the keywords for it."""
-    options: dict[str, Any] = dict(given)
-    model = options.pop("model", "conditional" if "strata" in given else "ordinal" if "order" in given else None)
+    options = given([*MODEL, *PENALTY, *RUNNING], values)
+    model = options.pop("model", "conditional" if "strata" in options else "ordinal" if "order" in options else None)
     model = "binomial" if model in ("binary", "logit") else model
     if model not in (None, *MODELS):
         raise InputError(f"There is no model {model!r}. Choose one of {', '.join(MODELS)}.")
@@ -71,7 +70,7 @@ def keywords(given: ModelOptions, settings: SolverSettings) -> tuple[str | None,
     if "reference" in options:
         options["reference"] = dict(map(_column_and_level, options["reference"]))
     options |= {name: _by_term(name, options[name]) for name in BY_TERM if name in options}
-    if settings:
+    if settings := given(TEXTBOOK, values):
         options["solver"] = _solver_with(options.get("solver", "auto"), settings)
     return model, options
 
@@ -94,7 +93,7 @@ def _by_term(option: str, entries: list[str]) -> float | dict[str, float]:
     return numbers.get("", numbers)
 
 
-def _solver_with(name: str, settings: SolverSettings) -> Any:
+def _solver_with(name: str, settings: dict[str, float]) -> Any:
     from logitkit.engine.textbook import solver_named
 
     solver: Any = solver_named(name)

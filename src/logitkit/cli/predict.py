@@ -4,36 +4,29 @@ import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from logitkit.cli import terminal
-from logitkit.cli.commands import Reading
+from logitkit.cli.commands import READING, Command, Option
 from logitkit.errors import InputError
 
 SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 PARQUET = (".parquet", ".pq")
+OPTIONS = [
+    Option("--output -o", "FILE", "A .csv, .tsv or .parquet file. By default, CSV on standard output.", default="-"),
+    Option("--threshold", "P", "Predict the event at this probability or more (0.5).", float),
+]
 
 
-def predict(
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A model saved by `logitkit fit --save`, or in Python.")
-    ],
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A CSV, Excel or Parquet file, or - for standard input.")],
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file, or - for CSV on standard output."
-        ),
-    ] = "-",
-    threshold: Annotated[
-        float | None, typer.Option(metavar="P", help="The probability from which the class is the event (default 0.5).")
-    ] = None,
-    *,
-    reading: Reading,
-) -> None:
+@click.command(cls=Command, params=[*OPTIONS, *READING])
+@click.argument("model")
+@click.argument("file")
+def predict(model: str, file: str, output: str, threshold: float | None, **reading: Any) -> None:
     """Score a file of any size with a saved model.
+
+    MODEL was saved by `fit --save`, or in Python. FILE is CSV, Excel or Parquet, or - for standard input.
 
     The output has every row and column of the input, and then probability, class and reason. A row that cannot be
     scored, as when an input is missing or a level is unseen, has only the reason.

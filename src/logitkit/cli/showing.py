@@ -1,14 +1,13 @@
 """A fit on standard output, as tables or as one JSON object."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 from logitkit.cli import terminal
 from logitkit.errors import InputError
-from logitkit.plots.forest import readable_ratios
 from logitkit.result import Result
-from logitkit.result.ratios import RATIOS
+from logitkit.result.ratios import RATIOS, readable_ratios
 from logitkit.result.render import grid_of, text_table
 from logitkit.result.summary import Summary
 from logitkit.result.wald import inference
@@ -54,7 +53,7 @@ TABLES: dict[str, tuple[str, Callable[[Result, float], Any]]] = {
 }
 
 
-def tables_named(asked: list[str]) -> list[str]:
+def tables_named(asked: Iterable[str]) -> list[str]:
     names = [name.strip().replace("-", "_") for entry in asked for name in entry.split(",")]
     for name in names:
         if name not in TABLES:
