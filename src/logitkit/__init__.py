@@ -1,5 +1,10 @@
 """Logistic regression that is fast, right by default, and complete.
 
+    fit = logit("survived ~ sex * pclass + age", table)    # also multinomial, ordinal and conditional
+    print(fit.summary(), fit.odds_ratios())
+
+    model = LogitRegression(alpha=1.0).fit(X, y)           # a scikit-learn classifier; alpha is 1 / C
+
 Each name is imported on first use, so importing the package costs nothing.
 """
 
@@ -16,6 +21,7 @@ from logitkit.errors import (
 )
 
 if TYPE_CHECKING:
+    from logitkit import plots
     from logitkit.estimator.classifier import LogitRegression
     from logitkit.estimator.cv import LogitRegressionCV
     from logitkit.export import load
@@ -46,11 +52,13 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = [
     "IRLS", "SGD", "AliasingWarning", "ConvergenceWarning", "GradientDescent", "InputError", "LogitRegression",
     "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "conditional", "load",
-    "logit", "logit_path", "multinomial", "ordinal", "to_html", "to_markdown",
+    "logit", "logit_path", "multinomial", "ordinal", "plots", "to_html", "to_markdown",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("logitkit.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"logitkit.{_HOMES[name]}"), name)

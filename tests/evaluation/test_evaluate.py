@@ -1,4 +1,5 @@
 import math
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,10 @@ TRAIN, TEST = simulated(0), simulated(1, 300)
 
 
 def figures(evaluation):
-    return [getattr(evaluation, name) for name in (*Figures._fields, "auc_se", "calibration_in_the_large", "accuracy")]
+    return [
+        getattr(evaluation, name)
+        for name in (*(f.name for f in fields(Figures)), "auc_se", "calibration_in_the_large", "accuracy")
+    ]
 
 
 @pytest.mark.parametrize("name", [name for name, case in REFERENCE.items() if "auc" in case["expect"]])
@@ -92,7 +96,7 @@ def test_delong_matches_its_definition_with_ties(pairs):
     wins = (np.sign(score[y == 1, None] - score[y == 0]) + 1) / 2
     variance = wins.mean(axis=1).var(ddof=1) / len(wins) + wins.mean(axis=0).var(ddof=1) / wins.shape[1]
     ranking = Ranked(score).count(1 - y, y)
-    assert_allclose([ranking.auc(), ranking.auc_error() ** 2], [wins.mean(), variance], atol=1e-12)
+    assert_allclose([ranking.auc, ranking.auc_error() ** 2], [wins.mean(), variance], atol=1e-12)
     assert_allclose(np.trapezoid(*ranking.roc()[::-1]), wins.mean())
 
 
@@ -136,6 +140,37 @@ def test_undefined_figures_are_nan_with_a_reason():
     constant = fit_model("logit", TRAIN, "1").evaluate()
     assert constant.auc == pytest.approx(0.5)
     assert "all alike" in constant.notes[0]
+    assert "no precision" in fit.evaluate(threshold=1).notes[0]
+
+
+@pytest.mark.parametrize(("outcome", "link"), [("y", "logit"), ("y", "probit"), ("grade", "logit")])
+def test_a_classifier_is_judged_as_its_result_is(outcome, link):
+    model, columns, test = lk.LogitRegression(link=link), ["x", "g"], TEST.assign(w=TEST.index % 3)
+    found = model.fit(TRAIN[columns], TRAIN[outcome]).evaluate(test[columns], test[outcome], test.w)
+    expected = model.infer(TRAIN[columns], TRAIN[outcome]).evaluate(test, weights="w", outcome=outcome)
+    assert_allclose(figures(found), figures(expected), atol=1e-4)  # the classifier stops within 1e-9 of the least loss
+    assert_allclose(found.confusion, expected.confusion)
+    assert found.nobs == expected.nobs < len(TEST)
+    with pytest.raises(lk.InputError, match="not among the classes"):
+        model.evaluate(test[columns], test[outcome] + 5)
+
+
+def test_many_rows_give_the_figures_of_few(monkeypatch):
+    fit = fit_model("logit", TRAIN)
+    expected = fit.evaluate(TEST)
+    monkeypatch.setattr("logitkit.evaluation.ranking.MAX_PLAIN_ROWS", 0)
+    monkeypatch.setattr("logitkit.evaluation.ranking.ROWS_IN_CACHE", 7)
+    assert_allclose(figures(fit.evaluate(TEST)), figures(expected), atol=1e-8)
+
+
+def test_a_long_roc_curve_keeps_its_shape():
+    random = np.random.default_rng(0)
+    score = np.maximum(random.normal(size=20_000), 0)  # half are tied, in one long step
+    y = 1.0 * (random.logistic(size=len(score)) < score)
+    false, true = Ranked(score).count(1 - y, y).roc()
+    assert len(false) < 2_100
+    assert_allclose([false[[0, -1]], true[[0, -1]]], [[0, 1], [0, 1]])
+    assert_allclose(np.trapezoid(true, false), metrics.roc_auc_score(y, score), atol=1e-5)
 
 
 def test_extreme_predictions_keep_their_loss():
@@ -151,6 +186,7 @@ def test_extreme_predictions_keep_their_loss():
     ("name", "data", "options", "message"),
     [
         ("logit", TEST, {"threshold": 50}, "from 0 to 1"),
+        ("logit", TEST, {"threshold": TEST.y}, "holds the outcome too"),
         ("logit", TEST.drop(columns="y"), {}, "no column 'y'"),
         ("logit", TEST.assign(y=2), {}, "unseen level 2"),
         ("logit", TEST.assign(g="d"), {}, "unseen level 'd'"),

@@ -1,3 +1,5 @@
+from dataclasses import fields
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -11,7 +13,7 @@ DATA = simulated(0)
 
 
 def figures(evaluation):
-    return np.array([getattr(evaluation, name) for name in Figures._fields])
+    return np.array([getattr(evaluation, field.name) for field in fields(Figures)])
 
 
 @pytest.mark.parametrize(
@@ -26,8 +28,8 @@ def test_it_equals_refitting_to_repeated_rows(name, options):
         gaps.append(figures(refit.evaluate()) - figures(refit.evaluate(DATA)))
     found = fit.validate(bootstrap=3, random_state=7)
     # Refits stop within 1e-9 of the optimal loss, so their coefficients are good to about its root.
-    assert_allclose(found.optimism, np.mean(gaps, axis=0), atol=2e-4)
-    assert_allclose(found.corrected, figures(fit.evaluate()) - found.optimism)
+    assert_allclose(figures(found.optimism), np.mean(gaps, axis=0), atol=2e-4)
+    assert_allclose(figures(found.corrected), figures(fit.evaluate()) - figures(found.optimism))
 
 
 def test_it_agrees_with_rms():
@@ -65,7 +67,7 @@ def test_failed_and_separated_refits_are_counted():
         strict = lk.logit("y ~ x", data, on_separation="raise").validate(40)
     assert strict.n_failed == remedied.n_separated + remedied.n_failed > 4
     assert f"({strict.n_failed} failed)" in repr(strict)
-    assert np.isfinite(strict.corrected).all()
+    assert np.isfinite(figures(strict.corrected)).all()
 
 
 def test_refusals():

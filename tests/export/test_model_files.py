@@ -49,7 +49,9 @@ def test_what_needs_the_training_data_says_so(saved):
 def test_odds_ratios_survive(name, tmp_path):
     fit = fitted(name)[0]
     fit.save(tmp_path / "model.json")
-    assert_frame_equal(*(pl.DataFrame(x.odds_ratios()) for x in (lk.load(tmp_path / "model.json"), fit)))
+    unsaved = ["n", "events"] if "interaction" in name else []  # the counts of crossed levels
+    tables = (pl.DataFrame(x.odds_ratios()).drop(unsaved) for x in (lk.load(tmp_path / "model.json"), fit))
+    assert_frame_equal(*tables)
 
 
 def test_without_the_covariance(tmp_path):

@@ -41,6 +41,61 @@ def test_a_spline_has_one_ratio_between_two_values():
         fit.odds_ratios(per={"q": 2})
 
 
+def test_several_values_are_each_compared_with_the_first():
+    fit = logit("y ~ ns(x, 3)", DATA)
+    table, eta = fit.odds_ratios(between={"x": [0, -1, 1]}), fit.linear_predictor({"x": [0, -1, 1]})
+    assert table.level.tolist() == ["-1 vs 0", "1 vs 0"]
+    assert_allclose(table.odds_ratio, np.exp(eta[1:] - eta[0]))
+    for wrong in (1, [1], "ab", [(0, 1), (0, 2)]):
+        with pytest.raises(InputError, match="two or more values"):
+            fit.odds_ratios(between={"x": wrong})
+
+
+@pytest.mark.parametrize("at", [{}, {"g": ["c", "a", "c"]}])
+def test_ratios_in_an_interaction_count_the_rows_with_their_levels(at):
+    data = DATA.assign(s=1 * (DATA.z > DATA.z.median()))
+    fit = logit("y ~ g * s + x * g + x * s", data, weights="w", reference={"g": "b"})
+    table = fit.odds_ratios(at=at)
+    assert len(table) == 3 * 2 + 2 * 3 + 3 * 2
+    for row in table.itertuples():
+        levels = dict(re.findall(r"([gs]) = (\w)", row.at))
+        levels |= {} if row.variable == "x" else {row.variable: row.level[0]}
+        rows = data[(data.g == levels["g"]) & (data.s == int(levels["s"]))]
+        assert (row.n, row.events) == (rows.w.sum(), rows.w @ rows.y)
+    assert fit.detached().odds_ratios().n.isna().all()
+
+
+def test_a_ratio_at_one_level_keeps_its_counts_without_the_rows():
+    table = logit("y ~ x * g", DATA, reference={"g": "b"}).detached().odds_ratios()
+    assert table["at"][:3].tolist() == ["g = b", "g = a", "g = c"]
+    assert table.n.tolist() == 2 * DATA.g.value_counts()[["b", "a", "c"]].tolist()
+
+
+def test_a_pandas_index_of_labels_is_exported():
+    table = logit("y ~ x", DATA).coefficients()
+    assert (
+        to_markdown(table.set_index("term")) == to_markdown(table) == to_markdown(table.set_index("term", drop=False))
+    )
+    assert "index" not in to_markdown(table[1:])
+
+
+def test_other_libraries_names_point_to_ours():
+    fit = logit("y ~ x", DATA)
+    with pytest.raises(AttributeError, match="Use se"):
+        _ = fit.bse
+    assert not hasattr(fit, "nonsense")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_predict_without_a_table_scores_the_rows_used(name):
+    options = {} if "multinomial" in name else {"offset": "off"}
+    data = DATA.assign(x=DATA.x.where(DATA.index > 2), off=DATA.off / 100)
+    fit = fit_model(name, data, **options)
+    assert_allclose(fit.predict(), fit.predict(data[3:]))
+    with pytest.raises(InputError, match="training data"):
+        fit.detached().predict()
+
+
 def test_ratios_do_not_depend_on_the_coding():
     tables = [logit(f"y ~ {terms}", DATA, firth=True).odds_ratios() for terms in ("x + g", "0 + scale(x) + g")]
     for column in ("odds_ratio", "lower", "upper", "p"):

@@ -79,3 +79,14 @@ def test_convergence_of_a_result_and_of_an_estimator(ax):
     made = plots.plot_convergence(estimator)
     assert_allclose(made.lines[0].get_ydata(), estimator.history_)
     plt.close(made.figure)
+
+
+def test_a_classifier_is_drawn_through_its_evaluation(ax):
+    model = lk.LogitRegression().fit(DATA[["x"]], DATA.y)
+    judged = model.evaluate(DATA[["x"]], DATA.y)
+    assert_allclose(np.trapezoid(*lk.plots.plot_roc(judged, ax=ax).lines[1].get_data()[::-1]), judged.auc)
+    for plot, advice in [(plots.plot_roc, "evaluate"), (plots.plot_forest, "infer"), (plots.plot_influence, "infer")]:
+        with pytest.raises(lk.InputError, match=advice):
+            plot(model, ax=ax)
+    with pytest.raises(lk.InputError, match="Use margins"):
+        plots.plot_forest(fit_model("probit", DATA), ax, ratios=FIT.odds_ratios())

@@ -1,7 +1,7 @@
 """How well a model predicts: on new rows, on its own, or corrected for optimism. See docs/evaluation.md."""
 
-from logitkit.evaluation.bootstrap import Validation, validate
-from logitkit.evaluation.figures import Figures
-from logitkit.evaluation.judging import Evaluation, evaluate
+from logitkit.evaluation.bootstrap import validate
+from logitkit.evaluation.judging import evaluate, evaluate_scores
+from logitkit.evaluation.records import Evaluation, Figures, Validation
 
-__all__ = ["Evaluation", "Figures", "Validation", "evaluate", "validate"]
+__all__ = ["Evaluation", "Figures", "Validation", "evaluate", "evaluate_scores", "validate"]

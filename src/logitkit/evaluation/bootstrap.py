@@ -2,51 +2,28 @@
 
 import warnings
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.errors import ConvergenceWarning, InputError, LogitkitWarning, SeparationWarning, warn
-from logitkit.evaluation.figures import Figures, Predictions, class_counts, mean_of_known
-from logitkit.evaluation.printing import NAMES, Printed, figure, grid
+from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
+from logitkit.evaluation.records import Figures, Validation
 from logitkit.evaluation.rows import require_risks
 from logitkit.frames.plans import fractional
 from logitkit.inference.observations import Observations
 from logitkit.inference.training import Training
 from logitkit.progress import progress
 from logitkit.result import Model, Result
-from logitkit.result.render import Grid
 from logitkit.solvers.settings import require_count, require_positive
 
 MANY_FAILURES = 0.1  # of the refits; past this share, the rest may not be typical
 
 
-@dataclass(frozen=True, repr=False)
-class Validation(Printed):
-    apparent: Figures  # in-sample
-    optimism: Figures
-    corrected: Figures  # apparent - optimism
-    bootstrap: int
-    n_failed: int  # refits that gave no model, and are left out
-    n_separated: int  # refits that needed the remedy for separation, and are kept
-    notes: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: x._asdict() if isinstance(x, Figures) else x for name, x in vars(self).items()}
-
-    @property
-    def title(self) -> str:
-        return f"Performance corrected for optimism, by {self.bootstrap:,} bootstrap refits ({self.n_failed:,} failed)"
-
-    def grids(self) -> dict[str, Grid]:
-        columns = {"in-sample": self.apparent, "optimism": self.optimism, "corrected": self.corrected}
-        shown = {name: list(map(figure, figures)) for name, figures in columns.items()}
-        return {"": grid({"figure": [NAMES[key] for key in Figures._fields]} | shown)}
-
-
-def validate(fit: Result, bootstrap: int = 200, random_state: Any = 0) -> Validation:
+def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
     require_risks(fit, "validate")
     require_count("bootstrap", bootstrap)
     if not (random_state is None or isinstance(random_state, np.random.Generator)):
@@ -62,7 +39,7 @@ def validate(fit: Result, bootstrap: int = 200, random_state: Any = 0) -> Valida
         return Predictions(model, encoded.linear_predictor(model.coef.T) + offset)
 
     gaps, failures, n_separated, n_smaller = [], Counter[str](), 0, 0
-    with progress("Bootstrap", total=bootstrap) as advance:
+    with progress("Bootstrap", total=bootstrap) as advance, threads.one_blas_thread():
         for _ in range(int(bootstrap)):
             drawn = resampler.draw(random)
             try:
@@ -71,10 +48,11 @@ def validate(fit: Result, bootstrap: int = 200, random_state: Any = 0) -> Valida
                 failures[str(error).partition(". ")[0].rstrip(".")] += 1
             else:
                 scored = predictions(model)
-                gaps.append([a - b for a, b in zip(scored.figures(drawn), scored.figures(counts), strict=True)])
+                gaps.append(scored.figures(drawn) - scored.figures(counts))
                 n_separated += is_separated
                 n_smaller += int(np.count_nonzero(~np.isnan(model.params))) < fit.n_params
             advance()
+        apparent = predictions(fit).figures(counts)
 
     n_failed, notes = failures.total(), []
     if failures:
@@ -89,9 +67,9 @@ def validate(fit: Result, bootstrap: int = 200, random_state: Any = 0) -> Valida
         notes.append(f"{n_smaller:,} refits could not estimate some term, such as a rare level, and left it out.")
     if rows.cluster is not None:
         notes.append(f"Whole clusters of {fit.sides['cluster']} were resampled.")
-    apparent, optimism = predictions(fit).figures(counts), Figures(*mean_of_known(np.array(gaps)).tolist())
-    corrected = Figures(*(a - b for a, b in zip(apparent, optimism, strict=True)))
-    return Validation(apparent, optimism, corrected, int(bootstrap), n_failed, n_separated, notes)
+    optimism = mean_of_known(np.array(gaps))
+    columns = [Figures(*column.tolist()) for column in (apparent, optimism, apparent - optimism)]
+    return Validation(columns[0], columns[1], columns[2], int(bootstrap), n_failed, n_separated, notes)
 
 
 class _Resampler:

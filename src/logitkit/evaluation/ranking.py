@@ -1,7 +1,7 @@
 """Two outcomes, counted at each distinct prediction. Every figure of discrimination and calibration follows."""
 
 import math
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -11,95 +11,126 @@ from logitkit.chunk import Chunk
 from logitkit.engine.fit import tolerance_for
 from logitkit.engine.likelihood import maximize
 from logitkit.families import Binomial
-from logitkit.links import LOGIT
+from logitkit.links import LOGIT, logit_terms
+from logitkit.matrices import from_array
 from logitkit.matrices.plain import PlainMatrix
 from logitkit.result.wald import critical_value
 from logitkit.sources import MemorySource
 
 ROC_POINTS = 1000
+N_GROUPS = 10
 MAX_LOGIT = 1e100  # its square is still finite
-
-
-class Ranking(NamedTuple):
-    logits: Floats  # the distinct predictions, rising
-    no: Floats  # the weight of the non-events at each
-    yes: Floats
-
-    @property
-    def has_both(self) -> bool:
-        return bool(self.no.any() and self.yes.any())
-
-    def auc(self) -> float:
-        """The chance that an event is ranked above a non-event, with ties as a half."""
-        return float(self.yes @ _shares_below(self.no) / self.yes.sum()) if self.has_both else math.nan
-
-    def auc_error(self) -> float:
-        """DeLong's: from the variance of each row's share of the other class that it outranks."""
-        n_no, n_yes, auc = self.no.sum(), self.yes.sum(), self.auc()
-        if min(n_no, n_yes) <= 1:
-            return math.nan
-        of_events = self.yes @ (_shares_below(self.no) - auc) ** 2 / (n_yes * (n_yes - 1))
-        return math.sqrt(of_events + self.no @ (1 - _shares_below(self.yes) - auc) ** 2 / (n_no * (n_no - 1)))
-
-    def ks(self) -> float:
-        return float(np.abs(np.subtract(*self._rates())).max()) if self.has_both else math.nan
-
-    def roc(self) -> Floats:
-        """Rows of false and true positive rates. A long curve keeps points evenly spaced along it."""
-        if not self.has_both:
-            return np.empty((2, 0))
-        rates = self._rates()
-        return rates[:, np.unique(np.ceil(rates.sum(axis=0) * ROC_POINTS / 2), return_index=True)[1]]
-
-    def _rates(self) -> Floats:
-        totals = np.cumsum([np.append(0.0, self.no[::-1]), np.append(0.0, self.yes[::-1])], axis=1)
-        return totals / totals[:, -1:]
-
-    def calibration_line(self) -> tuple[float, float]:
-        """The intercept and slope of the outcome's logistic regression on the predicted log-odds."""
-        intercept, slope = self._recalibrate(np.array([np.ones_like(self.logits), self.logits]), None)
-        return intercept, slope
-
-    def calibration_in_the_large(self) -> float:
-        """The intercept when the slope is held at 1."""
-        return self._recalibrate(np.ones((1, len(self.logits))), self.logits)[0]
-
-    def _recalibrate(self, columns: Floats, offset: Floats | None) -> list[float]:
-        """NaN where there is no finite, unique answer, as when the predictions separate the outcome."""
-        no, yes = np.flatnonzero(self.no), np.flatnonzero(self.yes)
-        is_defined = self.has_both and (offset is not None or (no[-1] > yes[0] and yes[-1] > no[0]))
-        if is_defined and np.abs(self.logits).max() < MAX_LOGIT:
-            sizes = self.no + self.yes
-            source = MemorySource(Chunk(PlainMatrix(columns), self.yes / sizes, sizes, offset))
-            problem = engine.Problem(source, Binomial(LOGIT), True, str)
-            ideal = np.arange(len(columns), dtype=np.float64)  # an intercept of 0, and any slope 1
-            with engine.computing(problem):
-                objective, solution, _ = maximize(problem, tolerance_for(problem, True), ideal)
-            if solution is not None and not objective.basis.aliased.any():
-                return objective.to_user(solution.params).tolist()
-        return [math.nan] * len(columns)
-
-    def calibration_groups(self, level: float, n_groups: int = 10) -> Floats:
-        """Rows of the mean prediction, the observed share and its Wilson limits, in groups of about equal weight."""
-        sizes, z = self.no + self.yes, critical_value(level)
-        groups = np.unique((n_groups * _shares_below(sizes)).astype(np.intp), return_inverse=True)[1]
-        n = np.bincount(groups, sizes)
-        predicted, seen = (np.bincount(groups, x) / n for x in (sizes * LOGIT.probability(self.logits), self.yes))
-        middle, reach = seen * n + z**2 / 2, z * np.sqrt(n * seen * (1 - seen) + z**2 / 4)
-        return np.array([predicted, seen, (middle - reach) / (n + z**2), (middle + reach) / (n + z**2)])
+MAX_PLAIN_ROWS = 500_000  # up to here, NumPy recalibrates in well under the time that loading Numba takes
+ROWS_IN_CACHE = 1 << 14
 
 
 class Ranked:
     """Rows in the order of their predictions, which serves any weighting of them."""
 
     def __init__(self, logits: Floats) -> None:
-        self.logits, self.places = np.unique(logits, return_inverse=True)
+        self.order = np.argsort(logits)
+        rising = logits[self.order]
+        is_tied = rising[1:] == rising[:-1]
+        self.starts = np.flatnonzero(np.append(True, ~is_tied)) if is_tied.any() else None
+        self.logits = rising if self.starts is None else rising[self.starts]
 
-    def count(self, no: Floats, yes: Floats) -> Ranking:
-        totals = np.array([np.bincount(self.places, no), np.bincount(self.places, yes)], np.float64)
-        used = np.flatnonzero(totals[0] + totals[1])
-        return Ranking(self.logits[used], *totals.take(used, axis=1))
+    def count(self, no: Floats, yes: Floats, shift: float = 0.0) -> "Ranking":
+        """From each row's weight of non-events and of events. `shift` is added to every prediction."""
+        logits, no, yes = self.logits + shift if shift else self.logits, no.take(self.order), yes.take(self.order)
+        if self.starts is not None:
+            no, yes = np.add.reduceat(no, self.starts), np.add.reduceat(yes, self.starts)
+        is_used = np.logical_or(no, yes)
+        used = slice(None) if is_used.all() else np.flatnonzero(is_used)
+        return Ranking(logits[used], no[used], yes[used])
 
 
-def _shares_below(weights: Floats) -> Floats:
-    return (np.cumsum(weights) - weights / 2) / weights.sum()
+class Ranking:
+    def __init__(self, logits: Floats, no: Floats, yes: Floats) -> None:
+        """The distinct predictions, rising, and the weight of the non-events and of the events at each."""
+        self.logits, self.no, self.yes, self.sizes = logits, no, yes, no + yes
+        self.shares = yes / self.sizes
+        self.no_so_far, self.yes_so_far = np.cumsum(no), np.cumsum(yes)
+        self.n_no, self.n_yes = float(self.no_so_far[-1]), float(self.yes_so_far[-1])
+        self.has_both = self.n_no > 0 and self.n_yes > 0
+
+    def log_loss_and_brier(self) -> tuple[float, float]:
+        log_loss = squares = 0.0
+        for start in range(0, len(self.logits), ROWS_IN_CACHE):
+            part = slice(start, start + ROWS_IN_CACHE)
+            sizes, shares = self.sizes[part], self.shares[part]
+            losses, misses, _ = logit_terms(self.logits[part], shares)
+            log_loss += float(sizes @ losses)
+            squares += float(sizes @ (misses**2 + shares * (1 - shares)))
+        return log_loss / (self.n_no + self.n_yes), squares / (self.n_no + self.n_yes)
+
+    @cached_property
+    def auc(self) -> float:
+        """The chance that an event is ranked above a non-event, with ties as a half."""
+        wins = self.yes @ self.no_so_far - self.yes @ self.no / 2
+        return float(wins / self.n_no / self.n_yes) if self.has_both else math.nan
+
+    def auc_error(self) -> float:
+        """DeLong's: from the variance of each row's share of the other class that it outranks."""
+        if min(self.n_no, self.n_yes) <= 1:
+            return math.nan
+        of_events = _variance(self.yes, self.n_yes, self.no, self.no_so_far, self.auc)
+        return math.sqrt(of_events + _variance(self.no, self.n_no, self.yes, self.yes_so_far, 1 - self.auc))
+
+    def ks(self) -> float:
+        if not self.has_both:
+            return math.nan
+        gaps = self.no_so_far * (self.n_yes / self.n_no) - self.yes_so_far
+        return float(max(gaps.max(), -gaps.min()) / self.n_yes)
+
+    def roc(self) -> Floats:
+        """Rows of false and true positive rates. A long curve keeps points evenly spaced along it."""
+        if not self.has_both:
+            return np.empty((2, 0))
+        along = self.no_so_far * (self.n_yes / self.n_no) + self.yes_so_far
+        reached = np.searchsorted(along, np.linspace(0, along[-1], ROC_POINTS + 1))
+        kept = np.union1d(reached, np.maximum(reached - 1, 0))[::-1]  # a long step keeps both its ends
+        below = np.array([self.no_so_far[kept] / self.n_no, self.yes_so_far[kept] / self.n_yes])
+        return np.column_stack([1 - below, [1.0, 1.0]])
+
+    def calibration_line(self) -> list[float]:
+        """The intercept and slope of the outcome's logistic regression on the predicted log-odds."""
+        (first_no, last_no), (first_yes, last_yes) = (
+            (is_met.argmax(), len(is_met) - 1 - is_met[::-1].argmax()) for is_met in (self.no > 0, self.yes > 0)
+        )
+        is_separated = last_no <= first_yes or last_yes <= first_no
+        return [math.nan] * 2 if is_separated else self._recalibrate(self.logits[:, None], None)
+
+    def calibration_in_the_large(self) -> float:
+        """The intercept when the slope is held at 1."""
+        return self._recalibrate(np.empty((len(self.logits), 0)), self.logits)[0]
+
+    def _recalibrate(self, X: Floats, offset: Floats | None) -> list[float]:
+        """NaN where there is no finite, unique answer."""
+        ideal = np.arange(1.0 + X.shape[1])  # an intercept of 0, and any slope 1
+        if self.has_both and max(-self.logits[0], self.logits[-1]) < MAX_LOGIT:
+            is_large = len(X) > MAX_PLAIN_ROWS
+            matrix = from_array(X, True, compiled=True) if is_large else PlainMatrix(np.vstack([np.ones(len(X)), X.T]))
+            source = MemorySource(Chunk(matrix, self.shares, self.sizes, offset))
+            problem = engine.Problem(source, Binomial(LOGIT), True, str)
+            with engine.computing(problem):
+                objective, solution, _ = maximize(problem, tolerance_for(problem, True), ideal)
+            if solution is not None and not objective.basis.aliased.any():
+                return objective.to_user(solution.params).tolist()
+        return [math.nan] * len(ideal)
+
+    def calibration_groups(self, level: float) -> Floats:
+        """Rows of the mean prediction, the observed share and its Wilson limits, in groups of about equal weight."""
+        middles, z = self.no_so_far + self.yes_so_far - self.sizes / 2, critical_value(level)
+        starts = np.searchsorted(middles, np.arange(N_GROUPS) * (self.n_no + self.n_yes) / N_GROUPS)
+        starts = np.unique(starts[starts < len(middles)])
+        expected = self.sizes * LOGIT.probability(self.logits)
+        n, predicted, seen = (np.add.reduceat(x, starts) for x in (self.sizes, expected, self.yes))
+        middle, reach = seen + z**2 / 2, z * np.sqrt(seen * (1 - seen / n) + z**2 / 4)
+        return np.array([predicted / n, seen / n, (middle - reach) / (n + z**2), (middle + reach) / (n + z**2)])
+
+
+def _variance(own: Floats, n_own: float, other: Floats, other_so_far: Floats, mean: float) -> float:
+    """Of the mean, over one class, of the share of the other class that is ranked lower."""
+    n_other = other_so_far[-1]
+    deviations = other * -0.5 + other_so_far - mean * n_other
+    return float(own @ np.square(deviations, out=deviations) / n_other**2 / (n_own * (n_own - 1)))

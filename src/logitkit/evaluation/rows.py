@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.evaluation.figures import class_counts
+from logitkit.evaluation.predictions import class_counts
 from logitkit.frames import Categorical, Design, Plan, Table, as_table, select_rows, summarise
 from logitkit.frames.calls import Spec
 from logitkit.frames.design import variables_of
@@ -45,18 +45,14 @@ def with_outcome(model: Model, outcome: str | None) -> Model:
         return model
     source = Categorical(outcome, column(outcome), model.classes) if model.classes else known
     assert source is not None
-    return _with_design(model, replace(model.design, outcome=replace(source, name=outcome, expr=column(outcome))))
-
-
-def _with_design(model: Model, design: Design) -> Model:
-    return Model(design, model.model, model.link, model.classes, model.params, model.sides)
+    return replace(model, design=replace(model.design, outcome=replace(source, name=outcome, expr=column(outcome))))
 
 
 def own_rows(model: Model) -> Scored:
     if not isinstance(model, Result):
         raise InputError("This model holds no training rows. Give it a table to be evaluated on.")
 
-    training, bare = model.require_training("evaluate without a table"), _with_design(model, model.design)
+    training, bare = model.require_training("evaluate without a table"), model.bare()
     if training.rows is None and model.nobs > MAX_GATHERED_ROWS:
         raise InputError(
             f"evaluate ranks every row's score in memory, and allows {MAX_GATHERED_ROWS:,} streamed or distributed "
@@ -107,12 +103,12 @@ def _read(
 ) -> tuple[Table, list[str]]:
     from logitkit.export.tables import column_types
     from logitkit.files import open_table
-    from logitkit.files.table import name_key
+    from logitkit.files.names import name_key
 
     file = open_table(path, **reading)
     design, outcome = model.design, dict.fromkeys(variables_of([model.design.outcome]), "text")
     design = replace(design, factors=(*design.factors, design.outcome), variables=outcome | design.variables)  # type: ignore[arg-type]
-    types = column_types(_with_design(model, design)) | dict.fromkeys(sides.values(), "number")
+    types = column_types(replace(model, design=design)) | dict.fromkeys(sides.values(), "number")
     if may_lack_weights and "weights" in sides and name_key(sides["weights"]) not in map(name_key, file.header):
         del types[sides["weights"]]
     read = file.read(types, types=types)

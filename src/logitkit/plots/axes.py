@@ -6,6 +6,8 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
+from logitkit.errors import InputError
+from logitkit.result import Result
 from logitkit.result.render import printable
 
 GUIDE = {"color": "0.6", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
@@ -14,6 +16,14 @@ CJK_FONTS = (
     "Noto Sans CJK JP", "Noto Sans CJK SC", "Source Han Sans", "Hiragino Sans", "PingFang SC", "Microsoft YaHei",
     "Yu Gothic", "WenQuanYi Zen Hei", "Arial Unicode MS",
 )  # fmt: skip
+
+
+def require_result(fit: Any, plot: str) -> Result:
+    if not isinstance(fit, Result):
+        raise InputError(
+            f"{plot} draws a result, not a {type(fit).__name__}. Pass a formula's fit, or a classifier's infer(X, y)."
+        )
+    return fit
 
 
 def axis(ax: Any, size: tuple[float, float] | None = None) -> Any:

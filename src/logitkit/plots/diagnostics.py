@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.plots.axes import GUIDE, axis, label
+from logitkit.plots.axes import GUIDE, axis, label, require_result
 
 MAX_POINTS = 1500
 N_NAMED = 3
@@ -17,7 +17,7 @@ def plot_influence(fit: Any, ax: Any = None) -> Any:
     """
     from logitkit.inference.influence import influence
 
-    table, ax = influence(fit), axis(ax)
+    table, ax = influence(require_result(fit, "plot_influence")), axis(ax)
     hat, residuals, cooks = table["hat"], table["standardized"], np.nan_to_num(table["cooks"])
     ranked, half = np.argsort(-cooks, kind="stable"), MAX_POINTS // 2
     drawn = np.append(ranked[:half], ranked[half :: len(ranked) // half or 1])
@@ -39,7 +39,7 @@ def plot_convergence(fit: Any, ax: Any = None) -> Any:
     if hasattr(fit, "history_"):
         losses = fit.history_
     else:
-        history = fit.require_training("plot_convergence").fit.solution.history
+        history = require_result(fit, "plot_convergence").require_training("plot_convergence").fit.solution.history
         losses = np.array(history) / sum(fit.statistics.class_totals)
     ax = axis(ax)
     ax.plot(np.arange(1, len(losses) + 1), losses, marker="o" if len(losses) <= 50 else "", markersize=4)

@@ -9,10 +9,10 @@ from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.frames import Design, Table, as_table
 from logitkit.frames.expressions import columns_in
-from logitkit.plots.axes import MAX_LINES, axis, label, legend, literal, shortened
+from logitkit.plots.axes import MAX_LINES, axis, label, legend, literal, require_result, shortened
 from logitkit.result import Result
 from logitkit.result.intervals import predict_interval
-from logitkit.result.variables import by_variable, involving, require_variables, shown, with_steps
+from logitkit.result.variables import by_variable, involving, levels_of, require_variables, shown, with_steps
 from logitkit.result.wald import critical_value, lengths
 
 N_POINTS = 80
@@ -20,12 +20,13 @@ MAX_LEVELS = 15  # the commonest are drawn
 
 
 def plot_effect(fit: Result, variable: str, ax: Any = None, level: float = 0.95) -> Any:
-    """Other numbers are held at their medians, other categories at their commonest levels, and an offset at its median.
+    """The prediction and its Wald band as one variable moves.
 
+    Other numbers are held at their medians, other categories at their commonest levels, and an offset at its median.
     There is a line for each class or, with two classes, for each level of a category that `variable` interacts with.
     A conditional model has no probabilities, so its line is the odds ratio against the typical row.
     """
-    design = by_variable(fit.design)
+    design = by_variable(require_result(fit, "plot_effect").design)
     require_variables(design, "plot_effect", [variable])
     for name in design.variables.keys() - fit.descriptions.keys():
         raise InputError(f"{name!r} has no typical value to be held at, so the effects cannot be drawn.")
@@ -71,15 +72,14 @@ def plot_effect(fit: Result, variable: str, ax: Any = None, level: float = 0.95)
 
 
 def _predicted(fit: Result) -> str:
-    outcome = fit.design.outcome.name if fit.design.outcome else "y"
     if fit.model == "conditional":
         return "odds ratio against the typical row"
-    return f"probability of {outcome}" + ("" if fit.event is None else f" = {fit.event}")
+    return f"probability of {fit.outcome}" + ("" if fit.event is None else f" = {fit.event}")
 
 
 def _levels(fit: Result, design: Design, name: str, most: int = MAX_LEVELS) -> list[Any]:
     """The commonest, in the model's order."""
-    levels = design.categories[name].levels if name in design.categories else (0.0, 1.0)
+    levels = levels_of(design, name)
     commonest = np.argsort(-np.sum(fit.descriptions[name].counts or [], axis=1), kind="stable")[:most]
     return [levels[code] for code in sorted(commonest)]
 

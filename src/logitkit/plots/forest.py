@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.plots.axes import GUIDE, axis, label, literal, shortened
+from logitkit.plots.axes import GUIDE, axis, label, literal, require_result, shortened
 from logitkit.result import Result
-from logitkit.result.ratios import RATIOS, odds_ratios
-from logitkit.result.variables import by_variable, involving, is_linear
+from logitkit.result.ratios import ratio_name, readable_ratios
+from logitkit.result.steps import REFERENCE
 
 MAX_ROWS = 40
 ROW_INCHES = 0.21
@@ -24,26 +24,16 @@ HEADINGS: dict[str, dict[str, Any]] = {
 Ratios = dict[str, Any]
 
 
-def readable_ratios(fit: Result, level: float = 0.95, method: str | None = None) -> Ratios:
-    """The columns of `odds_ratios`. A number of very wide or narrow spread is per a power of ten, so none is 1.000."""
-    design, per = by_variable(fit.design), {}
-    for name, (_, quartiles) in fit.descriptions.items():
-        spread = quartiles and (quartiles[3] - quartiles[1] or quartiles[4] - quartiles[0])
-        if spread and not 0.5 <= spread < 50 and is_linear(involving(design, name)[0], name):
-            per[name] = 10.0 ** math.floor(math.log10(spread))
-    return odds_ratios(fit, per, {}, {}, level, method)
-
-
 def plot_forest(fit: Result, ax: Any = None, level: float = 0.95, ratios: Any = None) -> Any:
-    """`ratios` may be a table from `fit.odds_ratios(...)`, or some rows of one. At most the first 40 are drawn."""
+    """The first 40 odds ratios and their intervals. `ratios` may be rows of a table from `fit.odds_ratios(...)`."""
+    kind = ratio_name(require_result(fit, "plot_forest"))
     table = readable_ratios(fit, level) if ratios is None else _columns(ratios)
-    kind = RATIOS[fit.link]
     lines, places = _layout(table)
     shown = slice(len(places))
     ratio, lower, upper = (np.array(table.get(key, table[kind]), float)[shown] for key in (kind, "lower", "upper"))
     ax = axis(ax, (6.4, forest_height(table)))
     ax.axvline(1, **GUIDE)
-    is_reference = np.array([step.endswith(" (reference)") for step in table["level"][shown]], bool)
+    is_reference = np.array([step.endswith(REFERENCE) for step in table["level"][shown]], bool)
     ax.hlines(places, *np.clip([lower, upper], 1e-300, 1e300), linewidth=1.3)
     ax.plot(ratio[~is_reference], places[~is_reference], "s", color="C0", markersize=4.5)
     ax.plot(ratio[is_reference], places[is_reference], "s", color="0.5", markerfacecolor="white", markersize=4.5)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
-
-N_NAMED = 10  # as many as Matplotlib has default colours
+from logitkit.plots.axes import MAX_LINES, axis, legend
 
 
 def plot_path(alphas: Floats, coefs: Floats, terms: Sequence[str], classes: Any, label: str, ax: Any = None) -> Any:
@@ -16,13 +15,13 @@ def plot_path(alphas: Floats, coefs: Floats, terms: Sequence[str], classes: Any,
     lines = coefs.reshape(len(alphas), -1)[order]
     sizes = np.abs(lines).max(axis=0)
     ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    if len(others := ranked[N_NAMED:]):
+    if len(others := ranked[MAX_LINES:]):
         # One line, broken by NaN, draws far faster than thousands.
         broken = np.pad(lines[:, others].T, ((0, 0), (0, 1)), constant_values=np.nan).ravel()
         ax.plot(np.tile(np.append(alphas[order], np.nan), len(others)), broken, color="0.75", linewidth=0.6)
-    if len(named := ranked[:N_NAMED]):
+    if len(named := ranked[:MAX_LINES]):
         names = [terms[k] if coefs.ndim == 2 else f"{classes[k // len(terms)]}: {terms[k % len(terms)]}" for k in named]
-        _legend(ax, ax.plot(alphas[order], lines[:, named]), names)
+        legend(ax, ax.plot(alphas[order], lines[:, named]), names)
     ax.set_ylabel(label)
     return ax
 
@@ -37,21 +36,12 @@ def plot_scores(
         handles += ax.plot(x, y, marker=".")
         ax.fill_between(x, y - error, y + error, color=handles[-1].get_color(), alpha=0.2, linewidth=0)
     handles.append(ax.axvline(chosen, color="0.3", linestyle="--"))
-    _legend(ax, handles, [*(f"l1_ratio = {ratio:g}" for ratio in l1_ratios), f"chosen alpha = {chosen:.3g}"])
+    legend(ax, handles, [*(f"l1_ratio = {ratio:g}" for ratio in l1_ratios), f"chosen alpha = {chosen:.3g}"])
     ax.set_ylabel(f"cross-validated {label}", parse_math=False)
     return ax
 
 
 def _alpha_axis(ax: Any) -> Any:
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        ax = plt.subplots(layout="constrained")[1]
+    ax = axis(ax)
     ax.set(xscale="log", xlabel="alpha")
     return ax
-
-
-def _legend(ax: Any, handles: Sequence[Any], names: Sequence[str]) -> None:
-    """The names are set afterwards, since a legend would skip one that starts with an underscore."""
-    for text, name in zip(ax.legend(handles, [" "] * len(names), fontsize="small").get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False, usetex=False)

@@ -3,11 +3,13 @@
 from itertools import islice
 from typing import Any
 
+from logitkit.errors import InputError
 from logitkit.plots.axes import GUIDE, MAX_LINES, axis, label, legend, shortened
+from logitkit.result import Model
 
 
 def plot_roc(fit: Any, data: Any = None, ax: Any = None) -> Any:
-    """Of an `Evaluation`, or of a model on `data` or else on its training rows."""
+    """The ROC curve of an `Evaluation`, or of a result on the table `data` or else on its training rows."""
     evaluation, ax = _start(fit, data, ax)
     handles, names = [], []
     for name, (roc, _) in islice(evaluation.curves.items(), MAX_LINES):
@@ -36,7 +38,9 @@ def plot_calibration(fit: Any, data: Any = None, ax: Any = None) -> Any:
 
 
 def _start(fit: Any, data: Any, ax: Any) -> tuple[Any, Any]:
-    evaluation, ax = fit if hasattr(fit, "curves") else fit.evaluate(data), axis(ax, (4.8, 4.8))
+    if not (isinstance(fit, Model) or hasattr(fit, "curves")):
+        raise InputError("This plot draws a result or an evaluation. For a classifier, pass model.evaluate(X, y).")
+    evaluation, ax = fit.evaluate(data) if isinstance(fit, Model) else fit, axis(ax, (4.8, 4.8))
     ax.plot([0, 1], [0, 1], **GUIDE)
     ax.set_title("in-sample" if evaluation.in_sample else "", loc="right", fontsize="small", color="0.4")
     return evaluation, ax

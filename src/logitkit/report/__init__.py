@@ -10,27 +10,21 @@ from markupsafe import Markup
 from logitkit import __version__, plots
 from logitkit.errors import InputError
 from logitkit.evaluation import Evaluation, Validation
-from logitkit.export.atomic import replacing
 from logitkit.inference.collinearity import vif
 from logitkit.inference.margins import margins
 from logitkit.inference.nested import drop1
-from logitkit.plots.forest import forest_height, readable_ratios
+from logitkit.plots.forest import forest_height
 from logitkit.progress import progress
 from logitkit.report.drawing import WIDTH, draw
 from logitkit.report.sentences import sentences
 from logitkit.result import Result
-from logitkit.result.ratios import RATIOS
+from logitkit.result.ratios import RATIOS, readable_ratios
 from logitkit.result.render import grid_of, printable
 from logitkit.result.variables import by_variable
 
 MAX_EFFECTS = 24
 MAX_TABLE_ROWS = 500
 MAX_REFIT_WORK = 5e7  # rows times parameters times terms; past it, terms get Wald's tests, which need no refit
-
-
-def write_report(fit: Result, path: Any, test: Any, validation: Validation | None, level: float) -> None:
-    with replacing(path) as file:
-        file.write(render(fit, test, validation, level).encode())
 
 
 def render(fit: Result, test: Any, validation: Validation | None, level: float) -> str:
@@ -64,7 +58,6 @@ def render(fit: Result, test: Any, validation: Validation | None, level: float) 
     inflation = _if_defined(vif, fit, "terms")
     return _template().render(
         fit=fit,
-        outcome=fit.design.outcome.name if fit.design.outcome else "y",
         summary=summary,
         level=f"{100 * level:g}%",
         ratio=RATIOS.get(fit.link, "").replace("_", " "),

@@ -7,6 +7,7 @@ from typing import Any
 from logitkit.result import Result
 from logitkit.result.ratios import RATIOS
 from logitkit.result.render import format_number
+from logitkit.result.steps import REFERENCE
 from logitkit.result.variables import by_variable, shown
 
 MAX_PER_VARIABLE = 8
@@ -26,8 +27,8 @@ def sentences(fit: Result, table: dict[str, Any], level: float) -> dict[str, lis
             factor = design.categories.get(name)
             reference = shown(design, name, factor.levels[factor.reference] if factor else False)
             said[name].append(_of_margin(fit, row, reference, level))
-        elif row["level"].endswith(" (reference)"):
-            references[name] = row["level"].removesuffix(" (reference)")
+        elif row["level"].endswith(REFERENCE):
+            references[name] = row["level"].removesuffix(REFERENCE)
         else:
             said[name].append(_of_ratio(fit, row, references.get(name), level))
     for lines in said.values():
@@ -64,7 +65,7 @@ def _of_margin(fit: Result, row: Row, reference: str, level: float) -> str:
 
 
 def _event(fit: Result, row: Row) -> str:
-    outcome = fit.design.outcome.name if fit.design.outcome else "y"
+    outcome = fit.outcome
     if fit.model == "multinomial":
         return f"{outcome} = {row['class']}, against {(fit.classes or ())[0]},"
     if fit.model == "ordinal":

@@ -25,6 +25,8 @@ def require_aligned(new: Any, offset: Any) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
+    """What scoring needs of a fit. A `Result` is one."""
+
     design: Design
     model: str  # "binomial", "multinomial", "ordinal" or "conditional"
     link: str
@@ -40,7 +42,13 @@ class Model:
         return self.design.formula
 
     @property
+    def outcome(self) -> str:
+        """The outcome's name."""
+        return self.design.outcome.name if self.design.outcome else "y"
+
+    @property
     def terms(self) -> list[str]:
+        """The name of each column of `coef`."""
         return list(self.design.column_names)
 
     @property
@@ -83,37 +91,41 @@ class Model:
         return values.reshape(self.n_outputs, -1, *values.shape[1:]) if self.model == "multinomial" else values
 
     def predict(self, new: Any, offset: Any = None) -> Floats:
-        """Each row's probability of the event, or of each class in the order of `classes`. NaN if an input is missing.
-
-        An offset is read from the column that the fit used, unless `offset` gives a number or one for each row.
-        A conditional model has no baseline risk: it gives the chance that a row is the case of a pair whose other
-        row has a linear predictor of 0.
-        """
+        """Each row's probability of the event, or of each class. `Result.predict` has the details."""
         if is_dask(new):
             return lazily(
-                self._bare().predict, new, offset, (len(self.classes or ()),) * self.has_several_classes, float
+                self.bare().predict, new, offset, (len(self.classes or ()),) * self.has_several_classes, float
             )
         return self.probabilities(self.linear_predictor(new, offset))
 
-    def _bare(self) -> "Model":
-        """What is sent to a cluster's workers."""
+    def bare(self) -> "Model":
+        """Only what scoring needs, which is what is sent to a cluster's workers."""
         return Model(self.design, self.model, self.link, self.classes, self.params, self.sides)
 
-    def evaluate(self, data: Any = None, threshold: float | None = None, **options: Any) -> "Evaluation":
+    def evaluate(
+        self,
+        data: Any = None,
+        threshold: float | None = None,
+        *,
+        level: float = 0.95,
+        weights: str | None = None,
+        outcome: str | None = None,
+        **reading: Any,
+    ) -> "Evaluation":
         """Log-loss, Brier score, AUC, calibration and the confusion matrix on a table or file, or else in-sample.
 
-        `threshold` is 0.5 unless given. The options are `level`, the columns `weights` and `outcome` where they are
-        not the fit's, and those for reading a file.
+        The event is predicted at `threshold` (0.5) or more, and `level` is that of the AUC's interval. `weights` and
+        `outcome` name those columns where they are not the fit's. Any other option is for reading a file.
         """
         from logitkit.evaluation import evaluate
 
-        return evaluate(self, data, threshold, **options)
+        return evaluate(self, data, threshold, level, weights, outcome, reading)
 
     def linear_predictor(self, new: Any, offset: Any = None, raises: Raises = "unseen") -> Floats:
         """x'coef plus any offset. A multinomial model has a column for each class after the first."""
         if is_dask(new):
             return lazily(
-                partial(self._bare().linear_predictor, raises=raises), new, offset, self.coef.shape[:-1], float
+                partial(self.bare().linear_predictor, raises=raises), new, offset, self.coef.shape[:-1], float
             )
         require_aligned(new, offset)
         table = self.table_of(new)

@@ -30,6 +30,12 @@ class Description(NamedTuple):
     counts: list[list[float]] | None  # for each level, the total of each class
     quartiles: list[float] | None  # five numbers, from the least value to the greatest
 
+    @property
+    def spread(self) -> float:
+        """The distance between the outer quartiles or, if they are equal, the range. 0 without quartiles."""
+        least, first, _, third, most = self.quartiles or [0.0] * 5
+        return third - first or most - least
+
 
 class Test(NamedTuple):
     """A chi-squared test."""

@@ -12,8 +12,8 @@ from logitkit.errors import InputError
 
 # Control characters and the marks that reorder text could rewrite a terminal or disguise a label.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# An underscore inside a word means nothing to Markdown. Addresses are broken so that they are not turned into links.
-MARKDOWN = re.compile(r"[\\`*\[\]<>|~$&#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+# An underscore inside a word, and < before a digit, mean nothing to Markdown. Addresses are broken, so none is a link.
+MARKDOWN = re.compile(r"[\\`*\[\]>|~$&#@]|<(?!\d)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 RULE = "1px solid currentColor"
 MAX_DECIMALS = 6
 
@@ -64,6 +64,9 @@ def grid_of(table: Any, digits: int = 4) -> Grid:
             raise InputError(
                 f"Expected a table, not {type(table).__name__}. A summary has to_markdown() and to_html()."
             )
+        index = nw.maybe_get_index(frame)  # pandas holds labels there after set_index or groupby
+        if index is not None and (any(index.names) or index.dtype.kind not in "iu"):
+            frame = nw.from_native(table.reset_index(drop=set(index.names) <= set(frame.columns)), eager_only=True)
         table = frame.to_dict(as_series=False)
     formatted = [_cells(str(name), list(values), digits) for name, values in table.items()]
     return Grid(list(map(str, table)), [cells for cells, _ in formatted], [is_numeric for _, is_numeric in formatted])

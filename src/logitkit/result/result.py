@@ -1,7 +1,7 @@
 """A fit with everything that is said about it. The methods only route: `result` and `inference` modules compute."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,14 @@ if TYPE_CHECKING:
     from logitkit.inference.training import Training
     from logitkit.result.summary import Summary
 
+# What users of statsmodels, R and scikit-learn look for.
+KNOWN_AS = {
+    "bse": "se", "pvalues": "p", "tvalues": "z", "llf": "loglik", "prsquared": "mcfadden_r2", "coef_": "coef",
+    "cov_params": "covariance", "vcov": "covariance", "confint": "conf_int()", "get_margeff": "margins()",
+    "fittedvalues": "predict()", "fitted": "predict()", "predict_proba": "predict()", "anova": "drop1() or compare()",
+    "get_prediction": "predict_interval()", "get_influence": "influence()", "fit": "the result itself, which is fitted",
+}  # fmt: skip
+
 
 def _statistic(name: str) -> Any:
     return property(lambda self: getattr(self.statistics, name))
@@ -27,7 +35,20 @@ def _statistic(name: str) -> Any:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Model):
-    """A fitted model with its standard errors, tests and notes. See docs/inference.md."""
+    """A fitted model with its standard errors, tests and notes, as `logit` and the other formula functions return.
+
+    Start with `summary()` or `odds_ratios()`. Tables are frames of the library that the data came from.
+
+    Attributes
+    ----------
+    terms, coef, se, z, p : The coefficients' names, and NumPy arrays in that order, with NaN where one is aliased.
+    params, param_names, errors, covariance : All coefficients and any thresholds, as one vector.
+    loglik, deviance, null_deviance, aic, bic, mcfadden_r2, nobs, sum_weights : The fit's statistics.
+    classes, event : The outcome's labels, and the one whose probability is modelled.
+    method : "mle", "firth" or "penalized".
+    separation : None, or an object whose `terms` have no finite maximum-likelihood estimate.
+    notes : What was done to the data, such as the rows that were dropped.
+    """
 
     method: str  # "mle", "firth" or "penalized"
     statistics: Statistics
@@ -57,6 +78,13 @@ class Result(Model):
 
     def __repr__(self) -> str:
         return f"<Result: {self.model} {self.formula or 'model'}, method {self.method}, {self.nobs:,} rows>"
+
+    if not TYPE_CHECKING:  # a type checker would take any name for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name in KNOWN_AS:
+                raise AttributeError(f"A result has no {name!r}. Use {KNOWN_AS[name]}.")
+            return object.__getattribute__(self, name)
 
     def _repr_html_(self) -> str:
         return self.summary().to_html()
@@ -103,10 +131,12 @@ class Result(Model):
 
     @property
     def se(self) -> Floats:
+        """The standard error of each of `coef`, which is robust if `cov` or `cluster` was given."""
         return self.like_coef(self.errors)
 
     @property
     def se_model(self) -> Floats:
+        """The usual standard errors, whatever `se` is."""
         return self.se if self.model_errors is None else self.like_coef(self.model_errors)
 
     @property
@@ -171,6 +201,18 @@ class Result(Model):
 
         return describe(self)
 
+    def predict(self, new: Any = None, offset: Any = None) -> Floats:
+        """Each row's probability of the event, or of each class in the order of `classes`. NaN if an input is missing.
+
+        Without `new`, the rows are those used in the fit, as in `residuals`. An offset is read from the column that
+        the fit used, unless `offset` gives a number or one for each row. A conditional model has no baseline risk: it
+        gives the chance that a row is the case of a pair whose other row has a linear predictor of 0.
+        """
+        if new is None:
+            rows = self.require_training("predict without a table").require_rows("predict without a table")
+            new, offset = rows.table, rows.offset if offset is None else offset
+        return super().predict(new, offset)
+
     def conf_int(self, method: str | None = None, level: float = 0.95) -> Floats:
         """Lower and upper limits along a last axis. `method` is "wald" or "profile"; the default is the summary's."""
         self.require_root("conf_int")
@@ -189,14 +231,16 @@ class Result(Model):
     def odds_ratios(
         self,
         per: Mapping[str, float] | None = None,
-        between: Mapping[str, tuple[Any, Any]] | None = None,
+        between: Mapping[str, Sequence[Any]] | None = None,
         at: Mapping[str, Any] | None = None,
         level: float = 0.95,
         method: str | None = None,
     ) -> Any:
-        """A row for each level against its reference, each number `per` a unit, and each curve `between` two values.
+        """A row for each level against its reference, each number `per` a unit, and each curve `between` values.
 
+        `per={"age": 10}` gives the ratio for ten years, and `between={"age": (40, 50, 60)}` gives 50 and 60 against 40.
         A variable in an interaction has a ratio at each level (or the median) of the others, or `at` the values given.
+        `method` is "wald" or "profile", and by default the summary's.
         """
         from logitkit.result.ratios import odds_ratios
 
@@ -238,9 +282,11 @@ class Result(Model):
 
     def report(self, path: Any, test: Any = None, validation: "Validation | None" = None, level: float = 0.95) -> None:
         """Write one self-contained HTML page. Performance is judged on the table or file `test`, or else in-sample."""
-        from logitkit.report import write_report
+        from logitkit.export.atomic import replacing
+        from logitkit.report import render
 
-        write_report(self, path, test, validation, level)
+        with replacing(path) as file:
+            file.write(render(self, test, validation, level).encode())
 
     def residuals(self, kind: str = "deviance") -> Floats:
         """The "deviance", "pearson" or "response" residual of each row used."""

@@ -27,7 +27,7 @@ Pairs = list[tuple[str, str]]
 
 
 class Summary(str):
-    """Text that also knows its Markdown and HTML."""
+    """The account of a fit: a string to print, which a notebook shows as a table."""
 
     title: str  # type: ignore[assignment]
     facts: Pairs
@@ -58,6 +58,8 @@ class Summary(str):
         return str(self)
 
     def to_markdown(self) -> str:
+        """The same account as Markdown."""
+
         def listing(pairs: Pairs) -> str:
             return "\n".join(f"- **{label}:** {render.as_markdown(text)}" for label, text in pairs)
 
@@ -65,6 +67,8 @@ class Summary(str):
         return "\n\n".join([*blocks, *map(render.as_markdown, self.notes)])
 
     def to_html(self) -> str:
+        """The same account as HTML, which pastes into Word."""
+
         def listing(pairs: Pairs) -> str:
             return f"<p>{'<br>'.join(f'<b>{label}:</b> {render.as_html(text)}' for label, text in pairs)}</p>"
 
@@ -120,7 +124,7 @@ def _facts(fit: Result) -> Iterator[tuple[str, str]]:
 
 
 def _outcome(fit: Result) -> tuple[str, str]:
-    name, totals = fit.design.outcome.name if fit.design.outcome else "y", fit.statistics.class_totals
+    name, totals = fit.outcome, fit.statistics.class_totals
     if fit.has_several_classes:
         counted = [f"{label} ({_count(total)})" for label, total in zip(fit.classes or (), totals, strict=True)]
         if fit.model == "ordinal":

@@ -1,5 +1,6 @@
 """A design seen variable by variable, as odds ratios and margins report it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -51,6 +52,17 @@ def involving(design: Design, variable: str) -> tuple[Design, Ints]:
     )
     part = Design(factors, renumbered, False, {name: design.variables[name] for name in variables_of(factors)})
     return part, np.array([j for term in terms for j in design.term_columns[term.name]], np.intp)
+
+
+def levels_of(design: Design, variable: str) -> Sequence[Any]:
+    """Of a category, or of a column of 0 and 1."""
+    return design.categories[variable].levels if variable in design.categories else (0.0, 1.0)
+
+
+def level_codes(design: Design, variable: str, table: Table) -> Ints:
+    """Each row's position among `levels_of`."""
+    factor = design.categories.get(variable)
+    return table[variable].numbers.astype(np.intp) if factor is None else factor.codes(table)
 
 
 def is_linear(part: Design, variable: str) -> bool:

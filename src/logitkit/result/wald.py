@@ -55,11 +55,14 @@ def inference(
 ) -> Floats:
     """Limits and p-values, as in `normal`, of the parameters or of `contrasts` of them. By default, the summary's."""
     if method not in (None, "wald", "profile"):
-        raise InputError(f'method must be "wald" or "profile", not {method!r}.')
+        hint = " Give a level by name, as in level=0.9." * isinstance(method, Real)
+        raise InputError(f'method must be "wald" or "profile", not {method!r}.{hint}')
     if contrasts is None:
         table = normal(fit.params, fit.errors, level)
     else:
-        table = normal(estimates_of(fit, contrasts), lengths(contrasts @ fit.require_root("An interval")), level)
+        used = np.flatnonzero(contrasts.any(axis=0))
+        errors = lengths(contrasts[:, used] @ fit.require_root("An interval")[used])
+        table = normal(estimates_of(fit, contrasts), errors, level)
     if method == "wald" or (method is None and fit.profiles is None):
         return table
     is_usable = ~np.isnan(table[:, 0])

@@ -1,0 +1,87 @@
+"""One set of predictions, judged against counts of each class in each row.
+
+Binary, weighted and grouped outcomes are all such counts. Several classes are judged by their splits into two: each
+class against the rest, or each cut of an ordered scale.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.evaluation.ranking import Ranked, Ranking
+from logitkit.inference.observations import Observations
+from logitkit.links import link_named, softmax
+from logitkit.result import Model
+
+
+def class_counts(model: Model, rows: Observations) -> Floats:
+    """For each row, the weight of each class."""
+    return rows.class_totals(np.arange(len(rows.y)), len(rows.y), len(model.classes or (0, 1)))
+
+
+class Predictions:
+    def __init__(self, model: Model, eta: Floats) -> None:
+        self.model = model
+        with np.errstate(all="ignore"):
+            if model.model == "multinomial":
+                self.p, self.log_p = softmax(np.vstack([np.zeros(len(eta)), eta.T]))
+                self.ranked = [Ranked(log_p - np.log(-np.expm1(log_p))) for log_p in self.log_p]
+            elif model.model == "ordinal":
+                self.p = model.probabilities(eta).T
+                self.log_p, self.ranked = np.log(self.p), [Ranked(eta)]
+            else:
+                self.ranked = [Ranked(_logits(model.link, eta))]
+
+    def rankings(self, counts: Floats) -> Iterator[Ranking]:
+        """Of each split. With several classes, a row has only one, so the differences below are exact."""
+        if not self.model.has_several_classes:
+            yield self.ranked[0].count(*counts.T)
+            return
+        sizes, lower = counts.sum(axis=1), np.zeros(len(counts))
+        if self.model.thresholds is None:
+            yield from (ranked.count(sizes - yes, yes) for ranked, yes in zip(self.ranked, counts.T, strict=True))
+            return
+        for threshold, count in zip(self.model.thresholds, counts.T, strict=False):
+            lower += count
+            yield self.ranked[0].count(lower, sizes - lower, -threshold)
+
+    def figures(self, counts: Floats, splits: list[list[float]] | None = None) -> Floats:
+        """The fields of `Figures`. Those of two classes are averaged over the `splits` in which they are defined."""
+        splits = splits or list(map(split_figures, self.rankings(counts)))
+        log_loss, brier, auc, ks, intercept, slope = mean_of_known(np.array(splits)).tolist()
+        if self.model.has_several_classes:
+            sizes, met = counts.sum(axis=1), np.nonzero(counts)
+            squares = sizes @ (1 + np.einsum("kn,kn->n", self.p, self.p)) - 2 * counts[met] @ self.p.T[met]
+            log_loss, brier = -counts[met] @ self.log_p.T[met] / sizes.sum(), squares / sizes.sum()
+        auc = self._concordance(counts) if self.model.model == "ordinal" else auc
+        return np.array([log_loss, brier, auc, 2 * auc - 1, ks, intercept, slope])
+
+    def _concordance(self, counts: Floats) -> float:
+        """The share of pairs of unequal outcomes that are ranked in the right order."""
+        lower, right, total = np.cumsum(counts, axis=1), 0.0, 0.0
+        for k in range(1, counts.shape[1]):
+            if lower[:, k - 1].any() and counts[:, k].any():
+                pair = self.ranked[0].count(lower[:, k - 1], counts[:, k])
+                right, total = right + pair.auc * pair.n_no * pair.n_yes, total + pair.n_no * pair.n_yes
+        return right / total if total else math.nan
+
+
+def _logits(link_name: str, eta: Floats) -> Floats:
+    if link_name == "logit":
+        return eta
+    link = link_named(link_name)
+    eta = np.minimum(eta, -1e-100) if link_name == "log" else eta  # a probability over 1 counts as 1
+    return np.nan_to_num(link.event(eta).log_probability - link.non_event(eta).log_probability)
+
+
+def split_figures(ranking: Ranking) -> list[float]:
+    return [*ranking.log_loss_and_brier(), ranking.auc, ranking.ks(), *ranking.calibration_line()]
+
+
+def mean_of_known(table: Floats) -> Floats:
+    """Of each column's finite values. Unlike nanmean, it does not warn of a column that has none."""
+    is_known = np.isfinite(table)
+    with np.errstate(invalid="ignore"):
+        return np.where(is_known, table, 0.0).sum(axis=0) / is_known.sum(axis=0)

@@ -1,0 +1,153 @@
+"""What `evaluate` and `validate` return, and how it prints."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from logitkit.arrays import Floats
+from logitkit.result import render
+from logitkit.result.render import Grid
+
+NAMES = {
+    "log_loss": "Log-loss",
+    "brier": "Brier score",
+    "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
+    "calibration_intercept": "Calibration intercept",
+    "calibration_slope": "Calibration slope",
+    "calibration_in_the_large": "Calibration in the large",
+    "accuracy": "Accuracy",
+}
+RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "precision": "Precision"}  # of two classes only
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """The figures that need no threshold, which are those that `validate` corrects."""
+
+    log_loss: float
+    brier: float
+    auc: float
+    gini: float
+    ks: float
+    calibration_intercept: float
+    calibration_slope: float
+
+
+class Printed(ABC):
+    notes: list[str]
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def grids(self) -> dict[str, Grid]:
+        """Each table, by its caption. The first has none."""
+
+    def tables(self) -> str:
+        """The text, without the notes."""
+        tables = (f"{caption}\n{render.text_table(table)}" for caption, table in self.grids().items())
+        return self.title + "\n" + "\n\n".join(tables)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.tables(), "", *(f"- {render.printable(note)}" for note in self.notes)]).rstrip()
+
+    def _repr_html_(self) -> str:
+        tables = [f"<p>{caption}</p>{render.html_table(table)}" for caption, table in self.grids().items()]
+        notes = [f"<p>{render.as_html(note)}</p>" for note in self.notes]
+        return "\n".join([f"<div><h4>{self.title}</h4>", *tables, *notes, "</div>"])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation(Printed, Figures):
+    """A model's performance on some rows. Print it, or read the fields, which docs/evaluation.md defines.
+
+    A weight of k counts as k rows, and so does a row of k trials. An undefined figure is NaN, and `notes` say why.
+    """
+
+    calibration_in_the_large: float
+    auc_se: float  # DeLong's; with several classes, see `splits`
+    auc_ci: tuple[float, float]
+    level: float
+    threshold: float | None  # None with several classes, where the likeliest is predicted
+    classes: list[Any]
+    confusion: Floats  # a row for each true class, and a column for each predicted one
+    accuracy: float
+    sensitivity: float
+    specificity: float
+    precision: float
+    splits: dict[str, dict[str, Any]]  # the figures of the event, of each class against the rest, or of each cut
+    nobs: int
+    in_sample: bool
+    notes: list[str]
+    curves: dict[str, tuple[Floats, Floats]]  # each split's ROC and calibration, for the plots
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as plain data, without the `curves`."""
+        plain = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "curves"}
+        return plain | {"confusion": self.confusion.tolist()}
+
+    @property
+    def title(self) -> str:
+        if self.in_sample:
+            return f"In-sample performance, on the {self.nobs:,} rows that the model was fitted to (optimistic)"
+        return f"Performance on {self.nobs:,} rows"
+
+    def grids(self) -> dict[str, Grid]:
+        limits, names = f"{100 * self.level:g}% interval", NAMES if self.threshold is None else NAMES | RATES
+        columns = {"figure": list(names.values()), "value": [_figure(getattr(self, key)) for key in names]}
+        if math.isfinite(self.auc_se):
+            columns[limits] = [_between(self.auc_ci) if key == "auc" else "" for key in names]
+        grids = {"": _grid(columns)}
+        if self.threshold is None:
+            columns = {"split": list(self.splits)}
+            for key in ("auc", "auc_ci", "ks", "calibration_intercept", "calibration_slope"):
+                show: Any = _between if key == "auc_ci" else _figure
+                columns[NAMES.get(key, limits)] = [show(split[key]) for split in self.splits.values()]
+            grids["Each split of the classes into two"] = _grid(columns)
+        counts = {f"predicted {label}": self.confusion[:, k].tolist() for k, label in enumerate(self.classes)}
+        rule = "the likeliest class" if self.threshold is None else f"the event at {self.threshold:g} or more"
+        table = render.grid_of({"true": list(map(str, self.classes))} | counts)
+        return grids | {f"Confusion matrix, predicting {rule}": table}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Validation(Printed):
+    """In-sample figures and their correction for optimism. Print it, or read a figure such as `corrected.auc`."""
+
+    apparent: Figures  # in-sample
+    optimism: Figures
+    corrected: Figures  # apparent - optimism
+    bootstrap: int
+    n_failed: int  # refits that gave no model, and are left out
+    n_separated: int  # refits that needed the remedy for separation, and are kept
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as plain data."""
+        return asdict(self)
+
+    @property
+    def title(self) -> str:
+        return f"Performance corrected for optimism, by {self.bootstrap:,} bootstrap refits ({self.n_failed:,} failed)"
+
+    def grids(self) -> dict[str, Grid]:
+        columns = {"in-sample": self.apparent, "optimism": self.optimism, "corrected": self.corrected}
+        shown = {name: list(map(_figure, vars(figures).values())) for name, figures in columns.items()}
+        return {"": _grid({"figure": [NAMES[key] for key in vars(self.apparent)]} | shown)}
+
+
+def _figure(value: float) -> str:
+    return "undefined" if math.isnan(value) else f"{value:z.4f}"
+
+
+def _between(limits: tuple[float, float]) -> str:
+    return f"{limits[0]:.4f} to {limits[1]:.4f}" if math.isfinite(limits[0]) else ""
+
+
+def _grid(columns: dict[str, list[str]]) -> Grid:
+    """Labels, then formatted numbers."""
+    return Grid(list(columns), list(columns.values()), [place > 0 for place in range(len(columns))])
