@@ -47,6 +47,24 @@ def test_separation_gets_firth_and_the_estimator_stays_unfitted():
     assert not hasattr(model, "coef_")
 
 
+@pytest.mark.parametrize("cov", [None, "HC1", "HC3"])
+def test_class_weights_are_not_counted_as_rows(cov):
+    X, y, w = np.column_stack([np.ones(len(DATA)), DATA.x]), DATA.y.to_numpy(), DATA.w.to_numpy()
+    found = LogitRegression(class_weight={0: 1, 1: 10}).infer(DATA[["x"]], y, w, cov=cov)
+    p, c = found.predict(DATA), 1 + 9 * y
+    bread = np.linalg.inv(X.T * (w * c * p * (1 - p)) @ X)
+    hat = c * p * (1 - p) * np.sum(X @ bread * X, axis=1)
+    scale = {None: 1, "HC1": w.sum() / (w.sum() - 2), "HC3": (1 - hat) ** -2}[cov]
+    assert_allclose(found.covariance, bread @ (X.T * (scale * w * (c * (y - p)) ** 2) @ X) @ bread, rtol=1e-7)
+    assert "class weights" in found.summary()
+
+
+def test_the_size_of_class_weights_changes_no_error():
+    scaled = LogitRegression(class_weight=dict.fromkeys(DATA.grade, 7)).infer(DATA[["x"]], DATA.grade)
+    assert_allclose(scaled.se, multinomial("grade ~ x", DATA, cov="HC0").se, rtol=1e-6)
+    assert LogitRegression(alpha=1, class_weight="balanced").infer(DATA[["x"]], DATA.y).method == "penalized"
+
+
 def test_a_large_array_is_not_kept():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(50_000, 3)), rng.random(50_000) < 0.3

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,14 +13,18 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.engine import Fit, Problem
 from logitkit.errors import InputError
-from logitkit.estimator.distributed import accuracy, lazy, read_dask
+from logitkit.estimator.distributed import accuracy, lazy, read_dask, refuse_dask
 from logitkit.estimator.exporting import ExportMixin
 from logitkit.estimator.features import Features
+from logitkit.estimator.hints import advice_on
 from logitkit.estimator.targets import per_row, read_targets, require_aligned
 from logitkit.families import Binomial, Family, Multinomial
-from logitkit.links import link_named, softmax
+from logitkit.links import link_named, logit_terms, softmax
 from logitkit.partitions import is_dask
 from logitkit.sources import MemorySource
+
+if TYPE_CHECKING:
+    from logitkit.evaluation import Evaluation
 
 
 class Training(NamedTuple):
@@ -35,6 +39,17 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
     class_weight: Any
     link: str
     n_jobs: int | None
+
+    def __new__(cls, *_: Any, **params: Any) -> Self:
+        if params and (advice := advice_on(cls, params)):
+            raise TypeError(advice)
+        return super().__new__(cls)
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters, as in scikit-learn."""
+        if advice := advice_on(type(self), params):
+            raise InputError(advice)
+        return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -148,10 +163,20 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
     @lazy
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithms of `predict_proba`, finite even where that underflows to 0."""
-        eta = self.decision_function(X, offset)
-        if eta.ndim == 2:
-            return softmax(eta.T)[1].T
-        return np.column_stack([self._link.non_event(eta).log_probability, self._link.event(eta).log_probability])
+
+        def write(chunk: Chunk, coef: Floats, out: Floats) -> bool:
+            eta = chunk.matrix.matvec(coef) if chunk.offset is None else chunk.matrix.matvec(coef) + chunk.offset
+            if coef.ndim == 2:
+                out[:] = softmax(eta)[1].T
+            elif self._link.name == "logit":  # both classes share the likelier one's loss
+                least = logit_terms(np.abs(eta), 1.0)[0]
+                out[:, 0], out[:, 1] = -np.maximum(eta, 0.0) - least, np.minimum(eta, 0.0) - least
+            else:
+                out[:, 0], out[:, 1] = self._link.non_event(eta).log_probability, self._link.event(eta).log_probability
+            return bool(np.isfinite(eta).all())
+
+        check_is_fitted(self)
+        return self._by_chunk(X, offset, write, self.classes_.shape)
 
     @lazy
     def predict_probability(self, X: Any, offset: Any = None) -> Floats:
@@ -176,6 +201,28 @@ class LinearClassifier(ExportMixin, ClassifierMixin, BaseEstimator):
         if self.classes_.dtype.kind == "f":  # accuracy_score takes labels such as 0.5 for a continuous target
             return float(np.average(predicted == np.ravel(y), weights=sample_weight))
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        threshold: float | None = None,
+        level: float = 0.95,
+    ) -> "Evaluation":
+        """Log-loss, Brier score, AUC, Gini, KS, calibration and the confusion matrix, as `Result.evaluate` gives them.
+
+        `class_weight` does not count here, so the calibration shows how far it moved the probabilities.
+        """
+        from logitkit.evaluation import evaluate_scores
+
+        refuse_dask(X, "evaluate", "Compute the rows, or a sample of them, first.")
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
+        eta = self.decision_function(X, offset)
+        _, codes, weights = read_targets(y, len(eta), sample_weight, None, self.classes_)
+        return evaluate_scores(self._link.name, self.classes_, eta, codes, weights, threshold, level)
 
     def _by_chunk(self, X: Any, offset: Any, write: Callable[[Chunk, Floats, Floats], bool], shape: Any) -> Floats:
         if self._has_offset and offset is None:

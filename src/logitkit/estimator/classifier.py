@@ -1,5 +1,6 @@
 """Logistic regression as a scikit-learn classifier."""
 
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +17,23 @@ from logitkit.penalties import Penalty
 from logitkit.solvers.sgd import SGD
 
 
+class _PenaltyName:
+    """Says "l1" of a lasso, so that `SelectFromModel` keeps every column that it kept. A subclass may overwrite it."""
+
+    def __get__(self, model: Any, owner: Any = None) -> str:
+        ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", None))
+        if isinstance(ratio, Real) and ratio == 1 and getattr(model, "alpha", 1) != 0:
+            return "l1"
+        raise AttributeError("There is no penalty attribute. See alpha and l1_ratio.")
+
+
 class PenalizedClassifier(LinearClassifier):
     standardize: bool
     penalty_factors: Any
     lower_bounds: Any
     upper_bounds: Any
+
+    penalty = _PenaltyName()
 
     def _penalty_at(self, alpha: float, l1_ratio: float) -> Penalty:
         return Penalty(alpha, l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds)

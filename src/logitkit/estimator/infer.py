@@ -4,14 +4,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.chunk import Chunk
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier
 from logitkit.estimator.distributed import refuse_dask
-from logitkit.estimator.targets import require_aligned
+from logitkit.estimator.targets import per_row, require_aligned
 from logitkit.penalties import Penalty
 
 if TYPE_CHECKING:
     from logitkit.result import Result
+
+CLASS_WEIGHT_NOTE = (
+    "The counts and likelihoods include the class weights, so likelihood-ratio tests, profile limits and model-based "
+    "errors do not hold. Robust errors and Wald tests do."
+)
 
 
 class InferenceMixin(LinearClassifier):
@@ -36,7 +42,8 @@ class InferenceMixin(LinearClassifier):
         """Fit with this estimator's settings, and return what `logit` or `multinomial` would. It stays as it was.
 
         `cluster` has a label for each row. As with a formula, separation gets Firth's estimate, which has standard
-        errors, unless `on_separation` here says otherwise or the estimator's is "raise".
+        errors, unless `on_separation` here says otherwise or the estimator's is "raise". Class weights are not
+        repeated rows, so with them the errors are by default a sandwich (HC0) that takes them for sampling weights.
         """
         from logitkit.frames import as_table
         from logitkit.frames.design import numeric_design
@@ -52,15 +59,17 @@ class InferenceMixin(LinearClassifier):
         penalty = self._penalty()
         problem, features, labels, _ = self._read(X, y, sample_weight, offset, all_levels=penalty.alpha > 0)
         on_separation = on_separation or ("raise" if getattr(self, "on_separation", "") == "raise" else "firth")
-        cov = covariance_named(cov, cluster is not None)
+        whole = problem.source.whole  # type: ignore[attr-defined]
+        factors = None if self.class_weight is None else _class_factors(whole, sample_weight)
+        needs_sandwich = factors is not None and cov is None and cluster is None and not penalty.is_active
+        cov = "HC0" if needs_sandwich else covariance_named(cov, cluster is not None)
         model = problem.family.name
         settings = Settings(
-            model, self.link, penalty, firth, on_separation, self.solver, cov, self.random_state, self.n_jobs
+            model, self.link, penalty, firth, on_separation, self.solver, cov, self.random_state, self.n_jobs, factors
         )
         design = features.design or numeric_design(features.names, problem.intercept)
         settings.check_size(design, len(labels))
 
-        whole = problem.source.whole  # type: ignore[attr-defined]
         kept = np.flatnonzero(whole.weights_or_ones() > 0)
         chunk = whole.take(kept)  # a copy, so later changes to X do not reach the result
         table = as_table(X if features.design else {})
@@ -75,6 +84,7 @@ class InferenceMixin(LinearClassifier):
             if model == "binomial"
             else f"The baseline class is y = {classes[0]!r}."
         )
+        notes += [CLASS_WEIGHT_NOTE] * (factors is not None)
         given = {"weights": chunk.weights, "offset": offset, "cluster": cluster}
         sides = {role: role for role, values in given.items() if values is not None}
         if "offset" in sides and "offset" in design.variables:
@@ -82,6 +92,14 @@ class InferenceMixin(LinearClassifier):
         n_clusters = None if codes is None else int(codes.max()) + 1
         facts = Facts(design, classes, sides, notes, library_of(X), rows.totals(), n_clusters)
         return fit_in_memory(settings, facts, rows, chunk.matrix)
+
+
+def _class_factors(rows: Chunk, sample_weight: Any) -> tuple[float, ...] | None:
+    """What each class's weights were multiplied by, unless that was 1 for all."""
+    codes, given = rows.y.astype(np.intp), per_row("sample_weight", sample_weight, len(rows.y))
+    kept = rows.weights_or_ones() > 0
+    factors = np.bincount(codes, rows.weights) / np.bincount(codes, kept if given is None else kept * given)
+    return None if (factors == 1).all() else tuple(factors.tolist())
 
 
 def _clusters(cluster: Any, n_rows: int) -> Any:

@@ -122,7 +122,8 @@ def _recode(found: Any, classes: Any) -> Any:
     places = {label: code for code, label in enumerate(classes.tolist())}
     if unknown := [label for label in found.tolist() if label not in places]:
         raise InputError(
-            f"y has the label {unknown[0]!r}, which is not among the classes {list(places)}. Pass classes=."
+            f"y has the label {unknown[0]!r}, which is not among the classes {list(places)}. "
+            "Drop those rows, or fit with every class: partial_fit takes classes=."
         )
     return np.array([places[label] for label in found.tolist()])
 

@@ -39,13 +39,14 @@ def _slopes(local: Any) -> tuple[Floats, Floats]:
 def _independent(training: Training, cov: str) -> Floats:
     objective, params = training.fit.objective, training.fit.solution.params
     covariance = training.working_root @ training.working_root.T if cov == "HC3" else None
+    factors = training.settings.class_factors
 
     def sums(local: Any) -> tuple[Floats, float]:
         chunk = local.chunk
         if chunk.strata is not None:  # a stratum is the independent unit
             scores = sums_by(chunk.strata, int(chunk.strata.max()) + 1, local)
             return square(scores), scores.shape[0]
-        n = _copies(chunk)
+        n = _copies(chunk) if factors is None else _copies(chunk) / np.take(factors, chunk.y.astype(np.intp))
         scale = 1 / np.sqrt(n)
         if covariance is not None:
             rest = 1 - chunk.matrix.quadratic_forms(covariance) * local.expected_curvatures() / np.maximum(n, 1.0)

@@ -26,6 +26,7 @@ class Settings:
     cov: str = "model"
     random_state: Any = 0
     n_jobs: int | None = None
+    class_factors: tuple[float, ...] | None = None  # the part of each class's weights that is not a frequency
 
     def __post_init__(self) -> None:
         link_named(self.link)
