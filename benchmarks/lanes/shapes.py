@@ -24,6 +24,14 @@ def fit(name: str, title: str, dataset: Dataset, peers: tuple = TALL, **options:
     return replace(Lane(name, title, dataset, ours.fit, scores.objective, 2, peers, reference=NEWTON), **options)
 
 
+def in_double_precision(data: Data, task: Task, tol: float) -> Trial:
+    """In single precision, no peer converges at its tightest tolerance."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(alpha=0.0, solver="newton-cholesky", tol=tol)
+    return Trial(lambda: model.fit(data.X.astype(float), data.y), lambda fitted: (fitted.coef_, fitted.intercept_))
+
+
 def our_frame(library: str, data: Data, task: Task) -> Trial:
     from logitkit import LogitRegression
 
@@ -76,7 +84,12 @@ LANES = [
         task=RIDGE,
         reference=NEWTON_CG,
     ),
-    fit("float32", "float32, 300,000 x 50", Dataset(synthetic.single_precision, 300_000, 50)),
+    fit(
+        "float32",
+        "float32, 300,000 x 50",
+        Dataset(synthetic.single_precision, 300_000, 50),
+        reference=Entrant("scikit-learn", "in float64", in_double_precision, "main", (1e-11,)),
+    ),
     fit(
         "fortran",
         "Fortran order, 300,000 x 50",
