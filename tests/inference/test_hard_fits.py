@@ -143,3 +143,8 @@ def test_columns_whose_sum_is_constant_within_strata_are_aliased():
 def test_a_conditional_spline_is_compared_with_its_line():
     line, curve = (lk.conditional(f"y ~ {terms}", DATA, "pair") for terms in ("x", "ns(x, 3)"))
     assert_allclose(curve.compare(line)[:2], [2 * (curve.loglik - line.loglik), 2])
+
+
+def test_cauchit_limits_with_tiny_weights_are_infinite():
+    limits = fit_model("cauchit", DATA.assign(w=1e-9), "x + z", weights="w").conf_int("profile")
+    assert limits.tolist() == [[-np.inf, np.inf]] * 3

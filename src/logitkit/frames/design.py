@@ -83,6 +83,16 @@ class Design:
         return {term.name: variables_of(self.factors[index] for index in term.factors) for term in self.terms}
 
     @cached_property
+    def plain_columns(self) -> dict[str, int]:
+        """The position of each column that is simply a variable."""
+        places = {}
+        for term, span in zip(self.terms, self.term_columns.values(), strict=True):
+            factor = self.factors[term.factors[0]]
+            if len(term.factors) == 1 and isinstance(factor, Numeric) and not (factor.basis or factor.expr.args):
+                places[factor.expr.value] = span.start
+        return places
+
+    @cached_property
     def categories(self) -> dict[str, Categorical]:
         """The variables that enter the model as categories."""
         return {f.expr.value: f for f in self.factors if isinstance(f, Categorical) and f.expr.op == "column"}

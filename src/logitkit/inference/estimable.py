@@ -18,6 +18,8 @@ NOISE = 1e-6
 
 def aliased_crossings(result: Result, columns: Ints) -> list[int]:
     """Those of `columns` that are aliased and belong to an interaction."""
+    if result.n_params == len(result.params):
+        return []
     design, own = result.design, set(columns.tolist())
     crossed = (j for term in design.terms if len(term.factors) > 1 for j in design.term_columns[term.name])
     return [j for j in crossed if j in own and np.isnan(result.params[j])]

@@ -1,5 +1,6 @@
 """Average marginal effects: the mean slope of a probability in a number, or its mean change from a reference level."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,8 +48,8 @@ def margins(result: Result, names: Any, level: float) -> dict[str, Any]:
         means = training.parts.total(sums)[0] / sum(result.statistics.class_totals)
     means[~np.isfinite(means).all(axis=1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
     estimates, gradients = means[:, 0].copy(), means[:, 1:]
-    for variable in variables:
-        own = np.flatnonzero([each is variable for each, _, _ in rows])
+    ends = np.cumsum([len(variable.levels) * len(classes) for variable in variables])
+    for variable, own in zip(variables, np.split(np.arange(len(rows)), ends), strict=False):
         # An effect is unknown if the variable enters only through flat steps, or if aliasing leaves it open.
         moves = gradients[own][:, places_of(result, variable.columns.tolist())].any(axis=1)
         estimates[own[~(moves & is_estimable(result, variable.columns, gradients[own]))]] = np.nan
@@ -94,7 +95,18 @@ class _Rows:
             effects += [self._at_level(variable, level, coef, rest) - reference for level in variable.levels]
         return effects
 
+    @cached_property
+    def _unit_slope(self) -> Floats:
+        """Of a variable that moves the one linear predictor by 1 in every row. Any plain column's is a multiple."""
+        moves, bends = self.curves.along(np.ones(len(self.sizes)))
+        gradient = self.encoded.column_sums(self.curves.in_coef(bends) * self.sizes)
+        return self._joined(moves, gradient, self.curves.in_thresholds(bends))
+
     def _slope(self, variable: _Variable, coef: Floats) -> Floats:
+        if coef.size == 1 and variable.name in variable.part.plain_columns:
+            effect = self._unit_slope * np.nan_to_num(coef.item())
+            effect[:, 1 + variable.columns] += self._unit_slope[:, :1]
+            return effect
         curves, derivative = self.curves, variable.part.differentiate(self.table, variable.name)
         moves, bends = curves.along(derivative.linear_predictor(coef))
         gradient = self.encoded.column_sums(curves.in_coef(bends) * self.sizes)

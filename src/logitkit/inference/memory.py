@@ -12,7 +12,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.families.conditional import matched
-from logitkit.frames import Design, Numeric, Table
+from logitkit.frames import Design, Table
 from logitkit.frames.columns import Column
 from logitkit.inference.assemble import fit_result, run_engine
 from logitkit.inference.observations import Observations, Pieces, fits_densely
@@ -57,20 +57,9 @@ def refit(training: Training, rows: Ints, strata: Ints | None) -> Model:
     return Model(facts.design, settings.model, settings.link, facts.classes, params, facts.sides)
 
 
-def _places(design: Design) -> dict[str, int]:
-    """The design's columns that are simply a variable."""
-    places = {}
-    for term, span in zip(design.terms, design.term_columns.values(), strict=True):
-        factor = design.factors[term.factors[0]]
-        if len(term.factors) == 1 and isinstance(factor, Numeric) and not (factor.basis or factor.expr.args):
-            places[factor.expr.value] = span.start
-    return places
-
-
 def unstored(design: Design, table: Table) -> Table:
     """A copy of the predictors that cannot be read back from the matrix."""
-    places = _places(design)
-    names = [name for name in design.variables if name not in places or name in design.categories]
+    names = [name for name in design.variables if name not in design.plain_columns or name in design.categories]
     columns = {name: replace(table[name], values=table[name].values.copy()) for name in names}
     return Table(columns, columns.__getitem__, table.n_rows)
 
@@ -78,7 +67,7 @@ def unstored(design: Design, table: Table) -> Table:
 def private_table(design: Design, table: Table, matrix: Matrix) -> Table:
     """The predictors, safe from changes to the caller's data. Those that `matrix` holds are read back when needed."""
     first, columns = matrix.n_columns - design.n_columns, unstored(design, table)
-    places = {name: first + place for name, place in _places(design).items()}
+    places = {name: first + place for name, place in design.plain_columns.items()}
 
     @cache
     def numbers() -> dict[str, Floats]:

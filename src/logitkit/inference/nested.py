@@ -50,7 +50,7 @@ def _likelihood_ratios(result: Result, terms: list[str]) -> list[Test]:
             columns = result.design.term_columns[term]
             places, test = _estimated(result, columns), None
             if places and result.method == "mle" and result.n_params < len(result.params):
-                test = _refitted(training, columns, profile.lowest)
+                test = _refitted(training, columns, profile.restrictions.lowest)
             tests.append(test or chi_squared(profile.likelihood_ratio(places) if places else 0, len(places)))
             advance()
     return tests
