@@ -74,6 +74,15 @@ def test_more_terms_than_a_database_will_nest(in_sql):
     assert_allclose(in_sql(model, frame), model.predict_probability(frame), atol=1e-10)
 
 
+@pytest.mark.parametrize("name", [*FORMULAS, *MODELS], ids=lambda name: name[:24])
+def test_coefficients_tied_to_a_column_for_sqlite_give_the_same(name, monkeypatch):
+    monkeypatch.setattr("logitkit.export.sql.MAX_SQLITE_CONSTANTS", 0)
+    fit, frame = fitted(name)
+    sql = fit.to_sql("sqlite")
+    assert ("IFNULL" in sql) == bool(fit.design.variables)
+    assert_allclose(in_sqlite(sql, frame), fit.predict(frame), rtol=0, atol=1e-10)
+
+
 def test_sqlite_takes_neither_text_nor_an_absent_column_for_zero():
     fit = lk.logit("y ~ x", table())
     found = in_sqlite(fit.to_sql("sqlite"), pl.DataFrame({"x": ["1.5", "", "NA", "1,5"]}))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from logitkit.errors import InputError
 
 MAX_CHARACTERS = 20_000_000
+MAX_SQLITE_CONSTANTS = 3_000  # more take it over 0.1 s to prepare, growing with their square
 GROUP = 32  # terms added in one run; SQLite and DuckDB refuse an expression that is 1,000 deep
 
 
@@ -27,7 +28,7 @@ ZERO, ONE = Literal(0), Literal(1)
 
 @dataclass(frozen=True)
 class Dialect:
-    """The fields after `name` are templates for one argument."""
+    """Fields with braces are templates for one argument."""
 
     name: str
     double: str
@@ -37,6 +38,11 @@ class Dialect:
     least: str = "LEAST"
     greatest: str = "GREATEST"
     quote: str = '"'
+    anchor: str | None = None  # any column, if coefficients are to be tied to one
+
+    def coefficient(self, value: float) -> str:
+        """SQLite compares each constant operand with all those before it. One that names a column is no constant."""
+        return Literal(value) if self.anchor is None or not value else f"IFNULL({Literal(value)}, {self.anchor})"
 
     def identifier(self, name: str) -> str:
         if not name:

@@ -6,12 +6,22 @@ and NULL has to be caught first because LEAST and GREATEST skip it.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from logitkit.errors import InputError
-from logitkit.export.dialects import ONE, ZERO, Dialect, Literal, check_length, dialect_named, total
+from logitkit.export.dialects import (
+    MAX_SQLITE_CONSTANTS,
+    ONE,
+    ZERO,
+    Dialect,
+    Literal,
+    check_length,
+    dialect_named,
+    total,
+)
 from logitkit.export.sql_inputs import MAX_EXPONENT, Inputs
 from logitkit.export.sql_terms import Predictor, polynomial
 from logitkit.frames.expressions import column
@@ -56,8 +66,11 @@ def to_sql(model: Model, dialect: str, label: Any = None) -> str:
     """The probability of `label` or of the event. With several classes and no label, a named one for each."""
     spoken = dialect_named(dialect)
     _check_names(model, spoken)
-    inputs = Inputs(spoken, model.design.variables)
     coef = np.atleast_2d(np.where(np.isnan(model.coef), 0.0, model.coef)).T
+    n_expressions = len(probability_names(model)) if label is None else 1
+    if spoken.name == "sqlite" and n_expressions * np.count_nonzero(coef) > MAX_SQLITE_CONSTANTS:
+        spoken = replace(spoken, anchor=min(map(spoken.identifier, model.design.variables), key=len, default=None))
+    inputs = Inputs(spoken, model.design.variables)
     predictor = Predictor(model.design, coef, inputs)
     offset = inputs.value(column(model.sides["offset"])) if "offset" in model.sides else ZERO
     guards = "".join(f"  WHEN ({condition}) IS NOT TRUE THEN NULL\n" for condition in inputs.conditions)

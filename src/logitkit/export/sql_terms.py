@@ -73,7 +73,7 @@ class Predictor:
         if not coefs.any():
             return ZERO
         if not product:
-            return Literal(float(coefs))
+            return self.dialect.coefficient(float(coefs))
         (index, reduced), rest = product[0], product[1:]
         factor, times = self.design.factors[index], self.dialect.times
         if isinstance(factor, Categorical):
@@ -111,5 +111,5 @@ def polynomial(dialect: Dialect, coefs: list[float], x: str) -> str:
     """Horner's rule, for coefficients from the constant upwards."""
     sql: str = ZERO
     for coef in reversed(coefs):
-        sql = total([dialect.times(sql, x), Literal(coef + 0.0)])
+        sql = total([dialect.times(sql, x), dialect.coefficient(coef + 0.0)])
     return sql
