@@ -1,6 +1,6 @@
 """Reading in batches, for scoring and for streamed fits."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 import polars as pl
 import pytest
@@ -10,6 +10,12 @@ from logitkit.errors import InputError
 from logitkit.files import TableStream, expand, open_table, read_table
 
 pytestmark = pytest.mark.usefixtures("small_batches")
+
+
+def streamed(*paths):
+    files = [open_table(path) for path in paths]
+    stream = TableStream(files, files[0].header)
+    return stream.until_settled(lambda: pl.concat([table.frame for table in stream], how="vertical_relaxed"))
 
 
 def test_scoring_keeps_cells_and_gives_reasons(save):
@@ -54,32 +60,27 @@ def test_batches_never_cut_a_quoted_cell(save, name, encoding):
     assert batches[-1].rows[-1] == 12_001
 
 
-def test_a_stream_has_one_schema_and_one_spelling(save, tmp_path):
+def test_a_stream_has_one_spelling_for_all_its_files(save, tmp_path):
     save("x,g,late\n" + "1,Yes,\n" * 30_000, "1.csv")
     save("late,x,g\n", "2.csv")
     save("G ;late;X\nyes;a;2,5\nNo;b;1.000\n", "3.csv")
     pl.DataFrame({"x": [3] * 3000, "g": ["NO"] * 3000, "late": ["A"] * 3000}).write_parquet(tmp_path / "4.parquet")
-    stream = TableStream(expand(tmp_path))
-    assert stream.schema == {"x": pl.Float64, "g": pl.String, "late": pl.String}
-    for _ in range(2):
-        frames = [table.frame for table in stream]
-        assert len(frames) > 4
-        counts = pl.concat(frames).group_by(pl.all(), maintain_order=True).len().rows()
-        assert counts == [(1, "Yes", None, 30_000), (2.5, "Yes", "a", 1), (1000, "No", "b", 1), (3, "No", "a", 3000)]
+    counts = streamed(*expand(tmp_path)).group_by(pl.all(), maintain_order=True).len().rows()
+    assert counts == [(1, "Yes", None, 30_000), (2.5, "Yes", "a", 1), (1000, "No", "b", 1), (3, "No", "a", 3000)]
 
 
 def test_a_stream_equals_the_whole_table(save):
     rows = "".join(f"{row / 7},{row % 3:03},{row % 2 == 0},{2**60 + row}\n" for row in range(8000))
     path = save("x,code,ok,id\n" + rows)
-    assert_frame_equal(pl.concat(table.frame for table in TableStream([path])), read_table(path).frame)
+    assert_frame_equal(streamed(path), read_table(path).frame)
 
 
 def test_a_stream_reads_on_until_the_order_of_dates_shows(save):
     files = [save("d,y\n" + "01/02/2024,1\n" * 20_000, "1.csv"), save("d,y\n13/02/2024,0\n", "2.csv")]
-    days = pl.concat(table.frame for table in TableStream(files))["d"]
-    assert days.unique().sort().to_list() == [datetime(2024, 2, 1), datetime(2024, 2, 13)]
+    days = streamed(*files)["d"]
+    assert days.unique().sort().to_list() == [date(2024, 2, 1), date(2024, 2, 13)]
     with pytest.raises(InputError, match="--date-order"):
-        TableStream(files[:1])
+        streamed(files[0])
 
 
 def test_scoring_reads_on_until_the_order_of_dates_shows(save):
@@ -90,9 +91,9 @@ def test_scoring_reads_on_until_the_order_of_dates_shows(save):
 def test_files_that_disagree_are_named(save):
     first = save("x,y\n1,0\n2,1\n", "1.csv")
     with pytest.raises(InputError, match=r"2\.csv differ .* lacks 'x', adds 'z'"):
-        TableStream([first, save("z,y\n1,0\n", "2.csv")])
+        streamed(first, save("z,y\n1,0\n", "2.csv"))
     with pytest.raises(InputError, match=r"'x' has 'low' in row 2 of .*3\.csv"):
-        list(TableStream([first, save("x,y\nlow,0\n", "3.csv")]))
+        streamed(first, save("x,y\nlow,0\n", "3.csv"))
 
 
 def test_expand(save, tmp_path):
@@ -101,3 +102,13 @@ def test_expand(save, tmp_path):
     assert expand(paths[1]) == [paths[1]]
     with pytest.raises(InputError, match="No table file matches"):
         expand(tmp_path / "*.parquet")
+
+
+@pytest.mark.parametrize("row", [0, 3000])
+def test_na_is_missing_among_numbers_and_may_be_a_level_beside_them(save, row):
+    rows = [(n + 0.5, n, "NA" if n % 2 else "EU") for n in range(4000)]
+    rows[row] = (None, None, "NA")
+    expected = pl.DataFrame(rows, ["x", "n", "region"], orient="row")
+    path = save(expected.write_csv(null_value="NA"))
+    assert_frame_equal(read_table(path).frame, expected)
+    assert_frame_equal(streamed(path), expected)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from logitkit.files import read_table, unusable_columns
+from logitkit.files import read_table, why_unusable
 from tests.recorded import DATA
 
 N = 200
@@ -33,7 +33,7 @@ DAYS = [date(2020, 1, 1) + timedelta(int(days)) for days in RANDOM.integers(0, 4
     ],
 )
 def test_columns_that_cannot_be_predictors(name, values, reason):
-    assert reason in unusable_columns(pl.DataFrame({name: values}))[name]
+    assert reason in why_unusable(pl.Series(name, values))
 
 
 def test_measurements_and_categories_are_kept():
@@ -52,9 +52,9 @@ def test_measurements_and_categories_are_kept():
             "answer": ["neither agree nor disagree", "agree to some extent"] * (N // 2),
         }
     )
-    assert unusable_columns(frame) == {}
+    assert not any(map(why_unusable, frame))
 
 
 def test_recorded_data_lose_only_their_constants_and_ids():
-    found = {name for path in DATA.glob("*/data/*.csv") for name in unusable_columns(read_table(path).frame)}
+    found = {x.name for path in DATA.glob("*/data/*.csv") for x in read_table(path).frame if why_unusable(x)}
     assert found == {"rate", "unused", "fixed", "churned", "n", "id", "signup_ts"}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from logitkit.errors import InputError
-from logitkit.files import TableFile, unusable_columns
+from logitkit.files import TableFile, why_unusable
 from logitkit.files.predictors import CONSTANT, EMPTY
 from logitkit.frames.levels import MAX_CLASSES
 from logitkit.frames.plans import SIDES
@@ -52,21 +52,28 @@ def survey(frames: Iterable[pl.DataFrame], columns: Columns) -> Survey:
     judged = [name for name in columns.candidates if name not in columns.coded]
     reasons, n_missing, n_known = dict.fromkeys(judged, EMPTY), Counter[str](), 0
     seen: dict[str, pl.Series] = {}
-    classes: list[pl.Series] = []
+    classes = pl.Series(columns.outcome)
     for frame in frames:
-        for name in [name for name, reason in reasons.items() if reason in (CONSTANT, EMPTY)]:
-            values = pl.concat([seen[name], frame[name]]) if name in seen else frame[name]
-            del reasons[name]
-            reasons |= unusable_columns(values.to_frame())
-            seen |= {name: values.drop_nulls().head(1)} if name in reasons else {}
         known = frame[columns.outcome].is_not_null()
-        n_missing.update({name: frame[name].filter(known).null_count() for name in judged if frame[name].has_nulls()})
+        for name in judged:
+            values = frame[name]
+            n_missing[name] += values.filter(known).null_count() if values.has_nulls() else 0
+            if reasons.get(name) in (CONSTANT, EMPTY):
+                values = _joined(seen[name], values) if name in seen else values
+                del reasons[name]
+                if reason := why_unusable(values):
+                    reasons[name], seen[name] = reason, values.drop_nulls().head(1)
         n_known += int(known.sum())
-        if not classes or len(classes[0]) <= MAX_CLASSES:
-            classes = [pl.concat([*classes, frame[columns.outcome].drop_nulls()]).unique()]
+        if len(classes) <= MAX_CLASSES:
+            classes = _joined(classes, frame[columns.outcome].drop_nulls().unique()).unique()
     # As a predictor, such a column would cost most of the rows.
     sparse = {name: "it is mostly empty" for name, count in n_missing.items() if 2 * count > n_known}
-    return Survey(sparse | reasons, classes[0] if classes else pl.Series(), n_known)
+    return Survey(sparse | reasons, classes, n_known)
+
+
+def _joined(first: pl.Series, second: pl.Series) -> pl.Series:
+    """One batch may hold whole numbers, and the next fractions."""
+    return pl.concat([first.to_frame(), second.to_frame()], how="vertical_relaxed").to_series()
 
 
 def formula_for(columns: Columns, reasons: dict[str, str], is_read: bool) -> str:

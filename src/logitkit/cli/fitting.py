@@ -55,9 +55,11 @@ def with_outcome(
     labels = {*columns.coded, *(columns.sides.get(role, "") for role in ("cluster", "strata"))}
     reading: dict[str, Any] = {"categorical": labels | {columns.outcome * ("order" in options)}, "dates": False}
     try:
-        table = files[0].read(columns.names, **reading) if is_whole(files, options) else None
-        batches = [table] if table else TableStream(files, columns.names, **reading)
-        found = choosing.survey((batch.frame for batch in batches), columns)
+        if table := files[0].read(columns.names, **reading) if is_whole(files, options) else None:
+            found = choosing.survey([table.frame], columns)
+        else:
+            stream = TableStream(files, columns.names, **reading)
+            found = stream.until_settled(lambda: choosing.survey((batch.frame for batch in stream), columns))
     except InputError as error:
         advice = " With --outcome, --drop leaves a column out, and --categorical reads it as labels."
         raise InputError(str(error) + advice * str(error).startswith("Column ")) from None

@@ -5,6 +5,7 @@ import unicodedata
 
 import polars as pl
 
+NA = "NA"
 SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!"]
 MISSING = ["", "na", "n/a", "n.a.", "n.a", "nan", "nat", "<na>", "null", "\\n", "?", ".", "-", *SPREADSHEET_ERRORS]
 # Among numbers or dates these are missing too. Among labels they are labels.

@@ -11,7 +11,18 @@ from logitkit.errors import InputError
 from logitkit.files.cells import BLANKS, is_blank
 from logitkit.files.dates import Dates, date_order, look_like_dates
 from logitkit.files.labels import Labels
-from logitkit.files.numbers import CURRENCY, OTHER_MARK, PERCENT, Numbers, decimal_mark, is_wordy, without_nan
+from logitkit.files.numbers import (
+    CURRENCY,
+    OTHER_MARK,
+    PERCENT,
+    Numbers,
+    cast_plainly,
+    decimal_mark,
+    is_wordy,
+    plain_integers,
+    shows_point,
+    without_nan,
+)
 from logitkit.files.options import ReadOptions, option
 from logitkit.files.source import add_note
 
@@ -137,6 +148,11 @@ def _are_numbers(sample: pl.Series) -> bool:
 
 
 def _numbers(cells: pl.Series, context: Context) -> Numbers:
+    if (given := context.options.decimal) != ",":  # most columns are plain, and a wide file has thousands
+        if plain_integers(cells) is not None:
+            return Numbers(".", given is not None, percent=False)
+        if any(map(shows_point, cells.head(8).to_list())) and cast_plainly(cells, pl.Float64) is not None:
+            return Numbers(".", percent=False)
     shown = context.options.decimal or decimal_mark(cells, context.separator, context.other_cells)
     if isinstance(shown, pl.Series):
         complaint = f"whose mark may set off decimals or thousands. Say which with {option('decimal')}."
@@ -191,17 +207,6 @@ def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
         return values, nowhere
     unread = (values.is_null() & text.is_not_null()).arg_true()
     return values, unread.filter(~is_blank(text.gather(unread)))
-
-
-def plain_integers(cells: pl.Series) -> pl.Series | None:
-    """Exact beyond 2**53, where a float would merge IDs."""
-    if not any(cell and cell.lstrip("-").isdigit() for cell in cells.head(8).to_list()):
-        return None
-    whole = cells.cast(pl.Int64, strict=False)
-    if whole.null_count() == cells.null_count():
-        return whole
-    rest = cells.filter(whole.is_null()).drop_nulls()
-    return whole if is_blank(rest.head(8)).all() and is_blank(rest).all() else None
 
 
 def as_text(cells: pl.Series) -> pl.Series:

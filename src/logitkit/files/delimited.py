@@ -16,7 +16,7 @@ from logitkit.files.decoding import TextFile
 from logitkit.files.layout import HEAD_ROWS, find_layout
 from logitkit.files.numbers import plain_dtype
 from logitkit.files.options import MAX_TABLE_BYTES, ReadOptions
-from logitkit.files.source import ROW, numbered
+from logitkit.files.source import ROW, batch_scale, numbered
 
 BLOCK_BYTES = 4 << 20
 MAPPED_BYTES = 1 << 29  # unused columns are held too, for a moment
@@ -75,17 +75,14 @@ class Delimited:
 
     def _at_once(self, schema: dict[str, pl.DataType]) -> pl.DataFrame | None:
         """A clean file goes straight to polars, which maps it into memory and so saves our copies."""
-        path = self._text.path.absolute()  # never taken for a URL
+        path = self._text.path
         if self._clean and path.stat().st_size <= MAPPED_BYTES and self._text.is_plain():
             with suppress(pl.exceptions.PolarsError, OSError):
-                frame = pl.read_csv(
-                    path, has_header=False, skip_rows=1, separator=self.separator, schema=schema, glob=False
-                )
-                return numbered(frame, 2)
+                return numbered(records.read_cells(path, self.separator, schema), 2)
         return None
 
     def _in_blocks(self, schemas: list[dict[str, pl.DataType]], whole: bool) -> Iterator[pl.DataFrame]:
-        chunks = self._text.chunks(BLOCK_BYTES)
+        chunks = self._text.chunks(BLOCK_BYTES * batch_scale(self._layout.width))
         if self._line_end == "\r":
             chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
         first_row, n_bytes = self._layout.start + 1, 0

@@ -101,7 +101,7 @@ def _header_index(rows: Rows, used: list[int], numeric: list[int]) -> int:
 def _holds_units(row: Sequence[str], numeric: list[int]) -> bool:
     """A row such as ",years,kg,-": no figures, and under text columns nothing but brackets or dashes."""
     units = [cell for place in numeric if (cell := _cell(row, place))]
-    others = [cell.strip() for place, cell in enumerate(row) if place not in numeric]
+    others = [row[place].strip() for place in set(range(len(row))) - set(numeric)]
     plain = sum(cell == "-" or cell.lower() not in BLANKS for cell in units)
     alone = len(others) > 1 and not any(others)
     return (

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from logitkit.files.cells import NA, is_blank
+
 CURRENCY_WORDS = r"[A-Z]{1,2}\$|USD|EUR|GBP|CHF|JPY|CNY|RMB|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł|Kč|円|元"
 CURRENCY = CURRENCY_WORDS + r"|\p{Sc}"
 PERCENT = "[%\uff05]"
@@ -36,8 +38,9 @@ class Numbers:
             plain = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
         values = plain.cast(pl.Float64, strict=False)
         if values.null_count() > cells.null_count():
-            rest = (values.is_null() & cells.is_not_null()).arg_true()
-            values = values.scatter(rest, self._dressed(cells.gather(rest)))
+            rest = values.is_null().arg_true()
+            rest = rest.filter(cells.gather(rest).str.contains(r"\d|nf"))  # mostly, they are spellings of missing
+            values = values.scatter(rest, self._dressed(cells.gather(rest))) if len(rest) else values
         if self.percent:
             values = values.set(~cells.str.contains(PERCENT) & (values != 0), None)
         return without_nan(values)
@@ -105,14 +108,34 @@ def _is_number(cells: pl.Series) -> pl.Series:
 
 def plain_dtype(cells: Sequence[str], decimal: str | None) -> pl.DataType:
     """What polars may parse a column as, judging by its first cells, with no chance of another reading."""
-    cells = [cell.lstrip(" ") for cell in cells if cell]
+    cells = [cell.lstrip(" ") for cell in cells if cell not in ("", NA)]
     if not cells or not all(map(PLAIN_DECIMAL.fullmatch, cells)):
         return pl.String()
-    if fractions := [cell.lstrip("+-") for cell in cells if not cell.lstrip("+-").isdigit()]:
-        settled = decimal == "." or (decimal is None and not all(re.fullmatch(EITHER_MARK, f) for f in fractions))
-        return pl.Float64() if settled else pl.String()
+    if not all(cell.lstrip("+-").isdigit() for cell in cells):
+        return pl.Float64() if decimal == "." or (decimal is None and any(map(shows_point, cells))) else pl.String()
     widths = set(map(len, cells))
     return pl.String() if len(widths) == 1 and widths != {1} else pl.Int64()  # one width may prove to be codes: 007
+
+
+def shows_point(cell: str | None) -> bool:
+    """Whether a cell is a plain fraction, and not one such as 1.234, whose point may set off thousands."""
+    size = (cell or "").lstrip("+-")
+    return "." in size and bool(PLAIN_DECIMAL.fullmatch(size)) and not re.fullmatch(EITHER_MARK, size)
+
+
+def plain_integers(cells: pl.Series) -> pl.Series | None:
+    """Exact beyond 2**53, where a float would merge IDs."""
+    is_likely = any(cell and cell.lstrip("-").isdigit() for cell in cells.head(8).to_list())
+    return cast_plainly(cells, pl.Int64) if is_likely else None
+
+
+def cast_plainly(cells: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
+    """The values, if polars by itself reads every cell that is not blank."""
+    values = cells.cast(dtype, strict=False)
+    if values.null_count() == cells.null_count():
+        return values
+    rest = cells.filter(values.is_null())
+    return values if is_blank(rest.head(8)).all() and is_blank(rest).all() else None
 
 
 def without_nan(values: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ import polars as pl
 
 from logitkit.errors import InputError
 from logitkit.files.layout import find_layout
-from logitkit.files.source import numbered
+from logitkit.files.source import batch_scale, numbered
 
 BATCH_CELLS = 1_000_000
 BULK = 16  # a read decodes its row group from the start, so reads of a twentieth of one take five times as long
@@ -22,8 +22,7 @@ class Parquet:
     def __init__(self, path: Path, name: str) -> None:
         self.name = name
         self.notes: list[str] = []
-        # An absolute path is never taken for a URL.
-        self._scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        self._scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         with self._reading():
             names = self._scan.collect_schema().names()
             self.rows = range(self._scan.select(pl.len()).collect().item())  # those that are read
@@ -33,10 +32,13 @@ class Parquet:
         places = {name: place for place, name in enumerate(self._scan.collect_schema())}
         scan = self._scan.select(pl.nth(places[self.header[name]]).alias(name) for name in columns)
         with self._reading():
-            step = max(len(self.rows), 1) if whole else BATCH_CELLS // len(columns)
+            step = max(len(self.rows), 1) if whole else BATCH_CELLS * batch_scale(len(columns)) // len(columns)
             n_batches = 1
             if self.in_bulk and not whole:
-                step, n_batches = 1 << (BULK * step).bit_length() - 1, 4  # row groups tend to be powers of two
+                step, n_batches = (
+                    1 << (BULK * BATCH_CELLS // len(columns)).bit_length() - 1,
+                    4,
+                )  # row groups tend to be powers of two
             for start in self.rows[::step] or [0]:
                 frame = numbered(scan.slice(start, min(step, self.rows.stop - start)).collect(), start + 1)
                 yield from frame.iter_slices(-(-step // n_batches)) if frame.height else [frame]

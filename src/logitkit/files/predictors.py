@@ -33,17 +33,14 @@ EMPTY, CONSTANT = "it is empty", "it is constant"
 MIN_ROWS = 10  # fewer distinct values than this show nothing
 
 
-def unusable_columns(frame: pl.DataFrame) -> dict[str, str]:
-    """Each such column, with a reason that completes "left out 'name': ..."."""
-    return {column.name: reason for column in frame if (reason := _reason(column.drop_nulls()))}
-
-
-def _reason(values: pl.Series) -> str | None:
+def why_unusable(column: pl.Series) -> str | None:
+    """A reason that completes "left out 'name': ...", or None."""
+    values = column.drop_nulls() if column.has_nulls() else column
     if values.is_empty():
         return EMPTY
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
         return "it holds neither numbers nor labels"
-    if values.head(100).n_unique() == 1 and values.n_unique() == 1:
+    if len(set(values.head(8).to_list())) == 1 and values.n_unique() == 1:
         return CONSTANT
     if values.dtype.is_temporal():
         return None if values.dtype == pl.Duration else "it holds dates or times"
@@ -55,12 +52,11 @@ def _reason(values: pl.Series) -> str | None:
 def _numeric_reason(values: pl.Series) -> str | None:
     """Distinct values alone prove nothing: incomes are distinct too. It takes a name, or counting up."""
     name, size = values.name, len(values)
-    ends = values.cast(pl.Float64)
-    low, high = (float(end) for end in (ends.min(), ends.max()))  # type: ignore[arg-type]
+    low, high = float(values.min()), float(values.max())  # type: ignore[arg-type]
     spans = [(20_000, 60_000), (19e6, 21e6), (3e8, 4e9), (3e11, 4e12)]  # spreadsheet days, 20240131, Unix s and ms
     if TIME_NAME.search(name) and any(start <= low and high <= stop for start, stop in spans):
         return "it holds dates or times"
-    if not values.dtype.is_integer() and not (values.head(100) == values.head(100).round()).all():
+    if any(value % 1 for value in values.head(100).to_list()):
         return None
     compact = 19e6 <= low <= high <= 21e6 and size >= MIN_ROWS and not ID_NAME.search(name)  # perhaps 20240131
     if compact and Dates(None)(values.head(1_000).cast(pl.Int64).cast(pl.String)).null_count() == 0:

@@ -4,10 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 
 import polars as pl
 
 from logitkit.errors import InputError
+from logitkit.files.cells import NA
 from logitkit.files.options import MAX_ROW_BYTES, option
 from logitkit.files.source import ROW, numbered, with_last
 
@@ -53,13 +56,27 @@ def parse(
     text = separator.join(schemas[0]).encode() + b"\n" + block
     for schema in [] if padded_quotes else schemas:
         try:
-            frame = pl.read_csv(text, separator=separator, schema=schema)
+            frame = read_cells(text, separator, schema)
             break
         except pl.exceptions.PolarsError:
             continue
     else:
         frame = _parse_leniently(block, name, separator, list(schemas[0]), first_row, padded_quotes)
     return numbered(frame, first_row)
+
+
+def read_cells(text: bytes | Path, separator: str, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """The rows after the first. R writes NA so often that numbers with it must not have to be read as text."""
+    read = partial(pl.read_csv, text, has_header=False, skip_rows=1, separator=separator, schema=schema, glob=False)
+    try:
+        return read()
+    except pl.exceptions.ComputeError as error:
+        if f"`{NA}`" not in str(error):
+            raise
+        frame = read(null_values={name: NA for name, dtype in schema.items() if dtype != pl.String})
+        if frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():  # a row of NA would pass for a blank one
+            raise
+        return frame
 
 
 def pads_quotes(text: bytes, separator: str) -> bool:

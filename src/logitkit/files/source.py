@@ -26,6 +26,11 @@ class Source(Protocol):
         ...
 
 
+def batch_scale(n_columns: int) -> int:
+    """Each column of each batch has a fixed cost, so a wide table is read in batches this many times as large."""
+    return min(1 + n_columns // 250, 8)
+
+
 def add_note(notes: list[str], note: str) -> None:
     """A file may be read several times, but says each thing once."""
     if note not in notes:

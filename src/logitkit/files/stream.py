@@ -1,42 +1,26 @@
 """Many files read as one table, a batch at a time."""
 
-import glob
-import os
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 import polars as pl
 
 from logitkit.errors import InputError
 from logitkit.files.cells import is_blank
-from logitkit.files.columns import ColumnType, Context, Parser, as_text, choose_parser
+from logitkit.files.columns import Context, Parser, as_text, choose_parser
 from logitkit.files.dates import Dates, without_midnight
 from logitkit.files.labels import Labels
+from logitkit.files.names import check_same_columns
 from logitkit.files.numbers import Numbers, narrowed
 from logitkit.files.parquet import Parquet
 from logitkit.files.source import ROW
-from logitkit.files.table import FilePath, Table, TableFile, name_key, open_table
+from logitkit.files.table import Table, TableFile
 from logitkit.files.typed import settle, strictly, typed_column
 
-TABLE_NAME = re.compile(r"[^._].*\.(?:(?:csv|tsv)(?:\.gz)?|parquet|pq)", re.IGNORECASE)
-
-
-def expand(pattern: FilePath) -> list[str]:
-    """The files that a path, a folder or a glob names, in sorted order."""
-    name = os.path.expanduser(pattern)
-    if os.path.isdir(name):
-        found = [os.path.join(name, entry) for entry in os.listdir(name) if TABLE_NAME.fullmatch(entry)]
-    elif os.path.exists(name) or "://" in name or glob.escape(name) == name:
-        return [name]
-    else:
-        found = glob.glob(name, recursive=True)
-    if not (files := sorted(filter(os.path.isfile, found))):
-        raise InputError(f"No table file matches {name}.")
-    return files
+Answer = TypeVar("Answer")
 
 
 class Retyped(Exception):
@@ -44,54 +28,48 @@ class Retyped(Exception):
 
 
 class TableStream:
-    """Iterates, any number of times, over tables of one schema. Numbers are Float64 and dates are Datetime.
+    """Iterates, any number of times, over batches that are typed as the whole table would be.
 
-    A column's type is settled by the first batch that has a value in it; a later cell that does not fit is an error.
-
-    With `narrow`, the batches are typed as the whole table would be, and share no schema: whole numbers are integers,
-    Parquet keeps its own types, and a later batch that changes a column's type raises `Retyped`.
+    A column's type comes from the first batch that has a value in it, and a later batch that overturns it raises
+    `Retyped`. Batches share no schema: whole numbers are integers, and Parquet keeps its own types.
     """
 
     def __init__(
         self,
-        files: Sequence[FilePath | TableFile],
-        columns: Iterable[str] | None = None,
+        files: Sequence[TableFile],
+        columns: Iterable[str],
         *,
-        types: Mapping[str, ColumnType] | None = None,
         categorical: Collection[str] = (),
         dates: bool = True,
-        narrow: bool = False,
-        **options: Any,
     ) -> None:
-        self.files = [file if isinstance(file, TableFile) else open_table(file, **options) for file in files]
-        self.header = self.files[0].header
-        self.size = sum(file.size for file in self.files)
-        self.columns = list(dict.fromkeys(self.header if columns is None else columns))
+        self.files, self.columns = list(files), list(dict.fromkeys(columns))
         for file in self.files[1:]:
-            _check_same_columns(self.files[0], file)
+            check_same_columns(self.files[0].source, file.source)
+        self._categorical, self._dates = categorical, dates
         self._notes: list[str] = []
-        self._types = types or {}
         self._parsers: dict[str, Parser] = {}
         self._file_parsers: dict[tuple[str, str], Parser] = {}
-        self._dtypes: dict[str, pl.DataType] = {}
-        self._narrow, self._categorical, self._dates = narrow, categorical, dates
+        self._dtypes: dict[str, pl.DataType] = {}  # for a batch in which the column is empty
         self._first_met: dict[str, tuple[str, pl.DataType | None]] = {}  # the file, and any type that it declares
-        self._sure = set(self._types if narrow else self.columns)
+        self._sure: set[str] = set()
         for file, cells in self._cells():
             context = file.context(cells[ROW], self._notes, self.files)
             for name in self.columns:
                 if name not in self._parsers and _has_values(column := cells[name]):
-                    self._parsers[name], values = settle(
-                        column, context, self._types.get(name), name in categorical, dates
-                    )
-                    self._dtypes[name] = _common_dtype(column, values)
+                    self._parsers[name], values = settle(column, context, None, name in categorical, dates)
+                    self._dtypes[name] = column.dtype if column.dtype == pl.Enum else values.dtype
                     self._first_met[name] = file.name, column.dtype if context.self_typed else None
             if len(self._parsers) == len(self.columns):
                 break
         for file in self.files:
-            if narrow and isinstance(file.source, Parquet):
+            if isinstance(file.source, Parquet):
                 file.source.in_bulk = True
-        self.schema = pl.Schema({name: self._dtypes.get(name, pl.Float64()) for name in self.columns})
+
+    def until_settled(self, work: Callable[[], Answer]) -> Answer:
+        """Do work that reads this stream, and start it again whenever a column changes type: at most once for each."""
+        while True:
+            with suppress(Retyped):
+                return work()
 
     @property
     def notes(self) -> list[str]:
@@ -103,12 +81,7 @@ class TableStream:
     def __iter__(self) -> Iterator[Table]:
         for file, cells in self._cells():
             context = file.context(cells[ROW], self._notes, self.files)
-            values = [
-                self._narrowed(cells[name], context)
-                if self._narrow
-                else _cast(strictly(cells[name], self._parser(name, cells[name], context), context), dtype, file)
-                for name, dtype in self.schema.items()
-            ]
+            values = [self._typed(cells[name], context) for name in self.columns]
             yield Table(pl.DataFrame(values), self._notes, file.name, cells[ROW])
         self._sure.update(self.columns)
 
@@ -140,10 +113,10 @@ class TableStream:
         if not is_alike:
             raise Retyped
 
-    def _narrowed(self, cells: pl.Series, context: Context) -> pl.Series:
+    def _typed(self, cells: pl.Series, context: Context) -> pl.Series:
         name = cells.name
         if name not in self._parsers or cells.null_count() == len(cells):
-            return cells.cast(self._dtypes.get(name, pl.Float64()), strict=False).clear(len(cells))
+            return pl.Series(name, dtype=self._dtypes.get(name, pl.Float64())).clear(len(cells))
         first, declared = self._first_met[name]
         if context.self_typed and declared is not None and name not in self._categorical:
             if _kind(cells.dtype) != _kind(declared):
@@ -186,7 +159,7 @@ class TableStream:
             self._parsers[name], self._dtypes[name] = parser, parser(pl.Series(dtype=pl.String)).dtype
 
     def _parser(self, name: str, cells: pl.Series, context: Context) -> Parser:
-        parser = self._parsers.get(name) or Numbers(".")
+        parser = self._parsers[name]
         if isinstance(parser, Dates) and not parser.settled:
             parser = self._parsers[name] = choose_parser(cells, context, "date")
         elif isinstance(parser, Numbers):  # each file has its own decimal mark
@@ -198,18 +171,11 @@ class TableStream:
     def _cells(self) -> Iterator[tuple[TableFile, pl.DataFrame]]:
         for file in self.files:
             names = file.match(self.columns)
-            numbers = [column for name, column in names.items() if self._may_be_numbers(name)]
+            others = {name for name, parser in self._parsers.items() if not isinstance(parser, Numbers)}
+            numbers = {column for name, column in names.items() if name not in others}
             for cells in file.cells(list(dict.fromkeys(names.values())), numbers):
                 if cells.height:
-                    yield (
-                        file,
-                        pl.DataFrame({name: cells[column] for name, column in names.items()} | {ROW: cells[ROW]}),
-                    )
-
-    def _may_be_numbers(self, name: str) -> bool:
-        if name in self._parsers:
-            return isinstance(self._parsers[name], Numbers)
-        return self._types.get(name, "number") == "number"
+                    yield file, pl.DataFrame({name: cells[column] for name, column in (names | {ROW: ROW}).items()})
 
 
 def _glimpse(cells: pl.Series) -> pl.Series:
@@ -224,30 +190,3 @@ def _kind(dtype: pl.DataType) -> str:
 def _has_values(cells: pl.Series) -> bool:
     present = cells.drop_nulls()
     return len(present) > 0 and (cells.dtype != pl.String or not is_blank(present.unique()).all())
-
-
-def _common_dtype(cells: pl.Series, values: pl.Series) -> pl.DataType:
-    """A decimal may turn up in any later batch, but IDs too long for a float must stay exact."""
-    if cells.dtype == pl.Enum:
-        return cells.dtype
-    if values.dtype.is_integer() and not (values.cast(pl.Float64).abs() >= 2**53).any():
-        return pl.Float64()
-    return values.dtype
-
-
-def _cast(values: pl.Series, dtype: pl.DataType, file: TableFile) -> pl.Series:
-    cast = values.cast(dtype, strict=False)
-    if cast.null_count() > values.null_count():
-        odd = values.filter(cast.is_null()).drop_nulls()[0]
-        raise InputError(f"Column {values.name!r} of {file.name} has {odd!r}, but is {dtype} in the first file.")
-    return cast
-
-
-def _check_same_columns(first: TableFile, file: TableFile) -> None:
-    expected, found = ({name_key(name): name for name in each.header} for each in (first, file))
-    lacks = [f"lacks {name!r}" for key, name in expected.items() if key not in found]
-    adds = [f"adds {name!r}" for key, name in found.items() if key not in expected]
-    if lacks or adds:
-        raise InputError(
-            f"The columns of {file.name} differ from those of {first.name}: it {', '.join((lacks + adds)[:10])}."
-        )

@@ -1,33 +1,27 @@
 """One file, opened by its content and read whole or in batches."""
 
 import os
-import shutil
-import sys
-import tempfile
-import unicodedata
-import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
 from logitkit.arrays import Ints
 from logitkit.errors import InputError
-from logitkit.files.cells import tidy
 from logitkit.files.columns import ColumnType, Context, Parser, choose_parser, convert
+from logitkit.files.decoding import GZIP
 from logitkit.files.delimited import Delimited
 from logitkit.files.footer import data_rows
+from logitkit.files.names import match_names
 from logitkit.files.options import ReadOptions
 from logitkit.files.parquet import Parquet
+from logitkit.files.paths import FilePath, rereadable
 from logitkit.files.source import ROW, Source, with_last
 from logitkit.files.typed import typed_column
-
-FilePath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,30 +55,13 @@ class TableFile:
         self.options = options
         name = "standard input" if path == "-" else os.fspath(path)
         try:
-            local = self._spool(sys.stdin.buffer) if path == "-" else self._local(name)
-            self.path, self.is_named = local.absolute(), os.path.isfile(os.path.expanduser(name))
-            self.size = local.stat().st_size
+            self.path, self.is_named = rereadable(path, self), os.path.isfile(os.path.expanduser(name))
+            self.size = self.path.stat().st_size
             self.source = _open_source(self.path, name, options)
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
         self.name, self.notes, self.header = self.source.name, self.source.notes, list(self.source.header)
         self._ahead: Future[pl.DataFrame] | None = None
-
-    def _local(self, name: str) -> Path:
-        path = Path(os.path.expanduser(name))
-        if "://" in name and not path.exists():
-            raise InputError(f"{name} is an address, and only local files are read. Download it first.")
-        if path.is_file():
-            return path
-        with path.open("rb") as pipe:
-            return self._spool(pipe)
-
-    def _spool(self, stream: IO[bytes]) -> Path:
-        """A pipe can be read only once, so it is kept on disk while this object lives."""
-        with tempfile.NamedTemporaryFile(prefix="logitkit-", delete=False) as copy:
-            weakref.finalize(self, os.unlink, copy.name)
-            shutil.copyfileobj(stream, copy)
-        return Path(copy.name)
 
     def stamp(self) -> tuple[int, int] | None:
         """Something that changes whenever the file does. None if it is not there."""
@@ -98,32 +75,17 @@ class TableFile:
         if not isinstance(self.source, Delimited):
             return 0  # a workbook can only be loaded whole
         with self.path.open("rb") as file:
-            return self.size * (4 if file.read(2) == b"\x1f\x8b" else 1) // 8  # gzipped or not, at 8 bytes a cell
+            return self.size * (4 if file.read(2) == GZIP else 1) // 8  # gzipped or not, at 8 bytes a cell
 
     def match(self, names: Iterable[str]) -> dict[str, str]:
         """The entry of `header` that each name refers to, whatever its padding or case."""
-        by_key: dict[str, list[str]] = {}
-        for column, written in self.source.header.items():
-            by_key.setdefault(name_key(written) or column, []).append(column)
-        matches = {}
-        for name in names:
-            found = by_key.get(name_key(name), [name] if name in self.source.header else [])
-            found = [column for column in found if tidy(self.source.header[column]) == tidy(name)] or found
-            if len(found) > 1:
-                raise InputError(f"{self.name} has {len(found)} columns named {name!r}. Give each its own name.")
-            if not found:
-                close = [by_key[key][0] for key in get_close_matches(name_key(name), by_key, n=1)]
-                listed = ", ".join(map(repr, self.header[:20])) + ", ..." * (len(self.header) > 20)
-                hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {listed}."
-                raise InputError(f"{self.name} has no column {name!r}. {hint}")
-            matches[name] = found[0]
-        return matches
+        return match_names(self.source, names)
 
     def read_ahead(self) -> None:
         """Start on a text file's cells in another thread, for the next `read`. It parses every column in any case."""
         if self.source.separator is not None:
             pool = ThreadPoolExecutor(1)
-            self._ahead = pool.submit(lambda: self._all_cells(self.header, self.header).rechunk())
+            self._ahead = pool.submit(lambda: self._all_cells(self.header, set(self.header)).rechunk())
             pool.shutdown(wait=False)
 
     def read(
@@ -137,7 +99,7 @@ class TableFile:
         """The named columns, or all. A cell that does not fit its column is an error."""
         names = self.match(self.header if columns is None else columns)
         kinds = {column: (types or {})[name] for name, column in self.match(types or {}).items()}
-        numbers = [column for column in names.values() if kinds.get(column, "number") == "number"]
+        numbers = {column for column in names.values() if kinds.get(column, "number") == "number"}
         ahead, self._ahead = self._ahead.result() if self._ahead else None, None
         cells = self._all_cells(list(dict.fromkeys(names.values())), numbers) if ahead is None or kinds else ahead
         if cells.is_empty():
@@ -149,7 +111,7 @@ class TableFile:
         ]
         return Table(pl.DataFrame(values), notes, self.name, cells[ROW])
 
-    def _all_cells(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
+    def _all_cells(self, columns: list[str], numbers: Collection[str]) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
         for frame in self.cells(columns, numbers, whole=True):
             if frames and frame.schema != frames[0].schema:  # a later block was not plain numbers after all
@@ -208,10 +170,6 @@ class TableFile:
         return Context(
             self.options, self.name, source.separator, source.self_typed, other_cells, where, notes, all_batches
         )
-
-
-def name_key(name: str) -> str:
-    return unicodedata.normalize("NFKC", tidy(name)).casefold()
 
 
 def _open_source(path: Path, name: str, options: ReadOptions) -> Source:

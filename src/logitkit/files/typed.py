@@ -3,6 +3,7 @@
 import polars as pl
 
 from logitkit.errors import InputError
+from logitkit.files.cells import NA
 from logitkit.files.columns import (
     DATE_NAME,
     ColumnType,
@@ -11,11 +12,10 @@ from logitkit.files.columns import (
     as_text,
     choose_parser,
     convert,
-    plain_integers,
 )
 from logitkit.files.dates import Dates, without_midnight
 from logitkit.files.labels import Labels
-from logitkit.files.numbers import Numbers, narrowed
+from logitkit.files.numbers import Numbers, narrowed, plain_integers
 from logitkit.files.source import add_note
 
 
@@ -64,7 +64,7 @@ def strictly(cells: pl.Series, parser: Parser, context: Context) -> pl.Series:
         missing = [f"{cell!r} as missing" for cell, label in parser.changes.items() if label is None]
     elif cells.dtype == pl.String and values.null_count() > cells.null_count():
         spellings = cells.filter(values.is_null()).str.strip_chars().drop_nulls().unique().sort()
-        merged, missing = [], [f"{cell!r} as missing" for cell in spellings if cell]
+        merged, missing = [], [f"{cell!r} as missing" for cell in spellings if cell not in ("", NA)]
     else:
         return values
     if merged or missing:

@@ -6,7 +6,9 @@ import zlib
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache, partial, reduce
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import polars as pl
@@ -78,14 +80,16 @@ class Workbook:
                 row[place] = rows[top][place]
         rows = rows[self._layout.start :]
         cells = {
-            name: self._column([row[self._layout.places[name]] for row in rows], name in numbers) for name in columns
+            name: self._column(list(map(itemgetter(self._layout.places[name]), rows)), name in numbers)
+            for name in columns
         }
         yield numbered(pl.DataFrame(cells), self._layout.start + 1)
 
     def _column(self, values: list[Any], numbers: bool) -> pl.Series:
-        if numbers and all(type(value) in (float, int) or value == "" for value in values):
-            return pl.Series([None if value == "" else value for value in values], dtype=pl.Float64)
-        return pl.Series([self._text(value) or None for value in values], dtype=pl.String)
+        values = [None if value == "" else value for value in values] if "" in values else values
+        if numbers and set(map(type, values)) <= {float, int, NoneType}:
+            return pl.Series(values, dtype=pl.Float64)
+        return pl.Series([x if x is None or type(x) is str else self._text(x) for x in values], dtype=pl.String)
 
     def _text(self, value: object) -> str:
         if isinstance(value, float):

@@ -1,7 +1,6 @@
 """A formula fit on files: read whole if they are small, streamed if not, or read by the workers of a cluster."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -41,11 +40,9 @@ def fit_files(request: Request, files: Sequence[TableFile], notes: Sequence[str]
 
         way_out = "If the files fit in memory, pass stream=False (--no-stream) and no scheduler."
         refuse_unless_divisible(request.settings, way_out)
-    stream = TableStream(files, names, categorical=labels, narrow=True)
+    stream = TableStream(files, names, categorical=labels)
     fit = _fit_whole if is_whole else _fit_streamed if request.scheduler is None else _fit_on_cluster
-    while True:
-        with suppress(Retyped):  # which happens at most once for each column
-            return fit(request, stream, list(notes))
+    return stream.until_settled(lambda: fit(request, stream, list(notes)))
 
 
 def _fit_whole(request: Request, stream: TableStream, notes: list[str]) -> Result:
