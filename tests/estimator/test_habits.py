@@ -3,6 +3,8 @@
 import inspect
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -41,3 +43,25 @@ def test_feature_selection_keeps_what_the_lasso_kept(lasso):
     assert_array_equal(selector.get_support(), selector.estimator_.coef_[0] != 0)
     assert 3 <= selector.get_support().sum() < 6
     assert SelectFromModel(LogitRegression(l1_ratio=1)).fit(X, Y).get_support().sum() == 1  # cut at the mean
+
+
+CONTAINERS = {
+    "objects": lambda labels: labels.astype(object),
+    "pandas": pd.Series,
+    "category": lambda labels: pd.Series(pd.Categorical(labels, ["z", "unused", "b", "a"])),
+    "values": lambda labels: pd.Series(labels).values,
+    "index": pd.Index,
+    "polars": pl.Series,
+    "enum": lambda labels: pl.Series(labels, dtype=pl.Enum(["z", "unused", "b", "a"])),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("classes", [["z", "a"], ["z", "a", "b"]])
+def test_many_text_labels_are_read_as_few_are(container, classes):
+    labels, column = np.resize(classes, 6_000), np.resize(X, (6_000, 1))
+    found, expected = (LogitRegression().fit(column, y) for y in (CONTAINERS[container](labels), labels))
+    assert found.classes_.tolist() == sorted(classes)
+    assert_array_equal(found.coef_, expected.coef_)
+    with pytest.raises(InputError, match="missing label"):
+        LogitRegression().fit(column, pd.Series(labels).where(np.arange(6_000) != 5))

@@ -158,8 +158,8 @@ def test_a_classifier_is_judged_as_its_result_is(outcome, link):
 def test_many_rows_give_the_figures_of_few(monkeypatch):
     fit = fit_model("logit", TRAIN)
     expected = fit.evaluate(TEST)
-    monkeypatch.setattr("logitkit.evaluation.ranking.MAX_PLAIN_ROWS", 0)
-    monkeypatch.setattr("logitkit.evaluation.ranking.ROWS_IN_CACHE", 7)
+    for name in ("MAX_PLAIN_ROWS", "MAX_PLAIN_WORK", "ROWS_IN_CACHE"):
+        monkeypatch.setattr(f"logitkit.evaluation.ranking.{name}", 7)
     assert_allclose(figures(fit.evaluate(TEST)), figures(expected), atol=1e-8)
 
 

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.errors import InputError
+
+MANY_LABELS = 5_000
 
 
 class Targets(NamedTuple):
@@ -22,11 +24,13 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     name = _described("y", y)
-    labels = np.asarray(y)
+    distinct, places = _without_repeats(y)
+    labels = np.asarray(distinct)
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
-    require_length("y", labels, n_rows)
+    require_length("y", labels if places is None else places, n_rows)
     found, codes = encode_labels(labels, name)
+    codes = codes if places is None else codes.take(places)
     if classes is not None:
         found, codes = classes, _recode(found, classes)[codes.astype(np.intp)]
 
@@ -51,6 +55,27 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
             "Check the outcome and any filter or weights on the rows."
         )
     return Targets(found, codes.astype(np.float64 if len(found) == 2 else np.intp, copy=False), weights)
+
+
+def _without_repeats(y: Any) -> tuple[Any, Ints | None]:
+    """One of each text label and each row's place among them, since NumPy compares objects slowly. Else y and None."""
+    dtype, shape = getattr(y, "dtype", None), getattr(y, "shape", ())
+    if getattr(dtype, "kind", "O") != "O" or len(shape) != 1 or shape[0] < MANY_LABELS:
+        return y, None
+    if isinstance(y, np.ndarray) and len(set(map(str, y[:100]))) <= 2:  # `encode_labels` is quicker still
+        return y, None
+    from logitkit.frames.columns import to_column
+
+    try:
+        column = to_column(y)
+    except TypeError:
+        return y, None
+    if column.kind not in ("text", "category") or not column.complete:
+        return y, None
+    examples = np.full(int(column.values.max()) + 1, -1)
+    examples[column.values] = np.arange(shape[0])
+    rows = examples[examples >= 0]
+    return y.take(rows) if hasattr(y, "take") else y[rows], (np.cumsum(examples >= 0) - 1).take(column.values)
 
 
 def per_row(name: str, values: Any, n_rows: int) -> Floats | None:

@@ -36,7 +36,7 @@ def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
 
     def predictions(model: Model) -> Predictions:
         offset = 0.0 if rows.offset is None else rows.offset
-        return Predictions(model, encoded.linear_predictor(model.coef.T) + offset)
+        return Predictions(model, encoded.linear_predictor(model.coef.T) + offset, 2 * int(bootstrap))
 
     gaps, failures, n_separated, n_smaller = [], Counter[str](), 0, 0
     with progress("Bootstrap", total=bootstrap) as advance, threads.one_blas_thread():

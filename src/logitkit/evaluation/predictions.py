@@ -22,17 +22,18 @@ def class_counts(model: Model, rows: Observations) -> Floats:
 
 
 class Predictions:
-    def __init__(self, model: Model, eta: Floats) -> None:
-        self.model = model
+    def __init__(self, model: Model, eta: Floats, n_uses: int = 1) -> None:
+        """`n_uses` is about how many such sets the caller will judge."""
+        self.model, n_uses = model, n_uses * (len(model.classes or (0, 1)) - 1)
         with np.errstate(all="ignore"):
             if model.model == "multinomial":
                 self.p, self.log_p = softmax(np.vstack([np.zeros(len(eta)), eta.T]))
-                self.ranked = [Ranked(log_p - np.log(-np.expm1(log_p))) for log_p in self.log_p]
+                self.ranked = [Ranked(log_p - np.log(-np.expm1(log_p)), n_uses) for log_p in self.log_p]
             elif model.model == "ordinal":
                 self.p = model.probabilities(eta).T
-                self.log_p, self.ranked = np.log(self.p), [Ranked(eta)]
+                self.log_p, self.ranked = np.log(self.p), [Ranked(eta, n_uses)]
             else:
-                self.ranked = [Ranked(_logits(model.link, eta))]
+                self.ranked = [Ranked(_logits(model.link, eta), n_uses)]
 
     def rankings(self, counts: Floats) -> Iterator[Ranking]:
         """Of each split. With several classes, a row has only one, so the differences below are exact."""

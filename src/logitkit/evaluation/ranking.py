@@ -20,19 +20,22 @@ from logitkit.sources import MemorySource
 ROC_POINTS = 1000
 N_GROUPS = 10
 MAX_LOGIT = 1e100  # its square is still finite
-MAX_PLAIN_ROWS = 500_000  # up to here, NumPy recalibrates in well under the time that loading Numba takes
+MAX_PLAIN_ROWS = 10_000  # up to here, NumPy recalibrates as fast as a kernel
+MAX_PLAIN_WORK = 500_000  # rows in all the recalibrations: up to here, they take less time than loading Numba
 ROWS_IN_CACHE = 1 << 14
 
 
 class Ranked:
     """Rows in the order of their predictions, which serves any weighting of them."""
 
-    def __init__(self, logits: Floats) -> None:
+    def __init__(self, logits: Floats, n_uses: int = 1) -> None:
+        """`n_uses` is about how many rankings of this size the caller will judge."""
         self.order = np.argsort(logits)
         rising = logits[self.order]
         is_tied = rising[1:] == rising[:-1]
         self.starts = np.flatnonzero(np.append(True, ~is_tied)) if is_tied.any() else None
         self.logits = rising if self.starts is None else rising[self.starts]
+        self.compiled = len(self.logits) > max(MAX_PLAIN_ROWS, MAX_PLAIN_WORK / n_uses)
 
     def count(self, no: Floats, yes: Floats, shift: float = 0.0) -> "Ranking":
         """From each row's weight of non-events and of events. `shift` is added to every prediction."""
@@ -41,14 +44,14 @@ class Ranked:
             no, yes = np.add.reduceat(no, self.starts), np.add.reduceat(yes, self.starts)
         is_used = np.logical_or(no, yes)
         used = slice(None) if is_used.all() else np.flatnonzero(is_used)
-        return Ranking(logits[used], no[used], yes[used])
+        return Ranking(logits[used], no[used], yes[used], self.compiled)
 
 
 class Ranking:
-    def __init__(self, logits: Floats, no: Floats, yes: Floats) -> None:
+    def __init__(self, logits: Floats, no: Floats, yes: Floats, compiled: bool) -> None:
         """The distinct predictions, rising, and the weight of the non-events and of the events at each."""
         self.logits, self.no, self.yes, self.sizes = logits, no, yes, no + yes
-        self.shares = yes / self.sizes
+        self.shares, self.compiled = yes / self.sizes, compiled
         self.no_so_far, self.yes_so_far = np.cumsum(no), np.cumsum(yes)
         self.n_no, self.n_yes = float(self.no_so_far[-1]), float(self.yes_so_far[-1])
         self.has_both = self.n_no > 0 and self.n_yes > 0
@@ -108,8 +111,7 @@ class Ranking:
         """NaN where there is no finite, unique answer."""
         ideal = np.arange(1.0 + X.shape[1])  # an intercept of 0, and any slope 1
         if self.has_both and max(-self.logits[0], self.logits[-1]) < MAX_LOGIT:
-            is_large = len(X) > MAX_PLAIN_ROWS
-            matrix = from_array(X, True, compiled=True) if is_large else PlainMatrix(np.vstack([np.ones(len(X)), X.T]))
+            matrix = from_array(X, True, True) if self.compiled else PlainMatrix(np.vstack([np.ones(len(X)), X.T]))
             source = MemorySource(Chunk(matrix, self.shares, self.sizes, offset))
             problem = engine.Problem(source, Binomial(LOGIT), True, str)
             with engine.computing(problem):

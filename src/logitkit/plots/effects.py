@@ -16,6 +16,7 @@ from logitkit.result.variables import by_variable, involving, levels_of, require
 from logitkit.result.wald import critical_value, lengths
 
 N_POINTS = 80
+RARE = 0.15  # of the rows
 MAX_LEVELS = 15  # the commonest are drawn
 
 
@@ -66,7 +67,8 @@ def plot_effect(fit: Result, variable: str, ax: Any = None, level: float = 0.95)
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_formatter("")
     else:  # a full scale makes the variables comparable, unless the event is rare
-        ax.set_ylim(0, max(1.02, top) if (top := ax.get_ylim()[1]) > 0.4 else top)
+        top, totals = ax.get_ylim()[1], fit.statistics.class_totals
+        ax.set_ylim(0, top if top <= 0.4 and max(totals[1:]) < RARE * sum(totals) else max(1.02, top))
     label(ax, variable, _predicted(fit))
     return ax
 
@@ -101,13 +103,13 @@ def _lines(fit: Result, design: Design, variable: str, values: Any, level: float
 
 
 def _typical_rows(fit: Result, design: Design, given: dict[str, Any], n_rows: int) -> Table:
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, (_, quartiles) in fit.descriptions.items():
-        columns[name] = [quartiles[2] if quartiles else _levels(fit, design, name, 1)[0]] * n_rows
-    table = as_table(columns | given)
+        columns[name] = np.full(n_rows, quartiles[2]) if quartiles else _levels(fit, design, name, 1) * n_rows
+    table, free = as_table(columns | given), columns.keys() - given.keys()
     for factor in fit.design.factors:  # a step such as I(age > 65) follows its column, where that is a variable too
         sources = set(columns_in(factor.expr))
-        if factor.name in columns.keys() - given.keys() - sources and sources <= columns.keys():
+        if factor.name in free and factor.name not in sources and sources <= columns.keys():
             table = table.assign(factor.name, with_steps(fit.design, table)[factor.name].values)
     return table
 

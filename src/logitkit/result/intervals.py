@@ -13,6 +13,7 @@ from logitkit.result.result import Result
 from logitkit.result.wald import critical_value, lengths
 
 ENTRIES_AT_ONCE = 1 << 19
+DENSE_COLUMNS_PER_BLOCK = 20  # BLAS multiplies this many columns in the time that one category's rows are looked up
 
 
 def predict_interval(fit: Result, new: Any, level: float, offset: Any) -> dict[str, Any]:
@@ -43,7 +44,10 @@ def _errors(fit: Result, table: Table, eta: Floats) -> Floats:
     """Of the linear predictor, or with several classes, of each probability."""
     root, encoded = fit.require_root("predict_interval"), fit.design.encode(table)
     by_output = root[: fit.n_coefs].reshape(fit.n_outputs, -1, root.shape[1])
-    spreads = [encoded.linear_predictor(rows) for rows in by_output]
+    if fit.design.n_columns <= DENSE_COLUMNS_PER_BLOCK * len(encoded.blocks):
+        spreads = list(encoded.dense() @ by_output)
+    else:
+        spreads = [encoded.linear_predictor(rows) for rows in by_output]
     if not fit.has_several_classes:
         return lengths(spreads[0])
     curves = Curves(fit, eta)

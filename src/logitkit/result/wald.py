@@ -60,8 +60,7 @@ def inference(
     if contrasts is None:
         table = normal(fit.params, fit.errors, level)
     else:
-        used = np.flatnonzero(contrasts.any(axis=0))
-        errors = lengths(contrasts[:, used] @ fit.require_root("An interval")[used])
+        errors = lengths(_spreads(contrasts, fit.require_root("An interval")))
         table = normal(estimates_of(fit, contrasts), errors, level)
     if method == "wald" or (method is None and fit.profiles is None):
         return table
@@ -77,6 +76,12 @@ def inference(
             profile = fit.require_training('A profile interval (unlike method="wald")').profile(fit)
             table[row] = profile.of(used, multipliers, level, tests)
     return table
+
+
+def _spreads(contrasts: Floats, root: Floats) -> Floats:
+    """contrasts @ root, from only the parameters in play."""
+    used = np.flatnonzero(contrasts.any(axis=0))
+    return contrasts[:, used] @ root[used]
 
 
 def estimates_of(fit: "Result", contrasts: Floats) -> Floats:
@@ -110,7 +115,7 @@ def test(fit: "Result", hypotheses: Any, value: Any) -> WaldTest:
         raise InputError(f"value must be one number, or one for each of the {len(estimates)} combinations.")
     if not contrasts.any(axis=1).all():
         raise InputError("A hypothesis has only zeros, so it tests nothing. Give some coefficient a multiplier.")
-    spread = contrasts @ root
+    spread = _spreads(contrasts, root)
     errors = lengths(spread)
     directions, sizes, _ = np.linalg.svd(spread / errors[:, None], full_matrices=False)
     df = int(np.count_nonzero(sizes > 1e-12 * sizes[0]))  # a hypothesis may follow from the others
@@ -135,18 +140,22 @@ def places_of(fit: "Result", columns: Any) -> list[int]:
 
 def _contrasts(fit: "Result", hypothesis: Any) -> Floats:
     """A name stands for a parameter, or for all those of a column, of a formula's term, or else of a variable."""
-    names = {name: j for j, name in enumerate(fit.param_names)}
+    design, names = fit.design, fit.param_names
     if isinstance(hypothesis, str):
-        groups = {name: [j] for j, name in enumerate(fit.terms)} | fit.design.term_columns
-        if hypothesis not in groups and hypothesis in fit.design.variables:
-            groups[hypothesis] = involving(fit.design, hypothesis)[1].tolist()
-        if hypothesis not in groups:
+        columns: Any
+        if hypothesis in design.term_columns:
+            columns = design.term_columns[hypothesis]
+        elif hypothesis in design.column_names:
+            columns = [design.column_names.index(hypothesis)]
+        elif hypothesis in design.variables:
+            columns = involving(design, hypothesis)[1].tolist()
+        else:
             return _contrasts(fit, {hypothesis: 1.0})
-        places = places_of(fit, groups[hypothesis])
+        places = places_of(fit, columns)
         places = [j for j in places if not np.isnan(fit.params[j])] or places
         return 1.0 * (np.array(places)[:, None] == np.arange(len(names)))
     if isinstance(hypothesis, Mapping):
-        for name in hypothesis.keys() - names.keys():
+        for name in hypothesis.keys() - set(names):
             raise InputError(f"There is no coefficient {name!r}. {suggestion(str(name), names, 'coefficients')}")
         hypothesis = [hypothesis.get(name, 0.0) for name in names]
     row = _numbers(hypothesis)
