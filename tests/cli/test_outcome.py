@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -76,7 +77,20 @@ def test_a_column_or_class_that_first_varies_in_a_later_file_counts(tmp_path, wa
     assert "In-sample performance, on the 240 rows" in (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.parametrize("way", ["--stream", "--no-stream"])
+def test_parquets_durations_are_days_and_its_lists_are_left_out(tmp_path, way):
+    data = DATA[["y", "x"]].assign(stay=pd.to_timedelta(DATA["n"], unit="D"), tags=[[row] for row in ROWS])
+    data.to_parquet(path := tmp_path / "a.parquet")
+    fit = lk.logit("y ~ x + n", DATA)
+    ran = run("fit", path, "--outcome", "y", way, "--json", "--save", model := tmp_path / "model.json")
+    assert_allclose(ran.json["coef"], fit.coef, atol=1e-6)
+    assert run("predict", model, path, "-o", tmp_path / "scored.parquet").code == 0
+    assert_allclose(pd.read_parquet(tmp_path / "scored.parquet")["probability"], fit.predict(DATA), atol=1e-6)
+
+
 def test_refusals(tmp_path):
+    assert "no rows of data" in run("fit", saved(tmp_path, DATA[:0]), "--outcome", "y", "--stream").err
+    assert "file comes first" in run("fit", "y ~ x", saved(tmp_path, DATA)).err
     assert "measurement" in run("fit", saved(tmp_path, DATA), "--outcome", "x").err
     assert "no usable column" in run("fit", saved(tmp_path, DATA[["y"]].assign(k=1)), "--outcome", "y").err
     stray = DATA[["y", "x"]].astype(str)

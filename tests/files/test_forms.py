@@ -1,6 +1,8 @@
 """Each way of saving a table gives the clean table, or a message that names the cause."""
 
+import bz2
 import io
+import lzma
 import sys
 from datetime import date
 from decimal import Decimal
@@ -285,3 +287,54 @@ def test_any_text_gives_a_table_or_a_clear_error(tmp_path_factory, text):
     except InputError as error:
         outcome = str(error)
     assert "any.csv" in outcome
+
+
+@pytest.mark.parametrize(
+    ("content", "what"),
+    [
+        (bz2.compress(TEXT.encode()), "compressed"),
+        (lzma.compress(TEXT.encode()), "compressed"),
+        (CLEAN.write_ipc(None).getvalue(), "Arrow"),
+        (CLEAN.write_json(), "JSON"),
+        (CLEAN.write_ndjson(), "JSON"),
+        ("<table><tr><td>x</td></tr></table>", "HTML"),
+    ],
+    ids=range(6),
+)
+def test_other_formats_are_named(save, content, what):
+    with pytest.raises(InputError, match=f"{what}.*Save it as CSV"):
+        read_table(save(content))
+
+
+@pytest.mark.parametrize("typed", [["2,5", "1.000,25"], ["2.5", "1,000.25"]])
+def test_a_workbooks_stored_numbers_keep_their_value_beside_typed_ones(save_book, typed):
+    path = save_book(data=[["x", "y"], *([x, 1] for x in [1.234, 0.5, 7, *typed])])
+    assert read_table(path).frame["x"].to_list() == [1.234, 0.5, 7, 2.5, 1000.25]
+
+
+@pytest.mark.parametrize(
+    ("head", "merged"),
+    [
+        ([["id", "Sizes", None, "y"], [None, "x", "z", None]], ["A1:A2", "B1:C1", "D1:D2"]),
+        ([["id", "x", "z", "y"], [None, "kg", "cm", None]], ["A1:A2", "D1:D2"]),
+    ],
+)
+def test_a_header_merged_over_two_rows(save_book, head, merged):
+    rows = [("a", 1.5, 2.5, 1), ("b", 3.5, 4.5, 0), ("c", 5.5, 6.5, 0)]
+    book = openpyxl.load_workbook(path := save_book(data=[*head, *rows]))
+    for cells in merged:
+        book.active.merge_cells(cells)
+    book.save(path)
+    assert_frame_equal(read_table(path).frame, pl.DataFrame(rows, ["id", "x", "z", "y"], orient="row"))
+
+
+def test_true_and_one_are_the_same_value(save):
+    assert read_table(save("b,y\nTRUE,1\n0,1\n1,0\nfalse,0\n")).frame["b"].to_list() == [True, False, True, False]
+
+
+def test_columns_typed_side_by_side_keep_their_order_and_notes(save, monkeypatch):
+    path = save("a;b;c\n1,5;5%;x\n2,5;7%;X\n")
+    usual = read_table(path)
+    monkeypatch.setattr("logitkit.files.table.MIN_THREADED_ROWS", 0)
+    assert_frame_equal(read_table(path).frame, usual.frame)
+    assert read_table(path).notes == usual.notes

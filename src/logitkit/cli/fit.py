@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import click
@@ -57,6 +58,8 @@ def fit(
 
     The exit code is 1 if the input cannot be used, 2 for a mistyped command, and 3 if the fit did not converge.
     """
+    if "~" in file[1:] and formula is not None and "~" not in formula[1:]:
+        raise click.UsageError("The file comes first, and then the formula.")
     if (formula is None) == (outcome is None):
         raise click.UsageError('Give either a formula, such as "y ~ a + b", or --outcome COLUMN.')
     if formula is not None and (drop or categorical):
@@ -65,9 +68,12 @@ def fit(
     from logitkit.files import expand
     from logitkit.result.wald import critical_value
 
-    critical_value(level)  # a wrong one is refused before the work
+    # What can be refused is refused before the work.
+    critical_value(level)
     names, paths = showing.tables_named(show), expand(file)
     terminal.check_outputs([save, report], [*paths, *([test] if test else [])])
+    if test is not None and test != "-":
+        Path(test).expanduser().stat()
     reading, (model, options) = given(READING, others), keywords(others)
     files = fitting.open_files(paths, reading, options)
     with terminal.waiting("Fitting") if fitting.is_whole(files, options) else nullcontext():  # streams count passes

@@ -29,6 +29,7 @@ from logitkit.files.source import add_note
 ColumnType = str | Sequence[str]  # "number", "date", "boolean", "text", or the known levels
 DATE_NAME = re.compile(r"date|datum|fecha|dob|birth|day|(?:^|_)dt(?:$|_)|_at$|_on$|日", re.IGNORECASE)
 SAMPLE_CELLS = 1_000
+TRUTHS = {"true": True, "false": False, "1": True, "0": False}
 
 
 class Parser(Protocol):
@@ -46,8 +47,7 @@ class Booleans:
     what, settled = "true or false", True
 
     def __call__(self, cells: pl.Series) -> pl.Series:
-        meanings = {"true": True, "false": False, "1": True, "0": False}
-        return cells.str.strip_chars().str.to_lowercase().replace_strict(meanings, default=None)
+        return cells.str.strip_chars().str.to_lowercase().replace_strict(TRUTHS, default=None)
 
 
 class Untouched:
@@ -85,14 +85,18 @@ def choose_parser(cells: pl.Series, context: Context, wanted: ColumnType | None 
     if cells.dtype != pl.String:
         if wanted == "date" or (wanted is None and cells.dtype in (pl.Date, pl.Datetime)):
             return Dates(None)
-        return Numbers(".", settled=False) if wanted == "number" or cells.dtype.is_numeric() else Labels()
+        if wanted == "number" or cells.dtype.is_numeric():
+            return Numbers(".", settled=False)
+        return Labels() if _has_text(cells.dtype) else Untouched()
     if wanted is not None:
         return _dates(cells, context) if wanted == "date" else _numbers(cells, context)
 
     sample = sample_of(cells)
     words = set(sample.to_list())
+    if (lowered := {word.strip().lower() for word in words}) <= TRUTHS.keys() and lowered - {"0", "1"}:
+        return Booleans()
     if cells.count() and not re.search(r"\d", "".join(words)):
-        return Booleans() if words and {word.strip().lower() for word in words} <= {"true", "false"} else Labels()
+        return Labels()
     if are_dates(sample):
         return _dates(cells, context) if dates else Untouched()
     if words and all(map(is_wordy, words)):
@@ -194,6 +198,10 @@ def _dates(cells: pl.Series, context: Context) -> Dates:
 def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
     """The values, and the positions of the cells that are neither readable nor missing."""
     nowhere = pl.Series(dtype=pl.UInt32)
+    if isinstance(parser, Untouched):
+        return cells, nowhere
+    if isinstance(parser, Numbers) and cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 86_400e6, nowhere  # in days, as a formula takes them
     if isinstance(parser, Numbers) and cells.dtype == pl.String:
         if not parser.percent and (whole := plain_integers(cells)) is not None:
             return whole, nowhere
@@ -209,8 +217,12 @@ def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
     return values, unread.filter(~is_blank(text.gather(unread)))
 
 
+def _has_text(dtype: pl.DataType) -> bool:
+    return not dtype.is_nested() and dtype not in (pl.Binary, pl.Object, pl.Duration)
+
+
 def as_text(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+    if not _has_text(cells.dtype):
         raise InputError(f"Column {cells.name!r} holds {cells.dtype} values, not numbers, dates or labels.")
     text = cells.cast(pl.String)
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text

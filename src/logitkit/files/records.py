@@ -103,7 +103,7 @@ def _parse_leniently(
                 raise InputError(
                     f"Row {first_row + len(rows):,} of {name} has {len(row)} cells, more than the header, ending in "
                     f"{extra[:40]!r}. Put quotes around cells that contain {separator!r}, or give "
-                    f"{option('separator')} or {option('header_row')}."
+                    f"{option('separator')} or {option('header_row')}. Row names need a name in the header too."
                 )
             rows.append(row[:width] + [""] * (width - len(row)))
     except csv.Error:

@@ -52,6 +52,7 @@ class TableStream:
         self._dtypes: dict[str, pl.DataType] = {}  # for a batch in which the column is empty
         self._first_met: dict[str, tuple[str, pl.DataType | None]] = {}  # the file, and any type that it declares
         self._sure: set[str] = set()
+        context = None
         for file, cells in self._cells():
             context = file.context(cells[ROW], self._notes, self.files)
             for name in self.columns:
@@ -61,6 +62,8 @@ class TableStream:
                     self._first_met[name] = file.name, column.dtype if context.self_typed else None
             if len(self._parsers) == len(self.columns):
                 break
+        if context is None:
+            raise InputError(f"{self.files[0].name} has a header but no rows of data.")
         for file in self.files:
             if isinstance(file.source, Parquet):
                 file.source.in_bulk = True

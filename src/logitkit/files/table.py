@@ -3,9 +3,8 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -16,12 +15,15 @@ from logitkit.files.columns import ColumnType, Context, Parser, choose_parser, c
 from logitkit.files.decoding import GZIP
 from logitkit.files.delimited import Delimited
 from logitkit.files.footer import data_rows
+from logitkit.files.formats import open_source
 from logitkit.files.names import match_names
 from logitkit.files.options import ReadOptions
 from logitkit.files.parquet import Parquet
 from logitkit.files.paths import FilePath, rereadable
-from logitkit.files.source import ROW, Source, with_last
+from logitkit.files.source import ROW, with_last
 from logitkit.files.typed import typed_column
+
+MIN_THREADED_ROWS = 100_000  # for typing columns side by side
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +59,7 @@ class TableFile:
         try:
             self.path, self.is_named = rereadable(path, self), os.path.isfile(os.path.expanduser(name))
             self.size = self.path.stat().st_size
-            self.source = _open_source(self.path, name, options)
+            self.source = open_source(self.path, name, options)
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
         self.name, self.notes, self.header = self.source.name, self.source.notes, list(self.source.header)
@@ -104,12 +106,18 @@ class TableFile:
         cells = self._all_cells(list(dict.fromkeys(names.values())), numbers) if ahead is None or kinds else ahead
         if cells.is_empty():
             raise InputError(f"{self.name} has a header but no rows of data.")
-        context = self.context(cells[ROW], notes := list(self.notes))
-        values = [
-            typed_column(cells[column].alias(name), context, kinds.get(column), name in categorical, dates)
-            for name, column in names.items()
-        ]
-        return Table(pl.DataFrame(values), notes, self.name, cells[ROW])
+        context = self.context(cells[ROW], [])
+
+        def typed(name: str) -> tuple[pl.Series, list[str]]:
+            column, own = names[name], replace(context, notes=[])
+            return typed_column(
+                cells[column].alias(name), own, kinds.get(column), name in categorical, dates
+            ), own.notes
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            done = list((pool.map if cells.height > MIN_THREADED_ROWS else map)(typed, names))
+        notes = [*self.notes, *(note for _, said in done for note in said)]
+        return Table(pl.DataFrame([values for values, _ in done]), notes, self.name, cells[ROW])
 
     def _all_cells(self, columns: list[str], numbers: Collection[str]) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
@@ -170,18 +178,6 @@ class TableFile:
         return Context(
             self.options, self.name, source.separator, source.self_typed, other_cells, where, notes, all_batches
         )
-
-
-def _open_source(path: Path, name: str, options: ReadOptions) -> Source:
-    with path.open("rb") as file:
-        magic = file.read(5)
-    if magic == b"PAR1\x15":
-        return Parquet(path, name)
-    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from logitkit.files.workbook import Workbook
-
-        return Workbook(path, name, options)
-    return Delimited(path, name, options)
 
 
 def open_table(path: FilePath, **options: Any) -> TableFile:

@@ -40,7 +40,7 @@ def settle(
     n_notes = len(context.notes)
     try:
         parser = choose_parser(cells, context, wanted, dates)
-        return parser, strictly(cells, parser, context)
+        return parser, strictly(cells, parser, context, is_inferred=wanted is None)
     except InputError:
         if not categorical:
             raise
@@ -48,17 +48,15 @@ def settle(
     return (labels := Labels()), strictly(cells, labels, context)
 
 
-def strictly(cells: pl.Series, parser: Parser, context: Context) -> pl.Series:
+def strictly(cells: pl.Series, parser: Parser, context: Context, is_inferred: bool = True) -> pl.Series:
     values, bad = convert(cells, parser)
     if len(bad):
         text = as_text(cells)
         more = f" Nor are {len(bad) - 1:,} more of its cells." if len(bad) > 2 else ""
-        raise context.error(
-            text,
-            text[bad[0]],
-            f"which is not {parser.what} like the rest.{more} Correct or empty the cell or, if the column holds "
-            f"categories, write C({cells.name}) in the formula.",
-        )
+        advice = f" or, if the column holds categories, write C({cells.name}) in the formula" if is_inferred else ""
+        why = "like the rest" if is_inferred else "as the model needs"
+        complaint = f"which is not {parser.what} {why}.{more} Correct or empty the cell{advice}."
+        raise context.error(text, text[bad[0]], complaint)
     if isinstance(parser, Labels):
         merged = [f"{cell!r} as {label!r}" for cell, label in parser.changes.items() if label is not None]
         missing = [f"{cell!r} as missing" for cell, label in parser.changes.items() if label is None]

@@ -23,6 +23,7 @@ from python_calamine import (
 
 from logitkit.errors import InputError
 from logitkit.files.layout import HEAD_ROWS, find_layout
+from logitkit.files.numbers import marks_shown
 from logitkit.files.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, ReadOptions, option
 from logitkit.files.source import numbered
 
@@ -35,21 +36,25 @@ class Workbook:
 
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
         self.notes: list[str] = []
-        self._decimal = options.decimal or "."
+        self._decimal = options.decimal
         try:
             _check_size(path, name)
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
                 self._sheet, self._merged = self._choose(book, name, options.sheet)
         except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{name} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV.") from None
+            raise InputError(
+                f"{name} cannot be read as a workbook ({error}). "
+                "Save it again as .xlsx or CSV or, if it is a zip archive, unzip it."
+            ) from None
         self.name = f"{name} (sheet {self._sheet.name!r})"
-        head = self._sheet.to_python(skip_empty_area=False, nrows=HEAD_ROWS + self._top() + (options.header_row or 0))
-        self._layout = find_layout([list(map(self._text, row)) for row in head], self.name, options.header_row)
+        n_rows = HEAD_ROWS + (self._sheet.start or (0, 0))[0] + (options.header_row or 0)
+        head = self._sheet.to_python(skip_empty_area=False, nrows=n_rows)
+        # Beside a group's name that is merged across its columns, a name merged down belongs to the lower header.
+        grouping = {top for (top, left), (_, right) in self._merged if left < right}
+        _fill_down(head, [cells for cells in self._merged if cells[0][0] in grouping])
+        self._layout = find_layout([[_text(cell, ".") for cell in row] for row in head], self.name, options.header_row)
         self.header = self._layout.header
         self.notes += self._layout.notes
-
-    def _top(self) -> int:
-        return (self._sheet.start or (0, 0))[0]
 
     def _choose(self, book: CalamineWorkbook, name: str, wanted: str | int | None) -> tuple[CalamineSheet, Merged]:
         names = book.sheet_names
@@ -75,9 +80,7 @@ class Workbook:
 
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
         rows = self._sheet.to_python(skip_empty_area=False)
-        for (top, place), (bottom, _) in self._merged:  # a cell merged down several rows belongs to each
-            for row in rows[top + 1 : bottom + 1] if top >= self._layout.start and place < self._layout.width else []:
-                row[place] = rows[top][place]
+        _fill_down(rows, [cells for cells in self._merged if cells[0][0] >= self._layout.start])
         rows = rows[self._layout.start :]
         cells = {
             name: self._column(list(map(itemgetter(self._layout.places[name]), rows)), name in numbers)
@@ -87,14 +90,25 @@ class Workbook:
 
     def _column(self, values: list[Any], numbers: bool) -> pl.Series:
         values = [None if value == "" else value for value in values] if "" in values else values
-        if numbers and set(map(type, values)) <= {float, int, NoneType}:
+        kinds = set(map(type, values))
+        if numbers and kinds <= {float, int, NoneType}:
             return pl.Series(values, dtype=pl.Float64)
-        return pl.Series([x if x is None or type(x) is str else self._text(x) for x in values], dtype=pl.String)
+        mark = self._decimal or "."
+        if self._decimal is None and {float, str} <= kinds:  # a stored 1.234 beside a typed 2,5 is not in thousands
+            shown = marks_shown(pl.Series([value for value in values if type(value) is str]))
+            mark = max(shown, key=shown.__getitem__)
+        return pl.Series([x if x is None or type(x) is str else _text(x, mark) for x in values], dtype=pl.String)
 
-    def _text(self, value: object) -> str:
-        if isinstance(value, float):
-            return repr(value).removesuffix(".0").replace(".", self._decimal)
-        return str(value)
+
+def _text(value: object, mark: str) -> str:
+    return repr(value).removesuffix(".0").replace(".", mark) if isinstance(value, float) else str(value)
+
+
+def _fill_down(rows: list[list[Any]], merged: Merged) -> None:
+    """A cell merged down several rows belongs to each."""
+    for (top, place), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row[place : place + 1] = rows[top][place : place + 1]
 
 
 def _load(book: CalamineWorkbook, name: str) -> tuple[CalamineSheet, Merged]:
