@@ -9,6 +9,9 @@ from logitkit.arrays import Bools, Floats
 from logitkit.chunk import Chunk
 from logitkit.families.base import Family, Local
 from logitkit.links import logit_terms
+from logitkit.matrices import Matrix
+
+MAX_DENSE_CUTS = 12  # up to here, a full row for each cut is faster than sparse ones
 
 
 @dataclass(frozen=True)
@@ -55,43 +58,61 @@ class OrdinalLocal(Local):
     """
 
     def __init__(self, family: Ordinal, chunk: Chunk, params: Floats) -> None:
-        self.family, self.chunk = family, chunk
-        self.y = chunk.y
-        weights = chunk.weights_or_ones()
+        self.family, self.chunk, self.y = family, chunk, chunk.y
+        weights, widths = chunk.weights_or_ones(), np.diff(family.cuts(params))
         over_lower, over_upper = self._distances(params, chunk.offset)
         has_lower, has_upper = weights * (self.y > 0), weights * (self.y < family.n_classes - 1)
-        lower_loss, self.lower_slopes, self.lower_curvatures = (has_lower * x for x in logit_terms(over_lower, 1.0))
-        upper_loss, self.upper_slopes, self.upper_curvatures = (has_upper * x for x in logit_terms(over_upper, 0.0))
+        lower_loss, self.lower_slopes, self.lower_curvatures = logit_terms(over_lower, 1.0)
+        upper_loss, self.upper_slopes, self.upper_curvatures = logit_terms(over_upper, 0.0)
+        self.lower_slopes *= has_lower
+        self.lower_curvatures *= has_lower
+        self.upper_slopes *= has_upper
+        self.upper_curvatures *= has_upper
         self.slopes = self.lower_slopes + self.upper_slopes
 
-        widths, counts = np.diff(family.cuts(params)), family.class_totals(chunk)[1:-1]
-        self.width_pulls = 1 / np.expm1(widths)
-        self.width_curvatures = counts * self.width_pulls * (1 + self.width_pulls)
-        self.loss = float(lower_loss.sum() + upper_loss.sum() - counts @ np.log(-np.expm1(-widths)))
-        self.widths_of_cuts = np.diff(np.eye(family.n_classes - 1), axis=0)[:, 1:]
-        cut_gradient = (
-            -self._by_cut(self.lower_slopes, self.upper_slopes) - counts * self.width_pulls @ self.widths_of_cuts
-        )
+        counts, self.width_pulls = family.class_totals(chunk)[1:-1], 1 / np.expm1(widths)
+        pulls = counts * self.width_pulls
+        self.width_curvatures = pulls * (1 + self.width_pulls)
+        self.loss = float(lower_loss @ has_lower + upper_loss @ has_upper - counts @ np.log(-np.expm1(-widths)))
+        cut_gradient = -self._totals_by_cut(self.lower_slopes, self.upper_slopes) - pulls
+        cut_gradient[:-1] += pulls[1:]  # a cut ends one width and starts the next
         self.gradient = np.concatenate([chunk.matrix.rmatvec(self.slopes), cut_gradient])
 
     def _distances(self, params: Floats, offset: Floats | None = None) -> tuple[Floats, Floats]:
         """How far each row's eta lies over the cuts on either side of its class."""
         eta = self.chunk.matrix.matvec(self.family.coef(params)[0]) + (0.0 if offset is None else offset)
         cuts = np.concatenate([[0.0], self.family.cuts(params), [0.0]])  # the ends have no weight
-        return eta - cuts[self.y], eta - cuts[self.y + 1]
+        return eta - cuts[self.y], eta - cuts[1:][self.y]
 
-    def _by_cut(self, lower: Floats, upper: Floats) -> Any:
+    def _totals_by_cut(self, lower: Floats, upper: Floats) -> Any:
         k = self.family.n_classes
         return np.bincount(self.y, lower, k)[2:] + np.bincount(self.y, upper, k)[1:-1]
 
+    def _by_cut(self, lower: Floats, upper: Floats) -> Any:
+        """A sparse row for each free cut, which holds the values of the data rows that have it on that side."""
+        from scipy.sparse import csc_array
+
+        values, cuts, n = np.column_stack([lower, upper]).ravel(), (self.y[:, None] + [0, 1]).ravel(), len(self.y)
+        return csc_array((values, cuts, np.arange(0, 2 * n + 1, 2)), shape=(self.family.n_classes + 1, n))[2:-1]
+
+    def cut_slopes(self) -> Any:
+        """Each row's part of the gradient in the cuts, as a sparse matrix with a row for each cut."""
+        widening = np.pad(self.width_pulls, 1)[self.y] * self.chunk.weights_or_ones()
+        return self._by_cut(widening - self.lower_slopes, -widening - self.upper_slopes)
+
     def hessian(self, rough: bool = False) -> Floats:
         matrix, lower, upper = self.chunk.matrix, self.lower_curvatures, self.upper_curvatures
-        cuts = np.arange(1, self.family.n_classes - 1)[:, None]
-        cross = -matrix.rmatvec(lower * (self.y == cuts + 1) + upper * (self.y == cuts))
-        among_cuts = (
-            np.diag(self._by_cut(lower, upper)) + self.widths_of_cuts.T * self.width_curvatures @ self.widths_of_cuts
-        )
-        return np.block([[matrix.gram(lower + upper, rough), cross.T], [cross, among_cuts]])
+        p, cuts = matrix.n_columns, np.arange(self.family.n_extras)
+        if len(cuts) <= MAX_DENSE_CUTS:
+            cross = matrix.rmatvec(lower * (self.y == cuts[:, None] + 2) + upper * (self.y == cuts[:, None] + 1))
+        else:
+            cross = matrix_products(self._by_cut(lower, upper), matrix)
+        hessian, cuts, widths = np.zeros((len(self.gradient),) * 2), p + cuts, self.width_curvatures
+        hessian[:p, :p], hessian[p:, :p], hessian[:p, p:] = matrix.gram(lower + upper, rough), -cross, -cross.T
+        hessian[cuts, cuts] = self._totals_by_cut(lower, upper) + widths
+        hessian[cuts[:-1], cuts[:-1]] += widths[1:]
+        hessian[cuts[1:], cuts[:-1]] = hessian[cuts[:-1], cuts[1:]] = -widths[1:]
+        return hessian
 
     def n_strained(self, step: Floats) -> int:
         over_lower, over_upper = self._distances(step)
@@ -100,3 +121,9 @@ class OrdinalLocal(Local):
             + np.count_nonzero(2 * self.upper_curvatures * np.abs(over_upper) > self.upper_slopes)
             + np.count_nonzero(2 * (1 + self.width_pulls) * np.abs(np.diff(self.family.cuts(step))) > 1)
         )
+
+
+def matrix_products(rows: Any, matrix: Matrix) -> Floats:
+    """`matrix.rmatvec` of sparse rows."""
+    is_sparse = 2 * matrix.entries_per_row < matrix.n_columns
+    return (rows @ matrix.to_sparse()).toarray() if is_sparse else rows @ matrix.to_dense()

@@ -36,7 +36,8 @@ def fit_formula(model: str, formula: str, data: Any, **options: Any) -> Result:
 
 def fit_table(request: Request, data: Any, notes: list[str]) -> Result:
     """`notes` say how the table was read."""
-    settings, prepared = request.settings, prepare(request.formula, data, **request.plan)
+    settings = request.settings
+    prepared = prepare(request.formula, data, settings.n_jobs, **request.plan)
     design, y, trials = prepared.design, prepared.y, prepared.trials
     settings.check_size(design, len(design.classes or (0, 1)))
     matrix = from_blocks(prepared.blocks, prepared.n_rows, settings.has_constant(design))

@@ -3,7 +3,6 @@
 from logitkit.files import TableFile
 from logitkit.formula.request import Request
 from logitkit.frames import Table, as_table, make_plan
-from logitkit.frames.design import variables_of
 from logitkit.frames.parsing import columns_named
 from logitkit.frames.plans import SIDES
 
@@ -19,7 +18,7 @@ def columns_needed(request: Request, file: TableFile) -> tuple[list[str], set[st
     if "order" in request.plan and plan.formula.outcome.expr.op == "column":
         labels.add(plan.formula.outcome.expr.value)
     # In the file's order, which `.` follows. A name that only follows a minus sign must exist, but may hold anything.
-    used = {*variables_of(specs), *plan.sides.values()}
+    used = set(plan.columns)
     needed, labels = used | set(spelt.values()), labels | (set(spelt.values()) - used)
     return [name for column in file.header if (name := spelt.get(column, column)) in needed], labels
 

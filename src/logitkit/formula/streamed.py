@@ -12,7 +12,6 @@ from logitkit.errors import InputError
 from logitkit.formula.request import Request
 from logitkit.formula.survey import MAX_LEVELS, SAMPLE_CELLS, Piece, Sample, piece_of, survey
 from logitkit.frames import Design, Learnt, Plan, as_table, make_plan, select_rows
-from logitkit.frames.design import variables_of
 from logitkit.inference import Facts, Observations, Settings, fit_result, problem_of
 from logitkit.inference.clusters import cluster_keys
 from logitkit.inference.memory import private_table, unstored
@@ -44,8 +43,7 @@ def fit_dask(request: Request, frame: Any) -> Result:
     refuse_unless_divisible(request.settings, "If the frame fits in memory, pass frame.compute().")
     labels = {str(label): label for label in frame.columns}
     plan = make_plan(request.formula, labels, **request.plan)
-    needed = dict.fromkeys([*variables_of([plan.formula.outcome, *plan.formula.factors]), *plan.sides.values()])
-    tasks = list(enumerate(frame[[labels[name] for name in needed]].to_delayed()))
+    tasks = list(enumerate(frame[[labels[name] for name in plan.columns]].to_delayed()))
     pieces = from_tasks(partial(_partition, plan), tasks, client_for(request.scheduler), request.settings.n_jobs)
     return fit_pieces(request.settings, plan, pieces, list, "pandas", is_stored=True)
 

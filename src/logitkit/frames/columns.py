@@ -39,12 +39,15 @@ class Column:
     def cell(self, row: int) -> Level:
         return self.values[row].item() if self.levels is None else self.levels[self.values[row]]
 
-    @cached_property
+    @property
     def complete(self) -> bool:
-        """Whether every cell is present and finite."""
-        if self.levels is not None:
-            return bool(self.values.min(initial=0) >= 0)
-        return self.values.dtype.kind != "f" or all_finite(self.values)
+        """Whether every cell is present and finite. Python 3.11's `cached_property` would make threads take turns."""
+        if "_complete" not in vars(self):
+            if self.levels is None:
+                vars(self)["_complete"] = self.values.dtype.kind != "f" or all_finite(self.values)
+            else:
+                vars(self)["_complete"] = bool(self.values.min(initial=0) >= 0)
+        return vars(self)["_complete"]
 
     def missing(self) -> Bools:
         return np.isnan(self.values) if self.levels is None else self.values < 0

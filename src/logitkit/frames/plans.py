@@ -27,6 +27,11 @@ class Plan(NamedTuple):
     order: Sequence[Any] | None
     reference: Mapping[str, Any]
 
+    @property
+    def columns(self) -> list[str]:
+        """Those of the table that it reads."""
+        return list(dict.fromkeys([*variables_of([self.formula.outcome, *self.formula.factors]), *self.sides.values()]))
+
 
 def make_plan(
     formula: str,
@@ -75,9 +80,7 @@ class Rows:
 
 def select_rows(plan: Plan, data: Any, first_row: int = 0) -> Rows:
     """Drop rows that count for nothing or are incomplete, and check the side columns of the others."""
-    table = as_table(data)
-    names = [*variables_of([plan.formula.outcome, *plan.formula.factors]), *plan.sides.values()]
-    table = table.select(names)
+    table = as_table(data).select(plan.columns)
     if first_row:
         table.origin = np.arange(first_row, first_row + table.n_rows)
     empty = np.zeros(table.n_rows, bool)

@@ -45,10 +45,11 @@ class Prepared:
     level_counts: dict[str, dict[Level, float]]
 
 
-def prepare(formula: str, data: Any, **options: Any) -> Prepared:
+def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> Prepared:
     """Learn a design from a table and encode its usable rows. `options` are the keywords of `make_plan`."""
     table = as_table(data)
     plan = make_plan(formula, table, **options)
+    table.read_ahead(plan.columns, n_jobs)
     rows = select_rows(plan, table)
     design, notes, level_counts, _ = learn(plan, lambda plan: summarise(plan, rows))
     groups = {role: group_codes(rows.table[name]) for role, name in plan.sides.items() if role not in rows.sides}

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from logitkit import threads
 from logitkit.arrays import Ints
 from logitkit.errors import InputError
 from logitkit.frames.columns import Column, to_column
 from logitkit.frames.values import suggestion
+
+MIN_THREADED_CELLS = 1 << 20
 
 
 class Table(Mapping[str, Column]):
@@ -34,19 +37,31 @@ class Table(Mapping[str, Column]):
         return name in self._keys
 
     def __getitem__(self, name: str) -> Column:
-        if name not in self._read:
-            if name not in self._keys:
-                raise no_such_column(name, self._keys)
-            if name in self._repeated:
-                raise InputError(f"More than one column is named {name!r}. Rename or remove the others.")
-            try:
-                column = to_column(self._fetch(self._keys[name]))
-            except (TypeError, OverflowError) as error:
-                raise InputError(f"Column {name!r} must hold one number or label in each row ({error}).") from None
-            if len(column) != self.n_rows:
-                raise InputError(f"Column {name!r} has {len(column):,} rows, but the table has {self.n_rows:,}.")
-            self._read[name] = column
-        return self._read[name]
+        return self._read[name] if name in self._read else self._converted(name, self._fetched(name))
+
+    def read_ahead(self, names: Iterable[str], n_jobs: int | None) -> None:
+        """Convert and check long columns on threads. Only this one touches the frame, which may not be thread-safe."""
+        unread = [name for name in dict.fromkeys(names) if name not in self._read]
+        if self.n_rows * len(unread) > MIN_THREADED_CELLS:
+            fetched = {name: self._fetched(name) for name in unread}
+            threads.each(lambda name: self._converted(name, fetched[name]).complete, unread, n_jobs)
+
+    def _fetched(self, name: str) -> Any:
+        if name not in self._keys:
+            raise no_such_column(name, self._keys)
+        if name in self._repeated:
+            raise InputError(f"More than one column is named {name!r}. Rename or remove the others.")
+        return self._fetch(self._keys[name])
+
+    def _converted(self, name: str, values: Any) -> Column:
+        try:
+            column = to_column(values)
+        except (TypeError, OverflowError) as error:
+            raise InputError(f"Column {name!r} must hold one number or label in each row ({error}).") from None
+        if len(column) != self.n_rows:
+            raise InputError(f"Column {name!r} has {len(column):,} rows, but the table has {self.n_rows:,}.")
+        self._read[name] = column
+        return column
 
     def select(self, names: Iterable[str], rows: Ints | None = None) -> "Table":
         """Some columns and rows, with no reference to the rest."""
