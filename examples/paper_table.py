@@ -15,7 +15,7 @@ adult = pl.col("sex").replace({"female": "woman", "male": "man"})
 passengers = passengers.with_columns(group=pl.when(pl.col("age") < 14).then(pl.lit("child")).otherwise(adult))
 
 fit = lk.logit("survived ~ ns(age, 3) + group * pclass", passengers, reference={"group": "man", "pclass": "3rd"})
-table = fit.odds_ratios(between={"age": (20, 50)})
+table = fit.odds_ratios(between={"age": (20, 35, 50)})  # 35 and 50, each against 20
 
 print(lk.to_markdown(table))  # lk.to_html(table) pastes into Word
 print("", *fit.notes, sep="\n")

@@ -1,6 +1,7 @@
 """logitkit in a scikit-learn text pipeline, on made-up messages. Run: python examples/text_pipeline.py"""
 
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import logitkit as lk
@@ -27,8 +28,11 @@ MESSAGES = {
 }
 texts, topics = zip(*((text, topic) for topic, some in MESSAGES.items() for text in some), strict=True)
 
-# This stands where LogisticRegression(C=10) would: alpha is 1 / C. The sparse matrix is never made dense.
-pipeline = make_pipeline(TfidfVectorizer(), lk.LogitRegression(alpha=0.1)).fit(texts, topics)
+# This stands where LogisticRegression would. alpha is 1 / C, and there is no solver or max_iter to choose.
+steps = make_pipeline(TfidfVectorizer(), lk.LogitRegression(alpha=1))
+search = GridSearchCV(steps, {"logitregression__alpha": [0.1, 1, 10]}, cv=4, scoring="neg_log_loss").fit(texts, topics)
+pipeline = search.best_estimator_
+print(search.best_params_)
 
 new = ["Refund this invoice", "Where is my parcel", "Reset my password"]
 for text, topic, probabilities in zip(new, pipeline.predict(new), pipeline.predict_proba(new), strict=True):

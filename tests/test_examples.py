@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 import logitkit as lk
 from tests.recorded import REFERENCE, data_path
@@ -33,3 +36,37 @@ def test_admissions(monkeypatch, capsys):
     expected = REFERENCE["admissions_rank_numeric"]["expect"]
     assert list(terms) == expected["terms"]
     assert_allclose(list(map(float, coef)), expected["coef"], rtol=1e-6)
+
+
+def test_paper_table(monkeypatch, capsys):
+    """The figures are from a plain Firth fit and profile in R, with splines::ns."""
+    with pytest.warns(lk.SeparationWarning, match="all 25 rows where group is 'child' and pclass is '2nd'"):
+        example = run("paper_table.py", monkeypatch)
+    rows = {row[:3]: row[3:8] for row in example["table"].rows()}
+    assert rows["age", "50 vs 20", None][2] == pytest.approx(0.504193962)
+    assert rows["group", "woman", "pclass = 3rd"][2:] == pytest.approx((4.83037294, 3.02043779, 7.78627206), rel=1e-5)
+    assert rows["group", "child", "pclass = 2nd"][:3] == pytest.approx((25, 25, 230.653187))
+    printed = capsys.readouterr().out
+    assert "man (reference)" in printed
+    assert "Dropped 263 of 1,309 rows with missing values (age: 263)." in printed
+
+
+def test_credit_model(monkeypatch):
+    example = run("credit_model.py", monkeypatch)
+    model, loans = example["model"], example["loans"]
+    coef = dict(zip(model.terms_, model.coef_[0], strict=True))
+    assert_allclose([coef["income"], coef["utilisation"], coef["late_payments"]], [-2e-5, 2.5, 0.6], rtol=0.3)
+    assert coef["enquiries"] == 0
+    assert lk.LogitRegression().fit(loans, example["defaulted"]).coef_[0, loans.columns.index("enquiries")] < 0
+    auc = roc_auc_score(example["defaulted"][4_000:], model.decision_function(loans[4_000:]))
+    assert example["held_out"].gini == pytest.approx(2 * auc - 1)
+    assert_allclose(example["scores"], model.predict_proba(example["applicants"])[:, 1], rtol=1e-10)
+
+
+def test_text_pipeline(monkeypatch):
+    example = run("text_pipeline.py", monkeypatch)
+    pipeline, new = example["pipeline"], example["new"]
+    assert pipeline.predict(new).tolist() == ["billing", "delivery", "login"]
+    original = clone(pipeline).set_params(logitregression=LogisticRegression(C=10, solver="newton-cg", tol=1e-10))
+    original.fit(example["texts"], example["topics"])
+    assert_allclose(pipeline.predict_proba(new), original.predict_proba(new), atol=1e-4)
