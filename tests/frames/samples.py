@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from logitkit.frames import Encoded
-
 
 def sample(n=90, seed=0):
     rng = np.random.default_rng(seed)
@@ -22,4 +20,12 @@ def sample(n=90, seed=0):
 
 
 def matrix(prepared):
-    return Encoded(prepared.blocks, prepared.n_rows, prepared.design.intercept).dense()
+    return prepared.design.encode(prepared.rows.table, "all").dense()
+
+
+def blocks(prepared):
+    return prepared.design.encode(prepared.rows.table, "all").blocks
+
+
+def outcome(prepared):
+    return prepared.design.encode_outcome(prepared.rows.table).tolist()

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from logitkit.errors import InputError
 from logitkit.frames import design_from_data, design_to_data, prepare
-from tests.frames.samples import matrix, sample
+from tests.frames.samples import blocks, matrix, sample
 from tests.recorded import FAULTS, REFERENCE, read
 
 DATA = pd.DataFrame(sample())
@@ -64,11 +64,11 @@ def test_recorded_cases_have_their_terms_rows_and_errors(case):
     expect, data = case["expect"], read(case["data"])
     if "error" in expect:
         with pytest.raises(InputError, match=expect["error"][0]):
-            prepare(case["formula"], data, model=case["model"], **options)
+            matrix(prepare(case["formula"], data, model=case["model"], **options))
         return
     prepared = prepare(case["formula"], data, model=case["model"], **options)
     assert prepared.design.column_names == expect["terms"]
-    assert prepared.n_rows == expect.get("nobs", prepared.n_rows)
+    assert prepared.rows.table.n_rows == expect.get("nobs", prepared.rows.table.n_rows)
     if "classes" in expect:
         assert list(prepared.design.classes) == expect["classes"]
 
@@ -148,7 +148,7 @@ def test_a_sum_of_thousands_of_columns_is_read():
 )
 def test_a_bad_formula_gets_a_clear_refusal(formula, message):
     with pytest.raises(InputError, match=message):
-        prepare(formula, DATA)
+        blocks(prepare(formula, DATA))
 
 
 WORDS = [*"xzak()[]{}`'\"+-*/:^~.,=<>%|&\\ 012", "**", "in", " not ", "1e308", "log(", "I(", "C(", "ns(", "bs(", "cr("]
@@ -180,4 +180,4 @@ def test_a_design_describes_its_terms():
     assert design.term_variables["a:log(z)"] == ("a", "z")
     assert design.variables == {"a": "text", "z": "number", "x": "number", "k": "integer"}
     assert list(design.categories) == ["a", "k"]
-    assert design.categories["k"].codes(prepared.table).tolist() == list(DATA.k - 1)
+    assert design.categories["k"].codes(prepared.rows.table).tolist() == list(DATA.k - 1)

@@ -28,7 +28,9 @@ def test_a_design_survives_exactly():
 
 
 def test_prepared_rows_can_be_sent_to_another_process():
-    assert_array_equal(PREPARED.design.encode(pickle.loads(pickle.dumps(PREPARED)).table).dense(), matrix(PREPARED))
+    assert_array_equal(
+        PREPARED.design.encode(pickle.loads(pickle.dumps(PREPARED)).rows.table).dense(), matrix(PREPARED)
+    )
 
 
 def places(node):

@@ -12,8 +12,9 @@ from numpy.testing import assert_array_equal
 
 from logitkit.errors import InputError
 from logitkit.frames import as_table, prepare, prepare_columns
+from logitkit.frames.preparing import group_codes
 from logitkit.matrices.blocks import Indicators
-from tests.frames.samples import matrix, sample
+from tests.frames.samples import blocks, matrix, outcome, sample
 
 LIBRARIES = {
     "dict": dict,
@@ -43,8 +44,8 @@ def test_the_library_changes_nothing(library, n):
     complete = prepare(formula, {name: np.delete(v, [0, 1, 2, 3, 4, 7]) for name, v in sample(n).items()})
     assert prepared.design.column_names == complete.design.column_names
     assert_array_equal(matrix(prepared), matrix(complete))
-    assert_array_equal(prepared.y, complete.y)
-    assert prepared.kept.tolist() == [5, 6, *range(8, n)]
+    assert outcome(prepared) == outcome(complete)
+    assert prepared.rows.kept.tolist() == [5, 6, *range(8, n)]
     assert prepared.notes[0] == f"Dropped 6 of {n:,} rows with missing values (y: 2, x: 2, a: 2, flag: 2, k: 2)."
     eta = prepared.design.encode(LIBRARIES[library](data)).linear_predictor(np.ones(prepared.design.n_columns))
     assert np.flatnonzero(np.isnan(eta)).tolist() == [0, 1, 2, 4, 7]
@@ -72,7 +73,7 @@ SPANS = [dt.timedelta(1), dt.timedelta(2), None, dt.timedelta(4)]
     ],
 )
 def test_numbers_and_dates_of_any_type_fit_like_floats(x):
-    (block,) = prepare("y ~ x", {"y": Y, "x": x}).blocks
+    (block,) = blocks(prepare("y ~ x", {"y": Y, "x": x}))
     assert block.dtype == np.float64
     assert block.tolist() == [1, 2, 4]
 
@@ -92,16 +93,21 @@ def test_integers_do_not_wrap_and_long_ids_stay_apart():
     ids = [2**60, 2**60 + 1, 2**60, 2**60 + 2]
     for make in (dict, pd.DataFrame, pl.DataFrame):
         prepared = prepare("y ~ x:z", make({"y": Y, "x": [2**40] * 4, "z": [2**40] * 4, "id": ids}), cluster="id")
-        assert prepared.blocks[0][0] == 2.0**80
-        assert prepared.cluster.tolist() == [0, 1, 0, 2]
+        assert blocks(prepared)[0][0] == 2.0**80
+        assert group_codes(prepared.rows.table["id"]).tolist() == [0, 1, 0, 2]
     for column in ([*ids, None], pl.Series([*ids, None]), pd.Series([*ids, None], dtype="Int64")):
-        assert prepare("y ~ 1", {"y": [*Y, 1], "id": column}, cluster="id").cluster.tolist() == [0, 1, 0, 2]
+        assert group_codes(prepare("y ~ 1", {"y": [*Y, 1], "id": column}, cluster="id").rows.table["id"]).tolist() == [
+            0,
+            1,
+            0,
+            2,
+        ]
 
 
 @pytest.mark.parametrize("make", [dict, pd.DataFrame, pl.DataFrame, pa.table])
 def test_float_columns_are_not_copied_and_categories_stay_codes(make):
     data = make(sample())
-    x, a = prepare("y ~ x + a", data).blocks
+    x, a = blocks(prepare("y ~ x + a", data))
     assert np.shares_memory(x, np.asarray(data["x"]))
     assert isinstance(a, Indicators)
 
@@ -122,11 +128,10 @@ def test_a_declared_order_is_kept_without_its_unused_levels(size):
     data = {"y": Y, "size": size}
     prepared = prepare("y ~ size", data)
     assert prepared.design.column_names == ["Intercept", "size[T.mid]", "size[T.high]"]
-    assert prepared.level_counts["size"] == {"low": 1, "mid": 2, "high": 1}
     assert "no row used has: 'none'" in prepared.notes[-1]
     assert prepare("y ~ size", data, reference={"size": "mid"}).design.column_names[1] == "size[T.low]"
     ordinal = prepare("size ~ 0 + C(y)", data, model="ordinal")
-    assert (ordinal.y.tolist(), ordinal.design.column_names) == ([1, 0, 2, 1], ["C(y)[T.1]"])
+    assert (outcome(ordinal), ordinal.design.column_names) == ([1, 0, 2, 1], ["C(y)[T.1]"])
 
 
 @pytest.mark.parametrize(
@@ -144,7 +149,7 @@ def test_a_declared_order_is_kept_without_its_unused_levels(size):
 )
 def test_outcomes(formula, options, classes, y):
     prepared = prepare(formula, {"y": Y, "x": [1, 2, 3, 4], "s": ["yes", "no", "no", "yes"], "size": SIZES}, **options)
-    assert (prepared.design.classes, prepared.y.tolist()) == (classes, y)
+    assert (prepared.design.classes, outcome(prepared)) == (classes, y)
 
 
 @pytest.mark.parametrize("role", ["weights", "trials"])
@@ -182,12 +187,12 @@ def test_rows_that_count_for_nothing_teach_nothing(role):
 )
 def test_bad_tables_and_options_are_refused(change, options, message):
     with pytest.raises(InputError, match=message):
-        prepare("y ~ x", {"y": Y, "x": [1, 2, 3, 4]} | change, **options)
+        blocks(prepare("y ~ x", {"y": Y, "x": [1, 2, 3, 4]} | change, **options))
 
 
 def test_a_repeated_column_name_is_refused_only_if_used():
     frame = pd.DataFrame(np.c_[Y, Y, Y], columns=["y", "x", "x"])
-    assert prepare("y ~ 1", frame).n_rows == 4
+    assert prepare("y ~ 1", frame).rows.table.n_rows == 4
     with pytest.raises(InputError, match="More than one column is named 'x'"):
         prepare("y ~ x", frame)
 
@@ -201,7 +206,7 @@ def test_crossing_two_id_columns_is_refused():
 def test_interactions_too_large_for_memory_are_refused_before_they_are_built():
     data = {"y": np.arange(200_000) % 2} | dict.fromkeys(range(120), np.ones(200_000))
     with pytest.raises(InputError, match="7,140 columns of 200,000 rows, or 11 GB"):
-        prepare("y ~ (.)**2", data)
+        blocks(prepare("y ~ (.)**2", data))
 
 
 def test_prediction_matches_names_and_equal_levels():
@@ -251,3 +256,13 @@ def test_columns_without_a_formula():
         holed.loc[2, name] = None
         with pytest.raises(InputError, match=rf"Column '{name}' is missing \(NaN\) in row 3 "):
             prepare_columns(holed)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_columns_read_on_threads_are_the_same(make, monkeypatch):
+    data = make({"y": [0, 1, 1, 0, 1], "x": [1.0, None, 3.0, 4.0, 5.0], "a": ["u", "v", "v", None, "u"]})
+    serial = prepare("y ~ x + a", data)
+    monkeypatch.setattr("logitkit.frames.tables.MIN_THREADED_CELLS", 0)
+    threaded = prepare("y ~ x + a", data, n_jobs=2)
+    assert threaded.notes == serial.notes
+    assert_array_equal(matrix(threaded), matrix(serial))

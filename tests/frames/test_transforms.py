@@ -56,7 +56,6 @@ def test_a_weight_of_k_equals_k_rows():
     weighted = prepare(LEARNING, DATA.with_columns(w=counts), weights="w")
     repeated = prepare(LEARNING, DATA[np.repeat(np.arange(len(DATA)), counts)])
     assert_allclose(weighted.design.encode(DATA).dense(), repeated.design.encode(DATA).dense(), atol=1e-11)
-    assert weighted.level_counts == repeated.level_counts
 
 
 @pytest.mark.parametrize("weight", [1e-9, 0.1, 0.7])
@@ -77,7 +76,7 @@ def test_chunks_learn_what_the_whole_does(weights):
     chunks = [data[start:stop] for start, stop in itertools.pairwise([0, 0, 1, 4, 30, 30, 70, 90])]
     chunked, whole = learn_in_chunks(LEARNING, chunks, weights=weights), prepare(LEARNING, data, weights=weights)
     assert_allclose(chunked.design.encode(DATA).dense(), whole.design.encode(DATA).dense(), atol=1e-10)
-    assert (chunked.notes, chunked.level_counts) == (whole.notes, whole.level_counts)
+    assert chunked.notes == whole.notes
 
 
 def test_chunks_with_few_distinct_values_keep_their_moments():

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog, minimize
+from scipy.special import expit
 
 import logitkit as lk
 from tests.formula.cases import fit_case, fit_model, numbers, simulated
@@ -148,3 +149,38 @@ def test_a_conditional_spline_is_compared_with_its_line():
 def test_cauchit_limits_with_tiny_weights_are_infinite():
     limits = fit_model("cauchit", DATA.assign(w=1e-9), "x + z", weights="w").conf_int("profile")
     assert limits.tolist() == [[-np.inf, np.inf]] * 3
+
+
+@pytest.mark.parametrize("n_levels", [2, 60])  # a dense and a sparse matrix
+def test_errors_with_many_ordered_classes_are_those_of_differences(n_levels):
+    rng, n, k = np.random.default_rng(0), 2400, 16
+    x, g = rng.normal(size=n), np.arange(n) % n_levels
+    y = np.argsort(np.argsort(x + rng.logistic(size=n))) * k // n
+    data, X = {"y": y, "x": x, "g": g, "row": np.arange(n)}, np.c_[x, np.eye(n_levels)[g, 1:]]
+    fit = lk.ordinal("y ~ x + C(g)", data, cov="HC0")
+
+    def scores(params):
+        below = expit(np.r_[-np.inf, params[n_levels:], np.inf][[y, y + 1]] - X @ params[:n_levels])
+        lower, upper = below * (1 - below) / (below[1] - below[0])
+        cuts = np.eye(k + 1)[y + 1] * upper[:, None] - np.eye(k + 1)[y] * lower[:, None]
+        return np.c_[X * (lower - upper)[:, None], cuts[:, 1:-1]]
+
+    steps = 1e-5 * np.eye(len(fit.params))
+    bread = np.linalg.inv(
+        [(scores(fit.params - step) - scores(fit.params + step)).sum(axis=0) / 2e-5 for step in steps]
+    )
+    errors = np.linalg.norm(scores(fit.params) @ bread, axis=0)
+    assert_allclose(fit.errors, errors, rtol=1e-6)
+    assert_allclose(lk.ordinal("y ~ x + C(g)", data, cluster="row").errors, errors * np.sqrt(n / (n - 1)), rtol=1e-6)
+
+
+def test_clusters_that_outnumber_a_chunks_rows_are_added_up_across_chunks():
+    rng, n = np.random.default_rng(0), 120_000
+    x, cluster = rng.normal(size=n), rng.integers(0, n, n)
+    y = x > rng.logistic(size=n)
+    fit = lk.logit("y ~ x", {"x": x, "y": y, "id": cluster}, cluster="id", n_jobs=2)
+    X = np.c_[np.ones(n), x]
+    p = expit(X @ fit.coef)
+    sums = np.array([np.bincount(cluster, (y - p) * column) for column in X.T])
+    errors = np.linalg.norm(np.linalg.solve(X.T * p * (1 - p) @ X, sums), axis=1)
+    assert_allclose(fit.se, errors * np.sqrt(fit.n_clusters / (fit.n_clusters - 1)), rtol=1e-9)

@@ -1,9 +1,13 @@
 """The front door for inference: a formula and a table in, a `Result` out."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from logitkit.formula.fitting import fit_formula
+from logitkit.errors import InputError
+from logitkit.formula.fitting import fit_table
+from logitkit.formula.request import make_request
+from logitkit.partitions import is_dask
 from logitkit.result import Result
 
 __all__ = ["conditional", "logit", "multinomial", "ordinal"]
@@ -43,7 +47,7 @@ def logit(
         solver, random_state and n_jobs. For a file: encoding, sheet, separator, decimal, date_order and header_row.
         `stream=True` or `False` overrides the choice by size, and `scheduler` is the address of a Dask cluster.
     """
-    return fit_formula(
+    return _fit(
         "binomial", formula, data, link=link, trials=trials, weights=weights, offset=offset, cov=cov, cluster=cluster,
         firth=firth, event=event, reference=reference, on_separation=on_separation, **options,
     )  # fmt: skip
@@ -54,7 +58,7 @@ def multinomial(formula: str, data: Any, **options: Any) -> Result:
 
     The options are those of `logit`, without link, trials, offset, event and bounds.
     """
-    return fit_formula("multinomial", formula, data, **options)
+    return _fit("multinomial", formula, data, **options)
 
 
 def ordinal(formula: str, data: Any, order: Sequence[Any] | None = None, **options: Any) -> Result:
@@ -62,7 +66,7 @@ def ordinal(formula: str, data: Any, order: Sequence[Any] | None = None, **optio
 
     The options are those of `logit`, without link, trials, event and firth.
     """
-    return fit_formula("ordinal", formula, data, order=order, **options)
+    return _fit("ordinal", formula, data, order=order, **options)
 
 
 def conditional(formula: str, data: Any, strata: str, **options: Any) -> Result:
@@ -70,4 +74,22 @@ def conditional(formula: str, data: Any, strata: str, **options: Any) -> Result:
 
     The options are those of `logit`, without link, trials and firth.
     """
-    return fit_formula("conditional", formula, data, strata=strata, **options)
+    return _fit("conditional", formula, data, strata=strata, **options)
+
+
+def _fit(model: str, formula: str, data: Any, **options: Any) -> Result:
+    request = make_request(model, formula, options)
+    if isinstance(data, str | os.PathLike):
+        from logitkit.files import expand, open_table
+        from logitkit.formula.files import fit_files
+
+        return fit_files(request, [open_table(path, **request.reading) for path in expand(data)])
+    if for_files := [*request.reading, *["stream"] * (request.stream is not None)]:
+        raise InputError(f"{for_files[0]}= applies only to a file, and the data is a table. Drop it.")
+    if is_dask(data):
+        from logitkit.formula.streamed import fit_dask
+
+        return fit_dask(request, data)
+    if request.scheduler is not None:
+        raise InputError("scheduler= applies to files and Dask frames, and this table is in memory. Drop it.")
+    return fit_table(request, data, [])

@@ -11,6 +11,7 @@ from logitkit.files import Table as Batch
 from logitkit.files import TableFile, TableStream
 from logitkit.files.options import MAX_WHOLE_CELLS
 from logitkit.files.stream import Retyped
+from logitkit.formula.fitting import fit_table
 from logitkit.formula.reading import columns_needed, read_columns
 from logitkit.formula.request import Request
 from logitkit.frames import Plan, Table, as_table, make_plan
@@ -26,8 +27,6 @@ def is_large(files: Sequence[TableFile], n_columns: int | None = None) -> bool:
 
 
 def fit_files(request: Request, files: Sequence[TableFile], notes: Sequence[str] = ()) -> Result:
-    from logitkit.formula.fitting import fit_table
-
     names, labels = columns_needed(request, files[0])
     is_whole = request.scheduler is None and not (
         is_large(files, len(names)) if request.stream is None else request.stream
@@ -46,8 +45,6 @@ def fit_files(request: Request, files: Sequence[TableFile], notes: Sequence[str]
 
 
 def _fit_whole(request: Request, stream: TableStream, notes: list[str]) -> Result:
-    from logitkit.formula.fitting import fit_table
-
     frames = [batch.frame for batch in stream]
     if not frames:
         raise InputError("The files have a header but no rows of data.")

@@ -9,13 +9,13 @@ import numpy as np
 from logitkit.chunk import Chunk
 from logitkit.engine.textbook import solver_named
 from logitkit.errors import InputError
+from logitkit.formula.fitting import encode_rows
 from logitkit.formula.request import Request
 from logitkit.formula.survey import MAX_LEVELS, SAMPLE_CELLS, Piece, Sample, piece_of, survey
 from logitkit.frames import Design, Learnt, Plan, as_table, make_plan, select_rows
 from logitkit.inference import Facts, Observations, Settings, fit_result, problem_of
 from logitkit.inference.clusters import cluster_keys
 from logitkit.inference.memory import private_table, unstored
-from logitkit.matrices import from_blocks
 from logitkit.objective import MAX_DENSE_PARAMS
 from logitkit.partitions import naming
 from logitkit.result import Result
@@ -81,18 +81,14 @@ def fit_pieces(
 
 
 def _encode(plan: Plan, design: Design, has_constant: bool, piece: Piece) -> _Encoded | None:
-    table, sides = piece.rows.table, piece.rows.sides
+    table = piece.rows.table
     if not table.n_rows:
         return None
     with naming(piece.name):
-        matrix = from_blocks(design.encode(table, "all").blocks, table.n_rows, has_constant, compiled=True)
-        y, trials = design.encode_outcome(table), sides.get("trials")
-    if trials is not None:
-        y, trials = np.rint(y), np.rint(trials)
-    weights, offset = (sides[role].copy() if role in sides else None for role in ("weights", "offset"))
-    rows = Observations(unstored(design, table), y, weights, trials, offset)
+        matrix, rows = encode_rows(design, piece.rows, has_constant, compiled=True)
     keys = cluster_keys(table[plan.sides["cluster"]]) if "cluster" in plan.sides else None
-    return _Encoded(rows.chunk(matrix, plan.model)._replace(trials=trials, cluster=keys), rows)
+    chunk = rows.chunk(matrix, plan.model)._replace(trials=rows.trials, cluster=keys)
+    return _Encoded(chunk, rows._replace(table=unstored(design, table), kept=None))
 
 
 def _chunk(encoded: _Encoded) -> Chunk:

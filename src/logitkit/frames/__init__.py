@@ -2,13 +2,13 @@
 
 Fitting
     prepare(formula, data, model=, weights=, trials=, offset=, cluster=, strata=, event=, order=, reference=)
-        -> Prepared: design, blocks, n_rows, y, the side arrays, table, kept, missing, notes, level_counts
+        -> Prepared: design, rows (the usable ones: table, kept, sides), notes
     prepare_columns(frame, intercept=, all_levels=) -> (Design, Encoded), with no formula, for the estimator
 
 A Design is frozen plain data; `design_to_data` and `design_from_data` take it to and from JSON.
     column_names, n_columns, intercept, classes, term_columns, term_variables, variables, categories
     encode(data, raises="unseen" | "all" | "none") -> Encoded: blocks, unusable, reasons, linear_predictor(), dense()
-    encode(table.assign("sex", "male"))            a counterfactual, where table is `as_table(data)` or Prepared.table
+    encode(table.assign("sex", "male"))            a counterfactual, where table is `as_table(data)` or Rows.table
     differentiate(data, variable) -> Encoded       each column's derivative
     encode_outcome(data)
 
@@ -19,10 +19,9 @@ Categorical has `code(value)` and `positions(reduced)`.
 
 In chunks, `prepare` is these steps:
     plan = make_plan(formula, column_names, ...)
-    rows = select_rows(plan, chunk, first_row)                      on each chunk
+    rows = select_rows(plan, chunk)                                 on each chunk
     learn(plan, lambda plan: merged)                                merged by Summary.merge from each chunk's
                                                                     summarise(plan, rows).compact()
-    design.encode(rows.table, "all"), design.encode_outcome(rows.table), rows.sides
 """
 
 from logitkit.frames.design import Design, Term

@@ -14,13 +14,12 @@ from logitkit.frames.factors import Categorical, Factor, Numeric
 from logitkit.frames.levels import categorical_factor, outcome_factor
 from logitkit.frames.plans import Plan
 from logitkit.frames.summaries import Summary, basis_key, is_categorical, is_learnt
-from logitkit.frames.values import Level, listed, suggestion
+from logitkit.frames.values import listed, suggestion
 
 
 class Learnt(NamedTuple):
     design: Design
     notes: list[str]
-    level_counts: dict[str, dict[Level, float]]  # total weight, by categorical factor's name; the outcome's too
     summary: Summary
 
 
@@ -39,12 +38,7 @@ def learn(plan: Plan, summarise_all: Callable[[Plan], Summary]) -> Learnt:
         if any(index == 0 or others[index - 1].function or not is_learnt(others[index - 1].expr) for index in waiting):
             summary = summarise_all(plan)
     design = _design(plan, summary)
-    counts = {
-        factor.name: {level: summary.tallies[factor.expr].counts[level] for level in factor.levels}
-        for factor in (design.outcome, *design.factors)
-        if isinstance(factor, Categorical)
-    }
-    return Learnt(design, [*_row_notes(plan, summary), *_level_notes(plan, design, summary)], counts, summary)
+    return Learnt(design, [*_row_notes(plan, summary), *_level_notes(plan, design, summary)], summary)
 
 
 def _unit(summary: Summary) -> float:

@@ -78,11 +78,9 @@ class Rows:
     missing: dict[str, int]
 
 
-def select_rows(plan: Plan, data: Any, first_row: int = 0) -> Rows:
+def select_rows(plan: Plan, data: Any) -> Rows:
     """Drop rows that count for nothing or are incomplete, and check the side columns of the others."""
     table = as_table(data).select(plan.columns)
-    if first_row:
-        table.origin = np.arange(first_row, first_row + table.n_rows)
     empty = np.zeros(table.n_rows, bool)
     for role in plan.sides.keys() & {"weights", "trials"}:
         empty |= table[plan.sides[role]].numbers == 0

@@ -1,6 +1,7 @@
 """How a model is to be fitted, apart from its columns and rows."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ class Settings:
         link_named(self.link)
         if not isinstance(self.firth, bool | np.bool_):
             raise InputError(f"firth must be True or False, not {self.firth!r}.")
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise InputError(f"n_jobs must be None (every core) or a whole number other than 0, not {self.n_jobs!r}.")
         if not isinstance(self.cov, str) or self.cov not in COVARIANCES:
             raise InputError(f"cov must be one of {', '.join(map(repr, COVARIANCES))}, not {self.cov!r}.")
         if self.cov != "model" and self.penalty.is_active:
