@@ -66,6 +66,10 @@ class Link:
         """Each row's loss, slope and curvature, for a share `y` of events. The curvature is never negative."""
         if self.name == "logit":
             return logit_terms(eta, y)
+        if self.convex and self.asymmetric_non_event is None and not (y * (1 - y)).any():
+            sign = 1 - 2 * y  # a row is then one side alone, or its mirror image
+            log_probability, pull, growth = self.event(-sign * eta)
+            return -log_probability, sign * pull, np.maximum(-pull * growth, 0.0)
         yes, no = self.event(eta), self.non_event(eta)
         up, down = y * yes.pull, (1 - y) * no.pull
         loss = -y * yes.log_probability - (1 - y) * no.log_probability

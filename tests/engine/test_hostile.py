@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import logitkit as lk
+from logitkit.objective import smooth
+from logitkit.objective.costs import Costs
 from tests.engine import hostile
 
 N_DESIGNS = int(os.environ.get("LOGITKIT_DESIGNS", 150))
@@ -42,6 +44,14 @@ def check(seed):
 @pytest.mark.parametrize("first", range(0, N_DESIGNS, 10))
 def test_hostile_designs(first):
     for seed in range(first, first + 10):
+        check(seed)
+
+
+@pytest.mark.parametrize("first", range(1, N_DESIGNS, 30))
+@pytest.mark.parametrize("cost", [5, 40], ids=["dear", "very dear"])
+def test_hostile_designs_on_the_routes_of_wide_data(first, cost, monkeypatch):
+    monkeypatch.setattr(smooth, "estimate_costs", lambda *_: Costs(hessian=cost, factoring=1, blocks=2))
+    for seed in range(first + cost, first + cost + 10):
         check(seed)
 
 

@@ -125,11 +125,12 @@ def _optimum(
                 f'{fitted.separation} Those have no penalty. Penalise or drop them, or use on_separation="ridge".'
             )
         return fitted
-    objective, solution, separation = likelihood.maximize(problem, Tolerance(1e-6) if firth else tolerance, start)
+    outcome = likelihood.maximize(problem, Tolerance(1e-6) if firth else tolerance, start)
+    objective, solution, separation = outcome
     if solution is not None and not firth:
         return Fit(objective, solution, "mle")
     if firth or (on_separation == "firth" and firths.is_defined(problem)):
-        return Fit(*firths.estimate(problem, objective, solution, tolerance), "firth", separation)
+        return Fit(*firths.estimate(problem, outcome, tolerance), "firth", separation)
     assert separation is not None
     if on_separation == "ridge":
         return replace(penalized.minimize(problem, SEPARATION_RIDGE, tolerance, None), separation=separation)

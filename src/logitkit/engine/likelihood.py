@@ -3,20 +3,24 @@
 Ordinary data are settled by the first solve. Everything after it runs only when that solve saw something odd.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
+from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
 from logitkit.engine.rank import well_posed
 from logitkit.engine.separation import Separation, proves_complete, separating_columns
+from logitkit.families import Binomial
 from logitkit.objective import Objective
 from logitkit.solvers import auto
 from logitkit.solvers.line_search import backtrack, extend
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 MAX_ENTRIES_TO_NAME_ALL = 500_000  # with at most 100 parameters, the linear program then takes a moment
+MAX_COLUMNS_TO_SET_ASIDE = 30  # each costs a pass
 
 
 class Outcome(NamedTuple):
@@ -27,9 +31,11 @@ class Outcome(NamedTuple):
 
 def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Outcome:
     centred = problem.objective()
-    # With many sparse columns, one that separates is the rule, and finding it is far cheaper than a solve.
-    is_wide = problem.source.n_columns > 10 * problem.source.entries_per_row
-    if is_wide and len(columns := separating_columns(problem)):
+    # A dummy that separates is common, and finding it is far cheaper than a solve. With many, it is the rule.
+    source = problem.source
+    has_dummies = np.count_nonzero(centred.basis.centre) < source.n_columns - 1 and not source.is_remote
+    looks_first = has_dummies or source.n_columns > 10 * source.entries_per_row
+    if looks_first and len(columns := separating_columns(problem)):
         return Outcome(centred, separation=_from_columns(problem, centred, columns))
 
     start = None if start is None else centred.basis.from_user(problem.family, start)
@@ -38,7 +44,11 @@ def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Ou
         return Outcome(centred, solution)
     if solution.status is Status.NOT_FINITE:
         problem.refuse_numbers()
-    if not is_wide and len(columns := separating_columns(problem)):
+    # With more columns than rows, which ones count as aliased is an accident of their order.
+    counts_all = source.n_rows < source.n_columns
+    if counts_all and proves_complete(problem, centred, solution.params):
+        return Outcome(centred, separation=Separation(_names(problem, np.arange(source.n_columns))))
+    if not looks_first and len(columns := separating_columns(problem)):
         return Outcome(centred, separation=_from_columns(problem, centred, columns))
 
     objective = well_posed(problem, centred) if centred.is_factored else centred
@@ -48,8 +58,7 @@ def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Ou
         if solution.status is Status.CONVERGED and problem.weight_ratio < 1e6:
             return Outcome(objective, solution)
 
-    # With more columns than rows, which ones count as aliased is an accident of their order.
-    is_counted = ~objective.basis.aliased | (problem.source.n_rows < problem.source.n_columns)
+    is_counted = ~objective.basis.aliased | counts_all
     if _falls_to_zero(problem, objective, solution):
         return Outcome(objective, separation=Separation(_names(problem, np.flatnonzero(is_counted))))
     if objective.is_factored:
@@ -75,8 +84,12 @@ def _infinite_columns(centred: Objective, objective: Objective, solution: Soluti
 
 
 def _from_columns(problem: Problem, centred: Objective, columns: Ints) -> Separation:
+    """`columns` each separate the data alone. Others may do so together."""
+
     def find_all() -> list[str]:
         with np.errstate(all="ignore"):
+            if _rest_has_estimate(problem, columns):
+                return _names(problem, columns)
             objective = well_posed(problem, centred)
             found = _infinite_columns(centred, objective, auto.solve(objective, Tolerance(1e-6), wary=True))
         return _names(problem, np.union1d(columns, found))
@@ -84,15 +97,33 @@ def _from_columns(problem: Problem, centred: Objective, columns: Ints) -> Separa
     if not centred.is_factored:
         return Separation(_names(problem, columns))
     if centred.n_params <= 100 and centred.n_params * problem.source.n_rows <= MAX_ENTRIES_TO_NAME_ALL:
-        return Separation(find_all())
+        names = find_all()
+        return Separation(names, is_columnwise=len(names) == len(columns))
     return Separation(_names(problem, columns), find_all)
+
+
+def _rest_has_estimate(problem: Problem, columns: Ints) -> bool:
+    """Whether the rows where `columns` are zero determine every other coefficient. Those are then all finite."""
+    family, others = problem.family, np.delete(np.arange(problem.source.n_columns), columns)
+    is_suited = isinstance(family, Binomial) and not family.needs_negative_eta
+    if not (is_suited and len(others) and len(columns) <= MAX_COLUMNS_TO_SET_ASIDE):
+        return False
+
+    def untouched(chunk: Chunk) -> Chunk:
+        is_touched = np.any([chunk.matrix.column(column) != 0 for column in columns.tolist()], axis=0)
+        return chunk._replace(matrix=chunk.matrix.select(others), weights=chunk.weights_or_ones() * ~is_touched)
+
+    rest = replace(problem, source=problem.source.map(untouched))
+    (rest.class_totals,) = rest.source.total(lambda chunk: (family.class_totals(chunk),))
+    is_mixed = bool(rest.class_totals.all())
+    return is_mixed and auto.solve(rest.objective(), Tolerance(1e-6), wary=True).status is Status.CONVERGED
 
 
 def _falls_to_zero(problem: Problem, objective: Objective, solution: Solution) -> bool:
     """Follow the loss for as long as it falls quickly, to see whether every row ends up on its own side."""
     point = solution.last
     assert point is not None
-    while not proves_complete(problem, point.value):
+    while not proves_complete(problem, objective, point.params):
         step = -objective.curvature(point).solve(point.gradient)
         found = backtrack(objective, point, step)
         if found is None or not found[0].value < 0.9 * point.value or point.value < 1e-100:

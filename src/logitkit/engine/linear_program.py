@@ -95,7 +95,8 @@ def _undecided() -> InputError:
 def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats | None, below: float, n: int) -> Any:
     """The `n` comparisons with the lowest margins under `below`, of those not already known to be tied.
 
-    Those are the ones that are zero on `probe`. Without one, a sample of the rows is searched.
+    Those are the ones that are zero on `probe`. Without one, a sample of the rows is searched for the margins nearest
+    zero, where the classes overlap most: the lowest would all be won by turning `direction` round.
     """
     family, share = objective.family, 10 * n / objective.source.n_rows
     floor = ZERO / 4 if objective.intercept else 0.0  # the intercept makes every comparison at least 1 long
@@ -106,7 +107,8 @@ def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats
         found = np.random.default_rng(0).permutation(found)  # so that equal margins are met in all kinds of rows
         _, distinct = np.unique(_fingerprints(rows[found]), return_index=True)
         found = found[np.sort(distinct)]
-        return rows[found[np.argsort(margins[found], kind="stable")[:n]]]
+        keys = np.abs(margins[found]) if probe is None else margins[found]
+        return rows[found[np.argsort(keys, kind="stable")[:n]]]
 
     def lowest_in(chunk: Chunk) -> Any:
         chunk = _thinned(chunk, share) if probe is None else _touched(family, chunk, probe / scale, floor)

@@ -10,7 +10,6 @@ from logitkit.arrays import Floats
 from logitkit.engine.penalized import Penalized
 from logitkit.engine.separation import list_names
 from logitkit.errors import AliasingWarning, ConvergenceWarning, InputError, LogitkitWarning, SeparationWarning
-from logitkit.penalties import SEPARATION_RIDGE
 from logitkit.solvers.path import entry_alphas
 from logitkit.solvers.proximal import ProximalNewton
 from logitkit.solvers.solution import Status, Tolerance
@@ -49,7 +48,11 @@ def _range(model: Penalized, l1_ratio: float) -> tuple[float, float]:
     if not is_penalized.any():
         raise InputError("No column is penalised, so alpha has no effect. Give some a penalty factor above 0.")
     gradient = _null_gradient(model, np.flatnonzero(~is_penalized))
-    sizes = problem.penalty_scales(SEPARATION_RIDGE)[model.kept][is_penalized]
+    entry = entry_alphas(model.loss, model.terms, gradient)
+    largest, sizes = float(entry[is_penalized].max()), problem.standard_deviations[model.kept]
+    if sizes[is_penalized].any():  # a constant column, such as a word that no row uses, is not typical
+        is_penalized &= sizes > 0
+    sizes = np.where(sizes > 0, sizes, 1.0)[is_penalized]
     weight = float(problem.class_totals.sum())
     (n_rows,) = problem.source.total(lambda chunk: (np.count_nonzero(chunk.weights_or_ones()),))
     depth = TALL_DEPTH if max(weight, n_rows) > len(sizes) else WIDE_DEPTH
@@ -57,12 +60,11 @@ def _range(model: Penalized, l1_ratio: float) -> tuple[float, float]:
         variance = 1 - float(np.square(problem.class_totals / weight).sum())
         curvatures = weight * variance / 2 * sizes**2 / terms.ridge[is_penalized]
         return 10 * float(curvatures.sum()), depth * float(np.median(curvatures))
-    entry = entry_alphas(model.loss, model.terms, gradient)[is_penalized]
-    if not entry.max() > 0:
+    if not largest > 0:
         return 1.0, depth  # no alpha moves any coefficient
     sizes /= terms.lasso[is_penalized]
-    typical = min(entry.max(), (entry / sizes).max() * np.median(sizes))
-    return float(entry.max()) * (1 + 1e-6), depth * l1_ratio * float(typical)
+    typical = min(largest, float((entry[is_penalized] / sizes).max() * np.median(sizes)) or largest)
+    return largest * (1 + 1e-6), depth * l1_ratio * typical
 
 
 def _null_gradient(model: Penalized, free: Any) -> Floats:

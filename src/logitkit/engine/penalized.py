@@ -13,6 +13,7 @@ from logitkit.engine.rank import well_posed
 from logitkit.engine.separation import list_names
 from logitkit.errors import AliasingWarning, warn
 from logitkit.objective import Basis, Objective
+from logitkit.objective.row_space import row_space
 from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import SEPARATION_RIDGE, Penalty, Terms
 from logitkit.solvers import auto, path
@@ -96,7 +97,9 @@ class Penalized:
 
 def _ridge(problem: Problem, objective: Objective, tolerance: Tolerance, start: Floats | None) -> Fit:
     start = None if start is None else objective.basis.from_user(problem.family, start)
-    solution = auto.solve(objective, tolerance, start, wary=True)
+    spanned = _in_row_space(objective, tolerance) if start is None else None
+    solution = auto.solve(objective, tolerance, spanned.params if spanned else start, wary=True)
+    solution = solution._replace(history=spanned.history[:-1] + solution.history) if spanned else solution
     if solution.status is Status.NOT_FINITE:
         problem.refuse_numbers()
     if solution.status is not Status.CONVERGED:
@@ -105,3 +108,19 @@ def _ridge(problem: Problem, objective: Objective, tolerance: Tolerance, start: 
         solution = auto.solve(rebased, tolerance, solution.params if rebased is objective else None)
         objective, solution = rebased, solution._replace(history=earlier + solution.history)
     return Fit(objective, solution, "penalized")
+
+
+def _in_row_space(objective: Objective, tolerance: Tolerance) -> Solution | None:
+    """The optimum for very wide data, from a problem with one column for each row. It is still only a start."""
+    n_rows, n_columns, ridge = objective.source.n_rows, objective.source.n_columns, objective.ridge
+    # Finding the axes, against the passes that it saves. Both are in nanoseconds for each row.
+    cost, saving = n_rows * (n_columns / 40 + 0.3 * n_rows), 20 * n_columns * objective.family.n_outputs**0.5
+    if ridge is None or ridge.ndim > 1 or objective.always_has_hessian or cost > saving or n_columns < 2 * n_rows:
+        return None
+    loss, zeros = SymmetricLoss(replace(objective, ridge=None)), np.zeros(n_columns)
+    space = row_space(loss, loss.spread(Terms(zeros, ridge, zeros - np.inf, zeros + np.inf, zeros)), 1.0)
+    if space is None:
+        return None
+    narrow = replace(space.loss.objective, ridge=space.loss.rows(space.terms.ridge)[0])
+    solution = auto.solve(narrow, Tolerance(tolerance.relative / 10, tolerance.absolute / 10))
+    return Solution(loss.params(space.widened(space.loss.from_params(solution.params))), *solution[1:3])

@@ -56,7 +56,9 @@ class Problem:
 
     def penalty_scales(self, penalty: Penalty) -> Floats:
         """What each coefficient is multiplied by before it is penalised."""
-        scales = self._standard_deviations() if penalty.standardize else np.ones(self.source.n_columns)
+        scales = np.ones(self.source.n_columns)
+        if penalty.standardize:
+            np.copyto(scales, self.standard_deviations, where=self.standard_deviations > 0)
         scales[: int(self.intercept)] = 0.0
         return scales
 
@@ -65,8 +67,9 @@ class Problem:
         centre[: int(self.intercept)] = 0.0
         return self.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.centred(centre))), centre
 
-    def _standard_deviations(self) -> Floats:
-        """Weighted, and 1 for a constant column."""
+    @cached_property
+    def standard_deviations(self) -> Floats:
+        """Weighted, and exactly 0 for a constant column."""
 
         def moments(chunk: Chunk) -> tuple[Floats, Floats]:
             weights = chunk.weights_or_ones()
@@ -74,7 +77,7 @@ class Problem:
 
         mean, mean_square = (moment / self.class_totals.sum() for moment in self._centred()[0].total(moments))
         variance = mean_square - mean**2
-        return np.sqrt(np.where(variance > 1e-13 * mean_square, variance, 1.0))
+        return np.sqrt(np.where(variance > 1e-13 * mean_square, variance, 0.0))
 
     def refuse_numbers(self) -> NoReturn:
         """Say why a sum was not finite. No pass is spent on looking until one is."""

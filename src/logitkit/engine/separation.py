@@ -5,18 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Ints
+from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
+from logitkit.objective import Objective
 
 NAMES_SHOWN = 8
+MAGNIFY = 1e4  # makes any real margin's loss vanish, and leaves rounding errors too small to pass for one
 
 
 class Separation:
     """Some direction lowers the loss for ever, so no maximum-likelihood estimate exists."""
 
-    def __init__(self, met: Sequence[str], find_all: Callable[[], Sequence[str]] | None = None) -> None:
-        self.met, self._find_all = list(met), find_all
+    def __init__(
+        self, met: Sequence[str], find_all: Callable[[], Sequence[str]] | None = None, is_columnwise: bool = False
+    ) -> None:
+        """`is_columnwise` says that each of the terms is known to separate the data alone, as an empty cell does."""
+        self.met, self._find_all, self.is_columnwise = list(met), find_all, is_columnwise
 
     @property
     def terms(self) -> list[str]:
@@ -64,8 +69,8 @@ def separating_columns(problem: Problem) -> Ints:
     return candidates[(positive == 0) | (negative == 0)]
 
 
-def proves_complete(problem: Problem, loss: float) -> bool:
-    """Whether `loss` is less than a single row would cost if it were not strictly on its own side."""
+def proves_complete(problem: Problem, objective: Objective, params: Floats) -> bool:
+    """Whether a multiple of `params` has less loss than one row would cost if it were not strictly on its own side."""
     family = problem.family
 
     def cheapest_mistake(chunk: Chunk) -> float:
@@ -74,4 +79,5 @@ def proves_complete(problem: Problem, loss: float) -> bool:
         shares = family.class_shares(chunk)
         return 0.4 * float(shares.min(where=shares > 0, initial=np.inf))  # every link's loss at eta = 0 is over 0.4
 
-    return loss < min(problem.source.gather(cheapest_mistake))
+    least = min(problem.source.gather(cheapest_mistake))
+    return least > 0 and objective.at(MAGNIFY * params, with_hessian=False).value < least

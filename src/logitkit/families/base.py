@@ -44,6 +44,10 @@ class Local(ABC):
         """For each row of `Family.symmetric`, the data rows' curvatures in that linear predictor alone."""
         raise InputError("This model has too many coefficients for its family. Merge levels or drop terms.")
 
+    def own_grams(self) -> Floats:
+        """A rough Gram matrix for each of `own_curvatures`."""
+        return self.chunk.matrix.grams(self.own_curvatures(), rough=True)
+
     def firth_gradient(self, covariance: Floats) -> Floats:
         """The gradient of half the log-determinant of `information`, given the inverse of that over all chunks."""
         raise NotImplementedError
@@ -57,6 +61,7 @@ class Family(ABC):
     n_outputs: int = 1
     n_extras: int = 0
     has_exact_hessian: bool = True
+    has_products: bool = False  # whether its `Local` has `hessian_times` and `own_curvatures`
     needs_negative_eta: bool = False
     supports_firth: bool = False
     supports_sgd: bool = False
@@ -96,7 +101,7 @@ class Family(ABC):
 
     def ridge_coupling(self, coef: Floats) -> Floats:
         """The gradient of half the squared norm of `symmetric(coef)`."""
-        return self.symmetric(coef)[-self.n_outputs :]
+        return coef
 
     def n_params(self, n_columns: int) -> int:
         return self.n_outputs * n_columns + self.n_extras

@@ -17,7 +17,7 @@ class Binomial(Family):
 
     link: Link = LOGIT
     name = "binomial"
-    supports_firth = True
+    supports_firth = has_products = True
 
     @property
     def has_exact_hessian(self) -> bool:  # type: ignore[override]

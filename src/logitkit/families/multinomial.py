@@ -1,12 +1,13 @@
 """One of several unordered classes. The first is the reference, and has no coefficients."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.families.base import Family, Local
 
@@ -15,7 +16,7 @@ from logitkit.families.base import Family, Local
 class Multinomial(Family):
     n_classes: int
     name = "multinomial"
-    supports_firth = supports_sgd = True
+    supports_firth = supports_sgd = has_products = True
 
     @property
     def n_outputs(self) -> int:  # type: ignore[override]
@@ -47,6 +48,14 @@ class Multinomial(Family):
     def from_symmetric(self, coef: Floats) -> Floats:
         return coef[1:] - coef[0]
 
+    def ridge_coupling(self, coef: Floats) -> Floats:
+        return coef - np.add.reduce(coef) / self.n_classes
+
+
+@cache
+def _pairs(n_classes: int) -> tuple[Ints, ...]:
+    return np.triu_indices(n_classes, 1)
+
 
 class MultinomialLocal(Local):
     def __init__(self, family: Multinomial, chunk: Chunk, params: Floats) -> None:
@@ -60,12 +69,28 @@ class MultinomialLocal(Local):
 
     def hessian(self, rough: bool = False) -> Floats:
         """A sum over pairs of classes, which has no subtraction to lose a rare class's digits."""
-        matrix, k = self.chunk.matrix, self.family.n_classes
-        a, b = np.triu_indices(k, 1)
-        blocks = np.zeros((k, k, matrix.n_columns, matrix.n_columns))
-        blocks[a, b] = blocks[b, a] = -matrix.pair_grams(self.probabilities * np.sqrt(self.weights), rough)
-        blocks[range(k), range(k)] = -blocks.sum(axis=0)
-        return blocks[1:, 1:].transpose(0, 2, 1, 3).reshape(len(self.gradient), -1)
+        matrix, k, p = self.chunk.matrix, self.family.n_classes, self.probabilities
+        a, b = _pairs(k)
+        if self._has_equal_rows():
+            grams = (p[a, 0] * p[b, 0])[:, None, None] * matrix.gram(self.weights, rough)
+        else:
+            grams = matrix.pair_grams(p if self.chunk.weights is None else p * np.sqrt(self.weights), rough)
+        hessian = np.zeros((k, matrix.n_columns, k, matrix.n_columns))
+        blocks = hessian.swapaxes(1, 2)
+        blocks[a, b] = blocks[b, a] = -grams
+        blocks[range(k), range(k)] = -np.add.reduce(blocks)
+        return hessian[1:, :, 1:].reshape(len(self.gradient), -1)
+
+    def own_grams(self) -> Floats:
+        if self._has_equal_rows():
+            p = self.probabilities[:, 0, None, None]
+            return p * (1 - p) * self.chunk.matrix.gram(self.weights, rough=True)
+        return super().own_grams()
+
+    def _has_equal_rows(self) -> bool:
+        """At the start, every row has the same probabilities, so one Gram matrix serves all the classes."""
+        p = self.probabilities
+        return p.size > 0 and p[0, 0] == p[0, -1] and not np.ptp(p, axis=1).any()
 
     def n_strained(self, step: Floats) -> int:
         change = np.vstack([np.zeros(len(self.weights)), self.chunk.matrix.matvec(self.family.coef(step))])

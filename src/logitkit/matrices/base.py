@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.links import Link, softmax
+from logitkit.links import Link
 
 
 class Sweep(NamedTuple):
@@ -97,6 +97,10 @@ class Matrix(ABC):
         Returns C-ordered dense columns, sparse ones, each column's place in [1, dense, sparse], and that width.
         """
 
+    def column(self, index: int) -> Floats:
+        """One column, not to be written to."""
+        return self.matvec(1.0 * (np.arange(self.n_columns) == index))
+
     def write_probabilities(self, link: Link, coef: Floats, offset: Floats | None, out: Floats) -> bool:
         """Fill `out` with each row's 1 - p and p. Returns whether every eta was finite."""
         eta = self.matvec(coef) + (0.0 if offset is None else offset)
@@ -123,20 +127,33 @@ class Matrix(ABC):
 
     def softmax_sweep(self, coef: Floats, y: Ints, weights: Floats, keep_rows: bool = True) -> SoftmaxSweep:
         """`coef` has a row for each class after the first."""
-        probabilities, log_probabilities = softmax(np.vstack([np.zeros(len(y)), self.matvec(coef)]))
-        own = (y, np.arange(len(y)))
-        log_own, slopes = log_probabilities[own], probabilities.copy()
-        slopes[own] = np.expm1(log_own)
-        return SoftmaxSweep(-float(weights @ log_own), self.rmatvec(slopes[1:] * weights), probabilities)
+        odds = np.empty((len(coef) + 1, len(y)))
+        odds[0], odds[1:] = 0.0, self.matvec(coef)
+        odds -= np.maximum.reduce(odds)
+        own, flat = y * len(y) + np.arange(len(y)), odds.reshape(-1)
+        behind = flat[own]
+        np.exp(odds, out=odds)
+        # A row's own class is kept out of the sum, so that the digits of a small loss and slope survive.
+        own_odds, flat[own] = flat[own], 0.0
+        others = np.add.reduce(odds)
+        loss, scale = float(weights.dot(np.log1p(others + (own_odds - 1)) - behind)), 1 / (others + own_odds)
+        flat[own] = -others
+        gradient = self.rmatvec(odds[1:] * (scale * weights))
+        flat[own] = own_odds
+        return SoftmaxSweep(loss, gradient, np.multiply(odds, scale, out=odds))
 
     def softmax_times(self, probabilities: Floats, weights: Floats, step: Floats) -> Floats:
         """The multinomial Hessian times `step`."""
         change, p = self.matvec(step), probabilities[1:]
         return self.rmatvec((change - np.einsum("ki,ki->i", p, change)) * p * weights)
 
+    def grams(self, weights: Floats, rough: bool = False) -> Floats:
+        """`gram` for each row of `weights`."""
+        return np.array([self.gram(row, rough) for row in weights])
+
     def pair_grams(self, factors: Floats, rough: bool = False) -> Floats:
         """`gram(factors[a] * factors[b])` for every a < b."""
-        return np.stack([self.gram(a * b, rough) for a, b in combinations(factors, 2)])
+        return np.array([self.gram(a * b, rough) for a, b in combinations(factors, 2)])
 
 
 def median_row(rows: Floats) -> Floats:

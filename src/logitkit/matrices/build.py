@@ -1,6 +1,7 @@
 """Choose the storage for a caller's array or an encoder's blocks."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,11 @@ from logitkit.matrices.compact import compacted, with_full_columns_dense
 from logitkit.matrices.plain import PlainMatrix
 
 MAX_PLAIN_ENTRIES = 1 << 17  # up to here NumPy needs a few milliseconds, less than importing Numba
+MAX_PLAIN_ENTRIES_ONCE = 1 << 22  # and up to here, one whole fit takes it less than loading the kernels
+LARGE_ENTRIES = 1 << 20  # from here, a copy or a check is worth threads
 MAX_DENSE_INDICATORS = 4  # this many dense columns are read as fast as one sparse entry
+
+is_only_fit = ContextVar("is_only_fit", default=False)  # set by a process that will end after one fit
 
 
 def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
@@ -36,7 +41,7 @@ def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
 
 def for_fitting(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
     """Like `from_array`, but spends a pass on a copy where the columns are better stored the other way."""
-    is_large = isinstance(X, np.ndarray) and X.size > 8 * MAX_PLAIN_ENTRIES
+    is_large = isinstance(X, np.ndarray) and X.size > LARGE_ENTRIES
     if is_large and X.dtype in (np.float32, np.float64) and X.flags.aligned and (parts := compacted(X, n_jobs)):
         dense, sparse, places = parts
         return _compiled(dense, sparse, np.concatenate([[0], 1 + places])[1 - intercept :])
@@ -52,7 +57,8 @@ def from_blocks(blocks: Sequence[Block], n_rows: int, intercept: bool, compiled:
     With `compiled`, the storage depends on the blocks' widths alone, as the chunks of one data set require.
     """
     widths = [b.width if isinstance(b, Indicators) else 1 if b.ndim == 1 else b.shape[1] for b in blocks]
-    if not compiled and n_rows * sum(widths) <= MAX_PLAIN_ENTRIES:
+    limit = MAX_PLAIN_ENTRIES_ONCE if is_only_fit.get() else MAX_PLAIN_ENTRIES
+    if not compiled and n_rows * sum(widths) <= limit:
         return PlainMatrix(_fill([np.ones(n_rows)] * intercept + list(blocks), [1] * intercept + widths, n_rows))
     is_coded = [isinstance(b, Indicators) and b.width > MAX_DENSE_INDICATORS for b in blocks]
     kept = [k for k, coded in enumerate(is_coded) if not coded]
@@ -77,7 +83,7 @@ def _checked_rows(X: Any, dtype: Any) -> Any:
 
     rows = csr_array(X, dtype=dtype)
     n_rows, n_columns = rows.shape
-    n_parts = threads.count(None) if rows.nnz > 8 * MAX_PLAIN_ENTRIES else 1
+    n_parts = threads.count(None) if rows.nnz > LARGE_ENTRIES else 1
 
     def faults(k: int) -> tuple[int, int]:
         start, stop = n_rows * k // n_parts, n_rows * (k + 1) // n_parts
@@ -99,7 +105,7 @@ def _fill(blocks: Sequence[Block], widths: Sequence[int], n_rows: int) -> Floats
     for block, width in zip(blocks, widths, strict=True):
         places.append((block, columns[first : first + width]))
         first += width
-    threads.each(_write, places, None if columns.size > 8 * MAX_PLAIN_ENTRIES else 1)
+    threads.each(_write, places, None if columns.size > LARGE_ENTRIES else 1)
     return columns
 
 

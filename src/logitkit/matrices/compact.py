@@ -54,9 +54,10 @@ def compacted(X: Floats, n_jobs: int | None) -> tuple[Floats, Any, Ints] | None:
 
 def with_full_columns_dense(X: Any) -> tuple[Floats, Any, Ints] | None:
     """The same for a CSR array with columns such as a year or a timestamp, which only dense storage can centre."""
-    probe = X[np.linspace(0, X.shape[0] - 1, 33).astype(np.intp)]
-    full = np.flatnonzero(np.bincount(probe.indices, minlength=X.shape[1]) == probe.shape[0])
-    values = probe[:, full].toarray()
+    rows = np.arange(33) * (X.shape[0] - 1) // 32
+    entries = np.concatenate([X.indices[X.indptr[row] : X.indptr[row + 1]] for row in rows.tolist()])
+    full = np.flatnonzero(np.bincount(entries) == len(rows))
+    values = X[rows][:, full].toarray() if len(full) else np.zeros((1, 0))
     full = full[np.abs(values.mean(axis=0)) > 30 * values.std(axis=0)]
     if not len(full):
         return None

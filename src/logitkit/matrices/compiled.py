@@ -1,6 +1,6 @@
 """A large matrix: an implicit column of ones, dense columns and sparse ones, all read in place by kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -194,24 +194,37 @@ class CompiledMatrix(Matrix):
         gram_kernels.add_squares(self._storage, _per_row(weights), total[1:])
         return total[self._picker]
 
+    def grams(self, weights: Floats, rough: bool = False) -> Floats:
+        def write(first: int, size: int, out: Floats) -> None:
+            out[:, :size] = weights[:, first : first + size]
+
+        is_shared = self._shares_products(len(weights))
+        return self._grams_at_once(len(weights), write, rough) if is_shared else super().grams(weights, rough)
+
     def pair_grams(self, factors: Floats, rough: bool = False) -> Floats:
+        def write(first: int, size: int, out: Floats) -> None:
+            gram_kernels.write_pairs(factors, first, size, len(factors), 1, out)
+
         n_pairs = len(factors) * (len(factors) - 1) // 2
-        if self.sparse is not None or n_pairs < self._n_tiled / 2:
-            return super().pair_grams(factors, rough)
-        # With many pairs, the products of a row's entries are worth forming once for all of them.
+        is_shared = self._shares_products(n_pairs)
+        return self._grams_at_once(n_pairs, write, rough) if is_shared else super().pair_grams(factors, rough)
+
+    def _shares_products(self, n_grams: int) -> bool:
+        """For many Gram matrices, the products of a row's entries are worth forming once."""
+        return self.sparse is None and n_grams >= self._n_tiled / 2
+
+    def _grams_at_once(self, n_grams: int, write_weights: Callable[[int, int, Floats], None], rough: bool) -> Floats:
         k, dtype = self._n_tiled, np.float32 if rough else np.float64
         a, b = np.triu_indices(k)
-        sums, size = (
-            np.zeros((n_pairs, len(a))),
-            min(max(BLAS_TILE_BYTES // (4 * max(len(a), n_pairs)), 256), 4096),
-        )
-        pairs, entries = np.empty((n_pairs, size), dtype), np.empty((len(a), size), dtype)
+        size = min(max(BLAS_TILE_BYTES // (4 * max(len(a), n_grams)), 256), 4096)
+        sums = np.zeros((n_grams, len(a)))
+        weights, entries = np.empty((n_grams, size), dtype), np.empty((len(a), size), dtype)
         for rows, tile in self._tiles():
             for start in range(0, tile.shape[1], size):
                 n_rows = min(size, tile.shape[1] - start)
-                gram_kernels.write_pairs(factors, rows.start + start, n_rows, len(factors), 1, pairs)
+                write_weights(rows.start + start, n_rows, weights)
                 gram_kernels.write_pairs(tile.base, start, n_rows, k, 0, entries)
-                sums += pairs[:, :n_rows] @ entries[:, :n_rows].T
+                sums += weights[:, :n_rows] @ entries[:, :n_rows].T
         places = np.empty((k, k), np.intp)
         places[a, b] = places[b, a] = np.arange(len(a))
         return sums[:, places[np.ix_(self.stored, self.stored)]]
@@ -225,6 +238,13 @@ class CompiledMatrix(Matrix):
             if self.sparse is not None:
                 gram_kernels.add_sparse_forms(sparse, self.start + rows.start, tile.base, cross, square, forms[rows])
         return forms
+
+    def column(self, index: int) -> Floats:
+        j = self.stored[index] - 1
+        if not 0 <= j < len(self.centre):
+            return super().column(index)
+        values = self.dense[self.start : self.stop, j].astype(np.float64, copy=False)
+        return values - self.centre[j] if self.centre[j] else values
 
     def _dense_rows(self, rows: Ints) -> Floats:
         return self.dense.take(rows, axis=0) if self._by_rows else self.dense.T.take(rows, axis=1).T
@@ -262,7 +282,10 @@ class CompiledMatrix(Matrix):
     def to_dense(self) -> Floats:
         if self.sparse is not None:
             return self.to_sparse().toarray()
-        return np.hstack([np.ones((self.n_rows, 1)), self.dense[self.start : self.stop] - self.centre])[:, self.stored]
+        whole = np.empty((self.n_rows, self._n_tiled), order="C" if self._by_rows else "F")
+        whole[:, 0] = 1.0
+        np.subtract(self.dense[self.start : self.stop], self.centre, out=whole[:, 1:])
+        return whole[:, self._picker]
 
     def to_sparse(self) -> Any:
         from scipy.sparse import csr_array, hstack

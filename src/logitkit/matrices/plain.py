@@ -32,6 +32,9 @@ class PlainMatrix(Matrix):
     def quadratic_forms(self, symmetric: Floats) -> Floats:
         return np.einsum("ji,ji->i", symmetric @ self.columns, self.columns)
 
+    def column(self, index: int) -> Floats:
+        return self.columns[index]
+
     def take(self, rows: Ints) -> Self:
         return type(self)(self.columns.take(rows, axis=1))
 

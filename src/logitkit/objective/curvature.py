@@ -63,8 +63,10 @@ class CentredDiagonal:
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
         gradient = gradient.reshape(self.means.shape)
-        step = (gradient - gradient[:, :1] * self.means) * self.inverse
-        step[:, 0] -= np.einsum("kj,kj->k", step, self.means)
+        step = self.means * -gradient[:, :1]
+        step += gradient
+        step *= self.inverse
+        step[:, 0] -= np.vecdot(step, self.means)
         return step.ravel()
 
 

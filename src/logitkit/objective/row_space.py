@@ -21,8 +21,9 @@ class RowSpace(NamedTuple):
     loss: SymmetricLoss  # on the free columns, and then the axes
     terms: Terms
     free: Ints  # the columns whose penalty does not follow alpha
-    duals: Floats  # each axis as a combination of `spanning`
-    spanning: Floats
+    duals: Floats  # each axis as a combination of the scaled rows
+    scaled: Floats  # the rows, in columns whose ridge is 1
+    scales: Floats
 
     def narrowed(self, x: Floats) -> Floats:
         """The point with the same free coefficients, and no others."""
@@ -30,7 +31,7 @@ class RowSpace(NamedTuple):
 
     def widened(self, x: Floats) -> Floats:
         free, along = np.hsplit(self.loss.rows(x), [len(self.free)])
-        rows = along @ self.duals @ self.spanning
+        rows = along @ self.duals @ self.scaled * self.scales
         rows[:, self.free] = free
         return rows.ravel()
 
@@ -43,19 +44,17 @@ def row_space(loss: SymmetricLoss, terms: Terms, least_alpha: float) -> RowSpace
     rows, ridge = np.flatnonzero(source.whole.weights_or_ones()), (terms.ridge - terms.remedy)[:p]
     if len(rows) > min(np.count_nonzero(ridge) / 1.5, MAX_ROWS, MAX_ENTRIES / p):
         return None
-    chunk, free = source.whole.take(rows), np.flatnonzero(ridge == 0)
-    X, roots = chunk.matrix.to_dense(), np.sqrt(chunk.weights_or_ones())
+    chunk = source.whole if len(rows) == source.n_rows else source.whole.take(rows)
+    X, roots, free = chunk.matrix.to_dense(), np.sqrt(chunk.weights_or_ones()), np.flatnonzero(ridge == 0)
     scales = np.where(ridge > 0, ridge, np.inf) ** -0.5
-    spanning = X * scales
-    spanning *= roots[:, None]
-    variances, axes = np.linalg.eigh(np.nan_to_num(spanning @ spanning.T).clip(-1e200, 1e200))
+    scaled = X * scales
+    variances, axes = np.linalg.eigh(np.nan_to_num(scaled @ scaled.T * roots * roots[:, None]).clip(-1e200, 1e200))
     if not 0 < ROUNDING * variances[-1] <= NEGLIGIBLE * min(least_alpha, 1e100):
         return None
     is_real = variances > ROUNDING * variances[-1]
     duals = axes.T[is_real] / np.sqrt(variances[is_real, None])
     matrix = PlainMatrix(np.vstack([X.T[free], duals * variances[is_real, None] / roots]))
-    spanning *= scales
     narrow = SymmetricLoss(replace(loss.objective, source=source.map(lambda _: chunk.with_matrix(matrix))))
     own = terms.take(np.append(free, np.full(len(duals), ridge.argmax())))
     own.ridge[len(free) :] = 1.0
-    return RowSpace(loss, narrow, narrow.spread(own), free, duals, spanning)
+    return RowSpace(loss, narrow, narrow.spread(own), free, duals * roots, scaled, scales)

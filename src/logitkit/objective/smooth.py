@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.families import Family, Local
 from logitkit.objective.basis import Basis
@@ -25,7 +26,7 @@ from logitkit.sources import Source, Summable
 
 ROUGH_CONDITIONING = 1e-5  # below this, single precision has too few digits even for a preconditioner
 MAX_BLOCKS_COST = 15  # in passes
-MAX_FACTORING_COST = 60  # in passes; past it, conjugate gradients are faster on a penalised problem
+MAX_FACTORING_COST = 250  # in passes; past it, conjugate gradients are faster on a penalised problem
 
 
 class Point(NamedTuple):
@@ -162,19 +163,23 @@ class Objective:
         pull = (coef * self.ridge if self.ridge.ndim == 1 else coef @ self.ridge).ravel()
         return np.pad(pull, (0, self.family.n_extras)) if self.family.n_extras else pull
 
-    def _coupling(self) -> Floats:
-        return self.family.ridge_coupling(np.eye(self.family.n_outputs))
-
     def _add_ridge(self, hessian: Floats) -> Floats:
-        if self.ridge is None:
-            return hessian
-        p = len(self.ridge)
-        if self.ridge.ndim == 1 and self.n_params == p:
-            hessian.flat[:: p + 1] += self.ridge
-            return hessian
-        ridge = np.kron(self._coupling(), np.diag(self.ridge) if self.ridge.ndim == 1 else self.ridge)
-        hessian[: len(ridge), : len(ridge)] += ridge
+        if self.ridge is not None:
+            places, entries = self._ridge_entries
+            hessian.flat[places] += entries
         return hessian
+
+    @cached_property
+    def _ridge_entries(self) -> tuple[Ints | slice, Floats]:
+        """Where the flattened Hessian of the ridge is not zero, and what it is there."""
+        assert self.ridge is not None
+        ridge, outputs, size = self.ridge, self.family.n_outputs, self.n_params
+        if outputs == 1 and ridge.ndim == 1:
+            return slice(0, len(ridge) * (size + 1), size + 1), ridge
+        rows, columns = (np.arange(len(ridge)),) * 2 if ridge.ndim == 1 else ridge.nonzero()
+        firsts, coupling = len(ridge) * np.arange(outputs)[:, None], self.family.ridge_coupling(np.eye(outputs))
+        entries = coupling[:, :, None] * (ridge if ridge.ndim == 1 else ridge[rows, columns])
+        return (size * (firsts + rows)[:, None] + firsts + columns).ravel(), entries.ravel()
 
     def approximate_curvature(self, at: Point | Floats) -> Curvature:
         """Far cheaper than `curvature`: it ignores what couples the classes and, if there are many, the columns."""
@@ -182,7 +187,8 @@ class Objective:
         ridge = np.zeros(p) if self.ridge is None else self.ridge
         curvature: Curvature
         if outputs > 1 and self.blocks_cost < MAX_BLOCKS_COST:
-            curvature = BlockDiagonal(self.total(at, _own_grams)[0] + (np.diag(ridge) if ridge.ndim == 1 else ridge))
+            (grams,) = self.total(at, lambda local: (local.own_grams(),))
+            curvature = BlockDiagonal(grams + (np.diag(ridge) if ridge.ndim == 1 else ridge))
         else:
             diagonal, sums = self.total(at, own_moments)
             means = np.zeros_like(sums)
@@ -209,10 +215,6 @@ class Objective:
             return self.total(point, lambda local: (local.hessian_times(step),))[0] + self.ridge_times(step)
 
         return ConjugateGradients(times, self.approximate_curvature(point))
-
-
-def _own_grams(local: Local) -> tuple[Floats]:
-    return (np.stack([local.chunk.matrix.gram(row, rough=True) for row in local.own_curvatures()]),)
 
 
 def own_moments(local: Local) -> tuple[Floats, Floats]:

@@ -26,7 +26,7 @@ class SymmetricLoss:
         self.differences = self.family.from_symmetric(np.eye(self.n_rows))
         self.size = self.n_rows * self.source.n_columns + self.family.n_extras
         self.is_sparse = self.source.entries_per_row < self.source.n_columns
-        self.has_products = self.family.name not in ("ordinal", "conditional")
+        self.has_products = self.family.has_products
         is_held = self.is_sparse and isinstance(self.source, MemorySource)
         self.keeps_rows = self.source.is_small or is_held or self.size > MAX_GRAM_SIZE
         # Categories give tall data a few entries per row, and a Hessian with far fewer entries than the data.

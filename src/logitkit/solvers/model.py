@@ -2,43 +2,64 @@
 
 import math
 
+from scipy.linalg.blas import daxpy, ddot
+
 from logitkit.arrays import Floats
 from logitkit.objective import Objective, Point
-from logitkit.objective.curvature import WELL_CONDITIONED
+from logitkit.objective.curvature import WELL_CONDITIONED, Curvature
+from logitkit.objective.pairwise import pairwise_floor
 from logitkit.objective.smooth import ROUGH_CONDITIONING
 from logitkit.sources.sampling import MAX_UNEVENNESS
 
 MEMORY = 12
-MAX_COST_OF_FIRST_HESSIAN = 20  # in passes, for several classes
-CONJUGATE_GRADIENTS_COST = 30  # passes that Newton steps by conjugate gradients usually need in all
+SETTLED = 1e-3  # while the objective falls by less than this share, its Hessian seldom changes much
+# These are in passes, and tuned on the benchmark's lanes.
+MAX_COST_OF_FIRST_HESSIAN = 12
+CONJUGATE_GRADIENTS_COST = 150  # of all the remaining steps: where L-BFGS is slow, they are too
+LAST_STEP_COST = 20  # of a single accurate step by conjugate gradients
+PAIRWISE_COST = 12  # with the further steps that it calls for
+MAX_APPROXIMATE_STEPS = 300
 
 
 class Model:
+    """It climbs from an approximate curvature to a sample's Hessian, and then to all rows', as each proves too slow."""
+
     def __init__(self, objective: Objective, sample: Objective | None, point: Point, approximate: bool = True) -> None:
         self.objective = objective
         self.rows = objective if sample is None or objective.always_has_hessian else sample  # the Hessian's
         self.row_weight = objective.total_weight / objective.source.n_rows
         self.pairs: list[tuple[Floats, Floats, float]] = []
+        self.gaps: list[float] = []  # as estimated before each step
         self.conditioning = 1.0
-        is_dear = objective.family.n_outputs > 1 and objective.hessian_cost > MAX_COST_OF_FIRST_HESSIAN
-        self.is_approximate = approximate and (is_dear or not objective.is_factored)
+        self.floor: Curvature | None = None  # under the Hessian
+        n_entries = objective.source.n_rows * objective.source.entries_per_row
+        is_heavy = objective.n_params > max(5_000, n_entries / (8 * MEMORY))  # the pairs would rival the data
+        self.memory = MEMORY // 2 if is_heavy else MEMORY
+        # Class blocks are a far better approximation than a diagonal, so they are tried sooner.
+        cost = objective.hessian_cost * (self.share if objective.family.n_outputs == 1 else 0.6)
+        is_dear = cost > MAX_COST_OF_FIRST_HESSIAN and objective.family.has_products
+        self.is_approximate = (
+            approximate and not objective.always_has_hessian and (is_dear or not objective.is_factored)
+        )
         self.renew(point)
+        if self.is_approximate:  # correlated columns would each take the whole step, but no loss falls below zero
+            promise = 0.5 * float(point.gradient.dot(self.curvature.solve(point.gradient)))
+            self.rescale = point.value / promise if promise > point.value > 0 else 1.0
 
     def renew(self, point: Point) -> None:
+        at = point if self.rows is self.objective else point.params
         if self.is_approximate:
-            self.curvature = self.rows.approximate_curvature(self._on_rows(point))
+            self.curvature = self.rows.approximate_curvature(at)
         else:
-            self.curvature = self.rows.curvature(self._on_rows(point), self.conditioning)
+            self.curvature = self.rows.curvature(at, self.conditioning)
         self.conditioning = self.curvature.conditioning
-        self.is_well_conditioned = self.conditioning >= (
-            ROUGH_CONDITIONING if self.is_approximate else WELL_CONDITIONED
-        )
-        if not self.is_well_conditioned and (self.is_approximate or self.rows is not self.objective):
+        enough = ROUGH_CONDITIONING if self.is_approximate else WELL_CONDITIONED
+        self.is_well_conditioned = self.conditioning >= enough
+        if not (self.is_well_conditioned or self.is_best):
             return self.improve(point)
         if self.is_whole_truth:
             self.pairs = []
-        self.value_when_taken, self.age, self.rescale = point.value, 0, 1.0
-        self.share = self.rows.source.n_rows / self.objective.source.n_rows
+        self.taken_at, self.age, self.rescale = point, 0, 1.0
 
     def improve(self, point: Point) -> None:
         """Go from an approximation to a sample's Hessian, or from that to all rows'."""
@@ -49,6 +70,15 @@ class Model:
         self.renew(point)
 
     @property
+    def share(self) -> float:
+        return self.rows.source.n_rows / self.objective.source.n_rows
+
+    @property
+    def is_best(self) -> bool:
+        """Whether the Hessian is the real one, from all rows."""
+        return self.rows is self.objective and not self.is_approximate
+
+    @property
     def is_whole_truth(self) -> bool:
         """Whether a new Hessian leaves nothing for the earlier steps to add, as a stand-in or a damped one does."""
         return self.objective.has_exact_hessian and self.conditioning > 0
@@ -56,7 +86,7 @@ class Model:
     @property
     def is_fresh(self) -> bool:
         """Whether the Hessian is from all rows, at the current point."""
-        return self.age == 0 and self.rows is self.objective and not self.is_approximate
+        return self.age == 0 and self.is_best
 
     @property
     def is_exact(self) -> bool:
@@ -68,29 +98,42 @@ class Model:
         return self.is_exact and not self.objective.always_has_hessian
 
     def solve(self, gradient: Floats, negligible: float) -> Floats:
-        shares = []
+        if not self.pairs and self.rescale == 1:
+            return self.curvature.solve(gradient, negligible)
+        shares, gradient = [], gradient.copy()
         for step, change, curvature in reversed(self.pairs):
-            shares.append(step.dot(gradient) / curvature)
-            gradient = gradient - shares[-1] * change
-        solution = self.curvature.solve(gradient, negligible)
-        if self.rescale != 1:
-            solution *= self.rescale
+            shares.append(ddot(step, gradient) / curvature)
+            gradient = daxpy(change, gradient, a=-shares[-1])
+        solution = self.rescale * self.curvature.solve(gradient, negligible)
         for step, change, curvature in self.pairs:
-            solution += (shares.pop() - change.dot(solution) / curvature) * step
+            solution = daxpy(step, solution, a=shares.pop() - ddot(change, solution) / curvature)
         return solution
 
+    def steps_to_bound(self, point: Point, gap: float, target: float) -> float | None:
+        """How soon the ridge or the floor will prove the gap to be under `target`. None if `confirm` is quicker."""
+        objective, gradient = self.objective, point.gradient
+        if self.is_fresh or not (self.floor or objective.ridge is not None):
+            return None
+        bound = float(gradient.dot(self.floor.solve(gradient))) if self.floor else objective.gap_bound(gradient)
+        n_steps = self._steps_to_shrink(gap, bound, target)
+        cost = objective.hessian_cost * self._share_to_confirm() if objective.is_factored else LAST_STEP_COST
+        return n_steps if n_steps <= (0 if self._is_settled(point) else cost) else None
+
     def confirm(self, point: Point, gap: float, target: float) -> bool:
-        """Get a second opinion on `gap` from a Hessian taken here. If it disagrees, the model is renewed.
+        """Get a second opinion on `gap` from a Hessian taken here. Unless it agrees, the model is made better.
 
         An old Hessian remembers outliers that have since lost their pull, and a sampled row stands for many: both
         hide part of the gap. The test of `Local.n_strained` is valid on any rows, so it also rules out separation.
         """
-        objective = self.objective
-        if self.is_approximate and objective.gap_bound(point.gradient) <= target:
-            return True
-        n_few = max(objective.source.n_rows // 100, 3 * objective.n_params, 400)
-        is_worthwhile = objective.is_factored and self.rows.source.n_rows > max(2.5 * n_few, 4_000)
-        few = objective.sample(n_few) if is_worthwhile else None
+        objective, then, share = self.objective, self.taken_at, self._share_to_confirm()
+        if self._is_settled(point) and not objective.n_strained(then, self.curvature.solve(then.gradient)):
+            return True  # no row's curvature can have changed much since
+        is_dear = objective.family.n_outputs > 1 and objective.hessian_cost * share > PAIRWISE_COST
+        if is_dear and self.is_approximate and objective.ridge is None and not self.floor:
+            self.floor = pairwise_floor(objective, point)
+            if self.floor:
+                return False
+        few = objective.sample(round(share * objective.source.n_rows)) if share < self.share else None
         for rows in [self.rows] if few is None else [few, self.rows]:
             if rows is objective:
                 break
@@ -112,21 +155,31 @@ class Model:
             self.renew(point)
         return False
 
-    def advance(self, before: Point, after: Point, steps_left: float, was_cut: bool) -> None:
-        """Move to `after`. `steps_left` is how many more steps the recent progress suggests."""
+    def advance(self, before: Point, after: Point, gap: float, target: float, was_cut: bool) -> None:
+        """Move to `after`, by a step that was to gain `gap`."""
         objective, self.age = self.objective, self.age + 1
         is_newton = objective.always_has_hessian or not (objective.is_factored or self.is_approximate)
         if not (is_newton and self.is_whole_truth):
             step, change = after.params - before.params, after.gradient - before.gradient
             if (curvature := float(step.dot(change))) > 0:
-                self.pairs = [*self.pairs[1 - MEMORY :], (step, change, curvature)]
+                self.pairs = [*self.pairs[1 - self.memory :], (step, change, curvature)]
         if is_newton:
             return self.renew(after)
 
         own_cost, better_cost = self._costs()
-        moved = abs(after.value - self.value_when_taken) / (abs(after.value) + 1e-300)
-        is_slow = was_cut or steps_left > 1.5 * better_cost + (2 if self.share == 1 else 4)
-        if is_slow and self.age >= better_cost / 4:
+        moved = abs(after.value - self.taken_at.value) / (abs(after.value) + 1e-300)
+        is_comparable = self.gaps and (self.age > 1 or better_cost < 3)  # a new Hessian sees more of the gap
+        steps_left = self._steps_to_shrink(gap, gap, target) - 1 if is_comparable else 0.0
+        is_slow = steps_left > 1.5 * better_cost + (2 if self.share == 1 else 4) or (
+            was_cut and not self.is_approximate
+        )
+        # A Hessian that will be needed to confirm the end may as well speed up the last steps.
+        is_needed = objective.is_factored and (objective.ridge is None or better_cost < MAX_COST_OF_FIRST_HESSIAN)
+        is_due = is_needed and gap * self._rate(gap) * (2 + 2 * better_cost) < SETTLED * after.value
+        is_due = is_due and self._share_to_confirm() == 1 and self.is_whole_truth and not self._is_settled(after)
+        self.gaps.append(gap)
+        n_tried = len(self.gaps) if self.is_approximate else self.age
+        if is_due or (is_slow and n_tried >= better_cost / 4) or n_tried > MAX_APPROXIMATE_STEPS:
             self.improve(after)
         elif moved > 0.1 * max(own_cost, 0.5) ** 2 and self.age >= own_cost / 3:
             self.renew(after)
@@ -134,6 +187,31 @@ class Model:
             # The curvature changes as the fit sharpens, mostly by a common factor.
             _, last_change, along = self.pairs[-1]
             self.rescale = along / float(last_change.dot(self.curvature.solve(last_change)))
+
+    def _is_settled(self, point: Point) -> bool:
+        """Whether the Hessian may still serve to confirm the end, and testing that costs less than a new one."""
+        is_sound = self.is_best and self.is_whole_truth and self.is_well_conditioned and self.objective.is_factored
+        is_cheaper = self.objective.hessian_cost * self._share_to_confirm() > 1
+        return is_sound and is_cheaper and self.taken_at.value - point.value < SETTLED * point.value
+
+    def _share_to_confirm(self) -> float:
+        """Of the rows, for the first Hessian that `confirm` takes."""
+        objective = self.objective
+        n_few = max(objective.source.n_rows // 100, 3 * objective.n_params, 400)
+        is_worthwhile = objective.is_factored and self.rows.source.n_rows > max(2.5 * n_few, 4_000)
+        return n_few / objective.source.n_rows if is_worthwhile else self.share
+
+    def _rate(self, gap: float) -> float:
+        """The share of the gap that a step has lately left. The dearer a Hessian, the more steps have a say."""
+        recent = self.gaps[-1 - int(min(self._costs()[1] / 4, len(self.gaps) / 2, 10)) :]
+        if not (recent and gap > 0 < recent[0]):
+            return 0.9
+        return min(max((gap / recent[0]) ** (1 / len(recent)), 1e-9), 0.9 ** (1 / len(recent)))
+
+    def _steps_to_shrink(self, gap: float, size: float, target: float) -> float:
+        if size <= target:
+            return 0.0
+        return math.log(size / target, 1 / self._rate(gap)) if target > 0 else math.inf
 
     def _costs(self) -> tuple[float, float]:
         """Of `renew` and of `improve`, in passes."""
@@ -143,6 +221,3 @@ class Model:
             return full * self.share, full
         factoring = objective.factoring_cost if objective.is_factored else 0.0
         return min(objective.blocks_cost * self.share, 2.0), max(full * self.share, factoring)
-
-    def _on_rows(self, point: Point) -> Point | Floats:
-        return point if self.rows is self.objective else point.params

@@ -54,11 +54,11 @@ def minimize(
         # The last step leaves about `ratio` of the gap, and an inexact Hessian hides more the slower the progress.
         least_left = 1.0 if model.is_approximate else 0.1
         is_close = (gap if loose or model.is_exact else gap * max(least_left, 5 * ratio / (1 - ratio))) <= target
-        if is_close and model.is_approximate and ratio < 0.5:  # a few more steps are then the cheapest proof
-            is_close = not target < objective.gap_bound(point.gradient) < 100 * target
+        n_to_bound = model.steps_to_bound(point, gap, target) if (is_close or gap <= target) and not loose else None
+        is_close = is_close if n_to_bound is None else n_to_bound == 0
         is_drifting = False
         if is_close and not loose and not model.is_fresh:
-            if not model.confirm(point, gap, target):
+            if n_to_bound is None and not model.confirm(point, gap, target):
                 continue  # with a better Hessian
         elif (
             not loose and model.is_fresh and (is_close or (ratio > SLOW and 0 < previous_gap < 1e-3 * model.row_weight))
@@ -93,7 +93,6 @@ def minimize(
         elif length == 1 and model.is_worth_a_pass:
             reached = stretch(objective, point, reached)
         history.append(reached.value)
-        steps_left = math.log(gap / target, 1 / ratio) - 1 if gap > target > 0 and previous_gap > 0 else 0.0
-        model.advance(point, reached, steps_left, was_cut=length < 1)
+        model.advance(point, reached, gap, target, was_cut=length < 1)
         point, previous_gap = reached, gap
     return Solution(point.params, status, history, point)

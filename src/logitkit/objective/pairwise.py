@@ -1,0 +1,33 @@
+"""With many classes, a proof that the estimate exists and is near, for far less than a Hessian.
+
+The Hessian is a sum over pairs of classes, and the argument of `Local.n_strained` holds on any part of it. The pairs
+with the commonest class do not interact, so they give one small block for each class. Being only a part, they
+overstate the gap, by a factor of about the number of classes.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.objective.curvature import BlockDiagonal, Curvature, Differenced
+from logitkit.objective.smooth import ROUGH_CONDITIONING, Objective, Point
+
+
+def pairwise_floor(objective: Objective, point: Point) -> Curvature | None:
+    """A curvature that is under the Hessian near `point`, or None if the proof fails."""
+    family, hub = objective.family, int(objective.class_totals.argmax())
+
+    def grams(local: Any) -> tuple[Floats]:
+        shares = local.probabilities
+        return (local.chunk.matrix.grams(shares * (shares[hub] * local.weights), rough=True),)
+
+    (blocks,) = objective.total(point, grams)
+    blocks[hub] *= 1e30  # which holds that class still
+    floor = Differenced(BlockDiagonal(blocks), family.n_outputs)
+    if floor.conditioning < ROUGH_CONDITIONING:
+        return None
+    step = family.symmetric(family.coef(floor.solve(point.gradient)))
+    moves = step - step[hub]
+    largest = objective.source.gather(lambda chunk: np.abs(chunk.matrix.matvec(moves)).max(initial=0.0))
+    return floor if np.max(largest) < 0.25 else None
