@@ -155,9 +155,11 @@ def test_a_classifier_is_judged_as_its_result_is(outcome, link):
         model.evaluate(test[columns], test[outcome] + 5)
 
 
-def test_many_rows_give_the_figures_of_few(monkeypatch):
-    fit = fit_model("logit", TRAIN)
+@pytest.mark.parametrize("model", ["logit", "multinomial", "ordinal"])
+def test_many_rows_give_the_figures_of_few(model, monkeypatch):
+    fit = fit_model(model, TRAIN)
     expected = fit.evaluate(TEST)
+    monkeypatch.setattr("logitkit.evaluation.predictions.MIN_THREADED_ROWS", 7)
     for name in ("MAX_PLAIN_ROWS", "MAX_PLAIN_WORK", "ROWS_IN_CACHE"):
         monkeypatch.setattr(f"logitkit.evaluation.ranking.{name}", 7)
     assert_allclose(figures(fit.evaluate(TEST)), figures(expected), atol=1e-8)

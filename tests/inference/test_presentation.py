@@ -39,6 +39,8 @@ def test_a_spline_has_one_ratio_between_two_values():
         fit.odds_ratios(per={"x": 2})
     with pytest.raises(InputError, match="not a variable"):
         fit.odds_ratios(per={"q": 2})
+    with pytest.raises(InputError, match="'g' has no level 'q'"):
+        fit.odds_ratios(at={"g": "q"})
 
 
 def test_several_values_are_each_compared_with_the_first():
@@ -63,6 +65,13 @@ def test_ratios_in_an_interaction_count_the_rows_with_their_levels(at):
         rows = data[(data.g == levels["g"]) & (data.s == int(levels["s"]))]
         assert (row.n, row.events) == (rows.w.sum(), rows.w @ rows.y)
     assert fit.detached().odds_ratios().n.isna().all()
+
+
+def test_a_streamed_fit_counts_its_crossings(tmp_path):
+    DATA.to_parquet(tmp_path / "rows.parquet")
+    streamed, held = (logit("y ~ g * I(x > 0)", tmp_path / "rows.parquet", stream=on) for on in (True, False))
+    assert streamed.odds_ratios()["n"].to_list() == held.odds_ratios()["n"].to_list()
+    assert held.odds_ratios()["n"].sum() == 2 * len(DATA)
 
 
 def test_a_ratio_at_one_level_keeps_its_counts_without_the_rows():

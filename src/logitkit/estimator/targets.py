@@ -59,8 +59,8 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
 
 def _without_repeats(y: Any) -> tuple[Any, Ints | None]:
     """One of each text label and each row's place among them, since NumPy compares objects slowly. Else y and None."""
-    dtype, shape = getattr(y, "dtype", None), getattr(y, "shape", ())
-    if getattr(dtype, "kind", "O") != "O" or len(shape) != 1 or shape[0] < MANY_LABELS:
+    is_object = getattr(getattr(y, "dtype", None), "kind", "O") == "O"  # polars' types have no kind
+    if not is_object or len(getattr(y, "shape", ())) != 1 or len(y) < MANY_LABELS:
         return y, None
     if isinstance(y, np.ndarray) and len(set(map(str, y[:100]))) <= 2:  # `encode_labels` is quicker still
         return y, None
@@ -73,7 +73,7 @@ def _without_repeats(y: Any) -> tuple[Any, Ints | None]:
     if column.kind not in ("text", "category") or not column.complete:
         return y, None
     examples = np.full(int(column.values.max()) + 1, -1)
-    examples[column.values] = np.arange(shape[0])
+    examples[column.values] = np.arange(len(y))
     rows = examples[examples >= 0]
     return y.take(rows) if hasattr(y, "take") else y[rows], (np.cumsum(examples >= 0) - 1).take(column.values)
 

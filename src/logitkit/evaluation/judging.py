@@ -1,8 +1,9 @@
 """A model's figures on one set of rows."""
 
 import math
+from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ from logitkit.frames.values import as_level
 from logitkit.inference.observations import Observations
 from logitkit.result import Model, Result
 from logitkit.result.wald import critical_value
+
+
+class _Split(NamedTuple):
+    figures: list[float]
+    shown: dict[str, Any]
+    curves: tuple[Floats, Floats]
+    caveat: str  # with a place for the split's name
 
 
 def evaluate(
@@ -67,16 +75,14 @@ def _checked(model: Model, threshold: Any, level: float) -> float | None:
 
 def _judge(model: Model, rows: Scored, threshold: float | None, level: float) -> Evaluation:
     predictions, counts = Predictions(model, rows.eta), rows.counts
-    by_split, splits, curves, notes = [], {}, {}, list(rows.notes)
+    names, notes = _split_names(model), list(rows.notes)
     with threads.one_blas_thread():  # its threads would spin between the many short sums
-        for name, ranking in zip(_split_names(model), predictions.rankings(counts), strict=True):
-            by_split.append(split_figures(ranking))
-            splits[name] = _split(ranking, by_split[-1], level)
-            curves[name] = ranking.roc(), ranking.calibration_groups(level)
-            notes += _why_undefined(name, ranking, splits[name])
-        figures = predictions.figures(counts, by_split).tolist()
+        judged = dict(zip(names, predictions.by_split(counts, partial(_split, level=level)), strict=True))
+        figures = predictions.figures(counts, [split.figures for split in judged.values()]).tolist()
         chosen = predictions.p.argmax(axis=0) if threshold is None else model.probabilities(rows.eta) >= threshold
         confusion = _confusion(counts, chosen)
+    splits = {name: split.shown for name, split in judged.items()}
+    notes += [split.caveat.format(name) for name, split in judged.items() if split.caveat]
     only = {} if threshold is None else next(iter(splits.values()))
     with np.errstate(invalid="ignore"):
         recalls, precisions = (confusion.diagonal() / confusion.sum(axis=axis) for axis in (1, 0))
@@ -104,7 +110,7 @@ def _judge(model: Model, rows: Scored, threshold: float | None, level: float) ->
         nobs=len(counts),
         in_sample=rows.in_sample or _are_training_rows(model, rows, figures[0]),
         notes=notes,
-        curves=curves,
+        curves={name: split.curves for name, split in judged.items()},
     )
 
 
@@ -117,26 +123,27 @@ def _split_names(model: Model) -> list[str]:
     return [f"{outcome} = {label}" for label in (classes if model.has_several_classes else classes[1:])]
 
 
-def _split(ranking: Ranking, figures: list[float], level: float) -> dict[str, Any]:
-    (_, _, auc, ks, intercept, slope), error = figures, ranking.auc_error()
-    limits = np.clip(auc + critical_value(level) * error * np.array([-1, 1]), 0, 1)
-    return {
+def _split(ranking: Ranking, level: float) -> _Split:
+    figures, error = split_figures(ranking), ranking.auc_error()
+    _, _, auc, ks, intercept, slope = figures
+    shown = {
         "auc": auc,
         "auc_se": error,
-        "auc_ci": tuple(limits.tolist()),
+        "auc_ci": tuple(np.clip(auc + critical_value(level) * error * np.array([-1, 1]), 0, 1).tolist()),
         "ks": ks,
         "calibration_intercept": intercept,
         "calibration_slope": slope,
         "calibration_in_the_large": ranking.calibration_in_the_large(),
     }
+    caveat = _why_no_slope(ranking) if math.isnan(slope) else ""
+    return _Split(figures, shown, (ranking.roc(), ranking.calibration_groups(level)), caveat)
 
 
-def _why_undefined(name: str, ranking: Ranking, split: dict[str, Any]) -> list[str]:
+def _why_no_slope(ranking: Ranking) -> str:
     if not ranking.has_both:
-        return [f"{name} in {'every' if ranking.n_yes else 'no'} row, so it has no AUC or calibration."]
+        return f"{{}} in {'every' if ranking.n_yes else 'no'} row, so it has no AUC or calibration."
     cause = "are all alike" if len(ranking.logits) == 1 else "separate the outcome, or are extreme"
-    notes = [f"The predictions of {name} {cause}, so they have no calibration slope."]
-    return notes * math.isnan(split["calibration_slope"])
+    return f"The predictions of {{}} {cause}, so they have no calibration slope."
 
 
 def _confusion(counts: Floats, chosen: Any) -> Floats:

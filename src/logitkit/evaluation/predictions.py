@@ -5,15 +5,19 @@ class against the rest, or each cut of an ordered scale.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.evaluation.ranking import Ranked, Ranking
 from logitkit.inference.observations import Observations
 from logitkit.links import link_named, softmax
 from logitkit.result import Model
+
+MIN_THREADED_ROWS = 20_000
 
 
 def class_counts(model: Model, rows: Observations) -> Floats:
@@ -25,32 +29,36 @@ class Predictions:
     def __init__(self, model: Model, eta: Floats, n_uses: int = 1) -> None:
         """`n_uses` is about how many such sets the caller will judge."""
         self.model, n_uses = model, n_uses * (len(model.classes or (0, 1)) - 1)
+        self.n_jobs = 1 if len(eta) < MIN_THREADED_ROWS else None
         with np.errstate(all="ignore"):
             if model.model == "multinomial":
                 self.p, self.log_p = softmax(np.vstack([np.zeros(len(eta)), eta.T]))
-                self.ranked = [Ranked(log_p - np.log(-np.expm1(log_p)), n_uses) for log_p in self.log_p]
+                self.ranked = threads.each(
+                    lambda log_p: Ranked(log_p - np.log(-np.expm1(log_p)), n_uses), list(self.log_p), self.n_jobs
+                )
             elif model.model == "ordinal":
                 self.p = model.probabilities(eta).T
                 self.log_p, self.ranked = np.log(self.p), [Ranked(eta, n_uses)]
             else:
                 self.ranked = [Ranked(_logits(model.link, eta), n_uses)]
 
-    def rankings(self, counts: Floats) -> Iterator[Ranking]:
-        """Of each split. With several classes, a row has only one, so the differences below are exact."""
+    def by_split(self, counts: Floats, judge: Callable[[Ranking], Any]) -> list[Any]:
+        """What `judge` makes of each split. With several classes a row has only one, so the differences are exact."""
         if not self.model.has_several_classes:
-            yield self.ranked[0].count(*counts.T)
-            return
-        sizes, lower = counts.sum(axis=1), np.zeros(len(counts))
-        if self.model.thresholds is None:
-            yield from (ranked.count(sizes - yes, yes) for ranked, yes in zip(self.ranked, counts.T, strict=True))
-            return
-        for threshold, count in zip(self.model.thresholds, counts.T, strict=False):
-            lower += count
-            yield self.ranked[0].count(lower, sizes - lower, -threshold)
+            return [judge(self.ranked[0].count(*counts.T))]
+        sizes, thresholds = counts.sum(axis=1), self.model.thresholds
+        columns = counts if thresholds is None else np.cumsum(counts[:, :-1], axis=1)
+
+        def split(k: int) -> Any:
+            if thresholds is None:
+                return judge(self.ranked[k].count(sizes - columns[:, k], columns[:, k]))
+            return judge(self.ranked[0].count(columns[:, k], sizes - columns[:, k], -thresholds[k]))
+
+        return threads.each(split, range(columns.shape[1]), self.n_jobs)
 
     def figures(self, counts: Floats, splits: list[list[float]] | None = None) -> Floats:
         """The fields of `Figures`. Those of two classes are averaged over the `splits` in which they are defined."""
-        splits = splits or list(map(split_figures, self.rankings(counts)))
+        splits = splits or self.by_split(counts, split_figures)
         log_loss, brier, auc, ks, intercept, slope = mean_of_known(np.array(splits)).tolist()
         if self.model.has_several_classes:
             sizes, met = counts.sum(axis=1), np.nonzero(counts)

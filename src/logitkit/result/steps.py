@@ -9,7 +9,8 @@ import numpy as np
 
 from logitkit.errors import InputError
 from logitkit.frames import Design
-from logitkit.frames.values import as_number
+from logitkit.frames.factors import find_level, level_index
+from logitkit.frames.values import as_number, suggestion
 from logitkit.result.result import Result
 from logitkit.result.variables import is_linear, levels_of, shown
 
@@ -60,7 +61,7 @@ def settings_of(fit: Result, design: Design, name: str, at: Mapping[str, Any]) -
     if name in at:
         return [_value(design, name, x) for x in (at[name] if np.ndim(at[name]) else [at[name]])]
     if name not in fit.descriptions:
-        raise InputError(f"{name!r} has no typical value, since the formula only compares it. Give one by at=.")
+        raise InputError(f"This result holds no typical value of {name!r} to report the ratios at. Give one by at=.")
     quartiles = _rounded_quartiles(fit, name)
     return _reference_first(design, name) if quartiles is None else quartiles[2:3]
 
@@ -84,7 +85,12 @@ def _rounded(value: float, spread: float) -> float:
 
 
 def _value(design: Design, name: str, value: Any) -> Any:
-    if name in design.categories or design.variables[name] in ("text", "category"):
+    if name in design.categories:
+        levels = design.categories[name].levels
+        if (code := find_level(level_index(levels), value)) < 0:
+            raise InputError(f"{name!r} has no level {value!r}. {suggestion(str(value), map(str, levels), 'levels')}")
+        return levels[code]
+    if design.variables[name] in ("text", "category"):
         return value
     try:
         number = as_number(value, design.variables[name] == "date")

@@ -97,7 +97,7 @@ def summarise(fit: Result, level: float) -> Summary:
 
 
 def _count(value: float) -> str:
-    return f"{value:,.0f}" if value == round(value) else render.format_number(value, 6)
+    return f"{value:,.0f}" if math.isclose(value, round(value), rel_tol=1e-12) else render.format_number(value, 6)
 
 
 def _facts(fit: Result) -> Iterator[tuple[str, str]]:

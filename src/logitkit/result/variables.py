@@ -40,7 +40,7 @@ def with_steps(design: Design, table: Table) -> Table:
 
 def involving(design: Design, variable: str) -> tuple[Design, Ints]:
     """The design of only the terms that read a variable, and where its columns are in the whole."""
-    terms = [term for term in design.terms if variable in design.term_variables[term.name]]
+    terms = design.terms_reading[variable]
     place = {old: new for new, old in enumerate(sorted({index for term in terms for index in term.factors}))}
     factors = tuple(design.factors[index] for index in place)
     renumbered = tuple(
