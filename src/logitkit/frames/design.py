@@ -83,6 +83,15 @@ class Design:
         return {term.name: variables_of(self.factors[index] for index in term.factors) for term in self.terms}
 
     @cached_property
+    def terms_reading(self) -> dict[str, list[Term]]:
+        """The terms that read each variable."""
+        terms: dict[str, list[Term]] = {name: [] for name in self.variables}
+        for term in self.terms:
+            for name in self.term_variables[term.name]:
+                terms[name].append(term)
+        return terms
+
+    @cached_property
     def plain_columns(self) -> dict[str, int]:
         """The position of each column that is simply a variable."""
         places = {}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit import engine
+from logitkit import engine, threads
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
@@ -17,7 +17,8 @@ from logitkit.result.wald import lengths, places_of, triangle_of
 def vif(result: Result, kind: str) -> dict[str, Any]:
     if kind not in ("terms", "design"):
         raise InputError(f'kind must be "terms" or "design", not {kind!r}.')
-    return _of_terms(result) if kind == "terms" else {"term": result.terms, "vif": _of_columns(result)}
+    with threads.one_blas_thread():  # on a busy machine, a threaded QR takes ten times as long
+        return _of_terms(result) if kind == "terms" else {"term": result.terms, "vif": _of_columns(result)}
 
 
 def _of_terms(result: Result) -> dict[str, Any]:

@@ -1,14 +1,9 @@
 """Fits on rows that are all in memory."""
 
 from dataclasses import replace
-from functools import cache
-from itertools import chain
 from typing import Any
 
-import numpy as np
-
-from logitkit import threads
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Ints
 from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.families.conditional import matched
@@ -66,19 +61,13 @@ def unstored(design: Design, table: Table) -> Table:
 
 def private_table(design: Design, table: Table, matrix: Matrix) -> Table:
     """The predictors, safe from changes to the caller's data. Those that `matrix` holds are read back when needed."""
-    first, columns = matrix.n_columns - design.n_columns, unstored(design, table)
-    places = {name: first + place for name, place in design.plain_columns.items()}
+    first, columns, places = matrix.n_columns - design.n_columns, unstored(design, table), design.plain_columns
 
-    @cache
-    def numbers() -> dict[str, Floats]:
+    def fetch(name: str) -> Column:
+        if name in columns:
+            return columns[name]
         if not fits_densely(matrix, len(places)):
             raise InputError("This needs the sparse matrix as a dense one, which is too large. Use fewer columns.")
-        batches = np.array_split(np.array(list(places.values())), len(places) // 256 + 1)
-        found = (matrix.matvec(1.0 * (batch[:, None] == np.arange(matrix.n_columns))) for batch in batches)
-        with threads.one_blas_thread():  # the tiles are too small to share out
-            return dict(zip(places, chain.from_iterable(found), strict=True))
-
-    def fetch(name: str) -> Any:
-        return columns[name] if name in columns else Column(design.variables[name], numbers()[name])
+        return Column(design.variables[name], matrix.column(first + places[name]))
 
     return Table(design.variables, fetch, matrix.n_rows, table.origin)

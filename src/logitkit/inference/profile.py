@@ -54,10 +54,10 @@ class Profile:
 
     def likelihood_ratio(self, places: list[int]) -> float:
         """The statistic for some parameters all being zero."""
-        rows, root = self.training.jacobian[places], self.training.working_root
-        # Restated so that the constraints' estimates are independent, each with a standard error of 1.
-        whitening = np.linalg.inv(triangle_of((rows @ root).T).T)
         with _computing():
+            rows, root = self.training.jacobian[places], self.training.working_root
+            # Restated so that the constraints' estimates are independent, each with a standard error of 1.
+            whitening = np.linalg.inv(triangle_of((rows @ root).T).T)
             return 2 * self._rise(self.restrictions.origin(whitening @ rows), -whitening @ self.params[places])
 
     def _rise(self, stop: Stop, position: Floats) -> float:

@@ -31,7 +31,7 @@ class _Projected:
         self.curvature, self.constraints, self.conditioning = curvature, constraints, curvature.conditioning
         solved = np.array([curvature.solve(row) for row in constraints])
         # Row i is the cheapest way to raise constraint i by 1 and leave the others.
-        self.ways = np.linalg.lstsq(solved @ constraints.T, solved, rcond=1e-15)[0]
+        self.ways = Cholesky(solved @ constraints.T).inverse() @ solved
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
         step = self.curvature.solve(gradient - (self.ways @ gradient) @ self.constraints)
