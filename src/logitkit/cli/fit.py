@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,10 @@ def fit(
         Path(test).expanduser().stat()
     reading, (model, options) = given(READING, others), keywords(others)
     files = fitting.open_files(paths, reading, options)
+    from logitkit.matrices import is_only_fit  # only now, so that the file is being read meanwhile
+
+    refits = validate is not None or not {"profile", "drop1"}.isdisjoint(names)
+    click.get_current_context().call_on_close(partial(is_only_fit.reset, is_only_fit.set(not refits)))
     with terminal.waiting("Fitting") if fitting.is_whole(files, options) else nullcontext():  # streams count passes
         if formula is not None:
             result = fitting.with_formula(files, formula, model, options)
