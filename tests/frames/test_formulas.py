@@ -181,3 +181,10 @@ def test_a_design_describes_its_terms():
     assert design.variables == {"a": "text", "z": "number", "x": "number", "k": "integer"}
     assert list(design.categories) == ["a", "k"]
     assert design.categories["k"].codes(prepared.rows.table).tolist() == list(DATA.k - 1)
+
+
+@pytest.mark.parametrize("label", ["(0, 10]", "[18,25)", "a)b", "x`y", "{z}", "it's"])
+def test_quoted_text_may_hold_brackets(label):
+    data = {"y": [0, 1, 1, 0], "g": [label, "A", label, "B"], "it's": [1, 2, 3, 5]}
+    prepared = prepare(f"y ~ `it's` + C(g, Treatment({label!r})) + {{g == {label!r}}}", data)
+    assert matrix(prepared)[:, 2:].T.tolist() == [[0, 1, 0, 0], [0, 0, 0, 1], [1, 0, 1, 0]]

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from logitkit.errors import InputError
-from logitkit.frames.calls import Spec, read_factor
+from logitkit.frames.calls import PIECES, Spec, read_factor
 from logitkit.frames.expressions import COMPARISONS, column, columns_in
 from logitkit.frames.tables import no_such_column
 
@@ -17,6 +17,9 @@ MAX_ORDER = 8  # factors in one interaction
 MAX_WORK = 500_000  # terms formed on the way, duplicates included: under a second
 
 WORD = re.compile(r"[\w.]|[^\x00-\x7f]")  # \w alone leaves out the vowel signs of Hindi and Thai
+# Inside a call, formulaic counts even the brackets of quoted text, such as "(0, 10]". Noncharacters stand in for them.
+MASKS = {ord(sign): 0xFDD0 + k for k, sign in enumerate("()[]{}`")}
+UNMASKS = {mask: sign for sign, mask in MASKS.items()}
 MISPLACED = {
     "~": "It may have only one `~`.",
     "|": "There are no random effects: give the groups as cluster=, or as the strata of a conditional model.",
@@ -85,7 +88,10 @@ def parse_formula(text: str, names: tuple[str, ...], reserved: tuple[str, ...] =
 def _tokens(text: str) -> Iterable[Any]:
     from formulaic.parser.algos.tokenize import tokenize
 
-    return tokenize(text, word_chars=WORD)
+    masked = PIECES.sub(lambda piece: piece[0].translate(MASKS) if piece["text"] else piece[0], text)
+    for token in tokenize(masked, word_chars=WORD):
+        token.token = token.token.translate(UNMASKS)
+        yield token
 
 
 def _factor(token: Any) -> Spec:

@@ -43,7 +43,9 @@ def group_codes(groups: Column) -> Ints:
     return (np.cumsum(np.bincount(codes) > 0) - 1).take(codes)
 
 
-def prepare_columns(data: Any, *, intercept: bool = True, all_levels: bool = False) -> tuple[Design, Encoded]:
+def prepare_columns(
+    data: Any, *, intercept: bool = True, all_levels: bool = False, n_jobs: int | None = 1
+) -> tuple[Design, Encoded]:
     """Learn and encode a design with every column as a main effect. A missing value raises.
 
     `all_levels` gives each level of a category a column, as a penalty needs; otherwise the first is the reference.
@@ -51,6 +53,7 @@ def prepare_columns(data: Any, *, intercept: bool = True, all_levels: bool = Fal
     table = as_table(data)
     if not table.n_rows or not table:
         raise InputError(f"The table has {table.n_rows:,} rows and {len(table):,} columns, so there is nothing to fit.")
+    table.read_ahead(table, n_jobs)
     design = design_of_columns(summarise_columns(table), intercept, all_levels)
     return design, design.encode(table, "all")
 
