@@ -184,3 +184,11 @@ def test_clusters_that_outnumber_a_chunks_rows_are_added_up_across_chunks():
     sums = np.array([np.bincount(cluster, (y - p) * column) for column in X.T])
     errors = np.linalg.norm(np.linalg.solve(X.T * p * (1 - p) @ X, sums), axis=1)
     assert_allclose(fit.se, errors * np.sqrt(fit.n_clusters / (fit.n_clusters - 1)), rtol=1e-9)
+
+
+def test_a_summary_that_cannot_profile_every_separated_term_starts_with_the_cause(monkeypatch):
+    monkeypatch.setattr("logitkit.inference.profile.SUMMARY_WORK", 4e6)
+    with pytest.warns(lk.SeparationWarning):
+        fit = lk.logit("I(x > 0) ~ z + off + g + x", DATA)
+    assert np.flatnonzero(~np.isnan(fit.profiles[:, 2])).tolist() == [fit.terms.index("x")]
+    assert_allclose(fit.conf_int()[-1], fit.conf_int("profile")[-1])

@@ -1,8 +1,9 @@
 """Profile limits and likelihood-ratio tests."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ LAST_STEP = 2e-3  # in standard errors: a Newton step this short is taken withou
 FARTHEST = 1e12  # in standard errors: a limit beyond is infinite
 MAX_STEPS = 100
 SUMMARY_WORK = 2e9  # matrix entries that a summary may read for Firth's limits: some seconds
-PASSES_PER_PARAM = 15
+PASSES_PER_PARAM = 15  # at least
 MIN_THREADED_ENTRIES = 100_000  # with fewer, a profile is mostly Python, which threads cannot share
 
 
@@ -102,23 +103,28 @@ def firth_profiles(result: Result) -> Floats:
     """Limits and p-values of every parameter, or only of the separated ones where Wald's serve the others better.
 
     That is so with a robust covariance, which a likelihood knows nothing of, and where profiles would take minutes.
+    If even the separated ones would, those that are most standard errors from zero come first.
     """
     training = result.require_training("A profile")
-    objective, table = training.fit.objective, np.full((len(result.params), 3), np.nan)
-    source = objective.source
-    work = PASSES_PER_PARAM * (source.n_rows * (source.entries_per_row + 8) + 100_000) * (1 + objective.hessian_cost)
-    places = np.arange(len(table))
-    if result.cov_type != "model" or work * len(places) > SUMMARY_WORK:
-        separated = set(result.separation.met if result.separation else ())
-        places = np.array(places_of(result, [j for j, name in enumerate(result.terms) if name in separated]), np.intp)
-    places = places[~np.isnan(result.params[places])][: max(int(SUMMARY_WORK / work), 1)]
-    profile = training.profile(result)
+    source, profile, errors = training.fit.objective.source, training.profile(result), result.errors
+    table, met = np.full((len(errors), 3), np.nan), set(result.separation.met if result.separation else ())
+    estimated = np.flatnonzero(~np.isnan(result.params)).tolist()
+    separated = set(places_of(result, [j for j, name in enumerate(result.terms) if name in met])).intersection(
+        estimated
+    )
+    places = sorted(separated, key=lambda place: (-abs(result.params[place]) / errors[place], place))
+
+    def fill(place: int, advance: Callable[[], None] = lambda: None) -> None:
+        table[place] = profile.of(np.array([place]), np.ones(1), PROFILE_LEVEL, test=True)
+        advance()
+
+    if places:  # the first shows what the others will cost, which is most under complete separation
+        fill(places[0])
+    one_pass = (source.n_rows * (source.entries_per_row + 8) + 100_000) * (1 + training.fit.objective.hessian_cost)
+    n_affordable = int(SUMMARY_WORK / one_pass / max(PASSES_PER_PARAM, profile.restrictions.n_steps))
+    is_all = result.cov_type == "model" and len(estimated) <= n_affordable
+    rest = [place for place in estimated if place not in places[:1]] if is_all else places[1:n_affordable]
     has_idle_cores = source.is_small and source.n_rows * source.entries_per_row > MIN_THREADED_ENTRIES
-    with progress("Profile likelihood", total=len(places)) as advance:
-
-        def fill(place: int) -> None:
-            table[place] = profile.of(np.array([place]), np.ones(1), PROFILE_LEVEL, test=True)
-            advance()
-
-        threads.each(fill, places.tolist(), training.settings.n_jobs if has_idle_cores else 1)
+    with progress("Profile likelihood", total=len(rest)) as advance:
+        threads.each(partial(fill, advance=advance), rest, training.settings.n_jobs if has_idle_cores else 1)
     return table

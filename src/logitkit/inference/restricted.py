@@ -79,6 +79,7 @@ class Restrictions:
         self.objective, self.estimate, self.information = fit.objective, fit.solution.params, information
         self.lowest = self.objective.at(self.estimate, with_hessian=False).value
         self.has_met_higher_peak, self.meets_edge = False, fit.solution.status is Status.ON_EDGE
+        self.n_steps = 0  # of the solver, so far
         self.tolerance = Tolerance(GAP, max(GAP, 1e-14 * abs(self.lowest)))
         # Firth's steps use a fresh information matrix, and the more events to a coefficient, the less the last leaves.
         events = float(self.objective.class_totals.min()) / self.objective.n_params
@@ -112,6 +113,7 @@ class Restrictions:
         is_quadratic = abs(2 * (start.value - self.lowest) / (position @ position + 1e-3 * self.weight) - 1) < 0.1
         restricted: Any = _Restricted(self.objective, stop.projected)
         solution = minimize(restricted, start, self.rough if is_quadratic else self.tolerance, loose=bool(is_quadratic))
+        self.n_steps += len(solution.history)
         if solution.status is not Status.CONVERGED or solution.last is None:
             return None
         rise = min([*solution.history[-1:], solution.last.value]) - self.lowest
