@@ -266,3 +266,11 @@ def test_columns_read_on_threads_are_the_same(make, monkeypatch):
     threaded = prepare("y ~ x + a", data, n_jobs=2)
     assert threaded.notes == serial.notes
     assert_array_equal(matrix(threaded), matrix(serial))
+
+
+def test_a_subclass_of_a_series_keeps_its_declared_order():
+    class Labelled(pd.Series):
+        pass
+
+    data = {"y": Y, "size": Labelled(pd.Categorical(SIZES, ["low", "mid", "high"]))}
+    assert prepare("y ~ size", data).design.column_names == ["Intercept", "size[T.mid]", "size[T.high]"]

@@ -64,7 +64,7 @@ def _without_repeats(y: Any) -> tuple[Any, Ints | None]:
         return y, None
     if isinstance(y, np.ndarray) and len(set(map(str, y[:100]))) <= 2:  # `encode_labels` is quicker still
         return y, None
-    from logitkit.frames.columns import to_column
+    from logitkit.frames.libraries import to_column
 
     try:
         column = to_column(y)

@@ -46,8 +46,6 @@ def fit_files(request: Request, files: Sequence[TableFile], notes: Sequence[str]
 
 def _fit_whole(request: Request, stream: TableStream, notes: list[str]) -> Result:
     frames = [batch.frame for batch in stream]
-    if not frames:
-        raise InputError("The files have a header but no rows of data.")
     return fit_table(request, pl.concat(frames, how="vertical_relaxed"), notes + stream.notes)
 
 

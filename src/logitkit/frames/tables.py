@@ -9,7 +9,8 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Ints
 from logitkit.errors import InputError
-from logitkit.frames.columns import Column, to_column
+from logitkit.frames.columns import Column
+from logitkit.frames.libraries import to_column
 from logitkit.frames.values import suggestion
 
 MIN_THREADED_CELLS = 1 << 20
