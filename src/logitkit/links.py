@@ -121,7 +121,8 @@ def _probit_quantile(p: Any) -> Any:
 
 
 def _cauchit_event(eta: Floats) -> Side:
-    angle, inverse_radius = np.arctan2(1.0, -eta), 1 / np.hypot(1.0, eta)
+    angle, size = np.arctan2(1.0, -eta), np.abs(eta)
+    inverse_radius = 1 / np.maximum(np.sqrt(1 + np.minimum(size, 1e8) ** 2), size)  # np.hypot is several times slower
     pull = inverse_radius / angle * inverse_radius
     return Side(np.log(angle / np.pi), pull, -2 * eta * inverse_radius**2 - pull)
 

@@ -82,3 +82,15 @@ def test_empty_columns_do_not_move_the_alphas(l1_ratio):
     padded = sparse.hstack([X, sparse.csr_array((300, 500))], format="csr")
     alphas = [lk.logit_path(matrix, y, alphas=5, l1_ratio=l1_ratio).alphas for matrix in (X, padded)]
     assert_allclose(*alphas)
+
+
+@pytest.mark.parametrize("shape", [(900, 170, 2), (500, 60, 4)], ids=str)
+def test_a_ridge_path_that_reuses_its_factor_matches_single_fits(shape):
+    X, y = data(*shape)
+    path = lk.logit_path(X, y, alphas=25, l1_ratio=0.0)
+    for k in (3, 14, 24):
+        single = lk.LogitRegression(path.alphas[k]).fit(X, y)
+        least = single.history_[-1] * len(y)
+        single.coef_, single.intercept_ = np.atleast_2d(path.coefs[k]), np.atleast_1d(path.intercepts[k])
+        loss = -single.predict_log_proba(X)[np.arange(len(y)), y].sum()
+        assert loss + 0.5 * path.alphas[k] * np.square(path.coefs[k]).sum() == pytest.approx(least, rel=1e-6)

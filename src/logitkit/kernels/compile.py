@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Sums may be reordered and fused, which lets them vectorise. NaN and infinity keep their meaning.
 REORDER_SUMS = {"reassoc", "contract"}
@@ -28,6 +29,12 @@ class _SourceAwareCache(FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(sig, codegen), _sources_digest())
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import its whole compiler, which takes longer than all the loading."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 def _jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:

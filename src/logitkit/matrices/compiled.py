@@ -227,7 +227,7 @@ class CompiledMatrix(Matrix):
                 sums += weights[:, :n_rows] @ entries[:, :n_rows].T
         places = np.empty((k, k), np.intp)
         places[a, b] = places[b, a] = np.arange(len(a))
-        return sums[:, places[np.ix_(self.stored, self.stored)]]
+        return sums.take(places[np.ix_(self.stored, self.stored)], axis=1)
 
     def quadratic_forms(self, symmetric: Floats) -> Floats:
         k, forms, sparse = self._n_tiled, np.empty(self.n_rows), self._storage[3]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpocon, dpotrf, dpotri, dpotrs
 
 from logitkit.arrays import Floats
@@ -40,6 +41,9 @@ class Cholesky:
                     break
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
+        if len(gradient) > 100:  # LAPACK's solve is made for many vectors, and repacks the factor first
+            half = dtrsv(self.factor, gradient / self.scale, lower=1)
+            return dtrsv(self.factor, half, lower=1, trans=1) / self.scale
         return dpotrs(self.factor, gradient / self.scale, 1)[0] / self.scale if len(gradient) else gradient
 
     def inverse(self) -> Floats:

@@ -46,7 +46,7 @@ def _sample(objective: Objective) -> Objective | None:
 
 
 def _start(objective: Objective, sample: Objective | None) -> tuple[Floats | Point, Objective | None]:
-    """A start, and the sample again unless it has turned out to be singular, separated or misleading."""
+    """A start, and the sample again unless it has turned out to be singular or misleading."""
     null = objective.null_params()
     if sample is None or sample.source.n_rows < ROWS_PER_PARAM_FOR_START * objective.n_params:
         return null, sample
@@ -72,4 +72,5 @@ def _rough_optimum(sample: Objective) -> Floats | None:
     noise = 0.5 * sample.n_params * sample.total_weight / sample.source.n_rows
     start, smaller = _start(sample, _sample(sample))
     solution = minimize(sample, start, Tolerance(0.1, noise), smaller, wary=True, loose=True)
-    return solution.params if solution.status is Status.CONVERGED else None
+    # A sample that is separated still points the right way, and all the rows then judge how far.
+    return solution.params if solution.status in (Status.CONVERGED, Status.DRIFTING) else None

@@ -11,8 +11,8 @@ from logitkit.objective import Point
 from logitkit.objective.row_space import row_space
 from logitkit.objective.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.penalties import Terms
+from logitkit.solvers.hessians import MIN_SIZE_TO_SWEEP
 from logitkit.solvers.proximal import ROUGH, ProximalNewton
-from logitkit.solvers.quadratic import MIN_SIZE_TO_SWEEP
 from logitkit.solvers.solution import Solution, Tolerance
 from logitkit.threads import one_blas_thread
 

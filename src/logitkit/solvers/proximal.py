@@ -11,8 +11,9 @@ from logitkit.arrays import Floats
 from logitkit.objective import Point
 from logitkit.objective.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.penalties import Terms
+from logitkit.solvers.hessians import MIN_SIZE_TO_KEEP_FACTOR, FactoredGram, Gram, Products, SparseGram
 from logitkit.solvers.line_search import MAX_TRIALS, ROUNDING, SUFFICIENT_DECREASE
-from logitkit.solvers.quadratic import Gram, Hessian, Products, SparseGram, Step
+from logitkit.solvers.quadratic import Hessian, Step
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 ROUGH = Tolerance(1e-2)  # for a solution that is only a start
@@ -34,6 +35,7 @@ class ProximalNewton:
         is_cheap = loss.size < 500 or not is_smooth or loss.objective.hessian_cost < MAX_FACTORING_COST
         is_cheap = loss.size < 100 if is_orthogonal else is_cheap  # the diagonal is then a good preconditioner
         self.has_gram = not loss.has_products or (loss.size <= MAX_GRAM_SIZE and is_cheap)
+        self.keeps_factor = is_smooth and loss.size >= MIN_SIZE_TO_KEEP_FACTOR
         self.has_sparse_gram = loss.has_sparse_gram and not self.has_gram
         self.rows = (_sample(loss) if self.has_gram else None) or loss  # where Hessians come from
         self.hessian: Hessian | None = None
@@ -119,7 +121,7 @@ class ProximalNewton:
         if is_sampled and point.gradient[gram.diagonal() == 0].any():  # or misses it
             self.rows = self.loss
             return self._form_hessian()
-        self.hessian = Gram(gram)
+        self.hessian = FactoredGram(gram) if self.keeps_factor else Gram(gram)
         return self.hessian
 
     def _keep_hessian(self, before: Point, was_poor: bool, was_repeated: bool) -> None:
