@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from logitkit.arrays import Bools, Floats
+from logitkit.matrices import Matrix, from_blocks
 from logitkit.matrices.blocks import Block, Indicators
 
 # A factor in some rows: a category's indicators, or a number's columns.
@@ -45,20 +47,16 @@ class Encoded:
             eta[..., self.unusable] = np.nan
         return eta.T
 
+    @cached_property
+    def _matrix(self) -> Matrix:
+        return from_blocks(self.blocks, self.n_rows, self.intercept)
+
     def column_sums(self, values: Floats) -> Floats:
         """X' values, for values whose last axis is the rows. Every row must be usable."""
         flat = values.reshape(-1, self.n_rows)
-        sums = [self.constant * flat.sum(axis=1, keepdims=True)[:, : int(self.intercept)]]
-        for block in self.blocks:
-            if isinstance(block, Indicators):
-                codes, scaled = (
-                    np.add(block.codes, 1, dtype=np.intp),
-                    flat if block.values is None else flat * block.values,
-                )
-                sums.append(np.array([np.bincount(codes, row, block.width + 1)[1:] for row in scaled]))
-            else:
-                sums.append((flat @ block)[:, None])
-        return np.hstack(sums).reshape(*values.shape[:-1], -1)
+        sums = self._matrix.rmatvec(flat[0] if len(flat) == 1 else flat).reshape(*values.shape[:-1], -1)
+        sums[..., : int(self.intercept)] *= self.constant
+        return sums
 
     def dense(self) -> Floats:
         """The whole matrix, intercept included, with NaN in unusable rows. Meant for few rows or few levels."""
