@@ -90,6 +90,10 @@ class Link:
 
     def density(self, eta: Floats) -> tuple[Floats, Floats]:
         """The probability's first two derivatives in eta."""
+        if self.name == "logit":  # twice as quick as by way of the logarithm
+            tail = np.exp(-np.abs(eta))
+            density = tail / np.square(1 + tail)
+            return density, density * np.copysign((1 - tail) / (1 + tail), -eta)
         log_probability, pull, growth = self.event(eta)
         density = np.exp(log_probability) * pull
         return density, density * (pull + growth)

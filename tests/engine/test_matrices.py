@@ -94,3 +94,14 @@ def test_sparse_indices_out_of_range_are_refused():
     X.indices[1] = 7
     with pytest.raises(InputError, match="outside its shape"):
         from_array(X, False, compiled=True)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_single_columns_and_many_grams_match_the_dense_matrix(order):
+    rng = np.random.default_rng(0)
+    X, weights = np.asarray(rng.normal(size=(700, 5)), order=order), rng.random((9, 700))
+    expected = np.column_stack([np.ones(700), X - 2])[:, [3, 0, 5]]
+    for compiled in (False, True):
+        matrix = from_array(X, True, compiled).centred(np.r_[0.0, np.full(5, 2.0)]).select(np.array([3, 0, 5]))
+        np.testing.assert_allclose(np.column_stack([matrix.column(j) for j in range(3)]), expected)
+        np.testing.assert_allclose(matrix.grams(weights), np.einsum("ki,ia,ib->kab", weights, expected, expected))

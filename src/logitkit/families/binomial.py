@@ -78,9 +78,8 @@ class BinomialLocal(Local):
         change = np.abs(self.chunk.matrix.matvec(step))
         change *= self.curvatures
         strained = self.chunk.y[change + change > np.abs(self.slopes)]
-        return (
-            int(np.count_nonzero(strained * (1 - strained) == 0)) if len(strained) else 0
-        )  # mixed rows pull both ways
+        # A row with both outcomes pulls both ways, so it cannot be separated.
+        return int(np.count_nonzero(strained * (1 - strained) == 0)) if len(strained) else 0
 
     def leeway(self) -> float:
         # A row's curvature * change^2 is one term of step' H step.
@@ -105,7 +104,9 @@ class BinomialLocal(Local):
     def firth_gradient(self, covariance: Floats) -> Floats:
         matrix = self.chunk.matrix
         if self.link.name == "logit":
-            growth = self.curvatures * np.tanh(-0.5 * self.eta())  # p (1 - p) (1 - 2 p)
+            y, weights = self.chunk.y, self.chunk.weights
+            misses = self.slopes if weights is None else self.slopes / np.where(weights > 0, weights, 1.0)
+            growth = self.curvatures * (1 - 2 * (y + misses))  # p (1 - p) (1 - 2 p)
         else:
             growth = self.link.information(self.eta())[1] * self.chunk.weights_or_ones()
         return matrix.rmatvec(0.5 * growth * matrix.quadratic_forms(covariance))

@@ -33,9 +33,8 @@ class Basis:
         coef = family.coef(params)
         extras = params[coef.size :]
         coef = coef.copy() if self.mix is None else coef @ self.mix.T
-        coef[:, :1] -= np.add.reduce(
-            coef * self.centre, 1, keepdims=True
-        )  # a BLAS call would leave its threads spinning
+        # A BLAS call here would leave its threads spinning.
+        coef[:, :1] -= np.add.reduce(coef * self.centre, 1, keepdims=True)
         return np.concatenate([coef.ravel(), extras])
 
     def jacobian(self, family: Family) -> Any:

@@ -12,7 +12,7 @@ class FirthObjective(Objective):
 
     @classmethod
     def of(cls, plain: Objective) -> "FirthObjective":
-        return cls(plain.source, plain.family, plain.basis, plain.class_totals, plain.intercept)
+        return cls(plain.source.for_work(3), plain.family, plain.basis, plain.class_totals, plain.intercept)
 
     def __post_init__(self) -> None:
         super().__post_init__()

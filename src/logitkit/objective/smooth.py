@@ -26,7 +26,7 @@ from logitkit.sources import Source, Summable
 
 ROUGH_CONDITIONING = 1e-5  # below this, single precision has too few digits even for a preconditioner
 MAX_BLOCKS_COST = 15  # in passes
-MAX_FACTORING_COST = 250  # in passes; past it, conjugate gradients are faster on a penalised problem
+MAX_FACTORING_COST = 250  # in passes; past it, a penalised problem is left to L-BFGS and conjugate gradients
 
 
 class Point(NamedTuple):

@@ -2,16 +2,14 @@
 
 import math
 
-from scipy.linalg.blas import daxpy, ddot
-
 from logitkit.arrays import Floats
 from logitkit.objective import Objective, Point
 from logitkit.objective.curvature import WELL_CONDITIONED, Curvature
 from logitkit.objective.pairwise import pairwise_floor
 from logitkit.objective.smooth import ROUGH_CONDITIONING
+from logitkit.solvers.lbfgs import Corrections
 from logitkit.sources.sampling import MAX_UNEVENNESS
 
-MEMORY = 12
 SETTLED = 1e-3  # while the objective falls by less than this share, its Hessian seldom changes much
 # These are in passes, and tuned on the benchmark's lanes.
 MAX_COST_OF_FIRST_HESSIAN = 12
@@ -28,13 +26,10 @@ class Model:
         self.objective = objective
         self.rows = objective if sample is None or objective.always_has_hessian else sample  # the Hessian's
         self.row_weight = objective.total_weight / objective.source.n_rows
-        self.pairs: list[tuple[Floats, Floats, float]] = []
+        self.corrections = Corrections(objective)
         self.gaps: list[float] = []  # as estimated before each step
         self.conditioning = 1.0
         self.floor: Curvature | None = None  # under the Hessian
-        n_entries = objective.source.n_rows * objective.source.entries_per_row
-        is_heavy = objective.n_params > max(5_000, n_entries / (8 * MEMORY))  # the pairs would rival the data
-        self.memory = MEMORY // 2 if is_heavy else MEMORY
         # Class blocks are a far better approximation than a diagonal, so they are tried sooner.
         cost = objective.hessian_cost * (self.share if objective.family.n_outputs == 1 else 0.6)
         is_dear = cost > MAX_COST_OF_FIRST_HESSIAN and objective.family.has_products
@@ -42,9 +37,19 @@ class Model:
             approximate and not objective.always_has_hessian and (is_dear or not objective.is_factored)
         )
         self.renew(point)
+        self.corrections.scale = self._first_scale(point)
+
+    def _first_scale(self, point: Point) -> float:
+        objective, totals = self.objective, self.objective.class_totals.tolist()
+        is_null = abs(point.value - objective.null_value()) <= 1e-9 * point.value
+        is_gentle = is_null and 4 * min(totals) > max(totals) and not objective.family.needs_negative_eta
+        if not (self.is_approximate or (is_gentle and objective.always_has_hessian)):
+            return 1.0
+        promise = 0.5 * float(point.gradient.dot(self.curvature.solve(point.gradient)))
         if self.is_approximate:  # correlated columns would each take the whole step, but no loss falls below zero
-            promise = 0.5 * float(point.gradient.dot(self.curvature.solve(point.gradient)))
-            self.rescale = point.value / promise if promise > point.value > 0 else 1.0
+            return point.value / promise if promise > point.value > 0 else 1.0
+        # Newton's first step is least squares. Dividing by 1 - R^2 makes it the discriminant estimate, which is nearer.
+        return 1 / max(1 - 2 * promise / (objective.total_weight * (len(totals) - 1)), 0.4)
 
     def renew(self, point: Point) -> None:
         at = point if self.rows is self.objective else point.params
@@ -58,8 +63,8 @@ class Model:
         if not (self.is_well_conditioned or self.is_best):
             return self.improve(point)
         if self.is_whole_truth:
-            self.pairs = []
-        self.taken_at, self.age, self.rescale = point, 0, 1.0
+            self.corrections.pairs.clear()
+        self.taken_at, self.age, self.corrections.scale = point, 0, 1.0
 
     def improve(self, point: Point) -> None:
         """Go from an approximation to a sample's Hessian, or from that to all rows'."""
@@ -90,7 +95,7 @@ class Model:
 
     @property
     def is_exact(self) -> bool:
-        return self.is_fresh and not self.pairs
+        return self.is_fresh and not self.corrections.pairs
 
     @property
     def is_worth_a_pass(self) -> bool:
@@ -98,21 +103,12 @@ class Model:
         return self.is_exact and not self.objective.always_has_hessian
 
     def solve(self, gradient: Floats, negligible: float) -> Floats:
-        if not self.pairs and self.rescale == 1:
-            return self.curvature.solve(gradient, negligible)
-        shares, gradient = [], gradient.copy()
-        for step, change, curvature in reversed(self.pairs):
-            shares.append(ddot(step, gradient) / curvature)
-            gradient = daxpy(change, gradient, a=-shares[-1])
-        solution = self.rescale * self.curvature.solve(gradient, negligible)
-        for step, change, curvature in self.pairs:
-            solution = daxpy(step, solution, a=shares.pop() - ddot(change, solution) / curvature)
-        return solution
+        return self.corrections.solve(self.curvature, gradient, negligible)
 
     def steps_to_bound(self, point: Point, gap: float, target: float) -> float | None:
         """How soon the ridge or the floor will prove the gap to be under `target`. None if `confirm` is quicker."""
         objective, gradient = self.objective, point.gradient
-        if self.is_fresh or not (self.floor or objective.ridge is not None):
+        if self.floor is None and objective.ridge is None:
             return None
         bound = float(gradient.dot(self.floor.solve(gradient))) if self.floor else objective.gap_bound(gradient)
         n_steps = self._steps_to_shrink(gap, bound, target)
@@ -134,21 +130,12 @@ class Model:
             if self.floor:
                 return False
         few = objective.sample(round(share * objective.source.n_rows)) if share < self.share else None
-        for rows in [self.rows] if few is None else [few, self.rows]:
-            if rows is objective:
-                break
-            at = rows.at(point.params, with_hessian=False)
-            curvature = rows.curvature(at, self.conditioning)
-            step = curvature.solve(point.gradient)
-            scrutiny = (
-                MAX_UNEVENNESS if rows is few else max(MAX_UNEVENNESS, math.sqrt(self.row_weight / (16 * target)))
-            )
-            if (
-                curvature.conditioning >= WELL_CONDITIONED
-                and 0.5 * step.dot(point.gradient) <= 3 * max(gap, target)
-                and not rows.n_strained(at, step * (scrutiny * objective.source.n_rows / rows.source.n_rows))
-            ):
-                return True
+        limit = 3 * max(gap, target)
+        if few is not None and self._sample_agrees(few, point, limit, MAX_UNEVENNESS):
+            return True
+        scrutiny = max(MAX_UNEVENNESS, math.sqrt(self.row_weight / (16 * target))) if target > 0 else math.inf
+        if self.rows is not objective and self._sample_agrees(self.rows, point, limit, scrutiny):
+            return True
         if self.is_approximate or gap < target or self.age == 0:
             self.improve(point)
         else:
@@ -160,9 +147,7 @@ class Model:
         objective, self.age = self.objective, self.age + 1
         is_newton = objective.always_has_hessian or not (objective.is_factored or self.is_approximate)
         if not (is_newton and self.is_whole_truth):
-            step, change = after.params - before.params, after.gradient - before.gradient
-            if (curvature := float(step.dot(change))) > 0:
-                self.pairs = [*self.pairs[1 - self.memory :], (step, change, curvature)]
+            self.corrections.learn(before, after)
         if is_newton:
             return self.renew(after)
 
@@ -183,10 +168,19 @@ class Model:
             self.improve(after)
         elif moved > 0.1 * max(own_cost, 0.5) ** 2 and self.age >= own_cost / 3:
             self.renew(after)
-        elif self.pairs and (moved > 0.05 or self.is_approximate):
-            # The curvature changes as the fit sharpens, mostly by a common factor.
-            _, last_change, along = self.pairs[-1]
-            self.rescale = along / float(last_change.dot(self.curvature.solve(last_change)))
+        elif moved > 0.05 or self.is_approximate:
+            self.corrections.rescale(self.curvature)
+
+    def _sample_agrees(self, sample: Objective, point: Point, limit: float, scrutiny: float) -> bool:
+        """Whether its Hessian finds a gap under `limit`, and `scrutiny` times its step strains none of its rows."""
+        at = sample.at(point.params, with_hessian=False)
+        curvature = sample.curvature(at, self.conditioning)
+        step = curvature.solve(point.gradient)
+        return (
+            curvature.conditioning >= WELL_CONDITIONED
+            and 0.5 * step.dot(point.gradient) <= limit
+            and not sample.n_strained(at, step * (scrutiny * self.objective.source.n_rows / sample.source.n_rows))
+        )
 
     def _is_settled(self, point: Point) -> bool:
         """Whether the Hessian may still serve to confirm the end, and testing that costs less than a new one."""

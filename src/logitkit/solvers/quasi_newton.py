@@ -44,26 +44,13 @@ def minimize(
         if wary and not model.is_well_conditioned:
             status = Status.ILL_CONDITIONED
             break
-        target = tolerance.at(point.value)
-        if model.conditioning == 0:  # damping hides most of the gap along the flattest direction
-            target = Tolerance(1e-6 * tolerance.relative, target).at(point.value)
+        target = _target(tolerance, model, point)
         step = -model.solve(point.gradient, target)
         gap = -0.5 * float(point.gradient.dot(step))
-        ratio = min(gap / previous_gap, 0.9) if previous_gap > 0 else 0.9
-
-        # The last step leaves about `ratio` of the gap, and an inexact Hessian hides more the slower the progress.
-        least_left = 1.0 if model.is_approximate else 0.1
-        is_close = (gap if loose or model.is_exact else gap * max(least_left, 5 * ratio / (1 - ratio))) <= target
-        n_to_bound = model.steps_to_bound(point, gap, target) if (is_close or gap <= target) and not loose else None
-        is_close = is_close if n_to_bound is None else n_to_bound == 0
-        is_drifting = False
-        if is_close and not loose and not model.is_fresh:
-            if n_to_bound is None and not model.confirm(point, gap, target):
-                continue  # with a better Hessian
-        elif (
-            not loose and model.is_fresh and (is_close or (ratio > SLOW and 0 < previous_gap < 1e-3 * model.row_weight))
-        ):
-            is_drifting = objective.n_strained(point, step) > 0
+        verdict = _judge(model, point, step, (previous_gap, gap), target, loose)
+        if verdict is None:
+            continue  # with a better model
+        is_close, is_drifting = verdict
         n_flat_steps += is_drifting and is_close
         is_done = is_close and (not is_drifting or n_flat_steps > MAX_FLAT_STEPS)
         # Undoing much of a coefficient can bring back a row that is too far out to show in any derivative.
@@ -96,3 +83,34 @@ def minimize(
         model.advance(point, reached, gap, target, was_cut=length < 1)
         point, previous_gap = reached, gap
     return Solution(point.params, status, history, point)
+
+
+def _target(tolerance: Tolerance, model: Model, point: Point) -> float:
+    target = tolerance.at(point.value)
+    if model.conditioning == 0:  # damping hides most of the gap along the flattest direction
+        return Tolerance(1e-6 * tolerance.relative, target).at(point.value)
+    return target
+
+
+def _judge(
+    model: Model, point: Point, step: Floats, gaps: tuple[float, float], target: float, loose: bool
+) -> tuple[bool, bool] | None:
+    """Whether `step` ends within `target`, and whether it moves rows although the loss is flat.
+
+    `gaps` are the previous step's and this one's. None means that the model was doubted, and has been replaced.
+    """
+    previous_gap, gap = gaps
+    if loose:
+        return gap <= target, False
+    ratio = min(gap / previous_gap, 0.9) if previous_gap > 0 else 0.9
+    # The last step leaves about `ratio` of the gap, and an inexact Hessian hides more the slower the progress.
+    share_left = 1.0 if model.is_exact else max(1.0 if model.is_approximate else 0.1, 5 * ratio / (1 - ratio))
+    is_close = gap * share_left <= target
+    if model.is_fresh:
+        is_slow = ratio > SLOW and 0 < previous_gap < 1e-3 * model.row_weight
+        return is_close, (is_close or is_slow) and model.objective.n_strained(point, step) > 0
+    if not (is_close or gap <= target):
+        return False, False
+    if (n_steps := model.steps_to_bound(point, gap, target)) is not None:
+        return n_steps == 0, False
+    return (is_close, False) if not is_close or model.confirm(point, gap, target) else None

@@ -47,6 +47,10 @@ class Source(Summable[Chunk]):
     def typical_row(self) -> Floats:
         """A robust centre for the columns: see `Matrix.typical_row`."""
 
+    def for_work(self, n_passes: int) -> "Source":
+        """The same rows, shared out for sums that each cost as much as `n_passes`."""
+        return self
+
     def glimpse(self) -> "Source":
         """Rows that are at hand and stand for all, for a rough figure that is not worth a pass."""
         return self

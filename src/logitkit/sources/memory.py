@@ -47,6 +47,9 @@ class MemorySource(Threaded[Chunk], Source):
     def map(self, function: Callable[[Chunk], Chunk]) -> "MemorySource":
         return MemorySource(function(self.whole), self.n_jobs, self.n_outputs)
 
+    def for_work(self, n_passes: int) -> "MemorySource":
+        return MemorySource(self.whole, self.n_jobs, n_passes * self.n_outputs) if self.is_small else self
+
     def hold(self, function: Callable[[Chunk], Result]) -> Summable[Result]:
         return Threaded(self.gather(function), self.n_jobs)
 
