@@ -22,7 +22,7 @@ def client(cluster):
     """The same, as the default for one test."""
     import dask
 
-    with cluster.as_current(), dask.config.set(scheduler=cluster):
+    with cluster.as_current(), dask.config.set(scheduler="dask.distributed"):
         yield cluster
 
 
