@@ -1,12 +1,15 @@
 """Choose the penalty by cross-validation."""
 
 from dataclasses import replace
+from inspect import signature
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import check_is_fitted
 
 from logitkit import engine
 from logitkit.arrays import Floats
@@ -17,6 +20,7 @@ from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.estimator.base import Training
 from logitkit.estimator.classifier import LogitRegression, PenalizedClassifier
 from logitkit.estimator.distributed import refuse_dask
+from logitkit.estimator.targets import require_aligned
 from logitkit.penalties import Penalty
 from logitkit.progress import progress
 from logitkit.sources import MemorySource
@@ -80,10 +84,13 @@ class LogitRegressionCV(PenalizedClassifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
-        """Weights count in both fitting and scoring. `groups` goes to the splitter."""
+        """Weights count in both fitting and scoring. A number of folds keeps each of the `groups` in one fold."""
         penalties = [self._penalty_at(1.0, ratio) for ratio in np.ravel(self.l1_ratio).tolist() or [None]]
         if offset is not None and self.scoring is not None:
             raise InputError("A scikit-learn scorer cannot pass on an offset. Use scoring=None, the log-loss.")
+        if isinstance(self.scoring, list | tuple | set | dict):
+            raise InputError("One score chooses alpha, so scoring must be a single scorer or name. Pick one.")
+        require_aligned(X=X, groups=groups)
         refuse_dask(X, "LogitRegressionCV", "Use logit_path, and score it on rows that you hold out.")
         training = self._read(X, y, sample_weight, offset, all_levels=True)
         problem, folds = training.problem, self._folds(training, X, groups)
@@ -109,6 +116,7 @@ class LogitRegressionCV(PenalizedClassifier):
         """Draw the mean score and its standard error against alpha, and return the Matplotlib axis."""
         from logitkit.plots.paths import plot_scores
 
+        check_is_fitted(self)
         sign, label = (-1, "log-loss") if self.scoring is None else (1, self.scoring)
         alphas, mean, errors = np.atleast_2d(self.alphas_, sign * self.mean_scores_, self.score_errors_)
         ratios = np.ravel(self.l1_ratio).tolist()
@@ -119,7 +127,8 @@ class LogitRegressionCV(PenalizedClassifier):
         if not isinstance(problem.source, MemorySource):
             raise InputError("LogitRegressionCV needs its rows in memory. Choose alpha on a sample that fits there.")
         codes = problem.source.whole.y.astype(np.intp)
-        splits = check_cv(self.cv, codes, classifier=True).split(X if hasattr(X, "shape") else codes, codes, groups)
+        cv = GroupKFold(self.cv) if groups is not None and isinstance(self.cv, Integral) else self.cv
+        splits = check_cv(cv, codes, classifier=True).split(X if hasattr(X, "shape") else codes, codes, groups)
         folds = [Fold(problem, train, test) for train, test in splits]
         usable = [fold for fold in folds if fold.test_weight > 0 and len(fold.classes) > 1]
         reason = "two classes to train on and a row of those classes to test on"
@@ -157,6 +166,10 @@ class LogitRegressionCV(PenalizedClassifier):
         scorer = check_scoring(model, self.scoring)
         X, y = _safe_indexing(indexable(X)[0], fold.test), training.classes[whole.y[fold.test].astype(np.intp)]
         options = {} if whole.weights is None else {"sample_weight": whole.weights[fold.test]}
+        if options and not any(
+            p.name in options or p.kind is p.VAR_KEYWORD for p in signature(scorer).parameters.values()
+        ):
+            raise InputError("Row and class weights count in scoring too. Give the scorer a sample_weight parameter.")
         scores = []
         for rows in path:
             model.coef_ = rows[:, int(self.fit_intercept) :]

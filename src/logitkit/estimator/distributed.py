@@ -6,13 +6,12 @@ from functools import partial, reduce, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
 from logitkit.estimator.features import Features, as_array, has_plain_numbers
-from logitkit.estimator.targets import encode_labels, per_row, read_targets, require_aligned, require_length
+from logitkit.estimator.targets import per_row, read_labels, read_targets, read_weights, require_aligned
 from logitkit.families import Family
 from logitkit.matrices import from_array, from_blocks
 from logitkit.partitions import aligned_blocks, is_dask, lazily, naming
@@ -72,16 +71,10 @@ def read_dask(
 def _block(is_plain: bool, number: int, X: Any, y: Any, sample_weight: Any, offset: Any) -> list[_Block]:
     with naming(name := f"chunk {number}"):
         require_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
-        n_rows, labels = X.shape[0], np.asarray(y)
-        labels = labels if labels.ndim == 1 else column_or_1d(labels)
-        require_length("y", labels, n_rows)
-        if not n_rows:
+        if not (n_rows := X.shape[0]) and not len(y):
             return []
-        weights = per_row("sample_weight", sample_weight, n_rows)
-        if weights is not None and weights.min() < 0:
-            row = int(weights.argmin())
-            raise InputError(f"sample_weight is {weights[row]:g} in row {row}. None may be negative.")
-        found, codes = encode_labels(labels, "y")
+        found, codes = read_labels(np.ravel(y) if np.shape(y)[1:] == (1,) else y, n_rows)
+        weights = read_weights(sample_weight, n_rows)
         return [_Block(name, as_array(X) if is_plain else X, found, codes, weights, per_row("offset", offset, n_rows))]
 
 

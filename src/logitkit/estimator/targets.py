@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,24 +22,11 @@ class Targets(NamedTuple):
 
 def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, classes: Any = None) -> Targets:
     """Unless `classes` fixes them, the classes are the labels of the rows that have weight."""
-    if y is None:
-        raise InputError("This estimator requires y to be passed, but the target y is None.")
-    name = _described("y", y)
-    distinct, places = _without_repeats(y)
-    labels = np.asarray(distinct)
-    if labels.ndim != 1:
-        labels = column_or_1d(labels, warn=True)
-    require_length("y", labels if places is None else places, n_rows)
-    found, codes = encode_labels(labels, name)
-    codes = codes if places is None else codes.take(places)
+    found, codes = read_labels(y, n_rows)
     if classes is not None:
         found, codes = classes, _recode(found, classes)[codes.astype(np.intp)]
 
-    weights = per_row("sample_weight", sample_weight, n_rows)
-    if weights is not None and weights.min() < 0:
-        row = int(np.argmax(weights < 0))
-        name = _described("sample_weight", sample_weight)
-        raise InputError(f"{name} is {weights[row]:g} in row {row}. Weights count rows, so none may be negative.")
+    weights = read_weights(sample_weight, n_rows)
     if weights is not None or class_weight is not None:
         codes = codes.astype(np.intp, copy=False)
         totals: Any = np.bincount(codes, weights, len(found))
@@ -51,10 +39,51 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
             found, codes = found[totals > 0], np.maximum(np.cumsum(totals > 0) - 1, 0)[codes]
     if len(found) < 2:
         raise InputError(
-            f"{name} has only one class, {found.tolist()[0]!r}, among the rows that count, and a fit needs two. "
-            "Check the outcome and any filter or weights on the rows."
+            f"{_described('y', y)} has only one class, {found.tolist()[0]!r}, among the rows that count, and a fit "
+            "needs two. Check the outcome and any filter or weights on the rows."
         )
     return Targets(found, codes.astype(np.float64 if len(found) == 2 else np.intp, copy=False), weights)
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[Any, Any]:
+    """The sorted labels that occur, and each row's code."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    if not n_rows:
+        raise InputError("X has no rows. Check any filter on them.")
+    name = _described("y", y)
+    distinct, places = _without_repeats(y)
+    labels = np.asarray(distinct)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple) and set(map(type, y)) - {str, np.str_, list}:
+        labels = np.array(y, object)  # NumPy would make NaN the label "nan"
+    if np.ma.isMaskedArray(y) and np.ma.is_masked(y):
+        raise InputError(f"{name} is masked in row {np.ma.getmaskarray(y).argmax()}. Drop the rows with no label.")
+    if labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
+    _require_length("y", labels if places is None else places, n_rows)
+    found, codes = _encode(labels, name)
+    return found, codes if places is None else codes.take(places)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    weights = per_row("sample_weight", sample_weight, n_rows)
+    if weights is not None and weights.min() < 0:
+        row = int(np.argmax(weights < 0))
+        name = _described("sample_weight", sample_weight)
+        raise InputError(f"{name} is {weights[row]:g} in row {row}. Weights count rows, so none may be negative.")
+    return weights
+
+
+def share_right(y: Any, classes: Any, predicted: Any, sample_weight: Any) -> float:
+    """`predicted` are positions among `classes`. A label that is none of those is a miss."""
+    (found, codes), weights = read_labels(y, len(predicted)), read_weights(sample_weight, len(predicted))
+    if isinstance(found[0], str) != isinstance(classes[0], str):
+        raise InputError(f"y has the label {found.tolist()[0]!r}, but the classes are {classes.tolist()}. Convert it.")
+    if weights is not None and not weights.any():
+        raise InputError("Every weight is zero, so there is nothing to score. Give some rows a positive weight.")
+    is_class = found[:, None] == classes
+    places = np.where(is_class.any(axis=1), is_class.argmax(axis=1), -1)
+    return float(np.average(places.take(codes) == predicted, weights=weights))
 
 
 def _without_repeats(y: Any) -> tuple[Any, Ints | None]:
@@ -62,7 +91,7 @@ def _without_repeats(y: Any) -> tuple[Any, Ints | None]:
     is_object = getattr(getattr(y, "dtype", None), "kind", "O") == "O"  # polars' types have no kind
     if not is_object or len(getattr(y, "shape", ())) != 1 or len(y) < MANY_LABELS:
         return y, None
-    if isinstance(y, np.ndarray) and len(set(map(str, y[:100]))) <= 2:  # `encode_labels` is quicker still
+    if isinstance(y, np.ndarray) and len(set(map(str, y[:100]))) <= 2:  # `_encode` is quicker still
         return y, None
     from logitkit.frames.libraries import to_column
 
@@ -82,14 +111,16 @@ def per_row(name: str, values: Any, n_rows: int) -> Floats | None:
     if values is None:
         return None
     try:
-        array = np.asarray(values, np.float64)
+        array = np.asarray(
+            np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values, np.float64
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be numbers, with none missing ({error}).") from None
     if array.ndim == 0:
         array = np.full(n_rows, array)
     if array.ndim != 1:
         raise InputError(f"{name} must have one number per row, but its shape is {array.shape}. Flatten it.")
-    require_length(name, array, n_rows)
+    _require_length(name, array, n_rows)
     if not np.isfinite(array).all():
         row = int(np.argmin(np.isfinite(array)))
         raise InputError(f"{name} is {array[row]} in row {row}. Drop or fill the rows with NaN or infinity.")
@@ -115,12 +146,12 @@ def _described(argument: str, values: Any) -> str:
     return f"{argument} ({name!r})" if isinstance(name, str) and name not in ("", argument) else argument
 
 
-def require_length(name: str, values: Any, n_rows: int) -> None:
+def _require_length(name: str, values: Any, n_rows: int) -> None:
     if len(values) != n_rows:
         raise InputError(f"X has {n_rows:,} rows but {name} has {len(values):,}. They must have the same length.")
 
 
-def encode_labels(labels: Any, name: str) -> tuple[Any, Any]:
+def _encode(labels: Any, name: str) -> tuple[Any, Any]:
     """Sorted classes and each row's code. Two classes are found without sorting the rows."""
     try:
         differs = labels != labels[0]
@@ -162,7 +193,7 @@ def _class_factors(class_weight: Any, classes: Any, totals: Any) -> Floats:
     unknown = [label for label in class_weight if label not in labels]
     if unknown and not all(label in class_weight for label in labels):  # a fold may lack a class
         raise InputError(f"class_weight names {unknown[0]!r}, but the classes are {labels}. Use those as its keys.")
-    factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
-    if not (np.isfinite(factors) & (factors >= 0)).all():
+    factors = [class_weight.get(label, 1.0) for label in labels]
+    if not all(isinstance(factor, Real) and 0 <= float(factor) < np.inf for factor in factors):
         raise InputError(f"class_weight must hold finite numbers, 0 or more, not {class_weight!r}.")
-    return factors
+    return np.array(factors, np.float64)
