@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import logitkit as lk
 from logitkit import progress
-from logitkit.cli import fitting, terminal
+from logitkit.cli import loading, terminal
 from tests.cli.running import run
 from tests.formula.cases import fit_case, simulated
 from tests.recorded import REFERENCE, data_path
@@ -169,7 +169,7 @@ def test_remarks_wait_until_the_progress_bar_has_gone(monkeypatch, capsys):
 def test_reading_ahead_changes_nothing(csv, monkeypatch):
     csv.write_text(csv.read_text() + "Total" + "," * 11 + "\n")
     usual = run("fit", csv, "y ~ z + g", "--json").json
-    monkeypatch.setattr(fitting, "MIN_AHEAD_CELLS", 0)
+    monkeypatch.setattr(loading, "MIN_AHEAD_CELLS", 0)
     assert run("fit", csv, "y ~ z + g", "--json").json == usual
 
 
@@ -184,3 +184,11 @@ def test_only_what_is_needed_is_imported(arguments, unwanted):
     ran = process(*arguments, before="atexit.register(lambda: print(*sys.modules))", text=True)
     assert ran.returncode == 0, ran.stderr
     assert not unwanted & set(ran.stdout.splitlines()[-1].split())
+
+
+def test_one_middling_fit_does_without_numba(tmp_path):
+    rng = np.random.default_rng(0)
+    np.savetxt(path := tmp_path / "a.csv", rng.integers(0, 2, (50_000, 4)), "%d", ",", header="y,a,b,c", comments="")
+    ran = process("fit", path, "--outcome", "y", before="atexit.register(lambda: print(*sys.modules))", text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert "numba" not in ran.stdout.splitlines()[-1].split()

@@ -65,23 +65,24 @@ def fit(
         raise click.UsageError('Give either a formula, such as "y ~ a + b", or --outcome COLUMN.')
     if formula is not None and (drop or categorical):
         raise click.UsageError("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
-    from logitkit.cli import fitting, showing
+    from logitkit.cli.loading import is_whole, open_files
     from logitkit.files import expand
-    from logitkit.result.wald import critical_value
 
-    # What can be refused is refused before the work.
-    critical_value(level)
-    names, paths = showing.tables_named(show), expand(file)
+    paths, reading, (model, options) = expand(file), given(READING, others), keywords(others)
     terminal.check_outputs([save, report], [*paths, *([test] if test else [])])
     if test is not None and test != "-":
-        Path(test).expanduser().stat()
-    reading, (model, options) = given(READING, others), keywords(others)
-    files = fitting.open_files(paths, reading, options)
-    from logitkit.matrices import is_only_fit  # only now, so that the file is being read meanwhile
+        Path(test).expanduser().stat()  # what can be refused is refused before the fit
+    files = open_files(paths, reading, options)
 
+    from logitkit.cli import fitting, showing
+    from logitkit.matrices import is_only_fit
+    from logitkit.result.wald import critical_value
+
+    critical_value(level)
+    names = showing.tables_named(show)
     refits = validate is not None or not {"profile", "drop1"}.isdisjoint(names)
     click.get_current_context().call_on_close(partial(is_only_fit.reset, is_only_fit.set(not refits)))
-    with terminal.waiting("Fitting") if fitting.is_whole(files, options) else nullcontext():  # streams count passes
+    with terminal.waiting("Fitting") if is_whole(files, options) else nullcontext():  # streams count passes
         if formula is not None:
             result = fitting.with_formula(files, formula, model, options)
         else:

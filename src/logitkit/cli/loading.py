@@ -1,0 +1,30 @@
+"""Opening the files to fit. A large one is read in the background, while the engine and Numba are imported."""
+
+from importlib import import_module
+from typing import Any
+
+from logitkit.files import TableFile, open_table
+from logitkit.files.options import MAX_WHOLE_CELLS
+
+MIN_AHEAD_CELLS = 1 << 20  # fewer are read in a moment
+
+
+def open_files(paths: list[str], reading: dict[str, Any], options: dict[str, Any]) -> list[TableFile]:
+    files = [open_table(path, **reading) for path in paths]
+    if is_whole(files, options) and files[0].n_cells(len(files[0].header)) >= MIN_AHEAD_CELLS:
+        files[0].read_ahead()
+    return files
+
+
+def is_whole(files: list[TableFile], options: dict[str, Any]) -> bool:
+    is_streamed = options.get("stream", files[0].n_cells(len(files[0].header)) > MAX_WHOLE_CELLS)
+    return len(files) == 1 and not is_streamed and "scheduler" not in options
+
+
+def load_numba_meanwhile(file: TableFile, n_columns: int) -> None:
+    """If a fit of that many of the file's columns is sure to need it."""
+    from logitkit.matrices.build import MAX_PLAIN_ENTRIES_ONCE
+
+    if file.n_cells(len(file.header)) * n_columns > MAX_PLAIN_ENTRIES_ONCE * len(file.header):
+        import_module("logitkit.matrices.compiled")
+        import_module("numba.core.registry").cpu_target.target_context.refresh()  # as the first kernel would
