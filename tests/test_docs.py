@@ -16,7 +16,15 @@ from tests.cli.running import run
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 TEXTS = {name: page.read_text("utf-8") for name, page in PAGES.items()}
-INTERNAL_METHODS = {"bare", "like_coef", "probabilities", "require_root", "require_training", "table_of"}
+INTERNAL_METHODS = {
+    "bare",
+    "like_coef",
+    "probabilities",
+    "require_likelihood",
+    "require_root",
+    "require_training",
+    "table_of",
+}
 
 
 def blocks(page, language):

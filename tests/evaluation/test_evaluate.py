@@ -1,5 +1,4 @@
 import math
-from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -20,10 +19,7 @@ TRAIN, TEST = simulated(0), simulated(1, 300)
 
 
 def figures(evaluation):
-    return [
-        getattr(evaluation, name)
-        for name in (*(f.name for f in fields(Figures)), "auc_se", "calibration_in_the_large", "accuracy")
-    ]
+    return [getattr(evaluation, name) for name in (*Figures._fields, "auc_se", "calibration_in_the_large", "accuracy")]
 
 
 @pytest.mark.parametrize("name", [name for name, case in REFERENCE.items() if "auc" in case["expect"]])
@@ -203,3 +199,12 @@ def test_extreme_predictions_keep_their_loss():
 def test_refusals(name, data, options, message):
     with pytest.raises(lk.InputError, match=message):
         fit_model(name, TRAIN).evaluate(data, **options)
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(0, 1), (0.3, 0.8), (6, 1), (-2, 40), (0, -1), (3, 1e-4)])
+def test_calibration_is_found_however_far_from_ideal(shift, scale):
+    model = lk.LogitRegression().fit(TEST[["x"]], TEST.y)
+    model.coef_, model.intercept_ = scale * model.coef_, scale * model.intercept_ + shift
+    found, eta = model.evaluate(TEST[["x"]], TEST.y), model.decision_function(TEST[["x"]])
+    assert_allclose([found.calibration_intercept, found.calibration_slope], [-shift / scale, 1 / scale], 1e-4, 1e-4)
+    assert_allclose(np.mean(1 / (1 + np.exp(-eta - found.calibration_in_the_large))), TEST.y.mean(), rtol=1e-6)

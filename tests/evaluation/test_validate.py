@@ -1,5 +1,3 @@
-from dataclasses import fields
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -13,7 +11,7 @@ DATA = simulated(0)
 
 
 def figures(evaluation):
-    return np.array([getattr(evaluation, field.name) for field in fields(Figures)])
+    return np.array([getattr(evaluation, name) for name in Figures._fields])
 
 
 @pytest.mark.parametrize(

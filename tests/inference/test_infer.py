@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
-from logitkit import InputError, LogitRegression, SeparationWarning
+from logitkit import InputError, LogitRegression, SeparationWarning, load
 from logitkit.formula import logit, multinomial
 from tests.formula.cases import numbers, simulated
 from tests.recorded import read
@@ -57,6 +57,39 @@ def test_class_weights_are_not_counted_as_rows(cov):
     scale = {None: 1, "HC1": w.sum() / (w.sum() - 2), "HC3": (1 - hat) ** -2}[cov]
     assert_allclose(found.covariance, bread @ (X.T * (scale * w * (c * (y - p)) ** 2) @ X) @ bread, rtol=1e-7)
     assert "class weights" in found.summary()
+
+
+def test_class_weights_get_only_tests_that_hold(tmp_path):
+    model = LogitRegression(class_weight={1: 10})
+    small, large = model.infer(DATA[["x"]], DATA.y), model.infer(DATA[["x", "w"]], DATA.y)
+    assert_allclose(large.drop1()["p"], large.p[1:])
+    large.save(tmp_path / "model.json")
+    for refused in (
+        lambda: large.drop1("lr"),
+        lambda: large.conf_int("profile"),
+        lambda: large.odds_ratios(method="profile"),
+        lambda: load(tmp_path / "model.json").compare(small),
+        lambda: model.infer(DATA[["y"]], DATA.y, firth=True),
+    ):
+        with pytest.raises(InputError, match="class weights as rows"):
+            refused()
+    with pytest.warns(SeparationWarning):
+        assert model.infer(DATA[["y"]], DATA.y).method == "penalized"
+
+
+def test_class_weights_are_not_judged_or_resampled():
+    X, y, w = DATA[["x"]], DATA.y, DATA.w
+    tilted = LogitRegression(class_weight={1: 10})
+    found, expected = tilted.infer(X, y, w).evaluate(), tilted.fit(X, y, w).evaluate(X, y, w)
+    assert_allclose([found.auc_se, found.log_loss], [expected.auc_se, expected.log_loss], rtol=1e-5)
+    scaled, plain = (LogitRegression(class_weight={0: k, 1: k}).infer(X, y, w).validate(5) for k in (10, 1))
+    assert_allclose(scaled.optimism, plain.optimism, atol=1e-4)
+
+
+def test_a_predictor_named_weights_is_not_taken_for_them():
+    X = DATA[["x"]].assign(weights=DATA.w + 5)
+    found = LogitRegression().infer(X, DATA.y, DATA.w).evaluate(X.assign(y=DATA.y), outcome="y")
+    assert found.confusion.sum() == len(X)
 
 
 def test_the_size_of_class_weights_changes_no_error():

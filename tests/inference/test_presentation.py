@@ -76,8 +76,8 @@ def test_a_streamed_fit_counts_its_crossings(tmp_path):
 
 def test_a_ratio_at_one_level_keeps_its_counts_without_the_rows():
     table = logit("y ~ x * g", DATA, reference={"g": "b"}).detached().odds_ratios()
-    assert table["at"][:3].tolist() == ["g = b", "g = a", "g = c"]
-    assert table.n.tolist() == 2 * DATA.g.value_counts()[["b", "a", "c"]].tolist()
+    assert table["at"][:3].tolist() == ["g = a", "g = b", "g = c"]
+    assert table.n.tolist() == DATA.g.value_counts()[list("abcbac")].tolist()
 
 
 def test_a_pandas_index_of_labels_is_exported():

@@ -14,10 +14,7 @@ from logitkit.penalties import Penalty
 if TYPE_CHECKING:
     from logitkit.result import Result
 
-CLASS_WEIGHT_NOTE = (
-    "The counts and likelihoods include the class weights, so likelihood-ratio tests, profile limits and model-based "
-    "errors do not hold. Robust errors and Wald tests do."
-)
+CLASS_WEIGHT_NOTE = "The counts and likelihoods include the class weights."
 
 
 class InferenceMixin(LinearClassifier):
@@ -44,6 +41,7 @@ class InferenceMixin(LinearClassifier):
         `cluster` has a label for each row. As with a formula, separation gets Firth's estimate, which has standard
         errors, unless `on_separation` here says otherwise or the estimator's is "raise". Class weights are not
         repeated rows, so with them the errors are by default a sandwich (HC0) that takes them for sampling weights.
+        Only Wald's tests hold then, so separation gets the ridge, as in `fit`.
         """
         from logitkit.frames import as_table
         from logitkit.frames.design import numeric_design
@@ -52,17 +50,19 @@ class InferenceMixin(LinearClassifier):
         from logitkit.inference import Facts, Observations, Settings, fit_in_memory
         from logitkit.inference.memory import private_table
         from logitkit.inference.settings import covariance_named
+        from logitkit.result.estimates import CLASS_WEIGHTS
         from logitkit.result.tables import library_of
 
         refuse_dask(X, "infer", "Give a Dask frame to logit() or multinomial(), which return the same result.")
         require_aligned(X=X, cluster=cluster)
         penalty = self._penalty()
         problem, features, labels, _ = self._read(X, y, sample_weight, offset, all_levels=penalty.alpha > 0)
-        on_separation = on_separation or ("raise" if getattr(self, "on_separation", "") == "raise" else "firth")
         whole = problem.source.whole  # type: ignore[attr-defined]
         factors = None if self.class_weight is None else _class_factors(whole, sample_weight)
         needs_sandwich = factors is not None and cov is None and cluster is None and not penalty.is_active
         cov = "HC0" if needs_sandwich else covariance_named(cov, cluster is not None)
+        remedy = "firth" if factors is None or cov == "model" else "ridge"
+        on_separation = on_separation or ("raise" if getattr(self, "on_separation", "") == "raise" else remedy)
         model = problem.family.name
         settings = Settings(
             model, self.link, penalty, firth, on_separation, self.solver, cov, self.random_state, self.n_jobs, factors
@@ -86,12 +86,14 @@ class InferenceMixin(LinearClassifier):
         )
         notes += [CLASS_WEIGHT_NOTE] * (factors is not None)
         given = {"weights": chunk.weights, "offset": offset, "cluster": cluster}
-        sides = {role: role for role, values in given.items() if values is not None}
-        if "offset" in sides and "offset" in design.variables:
-            sides["offset"] = "(offset)"
+        sides = {x: f"({x})" if x in design.variables else x for x, values in given.items() if values is not None}
+        sides |= {} if factors is None else {"weights": CLASS_WEIGHTS}
         n_clusters = None if codes is None else int(codes.max()) + 1
         facts = Facts(design, classes, sides, notes, library_of(X), rows.totals(), n_clusters)
-        return fit_in_memory(settings, facts, rows, chunk.matrix)
+        result = fit_in_memory(settings, facts, rows, chunk.matrix)
+        if result.separation and result.method == "firth":
+            result.require_likelihood("Firth's limits for a separated term", 'on_separation="ridge" without firth')
+        return result
 
 
 def _class_factors(rows: Chunk, sample_weight: Any) -> tuple[float, ...] | None:

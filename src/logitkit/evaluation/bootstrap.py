@@ -12,7 +12,7 @@ from logitkit.arrays import Floats
 from logitkit.errors import ConvergenceWarning, InputError, LogitkitWarning, SeparationWarning, warn
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.records import Figures, Validation
-from logitkit.evaluation.rows import require_risks
+from logitkit.evaluation.rows import class_factors, require_risks
 from logitkit.frames.plans import fractional
 from logitkit.inference.observations import Observations
 from logitkit.inference.training import Training
@@ -31,6 +31,8 @@ def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
         random_state = int(random_state)
     training = fit.require_training("validate")
     rows, random = training.require_rows("validate"), np.random.default_rng(random_state)
+    if (factors := class_factors(training)).ndim:
+        rows = rows._replace(weights=rows.sizes_or_ones() / factors[rows.y.astype(np.intp)])
     encoded, counts = fit.design.encode(rows.table), class_counts(fit, rows)
     resampler = _Resampler(fit, rows)
 
@@ -43,7 +45,7 @@ def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
         for _ in range(int(bootstrap)):
             drawn = resampler.draw(random)
             try:
-                model, is_separated = _refit(training, drawn, fit.converged)
+                model, is_separated = _refit(training, drawn * factors, fit.converged)
             except InputError as error:
                 failures[str(error).partition(". ")[0].rstrip(".")] += 1
             else:

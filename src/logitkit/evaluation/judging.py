@@ -10,7 +10,7 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known, split_figures
+from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.ranking import Ranking
 from logitkit.evaluation.records import Evaluation
 from logitkit.evaluation.rows import Scored, new_rows, own_rows, require_risks, with_outcome
@@ -77,7 +77,7 @@ def _judge(model: Model, rows: Scored, threshold: float | None, level: float) ->
     predictions, counts = Predictions(model, rows.eta), rows.counts
     names, notes = _split_names(model), list(rows.notes)
     with threads.one_blas_thread():  # its threads would spin between the many short sums
-        judged = dict(zip(names, predictions.by_split(counts, partial(_split, level=level)), strict=True))
+        judged = dict(zip(names, predictions.by_split(counts, partial(_split, predictions, level)), strict=True))
         figures = predictions.figures(counts, [split.figures for split in judged.values()]).tolist()
         chosen = predictions.p.argmax(axis=0) if threshold is None else model.probabilities(rows.eta) >= threshold
         confusion = _confusion(counts, chosen)
@@ -123,8 +123,8 @@ def _split_names(model: Model) -> list[str]:
     return [f"{outcome} = {label}" for label in (classes if model.has_several_classes else classes[1:])]
 
 
-def _split(ranking: Ranking, level: float) -> _Split:
-    figures, error = split_figures(ranking), ranking.auc_error()
+def _split(predictions: Predictions, level: float, ranking: Ranking) -> _Split:
+    figures, error = predictions.split_figures(ranking), ranking.auc_error()
     _, _, auc, ks, intercept, slope = figures
     shown = {
         "auc": auc,

@@ -32,7 +32,7 @@ class Predictions:
         self.n_jobs = 1 if len(eta) < MIN_THREADED_ROWS else None
         with np.errstate(all="ignore"):
             if model.model == "multinomial":
-                self.p, self.log_p = softmax(np.vstack([np.zeros(len(eta)), eta.T]))
+                self.p, self.log_p = softmax(np.ascontiguousarray(np.vstack([np.zeros(len(eta)), eta.T])))
                 self.ranked = threads.each(
                     lambda log_p: Ranked(log_p - np.log(-np.expm1(log_p)), n_uses), list(self.log_p), self.n_jobs
                 )
@@ -47,18 +47,18 @@ class Predictions:
         if not self.model.has_several_classes:
             return [judge(self.ranked[0].count(*counts.T))]
         sizes, thresholds = counts.sum(axis=1), self.model.thresholds
-        columns = counts if thresholds is None else np.cumsum(counts[:, :-1], axis=1)
+        columns = np.ascontiguousarray(counts.T) if thresholds is None else np.cumsum(counts.T[:-1], axis=0)
 
         def split(k: int) -> Any:
             if thresholds is None:
-                return judge(self.ranked[k].count(sizes - columns[:, k], columns[:, k]))
-            return judge(self.ranked[0].count(columns[:, k], sizes - columns[:, k], -thresholds[k]))
+                return judge(self.ranked[k].count(sizes - columns[k], columns[k]))
+            return judge(self.ranked[0].count(columns[k], sizes - columns[k], -thresholds[k]))
 
-        return threads.each(split, range(columns.shape[1]), self.n_jobs)
+        return threads.each(split, range(len(columns)), self.n_jobs)
 
     def figures(self, counts: Floats, splits: list[list[float]] | None = None) -> Floats:
         """The fields of `Figures`. Those of two classes are averaged over the `splits` in which they are defined."""
-        splits = splits or self.by_split(counts, split_figures)
+        splits = splits or self.by_split(counts, self.split_figures)
         log_loss, brier, auc, ks, intercept, slope = mean_of_known(np.array(splits)).tolist()
         if self.model.has_several_classes:
             sizes, met = counts.sum(axis=1), np.nonzero(counts)
@@ -66,6 +66,10 @@ class Predictions:
             log_loss, brier = -counts[met] @ self.log_p.T[met] / sizes.sum(), squares / sizes.sum()
         auc = self._concordance(counts) if self.model.model == "ordinal" else auc
         return np.array([log_loss, brier, auc, 2 * auc - 1, ks, intercept, slope])
+
+    def split_figures(self, ranking: Ranking) -> list[float]:
+        losses = [math.nan] * 2 if self.model.has_several_classes else ranking.log_loss_and_brier()
+        return [*losses, ranking.auc, ranking.ks(), *ranking.calibration_line()]
 
     def _concordance(self, counts: Floats) -> float:
         """The share of pairs of unequal outcomes that are ranked in the right order."""
@@ -83,10 +87,6 @@ def _logits(link_name: str, eta: Floats) -> Floats:
     link = link_named(link_name)
     eta = np.minimum(eta, -1e-100) if link_name == "log" else eta  # a probability over 1 counts as 1
     return np.nan_to_num(link.event(eta).log_probability - link.non_event(eta).log_probability)
-
-
-def split_figures(ranking: Ranking) -> list[float]:
-    return [*ranking.log_loss_and_brier(), ranking.auc, ranking.ks(), *ranking.calibration_line()]
 
 
 def mean_of_known(table: Floats) -> Floats:

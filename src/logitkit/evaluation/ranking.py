@@ -5,21 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from logitkit import engine
 from logitkit.arrays import Floats
-from logitkit.chunk import Chunk
-from logitkit.engine.fit import tolerance_for
-from logitkit.engine.likelihood import maximize
-from logitkit.families import Binomial
+from logitkit.evaluation.recalibration import Recalibration
 from logitkit.links import LOGIT, logit_terms
-from logitkit.matrices import from_array
-from logitkit.matrices.plain import PlainMatrix
 from logitkit.result.wald import critical_value
-from logitkit.sources import MemorySource
 
 ROC_POINTS = 1000
 N_GROUPS = 10
-MAX_LOGIT = 1e100  # its square is still finite
 MAX_PLAIN_ROWS = 10_000  # up to here, NumPy recalibrates as fast as a kernel
 MAX_PLAIN_WORK = 500_000  # rows in all the recalibrations: up to here, they take less time than loading Numba
 ROWS_IN_CACHE = 1 << 14
@@ -101,24 +93,15 @@ class Ranking:
             (is_met.argmax(), len(is_met) - 1 - is_met[::-1].argmax()) for is_met in (self.no > 0, self.yes > 0)
         )
         is_separated = last_no <= first_yes or last_yes <= first_no
-        return [math.nan] * 2 if is_separated else self._recalibrate(self.logits[:, None], None)
+        return [math.nan] * 2 if is_separated or not self.has_both else self._recalibration.line()
 
     def calibration_in_the_large(self) -> float:
         """The intercept when the slope is held at 1."""
-        return self._recalibrate(np.empty((len(self.logits), 0)), self.logits)[0]
+        return self._recalibration.shift() if self.has_both else math.nan
 
-    def _recalibrate(self, X: Floats, offset: Floats | None) -> list[float]:
-        """NaN where there is no finite, unique answer."""
-        ideal = np.arange(1.0 + X.shape[1])  # an intercept of 0, and any slope 1
-        if self.has_both and max(-self.logits[0], self.logits[-1]) < MAX_LOGIT:
-            matrix = from_array(X, True, True) if self.compiled else PlainMatrix(np.vstack([np.ones(len(X)), X.T]))
-            source = MemorySource(Chunk(matrix, self.shares, self.sizes, offset))
-            problem = engine.Problem(source, Binomial(LOGIT), True, str)
-            with engine.computing(problem):
-                objective, solution, _ = maximize(problem, tolerance_for(problem, True), ideal)
-            if solution is not None and not objective.basis.aliased.any():
-                return objective.to_user(solution.params).tolist()
-        return [math.nan] * len(ideal)
+    @cached_property
+    def _recalibration(self) -> Recalibration:
+        return Recalibration(self.logits, self.shares, self.sizes, self.compiled)
 
     def calibration_groups(self, level: float) -> Floats:
         """Rows of the mean prediction, the observed share and its Wilson limits, in groups of about equal weight."""

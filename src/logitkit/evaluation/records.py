@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 from logitkit.arrays import Floats
 from logitkit.result import render
@@ -23,8 +23,7 @@ NAMES = {
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "precision": "Precision"}  # of two classes only
 
 
-@dataclass(frozen=True, eq=False)
-class Figures:
+class Figures(NamedTuple):
     """The figures that need no threshold, which are those that `validate` corrects."""
 
     log_loss: float
@@ -62,12 +61,19 @@ class Printed(ABC):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Evaluation(Printed, Figures):
+class Evaluation(Printed):
     """A model's performance on some rows. Print it, or read the fields, which docs/evaluation.md defines.
 
     A weight of k counts as k rows, and so does a row of k trials. An undefined figure is NaN, and `notes` say why.
     """
 
+    log_loss: float
+    brier: float
+    auc: float
+    gini: float
+    ks: float
+    calibration_intercept: float
+    calibration_slope: float
     calibration_in_the_large: float
     auc_se: float  # DeLong's; with several classes, see `splits`
     auc_ci: tuple[float, float]
@@ -128,7 +134,7 @@ class Validation(Printed):
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain data."""
-        return asdict(self)
+        return {name: x._asdict() if isinstance(x, Figures) else x for name, x in vars(self).items()}
 
     @property
     def title(self) -> str:
@@ -136,8 +142,8 @@ class Validation(Printed):
 
     def grids(self) -> dict[str, Grid]:
         columns = {"in-sample": self.apparent, "optimism": self.optimism, "corrected": self.corrected}
-        shown = {name: list(map(_figure, vars(figures).values())) for name, figures in columns.items()}
-        return {"": _grid({"figure": [NAMES[key] for key in vars(self.apparent)]} | shown)}
+        shown = {name: list(map(_figure, figures)) for name, figures in columns.items()}
+        return {"": _grid({"figure": [NAMES[key] for key in Figures._fields]} | shown)}
 
 
 def _figure(value: float) -> str:

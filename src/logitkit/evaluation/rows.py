@@ -15,6 +15,7 @@ from logitkit.frames.design import variables_of
 from logitkit.frames.expressions import column
 from logitkit.frames.parsing import Formula
 from logitkit.inference.observations import Observations
+from logitkit.inference.training import Training
 from logitkit.result import Model, Result
 
 MAX_GATHERED_ROWS = 20_000_000
@@ -48,6 +49,11 @@ def with_outcome(model: Model, outcome: str | None) -> Model:
     return replace(model, design=replace(model.design, outcome=replace(source, name=outcome, expr=column(outcome))))
 
 
+def class_factors(training: Training) -> Floats:
+    """A classifier's class weights. They steer its fit, but are not rows to be judged or resampled."""
+    return np.array(training.settings.class_factors or 1.0)
+
+
 def own_rows(model: Model) -> Scored:
     if not isinstance(model, Result):
         raise InputError("This model holds no training rows. Give it a table to be evaluated on.")
@@ -64,7 +70,7 @@ def own_rows(model: Model) -> Scored:
 
     parts = training.parts.gather(score)
     eta, counts = map(np.concatenate, zip(*parts, strict=True))
-    return Scored(eta, counts, True, [])
+    return Scored(eta, counts / class_factors(training), True, [])
 
 
 def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, Any]) -> Scored:

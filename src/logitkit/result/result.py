@@ -1,18 +1,15 @@
-"""A fit with everything that is said about it. The methods only route: `result` and `inference` modules compute."""
+"""What users ask of a fit. The methods only route: `result` and `inference` modules compute."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.result import wald
-from logitkit.result.model import Model
-from logitkit.result.records import Description, Separated, Statistics, Test, WaldTest
+from logitkit.result.estimates import Estimates
+from logitkit.result.records import Description, Separated, Test, WaldTest
 from logitkit.result.tables import to_frame
 
 if TYPE_CHECKING:
@@ -29,12 +26,8 @@ KNOWN_AS = {
 }  # fmt: skip
 
 
-def _statistic(name: str) -> Any:
-    return property(lambda self: getattr(self.statistics, name))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Model):
+class Result(Estimates):
     """A fitted model with its standard errors, tests and notes, as `logit` and the other formula functions return.
 
     Start with `summary()` or `odds_ratios()`. Tables are frames of the library that the data came from.
@@ -50,31 +43,10 @@ class Result(Model):
     notes : What was done to the data, such as the rows that were dropped.
     """
 
-    method: str  # "mle", "firth" or "penalized"
-    statistics: Statistics
-    notes: list[str]
-    separation: Any = None  # None, or an object whose `terms` have no finite maximum-likelihood estimate
-    penalty: str | None = None  # in words
-    converged: bool = True
-    # The covariance of `params` is root @ root.T. For a raw cubic or a timestamp, x'Cx would cancel to noise where
-    # |root'x| keeps its digits. An aliased parameter's row is zero, and a penalised fit has None.
-    root: Floats | None = None
-    cov_type: str = "model"  # or "HC0", "HC1", "HC3", "cluster"
-    model_errors: Floats | None = None  # with a robust `cov_type`, the usual standard errors of `params`
     library: str = "polars"  # whose frames the tables are
     kept_profiles: Floats | None = None  # `profiles` and `descriptions`, once there is no `training` to work from
     kept_descriptions: dict[str, Description] | None = None
     training: "Training | None" = None
-
-    loglik, deviance, null_deviance = _statistic("loglik"), _statistic("deviance"), _statistic("null_deviance")
-    nobs, sum_weights, n_clusters = _statistic("nobs"), _statistic("sum_weights"), _statistic("n_clusters")
-    n_strata, n_informative_strata = _statistic("n_strata"), _statistic("n_informative_strata")
-    penalized_loglik = _statistic("penalized_loglik")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.root is not None:  # sums follow the layout, and a reloaded result must give the same bits
-            object.__setattr__(self, "root", np.ascontiguousarray(self.root))
 
     def __repr__(self) -> str:
         return f"<Result: {self.model} {self.formula or 'model'}, method {self.method}, {self.nobs:,} rows>"
@@ -114,71 +86,10 @@ class Result(Model):
             )
         return self.training
 
-    def require_root(self, purpose: str) -> Floats:
-        if self.root is None:
-            cause = "is penalised" if self.method == "penalized" else "has none"
-            raise InputError(
-                f"{purpose} needs standard errors, and this fit {cause}. Use a maximum-likelihood or Firth fit."
-            )
-        return self.root
-
-    @cached_property
-    def errors(self) -> Floats:
-        """The standard error of each of `params`. NaN where aliased, and throughout a penalised fit."""
-        errors = np.full(len(self.params), np.nan) if self.root is None else wald.lengths(self.root) + 0 * self.params
-        errors.flags.writeable = False
-        return errors
-
-    @property
-    def se(self) -> Floats:
-        """The standard error of each of `coef`, which is robust if `cov` or `cluster` was given."""
-        return self.like_coef(self.errors)
-
-    @property
-    def se_model(self) -> Floats:
-        """The usual standard errors, whatever `se` is."""
-        return self.se if self.model_errors is None else self.like_coef(self.model_errors)
-
-    @property
-    def thresholds_se(self) -> Floats | None:
-        return None if self.thresholds is None else self.errors[self.n_coefs :]
-
-    @property
-    def z(self) -> Floats:
-        return self.coef / self.se
-
     @property
     def p(self) -> Floats:
         """The p-values of the summary: Wald's, or for a Firth fit those of `profiles`."""
         return self.like_coef(wald.inference(self, 0.95)[:, 2])
-
-    @property
-    def covariance(self) -> Floats:
-        """Of `params`, with NaN for the aliased ones."""
-        root = self.require_root("The covariance")
-        return root @ root.T + 0 * self.params + 0 * self.params[:, None]
-
-    @property
-    def n_params(self) -> int:
-        return int(np.count_nonzero(~np.isnan(self.params)))
-
-    @property
-    def n_nonzero(self) -> int:
-        """The number of slopes that are neither zero nor aliased."""
-        return int(np.count_nonzero(np.abs(self.coef[..., int(self.design.intercept) :]) > 0))
-
-    @property
-    def aic(self) -> float:
-        return math.nan if self.method == "penalized" else 2 * self.n_params - 2 * self.loglik
-
-    @property
-    def bic(self) -> float:
-        return self.aic + (math.log(self.sum_weights) - 2) * self.n_params
-
-    @property
-    def mcfadden_r2(self) -> float:
-        null_loglik = self.loglik - (self.null_deviance - self.deviance) / 2
-        return 1 - self.loglik / null_loglik if null_loglik else float("nan")
 
     @cached_property
     def profiles(self) -> Floats | None:
@@ -256,16 +167,24 @@ class Result(Model):
         """Test that linear combinations equal `value`. Each is a name, a dict of multipliers, or a row of them."""
         return wald.test(self, hypotheses, value)
 
-    def drop1(self, test: str = "lr") -> Any:
-        """Test each term that no interaction contains, by likelihood ratio (penalised, for Firth) or "wald"."""
+    def drop1(self, test: str | None = None) -> Any:
+        """Test each term that no interaction contains, by "lr" (likelihood ratio; penalised, for Firth) or "wald".
+
+        The default is "lr", except under class weights.
+        """
         from logitkit.inference.nested import drop1
 
-        return to_frame(drop1(self, test), self.library)
+        if test == "lr":
+            self.require_likelihood("A likelihood ratio", 'test="wald"')
+        return to_frame(drop1(self, test or ("wald" if self.overcounts_rows else "lr")), self.library)
 
     def compare(self, other: "Result") -> Test:
         """The likelihood-ratio test between this fit and a nested one on the same rows, in either order."""
         from logitkit.inference.nested import compare
 
+        for fit in (self, other):
+            if isinstance(fit, Result):
+                fit.require_likelihood("A likelihood ratio", "wald_test on the larger fit")
         return compare(self, other)
 
     def margins(self, variables: Any = None, level: float = 0.95) -> Any:

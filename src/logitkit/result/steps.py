@@ -63,7 +63,7 @@ def settings_of(fit: Result, design: Design, name: str, at: Mapping[str, Any]) -
     if name not in fit.descriptions:
         raise InputError(f"This result holds no typical value of {name!r} to report the ratios at. Give one by at=.")
     quartiles = _rounded_quartiles(fit, name)
-    return _reference_first(design, name) if quartiles is None else quartiles[2:3]
+    return list(levels_of(design, name)) if quartiles is None else quartiles[2:3]
 
 
 def _reference_first(design: Design, name: str) -> list[Any]:

@@ -57,6 +57,8 @@ def inference(
     if method not in (None, "wald", "profile"):
         hint = " Give a level by name, as in level=0.9." * isinstance(method, Real)
         raise InputError(f'method must be "wald" or "profile", not {method!r}.{hint}')
+    if method == "profile":
+        fit.require_likelihood("A profile interval", 'method="wald"')
     if contrasts is None:
         table = normal(fit.params, fit.errors, level)
     else:
