@@ -261,11 +261,17 @@ class CompiledMatrix(Matrix):
         return replace(self, stored=self.stored[columns])
 
     def with_columns(self, columns: Ints, values: Floats) -> Self:
-        stored = self.stored + len(columns) * (self.stored >= self._n_tiled)
-        stored[columns] = self._n_tiled + np.arange(len(columns))
-        dense = np.hstack([self.dense[self.start : self.stop], values.T])
+        others = np.delete(self.stored, columns)
+        tiled = np.unique(others[(others > 0) & (others < self._n_tiled)])  # the dense columns that are still read
+        n_tiled = 1 + len(tiled) + len(columns)
+        is_sparse = self.stored >= self._n_tiled
+        stored = np.where(
+            is_sparse, self.stored - self._n_tiled + n_tiled, np.searchsorted(tiled, self.stored, "right")
+        )
+        stored[columns] = np.arange(n_tiled - len(columns), n_tiled)
+        dense = np.hstack([self.dense[self.start : self.stop, tiled - 1], values.T])
         sparse = None if self.sparse is None else self._sparse_rows()
-        return type(self)(dense, sparse, stored, np.pad(self.centre, (0, len(columns))), 0, self.n_rows)
+        return type(self)(dense, sparse, stored, np.pad(self.centre[tiled - 1], (0, len(columns))), 0, self.n_rows)
 
     def typical_row(self, rows: Ints) -> Floats:
         row = np.zeros(self._n_stored)
