@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+from logitkit import IRLS, LogitRegression
 from logitkit.links import LINKS, LOGIT, logit_terms, softmax
 from logitkit.matrices import from_array
 
@@ -46,3 +47,15 @@ def test_softmax_keeps_the_digits_of_a_near_certain_class():
     probabilities, logs = softmax(eta)
     assert_allclose(probabilities, special.softmax(eta, axis=0), rtol=1e-14)
     assert_allclose(logs[0], [-np.exp(-50) - np.exp(-60), -np.log(3), -2000], rtol=1e-14)
+
+
+def test_the_link_that_is_not_convex_ends_as_near_the_optimum_as_the_others():
+    for seed in range(140, 200):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((rng.choice([100, 400, 3000]), rng.integers(1, 9)))
+        y = 1 * (X @ rng.standard_normal(X.shape[1]) * 0.6 + rng.logistic(size=len(X)) > 0)
+        ours, tight = (
+            -LogitRegression(link="cauchit", solver=solver).fit(X, y).predict_log_proba(X)[np.arange(len(y)), y].sum()
+            for solver in ("auto", IRLS(1e-9, 500))
+        )
+        assert ours <= tight * (1 + 1e-9)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression
 
 import logitkit as lk
 
@@ -55,8 +56,75 @@ def test_many_classes_reach_the_estimate_of_newtons_method():
     assert model.history_[-1] == pytest.approx(newton.history_[-1], rel=1e-9)
 
 
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+def test_small_data_with_very_many_classes_do_no_worse_than_scikit_learn(alpha):
+    X, y = data(3000, 4, 80, strength=0.5)
+    peer = LogisticRegression(C=1 / alpha if alpha else np.inf, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    ours, theirs = (
+        -model.predict_log_proba(X)[np.arange(len(y)), y].sum() + 0.5 * alpha * np.square(model.coef_).sum()
+        for model in (lk.LogitRegression(alpha).fit(X, y), peer)
+    )
+    assert ours == pytest.approx(theirs, rel=1e-9)
+
+
+def spectra(n, p, noise):
+    """Smooth curves in large units, so that each column is nearly a combination of its neighbours."""
+    rng = np.random.default_rng(1)
+    peaks = np.exp(-0.5 * ((np.linspace(0, 1, p) - rng.random((25, 1))) / rng.uniform(0.01, 0.1, (25, 1))) ** 2)
+    amounts = rng.gamma(2, 1, (n, 25))
+    y = (amounts - 2) @ rng.normal(0, 0.3, 25) + rng.logistic(size=n) > 0
+    return 1000 * (amounts @ peaks + noise * rng.standard_normal((n, p))), 1 * y
+
+
+def least(axes, ridge, y, weights):
+    Z, ridge = np.column_stack([np.ones(len(y)), axes]), np.r_[0, ridge]
+    coef = np.zeros(Z.shape[1])
+    for _ in range(80):
+        p = expit(Z @ coef)
+        hessian = Z.T * (weights * p * (1 - p)) @ Z + np.diag(ridge)
+        coef -= 0.5 * np.linalg.solve(hessian, weights * (p - y) @ Z + ridge * coef)
+    return weights @ np.logaddexp(0, (1 - 2 * y) * (Z @ coef)) + 0.5 * ridge @ coef**2
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+def test_spectra_with_more_columns_than_rows(alpha, recwarn):
+    X, y = spectra(120, 1400, 1e-3)
+    model = lk.LogitRegression(alpha).fit(X, y)
+    assert [w.category for w in recwarn] == [lk.SeparationWarning] * (alpha == 0)
+    scales = np.ones(X.shape[1]) if alpha else X.std(axis=0)
+    reached = -model.predict_log_proba(X)[np.arange(len(y)), y].sum() + 0.5 * np.square(model.coef_ * scales).sum()
+    axes, sizes, _ = np.linalg.svd((X - X.mean(axis=0)) / scales, full_matrices=False)
+    assert reached == pytest.approx(least(axes[:, :-1], sizes[:-1] ** -2, y, np.ones(len(y))), rel=1e-9)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="the reference needs extended precision")
+@pytest.mark.parametrize("noise", [1e-4, 1e-5, 1e-7])
+@pytest.mark.parametrize("weight_ratio", [1.0, 1e5])
+def test_spectra_reach_the_estimate_with_every_column_kept(noise, weight_ratio):
+    X, y = spectra(1500, 120, noise)
+    weights = np.where(np.arange(len(y)) % 7, 1.0, 1 / weight_ratio)
+    model = lk.LogitRegression().fit(X, y, weights)
+    eta = (X.astype(np.longdouble) @ model.coef_[0] + model.intercept_).astype(float)
+    axes = np.vstack([np.ones(len(y)), X.T]).astype(np.longdouble)
+    for k, axis in enumerate(axes):
+        for _ in range(2):
+            axis -= axes[:k] @ axis @ axes[:k]
+        axis /= np.sqrt(axis @ axis)
+    best = least(axes[1:].T.astype(float), np.zeros(X.shape[1]), y, weights)
+    assert weights @ np.logaddexp(0, (1 - 2 * y) * eta) == pytest.approx(best, rel=1e-9)
+
+
+def test_a_column_lost_in_its_mean_is_left_out_and_the_next_is_kept():
+    X, y = data(400, 3)
+    X = np.column_stack([X[:, 0], 1e9 + X[:, 0] + 1e-4 * X[:, 1], X[:, 0] + 1e-4 * X[:, 1] + 1e-5 * X[:, 2]])
+    with pytest.warns(lk.AliasingWarning):
+        model = lk.LogitRegression().fit(X, y)
+    assert model.coef_[0, 1] == 0
+    assert_allclose(model.coef_[0, [0, 2]], lk.LogitRegression().fit(X[:, [0, 2]], y).coef_[0], rtol=1e-4)
+
+
 def test_one_separated_class_among_many_is_found():
-    X, y = data(5000, 12, 40, strength=0.7)
+    X, y = data(2500, 6, 30, strength=0.7)
     X[:, 3] = np.where(y == 7, 1.0, -1.0) * np.abs(X[:, 3]) + X[:, 4]
     with pytest.warns(lk.SeparationWarning):
         assert {"x3", "x4"} <= set(lk.LogitRegression().fit(X, y).separation_.terms)

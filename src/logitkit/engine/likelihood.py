@@ -12,7 +12,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
 from logitkit.engine.rank import well_posed
-from logitkit.engine.separation import Separation, proves_complete, separating_columns
+from logitkit.engine.separation import Separation, interpolates, proves_complete, separating_columns
 from logitkit.families import Binomial
 from logitkit.objective import Objective
 from logitkit.solvers import auto
@@ -38,14 +38,17 @@ def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Ou
     if looks_first and len(columns := separating_columns(problem)):
         return Outcome(centred, separation=_from_columns(problem, centred, columns))
 
+    # With more columns than rows, which ones count as aliased is an accident of their order.
+    counts_all = source.n_rows < source.n_columns
+    if counts_all and interpolates(problem, centred):
+        return Outcome(centred, separation=Separation(_names(problem, np.arange(source.n_columns))))
+
     start = None if start is None else centred.basis.from_user(problem.family, start)
     solution = auto.solve(centred, tolerance, start, wary=True)
     if solution.status is Status.CONVERGED:
         return Outcome(centred, solution)
     if solution.status is Status.NOT_FINITE:
         problem.refuse_numbers()
-    # With more columns than rows, which ones count as aliased is an accident of their order.
-    counts_all = source.n_rows < source.n_columns
     if counts_all and proves_complete(problem, centred, solution.params):
         return Outcome(centred, separation=Separation(_names(problem, np.arange(source.n_columns))))
     if not looks_first and len(columns := separating_columns(problem)):

@@ -20,6 +20,8 @@ from logitkit.solvers import auto, path
 from logitkit.solvers.proximal import start_from_sample
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
+LOOSE = 1e6  # a start may lose as many more digits to rounding as an answer with an alpha this many times larger
+
 
 def minimize(problem: Problem, penalty: Penalty, tolerance: Tolerance, start: Floats | None) -> Fit:
     """If unpenalised columns are separated, they get the ridge remedy and the fit has a `separation`."""
@@ -118,7 +120,7 @@ def _in_row_space(objective: Objective, tolerance: Tolerance) -> Solution | None
     if ridge is None or ridge.ndim > 1 or objective.always_has_hessian or cost > saving or n_columns < 2 * n_rows:
         return None
     loss, zeros = SymmetricLoss(replace(objective, ridge=None)), np.zeros(n_columns)
-    space = row_space(loss, loss.spread(Terms(zeros, ridge, zeros - np.inf, zeros + np.inf, zeros)), 1.0)
+    space = row_space(loss, loss.spread(Terms(zeros, ridge, zeros - np.inf, zeros + np.inf, zeros)), LOOSE)
     if space is None:
         return None
     narrow = replace(space.loss.objective, ridge=space.loss.rows(space.terms.ridge)[0])

@@ -15,6 +15,8 @@ from logitkit.objective import Basis, Objective
 from logitkit.penalties import NO_PENALTY, Penalty
 from logitkit.sources import Source
 
+MAX_PLAIN_CLASS_WORK = 4_000_000  # with many classes, a small matrix is still a large problem
+
 
 @dataclass
 class Problem:
@@ -23,6 +25,15 @@ class Problem:
     intercept: bool  # whether the first column is one
     name: Callable[[int], str]  # of a column, for messages
     explain_separation: Callable[[], str] = str  # further sentences for its warning, such as the empty cells
+
+    def __post_init__(self) -> None:
+        source, outputs = self.source, self.family.n_outputs
+        if (
+            outputs > 1
+            and not source.is_remote
+            and source.n_rows * outputs * (source.n_columns + 20) > MAX_PLAIN_CLASS_WORK
+        ):
+            self.source = source.map(lambda chunk: chunk.with_matrix(chunk.matrix.compiled()))
 
     @cached_property
     def class_totals(self) -> Floats:

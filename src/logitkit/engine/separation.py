@@ -8,9 +8,11 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
-from logitkit.objective import Objective
+from logitkit.objective import Cholesky, Objective
+from logitkit.sources import MemorySource
 
 NAMES_SHOWN = 8
+MAX_ROWS_TO_INTERPOLATE = 600  # with more, solving is usually the quicker proof
 MAGNIFY = 1e4  # makes any real margin's loss vanish, and leaves rounding errors too small to pass for one
 
 
@@ -67,6 +69,22 @@ def separating_columns(problem: Problem) -> Ints:
 
     positive, negative = problem.source.total(signs)
     return candidates[(positive == 0) | (negative == 0)]
+
+
+def interpolates(problem: Problem, objective: Objective) -> bool:
+    """Whether least squares puts every row on its own side, as it does where the rows are independent."""
+    source, family = objective.source, problem.family
+    is_dense = source.entries_per_row >= source.n_columns
+    is_cheap = source.n_rows <= MAX_ROWS_TO_INTERPOLATE and source.n_rows * source.n_columns <= 1 << 24
+    if not (isinstance(source, MemorySource) and family.has_products and is_dense and is_cheap):
+        return False
+    X, shares = source.whole.matrix.to_dense(), family.class_shares(source.whole)
+    lengths = np.linalg.norm(X, axis=0)
+    lengths[lengths == 0] = 1.0
+    scaled = X / lengths
+    products = Cholesky(scaled @ scaled.T)
+    duals = np.array([products.solve(side) for side in np.sign(shares[1:] - shares[0])])
+    return proves_complete(problem, objective, (duals @ scaled / lengths).ravel())
 
 
 def proves_complete(problem: Problem, objective: Objective, params: Floats) -> bool:

@@ -97,6 +97,10 @@ class Matrix(ABC):
         Returns C-ordered dense columns, sparse ones, each column's place in [1, dense, sparse], and that width.
         """
 
+    def compiled(self) -> "Matrix":
+        """The same entries, read by kernels."""
+        return self
+
     def column(self, index: int) -> Floats:
         """One column, not to be written to."""
         return self.matvec(1.0 * (np.arange(self.n_columns) == index))

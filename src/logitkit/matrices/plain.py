@@ -55,10 +55,13 @@ class PlainMatrix(Matrix):
     def centred(self, centre: Floats) -> Self:
         return type(self)(self.columns - centre[:, None])
 
-    def row_storage(self) -> tuple[Floats, Any, Ints, int]:
+    def compiled(self) -> Matrix:
         from logitkit.matrices.compiled import CompiledMatrix
 
-        return CompiledMatrix.of(self.columns.T, None, 1 + np.arange(self.n_columns)).row_storage()
+        return CompiledMatrix.of(self.columns.T, None, 1 + np.arange(self.n_columns))
+
+    def row_storage(self) -> tuple[Floats, Any, Ints, int]:
+        return self.compiled().row_storage()
 
     def to_dense(self) -> Floats:
         return self.columns.T

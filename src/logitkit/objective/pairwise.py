@@ -5,7 +5,7 @@ with the commonest class do not interact, so they give one small block for each 
 overstate the gap, by a factor of about the number of classes.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,16 @@ from logitkit.objective.curvature import BlockDiagonal, Curvature, Differenced
 from logitkit.objective.smooth import ROUGH_CONDITIONING, Objective, Point
 
 
-def pairwise_floor(objective: Objective, point: Point) -> Curvature | None:
-    """A curvature that is under the Hessian near `point`, or None if the proof fails."""
+class Floor(NamedTuple):
+    curvature: Curvature
+    is_proof: bool  # whether the optimum is near enough for `curvature` to stay under the Hessian all the way
+
+    def gap_bound(self, gradient: Floats) -> float:
+        return float(gradient.dot(self.curvature.solve(gradient)))
+
+
+def pairwise_floor(objective: Objective, point: Point) -> Floor | None:
+    """None if a block is too near to singular."""
     family, hub = objective.family, int(objective.class_totals.argmax())
 
     def grams(local: Any) -> tuple[Floats]:
@@ -30,4 +38,4 @@ def pairwise_floor(objective: Objective, point: Point) -> Curvature | None:
     step = family.symmetric(family.coef(floor.solve(point.gradient)))
     moves = step - step[hub]
     largest = objective.source.gather(lambda chunk: np.abs(chunk.matrix.matvec(moves)).max(initial=0.0))
-    return floor if np.max(largest) < 0.25 else None
+    return Floor(floor, bool(np.max(largest) < 0.25))

@@ -4,8 +4,8 @@ import math
 
 from logitkit.arrays import Floats
 from logitkit.objective import Objective, Point
-from logitkit.objective.curvature import WELL_CONDITIONED, Curvature
-from logitkit.objective.pairwise import pairwise_floor
+from logitkit.objective.curvature import WELL_CONDITIONED
+from logitkit.objective.pairwise import Floor, pairwise_floor
 from logitkit.objective.smooth import ROUGH_CONDITIONING
 from logitkit.solvers.lbfgs import Corrections
 from logitkit.sources.sampling import MAX_UNEVENNESS
@@ -29,7 +29,7 @@ class Model:
         self.corrections = Corrections(objective)
         self.gaps: list[float] = []  # as estimated before each step
         self.conditioning = 1.0
-        self.floor: Curvature | None = None  # under the Hessian
+        self.floor: Floor | None = None
         # Class blocks are a far better approximation than a diagonal, so they are tried sooner.
         cost = objective.hessian_cost * (self.share if objective.family.n_outputs == 1 else 0.6)
         is_dear = cost > MAX_COST_OF_FIRST_HESSIAN and objective.family.has_products
@@ -110,8 +110,10 @@ class Model:
         objective, gradient = self.objective, point.gradient
         if self.floor is None and objective.ridge is None:
             return None
-        bound = float(gradient.dot(self.floor.solve(gradient))) if self.floor else objective.gap_bound(gradient)
+        bound = self.floor.gap_bound(gradient) if self.floor else objective.gap_bound(gradient)
         n_steps = self._steps_to_shrink(gap, bound, target)
+        if n_steps == 0 and self.floor and not self.floor.is_proof:
+            return None
         cost = objective.hessian_cost * self._share_to_confirm() if objective.is_factored else LAST_STEP_COST
         return n_steps if n_steps <= (0 if self._is_settled(point) else cost) else None
 
@@ -124,11 +126,11 @@ class Model:
         objective, then, share = self.objective, self.taken_at, self._share_to_confirm()
         if self._is_settled(point) and not objective.n_strained(then, self.curvature.solve(then.gradient)):
             return True  # no row's curvature can have changed much since
-        is_dear = objective.family.n_outputs > 1 and objective.hessian_cost * share > PAIRWISE_COST
-        if is_dear and self.is_approximate and objective.ridge is None and not self.floor:
-            self.floor = pairwise_floor(objective, point)
-            if self.floor:
+        if self._prefers_floor() and not (self.floor and self.floor.is_proof):
+            is_first, self.floor = self.floor is None, pairwise_floor(objective, point)
+            if self.floor and (self.floor.is_proof or is_first):  # the proof may hold once the gradient is smaller
                 return False
+            self.floor = None
         few = objective.sample(round(share * objective.source.n_rows)) if share < self.share else None
         limit = 3 * max(gap, target)
         if few is not None and self._sample_agrees(few, point, limit, MAX_UNEVENNESS):
@@ -160,6 +162,7 @@ class Model:
         )
         # A Hessian that will be needed to confirm the end may as well speed up the last steps.
         is_needed = objective.is_factored and (objective.ridge is None or better_cost < MAX_COST_OF_FIRST_HESSIAN)
+        is_needed = is_needed and not self._prefers_floor()
         is_due = is_needed and gap * self._rate(gap) * (2 + 2 * better_cost) < SETTLED * after.value
         is_due = is_due and self._share_to_confirm() == 1 and self.is_whole_truth and not self._is_settled(after)
         self.gaps.append(gap)
@@ -181,6 +184,11 @@ class Model:
             and 0.5 * step.dot(point.gradient) <= limit
             and not sample.n_strained(at, step * (scrutiny * self.objective.source.n_rows / sample.source.n_rows))
         )
+
+    def _prefers_floor(self) -> bool:
+        objective = self.objective
+        is_suited = self.is_approximate and objective.ridge is None and objective.family.n_outputs > 1
+        return is_suited and objective.hessian_cost * self._share_to_confirm() > PAIRWISE_COST
 
     def _is_settled(self, point: Point) -> bool:
         """Whether the Hessian may still serve to confirm the end, and testing that costs less than a new one."""

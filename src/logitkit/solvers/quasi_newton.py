@@ -89,6 +89,8 @@ def _target(tolerance: Tolerance, model: Model, point: Point) -> float:
     target = tolerance.at(point.value)
     if model.conditioning == 0:  # damping hides most of the gap along the flattest direction
         return Tolerance(1e-6 * tolerance.relative, target).at(point.value)
+    if not model.objective.family.has_exact_hessian:  # the stand-in curves more than the loss, which hides some
+        return Tolerance(0.03 * tolerance.relative, target).at(point.value)
     return target
 
 
