@@ -78,3 +78,9 @@ def test_refusals():
     ]:
         with pytest.raises(lk.InputError, match=message):
             call()
+
+
+def test_tiny_weights_are_not_taken_for_counts_of_zero():
+    weights = DATA.z / 7
+    usual, tiny = (lk.logit("y ~ x + g", DATA.assign(w=weights * k), weights="w").validate(10) for k in (1, 1e-9))
+    assert_allclose(tiny.optimism.auc, usual.optimism.auc, atol=1e-4)

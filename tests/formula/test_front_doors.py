@@ -1,5 +1,6 @@
 """Options, files, refusals, and results without their data."""
 
+import copy
 import pickle
 import subprocess
 import sys
@@ -134,3 +135,26 @@ def test_a_refit_is_a_fit_of_the_rows_drawn(name):
     assert_allclose(
         fit_model(name, DATA).training.refit(rows).params, fit_model(name, DATA.iloc[rows]).params, atol=1e-4
     )
+
+
+def test_a_copy_keeps_the_training_rows():
+    fit = fit_model("logit", DATA)
+    for twin in (copy.copy(fit), copy.deepcopy(fit)):
+        assert_array_equal(twin.predict(), fit.predict())
+    twin.notes.append("mine")
+    assert "mine" not in fit.notes
+
+
+def test_values_of_the_wrong_length_or_in_place_of_a_name_are_refused():
+    fit = logit("y ~ x", DATA, offset="off")
+    with pytest.raises(InputError, match="one for each of the 240 rows"):
+        fit.predict(DATA, offset=np.zeros(3))
+    with pytest.raises(InputError, match="weights= must be the name of a column"):
+        fit.evaluate(DATA, weights=DATA.w)
+
+
+def test_an_integer_beyond_floats_counts_as_infinite():
+    fit = logit("y ~ x", DATA)
+    for x in (float("inf"), 10**400):
+        with pytest.raises(InputError, match="'x'"):
+            fit.predict_one({"x": x})

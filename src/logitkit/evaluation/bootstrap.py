@@ -13,7 +13,6 @@ from logitkit.errors import ConvergenceWarning, InputError, LogitkitWarning, Sep
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.records import Figures, Validation
 from logitkit.evaluation.rows import class_factors, require_risks
-from logitkit.frames.plans import fractional
 from logitkit.inference.observations import Observations
 from logitkit.inference.training import Training
 from logitkit.progress import progress
@@ -78,7 +77,8 @@ class _Resampler:
     """Draws clusters if there are any, and otherwise single outcomes: a row of k trials or whole weight k holds k."""
 
     def __init__(self, fit: Result, rows: Observations) -> None:
-        is_counted = rows.cluster is None and rows.weights is not None and not fractional(rows.weights).any()
+        weights = rows.weights
+        is_counted = rows.cluster is None and weights is not None and np.allclose(weights, np.rint(weights), 1e-12, 0)
         self.units = class_counts(fit, rows if is_counted else rows._replace(weights=None))
         self.scales = 1.0 if is_counted or rows.weights is None else rows.weights[:, None]
         self.cluster, self.cells = rows.cluster, np.nonzero(self.units)

@@ -40,6 +40,9 @@ def evaluate(
 ) -> Evaluation:
     require_risks(model, "evaluate")
     threshold = _checked(model, threshold, level)
+    for option, name in {"weights": weights, "outcome": outcome}.items():
+        if name is not None and np.ndim(name):
+            raise InputError(f"{option}= must be the name of a column. Add the values to the table and name them.")
     if data is not None:
         judged = with_outcome(model, outcome)
         return _judge(judged, new_rows(judged, data, weights, reading), threshold, level)

@@ -55,7 +55,7 @@ class Column:
         """The cells in float64, with NaN for any that is not a number."""
         if self.levels is None:
             return self.values.astype(np.float64, copy=False)
-        numbers = [np.nan if isinstance(level, str) else level for level in self.levels]
+        numbers = [np.nan if isinstance(level, str) else cells.as_number(level) for level in self.levels]
         return np.array([*numbers, np.nan], np.float64).take(self.values)
 
     @cached_property

@@ -30,8 +30,10 @@ def in_days(times: Any) -> Any:
 
 def as_number(value: Any, date: bool = False) -> float:
     """A cell as a float, NaN if missing. Raises ValueError for text, unless `date` and it is an ISO date."""
-    if type(value) in (float, int):
-        return float(value)
+    if type(value) is float:
+        return value
+    if type(value) is int:
+        return float(value) if value.bit_length() < 1024 else math.inf if value > 0 else -math.inf
     if is_missing(value):
         return math.nan
     if date and isinstance(value, str):

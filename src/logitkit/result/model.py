@@ -184,6 +184,8 @@ class Model:
         if name is None:
             raise InputError("The model was fitted without an offset. Drop offset=.")
         if given is not None:
+            if np.shape(given) not in ((), (table.n_rows,)):
+                raise InputError(f"offset= must be one number, or one for each of the {table.n_rows:,} rows.")
             table = table.assign(name, given)
         elif name not in table:
             raise InputError(

@@ -65,6 +65,12 @@ class Result(Estimates):
         detached = self.detached()
         return type(self), tuple(getattr(detached, field.name) for field in fields(self))
 
+    def __copy__(self) -> "Result":  # unlike a pickle, a copy keeps the training rows, which never change
+        return replace(self, notes=list(self.notes))
+
+    def __deepcopy__(self, memo: Any) -> "Result":
+        return self.__copy__()
+
     def detached(self) -> "Result":
         """The same result with no training rows, as it is pickled or saved."""
         if self.training is None:
