@@ -17,7 +17,8 @@ DATA = pd.DataFrame(sample())
 
 
 def assert_matches_formulaic(right):
-    expected = model_matrix(right, DATA)
+    # Formulaic 1.1 does not know the text type of pandas 3.
+    expected = model_matrix(right, DATA.astype(dict.fromkeys("abc", object)))
     if not expected.shape[1]:
         return
     prepared = prepare(f"y ~ {right}", DATA)
