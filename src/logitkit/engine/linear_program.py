@@ -20,6 +20,15 @@ ZERO = 1e-9  # for a product of vectors of length 1, in columns scaled to a typi
 ROWS_FOR_SIZES = 5_000
 MAX_ROUNDS = 200
 ENTRIES_AT_ONCE = 1 << 20
+# Outliers make the program hard, and HiGHS then fails on one statement of it but not on another. Each try is its
+# options, the margin that counts as won, and a bound on the direction, which gives up on margins under 1e-7.
+TRIES: list[tuple[dict[str, float], float, float | None]] = [
+    ({"primal_feasibility_tolerance": 1e-10}, 1, None),
+    ({"presolve": False}, 1, None),
+    ({}, 1, None),
+    ({"primal_feasibility_tolerance": 1e-10}, 1e-3, None),
+    ({}, 1, 1e7),
+]
 
 
 def infinite_columns(objective: Objective, kept: Ints | None, guess: Floats) -> Ints:
@@ -71,17 +80,16 @@ def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floa
 def _win_most(rows: Any) -> tuple[Floats, Bools]:
     """Maximise the sum of t, where 0 <= t <= 1 and t <= A d. Then t is 1 on every row that any d can win."""
     m, q = rows.shape
-    # Outliers make these programs hard. The last try gives up on margins under 1e-7, for a bounded problem.
-    for options, reach in (({"primal_feasibility_tolerance": 1e-10}, None), ({"presolve": False}, None), ({}, 1e7)):
+    for options, unit, reach in TRIES:
         found = linprog(
             np.concatenate([np.zeros(q), -np.ones(m)]),
             hstack([-rows, eye_array(m)]),
             np.zeros(m),
-            bounds=[(reach and -reach, reach)] * q + [(0, 1)] * m,
+            bounds=[(reach and -reach, reach)] * q + [(0, unit)] * m,
             options=options,
         )
         if found.success:
-            return found.x[:q], found.x[q:] > 0.5
+            return found.x[:q] / unit, found.x[q:] > 0.5 * unit
     raise _undecided()
 
 

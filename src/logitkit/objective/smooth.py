@@ -198,13 +198,17 @@ class Objective:
         return curvature if outputs == 1 else Differenced(curvature, outputs)
 
     def gap_bound(self, gradient: Floats) -> float:
-        """The most that the penalised coefficients can still gain, since the ridge alone curves this much."""
+        """The most that the penalised coefficients can still gain, since the ridge alone curves this much.
+
+        Dummies can undo a move of the intercept on all but a few rows, so it counts as one more weakly held column.
+        """
         free = int(self.intercept)
         if self.ridge is None or self.ridge.ndim > 1 or not self.ridge[free:].all():
             return math.inf
-        rows = self.family.coef(gradient)[:, free:]
+        rows = self.family.coef(gradient)
         squares = rows[0] ** 2 if len(rows) == 1 else np.square(rows).sum(axis=0) + rows.sum(axis=0) ** 2
-        return 0.5 * float(squares.dot(1 / self.ridge[free:]))
+        slack = 1 / self.ridge[free:]
+        return 0.5 * float(squares[free:].dot(slack) + squares[:free].sum() * slack.max(initial=1.0))
 
     def _conjugate_gradients(self, point: Point) -> Curvature:
         if point.locals is None:

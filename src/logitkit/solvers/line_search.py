@@ -7,6 +7,7 @@ from logitkit.objective import Objective, Point
 
 SUFFICIENT_DECREASE = 1e-4
 ROUNDING = 1e-12  # of the objective's value: smaller differences are judged by the slope instead
+STEEP = 0.6  # of the first slope: a cut step that leaves more has been cut too short
 MAX_TRIALS = 60
 MAX_BISECTIONS = 16
 
@@ -25,8 +26,10 @@ def backtrack(objective: Objective, point: Point, direction: Floats) -> tuple[Po
         if abs(rise) <= ROUNDING * size:
             rise = 0.5 * length * (slope + float(trial.gradient.dot(direction)))
         if rise <= SUFFICIENT_DECREASE * length * slope:
-            is_near = length > 0.01 or objective.family.needs_negative_eta  # that link is cut by a wall, not a V
-            return (trial, length) if is_near else _bisect(objective, point, direction, trial, length, too_long)
+            is_near = length == 1 or (length > 0.01 and trial.gradient.dot(direction) > STEEP * slope)
+            if is_near or objective.family.needs_negative_eta:  # that link is cut by a wall, not a V
+                return trial, length
+            return _bisect(objective, point, direction, trial, length, too_long)
         too_long = length
         if not math.isfinite(rise):
             length *= 0.25
@@ -41,7 +44,7 @@ def _bisect(
     objective: Objective, point: Point, direction: Floats, trial: Point, length: float, too_long: float
 ) -> tuple[Point, float]:
     """Far from the optimum the loss is a V, and a step from one arm to the other learns nothing. Find its corner."""
-    best, short, steep = (trial, length), 0.0, 0.9 * abs(float(point.gradient.dot(direction)))
+    best, short, steep = (trial, length), 0.0, STEEP * abs(float(point.gradient.dot(direction)))
     too_long = min(too_long, 100 * length)
     for _ in range(MAX_BISECTIONS):
         slope = float(trial.gradient.dot(direction)) if math.isfinite(trial.value) else math.inf

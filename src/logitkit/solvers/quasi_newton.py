@@ -62,13 +62,13 @@ def minimize(
             break
 
         found = backtrack(objective, point, step)
-        if found is None and not model.is_exact:
-            model = Model(objective, None, point, approximate=False)
-            continue
         reached, length = found or (point, 0.0)
         # With the log link, cut after cut means that the fit is pressed against the edge of the model.
         is_futile = point.value - reached.value <= target or (wary and objective.family.needs_negative_eta)
         n_cut = n_cut + 1 if length < 1 and is_futile else 0
+        if (found is None and not model.is_exact) or (n_cut > MAX_CUT_STEPS and not model.is_fresh):
+            model = Model(objective, None, point, approximate=False)
+            continue
         if found is None or n_cut > MAX_CUT_STEPS:
             is_at_rounding = model.is_fresh and gap <= tolerance.relative * abs(point.value)
             status = Status.CONVERGED if is_at_rounding else Status.STALLED
