@@ -124,7 +124,7 @@ def test_a_column_lost_in_its_mean_is_left_out_and_the_next_is_kept():
 
 
 def test_one_separated_class_among_many_is_found():
-    X, y = data(2500, 6, 30, strength=0.7)
+    X, y = data(5000, 12, 40, strength=0.7)
     X[:, 3] = np.where(y == 7, 1.0, -1.0) * np.abs(X[:, 3]) + X[:, 4]
     with pytest.warns(lk.SeparationWarning):
         assert {"x3", "x4"} <= set(lk.LogitRegression().fit(X, y).separation_.terms)
