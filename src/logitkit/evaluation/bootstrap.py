@@ -77,7 +77,7 @@ class _Resampler:
     """Draws clusters if there are any, and otherwise single outcomes: a row of k trials or whole weight k holds k."""
 
     def __init__(self, fit: Result, rows: Observations) -> None:
-        weights = rows.weights
+        weights = rows.weights  # `fractional` would take a tiny one for a count of zero
         is_counted = rows.cluster is None and weights is not None and np.allclose(weights, np.rint(weights), 1e-12, 0)
         self.units = class_counts(fit, rows if is_counted else rows._replace(weights=None))
         self.scales = 1.0 if is_counted or rows.weights is None else rows.weights[:, None]
