@@ -118,7 +118,7 @@ def test_a_new_layout_is_no_alteration(saved, encoding):
         (lambda text: b"[%b]" % (b"[]," * 4_000_001), "too many"),
         (lambda text: b"9" * 100_000, "damaged"),
         (lambda text: text.replace(b'"link": "logit"', b'"link": "probit"'), "altered"),
-        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "version 2, newer .* Upgrade"),
+        (lambda text: text.replace(b'"version": 2', b'"version": 3'), "version 3, newer .* Upgrade"),
     ],
 )
 def test_damage_is_named(saved, change, message):

@@ -14,7 +14,7 @@ from logitkit.export.nodes import Node
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-FORMAT, VERSION = "logitkit-model", 1
+FORMAT, VERSION = "logitkit-model", 2
 MAX_BYTES = 256 << 20
 MAX_CONTAINERS = 4_000_000  # lists and objects, which take 20 times as much memory as their text
 LINE_WIDTH = 120

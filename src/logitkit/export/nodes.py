@@ -50,6 +50,10 @@ class Node:
         self.require(key in self, f"lacks {key!r}")
         return Node(self.value[key], f"{self.place}.{key[:60]}".lstrip("."))
 
+    def get(self, key: str) -> "Node":
+        """A field that an earlier version of the format lacks, in which it reads as null."""
+        return self[key] if key in self else Node(None, f"{self.place}.{key}".lstrip("."))
+
     def fields(self) -> dict[str, "Node"]:
         return {key: self[key] for key in self.of_type(dict, "an object")}
 
