@@ -15,6 +15,7 @@ from logitkit.frames.levels import categorical_factor, outcome_factor
 from logitkit.frames.plans import Plan
 from logitkit.frames.summaries import Summary, basis_key, is_categorical, is_learnt
 from logitkit.frames.values import listed, suggestion
+from logitkit.privacy import Shareable
 
 
 class Learnt(NamedTuple):
@@ -38,7 +39,7 @@ def learn(plan: Plan, summarise_all: Callable[[Plan], Summary]) -> Learnt:
         if any(index == 0 or others[index - 1].function or not is_learnt(others[index - 1].expr) for index in waiting):
             summary = summarise_all(plan)
     design = _design(plan, summary)
-    return Learnt(design, [*_row_notes(plan, summary), *_level_notes(plan, design, summary)], summary)
+    return Learnt(design, [*map(Shareable, _row_notes(plan, summary)), *_level_notes(plan, design, summary)], summary)
 
 
 def _unit(summary: Summary) -> float:
@@ -135,13 +136,13 @@ def _row_notes(plan: Plan, summary: Summary) -> Iterator[str]:
 def _level_notes(plan: Plan, design: Design, summary: Summary) -> Iterator[str]:
     name, classes = plan.formula.outcome.name, design.classes
     if classes is None:
-        yield f"The event is a success: {name} counts them out of {plan.sides['trials']}."
+        yield Shareable(f"The event is a success: {name} counts them out of {plan.sides['trials']}.")
     elif plan.model == "multinomial":
-        yield f"The baseline class is {name} = {classes[0]!r}."
+        yield Shareable(f"The baseline class is {name} = {classes[0]!r}.")
     elif plan.model == "ordinal":
-        yield f"The order of {name} is {' < '.join(map(str, classes))}."
+        yield Shareable(f"The order of {name} is {' < '.join(map(str, classes))}.")
     else:
-        yield f"The event is {name} = {classes[1]!r}, against {classes[0]!r}."
+        yield Shareable(f"The event is {name} = {classes[1]!r}, against {classes[0]!r}.")
     for spec, factor in zip(
         (plan.formula.outcome, *plan.formula.factors), (design.outcome, *design.factors), strict=True
     ):
@@ -151,6 +152,9 @@ def _level_notes(plan: Plan, design: Design, summary: Summary) -> Iterator[str]:
                 asked = tuple(plan.order)
             if isinstance(asked, tuple) and len(asked) > len(factor.levels):
                 unused = [level for level in asked if factor.code(level) < 0]
-                yield f"Left out the levels of {factor.name} that no row used has: {listed(unused)}."
+                names = f": {listed(unused)}"
+                yield Shareable(f"Left out the levels of {factor.name} that no row used has{names}.", quoting=names)
             if len(factor.levels) == 1:
-                yield f"{factor.name} is {factor.levels[0]!r} in every row used, so it has no contrast to estimate."
+                yield Shareable(
+                    f"{factor.name} is {factor.levels[0]!r} in every row used, so it has no contrast to estimate."
+                )

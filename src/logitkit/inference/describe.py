@@ -14,6 +14,7 @@ from logitkit.frames.factors import Factor
 from logitkit.frames.quantiles import Merging
 from logitkit.inference.observations import Observations, fits_densely
 from logitkit.inference.training import Facts
+from logitkit.privacy import Shareable, is_rare
 from logitkit.result import Description, Result
 from logitkit.result.variables import by_variable, shown, with_steps
 from logitkit.sources import Summable
@@ -83,7 +84,8 @@ def empty_cells(facts: Facts, model: str, parts: Summable[Observations]) -> str:
         )
 
     sentences, n_cells, explained = [], 0, set()
-    for factors, shape, cells in zip(crossings, shapes, parts.total(counts), strict=True):
+    tallies = parts.total(counts)
+    for factors, shape, cells in zip(crossings, shapes, tallies, strict=True):
         met = cells > 0
         is_empty = met.any(axis=1) & ~met.all(axis=1)
         if model == "ordinal":  # only an end of the scale can be fitted perfectly
@@ -100,7 +102,9 @@ def empty_cells(facts: Facts, model: str, parts: Summable[Observations]) -> str:
                     sentences.append(f"{_outcomes(facts, cells[cell])} where {_condition(design, where)}.")
     if n_cells > CELLS_SHOWN:
         sentences.append(f"There are {n_cells - CELLS_SHOWN:,} more such cells.")
-    return " ".join(sentences)
+    text = " ".join(sentences)
+    # The counts of common levels give a rare one's by subtraction.
+    return text if any(is_rare(cells, facts.totals[0]).any() for cells in tallies) else Shareable(text)
 
 
 def _is_plain(factor: Factor) -> bool:
