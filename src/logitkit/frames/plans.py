@@ -8,17 +8,24 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.errors import InputError
+from logitkit.frames.calls import Spec
 from logitkit.frames.design import variables_of
+from logitkit.frames.expressions import columns_in
 from logitkit.frames.parsing import Formula, parse_formula
 from logitkit.frames.problems import Problems
+from logitkit.frames.subsets import is_in_subset, read_subset
 from logitkit.frames.tables import Table, as_table, no_such_column
+from logitkit.frames.weights import check_weight_type
 
 Model: TypeAlias = Literal["binomial", "multinomial", "ordinal", "conditional"]
-SIDES = ("weights", "trials", "offset", "cluster", "strata")
+CLUSTERS = ("cluster", "cluster2", "cluster3")  # the roles of the columns that cluster= lists
+GROUPINGS = (*CLUSTERS, "strata")  # these hold labels, and the other sides hold numbers
+SAMPLE_DESIGN = (*GROUPINGS, "fpc")
+SIDES = ("weights", "trials", "offset", "cluster", "strata", "fpc")  # the options that name columns
 
 
 class Plan(NamedTuple):
-    """`sides` names the column for each role in use: weights, trials, offset, cluster or strata."""
+    """`sides` names the column for each role in use: see `sides_named`."""
 
     formula: Formula
     model: Model
@@ -26,11 +33,46 @@ class Plan(NamedTuple):
     event: Any
     order: Sequence[Any] | None
     reference: Mapping[str, Any]
+    weight_type: str | None = None
+    subset: Spec | None = None
+
+    @property
+    def model_columns(self) -> list[str]:
+        """Those that a row needs in order to be used."""
+        return list(dict.fromkeys([*variables_of([self.formula.outcome, *self.formula.factors]), *self.sides.values()]))
 
     @property
     def columns(self) -> list[str]:
         """Those of the table that it reads."""
-        return list(dict.fromkeys([*variables_of([self.formula.outcome, *self.formula.factors]), *self.sides.values()]))
+        return list(dict.fromkeys([*self.model_columns, *(columns_in(self.subset.expr) if self.subset else ())]))
+
+
+def sides_named(options: Mapping[str, Any]) -> dict[str, str]:
+    """The column for each role that the options fill. A list of clusters fills those of `CLUSTERS` in turn."""
+    named = {role: options[role] for role in SIDES if options.get(role) is not None}
+    if isinstance(clusters := named.get("cluster"), list | tuple):
+        if not 0 < len(set(map(str, clusters))) == len(clusters) <= len(CLUSTERS):
+            raise InputError("cluster= must be the name of a column, or a list of two or three different names.")
+        named |= dict(zip(CLUSTERS, clusters, strict=False))
+    for role, name in named.items():
+        if not isinstance(name, str | int):
+            option = "cluster" if role in CLUSTERS else role
+            raise InputError(f"{option}= must be the name of a column. Add the values to the table and name them.")
+    return {role: str(name) for role, name in named.items()}
+
+
+def clusters_in(sides: Mapping[str, str]) -> list[str]:
+    return [sides[role] for role in CLUSTERS if role in sides]
+
+
+def options_naming(sides: Mapping[str, str]) -> dict[str, Any]:
+    """The inverse of `sides_named`."""
+    return {role: clusters_in(sides) if role == "cluster" else name for role, name in sides.items() if role in SIDES}
+
+
+def subset_columns(options: Mapping[str, Any], names: Sequence[str]) -> tuple[str, ...]:
+    """The columns that the options' subset reads, in a table with those `names`."""
+    return () if options.get("subset") is None else columns_in(read_subset(options["subset"], names).expr)
 
 
 def make_plan(
@@ -41,8 +83,11 @@ def make_plan(
     weights: str | None = None,
     trials: str | None = None,
     offset: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
     strata: str | None = None,
+    fpc: str | None = None,
+    weight_type: str | None = None,
+    subset: str | None = None,
     event: Any = None,
     order: Sequence[Any] | None = None,
     reference: Mapping[str, Any] | None = None,
@@ -55,15 +100,19 @@ def make_plan(
     if event is not None and (trials is not None or model in ("multinomial", "ordinal")):
         raise InputError("event= applies only to an outcome with two labels, not to counts or to several classes.")
     names = tuple(names)
-    sides = {}
-    for role, name in zip(SIDES, (weights, trials, offset, cluster, strata), strict=True):
-        if not isinstance(name, str | int | None):
-            raise InputError(f"{role}= must be the name of a column. Add the values to the table and name them.")
-        if name is not None:
-            sides[role] = str(name)
-            if sides[role] not in names:
-                raise no_such_column(sides[role], names)
-    return Plan(parse_formula(formula, names, tuple(sides.values())), model, sides, event, order, reference or {})
+    sides = sides_named(dict(zip(SIDES, (weights, trials, offset, cluster, strata, fpc), strict=True)))
+    condition = None if subset is None else read_subset(subset, names)
+    for name in [*sides.values(), *(columns_in(condition.expr) if condition else ())]:
+        if name not in names:
+            raise no_such_column(name, names)
+    check_weight_type(weight_type, "weights" in sides)
+    if model == "conditional":
+        weight_type = "frequency"  # its likelihood counts rows
+    elif "strata" in sides or "fpc" in sides:
+        weight_type = weight_type or "sampling"
+    reserved = (*sides.values(), *([condition.expr.value] if condition and condition.expr.op == "column" else []))
+    parsed = parse_formula(formula, names, reserved)
+    return Plan(parsed, model, sides, event, order, reference or {}, weight_type, condition)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,29 +121,33 @@ class Rows:
 
     table: Table
     kept: Ints | None  # their positions in the chunk; None if all were kept
-    sides: dict[str, Floats]  # weights, trials and offset, where in use
+    sides: dict[str, Floats]  # weights, trials, offset and fpc, where in use
     n_empty: int  # rows of zero weight or zero trials
     n_incomplete: int
     missing: dict[str, int]
+    n_outside: int  # of the subset
+    sampled: Table  # the weights and the sample design in every row, since unusable rows stay in a survey's design
 
 
 def select_rows(plan: Plan, data: Any) -> Rows:
-    """Drop rows that count for nothing or are incomplete, and check the side columns of the others."""
+    """Drop rows that are outside the subset, count for nothing or are incomplete. Check the others' side columns."""
     table = as_table(data).select(plan.columns)
-    empty = np.zeros(table.n_rows, bool)
+    sampled = table.select(name for role, name in plan.sides.items() if role in (*SAMPLE_DESIGN, "weights"))
+    outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~is_in_subset(plan.subset, table)
+    ignored = outside
     for role in plan.sides.keys() & {"weights", "trials"}:
-        empty |= table[plan.sides[role]].numbers == 0
-    dropped, missing = empty, {}
-    for name, column in table.items():
-        if not column.complete and (absent := column.missing() & ~empty).any():
+        ignored = ignored | (table[plan.sides[role]].numbers == 0)
+    dropped, missing = ignored, {}
+    for name in plan.model_columns:
+        if not table[name].complete and (absent := table[name].missing() & ~ignored).any():
             missing[name] = int(np.count_nonzero(absent))
             dropped = dropped | absent
-    n_empty, n_dropped = int(np.count_nonzero(empty)), int(np.count_nonzero(dropped))
+    n_outside, n_ignored, n_dropped = (int(np.count_nonzero(rows)) for rows in (outside, ignored, dropped))
     kept = np.flatnonzero(~dropped) if n_dropped else None
     if kept is not None:
         table = table.select(table, kept)
-    sides = {role: _side(table, role, name) for role, name in plan.sides.items() if role not in ("cluster", "strata")}
-    return Rows(table, kept, sides, n_empty, n_dropped - n_empty, missing)
+    sides = {role: _side(table, role, name) for role, name in plan.sides.items() if role not in GROUPINGS}
+    return Rows(table, kept, sides, n_ignored - n_outside, n_dropped - n_ignored, missing, n_outside, sampled)
 
 
 def _side(table: Table, role: str, name: str) -> Floats:

@@ -18,6 +18,7 @@ from logitkit.frames.factors import source_column
 from logitkit.frames.plans import Plan, Rows, fractional
 from logitkit.frames.problems import Problems
 from logitkit.frames.values import Level
+from logitkit.frames.weights import are_sampling_weights
 
 
 class Tally(NamedTuple):
@@ -37,11 +38,21 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    totals: Counter[str]  # rows, weight, empty, incomplete and, with trials, successes and failures
+    totals: Counter[str]  # rows, weight, empty, incomplete, outside, sampling and, with trials, successes, failures
     missing: Counter[str]
     kinds: dict[str, str]
     tallies: dict[Expr, Tally]
     distributions: dict[tuple[Expr, int | None], Distribution]
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        return self.totals["sampling"] > 0  # the number of chunks that show it
+
+    @property
+    def unit_weight(self) -> float:
+        """The weight that counts as one row: the mean of sampling weights, and otherwise 1 or any smaller mean."""
+        mean = self.totals["weight"] / self.totals["rows"]
+        return mean if self.has_sampling_weights else min(1.0, mean)
 
     def merge(self, other: "Summary") -> "Summary":
         kinds = other.kinds | {name: _common_kind(name, kind, other.kinds) for name, kind in self.kinds.items()}
@@ -93,11 +104,12 @@ def tally(column: Column, weights: Floats | None = None) -> Tally:
 
 def summarise(plan: Plan, rows: Rows) -> Summary:
     table, weights = rows.table, rows.sides.get("weights")
-    totals = Counter(rows=table.n_rows, empty=rows.n_empty, incomplete=rows.n_incomplete)
+    totals = Counter(rows=table.n_rows, empty=rows.n_empty, incomplete=rows.n_incomplete, outside=rows.n_outside)
     summary = Summary(totals, Counter(rows.missing), {}, {}, {})
     if not table.n_rows:
         return summary
     totals["weight"] = table.n_rows if weights is None else weights.sum()
+    totals["sampling"] = int(are_sampling_weights(weights, plan.weight_type))
     summary.kinds.update({name: column.kind for name, column in table.items()})
     problems = Problems(table, "all")
 

@@ -29,15 +29,22 @@ class Observations(NamedTuple):
     weights: Floats | None = None
     trials: Floats | None = None
     offset: Floats | None = None
-    cluster: Ints | None = None  # codes from 0
+    cluster: Ints | None = None  # codes from 0, with a column for each grouping that the covariance needs
     strata: Ints | None = None
     kept: Ints | None = None  # the rows' positions in the caller's table; None if they are all of it
+    sampling_weights: Floats | None = None  # the factor of `weights` that is not a frequency
 
     def take(self, rows: Ints) -> "Observations":
         whole, origin = self.table, rows if self.table.origin is None else self.table.origin[rows]
         table = Table(whole, lambda name: whole[name].take(rows), len(rows), origin)
         taken: list[Any] = [None if values is None else values[rows] for values in self[1:]]
         return Observations(table, *taken)
+
+    def counted(self) -> "Observations":
+        """The same rows without their sampling weights, for counts that are shown to people."""
+        if self.weights is None or self.sampling_weights is None:
+            return self
+        return self._replace(weights=self.weights / self.sampling_weights, sampling_weights=None)
 
     def sizes(self) -> Floats | None:
         """How many single outcomes each row stands for."""

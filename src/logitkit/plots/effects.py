@@ -118,7 +118,7 @@ def _curves(fit: Result, design: Design, table: Table, level: float) -> Floats:
     """[class, height or limit, row]. A penalised fit has no limits."""
     if fit.model == "conditional":
         change = design.encode(table).dense() - design.encode(_typical_rows(fit, design, {}, 1)).dense()
-        reach = np.nan if fit.root is None else critical_value(level) * lengths(change @ fit.root)
+        reach = np.nan if fit.root is None else critical_value(level, fit.df_resid) * lengths(change @ fit.root)
         eta = change @ np.nan_to_num(fit.params)
         return np.exp(np.clip([eta, eta - reach, eta + reach], -100, 100))[None]
     rows, stepped = fit.training and fit.training.rows, replace(fit, design=design)

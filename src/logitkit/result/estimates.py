@@ -40,6 +40,7 @@ class Estimates(Model):
     nobs, sum_weights, n_clusters = _statistic("nobs"), _statistic("sum_weights"), _statistic("n_clusters")
     n_strata, n_informative_strata = _statistic("n_strata"), _statistic("n_informative_strata")
     penalized_loglik = _statistic("penalized_loglik")
+    df_resid, weight_type = _statistic("df_resid"), _statistic("weight_type")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 
 class Statistics(NamedTuple):
-    """A weight of k counts as k rows in all of these but `nobs`."""
+    """A frequency weight of k counts as k rows in all of these but `nobs`.
+
+    Without a penalty, sampling weights are scaled to a mean of 1 in all but `sum_weights`.
+    """
 
     loglik: float  # with no penalty; with trials, it includes the binomial coefficients
     deviance: float
@@ -15,7 +18,12 @@ class Statistics(NamedTuple):
     penalized_loglik: float | None = None  # Firth's
     n_clusters: int | None = None
     n_strata: int | None = None
-    n_informative_strata: int | None = None
+    n_informative_strata: int | None = None  # of a conditional model
+    df_resid: int | None = None  # of the t distribution; None where tests are normal
+    weight_type: str | None = None  # "frequency" or "sampling"; None without weights
+    class_counts: tuple[float, ...] | None = None  # with sampling weights, `class_totals` without them
+    subset: str | None = None  # the condition that chose the rows
+    untestable: tuple[int, ...] = ()  # the parameters whose variance a sandwich cannot estimate
 
 
 class Separated(NamedTuple):
@@ -38,7 +46,7 @@ class Description(NamedTuple):
 
 
 class Test(NamedTuple):
-    """A chi-squared test."""
+    """A chi-squared test or, where the fit has a `df_resid`, an F test on `df` and those."""
 
     statistic: float
     df: int

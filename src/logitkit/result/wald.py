@@ -29,10 +29,15 @@ def triangle_of(columns: Floats) -> Any:
     return np.linalg.qr(columns, mode="r")
 
 
-def critical_value(level: float) -> float:
+def critical_value(level: float, df_resid: int | None = None) -> float:
+    """The two-sided quantile of t on a fit's `df_resid`, or of the normal distribution if it has none."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return -NormalDist().inv_cdf((1 - level) / 2)
+    if df_resid is None:
+        return -NormalDist().inv_cdf((1 - level) / 2)
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(df_resid, (1 - level) / 2))
 
 
 def chi_squared(statistic: float, df: int) -> Test:
@@ -42,28 +47,37 @@ def chi_squared(statistic: float, df: int) -> Test:
     return Test(statistic, df, float(chdtrc(df, statistic)) if df else math.nan)
 
 
-def normal(estimates: Floats, errors: Floats, level: float) -> Floats:
-    """Columns of lower limits, upper limits and two-sided p-values."""
-    reach = critical_value(level) * errors
+def limits_and_p(estimates: Floats, errors: Floats, level: float, df_resid: int | None = None) -> Floats:
+    """Columns of lower limits, upper limits and two-sided p-values, from the distribution of `critical_value`."""
+    reach = critical_value(level, df_resid) * errors
     with np.errstate(all="ignore"):
-        p = [math.erfc(z) for z in (np.abs(estimates / errors) / math.sqrt(2)).tolist()]
+        distances = np.abs(estimates / errors)
+    if df_resid is None:  # the usual summary is spared the import of SciPy's special functions
+        p: Any = [math.erfc(z) for z in (distances / math.sqrt(2)).tolist()]
+    else:
+        from scipy.special import stdtr
+
+        p = 2 * stdtr(df_resid, -distances)
     return np.column_stack([estimates - reach, estimates + reach, p])
+
+
+normal = limits_and_p
 
 
 def inference(
     fit: "Result", level: float, method: str | None = None, contrasts: Floats | None = None, tests: bool = True
 ) -> Floats:
-    """Limits and p-values, as in `normal`, of the parameters or of `contrasts` of them. By default, the summary's."""
+    """Limits and p-values, as in `limits_and_p`, of the parameters or of `contrasts`. By default, the summary's."""
     if method not in (None, "wald", "profile"):
         hint = " Give a level by name, as in level=0.9." * isinstance(method, Real)
         raise InputError(f'method must be "wald" or "profile", not {method!r}.{hint}')
     if method == "profile":
         fit.require_likelihood("A profile interval", 'method="wald"')
     if contrasts is None:
-        table = normal(fit.params, fit.errors, level)
+        table = limits_and_p(fit.params, fit.errors, level, fit.df_resid)
     else:
         errors = lengths(_spreads(contrasts, fit.require_root("An interval")))
-        table = normal(estimates_of(fit, contrasts), errors, level)
+        table = limits_and_p(estimates_of(fit, contrasts), errors, level, fit.df_resid)
     if method == "wald" or (method is None and fit.profiles is None):
         return table
     is_usable = ~np.isnan(table[:, 0])
