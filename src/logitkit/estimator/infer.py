@@ -10,6 +10,7 @@ from logitkit.estimator.base import LinearClassifier
 from logitkit.estimator.distributed import refuse_dask
 from logitkit.estimator.targets import per_row, require_aligned
 from logitkit.penalties import Penalty
+from logitkit.privacy import Shareable
 
 if TYPE_CHECKING:
     from logitkit.result import Result
@@ -89,7 +90,7 @@ class InferenceMixin(LinearClassifier):
         sides = {x: f"({x})" if x in design.variables else x for x, values in given.items() if values is not None}
         sides |= {} if factors is None else {"weights": CLASS_WEIGHTS}
         n_clusters = None if codes is None else int(codes.max()) + 1
-        facts = Facts(design, classes, sides, notes, library_of(X), rows.totals(), n_clusters)
+        facts = Facts(design, classes, sides, list(map(Shareable, notes)), library_of(X), rows.totals(), n_clusters)
         result = fit_in_memory(settings, facts, rows, chunk.matrix)
         if result.separation and result.method == "firth":
             result.require_likelihood("Firth's limits for a separated term", 'on_separation="ridge" without firth')

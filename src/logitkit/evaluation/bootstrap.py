@@ -15,6 +15,7 @@ from logitkit.evaluation.records import Figures, Validation
 from logitkit.evaluation.rows import class_factors, require_risks
 from logitkit.inference.observations import Observations
 from logitkit.inference.training import Training
+from logitkit.privacy import Shareable
 from logitkit.progress import progress
 from logitkit.result import Model, Result
 from logitkit.solvers.settings import require_count, require_positive
@@ -55,9 +56,10 @@ def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
             advance()
         apparent = predictions(fit).figures(counts)
 
-    n_failed, notes = failures.total(), []
+    n_failed, notes, cause = failures.total(), [], ""
     if failures:
-        notes.append(f"{n_failed:,} of {bootstrap:,.0f} refits failed. Most often: {failures.most_common(1)[0][0]}.")
+        cause = f"Most often: {failures.most_common(1)[0][0]}."
+        notes.append(f"{n_failed:,} of {bootstrap:,.0f} refits failed. {cause}")
         if not gaps:
             raise InputError(f"{notes[0]} Simplify the model, or add a penalty.")
         if n_failed > MANY_FAILURES * bootstrap:
@@ -68,6 +70,7 @@ def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
         notes.append(f"{n_smaller:,} refits could not estimate some term, such as a rare level, and left it out.")
     if rows.cluster is not None:
         notes.append(f"Whole clusters of {fit.sides['cluster']} were resampled.")
+    notes = [Shareable(note, quoting=cause) for note in notes]
     optimism = mean_of_known(np.array(gaps))
     columns = [Figures(*column.tolist()) for column in (apparent, optimism, apparent - optimism)]
     return Validation(columns[0], columns[1], columns[2], int(bootstrap), n_failed, n_separated, notes)

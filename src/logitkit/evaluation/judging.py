@@ -18,6 +18,7 @@ from logitkit.frames import as_table
 from logitkit.frames.design import numeric_design
 from logitkit.frames.values import as_level
 from logitkit.inference.observations import Observations
+from logitkit.privacy import Shareable
 from logitkit.result import Model, Result
 from logitkit.result.wald import critical_value
 
@@ -78,7 +79,7 @@ def _checked(model: Model, threshold: Any, level: float) -> float | None:
 
 def _judge(model: Model, rows: Scored, threshold: float | None, level: float) -> Evaluation:
     predictions, counts = Predictions(model, rows.eta), rows.counts
-    names, notes = _split_names(model), list(rows.notes)
+    names, notes = _split_names(model), list[str]()
     with threads.one_blas_thread():  # its threads would spin between the many short sums
         judged = dict(zip(names, predictions.by_split(counts, partial(_split, predictions, level)), strict=True))
         figures = predictions.figures(counts, [split.figures for split in judged.values()]).tolist()
@@ -112,7 +113,7 @@ def _judge(model: Model, rows: Scored, threshold: float | None, level: float) ->
         splits=splits,
         nobs=len(counts),
         in_sample=rows.in_sample or _are_training_rows(model, rows, figures[0]),
-        notes=notes,
+        notes=[*rows.notes, *map(Shareable, notes)],
         curves={name: split.curves for name, split in judged.items()},
     )
 

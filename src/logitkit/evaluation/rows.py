@@ -16,6 +16,7 @@ from logitkit.frames.expressions import column
 from logitkit.frames.parsing import Formula
 from logitkit.inference.observations import Observations
 from logitkit.inference.training import Training
+from logitkit.privacy import Shareable
 from logitkit.result import Model, Result
 
 MAX_GATHERED_ROWS = 20_000_000
@@ -84,12 +85,15 @@ def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, An
     else:
         table, notes = as_table(data), []
     if weights is None and "weights" in sides and sides["weights"] not in table:
-        notes.append(f"There is no column {sides.pop('weights')!r}, which weighted the fit, so each row counts once.")
+        absent = sides.pop("weights")
+        notes.append(Shareable(f"There is no column {absent!r}, which weighted the fit, so each row counts once."))
 
     rows = select_rows(_plan(design, design.factors, sides), table)
     if rows.n_incomplete:
         causes = ", ".join(f"{name} ({count:,})" for name, count in rows.missing.items())
-        notes.append(f"Left out {rows.n_incomplete:,} of {table.n_rows:,} rows with missing values in {causes}.")
+        notes.append(
+            Shareable(f"Left out {rows.n_incomplete:,} of {table.n_rows:,} rows with missing values in {causes}.")
+        )
     if not rows.table.n_rows:
         raise InputError(" ".join(["There are no complete rows of any weight to evaluate.", *notes[-1:]]))
     y, trials = design.encode_outcome(rows.table), rows.sides.get("trials")

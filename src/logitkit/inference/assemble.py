@@ -1,6 +1,7 @@
 """From a problem, wherever its rows are, to a result."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from logitkit.links import LOGIT
 from logitkit.matrices import Matrix
 from logitkit.objective import Cholesky
 from logitkit.penalties import SEPARATION_RIDGE, Penalty
+from logitkit.privacy import Shareable
 from logitkit.result import Result, Statistics
 from logitkit.result.wald import lengths
 from logitkit.solvers import auto
@@ -35,6 +37,7 @@ def fit_result(
 ) -> Result:
     """Fit, then read the rows once more for the exact information. `parts` is read only if the outcome is separated."""
 
+    @cache
     def explain() -> str:
         from logitkit.inference.describe import empty_cells
 
@@ -44,14 +47,17 @@ def fit_result(
 
     problem.explain_separation = explain
     fit = run_engine(settings, problem)
-    notes = facts.notes + [str(remark) for remark in fit.remarks]
+    cells = explain() if fit.separation else ""
+    notes = facts.notes + [Shareable(str(remark), quoting=cells) for remark in fit.remarks]
     if fit.separation and settings.firth:
-        notes.append(f"{fit.separation} {explain()}".strip())
+        notes.append(Shareable(f"{fit.separation} {cells}".strip(), quoting=cells))
     with engine.computing(problem):
         loss, curvature = _loss_and_curvature(fit)
         if curvature is not None and curvature.conditioning == 0:
             curvature = None
-            notes.append("The information matrix is singular at this estimate, so there are no standard errors.")
+            notes.append(
+                Shareable("The information matrix is singular at this estimate, so there are no standard errors.")
+            )
             warn(LogitkitWarning(notes[-1]))
         training = Training(settings, facts, problem, fit, curvature, parts, rows, matrix)
         result = Result(

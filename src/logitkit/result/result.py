@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
+from logitkit.privacy import for_files
 from logitkit.result import wald
 from logitkit.result.estimates import Estimates
 from logitkit.result.records import Description, Separated, Test, WaldTest
@@ -77,7 +78,7 @@ class Result(Estimates):
             return self
         separation = self.separation and Separated(list(self.separation.met))
         kept: dict[str, Any] = {"kept_profiles": self.profiles, "kept_descriptions": self.descriptions}
-        return replace(self, separation=separation, training=None, **kept)
+        return replace(self, notes=for_files(self.notes), separation=separation, training=None, **kept)
 
     def save(self, path: Any, covariance: bool = True) -> None:
         """Write a JSON file for `logitkit.load`, with no training rows. Without the `covariance` it is far smaller."""
@@ -210,8 +211,9 @@ class Result(Estimates):
         from logitkit.export.atomic import replacing
         from logitkit.report import render
 
+        page = render(self, test, validation, level).encode()
         with replacing(path) as file:
-            file.write(render(self, test, validation, level).encode())
+            file.write(page)
 
     def residuals(self, kind: str = "deviance") -> Floats:
         """The "deviance", "pearson" or "response" residual of each row used."""
