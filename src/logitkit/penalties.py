@@ -78,23 +78,35 @@ class Terms(NamedTuple):
 class Penalty:
     """alpha * sum(factor * (l1_ratio * |w| + (1 - l1_ratio) / 2 * w^2)) over every column but the intercept.
 
+    An alpha of "auto" is for the engine to choose, and `Fit.penalty` then holds the number.
     Factors and bounds are one number for all columns, one for each, or a mapping from a name or position to a number.
     """
 
-    alpha: float = 0.0
+    alpha: Any = 0.0  # a number, or "auto"
     l1_ratio: float = 0.0
-    standardize: bool = False  # penalise the coefficients of columns scaled to unit weighted variance
+    standardize: bool | str = (
+        False  # True and "auto" penalise the coefficients of scaled columns: see engine/scaling.py
+    )
     penalty_factors: Any = None
     lower_bounds: Any = None
     upper_bounds: Any = None
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.alpha, Real) and math.isfinite(self.alpha) and self.alpha >= 0):
-            raise InputError(f"alpha must be a finite number, 0 or more (it is 1 / C), not {self.alpha!r}.")
+        if not (self.chooses_alpha or (isinstance(self.alpha, Real) and 0 <= float(self.alpha) < math.inf)):
+            raise InputError(f'alpha must be a finite number, 0 or more (it is 1 / C), or "auto", not {self.alpha!r}.')
         if not (isinstance(self.l1_ratio, Real) and 0 <= float(self.l1_ratio) <= 1):
             raise InputError(f"l1_ratio must be a number from 0 (ridge) to 1 (lasso), not {self.l1_ratio!r}.")
-        if not isinstance(self.standardize, bool | np.bool_):
-            raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
+        if not (isinstance(self.standardize, bool | np.bool_) or _is_auto(self.standardize)):
+            raise InputError(f'standardize must be True or False, or "auto", not {self.standardize!r}.')
+
+    @property
+    def chooses_alpha(self) -> bool:
+        return _is_auto(self.alpha)
+
+    @property
+    def shrinks(self) -> bool:
+        """Whether alpha is above 0, or will be once it is chosen."""
+        return self.chooses_alpha or bool(self.alpha > 0)
 
     @property
     def has_bounds(self) -> bool:
@@ -102,7 +114,7 @@ class Penalty:
 
     @property
     def is_active(self) -> bool:
-        return self.alpha > 0 or self.has_bounds
+        return self.shrinks or self.has_bounds
 
     @property
     def is_plain_ridge(self) -> bool:
@@ -129,6 +141,10 @@ class Penalty:
             raise InputError(f"No coefficient of {name(j)!r} lies from {lower[j]:g} to {upper[j]:g}. Check its bounds.")
         strengths = self.alpha * np.where(np.isinf(factors), 1.0, factors) * scales
         return Terms(self.l1_ratio * strengths, (1 - self.l1_ratio) * strengths * scales, lower, upper, 0 * scales)
+
+
+def _is_auto(option: Any) -> bool:
+    return isinstance(option, str) and option == "auto"
 
 
 class _Columns(NamedTuple):

@@ -6,6 +6,7 @@ from logitkit.arrays import Bools, Floats
 from logitkit.engine.separation import Separation
 from logitkit.errors import LogitkitWarning
 from logitkit.objective import Objective
+from logitkit.penalties import NO_PENALTY, Penalty
 from logitkit.solvers.solution import Solution
 
 
@@ -16,6 +17,7 @@ class Fit:
     method: str  # "mle", "firth" or "penalized"
     separation: Separation | None = None
     remarks: tuple[LogitkitWarning, ...] = ()  # each was also emitted
+    penalty: Penalty = NO_PENALTY  # as it was applied, with any alpha that the data chose
 
     @property
     def params(self) -> Floats:

@@ -73,7 +73,7 @@ def fit(
         else:  # these run on the columns as given, and stopping early is their remedy for separation
             objective = problem.objective(penalty, centred=False)
             solution, advice = textbook.run(solver, problem, objective, start, random_state, penalty)
-            fitted = Fit(objective, solution, penalty.method)
+            fitted = Fit(objective, solution, penalty.method, penalty=penalty)
 
     remarks: list[LogitkitWarning] = []
     if fitted.separation and not firth:
@@ -124,7 +124,7 @@ def _optimum(
             raise SeparationError(
                 f'{fitted.separation} Those have no penalty. Penalise or drop them, or use on_separation="ridge".'
             )
-        return fitted
+        return replace(fitted, penalty=penalty)
     outcome = likelihood.maximize(problem, Tolerance(1e-6) if firth else tolerance, start)
     objective, solution, separation = outcome
     if solution is not None and not firth:
@@ -133,7 +133,8 @@ def _optimum(
         return Fit(*firths.estimate(problem, outcome, tolerance), "firth", separation)
     assert separation is not None
     if on_separation == "ridge":
-        return replace(penalized.minimize(problem, SEPARATION_RIDGE, tolerance, None), separation=separation)
+        fitted = penalized.minimize(problem, SEPARATION_RIDGE, tolerance, None)
+        return replace(fitted, separation=separation, penalty=SEPARATION_RIDGE)
     if on_separation == "firth":
         raise SeparationError(
             f"{separation} {problem.explain_separation()} Firth's method is not defined for this model. "

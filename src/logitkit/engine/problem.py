@@ -1,6 +1,6 @@
 """A model and its data as the caller gave them, and the objectives that can be made from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
@@ -25,6 +25,10 @@ class Problem:
     intercept: bool  # whether the first column is one
     name: Callable[[int], str]  # of a column, for messages
     explain_separation: Callable[[], str] = str  # further sentences for its warning, such as the empty cells
+    categories: Sequence[int] = ()  # the columns that code a table's categories, which are never rescaled
+    # The weight of one observation, for all classes or for each. A row with more stands for several, unless this is
+    # infinite, as for sampling weights.
+    unit_weights: Floats | float = 1.0
 
     def __post_init__(self) -> None:
         source, outputs = self.source, self.family.n_outputs
@@ -70,6 +74,7 @@ class Problem:
         scales = np.ones(self.source.n_columns)
         if penalty.standardize:
             np.copyto(scales, self.standard_deviations, where=self.standard_deviations > 0)
+        scales[np.asarray(self.categories, np.intp)] = 1.0
         scales[: int(self.intercept)] = 0.0
         return scales
 
