@@ -1,9 +1,12 @@
 """The one level of parallelism: our threads over serial kernels, with BLAS held to one thread meanwhile."""
 
+# Libraries that are imported later need this, and Python refuses to import it once the main thread has ended.
+import concurrent.futures.process  # noqa: F401
+import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -13,18 +16,36 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class Pool(ThreadPoolExecutor):
+    """Once the main thread has ended, Python's pools take no more work. This one then works on the caller's thread."""
+
+    def submit(self, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        try:
+            return super().submit(function, *args, **kwargs)
+        except RuntimeError as error:
+            if "shutdown" not in str(error):  # the work may be in the queue, and must not be done twice
+                raise
+        done: Future[Result] = Future()
+        done.set_result(function(*args, **kwargs))
+        return done
+
+
 class _State:
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(max(4, os.cpu_count() or 1), "logitkit")
+        self.pool = Pool(max(4, os.cpu_count() or 1), "logitkit")
         self.lock = threading.Lock()
         self.n_limiting = 0
         self.limiter: Any = None
         self.this_thread = threading.local()
 
 
-_state = _State()
+_state, _first_process = _State(), os.getpid()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _State.__init__(_state))  # a child inherits no threads
+
+
+def may_be_forked() -> bool:
+    return os.getpid() != _first_process or multiprocessing.parent_process() is not None
 
 
 def count(n_jobs: int | None) -> int:
@@ -33,10 +54,18 @@ def count(n_jobs: int | None) -> int:
         return 1
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = _usable_cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None)
     # joblib and Dask set this variable in their workers, to share out the cores.
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores, int(allowed) if allowed.isdigit() else cores) + 1 + (n_jobs or -1))
+
+
+@cache
+def _usable_cores(n_assigned: int | None) -> int:
+    """With a container's quota. That is read from files, so only when the number of assigned cores changes."""
+    from joblib import cpu_count  # 20 ms, which a small fit never pays
+
+    return cpu_count()
 
 
 @contextmanager

@@ -1,6 +1,11 @@
-"""How every kernel is compiled: serial, without the GIL, and cached on disk where that is possible."""
+"""How every kernel is compiled: serial, without the GIL, and cached on disk where that is possible.
+
+This is the only file that uses Numba's private names. They serve speed alone, so where one has moved, or the cache
+cannot be read or written, the kernel is compiled again.
+"""
 
 import hashlib
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -8,8 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 # Sums may be reordered and fused, which lets them vectorise. NaN and infinity keep their meaning.
 REORDER_SUMS = {"reassoc", "contract"}
@@ -24,35 +27,87 @@ def _sources_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources if path.exists())).hexdigest()
 
 
-class _SourceAwareCache(FunctionCache):
-    """Numba watches only a kernel's own file, and would keep running the old code of a callee edited elsewhere."""
+class _CheckedCache:
+    """Numba's cache files, with a checksum of each entry's code and of everything that it was compiled from.
 
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        return (*super()._index_key(sig, codegen), _sources_digest())
+    Numba watches only a kernel's own file, so it would keep the old code of a step that was edited elsewhere. It also
+    runs whatever it finds, and machine code that is damaged, or was made for other types, ends the process.
+    """
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Numba would first import its whole compiler, which takes longer than all the loading."""
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+    def __init__(self, function: Callable[..., Any]) -> None:
+        from numba.core.caching import FunctionCache
+
+        self.inner: Any = FunctionCache(function)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """None asks Numba to compile."""
+        with suppress(Exception):
+            from numba.core.runtime import rtsys
+
+            key = self._key(signature, context.codegen())
+            checksum, code = self.inner._cache_file.load(key)
+            if checksum == self._checksum(key, code):
+                rtsys.initialize(context)  # Numba would import its whole compiler, which takes longer than the loading
+                return self.inner._impl.rebuild(context, pickle.loads(code))
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            from numba.core.serialize import dumps
+
+            key, code = self._key(signature, compiled.codegen), dumps(self.inner._impl.reduce(compiled))
+            self.inner._impl.locator.ensure_cache_path()
+            try:
+                self.inner._cache_file.save(key, (self._checksum(key, code), code))
+            except Exception:  # a damaged index cannot be added to, so start a new one
+                self.inner.flush()
+                self.inner._cache_file.save(key, (self._checksum(key, code), code))
+
+    def _key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return (*self.inner._index_key(signature, codegen), _sources_digest())
+
+    def _checksum(self, key: tuple[Any, ...], code: bytes) -> bytes:
+        origin = key, numba.__version__, self.inner._cache_file._source_stamp
+        return hashlib.sha256(repr(origin).encode() + code).digest()
 
 
-def _jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+def load_compiler() -> None:
+    """Do now what the first kernel would, for a caller that has time to spare."""
+    with suppress(Exception):
+        from numba.core.registry import cpu_target
+
+        cpu_target.target_context.refresh()
+
+
+def _supported(**options: bool) -> dict[str, bool]:
+    """Those of some private options that this Numba has."""
+    with suppress(ImportError):
+        from numba.core.cpu import CPUTargetOptions
+
+        return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
+    return {}
+
+
+def _jit(fastmath: set[str], is_called_by_python: bool) -> Callable[[Callable[..., Any]], Any]:
     # Kernels allocate nothing, so they need no reference counts, which threads would fight over.
-    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)  # type: ignore[call-overload]
+    savings: Any = _supported(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=not is_called_by_python)
+    return numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, **savings)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Decorates a loop that Python calls."""
-    dispatcher = _jit(fastmath={"contract"})(function)
+    dispatcher = _jit({"contract"}, is_called_by_python=True)(function)
     # With nowhere to write, each process compiles for itself. NUMBA_CACHE_DIR can name a place.
-    with suppress(RuntimeError):
-        dispatcher._cache = _SourceAwareCache(function)
+    with suppress(Exception):
+        dispatcher._cache = _CheckedCache(function)
     return dispatcher
 
 
-step = _jit(fastmath={"contract"}, no_cpython_wrapper=True)
+step = _jit({"contract"}, is_called_by_python=False)
 """Decorates a loop that only kernels call, with its arithmetic in the order written."""
 
-summing_step = _jit(fastmath=REORDER_SUMS, no_cpython_wrapper=True)
+summing_step = _jit(REORDER_SUMS, is_called_by_python=False)
 """Decorates a loop that only kernels call, and whose sums may be reordered."""

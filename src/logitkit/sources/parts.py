@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -86,7 +86,7 @@ class Streamed(Parts[Item]):
         with (
             progress(title, self.lengths[-1] if self.lengths else None) as advance,
             threads.one_blas_thread(),
-            ThreadPoolExecutor(n_threads, "logitkit-stream") as pool,
+            threads.Pool(n_threads, "logitkit-stream") as pool,
         ):
             for item, _ in zip(self.read(), n_read, strict=False):
                 waiting.append(pool.submit(through, steps, [item]))
