@@ -24,7 +24,7 @@ class Shareable(str):
     def __new__(cls, text: str, quoting: str = "") -> "Shareable":
         self = super().__new__(cls, text)
         is_whole = not quoting or isinstance(quoting, Shareable)
-        self.in_files = str(text) if is_whole else " ".join(filter(None, map(str.strip, text.split(quoting))))
+        self.in_files = str(text) if is_whole else text.replace(f"{quoting} ", "").replace(quoting, "").strip()
         return self
 
 

@@ -1,5 +1,8 @@
 """What every command shares: sections of options, and a message in place of a traceback."""
 
+import errno
+import io
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -43,11 +46,20 @@ READING = section(
     "Reading the file (each is detected unless given)",
     Option("--encoding", "NAME", "Such as utf-8, cp1252, gb18030 or cp932."),
     Option("--sheet", "NAME", "A workbook's sheet, by name or by position from 1."),
-    Option("--separator", "CHAR", "One character, or tab."),
+    Option("--separator", "CHAR", "One character, tab or space."),
     Option("--decimal", "MARK", "The decimal mark: . or ,"),
     Option("--date-order", "ORDER", "dmy, mdy or ymd."),
-    Option("--header-row", "N", "The row that holds the column names, from 1.", int),
+    Option("--header-row", "N", "The row that holds the column names, from 1, or 0 if there is none.", int),
 )
+
+
+def _in_words(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # any other write names its file
+        sys.stdout = io.StringIO()  # or Python would try the same write again at exit
+        return f"Standard output: {error.strerror}."
+    return f"{error.strerror or error}."
 
 
 class Command(click.Command):
@@ -60,7 +72,8 @@ class Command(click.Command):
             warnings.simplefilter("always", LogitkitWarning)
             warnings.showwarning = lambda message, *_, **__: terminal.say("warning", str(message))
             try:
-                return super().invoke(ctx)
+                super().invoke(ctx)
+                return sys.stdout.flush()  # at exit, a full disk could no longer be reported
             except KeyboardInterrupt:
                 ctx.exit(INTERRUPTED)
             except BrokenPipeError:  # as after `| head`, which Click ends quietly
@@ -68,7 +81,7 @@ class Command(click.Command):
             except InputError as error:
                 message = str(error)
             except OSError as error:
-                message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+                message = _in_words(error)
             except MemoryError:
                 message = "There is not enough memory. Use fewer rows or terms."
         terminal.say("error", message)

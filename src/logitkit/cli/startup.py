@@ -1,4 +1,4 @@
-"""Savings that are safe only in a process of our own. Importing is most of what a small command does."""
+"""Settings that are safe only in a process of our own. Importing is most of what a small command does."""
 
 import atexit
 import gc
@@ -7,8 +7,11 @@ import sys
 from importlib.util import find_spec, module_from_spec
 from typing import Any
 
+from logitkit import temporary
+
 
 def prepare_process() -> None:
+    temporary.remove_on_termination()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a label may be beyond the locale's encoding

@@ -24,6 +24,8 @@ KEYWORD = re.compile(
     rf"""(?<!\w)'[^']*'|(?:(?<=[ (])|^)({KEYWORDS})=(?: \(--[a-z-]+\)|True|["'](\w+)["']|([\d.]*\d))?"""
 )
 
+STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
+
 said: set[str] = set()
 _held: list[list[str]] = []  # lines that wait for a progress bar to go
 
@@ -80,15 +82,20 @@ def _plain(value: Any) -> Any:
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
     """Refuse, before any work is done, to write over an input (by any name), twice to one file, or nowhere."""
+    from logitkit.export.atomic import require_writable
+
     paths = [Path(output).expanduser() for output in outputs if output is not None]
-    taken = {_identity(0 if name == "-" else Path(name).expanduser()) for name in inputs} if paths else set()
+    taken = {_identity(STANDARD_INPUT if name == "-" else Path(name).expanduser()) for name in inputs} - {None}
+    if _identity(STANDARD_OUTPUT) in taken:
+        raise InputError("Standard output is redirected to an input, which will not be changed. Choose another file.")
     for path in paths:
-        if _identity(path) in taken - {None}:
+        if _identity(path) in taken:
             raise InputError(f"{path} is an input, and will not be overwritten. Choose another name.")
         if path.is_dir() or str(path) == "-":
             raise InputError(f"Cannot write to {path}, which is not the name of a file.")
         if not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+        require_writable(path)
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError(f"{paths[0]} is named for two outputs. Give each its own file.")
 

@@ -19,7 +19,7 @@ def load(path: FilePath) -> Any:
         document = read_document(path)
         scoring = scoring_from(document["model"])
         if "estimator" not in document:
-            return result_from(scoring, document["fit"])
+            return result_from(scoring, document["fit"], document["version"].count())
         from logitkit.estimator.storing import restored
 
         return restored(scoring, document["estimator"])

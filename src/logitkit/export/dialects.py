@@ -28,13 +28,14 @@ ZERO, ONE = Literal(0), Literal(1)
 
 @dataclass(frozen=True)
 class Dialect:
-    """Fields with braces are templates for one argument."""
+    """Fields with braces are templates for one argument, a column."""
 
     name: str
     double: str
     boolean: str
-    seconds: str  # since 1970
-    as_text: str = "CAST({} AS TEXT)"
+    seconds: str  # since 1970, or NULL for what is no date
+    days: str  # of an interval, or of a number of days
+    as_text: str  # compared byte for byte, whatever the column's collation
     least: str = "LEAST"
     greatest: str = "GREATEST"
     quote: str = '"'
@@ -74,24 +75,45 @@ class Dialect:
         return f"({value} + {tiny} - {tiny})"
 
 
+# PostgreSQL checks the types in every branch of a CASE, so a column of unknown type can be read only through text.
+# JSON's text is ISO 8601 whatever DateStyle is, where other styles abbreviate a time zone ambiguously.
+_ISO_TEXT = "(TO_JSONB({0}) #>> ARRAY[]::TEXT[])"
+
 DIALECTS = {
-    # In SQLite, a name in double quotes becomes text where there is no such column.
     "sqlite": Dialect(
         "sqlite",
-        "CAST({} AS REAL)",
-        "CAST({} AS REAL)",
-        "(ROUND((JULIANDAY({}) - 2440587.5) * 864e5) / 1e3)",
+        double="CAST({} AS REAL)",
+        boolean="CAST({} AS REAL)",
+        # JULIANDAY alone would also take a number, 'now' and 30 February.
+        seconds="CASE WHEN DATE(SUBSTR({0}, 1, 10), '+0 days') = SUBSTR({0}, 1, 10) "
+        "THEN ROUND((JULIANDAY({0}) - 2440587.5) * 864e5) / 1e3 END",
+        days="CAST({} AS REAL)",
         as_text="CAST({} AS TEXT) COLLATE BINARY",
         least="MIN",
         greatest="MAX",
-        quote="`",
+        quote="`",  # a name in double quotes becomes text where there is no such column
     ),
-    "duckdb": Dialect("duckdb", "TRY_CAST({} AS DOUBLE)", "TRY_CAST({} AS DOUBLE)", "EXTRACT(EPOCH FROM {})"),
+    "duckdb": Dialect(
+        "duckdb",
+        double="TRY_CAST({} AS DOUBLE)",
+        boolean="TRY_CAST({} AS DOUBLE)",
+        # A cast to TIMESTAMP would drop a time zone, and one to TIMESTAMPTZ would assume the session's.
+        seconds="CASE WHEN TYPEOF({0}) = 'TIMESTAMP WITH TIME ZONE' "
+        "OR TYPEOF({0}) = 'VARCHAR' AND REGEXP_MATCHES(CAST({0} AS TEXT), ':.*[Z+-]') "
+        "THEN EPOCH(TRY_CAST({0} AS TIMESTAMPTZ)) ELSE EPOCH(TRY_CAST({0} AS TIMESTAMP)) END",
+        days="COALESCE(TRY_CAST({0} AS DOUBLE), ROUND(EPOCH(TRY_CAST({0} AS INTERVAL)) * 1e6) / 864e8)",
+        as_text="CAST({} AS TEXT) COLLATE C",
+    ),
     "postgres": Dialect(
         "postgres",
-        "CAST({} AS DOUBLE PRECISION)",
-        "CAST(CAST({} AS INTEGER) AS DOUBLE PRECISION)",
-        "CAST(EXTRACT(EPOCH FROM {}) AS DOUBLE PRECISION)",
+        double="CAST({} AS DOUBLE PRECISION)",
+        boolean="CAST(CAST({} AS INTEGER) AS DOUBLE PRECISION)",
+        seconds="CASE WHEN PG_TYPEOF({0}) IN ('date'::REGTYPE, 'timestamp'::REGTYPE) "
+        "OR {0}::TEXT ~ '^....-..-..([T ][0-9:.]*)?$' THEN DATE_PART('epoch', {0}::TEXT::TIMESTAMP) "
+        f"WHEN {_ISO_TEXT} LIKE '____-__-__%' THEN DATE_PART('epoch', {_ISO_TEXT}::TIMESTAMPTZ) END",
+        days="CASE WHEN PG_TYPEOF(COALESCE({0})) = 'interval'::REGTYPE "
+        "THEN ROUND(DATE_PART('epoch', {0}::TEXT::INTERVAL) * 1e6) / 864e8 ELSE {0}::TEXT::DOUBLE PRECISION END",
+        as_text='CAST({} AS TEXT) COLLATE "C"',
     ),
 }
 DIALECTS["postgresql"] = DIALECTS["postgres"]

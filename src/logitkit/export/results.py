@@ -1,21 +1,27 @@
 """The "fit" section of a file: what a formula's result adds to its model."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
+from logitkit.arrays import Floats
 from logitkit.export.document import FilePath, write_document
 from logitkit.export.nodes import Node, written
 from logitkit.export.scoring import Scoring
 from logitkit.frames import Design
+from logitkit.privacy import MIN_ROWS, Shareable, for_files, is_rare
 from logitkit.result import Description, Result, Separated, Statistics
 from logitkit.result.variables import by_variable
 
 METHODS = ("mle", "firth", "penalized")
-COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster")
+COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster", "survey")
 ROLES = ("weights", "trials", "cluster", "strata")
-MIN_ROWS = 5  # behind a stored count, and between stored quartiles; fewer would give rows away
+LATER_ROLES = ("cluster2", "cluster3", "fpc")  # since version 2
+WEIGHT_TYPES = ("frequency", "sampling")
+# Version 1 held every note. These are the ones that quote cells or count a rare level's rows.
+QUOTING_IN_VERSION_1 = re.compile(r"', read |holds codes such as|which is a note|no row used has| [1-4] rows? where")
 
 
 def save_result(fit: Result, path: FilePath, covariance: bool) -> None:
@@ -25,8 +31,8 @@ def save_result(fit: Result, path: FilePath, covariance: bool) -> None:
         "penalty": fit.penalty,
         "converged": bool(fit.converged),
         "separated_terms": fit.separation and list(fit.separation.terms),
-        "columns": {role: fit.sides.get(role) for role in ROLES},
-        "notes": list(fit.notes),
+        "columns": {role: fit.sides.get(role) for role in (*ROLES, *LATER_ROLES)},
+        "notes": for_files(fit.notes),
         "library": fit.library,
         "statistics": _statistics_data(fit.statistics),
         "variables": _variables_data(fit),
@@ -37,9 +43,15 @@ def save_result(fit: Result, path: FilePath, covariance: bool) -> None:
 
 def _statistics_data(statistics: Statistics) -> dict[str, Any]:
     figures = ("loglik", "penalized_loglik", "deviance", "null_deviance", "sum_weights", "class_totals")
-    counts = ("nobs", "n_clusters", "n_strata", "n_informative_strata")
+    counts = ("nobs", "n_clusters", "n_strata", "n_informative_strata", "df_resid")
     values = statistics._asdict()
-    return {name: written(values[name]) for name in figures} | {x: values[x] and int(values[x]) for x in counts}
+    return {
+        **{name: written(values[name]) for name in (*figures, "class_counts")},
+        **{name: values[name] and int(values[name]) for name in counts},
+        "weight_type": statistics.weight_type,
+        "subset": statistics.subset,
+        "untestable": list(map(int, statistics.untestable)),
+    }
 
 
 def _covariance_data(fit: Result) -> dict[str, Any]:
@@ -53,16 +65,25 @@ def _covariance_data(fit: Result) -> dict[str, Any]:
 
 def _variables_data(fit: Result) -> dict[str, Any]:
     """Summaries, without those that amount to rows: an ID's counts are its outcome, and an extreme is one row's."""
-    least = MIN_ROWS * sum(fit.statistics.class_totals) / fit.nobs * (1 - 1e-9)
+    # Nested categories, as towns are in regions, give each other's counts. They are aliased, unless penalised.
+    n_counted = sum(description.counts is not None for description in fit.descriptions.values())
+    may_be_nested = n_counted > 1 and (fit.method == "penalized" or fit.n_params < len(fit.params))
     variables: dict[str, Any] = {}
     for name, (counts, quartiles) in fit.descriptions.items():
         if counts is not None:
-            variables[name] = {
-                "counts": written([row if sum(row) >= least else np.nan * np.array(row) for row in counts])
-            }
+            variables[name] = {"counts": written(_without_rare(np.array(counts), fit.nobs, may_be_nested))}
         elif quartiles is not None and fit.nobs >= 4 * MIN_ROWS:
             variables[name] = {"quartiles": written(quartiles[1:4]), "range": written(_rounded_inwards(*quartiles))}
     return variables
+
+
+def _without_rare(counts: Floats, n_rows: int, may_be_nested: bool) -> Floats:
+    """NaN for the rare levels, and for the smallest other one, so that the class totals do not give them away."""
+    is_hidden, sizes = is_rare(counts, n_rows), counts.sum(axis=1)
+    if is_hidden.any():
+        is_hidden[np.where(is_hidden | (sizes == 0), np.inf, sizes).argmin()] = True
+        is_hidden |= may_be_nested
+    return np.where(is_hidden[:, None], np.nan, counts)
 
 
 def _rounded_inwards(low: float, first: float, median: float, third: float, high: float) -> list[float]:
@@ -75,12 +96,18 @@ def _rounded_inwards(low: float, first: float, median: float, third: float, high
     return [min(lower, first), max(upper, third)]
 
 
-def result_from(scoring: Scoring, node: Node) -> Result:
+def result_from(scoring: Scoring, node: Node, version: int) -> Result:
     model = scoring.as_model()
     n_params, n_classes = len(model.params), len(model.classes or (0, 1))
     named = {role: node["columns"][role].optional(Node.text) for role in ROLES}
+    named |= {role: node["columns"].get(role).optional(Node.text) for role in LATER_ROLES}
     sides = model.sides | {role: name for role, name in named.items() if name is not None}
-    statistics = _statistics(node["statistics"], n_classes)
+    statistics = _statistics(node["statistics"], n_classes, n_params)
+    is_matched = model.model == "conditional"
+    strata_counts = statistics.n_strata, statistics.n_informative_strata
+    node["statistics"].require(
+        None not in strata_counts if is_matched else not strata_counts[1], "miscounts the strata"
+    )
     covariance = node["covariance"].optional(_covariance, n_params) or {}
     needed = {
         "trials": model.classes is None,
@@ -94,7 +121,7 @@ def result_from(scoring: Scoring, node: Node) -> Result:
         model.design, model.model, model.link, model.classes, model.params, sides,
         method=node["method"].choice(METHODS),
         statistics=statistics,
-        notes=node["notes"].texts(),
+        notes=[x if version == 1 and QUOTING_IN_VERSION_1.search(x) else Shareable(x) for x in node["notes"].texts()],
         separation=None if separated is None else Separated(separated),
         penalty=node["penalty"].optional(Node.text),
         converged=node["converged"].flag(),
@@ -104,18 +131,27 @@ def result_from(scoring: Scoring, node: Node) -> Result:
     )  # fmt: skip
 
 
-def _statistics(node: Node, n_classes: int) -> Statistics:
+def _statistics(node: Node, n_classes: int, n_params: int) -> Statistics:
+    class_counts = node.get("class_counts").optional(Node.numbers, n_classes)
     statistics = Statistics(
         class_totals=tuple(node["class_totals"].numbers(n_classes).tolist()),
         nobs=node["nobs"].count(),
         penalized_loglik=node["penalized_loglik"].optional(Node.number),
+        df_resid=node.get("df_resid").optional(Node.count),
+        weight_type=node.get("weight_type").optional(Node.choice, WEIGHT_TYPES),
+        class_counts=None if class_counts is None else tuple(class_counts.tolist()),
+        subset=node.get("subset").optional(Node.text),
+        untestable=tuple(place.count() for place in node.get("untestable").optional(Node.items) or ()),
         **{name: node[name].number() for name in ("loglik", "deviance", "null_deviance", "sum_weights")},  # type: ignore[arg-type]
         **{name: node[name].optional(Node.count) for name in ("n_clusters", "n_strata", "n_informative_strata")},  # type: ignore[arg-type]
     )
     sizes = statistics.nobs, statistics.sum_weights, sum(statistics.class_totals)
     node.require(all(0 < size < math.inf for size in sizes) and min(statistics.class_totals) >= 0, "counts no rows")
     node.require(statistics.loglik != (statistics.null_deviance - statistics.deviance) / 2, "has a perfect null model")
-    node.require((statistics.n_strata is None) == (statistics.n_informative_strata is None), "miscounts the strata")
+    node.require(statistics.df_resid != 0, "has no degrees of freedom")
+    node.require(all(place < n_params for place in statistics.untestable), "names a parameter that the model lacks")
+    if statistics.class_counts is not None:
+        node.require(0 < sum(statistics.class_counts) < math.inf, "counts no rows")
     return statistics
 
 

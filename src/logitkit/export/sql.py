@@ -6,6 +6,7 @@ and NULL has to be caught first because LEAST and GREATEST skip it.
 
 import math
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -80,12 +81,14 @@ def to_sql(model: Model, dialect: str, label: Any = None) -> str:
         check_length(copies * (len(guards) + len(sql)))
         return f"CASE\n{guards}  ELSE {sql}\nEND" if guards else f"({sql})"
 
-    if label is not None:
-        return expression(_code(model, label))
-    if not model.has_several_classes:
-        return expression(1)
-    names = probability_names(model)
-    return ",\n".join(f"{expression(code, len(names))} AS {spoken.identifier(x)}" for code, x in enumerate(names))
+    if label is not None or not model.has_several_classes:
+        sql = expression(1 if label is None else _code(model, label))
+    else:
+        names = probability_names(model)
+        sql = ",\n".join(f"{expression(code, len(names))} AS {spoken.identifier(x)}" for code, x in enumerate(names))
+    if spoken.name == "sqlite":
+        _check_nesting(sql)
+    return sql
 
 
 def probability_names(model: Model) -> list[str]:
@@ -119,6 +122,21 @@ def _code(model: Model, label: Any) -> int:
     if (code := find_level(level_index(model.classes), label)) < 0:
         raise InputError(f"{label!r} is not a class of the model, which has {listed(model.classes)}.")
     return code
+
+
+def _check_nesting(sql: str) -> None:
+    """Ask SQLite's own parser, whose stack holds about 30 nested calls. It looks for the table only after parsing."""
+    import sqlite3
+
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute(f"SELECT {sql} FROM absent".encode(errors="replace").decode())
+        except sqlite3.OperationalError as error:
+            if "no such table" not in str(error):
+                raise InputError(
+                    f"The model is nested too deeply for SQLite ({error}). Use duckdb or postgres, or compute the "
+                    "deepest transform as a column and fit again."
+                ) from None
 
 
 def _check_names(model: Model, dialect: Dialect) -> None:

@@ -10,6 +10,7 @@ from logitkit.frames.columns import EXACT, NUMERIC_KINDS
 from logitkit.frames.values import Level, as_number, spelling
 
 LARGE = Literal(1e304)  # no value exceeds it, so thousands can be added
+TINY = Literal(5e-324)  # the least double above 0
 MAX_EXPONENT = 700
 TESTS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "==": "=", "!=": "<>"}
 # Each function of one argument, and the condition on that argument.
@@ -24,6 +25,11 @@ FUNCTIONS = {
     "sin": ("SIN({})", None),
     "cos": ("COS({})", None),
 }
+
+
+def _zero_if(underflows: str, sql: str) -> str:
+    """PostgreSQL raises where a result underflows, which Python and the other databases round to 0."""
+    return f"CASE WHEN {underflows} THEN {ZERO} ELSE {sql} END"
 
 
 class Inputs:
@@ -42,7 +48,7 @@ class Inputs:
         cell = dialect.identifier(name)
         if kind == "date":
             return f"({dialect.seconds.format(cell)} / 864e2)"
-        number = (dialect.boolean if kind == "boolean" else dialect.double).format(cell)
+        number = {"boolean": dialect.boolean, "duration": dialect.days}.get(kind or "", dialect.double).format(cell)
         if dialect.name == "sqlite":  # which would cast '' or 'NA' to 0
             self.require(f"{number} = {cell}")
         return number
@@ -77,10 +83,10 @@ class Inputs:
                 return f"({a} {op} {b})"
             case "*":
                 self.require(f"ABS({a}) < {LARGE} / {dialect.greatest}(ABS({b}), {ONE})")
-                return f"({dialect.times(a, b)})"
+                return self._product(a, b)
             case "/":
                 self.require(f"ABS({a}) < {LARGE} * {dialect.least}(ABS({b}), {ONE})")
-                return f"({a} / {b})"
+                return self._quotient(a, b)
             case "**":
                 return self._power(a, b)
             case "exp":
@@ -92,15 +98,25 @@ class Inputs:
                 return self._indicator(f"{a} <> 0 {op.upper()} {b} <> 0")
         return self._indicator(f"{a} {TESTS[op]} {b}")
 
+    def _product(self, a: str, b: str) -> str:
+        if self.dialect.name != "postgres" or any(isinstance(x, Literal) and abs(x.value) >= 1 for x in (a, b)):
+            return f"({a} * {b})"
+        return _zero_if(f"ABS({a}) < {TINY} / LEAST(GREATEST(ABS({b}), {TINY}), {ONE})", f"{a} * {b}")
+
+    def _quotient(self, a: str, b: str) -> str:
+        if self.dialect.name != "postgres" or (isinstance(b, Literal) and abs(b.value) <= 1):
+            return f"({a} / {b})"
+        return _zero_if(f"ABS({a}) < {TINY} * GREATEST(ABS({b}), {ONE})", f"{a} / {b}")
+
     def _power(self, a: str, b: str) -> str:
         if not (isinstance(b, Literal) and b.value.is_integer()):
             self.require(f"{a} >= 0 OR {b} = FLOOR({b})")
         if not (isinstance(b, Literal) and b.value >= 0):
             self.require(f"ABS({a}) > 1e-300 OR {b} >= 0")
-        logarithm = f"{b} * LN({self.dialect.greatest}(ABS({a}), 1e-300))"
+        logarithm = self.dialect.times(b, f"LN({self.dialect.greatest}(ABS({a}), 1e-300))")
         self.require(f"{logarithm} < {MAX_EXPONENT}")
-        if self.dialect.name == "postgres":  # which raises on underflow
-            return f"CASE WHEN {logarithm} < -650 THEN {ZERO} ELSE POWER({a}, {b}) END"
+        if self.dialect.name == "postgres":
+            return _zero_if(f"{logarithm} < -650", f"POWER({a}, {b})")
         return f"POWER({a}, {b})"
 
     def _holds(self, name: str, text: str) -> str:
@@ -108,7 +124,7 @@ class Inputs:
         level: Level = text
         if self.kinds[name] == "boolean":
             level = {"True": True, "False": False}.get(text, text)
-        elif self.kinds[name] in ("number", "integer"):
+        elif self.kinds[name] in ("number", "integer", "duration"):
             with suppress(ValueError):
                 level = float(text) if spelling(float(text)) == text else text
         key, (literal,) = self._keyed(name, [level])

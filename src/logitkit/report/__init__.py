@@ -14,6 +14,7 @@ from logitkit.inference.collinearity import vif
 from logitkit.inference.margins import margins
 from logitkit.inference.nested import drop1
 from logitkit.plots.forest import forest_height
+from logitkit.privacy import for_files
 from logitkit.progress import progress
 from logitkit.report.drawing import WIDTH, draw
 from logitkit.report.sentences import sentences
@@ -59,6 +60,8 @@ def render(fit: Result, test: Any, validation: Validation | None, level: float) 
     return _template().render(
         fit=fit,
         summary=summary,
+        notes=[*for_files(fit.notes), *summary.notes[len(fit.notes) :]],
+        performance_notes=for_files(note for part in (evaluation, validation) if part for note in part.notes),
         level=f"{100 * level:g}%",
         ratio=RATIOS.get(fit.link, "").replace("_", " "),
         sentences=sentences(fit, effects, level) if effects else {},
