@@ -5,12 +5,13 @@
 
     model = LogitRegression(alpha=1.0).fit(X, y)           # a scikit-learn classifier; alpha is 1 / C
 
-Each name is imported on first use, so importing the package costs nothing.
+Each name is imported on first use, so importing the package is quick.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from logitkit import threads  # noqa: F401  (it must be imported while the main thread runs, and before any fork)
 from logitkit.errors import (
     AliasingWarning,
     ConvergenceWarning,
