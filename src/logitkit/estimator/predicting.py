@@ -15,6 +15,7 @@ from logitkit.estimator.exporting import ExportMixin
 from logitkit.estimator.targets import per_row, read_targets, require_aligned, share_right
 from logitkit.families import Binomial
 from logitkit.links import softmax
+from logitkit.matrices.scoring import for_scoring
 from logitkit.partitions import is_dask
 from logitkit.sources import MemorySource
 
@@ -68,8 +69,9 @@ class PredictingMixin(ExportMixin):
             np.log(out, out=out)
             if len(extreme):
                 eta = chunk.matrix.matvec(coef)[extreme] + (0.0 if chunk.offset is None else chunk.offset[extreme])
-                out[extreme, 0] = self._link.non_event(eta).log_probability
-                out[extreme, 1] = self._link.event(eta).log_probability
+                # The log link's probability stops at 1, where the non-event's logarithm is undefined.
+                out[extreme, 0] = np.fmax(self._link.non_event(eta).log_probability, -np.inf)
+                out[extreme, 1] = np.minimum(self._link.event(eta).log_probability, 0.0)
             return is_finite
 
         check_is_fitted(self)
@@ -129,7 +131,7 @@ class PredictingMixin(ExportMixin):
         if offset is not None and len(self.classes_) > 2:
             raise InputError("A model of several classes takes no offset. Drop it.")
         require_aligned(X=X, offset=offset)
-        matrix = self._features.matrix(X, True, type(self).__name__)
+        matrix = for_scoring(self._features.matrix(X, True, type(self).__name__), len(self.coef_))
         coef = np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
         out = np.empty((matrix.n_rows, *shape))
         # The output rides along as y, so that it is cut into the same chunks.

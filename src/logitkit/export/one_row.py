@@ -38,14 +38,14 @@ PROBABILITIES: dict[str, Callable[[float], float]] = {
     "probit": lambda eta: 0.5 * math.erfc(-eta / math.sqrt(2)),
     "cloglog": lambda eta: -math.expm1(-math.exp(min(eta, 700))),
     "cauchit": lambda eta: math.atan2(1, -eta) / math.pi,
-    "log": math.exp,
+    "log": lambda eta: math.exp(min(eta, 0.0)),
 }
 
 
 class RowScorer:
     """Reads a row into slots: the numeric inputs, then the transforms, the bases' columns and the categories' codes.
 
-    A row that is in any way unusual goes to `Model.predict`, so both give the same answers and the same errors.
+    A row that is in any way unusual is scored as a table, so both give the same answers and the same errors.
     """
 
     def __init__(self, model: Model) -> None:
@@ -64,6 +64,11 @@ class RowScorer:
         self.coef: Any = coef.tolist() if coef.ndim == 1 else np.ascontiguousarray(coef.T)
         self.largest = float(np.abs(coef).max(initial=0))
         self.probability = _probability(model)
+        # Each dependency's constant, and its weights by the design's columns.
+        self.dependencies = [
+            (constant, [0.0] * design.intercept + weights)
+            for constant, *weights in (design.dependencies if model.has_undetermined_rows else ())
+        ]
 
     def _assign_slots(self, design: Design) -> dict[int, int]:
         """The first slot of each factor."""
@@ -98,9 +103,12 @@ class RowScorer:
         cells = {str(key): row[key] for key in list(row.keys())}
         needed = [*self.model.design.variables, *([self.offset] if self.offset and offset is None else [])]
         if cells.keys() >= set(needed) and any(_is_gap(cells[name]) for name in needed):  # common, so kept quick
-            return np.full(len(self.model.classes or ()), np.nan) if self.model.has_several_classes else math.nan
-        scored = self.model.predict([cells], offset)[0]
+            return self._unknown()
+        scored = self.model.probabilities(self.model.linear_predictor([cells], offset))[0]
         return scored if scored.ndim else float(scored)
+
+    def _unknown(self) -> Any:
+        return np.full(len(self.model.classes or ()), np.nan) if self.model.has_several_classes else math.nan
 
     def _score(self, row: Mapping[str, Any], offset: Any) -> Any:
         slots = [x if type(x := row[name]) is float else self._number(name, x) for name in self.inputs]
@@ -137,6 +145,9 @@ class RowScorer:
             raise ValueError
         if not math.isfinite(total):
             raise ValueError
+        for constant, weights in self.dependencies:
+            if abs(constant + sum(map(mul, values, map(weights.__getitem__, columns)))) > 1:
+                return self._unknown()
         return self.probability(eta)
 
     def _number(self, name: str, cell: Any) -> float:

@@ -28,6 +28,7 @@ class Scoring(NamedTuple):
     coefficients: Floats  # a multinomial model has a row for each class, or for each after the first
     thresholds: Floats | None = None
     offset: str | None = None
+    strata: str | None = None  # a conditional model's
 
     @classmethod
     def of(cls, model: Model) -> "Scoring":
@@ -35,7 +36,7 @@ class Scoring(NamedTuple):
         first = int(design.intercept)
         return cls(
             model.model, model.link, model.classes, design, model.terms[first:], rows[:, 0] if first else None,
-            rows[:, first:], model.thresholds, model.sides.get("offset"),
+            rows[:, first:], model.thresholds, model.sides.get("offset"), model.matched_by,
         )  # fmt: skip
 
     def as_model(self) -> Model:
@@ -46,7 +47,7 @@ class Scoring(NamedTuple):
         if self.family == "multinomial" and len(rows) == len(self.classes or ()):
             rows = rows[1:] - rows[0]
         params = np.concatenate([rows.ravel(), [] if self.thresholds is None else self.thresholds])
-        sides = {} if self.offset is None else {"offset": self.offset}
+        sides = {role: name for role, name in (("offset", self.offset), ("strata", self.strata)) if name is not None}
         return Model(replace(design, intercept=intercept), self.family, self.link, self.classes, params, sides)
 
     def to_data(self) -> dict[str, Any]:
@@ -59,6 +60,7 @@ class Scoring(NamedTuple):
             "coefficients": written(self.coefficients),
             "thresholds": None if self.thresholds is None else written(self.thresholds),
             "offset": self.offset,
+            "strata": self.strata,
             "design": self.design and design_to_data(self.design),
         }
 
@@ -90,7 +92,8 @@ def scoring_from(node: Node) -> Scoring:
         node["thresholds"].require(in_order, "should be finite and in order")
     offset = node["offset"].optional(Node.text)
     node["offset"].require(offset is None or family != "multinomial", "does not apply to a multinomial model")
-    return Scoring(family, link, classes, design, terms, intercepts, rows, thresholds, offset)
+    strata = node.get("strata").optional(Node.text)
+    return Scoring(family, link, classes, design, terms, intercepts, rows, thresholds, offset, strata)
 
 
 def _design(node: Node) -> Design:

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -10,16 +9,22 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from logitkit import threads
+from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.export.sql import probability_names
-from logitkit.files import Batch
+from logitkit.files import Batch, TableFile
 from logitkit.files.columns import ColumnType
-from logitkit.frames import Categorical, as_table
+from logitkit.files.names import name_key
+from logitkit.frames import Categorical, Encoded, as_table
 from logitkit.frames.columns import EXACT, NUMERIC_KINDS
 from logitkit.frames.expressions import walk
 from logitkit.frames.problems import Problems
 from logitkit.frames.values import spelling
 from logitkit.result import Model
+from logitkit.result.shares import shares_within
+
+UNDETERMINED = "the training rows do not determine this combination of values"
 
 # Where a spreadsheet may start a cell (it may split on other marks than ours), and what starts a formula there.
 FORMULA_START = r"(^|[;,\t\r\n])([\s\"]*[=+\-@＝＋－＠])"  # noqa: RUF001
@@ -48,14 +53,29 @@ def column_types(model: Model) -> dict[str, ColumnType]:
     return ({model.sides["offset"]: "number"} if "offset" in model.sides else {}) | types
 
 
-def score(model: Model, batch: Batch, threshold: float) -> pl.DataFrame:
-    """The probabilities, the class, and for a row that has neither, the reason."""
-    n_rows = batch.cells.height
-    table = as_table(batch.frame if batch.frame.width else {"": np.empty(n_rows)})
+def shares_of_strata(model: Model, file: TableFile) -> Floats | None:
+    """Every row's probability, if the model is conditional and the file has its strata, which may span batches."""
+    name = model.matched_by
+    if name is None or name_key(name) not in map(name_key, file.header):
+        return None
+    parts = []
+    for batch in file.batches({name: "text"} | column_types(model)):
+        encoded, eta, _ = _linear_predictor(model, batch)
+        parts.append((batch.frame[name], eta, model.design.departures(encoded)))
+    keys, eta, departures = zip(*parts, strict=True)
+    codes = as_table({name: pl.concat(keys)})[name].coded[0]
+    return shares_within(codes, np.concatenate(eta), np.concatenate(departures))
+
+
+def _linear_predictor(model: Model, batch: Batch) -> tuple[Encoded, Floats, list[Any]]:
+    """With arrays that each give some rows' reasons for having none."""
+    table = as_table(batch.frame if batch.frame.width else {"": np.empty(batch.cells.height)})
     encoded = model.design.encode(table, "none")
     with np.errstate(all="ignore"):
-        eta = encoded.linear_predictor(model.coef.T)
+        eta = model.linear_part(encoded)
         reasons = [encoded.reasons] if encoded.unusable is not None else []
+        if model.has_undetermined_rows:
+            reasons.append(np.where(model.is_undetermined(encoded), UNDETERMINED, None))  # type: ignore[call-overload]
         if offset := model.sides.get("offset"):
             problems = Problems(table, "none")
             problems.check_present(offset)
@@ -64,7 +84,19 @@ def score(model: Model, batch: Batch, threshold: float) -> pl.DataFrame:
                 eta[problems.rows] = np.nan
                 reasons.append(problems.reasons)
             eta += table[offset].numbers
-    p = model.probabilities(eta).reshape(n_rows, len(names := probability_names(model)))
+    return encoded, eta, reasons
+
+
+def score(model: Model, batch: Batch, threshold: float, shares: Floats | None = None) -> pl.DataFrame:
+    """The probabilities, the class, and for a row that has neither, the reason.
+
+    `shares` is what `shares_of_strata` gave, from this batch's first row on.
+    """
+    n_rows, names = batch.cells.height, probability_names(model)
+    _, eta, reasons = _linear_predictor(model, batch)
+    if shares is not None:
+        reasons.append(np.where(np.isfinite(eta), f"its stratum is missing, or {UNDETERMINED}", None))  # type: ignore[call-overload]
+    p = (model.probabilities(eta) if shares is None else shares[:n_rows]).reshape(n_rows, len(names))
     unscored = np.flatnonzero(np.isnan(p[:, 0]))
     codes = p.argmax(axis=1) if model.has_several_classes else (p[:, 0] >= threshold).astype(np.intp)
 
@@ -113,7 +145,7 @@ def write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO, separator: str) ->
         frame.write_csv(text, include_header=include_header, separator=separator)
         file.write(text.getbuffer())
 
-    with ThreadPoolExecutor(1) as writer:  # writes one batch while the next is scored
+    with threads.Pool(1) as writer:  # writes one batch while the next is scored
         writing = writer.submit(write, first, True)
         del first
         for frame in frames:

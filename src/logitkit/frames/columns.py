@@ -12,7 +12,7 @@ from logitkit.arrays import Bools, Floats, Ints
 from logitkit.frames import values as cells
 from logitkit.frames.values import Level
 
-NUMERIC_KINDS = ("number", "integer", "boolean", "date")
+NUMERIC_KINDS = ("number", "integer", "boolean", "date", "duration")
 # A "category" declares the order of its levels; a "mixed" column holds both text and numbers.
 KINDS = (*NUMERIC_KINDS, "text", "category", "mixed")
 
@@ -27,6 +27,7 @@ class Column:
     kind: str
     values: Any
     levels: Sequence[Level] | None = None
+    is_ordered: bool = False  # whether a category's levels run from low to high, and are not merely listed
 
     def __len__(self) -> int:
         return len(self.values)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,6 +22,7 @@ from logitkit.matrices.blocks import Block, Indicators
 # Factors multiplied together, each as (its position in Design.factors, whether its reference level is left out).
 Product: TypeAlias = tuple[tuple[int, bool], ...]
 
+INTERCEPT = "Intercept"
 MAX_COLUMNS = 2_000_000
 MAX_COMPUTED_CELLS = 1_000_000_000  # 8 GB of interactions and bases for one table
 
@@ -44,6 +45,10 @@ class Design:
     variables: dict[str, str]
     outcome: Factor | None = None  # a Categorical of the classes, or a Numeric count of successes
     formula: str | None = None
+    # Where a fit found aliased columns: rows of a constant and a weight for each column after the intercept. Each such
+    # sum is zero in every training row, and the data say nothing of a row in which one lies outside -1 to 1.
+    dependencies: tuple[tuple[float, ...], ...] = ()
+    signs: dict[str, str] | None = None  # "%", a currency or "" (neither), for each number that a text file spelt
 
     def __post_init__(self) -> None:
         if self.n_columns > MAX_COLUMNS:
@@ -65,7 +70,7 @@ class Design:
 
     @cached_property
     def column_names(self) -> list[str]:
-        names = ["Intercept"] if self.intercept else []
+        names = [INTERCEPT] if self.intercept else []
         for term in self.terms:
             for product in term.products:
                 labels = [self.factors[index].labels(reduced) for index, reduced in reversed(product)]
@@ -130,6 +135,18 @@ class Design:
                         problems.check_finite(term.name, None, values)  # type: ignore[arg-type]
                 blocks += made
         return Encoded(blocks, problems.table.n_rows, self.intercept, problems.rows, problems.reasons)
+
+    @cached_property
+    def dependency_weights(self) -> Floats:
+        """`dependencies`, with a column for each."""
+        return np.array(self.dependencies).reshape(-1, self.n_columns + 1 - self.intercept).T
+
+    def departures(self, encoded: Encoded) -> Floats:
+        """Each row's sum in each of `dependencies`."""
+        if not self.dependencies:
+            return np.empty((encoded.n_rows, 0))
+        with np.errstate(over="ignore"):
+            return replace(encoded, intercept=True).linear_predictor(self.dependency_weights)
 
     def differentiate(self, data: Any, variable: str) -> Encoded:
         """The derivative of every design column in one numeric variable, through transforms and interactions."""
@@ -215,8 +232,8 @@ class Design:
 
 def numeric_design(names: Sequence[str], intercept: bool) -> Design:
     """The design of an array: each column is a number and a term."""
-    factors = tuple(Numeric(name, column(name)) for name in names)
-    terms = tuple(Term(name, (j,), (((j, False),),)) for j, name in enumerate(names))
+    factors = tuple(Numeric(f"`{x}`" if intercept and x == INTERCEPT else x, column(x)) for x in names)
+    terms = tuple(Term(factor.name, (j,), (((j, False),),)) for j, factor in enumerate(factors))
     return Design(factors, terms, intercept, dict.fromkeys(names, "number"))
 
 

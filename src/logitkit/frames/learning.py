@@ -12,6 +12,7 @@ from logitkit.frames.design import Design, Term, variables_of
 from logitkit.frames.expressions import Expr, number
 from logitkit.frames.factors import Categorical, Factor, Numeric
 from logitkit.frames.levels import categorical_factor, outcome_factor
+from logitkit.frames.naming import term_name, with_distinct_names
 from logitkit.frames.plans import Plan
 from logitkit.frames.summaries import Summary, basis_key, is_categorical, is_learnt
 from logitkit.frames.values import listed, suggestion
@@ -42,11 +43,6 @@ def learn(plan: Plan, summarise_all: Callable[[Plan], Summary]) -> Learnt:
     return Learnt(design, [*map(Shareable, _row_notes(plan, summary)), *_level_notes(plan, design, summary)], summary)
 
 
-def _unit(summary: Summary) -> float:
-    """The weight that counts as one row: 1, unless the weights average less, and so cannot be frequencies."""
-    return min(1.0, summary.totals["weight"] / summary.totals["rows"])
-
-
 def _lowered(spec: Spec, expr: Expr, summary: Summary) -> Expr:
     """Turn each innermost center() and scale() into arithmetic."""
     if expr.op not in LEARNT or not is_learnt(expr.args[0]):
@@ -57,7 +53,7 @@ def _lowered(spec: Spec, expr: Expr, summary: Summary) -> Expr:
         return centred
     if not spreads:
         raise InputError(f"{spec.name} cannot be scaled, since it is {mean:g} in every row used. Leave it out.")
-    count = summary.totals["weight"] / _unit(summary)
+    count = summary.totals["weight"] / summary.unit_weight
     return Expr("/", (centred, number(spreads[0] * math.sqrt(count / (count - 1)))))
 
 
@@ -76,7 +72,7 @@ def _design(plan: Plan, summary: Summary) -> Design:
             factors.append(categorical_factor(spec, summary.tallies[spec.expr], reference(spec)))
         elif spec.function:
             make = polynomial_basis if spec.function == "poly" else spline_basis
-            basis = make(spec, summary.distributions[basis_key(spec)], _unit(summary))
+            basis = make(spec, summary.distributions[basis_key(spec)], summary.unit_weight)
             factors.append(Numeric(spec.name, spec.expr, basis))
         else:
             factors.append(Numeric(spec.name, spec.expr))
@@ -96,7 +92,7 @@ def _design(plan: Plan, summary: Summary) -> Design:
     design = Design(tuple(factors), terms, formula.intercept and not absorbed, variables, outcome, formula.text)
     if not design.n_columns and plan.model != "ordinal":
         raise InputError(f"The formula {formula.text!r} leaves nothing to estimate. Add a predictor.")
-    return design
+    return with_distinct_names(design)
 
 
 def check_unmixed(spec: Spec, kinds: dict[str, str], levels: Any) -> None:
@@ -110,10 +106,8 @@ def check_unmixed(spec: Spec, kinds: dict[str, str], levels: Any) -> None:
 
 def make_terms(factors: Sequence[Factor], terms: tuple[tuple[int, ...], ...], intercept: bool) -> tuple[Term, ...]:
     categorical = frozenset(index for index, factor in enumerate(factors) if isinstance(factor, Categorical))
-    # A name that holds a colon is quoted, so that the column `a:b` and the interaction a:b are different terms.
-    names = [f"`{f.name}`" if ":" in f.name and f.name == f.expr.value else f.name for f in factors]
     return tuple(
-        Term(":".join([names[index] for index in term]), term, products)
+        Term(term_name([factors[index] for index in term]), term, products)
         for term, products in zip(terms, code_terms(terms, categorical, intercept), strict=True)
     )
 
@@ -124,6 +118,8 @@ def _rows(count: int) -> str:
 
 def _row_notes(plan: Plan, summary: Summary) -> Iterator[str]:
     totals = summary.totals
+    if plan.subset:
+        yield f"Left out {_rows(totals['outside'])} outside the subset."
     if totals["incomplete"]:
         columns = ", ".join(f"{name}: {count:,}" for name, count in summary.missing.items())
         given = totals["rows"] + totals["incomplete"] + totals["empty"]

@@ -11,6 +11,11 @@ from logitkit.frames.summaries import Tally
 from logitkit.frames.values import Level, in_order, listed
 
 MAX_CLASSES = 1000  # past this, the outcome is a measurement or an ID
+# Words for yes and no in which yes may sort first, so that sorting alone would make no the event.
+YES_THEN_NO = {
+    ("yes", "no"), ("ja", "nein"), ("ja", "nee"), ("ja", "nej"), ("ja", "nei"), ("j", "n"), ("y", "n"), ("ano", "ne"),
+    ("da", "ne"), ("da", "nu"), ("evet", "hayır"), ("igen", "nem"), ("да", "нет"),  # noqa: RUF001
+}  # fmt: skip
 
 
 def categorical_factor(spec: Spec, tally: Tally, reference: Any = None, order: Any = None) -> Categorical:
@@ -75,6 +80,9 @@ def outcome_factor(plan: Plan, tally: Tally, reference: Any) -> Categorical:
             raise InputError(f"Give the order of {name!r}, lowest first, with order=. It has {listed(classes)}.")
         if factor.reference:
             raise InputError(f"The ordinal outcome {name!r} has no reference level. Set its order with order=.")
+    is_sorted = plan.order is None and reference is None and tally.declared is None and not spec.options
+    if is_sorted and tuple(str(label).lower() for label in classes) in YES_THEN_NO:
+        classes.reverse()
     classes.insert(0, classes.pop(factor.reference))
     if plan.event is not None:
         classes.append(classes.pop(_position(name, classes, plan.event, "event")))

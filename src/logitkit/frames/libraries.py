@@ -33,7 +33,7 @@ def _from_numpy(array: Any) -> Column:
         raise TypeError(f"it has shape {array.shape}")
     letter = array.dtype.kind
     if letter in "Mm":
-        return Column("date" if letter == "M" else "number", cells.in_days(array))
+        return Column("date" if letter == "M" else "duration", cells.in_days(array))
     if letter in "fiub":
         return Column({"f": "number", "b": "boolean"}.get(letter, "integer"), array)
     if letter == "c":
@@ -58,6 +58,7 @@ def _from_codes(codes: Ints, distinct: list[Any]) -> Column:
     for kind, held in (
         ("boolean", (bool, np.bool_)),
         ("date", cells.DATE_TYPES),
+        ("duration", cells.DURATION_TYPES),
         ("integer", (int, np.signedinteger, np.unsignedinteger)),
         ("number", cells.NUMBER_TYPES + cells.DURATION_TYPES),
     ):
@@ -77,7 +78,9 @@ def _from_pandas(series: Any) -> Column:
         return _from_numpy(np.asarray(getattr(series, "values", series)))
     array = getattr(series, "array", series)
     if dtype.name == "category":
-        return Column("category", array.codes, list(map(cells.as_level, dtype.categories.tolist())))
+        return Column(
+            "category", array.codes, list(map(cells.as_level, dtype.categories.tolist())), bool(dtype.ordered)
+        )
     if hasattr(dtype, "pyarrow_dtype"):
         return _from_arrow(array.__arrow_array__())
     if dtype.kind == "M":
@@ -122,7 +125,7 @@ def _from_polars(series: Any) -> Column:
     if dtype in (pl.Date, pl.Datetime, pl.Duration):
         return _from_numpy(series.to_numpy())
     if dtype == pl.Enum:
-        return Column("category", _physical(series), dtype.categories.to_list())
+        return Column("category", _physical(series), dtype.categories.to_list(), is_ordered=True)
     if dtype not in (pl.String, pl.Categorical) or len(series) < FEW_POLARS_ROWS:
         return _from_objects(series.to_list())
     if dtype == pl.String:

@@ -18,6 +18,8 @@ def design_to_data(design: Design) -> dict[str, Any]:
         "outcome": design.outcome and _factor_data(design.outcome),
         "factors": [_factor_data(factor) for factor in design.factors],
         "terms": [{"name": t.name, "factors": _lists(t.factors), "products": _lists(t.products)} for t in design.terms],
+        "dependencies": _lists(design.dependencies),
+        "signs": design.signs and dict(design.signs),
     }
 
 
@@ -41,15 +43,22 @@ def _expr_data(expr: Expr) -> Any:
 
 def design_from_data(data: Any) -> Design:
     """Raises InputError for anything that `design_to_data` could not have written."""
-    formula, intercept, variables, outcome, factors, terms = _fields(
-        data, formula=str | None, intercept=bool, variables=dict, outcome=dict | None, factors=list, terms=list
-    )
+    data = {"dependencies": [], "signs": None} | data if isinstance(data, dict) else data  # version 1 has neither
+    formula, intercept, variables, outcome, factors, terms, dependencies, signs = _fields(
+        data, formula=str | None, intercept=bool, variables=dict, outcome=dict | None, factors=list, terms=list,
+        dependencies=list, signs=dict | None,
+    )  # fmt: skip
     factors = tuple(map(_factor, factors))
     terms = tuple(_term(term, factors) for term in terms)
     _require(set(variables) == set(variables_of(factors)), "the variables are not those that the factors read")
     _require(all(kind in KINDS for kind in variables.values()), "a variable is of an unknown kind")
     _require(len({term.name for term in terms}) == len(terms), "two terms have the same name")
-    return Design(factors, terms, intercept, dict(variables), None if outcome is None else _factor(outcome), formula)
+    _require(all(type(sign) is str for sign in (signs or {}).values()), "a sign is not text")
+    outcome = None if outcome is None else _factor(outcome)
+    design = Design(factors, terms, intercept, dict(variables), outcome, formula, _floats(dependencies, 2), signs)
+    width = design.n_columns + 1 - intercept
+    _require(all(len(weights) == width for weights in dependencies), "a dependency does not match the columns")
+    return design
 
 
 def _require(condition: Any, fault: str) -> None:

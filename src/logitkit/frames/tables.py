@@ -1,7 +1,8 @@
 """Any table as columns by name, each read when it is first needed."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,42 @@ from logitkit.frames.columns import Column
 from logitkit.frames.libraries import to_column
 from logitkit.frames.values import suggestion
 
+LONE_DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
 MIN_THREADED_CELLS = 1 << 20
+MAX_LISTED_COLUMNS = 200  # past this, listing a pandas frame's names takes longer than looking up a model's few
+
+
+class _IndexedNames(Mapping[str, str]):
+    """A pandas index of distinct names, each standing for itself."""
+
+    def __init__(self, index: Any) -> None:
+        self._index = index
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._index.tolist())
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self._index:
+            raise KeyError(name)
+        return name
 
 
 class Table(Mapping[str, Column]):
     """Columns by the text of their names. `origin` is each row's position in the user's table, if it has moved."""
 
     def __init__(self, keys: Iterable[Any], fetch: Callable[[Any], Any], n_rows: int, origin: Ints | None = None):
-        keys = list(keys)
-        self._keys = {str(key): key for key in keys}
-        self._repeated = Counter(map(str, keys)) - Counter(self._keys.keys()) if len(keys) > len(self._keys) else {}
+        self._keys: Mapping[str, Any]
+        self._repeated: Container[str] = ()
+        if isinstance(keys, _IndexedNames):
+            self._keys = keys
+        else:
+            keys = list(keys)
+            self._keys = {str(key): key for key in keys}
+            if len(keys) > len(self._keys):
+                self._repeated = Counter(map(str, keys)) - Counter(self._keys.keys())
         self._fetch = fetch
         self._read: dict[str, Column] = {}
         self.n_rows = n_rows
@@ -80,6 +107,12 @@ class Table(Mapping[str, Column]):
         return f"row {(row if self.origin is None else self.origin[row]) + 1:,} (counting from 1)"
 
 
+def names_in_play(formula: str, names: Collection[str], written: Sequence[str]) -> tuple[str, ...]:
+    """The columns that a formula has `written` out, unless it needs all `names`: for `.`, or to suggest a spelling."""
+    is_enough = all(name in names for name in written) and not LONE_DOT.search(formula)
+    return tuple(written if is_enough else names)
+
+
 def no_such_column(name: str, names: Iterable[str]) -> InputError:
     return InputError(f"There is no column {name[:200]!r}. {suggestion(name, names, 'columns')}")
 
@@ -96,7 +129,7 @@ def as_table(data: Any) -> Table:
     # Narwhals takes longer to wrap these two than a small model takes to encode.
     library, name = type(data).__module__.partition(".")[0], type(data).__name__
     if (library, name) == ("pandas", "DataFrame"):
-        return Table(np.asarray(data.columns, dtype=object).tolist(), data.__getitem__, len(data))
+        return Table(_pandas_names(data.columns), data.__getitem__, len(data))
     if library == "polars" and name in ("DataFrame", "LazyFrame"):
         data = data.collect() if name == "LazyFrame" else data
         return Table(data.columns, data.get_column, data.height)
@@ -113,6 +146,12 @@ def as_table(data: Any) -> Table:
             f"Expected a pandas, polars or Arrow table or a dict of columns, but got {library}.{name}."
         ) from None
     return Table(frame.columns, lambda key: frame.get_column(key).to_native(), len(frame))
+
+
+def _pandas_names(index: Any) -> Iterable[Any]:
+    if len(index) > MAX_LISTED_COLUMNS and index.inferred_type == "string" and index.is_unique:
+        return _IndexedNames(index)
+    return np.asarray(index, dtype=object).tolist()
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:

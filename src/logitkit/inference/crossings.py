@@ -28,7 +28,7 @@ def crossed_totals(fit: Result, wanted: Mapping[str, Ints]) -> Floats | None:
     def totals(part: Observations) -> tuple[Floats]:  # it may be sent to a cluster, so it holds no result
         table = with_steps(original, part.table)
         cells = np.ravel_multi_index([place[level_codes(design, name, table)] for name, place in places.items()], shape)
-        return (part.class_totals(cells, math.prod(shape), n_classes),)
+        return (part.counted().class_totals(cells, math.prod(shape), n_classes),)
 
     try:
         (found,) = fit.training.parts.total(totals)

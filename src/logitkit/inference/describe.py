@@ -32,14 +32,14 @@ def describe(result: Result) -> dict[str, Description]:
     share = 1.0 if training.rows is not None else MAX_POINTS / result.nobs
 
     def sums(part: Observations) -> tuple[Any, ...]:
-        table, sizes, found = with_steps(original, part.table), part.sizes_or_ones(), []
+        table, sizes, counted, found = with_steps(original, part.table), part.sizes_or_ones(), part.counted(), []
         drawn = np.flatnonzero(np.random.default_rng(len(sizes)).random(len(sizes)) < share) if share < 1 else None
         for name in names:
             if factor := design.categories.get(name):
-                found += [part.class_totals(factor.codes(table), len(factor.levels), n_classes), 0]
+                found += [counted.class_totals(factor.codes(table), len(factor.levels), n_classes), 0]
             else:
                 values = table[name].numbers
-                found += [part.class_totals(_binary_codes(values), 3, n_classes)]
+                found += [counted.class_totals(_binary_codes(values), 3, n_classes)]
                 rows = slice(None) if drawn is None else np.append(drawn, [values.argmin(), values.argmax()])
                 found += [Merging(Distribution(values[rows], sizes[rows], None))]
         return tuple(found)
@@ -48,7 +48,7 @@ def describe(result: Result) -> dict[str, Description]:
         found = training.parts.total(sums) if training.rows is None else sums(training.rows)
     except DataGone:  # the fit can still be saved
         return {}
-    unit = min(1.0, result.sum_weights / result.nobs)
+    unit = min(1.0, training.facts.totals[1] / result.nobs)
     descriptions = {}
     for name, counts, spread in zip(names, found[::2], found[1::2], strict=True):
         if spread and counts[2].any():
@@ -77,7 +77,7 @@ def empty_cells(facts: Facts, model: str, parts: Summable[Observations]) -> str:
     def counts(part: Observations) -> tuple[Floats, ...]:
         table = with_steps(original, part.table)
         return tuple(
-            part.class_totals(
+            part.counted().class_totals(
                 np.ravel_multi_index([_codes(f, table) for f in factors], shape), math.prod(shape), n_classes
             )
             for factors, shape in zip(crossings, shapes, strict=True)

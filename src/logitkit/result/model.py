@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.errors import InputError
-from logitkit.frames import Design, Table, as_table
+from logitkit.frames import Design, Encoded, Table, as_table
 from logitkit.frames.problems import Problems, Raises
 from logitkit.frames.values import Level
 from logitkit.links import LOGIT, link_named, softmax
 from logitkit.partitions import is_dask, lazily
+from logitkit.result.shares import shares_within
 
 if TYPE_CHECKING:
     from logitkit.evaluation import Evaluation
@@ -60,6 +61,16 @@ class Model:
         return self.model in ("multinomial", "ordinal")
 
     @property
+    def is_matched(self) -> bool:
+        """Whether the model compares rows within strata, and so has no baseline risk."""
+        return self.model == "conditional"
+
+    @property
+    def matched_by(self) -> str | None:
+        """The column of a conditional model's strata."""
+        return self.sides.get("strata") if self.is_matched else None
+
+    @property
     def n_outputs(self) -> int:
         """The number of rows of coefficients."""
         return len(self.classes or ()) - 1 if self.model == "multinomial" else 1
@@ -93,10 +104,26 @@ class Model:
     def predict(self, new: Any, offset: Any = None) -> Floats:
         """Each row's probability of the event, or of each class. `Result.predict` has the details."""
         if is_dask(new):
+            if self.matched_by in map(str, getattr(new, "columns", ())):
+                raise InputError(
+                    f"Shares need each stratum of {self.matched_by!r} whole, and a Dask frame may split one. Pass "
+                    "frame.compute(), or use linear_predictor."
+                )
             return lazily(
                 self.bare().predict, new, offset, (len(self.classes or ()),) * self.has_several_classes, float
             )
-        return self.probabilities(self.linear_predictor(new, offset))
+        require_aligned(new, offset)
+        table = self.table_of(new)
+        encoded = self.design.encode(table)
+        eta = self._linear_predictor(table, encoded, offset, "unseen")
+        if (strata := self.strata_in(table)) is None:
+            return self.probabilities(eta)
+        return shares_within(strata, eta, self.design.departures(encoded))
+
+    def strata_in(self, table: Table) -> Ints | None:
+        """Each row's stratum, or -1, if the model is conditional and the table has that column."""
+        name = self.matched_by
+        return table[name].coded[0] if name is not None and name in table else None
 
     def bare(self) -> "Model":
         """Only what scoring needs, which is what is sent to a cluster's workers."""
@@ -129,7 +156,25 @@ class Model:
             )
         require_aligned(new, offset)
         table = self.table_of(new)
-        eta = self.design.encode(table, raises).linear_predictor(self.coef.T)
+        return self._linear_predictor(table, self.design.encode(table, raises), offset, raises)
+
+    def linear_part(self, encoded: Encoded) -> Floats:
+        """x'coef, or NaN where that would depend on which of some aliased columns the fit left out."""
+        eta = encoded.linear_predictor(self.coef.T)
+        if self.has_undetermined_rows:
+            eta[self.is_undetermined(encoded)] = np.nan
+        return eta
+
+    def is_undetermined(self, encoded: Encoded) -> Bools:
+        return np.greater(np.abs(self.design.departures(encoded)), 1).any(axis=1)
+
+    @property
+    def has_undetermined_rows(self) -> bool:
+        """A conditional model's linear predictor is only ever relative, so `shares_within` judges whole strata."""
+        return bool(self.design.dependencies) and not self.is_matched
+
+    def _linear_predictor(self, table: Table, encoded: Encoded, offset: Any, raises: Raises) -> Floats:
+        eta = self.linear_part(encoded)
         if offset is not None or "offset" in self.sides:
             eta += self._offset(table, offset, raises)
         return eta
@@ -147,7 +192,10 @@ class Model:
             return LOGIT.probability(over[:, :-1]) * LOGIT.probability(-over[:, 1:]) * -np.expm1(-np.diff(cuts))
 
     def predict_one(self, row: Any, offset: float | None = None) -> Any:
-        """What `predict` gives for one row, a mapping from column names to values, in a few microseconds."""
+        """What `predict` gives for one row, a mapping from column names to values, in a few microseconds.
+
+        One row is no stratum, so a conditional model scores it as if it had none.
+        """
         return self._row_scorer(row, offset)
 
     @cached_property
@@ -160,7 +208,7 @@ class Model:
         """A SQL expression for the probability of the event, or of the class `label`, in sqlite, duckdb or postgres.
 
         With several classes and no `label`, it is a list for SELECT: an expression for each, named probability_<class>.
-        A row with a missing input or an unseen level gives NULL.
+        A row with a missing input or an unseen level gives NULL, as does one that the data do not determine.
         """
         from logitkit.export.sql import to_sql
 

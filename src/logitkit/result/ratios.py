@@ -1,17 +1,18 @@
 """Odds ratios as a paper reports them: contrasts between values of a variable, never one per basis column."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.errors import InputError
 from logitkit.frames import Design, as_table
+from logitkit.result.estimable import is_estimable
 from logitkit.result.result import Result
-from logitkit.result.steps import Step, settings_of, steps_of
+from logitkit.result.steps import REFERENCE, Step, reference_first, settings_of, steps_of
 from logitkit.result.variables import by_variable, involving, is_linear, level_codes, require_variables, shown
 from logitkit.result.wald import estimates_of, inference
 
@@ -42,16 +43,54 @@ def odds_ratios(
             continue
         *settings, repeated = zip(*product(*others.values(), steps), strict=True)
         fixed = {other: list(values) for other, values in zip(others, settings, strict=True)}
-        ends = part.encode(fixed | {name: [step.end for step in repeated]}, "all").dense()
-        starts = part.encode(fixed | {name: [step.start for step in repeated]}, "all").dense()
-        changes.append((columns, ends - starts))
+        change = _change(part, fixed, name, repeated)
+        phrases = {other: [f"{other} = {shown(design, other, x)}" for x in others[other]] for other in others}
+        if fit.is_matched and (other := _needs_reference(fit, part, columns, change, others)):
+            reference = reference_first(part, other)[0]
+            change = change - _change(part, fixed | {other: [reference] * n_rows}, name, repeated)
+            against = shown(design, other, reference)
+            phrases[other] = [
+                x + (REFERENCE if x == f"{other} = {against}" else f" vs {against}") for x in phrases[other]
+            ]
+        changes.append((columns, change))
         counts.append(_counts(fit, part, others, name, steps))
-        where = product(*([f"{other} = {shown(design, other, x)}" for x in others[other]] for other in others))
-        rows += [(name, step.label, ", ".join(phrases) or None) for phrases in where for step in steps]
+        rows += [(name, step.label, ", ".join(where) or None) for where in product(*phrases.values()) for step in steps]
     tables = [_estimates(fit, k, columns, x, level, method) for k in range(fit.n_outputs) for columns, x in changes]
     ratio, lower, upper, p = np.concatenate([np.empty((0, 4)), *tables]).T
     limits = {} if fit.root is None else {"lower": lower, "upper": upper, "p": p}
     return _labels(fit, rows, np.concatenate(counts)) | {kind: ratio} | limits
+
+
+def _change(part: Design, fixed: dict[str, list[Any]], name: str, steps: Sequence[Step]) -> Floats:
+    """How each step moves the columns of `part`, with the other variables at their `fixed` values."""
+    ends = part.encode(fixed | {name: [step.end for step in steps]}, "all").dense()
+    return ends - part.encode(fixed | {name: [step.start for step in steps]}, "all").dense()
+
+
+def _needs_reference(fit: Result, part: Design, columns: Ints, change: Floats, others: dict[str, Any]) -> str | None:
+    """The variable against whose reference level a conditional model must report these changes, if any.
+
+    A chooser's income is the same for every mode of travel, so it has no effect on one mode alone. What it changes is
+    the odds of a mode against the reference mode.
+    """
+    moving = change[change.any(axis=1)]
+    if not np.isnan(fit.params[columns]).any() or is_estimable(fit, columns, _contrasts(fit, columns, moving)).any():
+        return None
+    candidates = [other for other, values in others.items() if _are_levels(fit, part, other, values)]
+    return next((other for other in candidates if _varies_within_strata(fit, other)), None)
+
+
+def _varies_within_strata(fit: Result, name: str) -> bool:
+    """Whether its own columns, those of the term with the fewest factors, have any estimate."""
+    design = by_variable(fit.design)
+    term = min(design.terms_reading[name], key=lambda term: len(term.factors))
+    return not np.isnan(fit.params[design.term_columns[term.name]]).all()
+
+
+def _contrasts(fit: Result, places: Ints, changes: Floats) -> Floats:
+    contrasts = np.zeros((len(changes), len(fit.params)))
+    contrasts[:, places] = changes
+    return contrasts
 
 
 def readable_ratios(fit: Result, level: float = 0.95) -> dict[str, Any]:
@@ -77,7 +116,7 @@ def _counts(fit: Result, part: Design, others: dict[str, list[Any]], name: str, 
     is_level = {other: _are_levels(fit, part, other, values) for other, values in others.items()}
     is_level[name] = steps[0].is_level
     wanted = {key: level_codes(part, key, as_table({key: axes[key]})) for key in axes if is_level[key]}
-    totals: Any = fit.statistics.class_totals
+    totals: Any = fit.statistics.class_counts or fit.statistics.class_totals
     if len(wanted) == 1:
         ((key, codes),) = wanted.items()
         totals = np.array(fit.descriptions[key].counts)[codes]
@@ -114,18 +153,16 @@ def _labels(fit: Result, rows: list[tuple[str, str, str | None]], counts: Floats
 def _estimates(fit: Result, output: int, columns: Any, changes: Floats, level: float, method: Any) -> Floats:
     """The ratio, its limits and its p-value. A reference row has only the ratio."""
     table, places = np.full((len(changes), 4), np.nan), output * fit.design.n_columns + columns
-    if fit.root is None:
+    is_aliased = np.isnan(fit.params[places])
+    if fit.root is None and not is_aliased.any():  # a penalised category may be too wide for a table of contrasts
         table[:, 0] = changes @ fit.params[places]
     else:
-        contrasts, moves = np.zeros((len(changes), len(fit.params))), changes.any(axis=1)
-        contrasts[:, places] = changes
-        if np.isnan(fit.params[places]).any():
-            from logitkit.inference.estimable import is_estimable
-
-            is_known = is_estimable(fit, columns, contrasts)
-            contrasts[:, places[np.isnan(fit.params[places])]] = ~is_known[:, None]  # a NaN in play marks the unknown
+        contrasts, moves = _contrasts(fit, places, changes), changes.any(axis=1)
+        if is_aliased.any():  # a NaN in play marks the unknown
+            contrasts[:, places[is_aliased]] = ~is_estimable(fit, columns, contrasts)[:, None]
         table[:, 0] = estimates_of(fit, contrasts)
-        table[moves, 1:] = inference(fit, level, method, contrasts[moves])
+        if fit.root is not None:
+            table[moves, 1:] = inference(fit, level, method, contrasts[moves])
     with np.errstate(over="ignore"):
         table[:, :3] = np.exp(table[:, :3])
     return table

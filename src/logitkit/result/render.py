@@ -3,7 +3,8 @@
 import html
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
@@ -15,7 +16,9 @@ UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2
 # An underscore inside a word, and < before a digit, mean nothing to Markdown. Addresses are broken, so none is a link.
 MARKDOWN = re.compile(r"[\\`*\[\]>|~$&#@]|<(?!\d)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 RULE = "1px solid currentColor"
+ESTIMATES = ("coef", "estimate", "odds_ratio", "risk_ratio", "hazard_ratio", "prob")  # columns that limits belong to
 MAX_DECIMALS = 6
+MAX_DIGITS = 15  # that a float always holds
 
 
 class Grid(NamedTuple):
@@ -47,7 +50,15 @@ def format_number(value: float, digits: int = 4) -> str:
     if not math.isfinite(value) or value == 0:
         return "" if math.isnan(value) else f"{value + 0.0:g}"
     decimals = digits - 1 - math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))
-    return f"{value:,.{max(decimals, 0)}f}" if -4 < decimals <= MAX_DECIMALS else f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(decimals, 0)}f}" if -4 < decimals <= max(MAX_DECIMALS, digits) else f"{value:.{digits - 1}e}"
+
+
+def digits_for(estimate: float, lower: float, upper: float, digits: int) -> int:
+    """`digits`, or as many more as it takes to tell an estimate and its limits apart."""
+    figures = {x for x in (estimate, lower, upper) if math.isfinite(x)}
+    while digits < MAX_DIGITS and len({f"{x:.{digits - 1}e}" for x in figures}) < len(figures):
+        digits += 1
+    return digits
 
 
 def format_p(p: float) -> str:
@@ -68,11 +79,22 @@ def grid_of(table: Any, digits: int = 4) -> Grid:
         if index is not None and (any(index.names) or index.dtype.kind not in "iu"):
             frame = nw.from_native(table.reset_index(drop=set(index.names) <= set(frame.columns)), eager_only=True)
         table = frame.to_dict(as_series=False)
-    formatted = [_cells(str(name), list(values), digits) for name, values in table.items()]
+    columns = {name: list(values) for name, values in table.items()}
+    precise = _digits_by_row(columns, digits)
+    formatted = [_cells(str(name), values, precise.get(name) or repeat(digits)) for name, values in columns.items()]
     return Grid(list(map(str, table)), [cells for cells, _ in formatted], [is_numeric for _, is_numeric in formatted])
 
 
-def _cells(name: str, values: list[Any], digits: int) -> tuple[list[str], bool]:
+def _digits_by_row(columns: dict[Any, list[Any]], digits: int) -> dict[str, tuple[int, ...]]:
+    """For the columns of an estimate and its limits, if the table has them."""
+    if not columns.keys() >= {"lower", "upper"}:
+        return {}
+    names = [next((name for name in ESTIMATES if name in columns), "lower"), "lower", "upper"]
+    figures = ([x if isinstance(x, float) else math.nan for x in columns[name]] for name in names)
+    return dict.fromkeys(names, tuple(digits_for(x, low, high, digits) for x, low, high in zip(*figures, strict=True)))
+
+
+def _cells(name: str, values: list[Any], digits: Iterable[int]) -> tuple[list[str], bool]:
     from logitkit.frames.values import NUMBER_TYPES, is_missing
 
     present = [value for value in values if not is_missing(value)]
@@ -83,7 +105,7 @@ def _cells(name: str, values: list[Any], digits: int) -> tuple[list[str], bool]:
         return list(map(format_p, numbers)), True
     if name == "z" or all(float(value).is_integer() and abs(value) < 1e15 for value in present):
         return ["" if math.isnan(x) else f"{x:,.{2 * (name == 'z')}f}" for x in numbers], True
-    return [format_number(x, digits) for x in numbers], True
+    return list(map(format_number, numbers, digits)), True
 
 
 def _on_the_point(cells: list[str]) -> list[str]:

@@ -46,7 +46,7 @@ def steps_of(fit: Result, part: Design, name: str, unit: Any, ends: Any) -> Iter
     elif name not in fit.descriptions:  # text that the formula only compares, or a column of a huge sparse matrix
         yield from [_per(part, name, 1.0)] * is_linear(part, name)
     elif (quartiles := _rounded_quartiles(fit, name)) is None:
-        reference, *others = _reference_first(part, name)
+        reference, *others = reference_first(part, name)
         yield Step(shown(part, name, reference) + REFERENCE, reference, reference, True)
         yield from (Step(shown(part, name, level), reference, level, True) for level in others)
     elif is_linear(part, name):
@@ -66,7 +66,7 @@ def settings_of(fit: Result, design: Design, name: str, at: Mapping[str, Any]) -
     return list(levels_of(design, name)) if quartiles is None else quartiles[2:3]
 
 
-def _reference_first(design: Design, name: str) -> list[Any]:
+def reference_first(design: Design, name: str) -> list[Any]:
     levels = list(levels_of(design, name))
     return [levels.pop(design.categories[name].reference if name in design.categories else 0), *levels]
 
