@@ -205,4 +205,4 @@ class _Columns(NamedTuple):
 
 
 NO_PENALTY = Penalty()
-SEPARATION_RIDGE = Penalty(alpha=1.0, standardize=True)
+SEPARATION_RIDGE = Penalty(alpha="auto")

@@ -28,7 +28,7 @@ from logitkit.solvers.irls import IRLS
 from logitkit.solvers.solution import Status, Tolerance
 
 REMEDIES = {
-    "ridge": "This fit is a ridge estimate instead (alpha=1 on standardised columns).",
+    "ridge": "This fit is a ridge estimate instead (alpha='auto': the data chose its strength).",
     "firth": "This fit is Firth's penalised-likelihood estimate instead.",
     "raise": "Use Firth's method, add a penalty, or merge or drop the terms.",
 }
@@ -58,8 +58,9 @@ def fit(
         )
     with computing(problem):
         tolerance = tolerance_for(problem, precise)
+        penalty, near = penalized.settled(problem, penalty)
         if solver is None or isinstance(solver, IRLS):
-            fitted = _optimum(problem, penalty, firth, on_separation, tolerance, start)
+            fitted = _optimum(problem, penalty, firth, on_separation, tolerance, start if near is None else near)
             if (
                 problem.family.needs_negative_eta
                 and fitted.solution.status is not Status.CONVERGED
@@ -76,6 +77,8 @@ def fit(
             fitted = Fit(objective, solution, penalty.method, penalty=penalty)
 
     remarks: list[LogitkitWarning] = []
+    if penalty.l1_ratio and not penalty.shrinks:
+        remarks.append(LogitkitWarning('l1_ratio has no effect while alpha is 0. Give alpha a number, or "auto".'))
     if fitted.separation and not firth:
         remarks.append(SeparationWarning(_separation_message(problem, fitted.separation, on_separation)))
     if fitted.objective.basis.kept is not None and fitted.aliased.any():
@@ -124,7 +127,7 @@ def _optimum(
             raise SeparationError(
                 f'{fitted.separation} Those have no penalty. Penalise or drop them, or use on_separation="ridge".'
             )
-        return replace(fitted, penalty=penalty)
+        return fitted
     outcome = likelihood.maximize(problem, Tolerance(1e-6) if firth else tolerance, start)
     objective, solution, separation = outcome
     if solution is not None and not firth:
@@ -133,8 +136,8 @@ def _optimum(
         return Fit(*firths.estimate(problem, outcome, tolerance), "firth", separation)
     assert separation is not None
     if on_separation == "ridge":
-        fitted = penalized.minimize(problem, SEPARATION_RIDGE, tolerance, None)
-        return replace(fitted, separation=separation, penalty=SEPARATION_RIDGE)
+        ridge, near = penalized.settled(problem, SEPARATION_RIDGE)
+        return replace(penalized.minimize(problem, ridge, tolerance, near), separation=separation)
     if on_separation == "firth":
         raise SeparationError(
             f"{separation} {problem.explain_separation()} Firth's method is not defined for this model. "

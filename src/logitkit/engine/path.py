@@ -54,8 +54,7 @@ def _range(model: Penalized, l1_ratio: float) -> tuple[float, float]:
         is_penalized &= sizes > 0
     sizes = np.where(sizes > 0, sizes, 1.0)[is_penalized]
     weight = float(problem.class_totals.sum())
-    (n_rows,) = problem.source.total(lambda chunk: (np.count_nonzero(chunk.weights_or_ones()),))
-    depth = TALL_DEPTH if max(weight, n_rows) > len(sizes) else WIDE_DEPTH
+    depth = TALL_DEPTH if max(weight, problem.n_counted_rows) > len(sizes) else WIDE_DEPTH
     if l1_ratio == 0:  # a ridge matters once it is comparable to the loss's curvature
         variance = 1 - float(np.square(problem.class_totals / weight).sum())
         curvatures = weight * variance / 2 * sizes**2 / terms.ridge[is_penalized]
@@ -94,7 +93,7 @@ def fit_path(model: Penalized, alphas: Floats, advance: Callable[[], None]) -> t
 
     remarks: list[LogitkitWarning] = []
     if model.separation:
-        remedy = "The unpenalised columns have a ridge instead (alpha=1 on standardised columns)."
+        remedy = "The unpenalised columns have a ridge instead, of a strength that the data chose."
         remarks.append(SeparationWarning(f"{model.separation} {remedy}"))
     if len(aliased := np.union1d(np.flatnonzero(model.loss.objective.basis.aliased), model.undetermined)):
         names = list_names([problem.name(column) for column in aliased.tolist()])

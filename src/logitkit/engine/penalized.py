@@ -11,6 +11,7 @@ from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
 from logitkit.engine.rank import well_posed
 from logitkit.engine.separation import list_names
+from logitkit.engine.strength import choose_alpha
 from logitkit.errors import AliasingWarning, warn
 from logitkit.objective import Basis, Objective
 from logitkit.objective.row_space import row_space
@@ -21,22 +22,28 @@ from logitkit.solvers.proximal import start_from_sample
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 LOOSE = 1e6  # a start may lose as many more digits to rounding as an answer with an alpha this many times larger
+TRIAL = Tolerance(1e-7)  # of a fit that only has to be compared with its neighbours
 
 
 def minimize(problem: Problem, penalty: Penalty, tolerance: Tolerance, start: Floats | None) -> Fit:
     """If unpenalised columns are separated, they get the ridge remedy and the fit has a `separation`."""
     if penalty.is_plain_ridge:
-        return _ridge(problem, problem.objective(penalty), tolerance, start)
+        return replace(_ridge(problem, problem.objective(penalty), tolerance, start), penalty=penalty)
     model = Penalized(problem, penalty)
     if len(model.undetermined):
         names = list_names([problem.name(column) for column in model.undetermined.tolist()])
         warn(AliasingWarning(f"Bounded, but combinations of other columns, so the fit may be one of many: {names}."))
-    objective = replace(model.loss.objective, ridge=model.column_terms.ridge)
-    if model.terms.is_smooth and objective.basis.mix is None:
-        return replace(_ridge(problem, objective, tolerance, start), separation=model.separation)
-    (solution,) = model.follow([1.0], tolerance, start)
-    solution = solution._replace(params=model.loss.params(solution.params))
-    return Fit(objective, solution, "penalized", model.separation)
+    return replace(model.fit(1.0, tolerance, start), penalty=penalty)
+
+
+def settled(problem: Problem, penalty: Penalty) -> tuple[Penalty, Floats | None]:
+    """The penalty with a number for an alpha of "auto", and then also parameters that are close to its optimum."""
+    if not penalty.chooses_alpha:
+        return penalty, None
+    unit = replace(penalty, alpha=1.0, standardize=penalty.standardize or "auto")
+    model = Penalized(problem, unit)
+    alpha, params = choose_alpha(problem, model.user_terms, lambda *trial: model.fit(trial[0], TRIAL, trial[1]).params)
+    return replace(unit, alpha=alpha), params
 
 
 def terms_of(problem: Problem, penalty: Penalty) -> Terms:
@@ -48,10 +55,11 @@ class Penalized:
 
     def __init__(self, problem: Problem, penalty: Penalty) -> None:
         self.problem, objective, terms = problem, problem.objective(), terms_of(problem, penalty)
-        self._user_terms = terms
+        self.user_terms = terms
         aliased, self.separation, self._start = unpenalized.examine(problem, terms)
         if self.separation:
-            remedy = terms_of(problem, SEPARATION_RIDGE).ridge * terms.is_unpenalized
+            chosen, _ = settled(problem.restricted(np.flatnonzero(terms.is_unpenalized)), SEPARATION_RIDGE)
+            remedy = terms_of(problem, chosen).ridge * terms.is_unpenalized
             terms = terms._replace(ridge=terms.ridge + remedy, remedy=remedy)
         # Leaving out a column with bounds could change the optimum.
         is_dropped, self.undetermined = terms.is_unbounded[aliased], aliased[~terms.is_unbounded[aliased]]
@@ -80,6 +88,14 @@ class Penalized:
         self.loss.rows(x)[:] = self.column_terms.levelled(self.loss.rows(x))
         return np.clip(x, self.terms.lower, self.terms.upper)
 
+    def fit(self, alpha: float, tolerance: Tolerance, start: Floats | None) -> Fit:
+        objective = replace(self.loss.objective, ridge=self.column_terms.times(alpha).ridge)
+        if self.terms.is_smooth and objective.basis.mix is None:
+            return replace(_ridge(self.problem, objective, tolerance, start), separation=self.separation)
+        (solution,) = self.follow([alpha], tolerance, start)
+        solution = solution._replace(params=self.loss.params(solution.params))
+        return Fit(objective, solution, "penalized", self.separation)
+
     def follow(self, alphas: Sequence[float], tolerance: Tolerance, start: Floats | None = None) -> Iterator[Solution]:
         x = self.start(start)
         if len(alphas) == 1 and start is None and self._start is None:
@@ -92,9 +108,7 @@ class Penalized:
     def rows(self, x: Floats) -> Floats:
         """The coefficients in the caller's columns, with a row for each class if there are more than two."""
         family = self.problem.family
-        return self._user_terms.levelled(
-            family.symmetric(family.coef(self.loss.objective.to_user(self.loss.params(x))))
-        )
+        return self.user_terms.levelled(family.symmetric(family.coef(self.loss.objective.to_user(self.loss.params(x)))))
 
 
 def _ridge(problem: Problem, objective: Objective, tolerance: Tolerance, start: Floats | None) -> Fit:

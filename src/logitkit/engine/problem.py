@@ -1,7 +1,7 @@
 """A model and its data as the caller gave them, and the objectives that can be made from them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NoReturn
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
+from logitkit.engine import scaling
 from logitkit.errors import InputError
 from logitkit.families import Family
+from logitkit.matrices.narrow import narrowed
 from logitkit.objective import Basis, Objective
 from logitkit.penalties import NO_PENALTY, Penalty
 from logitkit.sources import Source
@@ -73,27 +75,64 @@ class Problem:
         """What each coefficient is multiplied by before it is penalised."""
         scales = np.ones(self.source.n_columns)
         if penalty.standardize:
-            np.copyto(scales, self.standard_deviations, where=self.standard_deviations > 0)
-        scales[np.asarray(self.categories, np.intp)] = 1.0
+            sizes = self.typical_sizes if penalty.standardize == "auto" else self.standard_deviations
+            np.copyto(scales, sizes, where=sizes > 0)
+            scales[np.asarray(self.categories, np.intp)] = 1.0
         scales[: int(self.intercept)] = 0.0
         return scales
+
+    def restricted(self, columns: Ints) -> "Problem":
+        """The problem with only these columns, of which any intercept is the first."""
+        keep = narrowed if 2 * len(columns) < self.source.n_columns else lambda matrix, some: matrix.select(some)
+        source = self.source.map(lambda chunk: chunk.with_matrix(keep(chunk.matrix, columns)))
+        categories = np.flatnonzero(np.isin(columns, self.categories)).tolist()
+        return replace(self, source=source, name=lambda column: self.name(int(columns[column])), categories=categories)
 
     def _centred(self) -> tuple[Source, Floats]:
         centre = self.source.typical_row()
         centre[: int(self.intercept)] = 0.0
         return self.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.centred(centre))), centre
 
-    @cached_property
+    @property
+    def means(self) -> Floats:
+        return self._moments[0]
+
+    @property
     def standard_deviations(self) -> Floats:
         """Weighted, and exactly 0 for a constant column."""
+        return self._moments[1]
 
+    @cached_property
+    def nonzero_shares(self) -> Floats:
+        return scaling.nonzero_shares(self.source)
+
+    @cached_property
+    def typical_sizes(self) -> Floats:
+        """See `scaling.typical_sizes`."""
+        return scaling.typical_sizes(self.source, self.nonzero_shares, self.means, self.standard_deviations)
+
+    @cached_property
+    def n_observations(self) -> float:
+        """A row with any weight is at least one."""
+        units = self.unit_weights
+        return float(self.source.total(lambda chunk: (observation_counts(chunk, units).sum(),))[0])
+
+    @cached_property
+    def n_counted_rows(self) -> int:
+        return int(self.source.total(lambda chunk: (np.count_nonzero(chunk.weights_or_ones()),))[0])
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
         def moments(chunk: Chunk) -> tuple[Floats, Floats]:
             weights = chunk.weights_or_ones()
             return chunk.matrix.rmatvec(weights), chunk.matrix.gram_diagonal(weights)
 
-        mean, mean_square = (moment / self.class_totals.sum() for moment in self._centred()[0].total(moments))
+        source, centre = self._centred()
+        mean, mean_square = (moment / self.class_totals.sum() for moment in source.total(moments))
+        if not np.isfinite(mean_square).all():
+            self.refuse_numbers()
         variance = mean_square - mean**2
-        return np.sqrt(np.where(variance > 1e-13 * mean_square, variance, 0.0))
+        return centre + mean, np.sqrt(np.where(variance > 1e-13 * mean_square, variance, 0.0))
 
     def refuse_numbers(self) -> NoReturn:
         """Say why a sum was not finite. No pass is spent on looking until one is."""
@@ -112,6 +151,13 @@ class Problem:
             return len(values), int(np.count_nonzero(~np.isfinite(values))), first, bool(np.isnan(values[first]))
 
         raise _unusable_column(self.name(int(column[0])), *np.array(self.source.gather(look)).T)
+
+
+def observation_counts(chunk: Chunk, unit_weights: Floats | float) -> Floats:
+    """How many observations each row stands for. See `Problem.unit_weights`."""
+    weights = chunk.weights_or_ones()
+    units = np.take(unit_weights, chunk.y.astype(np.intp)) if np.ndim(unit_weights) else unit_weights
+    return np.maximum(weights / units, weights > 0)
 
 
 def _unusable_column(name: str, lengths: Ints, counts: Ints, firsts: Ints, are_nan: Ints) -> InputError:

@@ -19,7 +19,7 @@ from logitkit.estimator.targets import per_row, read_targets, require_aligned
 from logitkit.families import Binomial, Family, Multinomial
 from logitkit.links import link_named
 from logitkit.partitions import is_dask
-from logitkit.sources import MemorySource
+from logitkit.sources import MemorySource, Source
 
 
 class Training(NamedTuple):
@@ -27,6 +27,23 @@ class Training(NamedTuple):
     features: Features
     classes: Any
     has_offset: bool
+
+
+def _problem(source: Source, family: Family, intercept: bool, features: Features) -> Problem:
+    problem = Problem(source, family, intercept, features.namer(intercept))
+    if features.design is not None:
+        from logitkit.frames.categories import category_columns
+
+        problem.categories = category_columns(features.design, source.n_columns)
+    return problem
+
+
+def class_factors(rows: Chunk, sample_weight: Any, n_classes: int) -> Floats:
+    """What each class's weights were multiplied by. It is 1 for a class that has none."""
+    codes, given = rows.y.astype(np.intp), per_row("sample_weight", sample_weight, len(rows.y))
+    kept = rows.weights_or_ones() > 0
+    before = np.bincount(codes, kept if given is None else kept * given, n_classes)
+    return np.divide(np.bincount(codes, rows.weights, n_classes), before, out=np.ones(n_classes), where=before > 0)
 
 
 class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
@@ -72,7 +89,7 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
         intercept = bool(self.fit_intercept)
         if is_dask(X):
             chunks, family, totals, features, classes = read_dask(self, X, y, sample_weight, offset, all_levels)
-            problem = Problem(chunks, family, intercept, features.namer(intercept))
+            problem = _problem(chunks, family, intercept, features)
             problem.class_totals = totals
             return Training(problem, features, classes, offset is not None)
         if features is None:
@@ -83,9 +100,10 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
         family = self._family(len(classes), offset)
         chunk = Chunk(matrix, codes, weights, per_row("offset", offset, matrix.n_rows))
         source = MemorySource(chunk, self.n_jobs, family.n_outputs)
-        return Training(
-            Problem(source, family, intercept, features.namer(intercept)), features, classes, offset is not None
-        )
+        problem = _problem(source, family, intercept, features)
+        if self.class_weight is not None:
+            problem.unit_weights = class_factors(chunk, sample_weight, len(classes))
+        return Training(problem, features, classes, offset is not None)
 
     def _family(self, n_classes: int, offset: Any) -> Family:
         link = link_named(self.link)

@@ -12,6 +12,8 @@ from sklearn.utils import check_array
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, for_fitting, from_array, from_blocks
 
+MAX_LISTED_PER_USED = 50  # in a frame this much wider than the model, looking names up beats listing them all
+
 
 @dataclass(frozen=True)
 class Features:
@@ -37,6 +39,9 @@ class Features:
 
     def matrix(self, X: Any, intercept: bool, owner: str) -> Matrix:
         """A frame's columns are matched by name, if the fit saw names; anything else goes by position."""
+        is_plain_frame = self.design is None and self.labels is not None and _is_pandas(X)
+        if is_plain_frame and X.shape[1] > MAX_LISTED_PER_USED * self.n_features:
+            X = X[[label for label in self.labels or () if label in X.columns]]
         labels = _labels(X)
         if self.design is not None and labels is not None:
             return from_blocks(self.design.encode(X, "all").blocks, len(X), intercept)

@@ -1,0 +1,90 @@
+"""Estimates, from one fit, of the loss that it would have on new rows.
+
+None draws folds, so row order cannot change them, and each counts a weight of k as k rows.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.chunk import Chunk
+from logitkit.engine.leverage import MAX_LEVERAGE, curvatures, variances_for
+from logitkit.engine.problem import Problem, observation_counts
+from logitkit.families import Family, Local
+from logitkit.links import softmax
+from logitkit.objective import Cholesky, Objective
+from logitkit.objective.smooth import own_moments
+from logitkit.penalties import Terms
+
+FAINT = 1e-4  # a ridge, per unit of alpha on a scaled column, that stands for none and keeps every matrix invertible
+
+Criterion = Callable[[Floats, float], float]  # of the parameters, in the caller's columns, that were fitted at an alpha
+
+
+def criterion_for(problem: Problem, terms: Terms) -> Criterion:
+    """`terms` are those of alpha = 1. Lower is better."""
+    objective, family = problem.objective(), problem.family
+    is_matched = problem.source.glimpse().gather(lambda chunk: chunk.strata is not None)[0]
+    # A matched row cannot be left out alone, and with the log link the step can leave the model.
+    if is_matched or family.needs_negative_eta or not family.has_products:
+        return partial(_marginal_loss, objective, terms, problem.n_observations)
+    variances, units = variances_for(problem, objective), problem.unit_weights
+    faint = FAINT * np.where(problem.typical_sizes > 0, problem.typical_sizes, 1.0) ** 2
+
+    def left_out_loss(params: Floats, alpha: float) -> float:
+        ridge = np.where(_is_moving(family, terms, params), np.where(terms.ridge > 0, terms.ridge, faint), np.inf)
+        working = objective.basis.from_user(family, params)
+        return variances.total(working, alpha, ridge, partial(_left_out_loss, family, working, units))
+
+    return left_out_loss
+
+
+def _is_moving(family: Family, terms: Terms, params: Floats) -> Floats:
+    """Which coefficients neither the lasso nor a bound holds in place."""
+    rows = family.symmetric(family.coef(params))
+    return terms.is_smooth_at(rows if terms.is_smooth else terms.levelled(rows))
+
+
+def _left_out_loss(family: Family, params: Floats, units: Floats | float, local: Local, variances: Floats) -> float:
+    """Approximate leave-one-out (Rad and Maleki, 2020): one Newton step takes an observation out of the fit.
+
+    That moves its linear predictor by slope * v / (1 - curvature * v), where v is the variance of that predictor.
+    """
+    chunk, total = local.chunk, 0.0
+    parts = [local]
+    if chunk.y.dtype.kind == "f" and (chunk.y % 1).any():  # a row of trials holds observations of both outcomes
+        outcomes = enumerate(family.class_shares(chunk))
+        parts = [family.at(chunk._replace(y=np.full(len(w), float(y)), weights=w), params) for y, w in outcomes]
+    for part in parts:
+        reach = variances / np.maximum(observation_counts(part.chunk, units), 1.0)
+        reach /= 1 - np.minimum(curvatures(part) * reach, MAX_LEVERAGE)
+        total += _shifted_loss(family, params, part.chunk, part.slopes, reach)  # type: ignore[attr-defined]
+    return total
+
+
+def _shifted_loss(family: Family, params: Floats, chunk: Chunk, slopes: Floats, reach: Floats) -> float:
+    if len(reach) == 1:
+        offset = slopes * reach[0] + (0.0 if chunk.offset is None else chunk.offset)
+        return family.loss_and_gradient(chunk._replace(offset=offset), params)[0]
+    eta = np.vstack([-slopes.sum(axis=0), slopes]) * reach  # the classes' slopes add up to 0
+    eta[1:] += chunk.matrix.matvec(family.coef(params))
+    return -float(softmax(eta)[1][chunk.y, np.arange(len(chunk.y))] @ chunk.weights_or_ones())
+
+
+def _marginal_loss(objective: Objective, terms: Terms, n_observations: float, params: Floats, alpha: float) -> float:
+    """Minus the log marginal likelihood: Laplace's approximation for a ridge, and Schwarz's for the lasso."""
+    family, working = objective.family, objective.basis.from_user(objective.family, params)
+    coef, ridge, is_moving = family.coef(params)[0], alpha * terms.ridge, _is_moving(family, terms, params)[0]
+    (loss,) = objective.total(working, lambda local: (local.loss,))
+    if terms.lasso.any():
+        return loss + 0.5 * math.log(n_observations) * np.count_nonzero(is_moving)
+    prior = 0.5 * float(ridge @ coef**2 - np.log(ridge[is_moving & (ridge > 0)]).sum())
+    if not objective.is_factored:
+        diagonal = (objective.total(working, own_moments)[0][0] + ridge)[is_moving]
+        return loss + prior + 0.5 * float(np.log(diagonal[diagonal > 0]).sum())
+    free = np.append(is_moving, np.ones(family.n_extras, bool))
+    hessian = objective.hessian(working) + np.diag(np.pad(ridge, (0, family.n_extras)))
+    return loss + prior + 0.5 * Cholesky(hessian[np.ix_(free, free)]).log_determinant()
