@@ -205,4 +205,5 @@ class _Columns(NamedTuple):
 
 
 NO_PENALTY = Penalty()
-SEPARATION_RIDGE = Penalty(alpha="auto")
+CHOSEN_RIDGE = Penalty(alpha="auto")  # the remedy for separation
+SEPARATION_RIDGE = Penalty(alpha=1.0, standardize=True)

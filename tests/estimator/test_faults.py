@@ -57,7 +57,7 @@ def test_separation(name):
     assert warning.category is lk.SeparationWarning
     assert all(repr(term) in str(warning.message) for term in case["expect"]["infinite"])
     assert (model.method_, model.separation_.terms) == ("penalized", case["expect"]["infinite"])
-    assert_allclose(coef, fit(case, alpha=1.0, standardize=True)[1], rtol=1e-12)
+    assert_allclose(coef, fit(case, alpha="auto")[1], rtol=1e-12)
 
     model, coef, _ = fit(case, on_separation="firth")
     assert model.method_ == "firth"

@@ -42,7 +42,8 @@ def test_feature_selection_keeps_what_the_lasso_kept(lasso):
     selector = SelectFromModel(lasso).fit(X, Y)
     assert_array_equal(selector.get_support(), selector.estimator_.coef_[0] != 0)
     assert 3 <= selector.get_support().sum() < 6
-    assert SelectFromModel(LogitRegression(l1_ratio=1)).fit(X, Y).get_support().sum() == 1  # cut at the mean
+    with pytest.warns(UserWarning, match="l1_ratio has no effect"):
+        assert SelectFromModel(LogitRegression(l1_ratio=1)).fit(X, Y).get_support().sum() == 1  # cut at the mean
 
 
 CONTAINERS = {

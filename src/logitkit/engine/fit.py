@@ -23,7 +23,7 @@ from logitkit.errors import (
     warn,
 )
 from logitkit.objective import MAX_DENSE_PARAMS
-from logitkit.penalties import NO_PENALTY, SEPARATION_RIDGE, Penalty
+from logitkit.penalties import CHOSEN_RIDGE, NO_PENALTY, Penalty
 from logitkit.solvers.irls import IRLS
 from logitkit.solvers.solution import Status, Tolerance
 
@@ -136,7 +136,7 @@ def _optimum(
         return Fit(*firths.estimate(problem, outcome, tolerance), "firth", separation)
     assert separation is not None
     if on_separation == "ridge":
-        ridge, near = penalized.settled(problem, SEPARATION_RIDGE)
+        ridge, near = penalized.settled(problem, CHOSEN_RIDGE)
         return replace(penalized.minimize(problem, ridge, tolerance, near), separation=separation)
     if on_separation == "firth":
         raise SeparationError(

@@ -16,7 +16,7 @@ from logitkit.errors import AliasingWarning, warn
 from logitkit.objective import Basis, Objective
 from logitkit.objective.row_space import row_space
 from logitkit.objective.symmetric import SymmetricLoss
-from logitkit.penalties import SEPARATION_RIDGE, Penalty, Terms
+from logitkit.penalties import CHOSEN_RIDGE, Penalty, Terms
 from logitkit.solvers import auto, path
 from logitkit.solvers.proximal import start_from_sample
 from logitkit.solvers.solution import Solution, Status, Tolerance
@@ -58,7 +58,7 @@ class Penalized:
         self.user_terms = terms
         aliased, self.separation, self._start = unpenalized.examine(problem, terms)
         if self.separation:
-            chosen, _ = settled(problem.restricted(np.flatnonzero(terms.is_unpenalized)), SEPARATION_RIDGE)
+            chosen, _ = settled(problem.restricted(np.flatnonzero(terms.is_unpenalized)), CHOSEN_RIDGE)
             remedy = terms_of(problem, chosen).ridge * terms.is_unpenalized
             terms = terms._replace(ridge=terms.ridge + remedy, remedy=remedy)
         # Leaving out a column with bounds could change the optimum.
