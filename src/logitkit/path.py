@@ -21,7 +21,7 @@ class LogitPath:
     intercepts: Floats  # (n_alphas,), or (n_alphas, n_classes)
     terms: list[str]  # the name of each of the p columns
     classes: Any
-    scales: Floats | None = None  # the columns' standard deviations, if the penalty was standardised
+    scales: Floats | None = None  # what the columns were scaled by, if the penalty was standardised
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each coefficient, as it was penalised, against alpha, and return the Matplotlib axis."""
@@ -44,7 +44,7 @@ def logit_path(
     sample_weight: Any = None,
     offset: Any = None,
     link: str = "logit",
-    standardize: bool = False,
+    standardize: bool | str = False,
     penalty_factors: Any = None,
     lower_bounds: Any = None,
     upper_bounds: Any = None,

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.metrics import log_loss
+from sklearn.metrics import get_scorer, log_loss, make_scorer, recall_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -128,3 +128,39 @@ def test_pipelines_calibration_and_pickling(model):
     pipeline = make_pipeline(StandardScaler(), clone(model)).fit(X, y)
     assert_array_equal(pickle.loads(pickle.dumps(pipeline)).predict_proba(X), pipeline.predict_proba(X))
     assert np.mean(CalibratedClassifierCV(model, cv=3).fit(X, y).predict(X) == pipeline.predict(X)) > 0.85
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), (1, 2), (False, True)], ids=str)
+@pytest.mark.parametrize("scoring", ["neg_brier_score", "average_precision", "f1", "recall"])
+def test_named_scorers_score_the_event_whatever_its_label(scoring, labels):
+    X, y = draw(9, 200, 4)
+    named = np.array(labels)[y.astype(int)]
+    numbers, model = (LogitRegressionCV([0.1, 10], cv=3, scoring=scoring).fit(X, z) for z in (y, named))
+    assert_allclose(model.mean_scores_, numbers.mean_scores_)
+    assert model.score(X, named) == pytest.approx(get_scorer(scoring)(LogitRegression(model.alpha_).fit(X, y), X, y))
+    assert model.classes_.tolist() == list(labels)
+
+
+def test_a_scorer_of_the_callers_gets_the_real_labels_and_may_call_score():
+    X, y = draw(9, 200, 4)
+    words = np.where(y, "yes", "no")
+    model = LogitRegressionCV([1.0], scoring=make_scorer(recall_score, pos_label="no")).fit(X, words)
+    assert model.score(X, words) == recall_score(words, model.predict(X), pos_label="no")
+    model = LogitRegressionCV([1.0], scoring=lambda model, X, y: -model.score(X, y)).fit(X, words)
+    assert model.score(X, words) == -np.mean(model.predict(X) == words)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_a_named_scorer_survives_a_fold_that_lacks_a_class():
+    X, y = draw(10, 200, 3, 3)
+    y[[0, 100, 199]] = 3
+    named, default = (LogitRegressionCV([0.1, 10], scoring=name).fit(X, y) for name in ("neg_log_loss", None))
+    assert_allclose(named.mean_scores_, default.mean_scores_, rtol=1e-6)
+    assert named.score(X[1:50], y[1:50]) == pytest.approx(
+        -log_loss(y[1:50], named.predict_proba(X[1:50]), labels=range(4))
+    )
+    for scoring in ("f1_macro", "balanced_accuracy", "top_k_accuracy"):
+        assert np.isfinite(LogitRegressionCV([0.1, 10], scoring=scoring).fit(X, y).scores_).all()
+    for scoring, outcome in (("roc_auc_ovr", y), ("roc_auc_ovo", y), ("roc_auc", y == 3)):
+        with pytest.warns(LogitkitWarning, match="Only 3 of 5 folds have a score"):
+            assert np.isfinite(LogitRegressionCV([0.1, 10], scoring=scoring).fit(X, outcome).mean_scores_).all()

@@ -1,15 +1,13 @@
 """Choose the penalty by cross-validation."""
 
 from dataclasses import replace
-from inspect import signature
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from logitkit import engine
 from logitkit.arrays import Floats
@@ -20,7 +18,8 @@ from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.estimator.base import Training
 from logitkit.estimator.classifier import LogitRegression, PenalizedClassifier
 from logitkit.estimator.distributed import refuse_dask
-from logitkit.estimator.targets import require_aligned
+from logitkit.estimator.scorers import scorer_on
+from logitkit.estimator.targets import read_targets, require_aligned
 from logitkit.penalties import Penalty
 from logitkit.progress import progress
 from logitkit.sources import MemorySource
@@ -34,7 +33,7 @@ class LogitRegressionCV(PenalizedClassifier):
     alphas : A list of alphas to try, or how many to spread over the useful range.
     l1_ratio : 0 is ridge and 1 is the lasso. Given a list, each is tried.
     cv : A number of stratified folds, a scikit-learn splitter, or a list of (train, test) rows.
-    scoring : None for the log-loss, or a scikit-learn scorer or its name.
+    scoring : None for the log-loss, or a scikit-learn scorer or its name. A name scores the event, `classes_[1]`.
     one_standard_error : Take the largest alpha whose score is within one standard error of the best.
     min_ratio : The smallest alpha over the largest, where `alphas` is a count.
 
@@ -60,7 +59,7 @@ class LogitRegressionCV(PenalizedClassifier):
         one_standard_error: bool = False,
         min_ratio: float | None = None,
         link: str = "logit",
-        standardize: bool = False,
+        standardize: bool | str = False,
         penalty_factors: Any = None,
         lower_bounds: Any = None,
         upper_bounds: Any = None,
@@ -86,8 +85,7 @@ class LogitRegressionCV(PenalizedClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
         """Weights count in both fitting and scoring. A number of folds keeps each of the `groups` in one fold."""
         penalties = [self._penalty_at(1.0, ratio) for ratio in np.ravel(self.l1_ratio).tolist() or [None]]
-        if offset is not None and self.scoring is not None:
-            raise InputError("A scikit-learn scorer cannot pass on an offset. Use scoring=None, the log-loss.")
+        self._refuse_offset(offset)
         if isinstance(self.scoring, list | tuple | set | dict):
             raise InputError("One score chooses alpha, so scoring must be a single scorer or name. Pick one.")
         require_aligned(X=X, groups=groups)
@@ -99,9 +97,9 @@ class LogitRegressionCV(PenalizedClassifier):
                 [choose_alphas(Penalized(problem, p), self.alphas, p.l1_ratio, self.min_ratio) for p in penalties]
             )
             scores, starts = self._search(training, X, folds, penalties, grids)
-            shares = np.array([fold.test_weight for fold in folds])
+            scores, shares = _scored(scores, np.array([fold.test_weight for fold in folds]))
             mean = np.average(scores, 0, shares)
-            errors = np.sqrt(np.average((scores - mean) ** 2, 0, shares) / max(len(folds) - 1, 1))
+            errors = np.sqrt(np.average((scores - mean) ** 2, 0, shares) / max(len(shares) - 1, 1))
             row, place = _choose(grids, mean, errors * bool(self.one_standard_error))
         penalty = replace(penalties[row], alpha=float(grids[row, place]))
         start = None if starts is None or problem.family.needs_negative_eta else starts[row, place].ravel()
@@ -112,6 +110,19 @@ class LogitRegressionCV(PenalizedClassifier):
         self.mean_scores_, self.score_errors_ = mean[tried], errors[tried]
         return self
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The score that `scoring` names, or with none the share of rows that `predict` gets right."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight, offset)
+        check_is_fitted(self)
+        self._refuse_offset(offset)
+        refuse_dask(X, "A scikit-learn scorer", "Score computed rows.")
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
+        _, codes, weights = read_targets(y, _num_samples(X), sample_weight, None, self.classes_)
+        plain = LogitRegression()  # a scorer may call `score`, and must not come back here
+        vars(plain).update(vars(self))
+        return float(scorer_on(self.scoring, plain, X, codes.astype(np.intp), weights)())
+
     def plot(self, ax: Any = None) -> Any:
         """Draw the mean score and its standard error against alpha, and return the Matplotlib axis."""
         from logitkit.plots.paths import plot_scores
@@ -121,6 +132,10 @@ class LogitRegressionCV(PenalizedClassifier):
         alphas, mean, errors = np.atleast_2d(self.alphas_, sign * self.mean_scores_, self.score_errors_)
         ratios = np.ravel(self.l1_ratio).tolist()
         return plot_scores(alphas, mean, errors, ratios, self.alpha_, label if isinstance(label, str) else "score", ax)
+
+    def _refuse_offset(self, offset: Any) -> None:
+        if offset is not None and self.scoring is not None:
+            raise InputError("A scikit-learn scorer cannot pass on an offset. Use scoring=None, the log-loss.")
 
     def _folds(self, training: Training, X: Any, groups: Any) -> list[Fold]:
         problem = training.problem
@@ -163,19 +178,24 @@ class LogitRegressionCV(PenalizedClassifier):
         whole = fold.whole
         model = LogitRegression(link=self.link, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
         model._adopt(training, np.zeros(training.problem.family.n_params(path.shape[-1])), [])
-        scorer = check_scoring(model, self.scoring)
-        X, y = _safe_indexing(indexable(X)[0], fold.test), training.classes[whole.y[fold.test].astype(np.intp)]
-        options = {} if whole.weights is None else {"sample_weight": whole.weights[fold.test]}
-        if options and not any(
-            p.name in options or p.kind is p.VAR_KEYWORD for p in signature(scorer).parameters.values()
-        ):
-            raise InputError("Row and class weights count in scoring too. Give the scorer a sample_weight parameter.")
+        weights = None if whole.weights is None else whole.weights[fold.test]
+        X, codes = _safe_indexing(indexable(X)[0], fold.test), whole.y[fold.test].astype(np.intp)
+        score = scorer_on(self.scoring, model, X, codes, weights)
         scores = []
         for rows in path:
             model.coef_ = rows[:, int(self.fit_intercept) :]
             model.intercept_ = (rows[:, 0] if self.fit_intercept else 0.0) + fold.handicaps
-            scores.append(scorer(model, X, y, **options))
+            scores.append(score())
         return scores
+
+
+def _scored(scores: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Without the folds that have no score at any alpha, as an AUC has none on rows of one class."""
+    has_score = np.isfinite(scores).any(axis=(1, 2))
+    if has_score.all() or not has_score.any():
+        return scores, shares
+    warn(LogitkitWarning(f"Only {has_score.sum()} of {len(scores)} folds have a score. The rest are left out."))
+    return scores[has_score], shares[has_score]
 
 
 def _choose(alphas: Floats, mean: Floats, margins: Floats) -> tuple[int, int]:
