@@ -10,8 +10,14 @@ def in_postgres():
 
 
 @pytest.fixture(params=["sqlite", "duckdb", "postgres"])
-def in_sql(request):
+def in_database(request):
+    """A dialect, and a function that runs a select list in it over a frame."""
+    name = request.param
+    return name, request.getfixturevalue("in_postgres") if name == "postgres" else getattr(databases, f"in_{name}")
+
+
+@pytest.fixture
+def in_sql(in_database):
     """Scores a frame with a model's SQL."""
-    dialect = request.param
-    run = request.getfixturevalue("in_postgres") if dialect == "postgres" else getattr(databases, f"in_{dialect}")
+    dialect, run = in_database
     return lambda model, frame, **options: run(model.to_sql(dialect, **options), frame)

@@ -25,6 +25,7 @@ TYPES = {
     pl.String: "TEXT",
     pl.Date: "DATE",
     pl.Datetime: "TIMESTAMP",
+    pl.Duration: "INTERVAL",
 }
 
 
@@ -50,7 +51,8 @@ def in_sqlite(sql, frame):
     frame = numbered(frame)
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.execute(creation(frame))
-        rows = frame.with_columns(pl.col(pl.Date, pl.Datetime).cast(pl.String)).rows()
+        days = pl.col(pl.Duration).dt.total_microseconds().map_batches(lambda x: pl.Series(x.to_numpy() / 864e8))
+        rows = frame.with_columns(pl.col(pl.Date, pl.Datetime).cast(pl.String), days).rows()
         connection.executemany(f"INSERT INTO t VALUES ({', '.join('?' * frame.width)})", rows)
         return as_array(connection.execute(query(sql)).fetchall())
 
@@ -89,7 +91,7 @@ def postgres():
 
         def in_postgres(sql, frame, prelude=""):
             frame = numbered(frame)
-            rows = frame.write_csv(include_header=False)
+            rows = frame.with_columns(pl.col(pl.Duration).dt.to_string()).write_csv(include_header=False)
             script = f"{prelude}{creation(frame)};\nCOPY t FROM STDIN CSV;\n{rows}\\.\n{query(sql)};"
             address = f"host=127.0.0.1 port={port} user=test dbname=postgres"
             options = "-XqAt", "-F,", "-Pnull=nan", "-vON_ERROR_STOP=1"

@@ -13,6 +13,11 @@ from tests.export.models import NAMES, fitted, with_gaps
 pytestmark = pytest.mark.parametrize("name", NAMES, ids=lambda name: name[:32])
 
 
+def alone(fit, frame):
+    """One row and SQL cannot see the rest of a conditional model's stratum."""
+    return fit.predict(frame.drop(fit.matched_by or []))
+
+
 def test_a_reloaded_result_is_identical(name, tmp_path):
     fit, frame = fitted(name)
     fit.save(tmp_path / "first.json")
@@ -34,15 +39,15 @@ def test_a_reloaded_result_is_identical(name, tmp_path):
 def test_one_row(name, monkeypatch):
     fit, frame = fitted(name)
     frame = with_gaps(fit, frame.head(150))
-    expected = fit.predict(frame)
-    monkeypatch.delattr("logitkit.result.model.Model.predict")  # none of these rows may need the slow path
+    expected = alone(fit, frame)
+    monkeypatch.delattr("logitkit.result.model.Model.linear_predictor")  # none of these rows may need the slow path
     assert_allclose([fit.predict_one(row) for row in frame.iter_rows(named=True)], expected, rtol=1e-10, atol=1e-14)
 
 
 def test_sql(name, in_sql):
     fit, frame = fitted(name)
     frame = with_gaps(fit, frame)
-    assert_allclose(in_sql(fit, frame), fit.predict(frame), rtol=0, atol=1e-10)
+    assert_allclose(in_sql(fit, frame), alone(fit, frame), rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])

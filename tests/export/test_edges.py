@@ -32,7 +32,6 @@ def test_the_formulas_tested_use_every_operation():
 def test_any_linear_predictor(name, in_sql):
     fit = fitted(name)[0]
     reach = np.r_[np.linspace(0, 60, 121), np.geomspace(100, 1e12, 30)]
-    reach = reach[reach < 300] if name == "log" else reach  # beyond, its "probability" is infinite
     frame = pl.DataFrame({"x": np.r_[reach, -reach]}).with_columns(z=2.0, g=pl.lit("b"), off=0.0)
     expected = fit.predict(frame)
     assert_allclose(in_sql(fit, frame), expected, rtol=1e-11, atol=1e-14)
@@ -80,7 +79,7 @@ def test_coefficients_tied_to_a_column_for_sqlite_give_the_same(name, monkeypatc
     fit, frame = fitted(name)
     sql = fit.to_sql("sqlite")
     assert ("IFNULL" in sql) == bool(fit.design.variables)
-    assert_allclose(in_sqlite(sql, frame), fit.predict(frame), rtol=0, atol=1e-10)
+    assert_allclose(in_sqlite(sql, frame), fit.predict(frame.drop(fit.matched_by or [])), rtol=0, atol=1e-10)
 
 
 def test_sqlite_takes_neither_text_nor_an_absent_column_for_zero():

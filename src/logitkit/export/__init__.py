@@ -6,6 +6,7 @@ Loading a formula's model and scoring with it need only NumPy. docs/model-format
 from typing import Any
 
 from logitkit.export.document import FilePath, read_document, reading
+from logitkit.export.nodes import Node
 from logitkit.export.results import result_from
 from logitkit.export.scoring import scoring_from
 from logitkit.result import Model
@@ -28,4 +29,8 @@ def load(path: FilePath) -> Any:
 def load_model(path: FilePath) -> Model:
     """Only what scoring needs. An estimator's file loads like any other, and without scikit-learn."""
     with reading(path):
-        return scoring_from(read_document(path)["model"]).as_model()
+        document = read_document(path)
+        scoring = scoring_from(document["model"])
+        if document["version"].count() == 1 and "fit" in document:  # which names the strata only there
+            scoring = scoring._replace(strata=document["fit"]["columns"]["strata"].optional(Node.text))
+        return scoring.as_model()

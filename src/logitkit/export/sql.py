@@ -59,7 +59,7 @@ PROBABILITIES: dict[str, Callable[[Dialect, str], str]] = {
     # 1 - exp(-h), in a form that keeps the digits of a small h
     "cloglog": lambda dialect, eta: f"2 / (1 + 1 / TANH({_exp(dialect, eta)} / 2))",
     "cauchit": lambda dialect, eta: f"ATAN2({ONE}, - {eta}) / PI()",
-    "log": _exp,
+    "log": lambda dialect, eta: f"EXP({dialect.clamp(eta, -MAX_EXPONENT, 0)})",
 }
 
 
@@ -73,6 +73,10 @@ def to_sql(model: Model, dialect: str, label: Any = None) -> str:
         spoken = replace(spoken, anchor=min(map(spoken.identifier, model.design.variables), key=len, default=None))
     inputs = Inputs(spoken, model.design.variables)
     predictor = Predictor(model.design, coef, inputs)
+    if model.has_undetermined_rows:  # such as those in a crossing of levels that the fit never saw
+        relations = Predictor(replace(model.design, intercept=True), model.design.dependency_weights, inputs)
+        for weights in np.eye(len(model.design.dependencies)):
+            inputs.require(f"ABS({relations.sql(weights)}) <= 1")
     offset = inputs.value(column(model.sides["offset"])) if "offset" in model.sides else ZERO
     guards = "".join(f"  WHEN ({condition}) IS NOT TRUE THEN NULL\n" for condition in inputs.conditions)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from logitkit.result import Result
 from logitkit.result.ratios import RATIOS
-from logitkit.result.render import format_number
+from logitkit.result.render import digits_for, format_number
 from logitkit.result.steps import REFERENCE
 from logitkit.result.variables import by_variable, shown
 
@@ -87,6 +87,7 @@ def _limits(row: Row, what: str, estimate: float, no_effect: float, level: float
     lower, upper = row.get("lower", math.nan), row.get("upper", math.nan)
     if math.isnan(lower) or math.isnan(upper):
         return "."
-    middle, low, high = (format_number(x, 3) for x in (estimate, lower, upper))
+    digits = digits_for(estimate, lower, upper, 3)
+    middle, low, high = (format_number(x, digits) for x in (estimate, lower, upper))
     doubt = " The data are also consistent with no difference." * bool(lower <= no_effect <= upper)
     return f" ({what} {middle}, {100 * level:g}% interval {low} to {high}).{doubt}"
