@@ -1,6 +1,6 @@
 """Links: how a linear predictor becomes a probability, with the derivatives that fitting needs.
 
-Both p and 1 - p are computed directly, so either tail keeps its digits and nothing is ever clipped.
+Both p and 1 - p are computed directly, so either tail keeps its digits and a fit never clips.
 """
 
 from collections.abc import Callable
@@ -77,16 +77,19 @@ class Link:
         return loss, down - up, np.maximum(curvature, 0.0)
 
     def probability(self, eta: Floats) -> Floats:
-        """With the log link this can exceed 1, at inputs unlike those the model was fitted on."""
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(-eta)) if self.name == "logit" else np.exp(self.event(eta).log_probability)
+            return 1 / (1 + np.exp(-eta)) if self.name == "logit" else np.exp(self._log_probability(eta))
 
     def probabilities(self, eta: Floats) -> tuple[Floats, Floats]:
         """1 - p and p."""
         if self.asymmetric_non_event is None:
             return self.probability(-eta), self.probability(eta)
-        log_p = self.event(eta).log_probability
-        return -np.expm1(log_p), np.exp(log_p)
+        log_p = self._log_probability(eta)
+        return 0.0 - np.expm1(log_p), np.exp(log_p)
+
+    def _log_probability(self, eta: Floats) -> Floats:
+        """The log link would pass a probability of 1 at inputs unlike those that the model was fitted on."""
+        return np.minimum(self.event(eta).log_probability, 0.0)
 
     def density(self, eta: Floats) -> tuple[Floats, Floats]:
         """The probability's first two derivatives in eta."""
