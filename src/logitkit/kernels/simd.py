@@ -10,7 +10,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
 _INT = ir.IntType(32)
@@ -81,9 +80,7 @@ def load_first(builder: Any, array: Any, position: Any, count: Any) -> Any:
     vector = place.type.pointee
     mask = builder.icmp_signed("<", ir.VectorType(count.type, 4)([0, 1, 2, 3]), _splat(builder, count))
     name = f"llvm.masked.load.v4{vector.element.intrinsic_name}.p0"
-    masked = get_or_insert_function(
-        builder.module, ir.FunctionType(vector, [place.type, _INT, mask.type, vector]), name
-    )
+    masked = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(vector, [place.type, _INT, mask.type, vector]))
     return builder.fpext(builder.call(masked, [place, _INT(1), mask, vector(None)]), _VECTOR)
 
 
@@ -109,7 +106,7 @@ def prefetch(builder: Any, array: Any, position: Any) -> None:
     """Ask for a cache line that will be read soon. Any position is safe."""
     place = builder.bitcast(builder.gep(array, [position]), ir.IntType(8).as_pointer())
     kind = ir.FunctionType(ir.VoidType(), [place.type, _INT, _INT, _INT])
-    builder.call(get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [place, _INT(0), _INT(2), _INT(1)])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [place, _INT(0), _INT(2), _INT(1)])
 
 
 def _define_arithmetic(symbol: Any, instruction: str) -> None:
