@@ -11,7 +11,6 @@ from scipy.sparse import diags_array, eye_array, hstack, vstack
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
-from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.objective import Basis, Objective
 from logitkit.sources.base import add_up
@@ -29,6 +28,10 @@ TRIES: list[tuple[dict[str, float], float, float | None]] = [
     ({"primal_feasibility_tolerance": 1e-10}, 1e-3, None),
     ({}, 1, 1e7),
 ]
+
+
+class Undecided(Exception):
+    """The data are so close to separation that rounding decides whether they are separated."""
 
 
 def infinite_columns(objective: Objective, kept: Ints | None, guess: Floats) -> Ints:
@@ -74,7 +77,7 @@ def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floa
         if violated.shape[0] == 0:
             return span if is_won.any() else None
         rows = vstack([rows, violated], format="csr")
-    raise _undecided()
+    raise Undecided
 
 
 def _win_most(rows: Any) -> tuple[Floats, Bools]:
@@ -90,14 +93,7 @@ def _win_most(rows: Any) -> tuple[Floats, Bools]:
         )
         if found.success:
             return found.x[:q] / unit, found.x[q:] > 0.5 * unit
-    raise _undecided()
-
-
-def _undecided() -> InputError:
-    return InputError(
-        "These data are so close to separation that rounding decides whether an estimate exists. "
-        "Add a penalty, such as alpha=1."
-    )
+    raise Undecided
 
 
 def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats | None, below: float, n: int) -> Any:

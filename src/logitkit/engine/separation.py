@@ -1,6 +1,7 @@
 """Separation: what is known of it, and the proofs that cost no more than a pass."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,29 @@ from logitkit.sources import MemorySource
 
 NAMES_SHOWN = 8
 MAX_ROWS_TO_INTERPOLATE = 600  # with more, solving is usually the quicker proof
-MAGNIFY = 1e4  # makes any real margin's loss vanish, and leaves rounding errors too small to pass for one
+MAX_RUNS_TO_TRY = 3  # each costs a pass
+SAME_SHARE = 1e-10  # of a class's weight: sums that differ by less may differ only by rounding
+CLEAR_MARGIN = 1e-3  # in eta, of a fit: rounding errors are too small to pass for this
 
 
 class Separation:
     """Some direction lowers the loss for ever, so no maximum-likelihood estimate exists."""
 
+    is_borderline = False
+
     def __init__(
-        self, met: Sequence[str], find_all: Callable[[], Sequence[str]] | None = None, is_columnwise: bool = False
+        self,
+        met: Sequence[str],
+        find_all: Callable[[], Sequence[str]] | None = None,
+        is_columnwise: bool = False,
+        is_borderline: bool = False,
     ) -> None:
-        """`is_columnwise` says that each of the terms is known to separate the data alone, as an empty cell does."""
-        self.met, self._find_all, self.is_columnwise = list(met), find_all, is_columnwise
+        """`is_columnwise` says that each of the terms is known to separate the data alone, as an empty cell does.
+
+        `is_borderline` says that the classes are too nearly separated for double precision to tell whether they are.
+        """
+        self.met, self._find_all = list(met), find_all
+        self.is_columnwise, self.is_borderline = is_columnwise, is_borderline
 
     @property
     def terms(self) -> list[str]:
@@ -36,12 +49,17 @@ class Separation:
         return self.met
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.met,)
+        return type(self), (self.met, None, False, self.is_borderline)
 
     def __repr__(self) -> str:
         return f"Separation({self._listed()})"
 
     def __str__(self) -> str:
+        if self.is_borderline:
+            return (
+                "The outcome is separated, or so nearly that rounding decides: there is no reliable "
+                f"maximum-likelihood estimate for {self._listed()}."
+            )
         return f"The outcome is separated: there is no finite maximum-likelihood estimate for {self._listed()}."
 
     def _listed(self) -> str:
@@ -54,21 +72,61 @@ def list_names(names: Sequence[str]) -> str:
 
 
 def separating_columns(problem: Problem) -> Ints:
-    """The columns that separate the data on their own: one-signed, and zero throughout some class."""
+    """The columns that separate the data on their own: one-signed, and zero throughout some class.
+
+    If there is none, a reference level is tried too. Its column is the intercept less the other levels' dummies, so
+    it stands for all of those.
+    """
     family = problem.family
     (class_sums,) = problem.source.total(lambda chunk: (chunk.matrix.rmatvec(family.class_shares(chunk)),))
     if not np.isfinite(class_sums).all():
         problem.refuse_numbers()
     candidates = np.flatnonzero(family.separated_by(class_sums != 0))
-    if not len(candidates):
-        return candidates
 
     def signs(chunk: Chunk) -> tuple[Any, Any]:
         columns, weights = chunk.matrix.select(candidates).to_sparse(), chunk.weights_or_ones()
         return weights @ (columns > 0), weights @ (columns < 0)
 
-    positive, negative = problem.source.total(signs)
-    return candidates[(positive == 0) | (negative == 0)]
+    if len(candidates):
+        positive, negative = problem.source.total(signs)
+        candidates = candidates[(positive == 0) | (negative == 0)]
+    return candidates if len(candidates) or not problem.intercept else _separating_reference(problem, class_sums)
+
+
+def _separating_reference(problem: Problem, class_sums: Floats) -> Ints:
+    """The intercept and the dummies of a category whose reference level separates the data, or nothing."""
+    family, runs = problem.family, _covering_runs(class_sums)
+    if len(runs) > MAX_RUNS_TO_TRY:  # counts agree by chance, but sums with random weights do not
+
+        def random_sums(chunk: Chunk) -> tuple[Floats]:
+            jitter = np.random.default_rng(0).uniform(1, 2, len(chunk.y))
+            return (chunk.matrix.rmatvec(family.class_shares(chunk) * jitter),)
+
+        runs = _covering_runs(*problem.source.total(random_sums))
+
+    def reference_totals(recipe: Floats, chunk: Chunk) -> tuple[Floats, float]:
+        reference = chunk.matrix.matvec(recipe)
+        return family.class_shares(chunk) @ (reference > 0), chunk.weights_or_ones() @ (reference < 0)
+
+    for start, stop in runs[:MAX_RUNS_TO_TRY]:
+        recipe = np.zeros(problem.source.n_columns)
+        recipe[0], recipe[start:stop] = 1.0, -1.0
+        totals, negative = problem.source.total(partial(reference_totals, recipe))
+        if negative == 0 and family.separated_by(totals[:, None] > 0)[0]:
+            return np.flatnonzero(recipe)
+    return np.arange(0)
+
+
+def _covering_runs(class_sums: Floats) -> Ints:
+    """Starts and stops of the runs of columns that add up to the intercept in some classes, and to less in the rest."""
+    shares = class_sums / class_sums[:, :1]
+    is_dummy_like = ((shares >= 0) & (shares <= 1 + SAME_SHARE)).all(axis=0)
+    ends = np.cumsum(np.where(is_dummy_like, shares, 2.0), axis=1)  # the 2 keeps other columns out of every run
+    # From each start, go as far as no class overflows.
+    stops = np.min([np.searchsorted(row, row + 1 + SAME_SHARE, "right") for row in ends], axis=0)
+    is_covered = ends[:, stops - 1] - ends > 1 - SAME_SHARE
+    starts = 1 + np.flatnonzero(is_covered.any(axis=0) & ~is_covered.all(axis=0))
+    return np.column_stack([starts, stops[starts - 1]])
 
 
 def interpolates(problem: Problem, objective: Objective) -> bool:
@@ -84,18 +142,11 @@ def interpolates(problem: Problem, objective: Objective) -> bool:
     scaled = X / lengths
     products = Cholesky(scaled @ scaled.T)
     duals = np.array([products.solve(side) for side in np.sign(shares[1:] - shares[0])])
-    return proves_complete(problem, objective, (duals @ scaled / lengths).ravel())
+    return margin_range(objective, (duals @ scaled / lengths).ravel())[0] > CLEAR_MARGIN
 
 
-def proves_complete(problem: Problem, objective: Objective, params: Floats) -> bool:
-    """Whether a multiple of `params` has less loss than one row would cost if it were not strictly on its own side."""
-    family = problem.family
-
-    def cheapest_mistake(chunk: Chunk) -> float:
-        if chunk.offset is not None or family.needs_negative_eta:
-            return 0.0  # a row can then be on its own side without any help from the coefficients
-        shares = family.class_shares(chunk)
-        return 0.4 * float(shares.min(where=shares > 0, initial=np.inf))  # every link's loss at eta = 0 is over 0.4
-
-    least = min(problem.source.gather(cheapest_mistake))
-    return least > 0 and objective.at(MAGNIFY * params, with_hessian=False).value < least
+def margin_range(objective: Objective, direction: Floats) -> tuple[float, float]:
+    """The least and the greatest amount by which `direction` wins a comparison. See `Family.comparisons`."""
+    family = objective.family
+    least, most = np.array(objective.source.gather(lambda chunk: family.margin_range(chunk, direction))).T
+    return float(least.min()), float(most.max())

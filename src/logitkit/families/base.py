@@ -7,7 +7,12 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.chunk import Chunk
-from logitkit.errors import InputError
+
+
+def extremes(*margins: Floats) -> tuple[float, float]:
+    """The least and the greatest of all the arrays' entries. A NaN spoils both."""
+    joined = np.concatenate(margins)
+    return float(joined.min(initial=np.inf)), float(joined.max(initial=-np.inf))
 
 
 class Local(ABC):
@@ -37,12 +42,17 @@ class Local(ABC):
         """The matrix whose inverse is the covariance of the estimate."""
         return self.hessian()
 
+    @abstractmethod
     def hessian_times(self, step: Floats) -> Floats:
-        raise InputError("This model has too many coefficients for its family. Merge levels or drop terms.")
+        """`hessian() @ step`, for about the cost of a pass."""
 
+    @abstractmethod
     def own_curvatures(self) -> Floats:
         """For each row of `Family.symmetric`, the data rows' curvatures in that linear predictor alone."""
-        raise InputError("This model has too many coefficients for its family. Merge levels or drop terms.")
+
+    def extras_curvatures(self) -> Floats:
+        """The Hessian's diagonal in the family's extras."""
+        return np.zeros(0)
 
     def own_grams(self) -> Floats:
         """A rough Gram matrix for each of `own_curvatures`."""
@@ -61,7 +71,7 @@ class Family(ABC):
     n_outputs: int = 1
     n_extras: int = 0
     has_exact_hessian: bool = True
-    has_products: bool = False  # whether its `Local` has `hessian_times` and `own_curvatures`
+    has_products: bool = False  # whether its Hessian is made only of products X' W X with a diagonal W
     needs_negative_eta: bool = False
     supports_firth: bool = False
     supports_sgd: bool = False
@@ -72,6 +82,10 @@ class Family(ABC):
     @abstractmethod
     def comparisons(self, chunk: Chunk) -> Any:
         """A sparse matrix A such that d separates these rows exactly if A d >= 0 and A d is not all zero."""
+
+    @abstractmethod
+    def margin_range(self, chunk: Chunk, direction: Floats) -> tuple[float, float]:
+        """The least and the greatest entry of `comparisons(chunk) @ direction`, without writing those out."""
 
     @abstractmethod
     def null_intercepts(self, class_totals: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.chunk import Chunk
-from logitkit.families.base import Family, Local
+from logitkit.families.base import Family, Local, extremes
 from logitkit.links import LOGIT, Link
 
 
@@ -40,9 +40,17 @@ class Binomial(Family):
     def comparisons(self, chunk: Chunk) -> Any:
         from scipy.sparse import vstack
 
-        X, counts = chunk.matrix.to_sparse(), chunk.weights_or_ones() > 0
-        may_not_rise = (chunk.y < 1) | self.needs_negative_eta
-        return vstack([X[counts & (chunk.y > 0)], -X[counts & may_not_rise]], format="csr")
+        X, (rising, falling) = chunk.matrix.to_sparse(), self._compared_rows(chunk)
+        return vstack([X[rising], -X[falling]], format="csr")
+
+    def margin_range(self, chunk: Chunk, direction: Floats) -> tuple[float, float]:
+        eta, (rising, falling) = chunk.matrix.matvec(direction), self._compared_rows(chunk)
+        return extremes(eta[rising], -eta[falling])
+
+    def _compared_rows(self, chunk: Chunk) -> tuple[Bools, Bools]:
+        """The rows whose eta a separating direction may not lower, and those whose eta it may not raise."""
+        counts = chunk.weights_or_ones() > 0
+        return counts & (chunk.y > 0), counts & ((chunk.y < 1) | self.needs_negative_eta)
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
         share = class_totals[1:] / (class_totals[0] + class_totals[1])

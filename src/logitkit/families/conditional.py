@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Bools, Floats, Ints
+from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
-from logitkit.families.base import Family, Local
+from logitkit.families.base import Family, Local, extremes
 from logitkit.families.draws import OneCase, SeveralCases, strata_of_like_size
+from logitkit.matrices import Matrix, from_array
 from logitkit.matrices.base import median_row
 from logitkit.matrices.plain import PlainMatrix
 
 MAX_STRATUM_STATES = 10_000_000  # rows times cases (or controls, if fewer): the size of one stratum's recursion
+MAX_DENSE_ENTRIES = 1 << 22  # past this, columns that are mostly zero stay sparse
+CASE_PREFERENCE = 1e3  # a case is its stratum's origin unless it is this many times more extreme than a control
 NEGLIGIBLE = 1e-100  # a chance: the smallest that `SeveralCases` reports is about 1e-130
 
 
@@ -35,8 +38,11 @@ class Conditional(Family):
         X = chunk.matrix.to_sparse()
         return X[cases] - X[controls]
 
-    def separated_by(self, meets: Bools) -> Bools:
-        return np.zeros(meets.shape[1], bool)  # every stratum has a row of zeros, whatever that row's outcome
+    def margin_range(self, chunk: Chunk, direction: Floats) -> tuple[float, float]:
+        eta = chunk.matrix.matvec(direction)
+        runs = np.flatnonzero(np.diff(chunk.y, prepend=0.0))  # each stratum's cases, and then its controls
+        least, most = np.minimum.reduceat(eta, runs), np.maximum.reduceat(eta, runs)
+        return extremes(least[::2] - most[1::2], most[::2] - least[1::2])
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
         return np.zeros(1)
@@ -67,20 +73,35 @@ def matched(chunk: Chunk) -> tuple[Chunk, Ints]:
     places = np.arange(len(cases)) + len(cases) * (cases > 1)
     order = np.argsort(2 * places[strata] + (chunk.y == 0), kind="stable")
     rows = np.repeat(order, (weights * (fewer[strata] > 0))[order].astype(np.intp))
-    is_first = np.diff(strata[rows], prepend=-1) != 0
-    codes, columns = np.cumsum(is_first) - 1, chunk.matrix.to_dense().T.take(rows, axis=1)
-    columns -= columns.take(_least_extreme(columns, np.flatnonzero(is_first), codes)[codes], axis=1)
+    codes, y = np.cumsum(np.diff(strata[rows], prepend=-1) != 0) - 1, chunk.y[rows]
     offset = None if chunk.offset is None else chunk.offset[rows]
-    return Chunk(PlainMatrix(columns), chunk.y[rows], None, offset, codes), rows
+    return Chunk(_relative_rows(chunk.matrix, rows, codes, y), y, None, offset, codes), rows
 
 
-def _least_extreme(columns: Floats, firsts: Ints, codes: Ints) -> Ints:
-    """A row of each stratum. Subtracting an outlier would wipe out the other rows' digits."""
-    sizes = np.abs(columns)
-    usual = median_row(sizes[:, :: len(codes) // 100 + 1].T)
-    extremes = np.reciprocal(np.where(usual > 0, usual, 1.0)) @ sizes
-    is_worse = extremes > np.minimum.reduceat(extremes, firsts)[codes]
-    return np.maximum.reduceat(np.where(is_worse, -1, np.arange(len(codes))), firsts)
+def _stays_sparse(matrix: Matrix) -> bool:
+    return matrix.n_rows * matrix.n_columns > MAX_DENSE_ENTRIES and 8 * matrix.entries_per_row < matrix.n_columns
+
+
+def _relative_rows(matrix: Matrix, rows: Ints, codes: Ints, y: Floats) -> Matrix:
+    """Each of `rows` less its stratum's origin."""
+    if _stays_sparse(matrix):
+        X = matrix.to_sparse()[rows]
+        return from_array(X - X[_origins(abs(X), codes, y)], intercept=False, compiled=True)
+    columns = matrix.to_dense().T.take(rows, axis=1)
+    columns -= columns.take(_origins(np.abs(columns).T, codes, y), axis=1)
+    return PlainMatrix(columns)
+
+
+def _origins(sizes: Any, codes: Ints, y: Floats) -> Ints:
+    """For each row, the least extreme of its stratum: subtracting an outlier would wipe out the other rows' digits.
+
+    Cases are preferred, so that a level with no cases stays a column that is zero in all of them.
+    """
+    some, firsts = sizes[:: len(codes) // 100 + 1], np.flatnonzero(np.diff(codes, prepend=-1))
+    usual = median_row(some if isinstance(some, np.ndarray) else some.toarray())
+    distances = (1 + sizes @ np.reciprocal(np.where(usual > 0, usual, 1.0))) * np.where(y > 0, 1.0, CASE_PREFERENCE)
+    is_worse = distances > np.minimum.reduceat(distances, firsts)[codes]
+    return np.maximum.reduceat(np.where(is_worse, -1, np.arange(len(codes))), firsts)[codes]
 
 
 class ConditionalLocal(Local):
@@ -99,8 +120,19 @@ class ConditionalLocal(Local):
         self.gradient = chunk.matrix.rmatvec(self.slopes)
 
     def hessian(self, rough: bool = False) -> Floats:
-        X = self.chunk.matrix.to_dense()
+        matrix = self.chunk.matrix
+        X = matrix.to_sparse() if _stays_sparse(matrix) else matrix.to_dense()
         return sum((batch.variance(X) for batch in self.batches), np.zeros((X.shape[1], X.shape[1])))
+
+    def hessian_times(self, step: Floats) -> Floats:
+        change, covariances = self.chunk.matrix.matvec(step), np.empty(len(self.slopes))
+        for batch in self.batches:
+            batch.write_covariances(change, covariances)
+        return self.chunk.matrix.rmatvec(covariances)
+
+    def own_curvatures(self) -> Floats:
+        misses = np.abs(self.slopes)
+        return (misses * np.maximum(1 - misses, 0.0))[None]
 
     def n_strained(self, step: Floats) -> int:
         # A pull changes, relatively, by at most the range of the step's eta over the stratum.

@@ -1,6 +1,7 @@
 """The chances of which rows of a stratum are its cases, for many strata at once."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,18 @@ class OneCase:
         slopes[: len(self.chances)] = self.chances
         slopes[self.firsts] = -self.misses
 
-    def variance(self, X: Floats) -> Floats:
+    def write_covariances(self, values: Floats, out: Floats) -> None:
+        """The covariance of each row's being drawn with the drawn rows' summed `values`."""
+        values = values[: len(self.chances)]
+        means = np.add.reduceat(self.chances * values, self.firsts)
+        out[: len(values)] = self.chances * (values - means.repeat(self.sizes))
+
+    def variance(self, X: Any) -> Floats:
+        """Of the drawn row of X, which is an array or a CSR array."""
+        if not isinstance(X, np.ndarray):  # centring would fill it in
+            n = len(self.chances)
+            means = type(X)((self.chances, np.arange(n), np.append(self.firsts, n))) @ X[:n]
+            return (X[:n].T @ X[:n].multiply(self.chances[:, None]) - means.T @ means).toarray()
         total, n_strata = np.zeros((X.shape[1], X.shape[1])), len(self.sizes)
         at_once = max(ENTRIES_AT_ONCE // (X.shape[1] + 1), 1000) * n_strata // len(self.chances) + 1
         for start in range(0, n_strata, at_once):
@@ -97,7 +109,24 @@ class SeveralCases:
     def write_slopes(self, slopes: Floats) -> None:
         slopes[self.rows[self.real]] = self.slopes[self.real]
 
-    def variance(self, X: Floats) -> Floats:
+    def write_covariances(self, values: Floats, out: Floats) -> None:
+        """As for `OneCase`. `variance` is R' W R, for R what the draws reveal; this applies R, W and then R'."""
+        values, revealed = values[self.rows], np.empty_like(self.draw)
+        expected = np.zeros((self.draw.shape[1] + 1, self.draw.shape[2]))
+        for i in reversed(range(len(values))):
+            if_drawn = values[i] + expected[:-1]
+            revealed[i] = if_drawn - expected[1:]
+            expected[1:] = self.skip[i] * expected[1:] + self.draw[i] * if_drawn
+        revealed *= self.reach * self.draw * self.skip
+        carried, covariances = np.zeros_like(expected), np.empty_like(values)
+        for i in range(len(values)):
+            if_drawn = self.draw[i] * carried[1:] + revealed[i]
+            covariances[i] = if_drawn.sum(axis=0)
+            carried[1:] = self.skip[i] * carried[1:] - revealed[i]
+            carried[:-1] += if_drawn
+        out[self.rows[self.real]] = covariances[self.real]
+
+    def variance(self, X: Any) -> Floats:
         """The variance of the drawn rows' summed x, as a sum over the draws of what each one reveals."""
         (_, n_states, n_strata), p = self.draw.shape, X.shape[1]
         total, doubts = np.zeros((p, p)), np.sqrt(self.reach * self.draw * self.skip)
@@ -105,7 +134,8 @@ class SeveralCases:
         if_drawn, revealed = np.empty((2, p, n_states, n_strata))
         flat = revealed.reshape(p, n_states * n_strata)
         for i in reversed(range(len(self.rows))):
-            np.add(X.T.take(self.rows[i], axis=1)[:, None], expected[:, :-1], out=if_drawn)
+            x = X.T.take(self.rows[i], axis=1) if isinstance(X, np.ndarray) else X[self.rows[i]].toarray().T
+            np.add(x[:, None], expected[:, :-1], out=if_drawn)
             np.subtract(if_drawn, expected[:, 1:], out=revealed)
             revealed *= doubts[i]
             total += flat @ flat.T

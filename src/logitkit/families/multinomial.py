@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
-from logitkit.families.base import Family, Local
+from logitkit.families.base import Family, Local, extremes
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,11 @@ class Multinomial(Family):
         for own in range(self.n_classes):
             parts.append(kron(outputs[own] - np.delete(outputs, own, axis=0), X[counts & (chunk.y == own)], "csr"))
         return vstack(parts, format="csr")
+
+    def margin_range(self, chunk: Chunk, direction: Floats) -> tuple[float, float]:
+        eta = np.vstack([np.zeros(len(chunk.y)), chunk.matrix.matvec(self.coef(direction))])
+        margins = eta[chunk.y, np.arange(len(chunk.y))] - eta
+        return extremes(margins[(chunk.y != np.arange(self.n_classes)[:, None]) & (chunk.weights_or_ones() > 0)])
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
         return np.log(class_totals[1:] / class_totals[0])

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.chunk import Chunk
-from logitkit.families.base import Family, Local
+from logitkit.families.base import Family, Local, extremes
 from logitkit.links import logit_terms
 from logitkit.matrices import Matrix
 
@@ -43,6 +43,16 @@ class Ordinal(Family):
         above, below = counts & (y > 0), counts & (y < self.n_classes - 1)
         return vstack([hstack([X[above], -cuts[y[above] - 1]]), hstack([-X[below], cuts[y[below]]])], format="csr")
 
+    def margin_range(self, chunk: Chunk, direction: Floats) -> tuple[float, float]:
+        (over_lower, over_upper), counts = self.distances(chunk, direction), chunk.weights_or_ones() > 0
+        return extremes(over_lower[counts & (chunk.y > 0)], -over_upper[counts & (chunk.y < self.n_classes - 1)])
+
+    def distances(self, chunk: Chunk, params: Floats, offset: Floats | None = None) -> tuple[Floats, Floats]:
+        """How far each row's eta lies over the cuts on either side of its class."""
+        eta = chunk.matrix.matvec(self.coef(params)[0]) + (0.0 if offset is None else offset)
+        cuts = np.concatenate([[0.0], self.cuts(params), [0.0]])  # the ends have no weight
+        return eta - cuts[chunk.y], eta - cuts[1:][chunk.y]
+
     def separated_by(self, meets: Bools) -> Bools:
         return (meets.sum(axis=0) == 1) & (meets[0] | meets[-1])
 
@@ -60,7 +70,7 @@ class OrdinalLocal(Local):
     def __init__(self, family: Ordinal, chunk: Chunk, params: Floats) -> None:
         self.family, self.chunk, self.y = family, chunk, chunk.y
         weights, widths = chunk.weights_or_ones(), np.diff(family.cuts(params))
-        over_lower, over_upper = self._distances(params, chunk.offset)
+        over_lower, over_upper = family.distances(chunk, params, chunk.offset)
         has_lower, has_upper = weights * (self.y > 0), weights * (self.y < family.n_classes - 1)
         lower_loss, self.lower_slopes, self.lower_curvatures = logit_terms(over_lower, 1.0)
         upper_loss, self.upper_slopes, self.upper_curvatures = logit_terms(over_upper, 0.0)
@@ -74,15 +84,13 @@ class OrdinalLocal(Local):
         pulls = counts * self.width_pulls
         self.width_curvatures = pulls * (1 + self.width_pulls)
         self.loss = float(lower_loss @ has_lower + upper_loss @ has_upper - counts @ np.log(-np.expm1(-widths)))
-        cut_gradient = -self._totals_by_cut(self.lower_slopes, self.upper_slopes) - pulls
-        cut_gradient[:-1] += pulls[1:]  # a cut ends one width and starts the next
-        self.gradient = np.concatenate([chunk.matrix.rmatvec(self.slopes), cut_gradient])
+        self.gradient = self._pull_back(self.lower_slopes, self.upper_slopes, -pulls)
 
-    def _distances(self, params: Floats, offset: Floats | None = None) -> tuple[Floats, Floats]:
-        """How far each row's eta lies over the cuts on either side of its class."""
-        eta = self.chunk.matrix.matvec(self.family.coef(params)[0]) + (0.0 if offset is None else offset)
-        cuts = np.concatenate([[0.0], self.family.cuts(params), [0.0]])  # the ends have no weight
-        return eta - cuts[self.y], eta - cuts[1:][self.y]
+    def _pull_back(self, lower: Floats, upper: Floats, widths: Floats) -> Floats:
+        """Turn derivatives in the rows' distances over their cuts, and in the widths, into those in the parameters."""
+        cuts = widths - self._totals_by_cut(lower, upper)
+        cuts[:-1] -= widths[1:]  # a cut ends one width and starts the next
+        return np.concatenate([self.chunk.matrix.rmatvec(lower + upper), cuts])
 
     def _totals_by_cut(self, lower: Floats, upper: Floats) -> Any:
         k = self.family.n_classes
@@ -109,13 +117,25 @@ class OrdinalLocal(Local):
             cross = matrix_products(self._by_cut(lower, upper), matrix)
         hessian, cuts, widths = np.zeros((len(self.gradient),) * 2), p + cuts, self.width_curvatures
         hessian[:p, :p], hessian[p:, :p], hessian[:p, p:] = matrix.gram(lower + upper, rough), -cross, -cross.T
-        hessian[cuts, cuts] = self._totals_by_cut(lower, upper) + widths
-        hessian[cuts[:-1], cuts[:-1]] += widths[1:]
+        hessian[cuts, cuts] = self.extras_curvatures()
         hessian[cuts[1:], cuts[:-1]] = hessian[cuts[:-1], cuts[1:]] = -widths[1:]
         return hessian
 
+    def hessian_times(self, step: Floats) -> Floats:
+        over_lower, over_upper = self.family.distances(self.chunk, step)
+        widening = self.width_curvatures * np.diff(self.family.cuts(step))
+        return self._pull_back(self.lower_curvatures * over_lower, self.upper_curvatures * over_upper, widening)
+
+    def own_curvatures(self) -> Floats:
+        return (self.lower_curvatures + self.upper_curvatures)[None]
+
+    def extras_curvatures(self) -> Floats:
+        diagonal = self._totals_by_cut(self.lower_curvatures, self.upper_curvatures) + self.width_curvatures
+        diagonal[:-1] += self.width_curvatures[1:]
+        return diagonal
+
     def n_strained(self, step: Floats) -> int:
-        over_lower, over_upper = self._distances(step)
+        over_lower, over_upper = self.family.distances(self.chunk, step)
         return int(
             np.count_nonzero(2 * self.lower_curvatures * np.abs(over_lower) > -self.lower_slopes)
             + np.count_nonzero(2 * self.upper_curvatures * np.abs(over_upper) > self.upper_slopes)

@@ -18,7 +18,10 @@ class Curvature(Protocol):
     conditioning: float  # about the smallest eigenvalue, once the diagonal is scaled to 1
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
-        """H^-1 gradient. An approximate method must be accurate if it predicts a gain of `negligible` or less."""
+        """H^-1 gradient. An approximate method must be accurate if it predicts a gain of `negligible` or less.
+
+        With an infinite `negligible`, it must be as exact as it can.
+        """
 
 
 class Cholesky:
@@ -61,17 +64,18 @@ class CentredDiagonal:
     conditioning = 1.0
 
     def __init__(self, diagonal: Floats, means: Floats) -> None:
-        """Both have a row per output. The means are zero if there is no intercept."""
-        centred = np.maximum(diagonal - diagonal[:, :1] * means**2, 1e-12 * diagonal)
+        """`means` has a row per output, and is zero without an intercept. `diagonal` is flat, with any extras last."""
+        centred, rows = diagonal.copy(), diagonal[: means.size].reshape(means.shape)
+        centred[: means.size] = np.maximum(rows - rows[:, :1] * means**2, 1e-12 * rows).ravel()
         self.means, self.inverse = means, 1 / np.where(centred > 0, centred, np.inf)
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
-        gradient = gradient.reshape(self.means.shape)
-        step = self.means * -gradient[:, :1]
-        step += gradient
+        step, means = gradient.copy(), self.means
+        rows = step[: means.size].reshape(means.shape)
+        rows -= means * rows[:, :1]
         step *= self.inverse
-        step[:, 0] -= np.vecdot(step, self.means)
-        return step.ravel()
+        rows[:, 0] -= np.vecdot(rows, means)
+        return step
 
 
 class BlockDiagonal:
@@ -99,7 +103,7 @@ class Differenced:
 
 
 class ConjugateGradients:
-    ROUGH, ACCURATE = 1e-2, 1e-6  # how far the squared residual has to fall
+    ROUGH, ACCURATE, EXACT = 1e-2, 1e-6, 1e-20  # how far the squared residual has to fall
     MAX_STEPS = 2_000
     conditioning = 1.0
 
@@ -110,9 +114,9 @@ class ConjugateGradients:
         solution, residual = np.zeros_like(gradient), gradient.copy()
         direction = self.precondition(residual)
         size = first_size = float(residual @ direction)
-        gain = 0.0
+        gain, accurate = 0.0, self.EXACT if negligible == np.inf else self.ACCURATE
         for n_steps in range(self.MAX_STEPS):
-            if not size > first_size * (self.ROUGH if gain > negligible else self.ACCURATE):
+            if not size > first_size * (self.ROUGH if gain > negligible else accurate):
                 break
             product = self.times(direction)
             curvature = float(direction @ product)

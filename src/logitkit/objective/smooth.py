@@ -62,9 +62,7 @@ class Objective:
         self.total_weight = float(np.add.reduce(self.class_totals))
         self.has_exact_hessian = self.family.has_exact_hessian
         cost, self.factoring_cost, self.blocks_cost = estimate_costs(source, outputs, self.n_params)
-        prefers_factoring = (
-            self.ridge is None or self.family.n_extras > 0 or self.n_params < 500 or cost < MAX_FACTORING_COST
-        )
+        prefers_factoring = self.ridge is None or self.n_params < 500 or cost < MAX_FACTORING_COST
         self.is_factored = self.n_params <= MAX_DENSE_PARAMS and prefers_factoring
         self.always_has_hessian = self.is_factored and cost <= 0.75
         self.keeps_rows = source.is_small or (outputs == 1 and not self.is_factored)
@@ -194,13 +192,21 @@ class Objective:
             means = np.zeros_like(sums)
             if self.intercept:
                 means[:, 1:] = sums[:, 1:] / sums[:, :1]
-            curvature = CentredDiagonal(diagonal + (ridge if ridge.ndim == 1 else ridge.diagonal()), means)
+            diagonal = diagonal + (ridge if ridge.ndim == 1 else ridge.diagonal())
+            curvature = CentredDiagonal(self.with_extras(at, diagonal), means)
         return curvature if outputs == 1 else Differenced(curvature, outputs)
+
+    def with_extras(self, at: Point | Floats, diagonal: Floats) -> Floats:
+        """The Hessian's whole diagonal, from the coefficients' part of it."""
+        if not self.family.n_extras:
+            return diagonal.ravel()
+        return np.append(diagonal, *self.total(at, lambda local: (local.extras_curvatures(),)))
 
     def gap_bound(self, gradient: Floats) -> float:
         """The most that the penalised coefficients can still gain, since the ridge alone curves this much.
 
         Dummies can undo a move of the intercept on all but a few rows, so it counts as one more weakly held column.
+        So does each of the family's extras.
         """
         free = int(self.intercept)
         if self.ridge is None or self.ridge.ndim > 1 or not self.ridge[free:].all():
@@ -208,7 +214,8 @@ class Objective:
         rows = self.family.coef(gradient)
         squares = rows[0] ** 2 if len(rows) == 1 else np.square(rows).sum(axis=0) + rows.sum(axis=0) ** 2
         slack = 1 / self.ridge[free:]
-        return 0.5 * float(squares[free:].dot(slack) + squares[:free].sum() * slack.max(initial=1.0))
+        unpenalised = squares[:free].sum() + np.square(gradient[rows.size :]).sum()
+        return 0.5 * float(squares[free:].dot(slack) + unpenalised * slack.max(initial=1.0))
 
     def _conjugate_gradients(self, point: Point) -> Curvature:
         if point.locals is None:

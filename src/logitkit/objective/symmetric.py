@@ -31,7 +31,7 @@ class SymmetricLoss:
         self.keeps_rows = self.source.is_small or is_held or self.size > MAX_GRAM_SIZE
         # Categories give tall data a few entries per row, and a Hessian with far fewer entries than the data.
         is_tall = self.source.n_rows >= MIN_ROWS_PER_SPARSE_PARAM * self.size
-        is_thin = self.n_rows == 1 and self.source.gram_cost < MAX_SPARSE_GRAM_COST
+        is_thin = self.has_products and self.n_rows == 1 and self.source.gram_cost < MAX_SPARSE_GRAM_COST
         self.has_sparse_gram = is_held and is_tall and is_thin
 
     def rows(self, x: Any) -> Any:

@@ -114,7 +114,7 @@ class Products(Hessian):
     def __init__(self, loss: SymmetricLoss, point: Point) -> None:
         self.loss, self.point = loss, point
         diagonal, sums = loss.hessian_diagonal(point)
-        self.diagonal, self.means = diagonal.ravel(), np.zeros_like(sums)
+        self.diagonal, self.means = loss.objective.with_extras(point, diagonal), np.zeros_like(sums)
         if loss.objective.intercept:
             self.means[:, 1:] = np.nan_to_num(sums[:, 1:] / sums[:, :1])
 
@@ -122,8 +122,7 @@ class Products(Hessian):
         return self.loss.hessian_times(self.point, step)
 
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
-        rows = self.loss.rows
-        diagonal, means = rows((self.diagonal + ridge) * free), self.means * rows(free)
+        diagonal, means = (self.diagonal + ridge) * free, self.means * self.loss.rows(free)
         return ConjugateGradients(lambda s: self.times(s) + ridge * s, CentredDiagonal(diagonal, means)).solve(
             slopes, negligible
         )

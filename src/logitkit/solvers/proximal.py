@@ -34,7 +34,7 @@ class ProximalNewton:
         # A smooth model is factored at every step, whereas a lasso's is mostly swept.
         is_cheap = loss.size < 500 or not is_smooth or loss.objective.hessian_cost < MAX_FACTORING_COST
         is_cheap = loss.size < 100 if is_orthogonal else is_cheap  # the diagonal is then a good preconditioner
-        self.has_gram = not loss.has_products or (loss.size <= MAX_GRAM_SIZE and is_cheap)
+        self.has_gram = loss.size <= MAX_GRAM_SIZE and (is_cheap or not loss.has_products)
         self.keeps_factor = is_smooth and loss.size >= MIN_SIZE_TO_KEEP_FACTOR
         self.has_sparse_gram = loss.has_sparse_gram and not self.has_gram
         self.rows = (_sample(loss) if self.has_gram else None) or loss  # where Hessians come from
@@ -96,7 +96,10 @@ class ProximalNewton:
         point = self.point if rows is self.loss and self.point.locals else rows.at(self.point.params, keep_rows=True)
         excess = np.ones(len(change))  # of the model's curvature over the present one
         if is_due and self.hessian and not self.is_exact:
-            now = rows.hessian_diagonal(point)[0].ravel() if rows.has_products else rows.gram(point).diagonal()
+            if self.has_gram and not rows.has_products:  # `hessian_diagonal` is then only a stand-in
+                now = rows.gram(point).diagonal()
+            else:
+                now = rows.objective.with_extras(point, rows.hessian_diagonal(point)[0])
             excess = np.fmax(self.hessian.diagonal / now, 1.0, out=excess, where=change != 0)
         is_doubtful = bool(excess.max() > 10 or rows.n_strained(point, change * excess))
         self.n_doubts += is_doubtful

@@ -56,7 +56,7 @@ def minimize(
         # Undoing much of a coefficient can bring back a row that is too far out to show in any derivative.
         if is_done and not n_flat_steps and not np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)):
             history.append(point.value - gap)
-            return Solution(point.params + step, Status.CONVERGED, history, point)
+            return Solution(point.params + step, Status.CONVERGED, history, point, model.curvature)
         if wary and (is_drifting or point.value < VANISHING * null_value):
             status = Status.DRIFTING
             break
@@ -74,7 +74,7 @@ def minimize(
             status = Status.CONVERGED if is_at_rounding else Status.STALLED
             break
         if is_done and (length == 1 or n_flat_steps > MAX_FLAT_STEPS):
-            return Solution(reached.params, Status.CONVERGED, [*history, reached.value], reached)
+            return Solution(reached.params, Status.CONVERGED, [*history, reached.value], reached, model.curvature)
         if length == 1 and (is_drifting or reached.value < 0.55 * point.value < 0.1 * null_value):
             reached = extend(objective, reached, step)
         elif length == 1 and model.is_worth_a_pass:
@@ -82,7 +82,7 @@ def minimize(
         history.append(reached.value)
         model.advance(point, reached, gap, target, was_cut=length < 1)
         point, previous_gap = reached, gap
-    return Solution(point.params, status, history, point)
+    return Solution(point.params, status, history, point, model.curvature)
 
 
 def _target(tolerance: Tolerance, model: Model, point: Point) -> float:
@@ -105,6 +105,8 @@ def _judge(
     if loose:
         return gap <= target, False
     ratio = min(gap / previous_gap, 0.9) if previous_gap > 0 else 0.9
+    if model.is_best and model.age > 1 and model.gaps[-2] > 0:  # on an old Hessian, one step's fall can be luck
+        ratio = max(ratio, min(model.gaps[-1] / model.gaps[-2], 0.9))
     # The last step leaves about `ratio` of the gap, and an inexact Hessian hides more the slower the progress.
     share_left = 1.0 if model.is_exact else max(1.0 if model.is_approximate else 0.1, 5 * ratio / (1 - ratio))
     is_close = gap * share_left <= target

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from logitkit.arrays import Floats
 from logitkit.objective import Point
+from logitkit.objective.curvature import Curvature
 
 
 class Status(Enum):
@@ -22,6 +23,7 @@ class Solution(NamedTuple):
     status: Status
     history: list[float]  # the objective after each iteration
     last: Point | None = None  # the last point evaluated; `params` may be one small step further
+    curvature: Curvature | None = None  # the last that was taken, perhaps of a sample or a few steps back
 
 
 class Tolerance(NamedTuple):

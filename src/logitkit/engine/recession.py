@@ -1,0 +1,133 @@
+"""Find separation by following Newton's method until the separated rows have left the Hessian.
+
+A separating direction, or direction of recession, wins some of the family's comparisons and ties the rest. As a fit
+runs on, the won comparisons lose their curvature and the tied ones settle at a finite optimum. The Hessian H is then
+flat exactly along the separating directions, and the flat part of the parameters is one of them. With a faint ridge R,
+
+    d <- d - (H + R)^-1 H d
+
+keeps the flat part of d and removes the rest. That needs only products with H, so it serves any family and any number
+of columns. The result is only a candidate: it is proven by computing its margins on all rows.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.engine.separation import CLEAR_MARGIN, margin_range
+from logitkit.families import Local
+from logitkit.objective import Objective, Point
+from logitkit.objective.curvature import Curvature
+from logitkit.solvers.line_search import backtrack, extend
+
+FAINT = 1e-10  # the ridge, as a share of each column's sum of squares: a direction with less curvature is flat
+TIED = 1e-11  # of the terms that make up a margin: less is rounding
+NEARLY_TIED = 1e-7  # likewise, for a direction that is not proof, but leaves no estimate worth having
+NOISE = 1e-9  # of a direction's largest entry, in columns of length 1: smaller entries are rounding
+TILT = 1e-3  # in eta
+PUSH = 8  # times the flat part: going this much further along it takes the last of the won rows' curvature
+MAX_STEPS = 50
+MAX_ATTEMPTS = 3
+MAX_PROJECTIONS = 6
+
+
+class Recession(NamedTuple):
+    columns: Ints  # the caller's columns that are non-zero in some separating direction
+    is_proven: bool  # if not, `columns` separate the data nearly at best, and may be empty
+    settled_at: Floats | None = None  # where Newton's method came to rest, if it did
+
+
+def find_recession(objective: Objective, start: Floats) -> Recession:
+    """`objective` has no ridge."""
+    (squares,) = objective.source.total(lambda chunk: (chunk.matrix.gram_diagonal(chunk.weights_or_ones()),))
+    squares[squares == 0] = 1.0
+    damped = replace(objective, ridge=FAINT * squares)
+    sizes = _for_params(objective, np.sqrt(squares / objective.total_weight))
+    point, found, n_attempts = objective.at(start, with_hessian=False), Recession(np.arange(0), False), 0
+    for _ in range(MAX_STEPS):
+        if margin_range(objective, point.params)[0] > CLEAR_MARGIN:  # every comparison is won
+            return Recession(np.flatnonzero(~objective.basis.aliased), True)
+        curvature = damped.curvature(point._replace(hessian=None), conditioning=0.0)
+        step = -curvature.solve(point.gradient, math.inf)
+        reached = backtrack(objective, point, step)
+        if reached and reached[1] < 0.1 and objective.family.needs_negative_eta:
+            reached = None  # the step met the edge of the model
+        if reached is None or not objective.n_strained(point, step):  # what is not flat is near its optimum
+            found, n_attempts = _Flats(objective, point, curvature, sizes).examine(), n_attempts + 1
+            is_at_rest = reached is None or not objective.n_strained(point, step / TILT)
+            if found.is_proven or is_at_rest or n_attempts == MAX_ATTEMPTS:
+                return found
+        assert reached is not None
+        point = extend(objective, reached[0], step) if reached[1] == 1 else reached[0]
+    return found._replace(settled_at=None)
+
+
+def _for_params(objective: Objective, sizes: Floats) -> Floats:
+    """From a size for each column to one for each parameter."""
+    return np.concatenate([np.tile(sizes, objective.family.n_outputs), np.ones(objective.family.n_extras)])
+
+
+@dataclass
+class _Flats:
+    """The directions in which the loss has no curvature left at `point`."""
+
+    objective: Objective
+    point: Point
+    curvature: Curvature  # H + R, here or nearby
+    sizes: Floats  # of each parameter's column
+
+    def examine(self) -> Recession:
+        objective, params = self.objective, self.point.params
+        rough = self.project(params, n_times=2)
+        if not margin_range(objective, rough)[1] > 1:
+            return Recession(np.arange(0), False, params)
+        further = replace(self, point=objective.at(params + PUSH * rough, with_hessian=False))
+        return further.prove()._replace(settled_at=params)
+
+    def prove(self) -> Recession:
+        objective, direction = self.objective, self.project(self.point.params)
+        least, most = margin_range(objective, direction)
+        if not (most > 1 and least >= -NEARLY_TIED * self._tied_terms(direction)):
+            return Recession(np.arange(0), False)
+        # A random flat direction moves every column that any does. It is a separating one if it breaks no tie.
+        probe = self.project(np.random.default_rng(0).uniform(1, 2, len(direction)) / self.sizes)
+        tilted = (direction + sign * TILT * probe for sign in (0, 1, -1))
+        is_proven = all(margin_range(objective, d)[0] >= -TIED * self._tied_terms(d) for d in tilted)
+        return Recession(self._columns(probe if is_proven else direction), is_proven)
+
+    def project(self, direction: Floats, n_times: int = MAX_PROJECTIONS) -> Floats:
+        """The flat part of `direction`, with exact zeros in the columns that take no part."""
+        first = np.abs(direction * self.sizes).max()
+        for _ in range(n_times):
+            (product,) = self.objective.total(self.point, lambda local, d=direction: (local.hessian_times(d),))
+            change = self.curvature.solve(product, math.inf)
+            direction = direction - change
+            largest = np.abs(direction * self.sizes).max()
+            if largest < NOISE * first:
+                return np.zeros_like(direction)
+            if np.abs(change * self.sizes).max() < TIED * largest:
+                break
+        return np.where(np.abs(direction * self.sizes) > NOISE * largest, direction, 0.0)
+
+    def _tied_terms(self, direction: Floats) -> float:
+        """The size of the terms that cancel in a tied margin. Rows count by their curvature, so won outliers do not."""
+        return float(np.abs(direction) @ self._tied_sizes)
+
+    @cached_property
+    def _tied_sizes(self) -> Floats:
+        def moments(local: Local) -> tuple[Floats, float]:
+            weights = local.own_curvatures().sum(axis=0)
+            return local.chunk.matrix.gram_diagonal(weights), weights.sum()
+
+        squares, total = self.objective.total(self.point, moments)
+        return _for_params(self.objective, np.sqrt(squares / total))
+
+    def _columns(self, direction: Floats) -> Ints:
+        family = self.objective.family
+        to_user = self.objective.basis.jacobian(family)
+        is_used = np.abs(to_user @ direction) > NOISE * (abs(to_user) @ np.abs(direction))
+        return np.flatnonzero(family.coef(is_used).any(axis=0))
