@@ -33,7 +33,7 @@ class Dialect:
     name: str
     double: str
     boolean: str
-    seconds: str  # since 1970, or NULL for what is no date
+    seconds: str  # since 1970
     days: str  # of an interval, or of a number of days
     as_text: str  # compared byte for byte, whatever the column's collation
     least: str = "LEAST"
@@ -79,14 +79,13 @@ class Dialect:
 # JSON's text is ISO 8601 whatever DateStyle is, where other styles abbreviate a time zone ambiguously.
 _ISO_TEXT = "(TO_JSONB({0}) #>> ARRAY[]::TEXT[])"
 
+# A cast to TIMESTAMP would drop a time zone, and one to TIMESTAMPTZ would assume the session's. So `seconds` picks one.
 DIALECTS = {
     "sqlite": Dialect(
         "sqlite",
         double="CAST({} AS REAL)",
         boolean="CAST({} AS REAL)",
-        # JULIANDAY alone would also take a number, 'now' and 30 February.
-        seconds="CASE WHEN DATE(SUBSTR({0}, 1, 10), '+0 days') = SUBSTR({0}, 1, 10) "
-        "THEN ROUND((JULIANDAY({0}) - 2440587.5) * 864e5) / 1e3 END",
+        seconds="(ROUND((JULIANDAY({}) - 2440587.5) * 864e5) / 1e3)",
         days="CAST({} AS REAL)",
         as_text="CAST({} AS TEXT) COLLATE BINARY",
         least="MIN",
@@ -97,7 +96,6 @@ DIALECTS = {
         "duckdb",
         double="TRY_CAST({} AS DOUBLE)",
         boolean="TRY_CAST({} AS DOUBLE)",
-        # A cast to TIMESTAMP would drop a time zone, and one to TIMESTAMPTZ would assume the session's.
         seconds="CASE WHEN TYPEOF({0}) = 'TIMESTAMP WITH TIME ZONE' "
         "OR TYPEOF({0}) = 'VARCHAR' AND REGEXP_MATCHES(CAST({0} AS TEXT), ':.*[Z+-]') "
         "THEN EPOCH(TRY_CAST({0} AS TIMESTAMPTZ)) ELSE EPOCH(TRY_CAST({0} AS TIMESTAMP)) END",

@@ -47,11 +47,18 @@ class Inputs:
         dialect, kind = self.dialect, kind or self.kinds.get(name)
         cell = dialect.identifier(name)
         if kind == "date":
-            return f"({dialect.seconds.format(cell)} / 864e2)"
+            return f"({self._seconds(name)} / 864e2)"
         number = {"boolean": dialect.boolean, "duration": dialect.days}.get(kind or "", dialect.double).format(cell)
         if dialect.name == "sqlite":  # which would cast '' or 'NA' to 0
             self.require(f"{number} = {cell}")
         return number
+
+    def _seconds(self, name: str) -> str:
+        """Since 1970. A cell that is no date, such as a number, makes the row NULL."""
+        cell = self.dialect.identifier(name)
+        if self.dialect.name == "sqlite":  # whose JULIANDAY also takes a number, 'now' and 30 February
+            self.require(f"DATE(SUBSTR({cell}, 1, 10), '+0 days') = SUBSTR({cell}, 1, 10)")
+        return self.dialect.seconds.format(cell)
 
     def value(self, expr: Expr, limit: float = LARGE.value) -> str:
         """An expression's value, which is required to be smaller than `limit`. It needs no further brackets."""
@@ -146,7 +153,7 @@ class Inputs:
         if kind == "date":
             with suppress(ValueError):
                 moments: list[str] = [Literal(round(as_number(level, date=True) * 864e5)) for level in levels]
-                return f"ROUND({dialect.seconds.format(dialect.identifier(name))} * 1e3)", moments
+                return f"ROUND({self._seconds(name)} * 1e3)", moments
         if all(type(level) is bool for level in levels):
             return self.column(name, "boolean"), [Literal(level) for level in levels]  # type: ignore[arg-type]
         if all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels):
