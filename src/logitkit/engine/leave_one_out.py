@@ -55,7 +55,7 @@ def _left_out_loss(family: Family, params: Floats, units: Floats | float, local:
     """
     chunk, total = local.chunk, 0.0
     parts = [local]
-    if chunk.y.dtype.kind == "f" and (chunk.y % 1).any():  # a row of trials holds observations of both outcomes
+    if chunk.y.dtype.kind == "f" and chunk.y @ (1 - chunk.y) > 0:  # a row of trials holds observations of both outcomes
         outcomes = enumerate(family.class_shares(chunk))
         parts = [family.at(chunk._replace(y=np.full(len(w), float(y)), weights=w), params) for y, w in outcomes]
     for part in parts:

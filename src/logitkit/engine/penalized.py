@@ -40,10 +40,15 @@ def settled(problem: Problem, penalty: Penalty) -> tuple[Penalty, Floats | None]
     """The penalty with a number for an alpha of "auto", and then also parameters that are close to its optimum."""
     if not penalty.chooses_alpha:
         return penalty, None
+    used = np.flatnonzero(problem.nonzero_shares)
+    if penalty.is_plain_ridge and 0 < 2 * len(used) < problem.source.n_columns:  # as most hashed columns are empty
+        penalty, params = settled(problem.restricted(used), penalty)
+        assert params is not None
+        return penalty, problem.widened(used, params)
     unit = replace(penalty, alpha=1.0, standardize=penalty.standardize or "auto")
     model = Penalized(problem, unit)
-    alpha, params = choose_alpha(problem, model.user_terms, lambda *trial: model.fit(trial[0], TRIAL, trial[1]).params)
-    return replace(unit, alpha=alpha), params
+    best = choose_alpha(problem, model.user_terms, lambda alpha, start: model.fit(alpha, TRIAL, start).params)
+    return replace(unit, alpha=best.alpha), best.params
 
 
 def terms_of(problem: Problem, penalty: Penalty) -> Terms:

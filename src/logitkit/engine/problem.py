@@ -88,6 +88,14 @@ class Problem:
         categories = np.flatnonzero(np.isin(columns, self.categories)).tolist()
         return replace(self, source=source, name=lambda column: self.name(int(columns[column])), categories=categories)
 
+    def widened(self, columns: Ints, params: Floats) -> Floats:
+        """Parameters of `restricted(columns)`, with zeros for the other columns."""
+        family = self.family
+        wide = np.zeros(family.n_params(self.source.n_columns))
+        family.coef(wide)[:, columns] = family.coef(params)
+        wide[len(wide) - family.n_extras :] = params[len(params) - family.n_extras :]
+        return wide
+
     def _centred(self) -> tuple[Source, Floats]:
         centre = self.source.typical_row()
         centre[: int(self.intercept)] = 0.0

@@ -15,6 +15,7 @@ from logitkit.matrices.narrow import narrowed
 from logitkit.sources import Source
 
 MOSTLY_ZERO = 0.5  # the most that such a column's non-zeros may have of the total weight
+FIRST_ROWS = 32  # enough to show that most columns have a third value
 ROUNDING = 1e-9  # relative; so that the order of a sum cannot move a column from one kind to the other
 
 
@@ -55,10 +56,14 @@ def _gaps_if_two_valued(source: Source, columns: Ints) -> Floats:
     """0 for a column with more values."""
 
     def extremes(chunk: Chunk) -> Floats:
-        """Each column's least and greatest value, and one between them if there is any."""
+        """Three of each column's values, which all differ if it has that many."""
         rows = np.flatnonzero(chunk.weights_or_ones())
-        matrix = chunk.matrix if len(rows) == len(chunk.y) else chunk.matrix.take(rows)
-        return _three_values(narrowed(matrix, columns).to_dense()) if len(rows) else np.empty((0, len(columns)))
+        if not len(rows):
+            return np.empty((0, len(columns)))
+        found = _three_values(narrowed(chunk.matrix.take(rows[:FIRST_ROWS]), columns).to_dense())
+        if (is_open := found[1] == found[2]).any():
+            found[:, is_open] = _three_values(narrowed(chunk.matrix, columns[is_open]).to_dense()[rows])
+        return found
 
     least, middle, greatest = _three_values(np.vstack(source.gather(extremes)))
     return np.where(middle == greatest, greatest - least, 0.0)

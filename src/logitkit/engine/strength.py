@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,38 +15,51 @@ from logitkit.progress import progress
 STEPS_PER_DECADE = 2
 MAX_STEPS = 16  # in either direction
 FIRST_VARIANCE = 10.0  # of the linear predictor, under the prior that the first alpha stands for
-# A weaker penalty is bolder, so it has to gain this much loss, in observations. A stronger one has only to gain at all.
-WORTHWHILE, NEGLIGIBLE = 0.5, 1e-3
+# The loss that a step has to gain, in observations. A weaker penalty is bolder and slower to fit, so it needs more.
+GAIN_TO_STRENGTHEN, GAIN_TO_WEAKEN = 1e-3, 0.5
+GAIN_TO_WEAKEN_PER_OBSERVATION = 5e-5  # where that is more; it saves a third of the `separated` lane
 
 
-def choose_alpha(
-    problem: Problem, terms: Terms, fit_at: Callable[[float, Floats | None], Floats]
-) -> tuple[float, Floats]:
-    """Walk downhill on the estimated loss of new rows. Returns the alpha at the bottom, and its parameters.
+class Trial(NamedTuple):
+    step: int
+    params: Floats
+    loss: float  # in observations
+
+    @property
+    def alpha(self) -> float:
+        return _alpha(self.step)
+
+
+def choose_alpha(problem: Problem, terms: Terms, fit_at: Callable[[float, Floats | None], Floats]) -> Trial:
+    """Walk downhill on the estimated loss of new rows, and return the fit at the bottom.
 
     `terms` are those of alpha = 1. `fit_at` takes an alpha and a start, and returns parameters in the caller's columns.
     """
-    criterion, unit = criterion_for(problem, terms), float(problem.class_totals.sum()) / problem.n_observations
+    criterion, n_observations = criterion_for(problem, terms), problem.n_observations
+    mean_weight = float(problem.class_totals.sum()) / n_observations
     # The lasso's criterion jumps as columns enter, so one bad step does not end its walk.
     patience = 2 if terms.lasso.any() else 1
-    with progress("Choosing alpha", None) as advance:
 
-        def trial(step: int, start: Floats | None) -> tuple[float, int, Floats]:
-            params = fit_at(_alpha(step), start)
-            loss = criterion(params, _alpha(step))
-            advance()
-            return math.inf if math.isnan(loss) else loss, step, params
+    def trial(step: int, start: Floats | None) -> Trial:
+        params = fit_at(_alpha(step), start)
+        loss = criterion(params, _alpha(step)) / mean_weight
+        advance()
+        return Trial(step, params, math.inf if math.isnan(loss) else loss)
 
-        best = first = trial(round(STEPS_PER_DECADE * math.log10(unit * _first_alpha(problem, terms))), None)
-        for direction, needed in ((1, NEGLIGIBLE), (-1, WORTHWHILE)):
-            last = first
-            while abs(last[1] - best[1]) < patience and abs(last[1] - first[1]) < MAX_STEPS:
-                last = trial(last[1] + direction, last[2])
-                if last[0] < best[0] - needed * unit:
-                    best = last
-            if best is not first:
-                break
-    return _alpha(best[1]), best[2]
+    def walk(first: Trial, direction: int, gain: float) -> Trial:
+        best = before = last = first
+        while abs(last.step - best.step) < patience and abs(last.step - first.step) < MAX_STEPS:
+            ahead = 2 * last.params - before.params if terms.is_smooth else last.params
+            before, last = last, trial(last.step + direction, ahead)
+            if last.loss < best.loss - gain:
+                best = last
+        return best
+
+    with progress("Choosing alpha") as advance:
+        first = trial(round(STEPS_PER_DECADE * math.log10(mean_weight * _first_alpha(problem, terms))), None)
+        if (stronger := walk(first, 1, GAIN_TO_STRENGTHEN)) is not first:
+            return stronger
+        return walk(first, -1, max(GAIN_TO_WEAKEN, GAIN_TO_WEAKEN_PER_OBSERVATION * n_observations))
 
 
 def _alpha(step: int) -> float:
