@@ -12,7 +12,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import logitkit as lk
 from logitkit.engine import computing, leverage
-from logitkit.engine.leave_one_out import criterion_for
+from logitkit.engine.leave_one_out import left_out_losses_for
 from logitkit.engine.penalized import TRIAL, Penalized
 from logitkit.penalties import Penalty
 
@@ -47,7 +47,7 @@ def problem_of(X, y, weights=None, **options):
 def estimated_loss(problem, alpha):
     with computing(problem):
         model = Penalized(problem, Penalty(1.0))
-        return criterion_for(problem, model.user_terms)(model.fit(alpha, TRIAL, None).params, alpha)
+        return left_out_losses_for(problem, model.user_terms)(model.fit(alpha, TRIAL, None).params, alpha)[0]
 
 
 def test_the_remedy_beats_a_constant_on_rare_levels():
@@ -101,7 +101,7 @@ def test_the_estimate_is_close_to_leaving_each_row_out(p, n_classes, link, allow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_three_ways_to_a_leverage_agree(n_classes, monkeypatch):
     X, y = drawn(2, 200, 150, n_classes, density=0.03)
-    problem = problem_of(X, y, np.arange(200) % 3)
+    problem = problem_of(X, y, np.arange(200) % 3 / 2)
     ways = {
         "rows": lambda _, objective: leverage.ByRows(objective),
         "columns": lambda _, objective: leverage.ByColumns(objective, np.ones(151, bool)),

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Bools, Floats
 from logitkit.chunk import Chunk
 from logitkit.engine.leverage import MAX_LEVERAGE, curvatures, variances_for
 from logitkit.engine.problem import Problem, observation_counts
@@ -26,29 +26,46 @@ Criterion = Callable[[Floats, float], float]  # of the parameters, in the caller
 
 def criterion_for(problem: Problem, terms: Terms) -> Criterion:
     """`terms` are those of alpha = 1. Lower is better."""
-    objective, family = problem.objective(), problem.family
+    family = problem.family
     is_matched = problem.source.glimpse().gather(lambda chunk: chunk.strata is not None)[0]
     # A matched row cannot be left out alone, and with the log link the step can leave the model.
     if is_matched or family.needs_negative_eta or not family.has_products:
-        return partial(_marginal_loss, objective, terms, problem.n_observations)
-    variances, units = variances_for(problem, objective), problem.unit_weights
-    faint = FAINT * np.where(problem.typical_sizes > 0, problem.typical_sizes, 1.0) ** 2
+        return partial(_marginal_loss, problem.objective(), terms, problem.n_observations)
+    left_out_losses = left_out_losses_for(problem, terms)
 
-    def left_out_loss(params: Floats, alpha: float) -> float:
+    def cautious_loss(params: Floats, alpha: float) -> float:
+        """With a weak signal, the lowest estimate is often a lucky one, and too bold.
+
+        Its excess over the fitted loss is about the degrees of freedom, so chance moves it by the root of twice that.
+        """
+        left_out, fitted = left_out_losses(params, alpha)
+        return left_out + math.sqrt(2 * max(left_out - fitted, 0.0) * problem.observation_weight)
+
+    return cautious_loss
+
+
+def left_out_losses_for(problem: Problem, terms: Terms) -> Callable[[Floats, float], Floats]:
+    """Like a `Criterion`, but returns the loss with each observation left out in turn, and the loss as fitted."""
+    objective, family = problem.objective(), problem.family
+    variances, units = variances_for(problem, objective), problem.unit_weights
+    faint = FAINT * problem.scales_from(problem.typical_sizes) ** 2
+    faint[: int(problem.intercept)] = FAINT
+
+    def losses(params: Floats, alpha: float) -> Floats:
         ridge = np.where(_is_moving(family, terms, params), np.where(terms.ridge > 0, terms.ridge, faint), np.inf)
         working = objective.basis.from_user(family, params)
         return variances.total(working, alpha, ridge, partial(_left_out_loss, family, working, units))
 
-    return left_out_loss
+    return losses
 
 
-def _is_moving(family: Family, terms: Terms, params: Floats) -> Floats:
+def _is_moving(family: Family, terms: Terms, params: Floats) -> Bools:
     """Which coefficients neither the lasso nor a bound holds in place."""
     rows = family.symmetric(family.coef(params))
     return terms.is_smooth_at(rows if terms.is_smooth else terms.levelled(rows))
 
 
-def _left_out_loss(family: Family, params: Floats, units: Floats | float, local: Local, variances: Floats) -> float:
+def _left_out_loss(family: Family, params: Floats, units: Floats | float, local: Local, variances: Floats) -> Floats:
     """Approximate leave-one-out (Rad and Maleki, 2020): one Newton step takes an observation out of the fit.
 
     That moves its linear predictor by slope * v / (1 - curvature * v), where v is the variance of that predictor.
@@ -62,7 +79,7 @@ def _left_out_loss(family: Family, params: Floats, units: Floats | float, local:
         reach = variances / np.maximum(observation_counts(part.chunk, units), 1.0)
         reach /= 1 - np.minimum(curvatures(part) * reach, MAX_LEVERAGE)
         total += _shifted_loss(family, params, part.chunk, part.slopes, reach)  # type: ignore[attr-defined]
-    return total
+    return np.array([total, local.loss])
 
 
 def _shifted_loss(family: Family, params: Floats, chunk: Chunk, slopes: Floats, reach: Floats) -> float:

@@ -28,14 +28,14 @@ N_SWEEPS = 3  # of the uncorrelated approximation; the chosen alphas are the sam
 
 
 class Variances(Protocol):
-    def total(self, params: Floats, alpha: float, ridge: Floats, score: "Score") -> float:
+    def total(self, params: Floats, alpha: float, ridge: Floats, score: "Score") -> Floats:
         """Sum `score` over the chunks. The ridge is `alpha * ridge`, with a row for each of `Local.own_curvatures`.
 
         An infinite ridge holds its coefficient still.
         """
 
 
-Score = Callable[[Local, Floats], float]  # of a chunk's likelihood and its rows' variances
+Score = Callable[[Local, Floats], Floats]  # of a chunk's likelihood and its rows' variances
 
 
 def variances_for(problem: Problem, objective: Objective) -> Variances:
@@ -54,7 +54,7 @@ class ByColumns:
     def __init__(self, objective: Objective, is_used: Any) -> None:
         self.objective, self.is_used = objective, is_used
 
-    def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> float:
+    def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
         columns = np.flatnonzero(np.isfinite(ridge).any(axis=0) & self.is_used)
         family, source, ridge = self.objective.family, self.objective.source, ridge[:, columns]
         is_whole = len(columns) == source.n_columns
@@ -87,7 +87,7 @@ class ByRows:
         self.X = vstack(parts, format="csr") if any(map(issparse, parts)) else np.vstack(parts)
         self._last: tuple[Floats, Floats] | None = None
 
-    def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> float:
+    def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
         locals_ = [self.family.at(chunk, params) for chunk in self.chunks]
         variances = []
         for weights, strengths in zip(np.hstack([*map(curvatures, locals_)]), ridge, strict=True):
@@ -98,7 +98,7 @@ class ByRows:
             inverse = Cholesky(kernel * roots * roots[:, None] + np.eye(len(roots))).inverse()
             variances.append((1 - inverse.diagonal()) / weights)
         edges = np.cumsum([len(chunk.y) for chunk in self.chunks])[:-1]
-        return sum(map(score, locals_, np.hsplit(np.array(variances), edges)))
+        return np.sum([*map(score, locals_, np.hsplit(np.array(variances), edges))], axis=0)
 
     def _kernel(self, ridge: Floats) -> Floats:
         """Without a lasso or bounds, one serves every class and every alpha."""
@@ -129,7 +129,7 @@ class Uncorrelated:
 
         self.held = objective.source.hold(prepared)
 
-    def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> float:
+    def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
         family, ridge = self.family, alpha * ridge / self.square_scales
 
         def told(held: Any, column_variances: Floats | None) -> tuple[Floats]:
@@ -139,7 +139,7 @@ class Uncorrelated:
                 weights = _messages(counts, weights, squares, fourths, column_variances)[0]
             return (weights @ squares,)
 
-        def scored(held: Any) -> tuple[float]:
+        def scored(held: Any) -> tuple[Floats]:
             chunk, counts, squares, fourths = held
             local = family.at(chunk, params)
             return (score(local, _messages(counts, curvatures(local), squares, fourths, columns)[1]),)

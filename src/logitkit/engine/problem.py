@@ -73,9 +73,13 @@ class Problem:
 
     def penalty_scales(self, penalty: Penalty) -> Floats:
         """What each coefficient is multiplied by before it is penalised."""
+        if not penalty.standardize:
+            return self.scales_from(None)
+        return self.scales_from(self.typical_sizes if penalty.standardize == "auto" else self.standard_deviations)
+
+    def scales_from(self, sizes: Floats | None) -> Floats:
         scales = np.ones(self.source.n_columns)
-        if penalty.standardize:
-            sizes = self.typical_sizes if penalty.standardize == "auto" else self.standard_deviations
+        if sizes is not None:
             np.copyto(scales, sizes, where=sizes > 0)
             scales[np.asarray(self.categories, np.intp)] = 1.0
         scales[: int(self.intercept)] = 0.0
@@ -124,6 +128,11 @@ class Problem:
         """A row with any weight is at least one."""
         units = self.unit_weights
         return float(self.source.total(lambda chunk: (observation_counts(chunk, units).sum(),))[0])
+
+    @property
+    def observation_weight(self) -> float:
+        """The mean weight of one."""
+        return float(self.class_totals.sum()) / self.n_observations
 
     @cached_property
     def n_counted_rows(self) -> int:

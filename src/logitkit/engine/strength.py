@@ -35,8 +35,7 @@ def choose_alpha(problem: Problem, terms: Terms, fit_at: Callable[[float, Floats
 
     `terms` are those of alpha = 1. `fit_at` takes an alpha and a start, and returns parameters in the caller's columns.
     """
-    criterion, n_observations = criterion_for(problem, terms), problem.n_observations
-    mean_weight = float(problem.class_totals.sum()) / n_observations
+    criterion, mean_weight = criterion_for(problem, terms), problem.observation_weight
     # The lasso's criterion jumps as columns enter, so one bad step does not end its walk.
     patience = 2 if terms.lasso.any() else 1
 
@@ -59,7 +58,7 @@ def choose_alpha(problem: Problem, terms: Terms, fit_at: Callable[[float, Floats
         first = trial(round(STEPS_PER_DECADE * math.log10(mean_weight * _first_alpha(problem, terms))), None)
         if (stronger := walk(first, 1, GAIN_TO_STRENGTHEN)) is not first:
             return stronger
-        return walk(first, -1, max(GAIN_TO_WEAKEN, GAIN_TO_WEAKEN_PER_OBSERVATION * n_observations))
+        return walk(first, -1, max(GAIN_TO_WEAKEN, GAIN_TO_WEAKEN_PER_OBSERVATION * problem.n_observations))
 
 
 def _alpha(step: int) -> float:
