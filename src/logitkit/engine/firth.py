@@ -1,16 +1,19 @@
 """Firth's estimate."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from logitkit.engine.likelihood import Outcome
 from logitkit.engine.problem import Problem
 from logitkit.engine.rank import well_posed
 from logitkit.objective import MAX_DENSE_PARAMS, FirthObjective, Objective
-from logitkit.penalties import SEPARATION_RIDGE
+from logitkit.penalties import Penalty
+from logitkit.progress import progress
 from logitkit.solvers import auto
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
+START_RIDGE = Penalty(1.0, standardize=True)
 MAX_WORK_FOR_A_SECOND_START = 1e8  # rows times coefficients squared
 
 
@@ -21,17 +24,26 @@ def is_defined(problem: Problem) -> bool:
 
 
 def estimate(problem: Problem, outcome: Outcome, tolerance: Tolerance) -> tuple[Objective, Solution]:
+    with progress("Firth's method") as advance:
+        objective, solution = _highest_peak(problem, outcome, tolerance, advance)
+    return objective, solution._replace(history=[value - objective.shift for value in solution.history])
+
+
+def _highest_peak(
+    problem: Problem, outcome: Outcome, tolerance: Tolerance, advance: Callable[[], None]
+) -> tuple[FirthObjective, Solution]:
     plain, mle, separation = outcome
     if mle is not None:
         objective = FirthObjective.of(plain)
-        return objective, minimize(objective, mle.params, tolerance)
+        return objective, minimize(objective, mle.params, tolerance, on_step=advance)
     objective = FirthObjective.of(well_posed(problem, plain) if plain.basis.kept is None else plain)
-    working = replace(problem, source=objective.source).objective(SEPARATION_RIDGE)
-    first = minimize(objective, working.to_user(auto.solve(working, Tolerance(1e-5)).params), tolerance)
+    working = replace(problem, source=objective.source).objective(START_RIDGE)
+    start = working.to_user(auto.solve(working, Tolerance(1e-5)).params)
+    first = minimize(objective, start, tolerance, on_step=advance)
     # Under separation the penalised likelihood can have several peaks, though empty cells alone seldom make them.
     work = problem.source.n_rows * objective.n_params**2 * (100 if separation and separation.is_columnwise else 1)
     if work > MAX_WORK_FOR_A_SECOND_START and first.status is Status.CONVERGED:
         return objective, first
-    second = minimize(objective, objective.null_params(), tolerance)
+    second = minimize(objective, objective.null_params(), tolerance, on_step=advance)
     is_first_higher = first.history and first.history[-1] < min(second.history, default=1e300) - 1e-6
     return objective, first if is_first_higher else second

@@ -1,6 +1,5 @@
 """Columns that a penalty leaves free can be aliased or separated, like those of any maximum-likelihood fit."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from logitkit.arrays import Floats, Ints
 from logitkit.engine import likelihood
 from logitkit.engine.problem import Problem
 from logitkit.engine.separation import Separation
-from logitkit.matrices.narrow import narrowed
 from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.proximal import ProximalNewton
@@ -30,7 +28,7 @@ def examine(problem: Problem, terms: Terms) -> Findings:
     if findings.separation is None or terms.is_unbounded[columns].all():
         return findings
     # Bounds may block the way to infinity. They do, if the columns that they leave free are not separated.
-    loss = SymmetricLoss(_restricted(problem, columns).objective())
+    loss = SymmetricLoss(problem.restricted(columns).objective())
     bounds = loss.spread(terms.take(columns))
     start = np.clip(loss.from_params(loss.objective.null_params()), bounds.lower, bounds.upper)
     x = ProximalNewton(loss, loss.at(start)).minimize(bounds, Tolerance(1e-12)).params
@@ -41,17 +39,8 @@ def examine(problem: Problem, terms: Terms) -> Findings:
 def _maximize(problem: Problem, columns: Ints) -> Findings:
     if len(columns) <= problem.intercept:
         return Findings(columns[:0])
-    objective, solution, separation = likelihood.maximize(_restricted(problem, columns), Tolerance(1e-9), None)
+    objective, solution, separation = likelihood.maximize(problem.restricted(columns), Tolerance(1e-9), None)
     if solution is None:
         return Findings(columns[:0], separation)
-    family, params = problem.family, objective.to_user(solution.params)
-    start = np.zeros(family.n_params(problem.source.n_columns))
-    family.coef(start)[:, columns] = family.coef(params)
-    start[len(start) - family.n_extras :] = params[len(params) - family.n_extras :]
+    start = problem.widened(columns, objective.to_user(solution.params))
     return Findings(np.sort(columns[objective.basis.aliased]), None, start)
-
-
-def _restricted(problem: Problem, columns: Ints) -> Problem:
-    keep = narrowed if 2 * len(columns) < problem.source.n_columns else lambda matrix, some: matrix.select(some)
-    source = problem.source.map(lambda chunk: chunk.with_matrix(keep(chunk.matrix, columns)))
-    return replace(problem, source=source, name=lambda column: problem.name(int(columns[column])))

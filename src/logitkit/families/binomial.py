@@ -110,11 +110,14 @@ class BinomialLocal(Local):
         return self.curvatures[None]
 
     def firth_gradient(self, covariance: Floats) -> Floats:
-        matrix = self.chunk.matrix
+        return self.firth_gradient_from(self.chunk.matrix.quadratic_forms(covariance))
+
+    def firth_gradient_from(self, variances: Floats) -> Floats:
+        """`firth_gradient`, given the variance of each row's eta."""
         if self.link.name == "logit":
             y, weights = self.chunk.y, self.chunk.weights
             misses = self.slopes if weights is None else self.slopes / np.where(weights > 0, weights, 1.0)
             growth = self.curvatures * (1 - 2 * (y + misses))  # p (1 - p) (1 - 2 p)
         else:
             growth = self.link.information(self.eta())[1] * self.chunk.weights_or_ones()
-        return matrix.rmatvec(0.5 * growth * matrix.quadratic_forms(covariance))
+        return self.chunk.matrix.rmatvec(0.5 * growth * variances)

@@ -36,6 +36,7 @@ class Point(NamedTuple):
     hessian: Floats | None = None  # present where it came cheaply with the same read of the data
     locals: Summable[Local] | None = None  # present where the rows' terms were cheap to keep
     leeway: float = 0.0  # see `Local.leeway`; found only where it can save a dear pass
+    curvature: Curvature | None = None  # present where finding the value has already factored one
 
 
 class _Least(float):
@@ -62,7 +63,7 @@ class Objective:
         self.total_weight = float(np.add.reduce(self.class_totals))
         self.has_exact_hessian = self.family.has_exact_hessian
         cost, self.factoring_cost, self.blocks_cost = estimate_costs(source, outputs, self.n_params)
-        prefers_factoring = self.ridge is None or self.n_params < 500 or cost < MAX_FACTORING_COST
+        prefers_factoring = self.ridge is None or outputs * source.n_columns < 500 or cost < MAX_FACTORING_COST
         self.is_factored = self.n_params <= MAX_DENSE_PARAMS and prefers_factoring
         self.always_has_hessian = self.is_factored and cost <= 0.75
         self.keeps_rows = source.is_small or (outputs == 1 and not self.is_factored)
@@ -106,6 +107,8 @@ class Objective:
 
     def curvature(self, at: Point | Floats, conditioning: float = 1.0) -> Curvature:
         """The Hessian, good enough to take Newton steps with. `conditioning` is what to expect of it."""
+        if isinstance(at, Point) and at.curvature is not None:
+            return at.curvature
         if not self.is_factored:
             return self._conjugate_gradients(at if isinstance(at, Point) else self.at(at))
         if isinstance(at, Point) and at.hessian is not None:

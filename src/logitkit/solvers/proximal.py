@@ -34,7 +34,8 @@ class ProximalNewton:
         # A smooth model is factored at every step, whereas a lasso's is mostly swept.
         is_cheap = loss.size < 500 or not is_smooth or loss.objective.hessian_cost < MAX_FACTORING_COST
         is_cheap = loss.size < 100 if is_orthogonal else is_cheap  # the diagonal is then a good preconditioner
-        self.has_gram = loss.size <= MAX_GRAM_SIZE and (is_cheap or not loss.has_products)
+        n_coefs = loss.size - loss.family.n_extras  # thresholds are too closely tied together for products to serve
+        self.has_gram = n_coefs <= MAX_GRAM_SIZE and (is_cheap or not loss.has_products)
         self.keeps_factor = is_smooth and loss.size >= MIN_SIZE_TO_KEEP_FACTOR
         self.has_sparse_gram = loss.has_sparse_gram and not self.has_gram
         self.rows = (_sample(loss) if self.has_gram else None) or loss  # where Hessians come from

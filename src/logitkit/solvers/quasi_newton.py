@@ -4,6 +4,7 @@ With a cheap Hessian this is Newton's method. With a dear one, a sample's Hessia
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -27,6 +28,7 @@ def minimize(
     sample: Objective | None = None,
     wary: bool = False,
     loose: bool = False,
+    on_step: Callable[[], None] | None = None,
 ) -> Solution:
     """Stop once the Newton decrement is within `tolerance`, and take that last step without evaluating it.
 
@@ -82,6 +84,8 @@ def minimize(
         history.append(reached.value)
         model.advance(point, reached, gap, target, was_cut=length < 1)
         point, previous_gap = reached, gap
+        if on_step:
+            on_step()
     return Solution(point.params, status, history, point, model.curvature)
 
 

@@ -1,0 +1,76 @@
+"""The two ways in which double precision can leave a converged fit short of the promised accuracy."""
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.chunk import Chunk
+from logitkit.engine.estimate import Fit
+from logitkit.engine.problem import Problem
+from logitkit.objective.smooth import own_moments
+
+EPSILON = float(np.finfo(np.float64).eps)
+HARMLESS_TERMS = 1e9  # in eta: rounding terms of this size costs about 1e-13 of the loss
+MAX_WEIGHT_RATIO = 1e15  # past this, a light row's terms are lost when they are added to a heavy row's
+LIGHT = 1e-12  # of the largest weight
+
+
+def shortfall(problem: Problem, fit: Fit, promised: float) -> str:
+    """A warning's text if rounding may leave the objective more than the share `promised` off, and otherwise ''."""
+    return _from_cancellation(problem, fit, promised) or _from_weights(problem, fit)
+
+
+def _from_cancellation(problem: Problem, fit: Fit, promised: float) -> str:
+    """Rounding a coefficient b by b * EPSILON raises the loss by half its square, times the Hessian's diagonal."""
+    family, basis = problem.family, fit.objective.basis
+    if (
+        basis.mix is None
+        and not np.abs(family.coef(fit.solution.params) * basis.centre).max(initial=0) > HARMLESS_TERMS
+    ):
+        return ""
+    params = fit.params
+
+    def diagonal(chunk: Chunk) -> tuple[Floats]:
+        return (own_moments(family.at(chunk, params))[0][-family.n_outputs :],)
+
+    costs = 0.5 * (problem.source.total(diagonal)[0] * np.square(EPSILON * family.coef(params))).sum(axis=0)
+    share = costs.sum() / fit.objective.total(fit.solution.params, lambda local: (local.loss,))[0]
+    if not share > promised:
+        return ""
+    costs[: int(problem.intercept)] = 0.0
+    return (
+        f"The model's terms cancel from such large values, above all in {problem.name(int(costs.argmax()))!r}, that "
+        f"rounding its coefficients may raise the loss by {min(share, 1):.0e} of itself. Centre the variable first, "
+        "before taking any powers of it."
+    )
+
+
+def _from_weights(problem: Problem, fit: Fit) -> str:
+    objective = fit.objective
+    ranges = [found for found in problem.source.glimpse().gather(_weight_range) if found]
+    least, most = (min(low for low, _ in ranges), max(high for _, high in ranges)) if ranges else (1.0, 1.0)
+    if most < MAX_WEIGHT_RATIO * least:
+        return ""
+
+    def sums(chunk: Chunk) -> tuple[Floats, Floats]:
+        weights = chunk.weights_or_ones()
+        return chunk.matrix.gram(1.0 * (weights > LIGHT * most)), chunk.matrix.gram_diagonal(1.0 * (weights > 0))
+
+    if objective.is_factored:
+        heavy, squares = objective.source.total(sums)
+        if (ridge := objective.ridge) is not None:
+            heavy += (np.diag(ridge) if ridge.ndim == 1 else ridge) / most
+        used = np.flatnonzero(squares)
+        scaled = heavy[np.ix_(used, used)] / np.sqrt(np.outer(squares[used], squares[used]))
+        if np.linalg.eigvalsh(scaled).min(initial=1.0) > LIGHT:  # the heavy rows determine every coefficient
+            return ""
+    return (
+        f"The weights differ by a factor of {most / least:.0e}, which is beyond double precision, so a coefficient "
+        "that only the light rows determine may be short of its optimum. Drop those rows, or raise their weights."
+    )
+
+
+def _weight_range(chunk: Chunk) -> tuple[float, float] | None:
+    weights = chunk.weights
+    if weights is None or not len(weights):
+        return None
+    return weights.min() or weights.min(where=weights > 0, initial=np.inf), weights.max()
