@@ -12,7 +12,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import logitkit as lk
 from logitkit.engine import computing, leverage
-from logitkit.engine.leave_one_out import left_out_losses_for
+from logitkit.engine.leave_one_out import criterion_for
 from logitkit.engine.penalized import TRIAL, Penalized
 from logitkit.penalties import Penalty
 
@@ -47,7 +47,7 @@ def problem_of(X, y, weights=None, **options):
 def estimated_loss(problem, alpha):
     with computing(problem):
         model = Penalized(problem, Penalty(1.0))
-        return left_out_losses_for(problem, model.user_terms)(model.fit(alpha, TRIAL, None).params, alpha)[0]
+        return criterion_for(problem, model.user_terms)(model.fit(alpha, TRIAL, None).params, alpha).loss
 
 
 def test_the_remedy_beats_a_constant_on_rare_levels():

@@ -6,6 +6,7 @@ None draws folds, so row order cannot change them, and each counts a weight of k
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,42 +22,33 @@ from logitkit.penalties import Terms
 
 FAINT = 1e-4  # a ridge, per unit of alpha on a scaled column, that stands for none and keeps every matrix invertible
 
-Criterion = Callable[[Floats, float], float]  # of the parameters, in the caller's columns, that were fitted at an alpha
+
+class Estimate(NamedTuple):
+    loss: float
+    optimism: float = 0.0  # its excess over the fitted loss, which is about the degrees of freedom
+
+
+Criterion = Callable[[Floats, float], Estimate]  # of parameters in the caller's columns, and their alpha
 
 
 def criterion_for(problem: Problem, terms: Terms) -> Criterion:
-    """`terms` are those of alpha = 1. Lower is better."""
-    family = problem.family
+    """`terms` are those of alpha = 1."""
+    objective, family = problem.objective(), problem.family
     is_matched = problem.source.glimpse().gather(lambda chunk: chunk.strata is not None)[0]
     # A matched row cannot be left out alone, and with the log link the step can leave the model.
     if is_matched or family.needs_negative_eta or not family.has_products:
-        return partial(_marginal_loss, problem.objective(), terms, problem.n_observations)
-    left_out_losses = left_out_losses_for(problem, terms)
-
-    def cautious_loss(params: Floats, alpha: float) -> float:
-        """With a weak signal, the lowest estimate is often a lucky one, and too bold.
-
-        Its excess over the fitted loss is about the degrees of freedom, so chance moves it by the root of twice that.
-        """
-        left_out, fitted = left_out_losses(params, alpha)
-        return left_out + math.sqrt(2 * max(left_out - fitted, 0.0) * problem.observation_weight)
-
-    return cautious_loss
-
-
-def left_out_losses_for(problem: Problem, terms: Terms) -> Callable[[Floats, float], Floats]:
-    """Like a `Criterion`, but returns the loss with each observation left out in turn, and the loss as fitted."""
-    objective, family = problem.objective(), problem.family
+        return lambda *fit: Estimate(_marginal_loss(objective, terms, problem.n_observations, *fit))
     variances, units = variances_for(problem, objective), problem.unit_weights
     faint = FAINT * problem.scales_from(problem.typical_sizes) ** 2
     faint[: int(problem.intercept)] = FAINT
 
-    def losses(params: Floats, alpha: float) -> Floats:
+    def leave_one_out(params: Floats, alpha: float) -> Estimate:
         ridge = np.where(_is_moving(family, terms, params), np.where(terms.ridge > 0, terms.ridge, faint), np.inf)
         working = objective.basis.from_user(family, params)
-        return variances.total(working, alpha, ridge, partial(_left_out_loss, family, working, units))
+        left_out, fitted = variances.total(working, alpha, ridge, partial(_left_out_loss, family, working, units))
+        return Estimate(float(left_out), max(float(left_out - fitted), 0.0))
 
-    return losses
+    return leave_one_out
 
 
 def _is_moving(family: Family, terms: Terms, params: Floats) -> Bools:
@@ -69,6 +61,7 @@ def _left_out_loss(family: Family, params: Floats, units: Floats | float, local:
     """Approximate leave-one-out (Rad and Maleki, 2020): one Newton step takes an observation out of the fit.
 
     That moves its linear predictor by slope * v / (1 - curvature * v), where v is the variance of that predictor.
+    Returns that loss, and the loss as fitted.
     """
     chunk, total = local.chunk, 0.0
     parts = [local]

@@ -24,6 +24,7 @@ class Trial(NamedTuple):
     step: int
     params: Floats
     loss: float  # in observations
+    error: float  # how far chance moves that loss: as for a chi-squared, the root of twice the degrees of freedom
 
     @property
     def alpha(self) -> float:
@@ -38,12 +39,14 @@ def choose_alpha(problem: Problem, terms: Terms, fit_at: Callable[[float, Floats
     criterion, mean_weight = criterion_for(problem, terms), problem.observation_weight
     # The lasso's criterion jumps as columns enter, so one bad step does not end its walk.
     patience = 2 if terms.lasso.any() else 1
+    trials: dict[int, Trial] = {}
 
     def trial(step: int, start: Floats | None) -> Trial:
         params = fit_at(_alpha(step), start)
-        loss = criterion(params, _alpha(step)) / mean_weight
+        loss, optimism = (figure / mean_weight for figure in criterion(params, _alpha(step)))
+        trials[step] = Trial(step, params, math.inf if math.isnan(loss) else loss, math.sqrt(2 * optimism))
         advance()
-        return Trial(step, params, math.inf if math.isnan(loss) else loss)
+        return trials[step]
 
     def walk(first: Trial, direction: int, gain: float) -> Trial:
         best = before = last = first
@@ -56,9 +59,10 @@ def choose_alpha(problem: Problem, terms: Terms, fit_at: Callable[[float, Floats
 
     with progress("Choosing alpha") as advance:
         first = trial(round(STEPS_PER_DECADE * math.log10(mean_weight * _first_alpha(problem, terms))), None)
-        if (stronger := walk(first, 1, GAIN_TO_STRENGTHEN)) is not first:
-            return stronger
-        return walk(first, -1, max(GAIN_TO_WEAKEN, GAIN_TO_WEAKEN_PER_OBSERVATION * problem.n_observations))
+        if (best := walk(first, 1, GAIN_TO_STRENGTHEN)) is first:
+            best = walk(first, -1, max(GAIN_TO_WEAKEN, GAIN_TO_WEAKEN_PER_OBSERVATION * problem.n_observations))
+    # With a weak signal, the lowest estimate is often a lucky one, so the next alpha up wins if chance can explain it.
+    return min(best, trials.get(best.step + 1, best), key=lambda trial: trial.loss + trial.error)
 
 
 def _alpha(step: int) -> float:
