@@ -12,11 +12,15 @@ from logitkit.matrices import Matrix
 class Chunk(NamedTuple):
     matrix: Matrix
     y: NDArray[Any]  # the share of events (float64), or class codes from 0
-    weights: Floats | None = None  # frequency weights times trials
+    weights: Floats | None = None  # frequencies, sampling weights and trials, multiplied
     offset: Floats | None = None
     strata: Ints | None = None  # sorted codes; rows that share one are never parted
-    trials: Floats | None = None  # these two are for inference alone
-    cluster: Ints | None = None
+    # These two are for robust covariances alone.
+    copies: Floats | None = None  # the frequencies: how many independent rows each stands for
+    cluster: Ints | None = None  # each row's group, with a column for each grouping
+
+    def copies_or_ones(self) -> Floats:
+        return np.ones(len(self.y)) if self.copies is None else self.copies
 
     def weights_or_ones(self) -> Floats:
         return np.ones(len(self.y)) if self.weights is None else self.weights

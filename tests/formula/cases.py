@@ -26,6 +26,8 @@ MODELS = {
 
 def fit_case(case, data=None):
     options = dict(case["options"])
+    if "weights" in options:  # the recorded cases take even fractional weights for frequencies
+        options["weight_type"] = "frequency"
     data = read(case["data"]) if data is None else data
     if dtype := options.pop("dtype", None):
         data = data.astype(dict.fromkeys(data.select_dtypes("float").columns, dtype))

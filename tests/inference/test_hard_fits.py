@@ -31,12 +31,15 @@ def test_profile_limits_with_tiny_weights_are_those_of_the_hinge_loss():
 
 @pytest.mark.parametrize("name", ["logit", "probit", "multinomial", "ordinal"])
 def test_likelihood_ratios_scale_with_tiny_weights(name):
-    tiny = fit_model(name, DATA.assign(w=1e-9), weights="w")
+    tiny = fit_model(name, DATA.assign(w=1e-9), weights="w", weight_type="frequency")
     assert_allclose(tiny.drop1().lr * 1e9, fit_model(name, DATA).drop1().lr, rtol=1e-5)
 
 
 def test_a_row_lighter_than_one_has_its_own_leverage():
-    light, plain = (fit_model("logit", DATA.assign(w=w), weights="w", cov="HC3") for w in (1 / len(DATA), 1.0))
+    light, plain = (
+        fit_model("logit", DATA.assign(w=w), weights="w", weight_type="frequency", cov="HC3")
+        for w in (1 / len(DATA), 1.0)
+    )
     assert_allclose(light.influence().hat, plain.influence().hat)
     assert_allclose(light.influence().cooks * len(DATA), plain.influence().cooks)
     assert_allclose(light.se, plain.se * np.sqrt(len(DATA)))
@@ -83,7 +86,7 @@ def test_effects_that_need_a_cell_with_no_rows_are_unknown(name, g, h):
     is_unknown = fit.margins().fillna({"level": ""}).groupby(["variable", "level"]).se.count() == 0
     assert is_unknown.to_dict() == {("g", "b"): g == "a", ("g", "c"): True, ("h", "v"): True, ("x", ""): False}
     saved = pickle.loads(pickle.dumps(fit)).odds_ratios()
-    assert set(saved.dropna(subset="lower").variable) == {"x"}
+    assert_allclose(saved.lower, fit.odds_ratios().lower)
 
 
 def test_compare_sees_that_a_column_of_the_same_name_differs():
@@ -147,7 +150,9 @@ def test_a_conditional_spline_is_compared_with_its_line():
 
 
 def test_cauchit_limits_with_tiny_weights_are_infinite():
-    limits = fit_model("cauchit", DATA.assign(w=1e-9), "x + z", weights="w").conf_int("profile")
+    limits = fit_model("cauchit", DATA.assign(w=1e-9), "x + z", weights="w", weight_type="frequency").conf_int(
+        "profile"
+    )
     assert limits.tolist() == [[-np.inf, np.inf]] * 3
 
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import chi2
 
-from logitkit import AliasingWarning, ConvergenceWarning, InputError, LogitkitWarning, SeparationWarning
+from logitkit import AliasingWarning, ConvergenceWarning, InputError, SeparationWarning
 from logitkit.formula import conditional, logit, multinomial
 from logitkit.inference import profile
 from tests.formula.cases import MODELS, fit_case, fit_model, numbers, simulated
@@ -101,7 +101,8 @@ def test_matched_pairs_are_a_logit_on_differences():
     for cov in (None, "HC0", "HC1"):
         fit, same = conditional("y ~ x + z", pairs, "pair", cov=cov), logit("y ~ 0 + x + z", differences, cov=cov)
         assert_allclose([fit.coef, fit.se], [same.coef, same.se], rtol=1e-7)
-        assert_allclose(fit.conf_int("profile"), same.conf_int("profile"), rtol=1e-5)
+        method = "wald" if cov else "profile"
+        assert_allclose(fit.conf_int(method), same.conf_int(method), rtol=1e-5)
     with pytest.raises(InputError, match="whole strata"):
         conditional("y ~ x", DATA, "pair", cluster="g")
 
@@ -147,8 +148,6 @@ def test_compare_checks_nesting_and_rows():
         line.compare(logit("y ~ z + g", DATA))
     with pytest.raises(InputError, match="differ in their rows"):
         line.compare(logit("y ~ x + z", DATA.assign(z=DATA.z.where(DATA.index > 0))))
-    with pytest.warns(LogitkitWarning, match="ignores the clusters"):
-        logit("y ~ x", DATA, cluster="site").drop1()
 
 
 def test_wald_tests_of_combinations():

@@ -68,13 +68,14 @@ def test_class_weights_get_only_tests_that_hold(tmp_path):
         lambda: large.drop1("lr"),
         lambda: large.conf_int("profile"),
         lambda: large.odds_ratios(method="profile"),
-        lambda: load(tmp_path / "model.json").compare(small),
-        lambda: model.infer(DATA[["y"]], DATA.y, firth=True),
+        lambda: load(tmp_path / "model.json").conf_int("profile"),
     ):
         with pytest.raises(InputError, match="class weights as rows"):
             refused()
-    with pytest.warns(SeparationWarning):
-        assert model.infer(DATA[["y"]], DATA.y).method == "penalized"
+    assert load(tmp_path / "model.json").compare(small).p == pytest.approx(large.p[2])
+    with pytest.warns(SeparationWarning), pytest.warns(UserWarning, match="fitted perfectly"):
+        separated = model.infer(DATA[["y"]], DATA.y)
+    assert (separated.method, separated.profiles) == ("firth", None)
 
 
 def test_class_weights_are_not_judged_or_resampled():

@@ -10,27 +10,35 @@ from logitkit.errors import InputError
 MODELS = ("binomial", "multinomial", "ordinal", "conditional")
 BY_TERM = ("penalty_factors", "lower_bounds", "upper_bounds")
 
+
+def _strength(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
+
 MODEL = section(
     "Model",
-    Option("--model", "NAME", "binomial (the default), multinomial, ordinal or conditional."),
+    Option("--model", "NAME", "binomial (the default), multinomial, ordinal or conditional (with --strata alone)."),
     Option("--link", "NAME", "logit (the default), probit, cloglog, cauchit or log."),
     Option("--event", "LABEL", "The outcome whose probability is modelled. By default, the later one."),
     Option("--reference", "COLUMN=LEVEL", "A category's reference level. Repeat for each.", multiple=True),
     Option("--order", "A,B,C", "An ordinal outcome's labels, lowest first."),
-    Option("--strata", "COLUMN", "The matched sets of a conditional model."),
+    Option("--strata", "COLUMN", "The matched sets of a conditional model, or a survey's strata: see --model."),
     Option("--trials", "COLUMN", "Numbers of trials, of which the outcome counts the successes."),
-    Option("--weights", "COLUMN", "A weight of k counts as k rows."),
+    Option("--weights", "COLUMN", "Frequencies if they are whole numbers, and otherwise sampling weights."),
+    Option("--weight-type", "NAME", "frequency or sampling, whatever the weights' values."),
     Option("--offset", "COLUMN", "Added to the linear predictor."),
     Option("--cov", "NAME", "Robust standard errors: HC0, HC1, HC3 or cluster."),
-    Option("--cluster", "COLUMN", "The clusters, for cluster-robust standard errors."),
+    Option("--cluster", "COLUMN", "The clusters, or a survey's PSUs. Repeat for two or three ways.", multiple=True),
+    Option("--fpc", "COLUMN", "The number of PSUs in each stratum of a survey's population."),
+    Option("--subset", "CONDITION", 'Fit a subpopulation, such as "age >= 20". The rest stays in the design.'),
     Option("--firth", None, "Use Firth's penalised likelihood."),
     Option("--on-separation", "NAME", "Where no estimate exists: firth (the default), ridge or raise."),
 )
 PENALTY = section(
     "Penalty",
-    Option("--alpha", "X", "The penalty's strength, on the summed loss (1 / C). By default, none.", float),
+    Option("--alpha", "X", "The penalty's strength, on the summed loss (1 / C), or auto. By default, none.", _strength),
     Option("--l1-ratio", "X", "From 0 (ridge, the default) to 1 (lasso).", float),
-    Option("--standardize", None, "Penalise the columns at unit variance."),
+    Option("--standardize", None, "Penalise the numeric columns at unit variance."),
     Option("--penalty-factor penalty_factors", "TERM=X", "Multiply a term's penalty. Repeat.", multiple=True),
     Option("--lower-bound lower_bounds", "[TERM=]X", "Bound one coefficient (repeat), or all.", multiple=True),
     Option("--upper-bound upper_bounds", "[TERM=]X", "Likewise, from above.", multiple=True),
@@ -58,7 +66,7 @@ TEXTBOOK = section(
 def keywords(values: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     """The model, if it is named or implied, and the keywords for it."""
     options = given([*MODEL, *PENALTY, *RUNNING], values)
-    model = options.pop("model", "conditional" if "strata" in options else "ordinal" if "order" in options else None)
+    model = options.pop("model", _model_implied(options))
     model = "binomial" if model in ("binary", "logit") else model
     if model not in (None, *MODELS):
         raise InputError(f"There is no model {model!r}. Choose one of {', '.join(MODELS)}.")
@@ -73,6 +81,15 @@ def keywords(values: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     if settings := given(TEXTBOOK, values):
         options["solver"] = _solver_with(options.get("solver", "auto"), settings)
     return model, options
+
+
+def _model_implied(options: dict[str, Any]) -> str | None:
+    """--strata gives matched sets, unless the other options are a survey's."""
+    if "order" in options:
+        return "ordinal"
+    has_weighted_psus = "weights" in options and "cluster" in options and "weight_type" not in options
+    is_survey = "fpc" in options or options.get("weight_type") == "sampling" or has_weighted_psus
+    return "conditional" if "strata" in options and not is_survey else None
 
 
 def _column_and_level(text: str) -> tuple[str, str]:

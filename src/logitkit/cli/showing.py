@@ -41,7 +41,7 @@ TABLES: dict[str, tuple[str, Callable[[Result, float], Any]]] = {
     "profile": ("Profile-likelihood intervals and tests", _profile),
     "drop1": (
         "Tests of leaving out each term",
-        lambda fit, _: _columns(fit.drop1("lr" if fit.cov_type == "model" else "wald")),
+        lambda fit, _: _columns(fit.drop1()),
     ),
     "margins": ("Average marginal effects", lambda fit, level: _columns(fit.margins(level=level))),
     "vif": (
@@ -97,6 +97,18 @@ def _record(fit: Result, level: float) -> dict[str, Any]:
     record |= {"p": fit.like_coef(tests[:, 2]), "conf_int": fit.like_coef(tests[:, :2]), "level": level}
     if fit.thresholds is not None:
         record |= {"thresholds": fit.thresholds, "thresholds_se": fit.thresholds_se}
-    names = ("loglik", "deviance", "null_deviance", "aic", "bic", "nobs", "method", "penalty", "cov_type", "converged")
+    names: tuple[str, ...] = (
+        "loglik",
+        "deviance",
+        "null_deviance",
+        "aic",
+        "bic",
+        "nobs",
+        "method",
+        "penalty",
+        "cov_type",
+        "converged",
+    )
+    names += ("df_resid", "weight_type")
     separation = fit.separation and {"terms": fit.separation.met}
     return record | {name: getattr(fit, name) for name in names} | {"separation": separation, "notes": fit.notes}

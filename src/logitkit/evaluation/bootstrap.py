@@ -13,7 +13,11 @@ from logitkit.errors import ConvergenceWarning, InputError, LogitkitWarning, Sep
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.records import Figures, Validation
 from logitkit.evaluation.rows import class_factors, require_risks
+from logitkit.frames.plans import clusters_in
+from logitkit.frames.weights import are_sampling_weights
+from logitkit.inference.groupings import distinct
 from logitkit.inference.observations import Observations
+from logitkit.inference.roster import Roster
 from logitkit.inference.training import Training
 from logitkit.privacy import Shareable
 from logitkit.progress import progress
@@ -32,9 +36,11 @@ def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
     training = fit.require_training("validate")
     rows, random = training.require_rows("validate"), np.random.default_rng(random_state)
     if (factors := class_factors(training)).ndim:
-        rows = rows._replace(weights=rows.sizes_or_ones() / factors[rows.y.astype(np.intp)])
+        own = factors[rows.y.astype(np.intp)]
+        rest = None if rows.sampling_weights is None else rows.sampling_weights / own
+        rows = rows._replace(weights=rows.sizes_or_ones() / own, sampling_weights=rest)
     encoded, counts = fit.design.encode(rows.table), class_counts(fit, rows)
-    resampler = _Resampler(fit, rows)
+    resampler = _Resampler(fit, rows, training.facts.sampling.roster)
 
     def predictions(model: Model) -> Predictions:
         offset = 0.0 if rows.offset is None else rows.offset
@@ -68,8 +74,8 @@ def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
         notes.append(f"{n_separated:,} refits were separated, and used the remedy that the fit itself would.")
     if n_smaller:
         notes.append(f"{n_smaller:,} refits could not estimate some term, such as a rare level, and left it out.")
-    if rows.cluster is not None:
-        notes.append(f"Whole clusters of {fit.sides['cluster']} were resampled.")
+    if resampler.account:
+        notes.append(resampler.account)
     notes = [Shareable(note, quoting=cause) for note in notes]
     optimism = mean_of_known(np.array(gaps))
     columns = [Figures(*column.tolist()) for column in (apparent, optimism, apparent - optimism)]
@@ -77,22 +83,43 @@ def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
 
 
 class _Resampler:
-    """Draws clusters if there are any, and otherwise single outcomes: a row of k trials or whole weight k holds k."""
+    """Draws clusters if there are any, and otherwise single outcomes: a row of k trials or frequency k holds k.
 
-    def __init__(self, fit: Result, rows: Observations) -> None:
-        weights = rows.weights  # `fractional` would take a tiny one for a count of zero
-        is_counted = rows.cluster is None and weights is not None and np.allclose(weights, np.rint(weights), 1e-12, 0)
-        self.units = class_counts(fit, rows if is_counted else rows._replace(weights=None))
-        self.scales = 1.0 if is_counted or rows.weights is None else rows.weights[:, None]
-        self.cluster, self.cells = rows.cluster, np.nonzero(self.units)
+    Each is drawn within its stratum, if the sample has strata.
+    """
+
+    def __init__(self, fit: Result, rows: Observations, roster: Roster | None) -> None:
+        counted = rows.counted()
+        if counted.weights is not None and are_sampling_weights(counted.weights, None):  # they cannot be drawn singly
+            counted = rows._replace(weights=None)
+        self.units = class_counts(fit, counted)
+        self.scales = (rows.sizes_or_ones() / counted.sizes_or_ones())[:, None]
+        self.cells, self.cluster, self.account = np.nonzero(self.units), None, ""
+        sizes, strata = self.units[self.cells], np.zeros(len(self.cells[0]), np.intp)
+        if names := clusters_in(fit.sides):
+            assert rows.cluster is not None
+            way = int(rows.cluster[:, : len(names)].max(axis=0).argmin())  # of several, the one with fewest clusters
+            groups, self.cluster = distinct(rows.cluster[:, way])
+            sizes, strata = np.ones(len(groups)), np.zeros(len(groups), np.intp)
+            self.account = f"Whole clusters of {names[way]} were resampled"
+        elif rows.cluster is not None:
+            groups, self.account = rows.cluster[self.cells[0], 0], "Rows were resampled"
+        if roster is not None and "strata" in fit.sides:
+            strata = roster.strata[roster.groups.searchsorted(groups)]
+            self.account += f" within the strata of {fit.sides['strata']}"
+        self.account += "." if self.account else ""
+        order = np.argsort(strata, kind="stable")
+        self.sizes, self.members = sizes, np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
 
     def draw(self, random: np.random.Generator) -> Floats:
+        times = np.empty(len(self.sizes))
+        for members in self.members:
+            sizes = self.sizes[members]
+            times[members] = random.multinomial(round(sizes.sum()), sizes / sizes.sum())
         if self.cluster is not None:
-            n_clusters = int(self.cluster.max()) + 1
-            times = np.bincount(random.integers(n_clusters, size=n_clusters), minlength=n_clusters)
             return self.units * self.scales * times[self.cluster, None]
-        drawn, sizes = np.zeros_like(self.units), self.units[self.cells]
-        drawn[self.cells] = random.multinomial(round(sizes.sum()), sizes / sizes.sum())
+        drawn = np.zeros_like(self.units)
+        drawn[self.cells] = times
         return drawn * self.scales
 
 

@@ -13,7 +13,7 @@ from logitkit.errors import InputError
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.ranking import Ranking
 from logitkit.evaluation.records import Evaluation
-from logitkit.evaluation.rows import Scored, new_rows, own_rows, require_risks, with_outcome
+from logitkit.evaluation.rows import Scored, new_rows, own_rows, require_risks, weighed, with_outcome
 from logitkit.frames import as_table
 from logitkit.frames.design import numeric_design
 from logitkit.frames.values import as_level
@@ -58,9 +58,12 @@ def evaluate_scores(
     """For a classifier: `eta` is its decision function, and `codes` the true labels' positions among `classes`."""
     kind, eta = ("binomial", eta) if eta.ndim == 1 else ("multinomial", eta[:, 1:] - eta[:, :1])
     model = Model(numeric_design([], True), kind, link, tuple(map(as_level, classes.tolist())), np.zeros(0), {})
-    counts = class_counts(model, Observations(as_table({}), codes, weights))
-    used = slice(None) if weights is None else weights > 0
-    return _judge(model, Scored(eta[used], counts[used], False, []), _checked(model, threshold, level), level)
+    rows = Observations(as_table({}), codes, weights)
+    if weights is not None:
+        used = np.flatnonzero(weights > 0)
+        eta, rows = eta[used], weighed(rows.take(used), None)
+    scored = Scored(eta, class_counts(model, rows), False, [], sampling_weights=rows.sampling_weights)
+    return _judge(model, scored, _checked(model, threshold, level), level)
 
 
 def _checked(model: Model, threshold: Any, level: float) -> float | None:
@@ -81,7 +84,13 @@ def _judge(model: Model, rows: Scored, threshold: float | None, level: float) ->
     predictions, counts = Predictions(model, rows.eta), rows.counts
     names, notes = _split_names(model), list[str]()
     with threads.one_blas_thread():  # its threads would spin between the many short sums
-        judged = dict(zip(names, predictions.by_split(counts, partial(_split, predictions, level)), strict=True))
+        judged = dict(
+            zip(
+                names,
+                predictions.by_split(counts, partial(_split, predictions, level), rows.sampling_weights),
+                strict=True,
+            )
+        )
         figures = predictions.figures(counts, [split.figures for split in judged.values()]).tolist()
         chosen = predictions.p.argmax(axis=0) if threshold is None else model.probabilities(rows.eta) >= threshold
         confusion = _confusion(counts, chosen)

@@ -42,17 +42,19 @@ class Predictions:
             else:
                 self.ranked = [Ranked(_logits(model.link, eta), n_uses)]
 
-    def by_split(self, counts: Floats, judge: Callable[[Ranking], Any]) -> list[Any]:
+    def by_split(
+        self, counts: Floats, judge: Callable[[Ranking], Any], sampling_weights: Floats | None = None
+    ) -> list[Any]:
         """What `judge` makes of each split. With several classes a row has only one, so the differences are exact."""
         if not self.model.has_several_classes:
-            return [judge(self.ranked[0].count(*counts.T))]
+            return [judge(self.ranked[0].count(counts[:, 0], counts[:, 1], 0.0, sampling_weights))]
         sizes, thresholds = counts.sum(axis=1), self.model.thresholds
         columns = np.ascontiguousarray(counts.T) if thresholds is None else np.cumsum(counts.T[:-1], axis=0)
 
         def split(k: int) -> Any:
             if thresholds is None:
-                return judge(self.ranked[k].count(sizes - columns[k], columns[k]))
-            return judge(self.ranked[0].count(columns[k], sizes - columns[k], -thresholds[k]))
+                return judge(self.ranked[k].count(sizes - columns[k], columns[k], 0.0, sampling_weights))
+            return judge(self.ranked[0].count(columns[k], sizes - columns[k], -thresholds[k], sampling_weights))
 
         return threads.each(split, range(len(columns)), self.n_jobs)
 

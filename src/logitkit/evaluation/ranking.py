@@ -29,19 +29,25 @@ class Ranked:
         self.logits = rising if self.starts is None else rising[self.starts]
         self.compiled = len(self.logits) > max(MAX_PLAIN_ROWS, MAX_PLAIN_WORK / n_uses)
 
-    def count(self, no: Floats, yes: Floats, shift: float = 0.0) -> "Ranking":
+    def count(self, no: Floats, yes: Floats, shift: float = 0.0, sampling_weights: Floats | None = None) -> "Ranking":
         """From each row's weight of non-events and of events. `shift` is added to every prediction."""
-        logits, no, yes = self.logits + shift if shift else self.logits, no.take(self.order), yes.take(self.order)
+        columns = [no, yes] if sampling_weights is None else [no, yes, no * sampling_weights, yes * sampling_weights]
+        columns = [column.take(self.order) for column in columns]
         if self.starts is not None:
-            no, yes = np.add.reduceat(no, self.starts), np.add.reduceat(yes, self.starts)
-        is_used = np.logical_or(no, yes)
+            columns = [np.add.reduceat(column, self.starts) for column in columns]
+        is_used = np.logical_or(columns[0], columns[1])
         used = slice(None) if is_used.all() else np.flatnonzero(is_used)
-        return Ranking(logits[used], no[used], yes[used], self.compiled)
+        logits = self.logits + shift if shift else self.logits
+        return Ranking(logits[used], [column[used] for column in columns], self.compiled)
 
 
 class Ranking:
-    def __init__(self, logits: Floats, no: Floats, yes: Floats, compiled: bool) -> None:
-        """The distinct predictions, rising, and the weight of the non-events and of the events at each."""
+    def __init__(self, logits: Floats, columns: list[Floats], compiled: bool) -> None:
+        """The distinct predictions, rising, and as `columns` the weight of the non-events and of the events at each.
+
+        Two more columns may sum the squares of the cases' weights. With frequencies, each case's weight is 1.
+        """
+        (no, yes), (self.no_squares, self.yes_squares) = columns[:2], columns[-2:]
         self.logits, self.no, self.yes, self.sizes = logits, no, yes, no + yes
         self.shares, self.compiled = yes / self.sizes, compiled
         self.no_so_far, self.yes_so_far = np.cumsum(no), np.cumsum(yes)
@@ -66,10 +72,10 @@ class Ranking:
 
     def auc_error(self) -> float:
         """DeLong's: from the variance of each row's share of the other class that it outranks."""
-        if min(self.n_no, self.n_yes) <= 1:
+        if not self.has_both:
             return math.nan
-        of_events = _variance(self.yes, self.n_yes, self.no, self.no_so_far, self.auc)
-        return math.sqrt(of_events + _variance(self.no, self.n_no, self.yes, self.yes_so_far, 1 - self.auc))
+        of_events = _variance(self.yes_squares, self.n_yes, self.no, self.no_so_far, self.auc)
+        return math.sqrt(of_events + _variance(self.no_squares, self.n_no, self.yes, self.yes_so_far, 1 - self.auc))
 
     def ks(self) -> float:
         if not self.has_both:
@@ -110,12 +116,20 @@ class Ranking:
         starts = np.unique(starts[starts < len(middles)])
         expected = self.sizes * LOGIT.probability(self.logits)
         n, predicted, seen = (np.add.reduceat(x, starts) for x in (self.sizes, expected, self.yes))
+        # Unequal sampling weights are worth fewer cases than they sum to (Kish).
+        worth = n / np.add.reduceat(self.no_squares + self.yes_squares, starts)
+        n, predicted, seen = n * worth, predicted * worth, seen * worth
         middle, reach = seen + z**2 / 2, z * np.sqrt(seen * (1 - seen / n) + z**2 / 4)
         return np.array([predicted / n, seen / n, (middle - reach) / (n + z**2), (middle + reach) / (n + z**2)])
 
 
-def _variance(own: Floats, n_own: float, other: Floats, other_so_far: Floats, mean: float) -> float:
-    """Of the mean, over one class, of the share of the other class that is ranked lower."""
-    n_other = other_so_far[-1]
+def _variance(squares: Floats, n_own: float, other: Floats, other_so_far: Floats, mean: float) -> float:
+    """Of the mean, over one class, of the share of the other class that is ranked lower.
+
+    The class weighs `n_own` in all, and `squares` are its summed squared weights at each prediction.
+    """
+    n_other, pairs = other_so_far[-1], n_own**2 - squares.sum()  # with frequencies, n (n - 1)
+    if pairs <= 1e-12 * n_own**2:
+        return math.nan
     deviations = other * -0.5 + other_so_far - mean * n_other
-    return float(own @ np.square(deviations, out=deviations) / n_other**2 / (n_own * (n_own - 1)))
+    return float(squares @ np.square(deviations, out=deviations) / n_other**2 / pairs)

@@ -14,7 +14,10 @@ from logitkit.frames.calls import Spec
 from logitkit.frames.design import variables_of
 from logitkit.frames.expressions import column
 from logitkit.frames.parsing import Formula
+from logitkit.frames.plans import SAMPLE_DESIGN
+from logitkit.frames.weights import are_sampling_weights
 from logitkit.inference.observations import Observations
+from logitkit.inference.sampling import Sampling
 from logitkit.inference.training import Training
 from logitkit.privacy import Shareable
 from logitkit.result import Model, Result
@@ -28,6 +31,7 @@ class Scored(NamedTuple):
     in_sample: bool
     notes: list[str]
     log_ways: float = 0.0  # of the binomial coefficients, which a fit's log-likelihood includes
+    sampling_weights: Floats | None = None  # each row's factor in `counts` that is not a frequency
 
 
 def require_risks(model: Model, purpose: str) -> None:
@@ -66,17 +70,30 @@ def own_rows(model: Model) -> Scored:
             f"rows, where this fit has {model.nobs:,}. Give it a table of held-out rows."
         )
 
-    def score(part: Observations) -> tuple[Floats, Floats]:  # it may be sent to a cluster, so it holds no result
-        return bare.linear_predictor(part.table, part.offset), class_counts(bare, part)
+    factors = class_factors(training)
 
-    parts = training.parts.gather(score)
-    eta, counts = map(np.concatenate, zip(*parts, strict=True))
-    return Scored(eta, counts / class_factors(training), True, [])
+    def score(part: Observations) -> tuple[Floats, ...]:  # it may be sent to a cluster, so it holds no result
+        counts = class_counts(bare, part) / factors
+        return bare.linear_predictor(part.table, part.offset), counts, part.counted().sizes_or_ones()
+
+    eta, counts, cases = map(np.concatenate, zip(*training.parts.gather(score), strict=True))
+    if model.weight_type != "sampling":
+        return Scored(eta, counts, True, [])
+    sampling_weights = counts.sum(axis=1) / cases
+    scale = counts.sum() / cases.sum()  # which is 1 already, unless the fit has a penalty or class weights
+    return Scored(eta, counts / scale, True, [], sampling_weights=sampling_weights / scale)
+
+
+def weighed(rows: Observations, weight_type: str | None) -> Observations:
+    """The rows, with any sampling weights marked as such and scaled to a mean of 1."""
+    if rows.weights is None or not are_sampling_weights(rows.weights, weight_type):
+        return rows
+    return Sampling("sampling", float(rows.weights.mean())).weighted(rows)
 
 
 def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, Any]) -> Scored:
     """Incomplete rows are left out and counted, as in a fit."""
-    design, sides = model.design, {role: name for role, name in model.sides.items() if role != "cluster"}
+    design, sides = model.design, {role: name for role, name in model.sides.items() if role not in SAMPLE_DESIGN}
     sides |= {} if weights is None else {"weights": weights}
     if isinstance(data, str | os.PathLike):
         table, notes = _read(model, data, sides, weights is None, reading)
@@ -100,7 +117,16 @@ def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, An
     if trials is not None:
         summarise(_plan(design, (), sides), rows)  # checks the successes against the trials
     seen = Observations(rows.table, np.rint(y), rows.sides.get("weights"), None if trials is None else np.rint(trials))
-    return Scored(model.linear_predictor(rows.table), class_counts(model, seen), False, notes, seen.totals()[2])
+    eta = model.linear_predictor(rows.table)
+    if len(known := np.flatnonzero(~np.isnan(eta.reshape(len(eta), -1)[:, 0]))) < len(eta):
+        n_unknown = len(eta) - len(known)
+        notes.append(Shareable(f"Left out {n_unknown:,} rows whose prediction the training rows do not determine."))
+        if not len(known):
+            raise InputError(f"There are no rows to evaluate. {notes[-1]}")
+        eta, seen = eta[known], seen.take(known)
+    is_as_fitted = isinstance(model, Result) and sides.get("weights") == model.sides.get("weights")
+    seen = weighed(seen, model.weight_type if is_as_fitted else None)  # type: ignore[attr-defined]
+    return Scored(eta, class_counts(model, seen), False, notes, seen.totals()[2], seen.sampling_weights)
 
 
 def _plan(design: Design, factors: Any, sides: dict[str, str]) -> Plan:

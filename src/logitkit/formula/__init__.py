@@ -22,7 +22,11 @@ def logit(
     weights: str | None = None,
     offset: str | None = None,
     cov: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    weight_type: str | None = None,
+    strata: str | None = None,
+    fpc: str | None = None,
+    subset: str | None = None,
     firth: bool = False,
     event: Any = None,
     reference: Mapping[str, Any] | None = None,
@@ -37,8 +41,13 @@ def logit(
     data : A pandas, polars or Arrow table, a dict of columns, a Dask frame, or the path, folder or glob of CSV,
         Excel or Parquet files. Large files are streamed.
     link : "logit", "probit", "cloglog", "cauchit" or "log".
-    trials, weights, offset, cluster : Names of columns. A weight of k counts as k rows.
+    trials, weights, offset : Names of columns.
+    weight_type : "frequency", where a weight of k counts as k rows, or "sampling", which gets sandwich errors. By
+        default, weights are sampling weights if any is fractional, or if `strata` or `fpc` is given.
     cov : "HC0", "HC1", "HC3" or "cluster", for robust standard errors. `cluster` alone implies the last.
+    cluster : The column of clusters or of a survey's PSUs, or a list of two or three for multi-way clustering.
+    strata, fpc : The columns of a survey's strata, and of each stratum's number of PSUs in the population.
+    subset : A condition such as "age >= 20 and sex == 'f'". Rows outside it stay in a survey's design.
     firth : Use Firth's penalised likelihood, whether or not the outcome is separated.
     event : The outcome's label whose probability is modelled. The default is the later one in sorted order.
     reference : The reference level of categories, as in {"rank": 4}.
@@ -49,7 +58,8 @@ def logit(
     """
     return _fit(
         "binomial", formula, data, link=link, trials=trials, weights=weights, offset=offset, cov=cov, cluster=cluster,
-        firth=firth, event=event, reference=reference, on_separation=on_separation, **options,
+        weight_type=weight_type, strata=strata, fpc=fpc, subset=subset, firth=firth, event=event, reference=reference,
+        on_separation=on_separation, **options,
     )  # fmt: skip
 
 
@@ -72,7 +82,7 @@ def ordinal(formula: str, data: Any, order: Sequence[Any] | None = None, **optio
 def conditional(formula: str, data: Any, strata: str, **options: Any) -> Result:
     """Fit a binary outcome within matched `strata`, by the exact conditional likelihood.
 
-    The options are those of `logit`, without link, trials and firth.
+    The options are those of `logit`, without link, trials, firth, fpc and sampling weights.
     """
     return _fit("conditional", formula, data, strata=strata, **options)
 

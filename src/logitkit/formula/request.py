@@ -4,12 +4,25 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from logitkit.errors import InputError
+from logitkit.frames.plans import sides_named
 from logitkit.frames.values import suggestion
 from logitkit.inference.settings import Settings, covariance_named
 from logitkit.penalties import NO_PENALTY, Penalty
 
 GROUPS = {
-    "plan": ("weights", "trials", "offset", "cluster", "strata", "event", "order", "reference"),
+    "plan": (
+        "weights",
+        "trials",
+        "offset",
+        "cluster",
+        "strata",
+        "fpc",
+        "weight_type",
+        "subset",
+        "event",
+        "order",
+        "reference",
+    ),
     "reading": ("encoding", "sheet", "separator", "decimal", "date_order", "header_row"),
     "place": ("scheduler", "stream"),
     "penalty": tuple(field.name for field in fields(Penalty)),
@@ -17,14 +30,17 @@ GROUPS = {
 }
 GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
 NOT_FOR = {
-    "binomial": ("strata", "order"),
-    "multinomial": ("link", "trials", "offset", "event", "strata", "order"),
-    "ordinal": ("link", "trials", "event", "strata", "firth"),
-    "conditional": ("link", "trials", "order", "firth"),
+    "binomial": ("order",),
+    "multinomial": ("link", "trials", "offset", "event", "order"),
+    "ordinal": ("link", "trials", "event", "firth"),
+    "conditional": ("link", "trials", "order", "firth", "fpc"),
 }
 FROM_ELSEWHERE = {
     "family": "Drop it: the outcome is binomial, and link= chooses the link.",
     "cov_type": "Use cov=, or cluster= with the name of a column.",
+    "freq_weights": 'Use weights= with weight_type="frequency".',
+    "ids": "Use cluster=.",
+    "psu": "Use cluster=.",
 }
 
 
@@ -57,7 +73,11 @@ def make_request(model: str, formula: str, options: dict[str, Any]) -> Request:
         )
     if model == "conditional" and "strata" not in plan:
         raise InputError("A conditional model needs strata=, the column that says which rows are matched.")
-    settings["cov"] = covariance_named(settings.get("cov"), "cluster" in plan)
+    if model == "conditional" and plan.get("weight_type") == "sampling":
+        raise InputError(
+            "A conditional model counts rows, so it takes no sampling weights. For a survey's strata, use logit()."
+        )
+    settings["cov"] = covariance_named(settings.get("cov"), sides_named(plan), model)
     penalty = Penalty(**given["penalty"]) if given["penalty"] else NO_PENALTY
     if not isinstance(given["place"].get("stream", False), bool):
         raise InputError(f"stream must be True, False or None (decide by size), not {options['stream']!r}.")

@@ -9,13 +9,16 @@ import numpy as np
 from logitkit.chunk import Chunk
 from logitkit.engine.textbook import solver_named
 from logitkit.errors import InputError
-from logitkit.formula.fitting import encode_rows
+from logitkit.formula.fitting import encode_rows, settle_plan
 from logitkit.formula.request import Request
 from logitkit.formula.survey import MAX_LEVELS, SAMPLE_CELLS, Piece, Sample, piece_of, survey
 from logitkit.frames import Design, Learnt, Plan, as_table, make_plan, select_rows
+from logitkit.frames.plans import SAMPLE_DESIGN
 from logitkit.inference import Facts, Observations, Settings, fit_result, problem_of
-from logitkit.inference.clusters import cluster_keys
+from logitkit.inference.groupings import KEYS, groupings
 from logitkit.inference.memory import private_table, unstored
+from logitkit.inference.roster import Roster, roster_of_part, unstratified
+from logitkit.inference.sampling import Sampling
 from logitkit.objective import MAX_DENSE_PARAMS
 from logitkit.partitions import naming
 from logitkit.result import Result
@@ -62,32 +65,47 @@ def fit_pieces(
     n_classes = len(design.classes or (0, 1))
     settings.check_size(design, n_classes)
     family = settings.family(n_classes)
+    settings, sampling, cautions = settle_plan(settings, plan, learnt.summary)
 
-    encode = partial(_encode, plan, design, settings.has_constant(design))
+    encode = partial(_encode, plan, design, settings.has_constant(design), settings.cov, sampling)
+    if settings.cov == "survey":
+        sampling = sampling._replace(roster=_roster(plan, learnt, pieces, sampling.weight_type == "frequency"))
     encoded = pieces.map(encode).keep() if is_stored else pieces.map(encode)
     del pieces  # so that a cluster can free them
     chunks, parts = encoded.map(_chunk), encoded.map(partial(_observations, design))
-    totals, class_totals = _totals(plan, learnt, encoded)
+    totals, class_totals, class_counts = _totals(plan, learnt, encoded)
+    sampling = sampling._replace(class_counts=class_counts)
     if is_stored:
         width, n_params = len(design.terms) + 1, family.n_params(design.n_columns)
         source = sampled(chunks, n_rows, width, n_params, class_totals, family.n_outputs)
     else:
         source = with_sample(chunks, n_rows, _stacked(plan, sample, encode), family.n_outputs, settings.n_jobs)
     del sample
-    facts = Facts(design, design.classes, plan.sides, notes() + learnt.notes, library, totals)
+    facts = Facts(design, design.classes, plan.sides, notes() + learnt.notes + cautions, library, totals, sampling)
     problem = problem_of(settings, facts, source)
     problem.class_totals = class_totals
     return fit_result(settings, facts, problem, parts)
 
 
-def _encode(plan: Plan, design: Design, has_constant: bool, piece: Piece) -> _Encoded | None:
+def _roster(plan: Plan, learnt: Learnt, pieces: Parts[Piece], has_frequencies: bool) -> Roster:
+    if plan.sides.keys().isdisjoint(SAMPLE_DESIGN):  # then no pass is needed
+        return unstratified(sum(learnt.summary.totals[kind] for kind in ("rows", "empty", "incomplete", "outside")))
+    rosters = pieces.map(lambda piece: roster_of_part(plan.sides, piece.rows.sampled, has_frequencies))
+    return rosters.total(lambda roster: (roster,))[0]
+
+
+def _encode(
+    plan: Plan, design: Design, has_constant: bool, cov: str | None, sampling: Sampling, piece: Piece
+) -> _Encoded | None:
     table = piece.rows.table
     if not table.n_rows:
         return None
     with naming(piece.name):
         matrix, rows = encode_rows(design, piece.rows, has_constant, compiled=True)
-    keys = cluster_keys(table[plan.sides["cluster"]]) if "cluster" in plan.sides else None
-    chunk = rows.chunk(matrix, plan.model)._replace(trials=rows.trials, cluster=keys)
+    rows = sampling.weighted(rows)
+    chunk = rows.chunk(matrix, plan.model)
+    if cov != "model":
+        chunk = chunk._replace(copies=rows.counted().weights, cluster=groupings(cov, plan.sides, table, KEYS))
     return _Encoded(chunk, rows._replace(table=unstored(design, table), kept=None))
 
 
@@ -99,20 +117,22 @@ def _observations(design: Design, encoded: _Encoded) -> Observations:
     return encoded.rows._replace(table=private_table(design, encoded.rows.table, encoded.chunk.matrix))
 
 
-def _totals(plan: Plan, learnt: Learnt, encoded: Parts[_Encoded]) -> tuple[Any, Any]:
-    """`Observations.totals` and each class's weight. Only counts out of trials need a pass for them."""
-    if "trials" in plan.sides:
+def _totals(plan: Plan, learnt: Learnt, encoded: Parts[_Encoded]) -> tuple[Any, Any, tuple[float, ...] | None]:
+    """`Observations.totals`, each class's weight, and its count if that differs. Frequencies alone need no pass."""
+    n_classes, is_sampling = len(learnt.design.classes or (0, 1)), learnt.summary.has_sampling_weights
+    if "trials" in plan.sides or is_sampling:
 
         def sums(part: _Encoded) -> tuple[Any, ...]:
-            return part.rows.class_totals(np.zeros(len(part.rows.y), np.intp), 1, 2)[0], *part.rows.totals()
+            rows = part.rows
+            return rows.outcome_totals(n_classes), rows.counted().outcome_totals(n_classes), *rows.totals()
 
-        class_totals, *totals = encoded.total(sums)
-        return tuple(totals), class_totals
+        class_totals, class_counts, *totals = encoded.total(sums)
+        return tuple(totals), class_totals, tuple(class_counts.tolist()) if is_sampling else None
     counts, outcome = learnt.summary.totals, learnt.design.outcome
     assert outcome is not None
     by_class = learnt.summary.tallies[outcome.expr].counts
     class_totals = np.array([by_class[label] for label in learnt.design.classes or ()], np.float64)
-    return (counts["rows"], float(counts["weight"]), 0.0, 0.0), class_totals
+    return (counts["rows"], float(counts["weight"]), 0.0, 0.0), class_totals, None
 
 
 def _stacked(plan: Plan, sample: Sample, encode: Callable[[Piece], Any]) -> Chunk:

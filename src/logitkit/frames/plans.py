@@ -1,6 +1,6 @@
 """What a fit asks of a table, and which of its rows can be used."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -11,10 +11,10 @@ from logitkit.errors import InputError
 from logitkit.frames.calls import Spec
 from logitkit.frames.design import variables_of
 from logitkit.frames.expressions import columns_in
-from logitkit.frames.parsing import Formula, parse_formula
+from logitkit.frames.parsing import Formula, columns_named, parse_formula
 from logitkit.frames.problems import Problems
 from logitkit.frames.subsets import is_in_subset, read_subset
-from logitkit.frames.tables import Table, as_table, no_such_column
+from logitkit.frames.tables import Table, as_table, names_in_play, no_such_column
 from logitkit.frames.weights import check_weight_type
 
 Model: TypeAlias = Literal["binomial", "multinomial", "ordinal", "conditional"]
@@ -99,7 +99,7 @@ def make_plan(
         raise InputError("order= must be a list of the outcome's levels, lowest first.")
     if event is not None and (trials is not None or model in ("multinomial", "ordinal")):
         raise InputError("event= applies only to an outcome with two labels, not to counts or to several classes.")
-    names = tuple(names)
+    names = names if isinstance(names, Collection) else tuple(names)
     sides = sides_named(dict(zip(SIDES, (weights, trials, offset, cluster, strata, fpc), strict=True)))
     condition = None if subset is None else read_subset(subset, names)
     for name in [*sides.values(), *(columns_in(condition.expr) if condition else ())]:
@@ -111,7 +111,7 @@ def make_plan(
     elif "strata" in sides or "fpc" in sides:
         weight_type = weight_type or "sampling"
     reserved = (*sides.values(), *([condition.expr.value] if condition and condition.expr.op == "column" else []))
-    parsed = parse_formula(formula, names, reserved)
+    parsed = parse_formula(formula, names_in_play(formula, names, columns_named(formula)), reserved)
     return Plan(parsed, model, sides, event, order, reference or {}, weight_type, condition)
 
 

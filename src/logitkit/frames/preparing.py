@@ -15,7 +15,8 @@ from logitkit.frames.expressions import column
 from logitkit.frames.factors import Factor, Numeric
 from logitkit.frames.learning import check_unmixed, learn, make_terms
 from logitkit.frames.levels import categorical_factor
-from logitkit.frames.plans import Rows, make_plan, select_rows
+from logitkit.frames.naming import with_distinct_names
+from logitkit.frames.plans import Plan, Rows, make_plan, select_rows
 from logitkit.frames.problems import Problems
 from logitkit.frames.summaries import Summary, summarise, tally
 from logitkit.frames.tables import Table, as_table
@@ -25,6 +26,8 @@ class Prepared(NamedTuple):
     design: Design
     rows: Rows  # those that are usable. Their arrays may be views of the caller's data: never write to them
     notes: list[str]
+    plan: Plan
+    summary: Summary
 
 
 def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> Prepared:
@@ -33,8 +36,8 @@ def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> 
     plan = make_plan(formula, table, **options)
     table.read_ahead(plan.columns, n_jobs)
     rows = select_rows(plan, table)
-    design, notes, _ = learn(plan, lambda plan: summarise(plan, rows))
-    return Prepared(design, rows, notes)
+    design, notes, summary = learn(plan, lambda plan: summarise(plan, rows))
+    return Prepared(design, rows, notes, plan, summary)
 
 
 def group_codes(groups: Column) -> Ints:
@@ -81,4 +84,4 @@ def design_of_columns(summary: Summary, intercept: bool, all_levels: bool) -> De
         terms = tuple(Term(factor.name, (index,), (((index, False),),)) for index, factor in enumerate(factors))
     else:
         terms = make_terms(factors, tuple((index,) for index in range(len(factors))), intercept)
-    return Design(tuple(factors), terms, intercept, kinds)
+    return with_distinct_names(Design(tuple(factors), terms, intercept, kinds))

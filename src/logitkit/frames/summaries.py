@@ -26,6 +26,7 @@ class Tally(NamedTuple):
 
     counts: Mapping[Level, float]
     declared: tuple[Level, ...] | None
+    is_ordered: bool = False  # whether that order is one of rank
 
     def merge(self, other: "Tally") -> "Tally":
         # Chunks that declare different orders took them from their own rows, so neither means anything.
@@ -33,7 +34,7 @@ class Tally(NamedTuple):
         counts: Mapping[Level, float] = Counter(self.counts) + Counter(other.counts)
         if {type(level) for level in (*self.counts, *other.counts)} == {int, float}:  # as one column would hold them
             counts = {float(level): count for level, count in counts.items()}
-        return Tally(counts, declared)
+        return Tally(counts, declared, self.is_ordered and other.is_ordered and declared is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ def _common_kind(name: str, kind: str, others: dict[str, str]) -> str:
     pair = {kind, others.get(name, kind)}
     if len(pair) == 1:
         return kind
-    if pair <= {"number", "integer", "boolean"}:
+    if pair <= {"number", "integer", "boolean", "duration"}:
         return "number"
     if pair == {"text", "category"}:
         return "text"
@@ -99,7 +100,7 @@ def tally(column: Column, weights: Floats | None = None) -> Tally:
     for level, count in zip(levels, counts, strict=True):
         if count:
             met[level] = met.get(level, 0) + count
-    return Tally(met, tuple(levels) if column.kind == "category" else None)
+    return Tally(met, tuple(levels) if column.kind == "category" else None, column.is_ordered)
 
 
 def summarise(plan: Plan, rows: Rows) -> Summary:

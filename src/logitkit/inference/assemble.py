@@ -9,16 +9,16 @@ from logitkit import engine
 from logitkit.engine import Fit, Problem
 from logitkit.engine.fit import tolerance_for
 from logitkit.errors import LogitkitWarning, warn
+from logitkit.inference.dependencies import with_dependencies
 from logitkit.inference.observations import Observations, fits_densely
 from logitkit.inference.settings import Settings
 from logitkit.inference.training import Facts, Training, public_params, to_public
 from logitkit.links import LOGIT
 from logitkit.matrices import Matrix
 from logitkit.objective import Cholesky
-from logitkit.penalties import SEPARATION_RIDGE, Penalty
+from logitkit.penalties import Penalty
 from logitkit.privacy import Shareable
 from logitkit.result import Result, Statistics
-from logitkit.result.wald import lengths
 from logitkit.solvers import auto
 from logitkit.solvers.solution import Status
 from logitkit.sources import Summable
@@ -61,7 +61,7 @@ def fit_result(
             warn(LogitkitWarning(notes[-1]))
         training = Training(settings, facts, problem, fit, curvature, parts, rows, matrix)
         result = Result(
-            facts.design,
+            with_dependencies(facts.design, problem, fit),
             settings.model,
             settings.link,
             facts.classes,
@@ -71,22 +71,35 @@ def fit_result(
             _statistics(training, loss),
             notes,
             separation=fit.separation,
-            penalty=_in_words(SEPARATION_RIDGE if not settings.penalty.is_active else settings.penalty)
-            if fit.method == "penalized"
-            else None,
+            penalty=_in_words(fit.penalty) if fit.method == "penalized" else None,
             converged=fit.solution.status is Status.CONVERGED,
             root=None if curvature is None else to_public(fit.objective, training.working_root),
             library=facts.library,
             training=training,
         )
-        if result.root is None or settings.cov == "model":
-            return result
-        from logitkit.inference.robust import robust_root
+        return result if result.root is None or settings.cov == "model" else _with_sandwich(result, training)
 
-        working, n_clusters = robust_root(training)
-        root, errors = to_public(fit.objective, working), lengths(result.root) + 0 * result.params
-        statistics = result.statistics._replace(n_clusters=n_clusters)
-        return replace(result, root=root, cov_type=settings.cov, model_errors=errors, statistics=statistics)
+
+def _with_sandwich(result: Result, training: Training) -> Result:
+    from logitkit.inference.robust import sandwich  # which loads SciPy's sparse arrays
+
+    working_root, meat, untestable, cautions = sandwich(training, result)
+    for caution in cautions:
+        warn(LogitkitWarning(caution))
+    statistics = result.statistics._replace(
+        n_clusters=meat.n_clusters,
+        n_strata=result.n_strata or meat.n_strata,
+        df_resid=meat.df_resid,
+        untestable=untestable,
+    )
+    return replace(
+        result,
+        root=to_public(training.fit.objective, working_root),
+        cov_type=str(training.settings.cov),
+        model_errors=result.errors,
+        statistics=statistics,
+        notes=[*result.notes, *map(Shareable, cautions)],
+    )
 
 
 def run_engine(settings: Settings, problem: Problem, precise: bool = True) -> Fit:
@@ -117,17 +130,22 @@ def _statistics(training: Training, loss: float) -> Statistics:
     nobs, sum_weights, log_ways, saturated_loss = facts.totals
     loglik = float(log_ways - loss)
     is_firth, is_matched = training.fit.method == "firth", facts.n_strata is not None
+    # A conditional problem holds only the informative strata, and the counts are of all rows.
+    totals = training.require_rows("Counting").outcome_totals(2) if is_matched else problem.class_totals
     return Statistics(
         loglik,
         max(2 * float(loss - saturated_loss), 0.0),
         2 * float(_null_loss(problem, training.fit, "offset" in facts.sides) - saturated_loss),
         nobs,
-        sum_weights,
-        tuple(problem.class_totals.tolist()),
+        sum_weights * facts.sampling.weight_scale,
+        tuple(totals.tolist()),
         loglik + 0.5 * curvature.log_determinant() if is_firth and curvature else None,
-        facts.n_clusters,
+        None,
         facts.n_strata,
         problem.source.total(lambda chunk: (int(chunk.strata[-1]) + 1,))[0] if is_matched else None,  # type: ignore[index]
+        weight_type=facts.sampling.weight_type,
+        class_counts=facts.sampling.class_counts,
+        subset=facts.sampling.subset,
     )
 
 
@@ -151,7 +169,8 @@ def _in_words(penalty: Penalty) -> str:
     kind = {0: "ridge", 1: "lasso"}.get(penalty.l1_ratio, f"elastic net, l1_ratio = {penalty.l1_ratio:g}")  # type: ignore[call-overload]
     words = {
         f"{kind}, alpha = {penalty.alpha:g}": penalty.alpha,
-        "on standardised columns": penalty.standardize and penalty.alpha,
+        f"on {'scaled' if penalty.standardize == 'auto' else 'standardised'} columns": penalty.standardize
+        and penalty.alpha,
         "with penalty factors": penalty.penalty_factors is not None,
         "within bounds": penalty.has_bounds,
     }

@@ -3,11 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from logitkit.arrays import Ints
 from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.families.conditional import matched
 from logitkit.frames import Design, Table
+from logitkit.frames.categories import category_columns
 from logitkit.frames.columns import Column
 from logitkit.inference.assemble import fit_result, run_engine
 from logitkit.inference.observations import Observations, Pieces, fits_densely
@@ -30,7 +33,14 @@ def problem_of(settings: Settings, facts: Facts, source: Source) -> Problem:
     def name(column: int) -> str:
         return "thresholds" if column < is_ordinal else design.column_names[column - is_ordinal]
 
-    return Problem(source, settings.family(facts.n_classes), settings.has_constant(design), name)
+    problem = Problem(source, settings.family(facts.n_classes), settings.has_constant(design), name)
+    if settings.penalty.standardize:
+        problem.categories = category_columns(design, source.n_columns)
+    if settings.class_factors is not None:
+        problem.unit_weights = np.array(settings.class_factors)
+    elif facts.sampling.weight_type == "sampling":
+        problem.unit_weights = np.inf  # so that leaving one out drops a whole row
+    return problem
 
 
 def _source(settings: Settings, facts: Facts, rows: Observations, matrix: Matrix) -> MemorySource:
@@ -39,7 +49,10 @@ def _source(settings: Settings, facts: Facts, rows: Observations, matrix: Matrix
     if settings.model == "conditional":
         chunk, origins = matched(chunk)
     if settings.cov != "model":
-        chunk = chunk._replace(trials=rows.trials, cluster=None if rows.cluster is None else rows.cluster[origins])
+        copies, cluster = rows.counted().weights, rows.cluster
+        chunk = chunk._replace(
+            copies=None if copies is None else copies[origins], cluster=None if cluster is None else cluster[origins]
+        )
     return MemorySource(chunk, settings.n_jobs, settings.family(facts.n_classes).n_outputs)
 
 

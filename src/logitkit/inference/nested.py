@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from logitkit import engine
+from logitkit.arrays import Floats
 from logitkit.engine import boundary, likelihood
 from logitkit.engine.fit import tolerance_for
-from logitkit.errors import InputError, LogitkitWarning, warn
+from logitkit.errors import InputError
 from logitkit.inference.assemble import with_columns
 from logitkit.inference.training import Training
 from logitkit.matrices import Matrix, from_array
@@ -15,7 +16,7 @@ from logitkit.objective import Cholesky
 from logitkit.progress import progress
 from logitkit.result import Result
 from logitkit.result.records import Test
-from logitkit.result.wald import chi_squared, places_of
+from logitkit.result.wald import Untestable, chi_squared, places_of, test_of_spread
 from logitkit.solvers.solution import Status
 
 
@@ -26,15 +27,18 @@ def drop1(result: Result, test: str) -> dict[str, Any]:
     design = result.design
     interactions = [set(term.factors) for term in design.terms if len(term.factors) > 1]
     terms = [term.name for term in design.terms if not any(map(set(term.factors).__lt__, interactions))]
-    if test == "wald":
-        tests = [
-            Test(*result.wald_test(term)[2:]) if _estimated(result, design.term_columns[term]) else chi_squared(0, 0)
-            for term in terms
-        ]
-    else:
-        tests = _likelihood_ratios(result, terms)
+    tests = [_wald_of_term(result, term) for term in terms] if test == "wald" else _likelihood_ratios(result, terms)
     statistics, df, p = np.array(tests).reshape(-1, 3).T
-    return {"term": terms, "df": df.astype(np.int64), test: statistics, "p": p}
+    denominator = {} if result.df_resid is None else {"df_resid": np.full(len(terms), result.df_resid)}
+    return {"term": terms, "df": df.astype(np.int64), **denominator, test: statistics, "p": p}
+
+
+def _wald_of_term(result: Result, term: str) -> Test:
+    places = _estimated(result, result.design.term_columns[term])
+    try:
+        return Test(*result.wald_test(term)[2:]) if places else chi_squared(0, 0)
+    except Untestable:  # the other terms still have their tests
+        return Test(np.nan, len(places), np.nan)
 
 
 def _estimated(result: Result, columns: Any) -> list[int]:
@@ -43,7 +47,6 @@ def _estimated(result: Result, columns: Any) -> list[int]:
 
 def _likelihood_ratios(result: Result, terms: list[str]) -> list[Test]:
     training = result.require_training('drop1 (unlike test="wald")')
-    _warn_of_clusters(result)
     profile, tests = training.profile(result), []
     with progress("Dropping terms", total=len(terms)) as advance:
         for term in terms:
@@ -72,11 +75,6 @@ def _refitted(training: Training, columns: range, lowest: float) -> Test | None:
         return chi_squared(2 * (objective.at(solution.params).value - lowest) if df else 0, df)
 
 
-def _warn_of_clusters(result: Result) -> None:
-    if result.cov_type == "cluster":
-        warn(LogitkitWarning('A likelihood-ratio test ignores the clusters. Use drop1(test="wald") or wald_test().'))
-
-
 def compare(first: Result, second: Result) -> Test:
     if not isinstance(second, Result):
         raise InputError(f"compare takes another fit, not {type(second).__name__}.")
@@ -84,17 +82,25 @@ def compare(first: Result, second: Result) -> Test:
     for result in (small, large):
         result.require_root("compare")
     _require_same_rows(small, large)
-    _warn_of_clusters(large)
+    if small.is_robust and not large.is_robust:
+        raise InputError(
+            "The smaller fit has robust errors and the larger has not, so a test would ignore them. Give both the "
+            "same cov=, cluster= and survey design."
+        )
     is_subset = set(small.terms) <= set(large.terms)
     # Columns of the same name may hold different values, so names are trusted only where the rows are not at hand.
     has_rows = all(result.training and result.training.rows for result in (small, large))
     if small.n_params == large.n_params or not ((is_subset and not has_rows) or _spans(large, small)):
         raise InputError("Neither model is a smaller case of the other, so there is no test. Compare their aic or bic.")
+    places = _estimated(large, [j for j, name in enumerate(large.terms) if name not in set(small.terms)])
+    if large.is_robust:
+        if is_subset and len(places) == large.n_params - small.n_params:
+            return Test(*large.wald_test([{large.param_names[place]: 1.0} for place in places])[2:])
+        return _wald_outside_span(large, small)
     if small.method == large.method == "mle":
         return chi_squared(2 * (large.loglik - small.loglik), large.n_params - small.n_params)
     if not is_subset:
         raise InputError("To compare Firth fits, the larger must have all the smaller's columns. Write it that way.")
-    places = _estimated(large, [j for j, name in enumerate(large.terms) if name not in set(small.terms)])
     profile = large.require_training("Comparing Firth fits").profile(large)
     return chi_squared(profile.likelihood_ratio(places), len(places))
 
@@ -117,16 +123,43 @@ def _require_same_rows(small: Result, large: Result) -> None:
 
 def _spans(large: Result, small: Result) -> bool:
     """Whether the larger model can make a random linear predictor of the smaller, as a spline can make a line."""
-    purpose = "Comparing fits whose terms differ"
-    outer, inner = large.require_training(purpose), small.require_training(purpose)
-    outer.require_rows(purpose), inner.require_rows(purpose)
-    X, Z = _comparable_matrix(outer), _comparable_matrix(inner)
+    (_, X), (inner, Z) = _with_matrix(large), _with_matrix(small)
     draws = np.random.default_rng(0).standard_normal(inner.working_root.shape[1])
-    residual = target = Z.matvec((inner.working_root @ draws)[: Z.n_columns])
-    gram = Cholesky(X.gram(np.ones(X.n_rows)))
-    for _ in range(2):
-        residual = residual - X.matvec(gram.solve(X.rmatvec(residual)))
+    target = Z.matvec((inner.working_root @ draws)[: Z.n_columns])
+    _, residual = _regression(X, Cholesky(X.gram(np.ones(X.n_rows))), target)
     return bool(np.linalg.norm(residual) <= 1e-6 * np.linalg.norm(target))
+
+
+def _wald_outside_span(large: Result, small: Result) -> Test:
+    """Test that the larger fit's coefficients are some that the smaller model could make."""
+    from logitkit.inference.robust import sandwich  # which loads SciPy's sparse arrays
+
+    (outer, X), (_, Z) = _with_matrix(large), _with_matrix(small)
+    gram = Cholesky(X.gram(np.ones(X.n_rows)))
+    span = np.array([_regression(X, gram, Z.column(j))[0] * gram.scale for j in range(Z.n_columns)])
+    # The columns' lengths are taken out, so that their units do not decide which directions are found.
+    outside = np.linalg.qr(span.T, mode="complete")[0][:, Z.n_columns :].T * gram.scale
+    family, params = outer.problem.family, outer.fit.solution.params
+    contrasts = np.pad(np.kron(np.eye(family.n_outputs), outside), [(0, 0), (0, family.n_extras)])
+    with engine.computing(outer.problem):
+        spread = contrasts @ sandwich(outer, large).root
+    return test_of_spread(contrasts @ params, spread, len(contrasts), large.df_resid)
+
+
+def _regression(X: Matrix, gram: Cholesky, target: Floats) -> tuple[Floats, Floats]:
+    """The coefficients and residuals. A second step wins back the digits that the Gram matrix loses."""
+    coef, residual = np.zeros(X.n_columns), target
+    for _ in range(2):
+        step = gram.solve(X.rmatvec(residual))
+        coef, residual = coef + step, residual - X.matvec(step)
+    return coef, residual
+
+
+def _with_matrix(result: Result) -> tuple[Training, Matrix]:
+    purpose = "Comparing fits whose terms differ"
+    training = result.require_training(purpose)
+    training.require_rows(purpose)
+    return training, _comparable_matrix(training)
 
 
 def _comparable_matrix(training: Training) -> Matrix:

@@ -69,6 +69,9 @@ class Observations(NamedTuple):
         weights = 1.0 if self.weights is None else self.weights
         return np.column_stack([np.bincount(codes, weights * y, n_codes) for y in (self.trials - self.y, self.y)])
 
+    def outcome_totals(self, n_classes: int) -> Floats:
+        return self.class_totals(np.zeros(len(self.y), np.intp), 1, n_classes)[0]
+
     def totals(self) -> tuple[int, float, float, float]:
         """The rows, their weight, the log of their binomial coefficients, and the loss of the saturated model."""
         n_rows, n = len(self.y), self.trials

@@ -14,12 +14,12 @@ from logitkit.inference.restricted import Restrictions, Stop
 from logitkit.inference.training import Training
 from logitkit.progress import progress
 from logitkit.result import Result
-from logitkit.result.wald import PROFILE_LEVEL, chi_squared, critical_value, lengths, places_of, triangle_of
+from logitkit.result.wald import PROFILE_LEVEL, chi_squared, critical_value, lengths, separated_places, triangle_of
 
 LAST_STEP = 2e-3  # in standard errors: a Newton step this short is taken without looking again
 FARTHEST = 1e12  # in standard errors: a limit beyond is infinite
 MAX_STEPS = 100
-SUMMARY_WORK = 2e9  # matrix entries that a summary may read for Firth's limits: some seconds
+SUMMARY_WORK = 2e9  # matrix entries that a summary may read for its profile limits: some seconds
 PASSES_PER_PARAM = 15  # at least
 MIN_THREADED_ENTRIES = 100_000  # with fewer, a profile is mostly Python, which threads cannot share
 
@@ -99,20 +99,17 @@ class Profile:
         return math.nan, stop
 
 
-def firth_profiles(result: Result) -> Floats:
-    """Limits and p-values of every parameter, or only of the separated ones where Wald's serve the others better.
+def default_profiles(result: Result) -> Floats:
+    """Limits and p-values of every parameter or, where that would take minutes, of those that need them most.
 
-    That is so with a robust covariance, which a likelihood knows nothing of, and where profiles would take minutes.
-    If even the separated ones would, those that are most standard errors from zero come first.
+    Those are the separated ones in a Firth fit, and any in a fit on the edge. If even they would take too long, the
+    ones that are most standard errors from zero come first.
     """
     training = result.require_training("A profile")
     source, profile, errors = training.fit.objective.source, training.profile(result), result.errors
-    table, met = np.full((len(errors), 3), np.nan), set(result.separation.met if result.separation else ())
-    estimated = np.flatnonzero(~np.isnan(result.params)).tolist()
-    separated = set(places_of(result, [j for j, name in enumerate(result.terms) if name in met])).intersection(
-        estimated
-    )
-    places = sorted(separated, key=lambda place: (-abs(result.params[place]) / errors[place], place))
+    table, estimated = np.full((len(errors), 3), np.nan), np.flatnonzero(~np.isnan(result.params)).tolist()
+    neediest = separated_places(result) if result.method == "firth" else estimated
+    places = sorted(neediest, key=lambda place: (-abs(result.params[place]) / errors[place], place))
 
     def fill(place: int, advance: Callable[[], None] = lambda: None) -> None:
         table[place] = profile.of(np.array([place]), np.ones(1), PROFILE_LEVEL, test=True)
@@ -122,7 +119,7 @@ def firth_profiles(result: Result) -> Floats:
         fill(places[0])
     one_pass = (source.n_rows * (source.entries_per_row + 8) + 100_000) * (1 + training.fit.objective.hessian_cost)
     n_affordable = int(SUMMARY_WORK / one_pass / max(PASSES_PER_PARAM, profile.restrictions.n_steps))
-    is_all = result.cov_type == "model" and len(estimated) <= n_affordable
+    is_all = len(estimated) <= n_affordable
     rest = [place for place in estimated if place not in places[:1]] if is_all else places[1:n_affordable]
     has_idle_cores = source.is_small and source.n_rows * source.entries_per_row > MIN_THREADED_ENTRIES
     with progress("Profile likelihood", total=len(rest)) as advance:

@@ -1,68 +1,94 @@
-"""Sandwich covariances. A row of weight k is k rows, each with its own score, in one cluster."""
+"""Sandwich covariances: B M B, where the bread B is the inverse information and the meat M the scores' variance.
 
-from itertools import combinations_with_replacement
-from typing import Any
+The work is done in coordinates in which B is the identity. There the meat's eigenvalues are design effects, near 1
+for independent rows whatever the columns' units, and one of 0 is a direction in which the sample shows no variance.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import orth
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.families.ordinal import OrdinalLocal, matrix_products
-from logitkit.inference.clusters import clustered_meat
-from logitkit.inference.scores import square, sums_by
-from logitkit.inference.training import Training
+from logitkit.inference.meat import ESTIMATORS, Meat
+from logitkit.inference.training import Training, to_public
+from logitkit.result import Result
+from logitkit.result.wald import lengths, places_of, separated_places
+
+FEW_DF = 9  # with fewer, as from under ten clusters, a sandwich is too small on average and very noisy
+NO_EFFECT = 1e-10  # a design effect under this is what the solver's last digits leave of zero
+MAX_UNSEEN_SHARE = 0.8  # of a coefficient's model-based variance that may lie in directions of no design effect
+NAMES_SHOWN = 3
 
 
-def robust_root(training: Training) -> tuple[Floats, int | None]:
-    """R such that R R' is the covariance asked for, in working coordinates, and the number of any clusters."""
-    bread, cov = training.working_root, training.settings.cov
-    meat, n_clusters = clustered_meat(training) if cov == "cluster" else (_independent(training, cov), None)
-    sizes, directions = np.linalg.eigh(bread.T @ meat @ bread)  # near the identity, whatever the columns' units
-    return bread @ directions * np.sqrt(np.where(sizes > 1e-14 * sizes.max(initial=0), sizes, 0.0)), n_clusters
+class Sandwich(NamedTuple):
+    root: Floats  # R such that R R' is the covariance, in working coordinates
+    meat: Meat
+    untestable: tuple[int, ...]
+    cautions: list[str]
 
 
-def _copies(chunk: Any) -> Floats:
-    """Each row's frequency weight."""
-    return chunk.weights_or_ones() if chunk.trials is None else chunk.weights / chunk.trials
+def sandwich(training: Training, result: Result) -> Sandwich:
+    """The covariance that `training.settings` names. `result` gives only the parameters' names."""
+    bread, meat, cautions = training.working_root, ESTIMATORS[str(training.settings.cov)](training), []
+    public = to_public(training.fit.objective, bread)
+    estimated = np.flatnonzero(~np.isnan(result.params))
+    axes = public / np.where(np.isnan(result.params), 1.0, lengths(public))[:, None]  # each parameter's direction
+    effects = bread.T @ meat.matrix @ bread
+    if separated := separated_places(result):
+        effects = _at_least_model_based(effects, orth(axes[separated].T))
+        cautions.append(
+            "A sandwich finds almost no variance in rows that are fitted perfectly, so the separated terms' standard "
+            "errors are held at no less than the model-based ones."
+        )
+    sizes, directions = np.linalg.eigh(effects)
+    mean_weight = training.facts.totals[1] / training.facts.totals[0]
+    negligible = max(NO_EFFECT * min(mean_weight, 1.0), 1e-14 * sizes.max(initial=0))
+    if meat.one_way and (is_negative := sizes < -negligible).any():
+        along = bread @ directions[:, is_negative]
+        sizes[is_negative] = np.max([np.einsum("jk,jk->k", along, way @ along) for way in meat.one_way], axis=0)
+        cautions.append(
+            "The multi-way covariance gave some combinations of coefficients a negative variance. Each has the "
+            "largest of its one-way variances instead."
+        )
+    is_unseen = sizes <= negligible
+    untestable = estimated[lengths(axes[estimated] @ directions[:, is_unseen]) ** 2 > MAX_UNSEEN_SHARE].tolist()
+    cautions += _judge_support(result, meat, bool(is_unseen.any()), untestable)
+    return Sandwich(bread @ directions * np.sqrt(np.where(is_unseen, 0.0, sizes)), meat, tuple(untestable), cautions)
 
 
-def _independent(training: Training, cov: str) -> Floats:
-    objective, params = training.fit.objective, training.fit.solution.params
-    covariance = training.working_root @ training.working_root.T if cov == "HC3" else None
-    factors = training.settings.class_factors
-
-    def sums(local: Any) -> tuple[Floats, float]:
-        chunk = local.chunk
-        if chunk.strata is not None:  # a stratum is the independent unit
-            scores = sums_by(chunk.strata, int(chunk.strata[-1]) + 1, local, as_sparse=False)
-            return square(scores), scores.shape[0]
-        n = _copies(chunk) if factors is None else _copies(chunk) / np.take(factors, chunk.y.astype(np.intp))
-        scale = 1 / np.sqrt(n)
-        if covariance is not None:
-            rest = 1 - chunk.matrix.quadratic_forms(covariance) * local.expected_curvatures() / np.maximum(n, 1.0)
-            scale /= np.where(rest > 1e-10, rest, np.nan)
-        return _outer_products(local, scale), float(n.sum())
-
-    meat, n_units = objective.total(params, sums)
-    if np.isnan(meat).any():
-        raise InputError("HC3 is undefined, since a row has a leverage of 1 (such as a level's only row). Use HC1.")
-    if cov != "HC1":
-        return meat
-    if n_units <= len(params):
-        raise InputError(f"HC1 needs more rows than coefficients, and the weights count {n_units:g} rows. Use HC0.")
-    return meat * (n_units / (n_units - len(params)))
+def _at_least_model_based(effects: Floats, span: Floats) -> Floats:
+    """Raise the design effects to 1 within the span of some orthonormal columns."""
+    sizes, directions = np.linalg.eigh(span.T @ effects @ span)
+    lift = span @ directions * np.sqrt(np.maximum(1 - sizes, 0.0))
+    return effects + lift @ lift.T
 
 
-def _outer_products(local: Any, scale: Floats) -> Floats:
-    """The sum of the rows' squared scores, each score times its `scale`."""
-    matrix, slopes = local.chunk.matrix, np.atleast_2d(local.slopes) * scale
-    blocks: list[list[Any]] = [[None] * len(slopes) for _ in slopes]
-    for a, b in combinations_with_replacement(range(len(slopes)), 2):
-        product = slopes[a] * slopes[b]
-        gram = matrix.gram(np.maximum(product, 0.0))
-        blocks[a][b] = blocks[b][a] = gram if a == b else gram - matrix.gram(np.maximum(-product, 0.0))
-    if not isinstance(local, OrdinalLocal):
-        return np.block(blocks)
-    cuts = local.cut_slopes().multiply(scale).tocsr()
-    cross = matrix_products(cuts.multiply(slopes), matrix)
-    return np.block([[blocks[0][0], cross.T], [cross, square(cuts.T)]])
+def _judge_support(result: Result, meat: Meat, is_singular: bool, untestable: list[int]) -> list[str]:
+    """Refuse a covariance that is degenerate, and caution against one that is weak."""
+    is_few = meat.rank_limit < FEW_DF
+    columns = range(int(result.design.intercept), result.design.n_columns)
+    slopes = {place for place in places_of(result, columns) if not np.isnan(result.params[place])}
+    is_exhausted = is_few and (is_singular or meat.rank_limit < result.n_params)
+    if is_exhausted or (untestable and slopes.issubset(untestable)):
+        raise InputError(
+            f"Robust errors come from how the fit's misses vary between {meat.units}. With "
+            f"{result.n_params:,} coefficients that leaves a covariance of too low a rank, in which some errors are "
+            "0 whatever the data. It happens with too few clusters or rows, or where a term gives each its own "
+            "coefficient. Use fewer terms, cluster at a finer level, or drop cluster= and cov=."
+        )
+    cautions = []
+    if untestable:
+        names = ", ".join(result.param_names[place] for place in untestable[:NAMES_SHOWN])
+        others = f" and {len(untestable) - NAMES_SHOWN:,} more" if len(untestable) > NAMES_SHOWN else ""
+        cautions.append(
+            f"There is no robust standard error for {names}{others}: each rests on only one or two of {meat.units}, "
+            "which it fits exactly. The other terms have theirs."
+        )
+    if is_few:
+        cautions.append(
+            f"Robust errors from only {meat.units} tend to be too small, even with t tests. Under about ten clusters "
+            "or degrees of freedom, treat the limits and p-values as rough."
+        )
+    return cautions

@@ -1,5 +1,6 @@
 """How a model is to be fitted, apart from its columns and rows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -13,7 +14,7 @@ from logitkit.links import link_named
 from logitkit.objective import MAX_DENSE_PARAMS
 from logitkit.penalties import NO_PENALTY, Penalty
 
-COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster")
+COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster")  # that cov= may name; a design implies "survey"
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Settings:
     firth: bool = False
     on_separation: str = "firth"
     solver: Any = "auto"
-    cov: str = "model"
+    cov: str | None = None  # None until `sampling.settle` has seen the weights
     random_state: Any = 0
     n_jobs: int | None = None
     class_factors: tuple[float, ...] | None = None  # the part of each class's weights that is not a frequency
@@ -35,10 +36,10 @@ class Settings:
             raise InputError(f"firth must be True or False, not {self.firth!r}.")
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise InputError(f"n_jobs must be None (every core) or a whole number other than 0, not {self.n_jobs!r}.")
-        if not isinstance(self.cov, str) or self.cov not in COVARIANCES:
-            raise InputError(f"cov must be one of {', '.join(map(repr, COVARIANCES))}, not {self.cov!r}.")
-        if self.cov != "model" and self.penalty.is_active:
-            raise InputError("A penalised fit has no standard errors. Drop cov and cluster, or the penalty.")
+        if self.cov not in (None, "model") and self.penalty.is_active:
+            raise InputError(
+                "A penalised fit has no standard errors. Drop cov, cluster and any survey design, or the penalty."
+            )
         if self.cov == "HC3" and self.model != "binomial":
             raise InputError(f"HC3 is not defined for {self.model} models, whose rows have no one leverage. Use HC1.")
         if self.model == "multinomial" and self.penalty.has_bounds:
@@ -67,12 +68,19 @@ class Settings:
             )
 
 
-def covariance_named(cov: Any, has_cluster: bool) -> str:
-    """Giving clusters is enough to ask for their covariance."""
-    if cov is None:
-        return "cluster" if has_cluster else "model"
-    if cov == "cluster" and not has_cluster:
+def covariance_named(cov: Any, roles: Collection[str], model: str) -> str | None:
+    """Giving clusters or a survey design, among the `roles` of columns, is enough to ask for their covariance."""
+    if cov is not None and not (isinstance(cov, str) and cov in COVARIANCES):
+        raise InputError(f"cov must be one of {', '.join(map(repr, COVARIANCES))}, not {cov!r}.")
+    if cov == "cluster" and "cluster" not in roles:
         raise InputError('cov="cluster" needs cluster=, which says what cluster each row is in.')
-    if cov != "cluster" and has_cluster:
+    if cov not in (None, "cluster") and "cluster" in roles:
         raise InputError(f'cov={cov!r} would ignore cluster=. Use cov="cluster", or drop cluster=.')
-    return cov
+    design = next((role for role in ("strata", "fpc") if role in roles and model != "conditional"), None)
+    if design is None:
+        return "cluster" if "cluster" in roles else cov
+    if cov not in (None, "cluster"):
+        raise InputError(f"cov={cov!r} would ignore {design}=. Drop one of them.")
+    if "cluster2" in roles:
+        raise InputError(f"With {design}=, cluster= names one column, the PSUs. Of several stages, give the first.")
+    return "survey"

@@ -13,10 +13,12 @@ from logitkit.errors import InputError
 from logitkit.frames import Design
 from logitkit.frames.values import Level
 from logitkit.inference.observations import Observations
+from logitkit.inference.sampling import Sampling
 from logitkit.inference.settings import Settings
 from logitkit.matrices import Matrix
 from logitkit.objective import Cholesky, Objective
 from logitkit.result import Model, Result
+from logitkit.solvers.solution import Status
 from logitkit.sources import Summable
 
 if TYPE_CHECKING:
@@ -32,8 +34,8 @@ class Facts(NamedTuple):
     notes: list[str]
     library: str
     totals: tuple[int, float, float, float]  # `Observations.totals`, summed over all rows
-    n_clusters: int | None = None
-    n_strata: int | None = None
+    sampling: Sampling
+    n_strata: int | None = None  # of a conditional model
 
     @property
     def n_classes(self) -> int:
@@ -55,6 +57,11 @@ class Training:
     def working_root(self) -> Floats:
         assert self.curvature is not None
         return inverse_root(self.curvature)
+
+    @property
+    def needs_profiles(self) -> bool:
+        """Whether the likelihood is too far from quadratic at the estimate for Wald's limits."""
+        return self.fit.method == "firth" or self.fit.solution.status is Status.ON_EDGE
 
     def profile(self, result: Result) -> "Profile":
         from logitkit.inference.profile import Profile

@@ -11,6 +11,7 @@ from logitkit.frames import Design, Table, as_table
 from logitkit.frames.expressions import columns_in
 from logitkit.plots.axes import MAX_LINES, axis, label, legend, literal, require_result, shortened
 from logitkit.result import Result
+from logitkit.result.estimable import aliased_crossings
 from logitkit.result.intervals import predict_interval
 from logitkit.result.variables import by_variable, involving, levels_of, require_variables, shown, with_steps
 from logitkit.result.wald import critical_value, lengths
@@ -121,6 +122,8 @@ def _curves(fit: Result, design: Design, table: Table, level: float) -> Floats:
         reach = np.nan if fit.root is None else critical_value(level, fit.df_resid) * lengths(change @ fit.root)
         eta = change @ np.nan_to_num(fit.params)
         return np.exp(np.clip([eta, eta - reach, eta + reach], -100, 100))[None]
+    if not aliased_crossings(fit, np.arange(design.n_columns)):  # a row of medians would break any other relation
+        design = replace(design, dependencies=())
     rows, stepped = fit.training and fit.training.rows, replace(fit, design=design)
     offset = None if "offset" not in fit.sides else np.median(rows.offset) if rows else 0.0  # type: ignore[arg-type]
     if fit.root is None:

@@ -14,6 +14,7 @@ from logitkit.result.records import Statistics
 from logitkit.result.wald import lengths
 
 CLASS_WEIGHTS = "(class weights)"  # what `sides` calls weights that include a classifier's
+NOT_IN_LIKELIHOOD = {"cluster": "the clusters", "survey": "the survey design (sampling weights, strata and clusters)"}
 
 
 def _statistic(name: str) -> Any:
@@ -33,7 +34,7 @@ class Estimates(Model):
     # The covariance of `params` is root @ root.T. For a raw cubic or a timestamp, x'Cx would cancel to noise where
     # |root'x| keeps its digits. An aliased parameter's row is zero, and a penalised fit has None.
     root: Floats | None = None
-    cov_type: str = "model"  # or "HC0", "HC1", "HC3", "cluster"
+    cov_type: str = "model"  # or "HC0", "HC1", "HC3", "cluster", "survey"
     model_errors: Floats | None = None  # with a robust `cov_type`, the usual standard errors of `params`
 
     loglik, deviance, null_deviance = _statistic("loglik"), _statistic("deviance"), _statistic("null_deviance")
@@ -48,13 +49,22 @@ class Estimates(Model):
             object.__setattr__(self, "root", np.ascontiguousarray(self.root))
 
     @property
-    def overcounts_rows(self) -> bool:
-        """Whether the likelihood takes class weights for repeated rows, which makes its tests far too sure."""
-        return self.sides.get("weights") == CLASS_WEIGHTS and self.cov_type != "model"
+    def is_robust(self) -> bool:
+        """Whether the covariance is a sandwich. Then only Wald's tests and limits follow it."""
+        return self.cov_type != "model"
+
+    @property
+    def has_true_likelihood(self) -> bool:
+        """With sampling weights it is a pseudo-likelihood, which gives estimates but no information criteria."""
+        return self.method != "penalized" and self.weight_type != "sampling"
 
     def require_likelihood(self, purpose: str, way_out: str) -> None:
-        if self.overcounts_rows:
+        if not self.is_robust:
+            return
+        if self.sides.get("weights") == CLASS_WEIGHTS:
             raise InputError(f"{purpose} would count class weights as rows. Use {way_out}, or drop class_weight.")
+        ignored = NOT_IN_LIKELIHOOD.get(self.cov_type, f"the robust covariance ({self.cov_type})")
+        raise InputError(f"{purpose} would ignore {ignored}, which this fit's errors allow for. Use {way_out}.")
 
     def require_root(self, purpose: str) -> Floats:
         if self.root is None:
@@ -66,14 +76,15 @@ class Estimates(Model):
 
     @cached_property
     def errors(self) -> Floats:
-        """The standard error of each of `params`. NaN where aliased, and throughout a penalised fit."""
+        """The standard error of each of `params`. NaN where aliased or untestable, and throughout a penalised fit."""
         errors = np.full(len(self.params), np.nan) if self.root is None else lengths(self.root) + 0 * self.params
+        errors[list(self.statistics.untestable)] = np.nan
         errors.flags.writeable = False
         return errors
 
     @property
     def se(self) -> Floats:
-        """The standard error of each of `coef`, which is robust if `cov` or `cluster` was given."""
+        """The standard error of each of `coef`, of the kind that `cov_type` names."""
         return self.like_coef(self.errors)
 
     @property
@@ -91,9 +102,10 @@ class Estimates(Model):
 
     @property
     def covariance(self) -> Floats:
-        """Of `params`, with NaN for the aliased ones."""
+        """Of `params`, with NaN for those that have no standard error."""
         root = self.require_root("The covariance")
-        return root @ root.T + 0 * self.params + 0 * self.params[:, None]
+        is_unknown = np.isnan(self.errors)
+        return np.where(is_unknown | is_unknown[:, None], np.nan, root @ root.T)
 
     @property
     def n_params(self) -> int:
@@ -106,7 +118,7 @@ class Estimates(Model):
 
     @property
     def aic(self) -> float:
-        return math.nan if self.method == "penalized" else 2 * self.n_params - 2 * self.loglik
+        return 2 * self.n_params - 2 * self.loglik if self.has_true_likelihood else math.nan
 
     @property
     def bic(self) -> float:

@@ -38,6 +38,7 @@ class Result(Estimates):
     terms, coef, se, z, p : The coefficients' names, and NumPy arrays in that order, with NaN where one is aliased.
     params, param_names, errors, covariance : All coefficients and any thresholds, as one vector.
     loglik, deviance, null_deviance, aic, bic, mcfadden_r2, nobs, sum_weights : The fit's statistics.
+    cov_type, df_resid, weight_type : The covariance, the degrees of freedom of its t tests, and what weights mean.
     classes, event : The outcome's labels, and the one whose probability is modelled.
     method : "mle", "firth" or "penalized".
     separation : None, or an object whose `terms` have no finite maximum-likelihood estimate.
@@ -95,20 +96,21 @@ class Result(Estimates):
 
     @property
     def p(self) -> Floats:
-        """The p-values of the summary: Wald's, or for a Firth fit those of `profiles`."""
+        """The p-values of the summary: Wald's, or those of any `profiles`."""
         return self.like_coef(wald.inference(self, 0.95)[:, 2])
 
     @cached_property
     def profiles(self) -> Floats | None:
-        """For a Firth fit, each parameter's penalised 95% profile limits and likelihood-ratio p-value.
+        """Each parameter's 95% profile limits and likelihood-ratio p-value, where Wald's would mislead.
 
-        A row is NaN where Wald's figures stand in: see `inference.profile.firth_profiles`.
+        That is for a Firth fit, and for a log-link fit on the edge of its model, unless the covariance is robust. A row
+        is NaN where Wald's figures stand in: see `inference.profile.default_profiles`.
         """
-        if self.training is None or self.method != "firth" or self.root is None:
+        if self.training is None or self.root is None or self.is_robust or not self.training.needs_profiles:
             return self.kept_profiles
-        from logitkit.inference.profile import firth_profiles
+        from logitkit.inference.profile import default_profiles
 
-        return firth_profiles(self)
+        return default_profiles(self)
 
     @cached_property
     def descriptions(self) -> dict[str, Description]:
@@ -122,13 +124,17 @@ class Result(Estimates):
     def predict(self, new: Any = None, offset: Any = None) -> Floats:
         """Each row's probability of the event, or of each class in the order of `classes`. NaN if an input is missing.
 
-        Without `new`, the rows are those used in the fit, as in `residuals`. An offset is read from the column that
-        the fit used, unless `offset` gives a number or one for each row. A conditional model has no baseline risk: it
-        gives the chance that a row is the case of a pair whose other row has a linear predictor of 0.
+        It is NaN too where the training rows do not determine it, as for a crossing of levels that had none. Without
+        `new`, the rows are those used in the fit, as in `residuals`. An offset is read from the column that the fit
+        used, unless `offset` gives a number or one for each row. A conditional model gives each row's share of its
+        stratum or, without that column, the chance that it is the case of a pair whose other row has a linear
+        predictor of 0.
         """
         if new is None:
             rows = self.require_training("predict without a table").require_rows("predict without a table")
             new, offset = rows.table, rows.offset if offset is None else offset
+            if self.matched_by is not None and self.matched_by not in new:
+                new = new.assign(self.matched_by, rows.strata)
         return super().predict(new, offset)
 
     def conf_int(self, method: str | None = None, level: float = 0.95) -> Floats:
@@ -177,21 +183,21 @@ class Result(Estimates):
     def drop1(self, test: str | None = None) -> Any:
         """Test each term that no interaction contains, by "lr" (likelihood ratio; penalised, for Firth) or "wald".
 
-        The default is "lr", except under class weights.
+        The default is "lr", but a robust covariance allows only "wald", which is an F test if there is a `df_resid`.
         """
         from logitkit.inference.nested import drop1
 
         if test == "lr":
             self.require_likelihood("A likelihood ratio", 'test="wald"')
-        return to_frame(drop1(self, test or ("wald" if self.overcounts_rows else "lr")), self.library)
+        return to_frame(drop1(self, test or ("wald" if self.is_robust else "lr")), self.library)
 
     def compare(self, other: "Result") -> Test:
-        """The likelihood-ratio test between this fit and a nested one on the same rows, in either order."""
+        """Test this fit against a nested one on the same rows, in either order.
+
+        The test is a likelihood ratio or, if the larger fit's covariance is robust, Wald's.
+        """
         from logitkit.inference.nested import compare
 
-        for fit in (self, other):
-            if isinstance(fit, Result):
-                fit.require_likelihood("A likelihood ratio", "wald_test on the larger fit")
         return compare(self, other)
 
     def margins(self, variables: Any = None, level: float = 0.95) -> Any:

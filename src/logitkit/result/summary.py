@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.frames import Categorical
+from logitkit.frames.plans import clusters_in
 from logitkit.result import render
 from logitkit.result.result import Result
 from logitkit.result.wald import chi_squared, coefficients
@@ -89,6 +90,8 @@ def summarise(fit: Result, level: float) -> Summary:
     elif fit.profiles is not None:
         del columns["z"]  # it is not what the p-value comes from
     grid = render.grid_of(columns)
+    if fit.df_resid is not None and "z" in grid.header:
+        grid.header[grid.header.index("z")] = "t"
     estimates = grid.columns[grid.header.index("coef")]
     estimates[:] = [cell or "aliased" for cell in estimates]
     if fit.root is not None:
@@ -105,11 +108,17 @@ def _facts(fit: Result) -> Iterator[tuple[str, str]]:
         yield "Formula", fit.formula
     yield _outcome(fit)
     rows = [f"{fit.nobs:,}"]
-    if "weights" in fit.sides:
-        rows.append(f"weighted by {fit.sides['weights']} to {_count(fit.sum_weights)}")
-    if fit.n_strata is not None:
+    if fit.statistics.subset is not None:
+        rows[0] += f" where {fit.statistics.subset}"
+    if fit.weight_type == "sampling":
+        rows.append(f"with sampling weights {fit.sides['weights']} that sum to {_count(fit.sum_weights)}")
+    elif "weights" in fit.sides:
+        rows.append(f"weighted by {fit.sides['weights']} to {_count(fit.sum_weights)} cases")
+    if fit.n_informative_strata is not None:
         rows.append(f"in {fit.n_strata:,} strata of {fit.sides['strata']} ({fit.n_informative_strata:,} informative)")
     yield "Rows", ", ".join(rows)
+    if design := _sample_design(fit):
+        yield "Design", design
     if "offset" in fit.sides:
         yield "Offset", fit.sides["offset"]
     if references := _references(fit):
@@ -123,17 +132,31 @@ def _facts(fit: Result) -> Iterator[tuple[str, str]]:
         yield "Inference", _inference(fit)
 
 
+def _sample_design(fit: Result) -> str:
+    if fit.cov_type != "survey":
+        return ""
+    parts = [] if fit.n_clusters is None else [f"{fit.n_clusters:,} PSUs (clusters of {fit.sides['cluster']})"]
+    if fit.n_strata is not None:
+        parts.append(f"{fit.n_strata:,} strata of {fit.sides['strata']}")
+    if "fpc" in fit.sides:
+        parts.append(f"finite population correction from {fit.sides['fpc']}")
+    return ", ".join(parts)
+
+
 def _outcome(fit: Result) -> tuple[str, str]:
-    name, totals = fit.outcome, fit.statistics.class_totals
+    name, totals = fit.outcome, fit.statistics.class_counts or fit.statistics.class_totals
     if fit.has_several_classes:
         counted = [f"{label} ({_count(total)})" for label, total in zip(fit.classes or (), totals, strict=True)]
         if fit.model == "ordinal":
             return "Outcome", f"{name}: {' < '.join(counted)}. A positive coefficient favours higher classes."
         return "Outcome", f"{name}: {', '.join(counted[1:])}, each against {counted[0]}"
     share = f"{_count(totals[1])} of {_count(sum(totals))} ({100 * totals[1] / sum(totals):.3g}%)"
+    if fit.statistics.class_counts is not None:
+        weighted = fit.statistics.class_totals
+        share = f"{share[:-1]}; weighted, {100 * weighted[1] / sum(weighted):.3g}%)"
     if fit.classes is None:
         return "Event", f"{name} out of {fit.sides['trials']}: {share}"
-    return "Event", f"{name} = {fit.event}: {share}" + " in the informative strata" * (fit.model == "conditional")
+    return "Event", f"{name} = {fit.event}: {share}"
 
 
 def _references(fit: Result) -> str:
@@ -143,12 +166,17 @@ def _references(fit: Result) -> str:
 
 
 def _inference(fit: Result) -> str:
-    errors = {"model": "model-based", "cluster": "cluster-robust"}.get(fit.cov_type, f"robust ({fit.cov_type})")
-    wald = f"Wald tests and limits, {errors} errors"
+    kinds = {"model": "model-based", "cluster": "cluster-robust", "survey": "design-based (linearised)"}
+    wald = f"Wald tests and limits, {kinds.get(fit.cov_type, f'robust ({fit.cov_type})')} errors"
     if fit.cov_type == "cluster":
-        wald += f" ({fit.n_clusters:,} clusters of {fit.sides['cluster']})"
+        names = clusters_in(fit.sides)
+        by = f"clusters of {names[0]}" if len(names) == 1 else f"or more clusters of each of {', '.join(names)}"
+        wald += f" ({fit.n_clusters:,} {by})"
+    if fit.df_resid is not None:
+        wald += f", t on {fit.df_resid:,} df"
     profiled = [] if fit.profiles is None else np.flatnonzero(~np.isnan(fit.profiles[:, 2])).tolist()
-    profile = "penalised likelihood-ratio tests and profile limits"
+    profile = "likelihood-ratio tests and profile limits"
+    profile = f"penalised {profile}" if fit.method == "firth" else profile
     if not profiled or len(profiled) == fit.n_params:
         return profile if profiled else wald
     names = ", ".join(fit.param_names[j] for j in profiled)
@@ -159,12 +187,19 @@ def _statistics(fit: Result) -> Iterator[tuple[str, str]]:
     def listed(values: dict[str, float | None]) -> str:
         return ", ".join(f"{name} {_figure(x)}" for name, x in values.items() if x is not None and math.isfinite(x))
 
-    yield "Likelihood", listed({"log": fit.loglik, "penalised": fit.penalized_loglik, "AIC": fit.aic, "BIC": fit.bic})
+    log = "log pseudo-likelihood" if fit.weight_type == "sampling" else "log"
+    yield "Likelihood", listed({log: fit.loglik, "penalised": fit.penalized_loglik, "AIC": fit.aic, "BIC": fit.bic})
     yield "Deviance", listed({"model": fit.deviance, "null": fit.null_deviance})
     if math.isfinite(fit.null_deviance):
         yield "McFadden R2", f"{fit.mcfadden_r2:.4f}"
     df = fit.n_params - fit.n_outputs * fit.design.intercept - (len(fit.params) - fit.n_coefs)
-    if fit.method == "mle" and fit.cov_type == "model" and df and math.isfinite(fit.null_deviance):
+    if (
+        fit.method == "mle"
+        and not fit.is_robust
+        and fit.weight_type != "sampling"
+        and df
+        and math.isfinite(fit.null_deviance)
+    ):
         test = chi_squared(fit.null_deviance - fit.deviance, df)
         p = render.format_p(test.p).replace("<", "< ") if test.p < 0.0001 else f"= {test.p:.4f}"
         yield "Overall", f"likelihood ratio {_figure(test.statistic)} on {df:,} df, p {p}"

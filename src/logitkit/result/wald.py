@@ -1,4 +1,4 @@
-"""Intervals and tests from the normal approximation, and the choice between those and the profile likelihood."""
+"""Intervals and tests from a fit's covariance, and the choice between those and the profile likelihood."""
 
 import math
 from collections.abc import Mapping
@@ -47,6 +47,15 @@ def chi_squared(statistic: float, df: int) -> Test:
     return Test(statistic, df, float(chdtrc(df, statistic)) if df else math.nan)
 
 
+def joint_test(wald: float, df: int, df_resid: int | None) -> Test:
+    """Wald's statistic as chi-squared or, with a fit's `df_resid`, divided by `df` as F."""
+    if df_resid is None:
+        return chi_squared(wald, df)
+    from scipy.special import fdtrc
+
+    return Test(float(wald / df), df, float(fdtrc(df, df_resid, wald / df)))
+
+
 def limits_and_p(estimates: Floats, errors: Floats, level: float, df_resid: int | None = None) -> Floats:
     """Columns of lower limits, upper limits and two-sided p-values, from the distribution of `critical_value`."""
     reach = critical_value(level, df_resid) * errors
@@ -59,9 +68,6 @@ def limits_and_p(estimates: Floats, errors: Floats, level: float, df_resid: int 
 
         p = 2 * stdtr(df_resid, -distances)
     return np.column_stack([estimates - reach, estimates + reach, p])
-
-
-normal = limits_and_p
 
 
 def inference(
@@ -77,6 +83,7 @@ def inference(
         table = limits_and_p(fit.params, fit.errors, level, fit.df_resid)
     else:
         errors = lengths(_spreads(contrasts, fit.require_root("An interval")))
+        errors[contrasts[:, list(fit.statistics.untestable)].any(axis=1)] = np.nan
         table = limits_and_p(estimates_of(fit, contrasts), errors, level, fit.df_resid)
     if method == "wald" or (method is None and fit.profiles is None):
         return table
@@ -131,14 +138,44 @@ def test(fit: "Result", hypotheses: Any, value: Any) -> WaldTest:
         raise InputError(f"value must be one number, or one for each of the {len(estimates)} combinations.")
     if not contrasts.any(axis=1).all():
         raise InputError("A hypothesis has only zeros, so it tests nothing. Give some coefficient a multiplier.")
+    for place in fit.statistics.untestable:
+        if contrasts[:, place].any():
+            raise Untestable(
+                f"{fit.param_names[place]!r} has no robust standard error. Leave it out of the hypothesis."
+            )
     spread = _spreads(contrasts, root)
+    _refuse_contradiction(contrasts * np.nan_to_num(fit.errors), np.broadcast_to(value, estimates.shape))
+    rank = int(np.linalg.matrix_rank(contrasts / lengths(contrasts)[:, None]))  # one may follow from the others
+    outcome = test_of_spread(estimates - value, spread, rank, fit.df_resid)
+    return WaldTest(estimates.tolist(), lengths(spread).tolist(), *outcome)
+
+
+class Untestable(InputError):
+    """The covariance does not reach every direction of a hypothesis."""
+
+
+def test_of_spread(misses: Floats, spread: Floats, rank: int, df_resid: int | None) -> Test:
+    """That `misses`, whose covariance is spread @ spread.T, are all zero. `rank` of them are not redundant."""
     errors = lengths(spread)
-    directions, sizes, _ = np.linalg.svd(spread / errors[:, None], full_matrices=False)
-    df = int(np.count_nonzero(sizes > 1e-12 * sizes[0]))  # a hypothesis may follow from the others
-    if df < np.linalg.matrix_rank(contrasts / lengths(contrasts)[:, None]):
-        raise InputError("The covariance has too low a rank for this test, as with few clusters. Test fewer terms.")
-    scores = ((estimates - value) / errors) @ directions[:, :df] / sizes[:df]
-    return WaldTest(estimates.tolist(), errors.tolist(), *chi_squared(scores @ scores, df))
+    directions, sizes, _ = np.linalg.svd(spread / np.where(errors > 0, errors, 1.0)[:, None], full_matrices=False)
+    df = int(np.count_nonzero(sizes > 1e-12 * sizes[0]))
+    if df < rank:
+        raise Untestable("The covariance has too low a rank for this test, as with few clusters. Test fewer terms.")
+    scores = (misses / errors) @ directions[:, :df] / sizes[:df]
+    return joint_test(scores @ scores, df, df_resid)
+
+
+def _refuse_contradiction(contrasts: Floats, values: Floats) -> None:
+    """Some parameters must be able to meet all the hypotheses at once. `contrasts` are per standard error."""
+    sizes = np.maximum(lengths(contrasts), np.finfo(float).tiny)
+    rows, wanted = contrasts / sizes[:, None], values / sizes
+    if wanted.any() and np.linalg.matrix_rank(rows) < len(rows):
+        reached = rows @ np.linalg.lstsq(rows, wanted, rcond=None)[0]
+        if np.abs(reached - wanted).max() > 1e-8 * np.abs(wanted).max():
+            raise InputError(
+                "The hypotheses contradict each other: no coefficients could meet them all. One combination follows "
+                "from the others, but its value does not. Leave it out, or correct value=."
+            )
 
 
 def _numbers(values: Any) -> Floats:
@@ -152,6 +189,13 @@ def _numbers(values: Any) -> Floats:
 def places_of(fit: "Result", columns: Any) -> list[int]:
     """The parameters of some design columns, in every row of coefficients."""
     return [k * fit.design.n_columns + j for k in range(fit.n_outputs) for j in columns]
+
+
+def separated_places(fit: "Result") -> list[int]:
+    """The parameters of the separated terms, for a fit that still has its training rows."""
+    met = set(fit.separation.met if fit.separation else ())
+    places = places_of(fit, [j for j, name in enumerate(fit.terms) if name in met])
+    return [place for place in places if not np.isnan(fit.params[place])]
 
 
 def _contrasts(fit: "Result", hypothesis: Any) -> Floats:
