@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from logitkit import threads
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.errors import ConvergenceWarning, InputError, LogitkitWarning, SeparationWarning, warn
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.records import Figures, Validation
@@ -95,7 +95,8 @@ class _Resampler:
         self.units = class_counts(fit, counted)
         self.scales = (rows.sizes_or_ones() / counted.sizes_or_ones())[:, None]
         self.cells, self.cluster, self.account = np.nonzero(self.units), None, ""
-        sizes, strata = self.units[self.cells], np.zeros(len(self.cells[0]), np.intp)
+        sizes = self.units[self.cells]
+        strata: Ints = np.zeros(len(sizes), np.intp)
         if names := clusters_in(fit.sides):
             assert rows.cluster is not None
             way = int(rows.cluster[:, : len(names)].max(axis=0).argmin())  # of several, the one with fewest clusters

@@ -1,4 +1,4 @@
-"""Residuals and influence of each training row. A row of weight k > 1 gets the figures of one of its k copies."""
+"""Residuals and influence of each training row. A row of frequency k > 1 gets the figures of one of its k copies."""
 
 from typing import Any
 
@@ -62,9 +62,11 @@ def influence(result: Result) -> dict[str, Any]:
         return chunk.matrix.quadratic_forms(covariance) * local.expected_curvatures()
 
     with engine.computing(training.problem):
-        weights = np.ones(1) if rows.weights is None else rows.weights
-        hat = np.concatenate(fit.objective.source.gather(leverages)) / np.maximum(weights, 1.0)
+        copies = rows.counted().weights
+        copies = np.ones(1) if copies is None else copies
+        own_weight = np.minimum(copies, 1.0) * (1.0 if rows.sampling_weights is None else rows.sampling_weights)
+        hat = np.concatenate(fit.objective.source.gather(leverages)) / np.maximum(copies, 1.0)
         rest = np.where(hat < 1 - 1e-10, 1 - hat, np.nan)
-        cooks = (columns["pearson"] / rest) ** 2 * hat * np.minimum(weights, 1.0) / result.n_params
+        cooks = (columns["pearson"] / rest) ** 2 * hat * own_weight / result.n_params
     row = np.arange(len(hat)) if rows.kept is None else rows.kept
     return {"row": row, **columns, "standardized": columns["deviance"] / np.sqrt(rest), "hat": hat, "cooks": cooks}

@@ -35,7 +35,7 @@ def sandwich(training: Training, result: Result) -> Sandwich:
     public = to_public(training.fit.objective, bread)
     estimated = np.flatnonzero(~np.isnan(result.params))
     axes = public / np.where(np.isnan(result.params), 1.0, lengths(public))[:, None]  # each parameter's direction
-    effects = bread.T @ meat.matrix @ bread
+    effects: Floats = bread.T @ meat.matrix @ bread
     if separated := separated_places(result):
         effects = _at_least_model_based(effects, orth(axes[separated].T))
         cautions.append(

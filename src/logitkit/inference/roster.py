@@ -32,7 +32,7 @@ class Roster(NamedTuple):
         strata = np.empty(len(groups), np.int64)
         strata[places] = self.strata
         fpc = _extremes(places, len(groups), self.least_fpc, self.most_fpc)
-        return Roster(groups, strata, np.bincount(places, self.sizes), *fpc, self.labels)
+        return Roster(groups, strata, np.bincount(places, self.sizes).astype(np.float64), *fpc, self.labels)
 
 
 def _extremes(places: Ints, size: int, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
@@ -60,7 +60,8 @@ def roster_of(
     sides: Mapping[str, str], placed: Table, groups: Ints | None, numbering: Numbering, has_frequencies: bool
 ) -> Roster:
     """`groups` is the table's `groupings`."""
-    strata, labels = np.zeros(placed.n_rows, np.int64), {}
+    strata: Ints = np.zeros(placed.n_rows, np.int64)
+    labels = {}
     if "strata" in sides:
         column = placed[sides["strata"]]
         strata = numbering.of_labels(column)

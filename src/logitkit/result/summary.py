@@ -169,8 +169,8 @@ def _inference(fit: Result) -> str:
     kinds = {"model": "model-based", "cluster": "cluster-robust", "survey": "design-based (linearised)"}
     wald = f"Wald tests and limits, {kinds.get(fit.cov_type, f'robust ({fit.cov_type})')} errors"
     if fit.cov_type == "cluster":
-        names = clusters_in(fit.sides)
-        by = f"clusters of {names[0]}" if len(names) == 1 else f"or more clusters of each of {', '.join(names)}"
+        ways = clusters_in(fit.sides)
+        by = f"clusters of {ways[0]}" if len(ways) == 1 else f"or more clusters of each of {', '.join(ways)}"
         wald += f" ({fit.n_clusters:,} {by})"
     if fit.df_resid is not None:
         wald += f", t on {fit.df_resid:,} df"
