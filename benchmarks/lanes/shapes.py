@@ -11,6 +11,7 @@ from benchmarks.entrants.estimators import LIBLINEAR, MAX_ITER, glum, intelex, s
 from benchmarks.entrants.processes import ARRAY_SCRIPT, process
 from benchmarks.entrants.tables import glum_columns, glum_model
 from benchmarks.lane import Entrant, Lane, Task, Trial, decades
+from benchmarks.lanes.penalties import SEARCHES
 from benchmarks.storage import Data, Dataset
 
 NEWTON, NEWTON_CG, LBFGS = sklearn("newton-cholesky"), sklearn("newton-cg"), sklearn("lbfgs")
@@ -30,6 +31,13 @@ def in_double_precision(data: Data, task: Task, tol: float) -> Trial:
 
     model = LogisticRegression(alpha=0.0, solver="newton-cholesky", tol=tol)
     return Trial(lambda: model.fit(data.X.astype(float), data.y), lambda fitted: (fitted.coef_, fitted.intercept_))
+
+
+def our_remedy(data: Data, task: Task) -> Trial:
+    from logitkit import LogitRegression
+
+    X, y = data.X, data.y
+    return Trial(lambda: LogitRegression().fit(X, y), lambda model: (model.alpha_, model.coef_, model.intercept_))
 
 
 def our_frame(library: str, data: Data, task: Task) -> Trial:
@@ -99,12 +107,14 @@ LANES = [
     fit("weights", "Weights, 300,000 x 50", Dataset(synthetic.weighted, 300_000, 50), (LBFGS, NEWTON, glum("irls-ls"))),
     fit("strong", "A strong signal (AUC 0.997), 300,000 x 30", Dataset(synthetic.skewed, 300_000, 30, 20)),
     fit("rare", "One event in 1,000, 300,000 x 30", Dataset(synthetic.skewed, 300_000, 30, 1.5, -8)),
-    fit(
+    Lane(
         "separated",
-        "Separated, 100,000 x 30; the peers are told to use a ridge",
+        "Separated, 100,000 x 30; the peers cross-validate a ridge",
         Dataset(synthetic.skewed, 100_000, 30, 1e12),
-        task=RIDGE,
-        ours=lambda data, task: ours.fit(data, Task()),
+        our_remedy,
+        scores.refit,
+        2,
+        tuple(replace(search, tolerances=decades(-2, -10)) for search in reversed(SEARCHES)),
     ),
     *(
         Lane(
