@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats
-from logitkit.engine import boundary, likelihood, penalized, textbook
+from logitkit.engine import accuracy, boundary, likelihood, penalized, textbook
 from logitkit.engine import firth as firths
 from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
@@ -67,7 +67,7 @@ def fit(
                 and penalty.is_plain_ridge
             ):
                 fitted = replace(fitted, solution=boundary.approach_edge(fitted.objective, tolerance))
-            advice = _advice(fitted.solution.status)
+            advice = _advice(fitted.solution.status) or accuracy.shortfall(problem, fitted, RELATIVE_GAP)
             if solver is not None and fitted.method != "firth":
                 solution, advice = textbook.run(solver, problem, fitted.objective, start, random_state, penalty)
                 fitted = replace(fitted, solution=solution)

@@ -36,7 +36,7 @@ def criterion_for(problem: Problem, terms: Terms) -> Criterion:
     objective, family = problem.objective(), problem.family
     is_matched = problem.source.glimpse().gather(lambda chunk: chunk.strata is not None)[0]
     # A matched row cannot be left out alone, and with the log link the step can leave the model.
-    if is_matched or family.needs_negative_eta or not family.has_products:
+    if is_matched or family.needs_negative_eta:
         return lambda *fit: Estimate(_marginal_loss(objective, terms, problem.n_observations, *fit))
     variances, units = variances_for(problem, objective), problem.unit_weights
     faint = FAINT * problem.scales_from(problem.typical_sizes) ** 2

@@ -39,11 +39,11 @@ Score = Callable[[Local, Floats], Floats]  # of a chunk's likelihood and its row
 
 
 def variances_for(problem: Problem, objective: Objective) -> Variances:
-    shares = problem.nonzero_shares
-    limit = MAX_EXACT_DENSE if shares[shares > 0].mean() > DENSE_SHARE else MAX_EXACT_SPARSE
-    if min(problem.n_observations, np.count_nonzero(shares)) > limit:
+    shares, n_used = problem.nonzero_shares, np.count_nonzero(problem.nonzero_shares)
+    limit = MAX_EXACT_DENSE if shares.sum() > DENSE_SHARE * n_used else MAX_EXACT_SPARSE
+    if min(problem.n_observations, n_used) > limit:
         return Uncorrelated(problem, objective)
-    return ByRows(objective) if problem.n_counted_rows < np.count_nonzero(shares) else ByColumns(objective, shares > 0)
+    return ByRows(objective) if problem.n_counted_rows < n_used else ByColumns(objective, shares > 0)
 
 
 def curvatures(local: Local) -> Floats:
