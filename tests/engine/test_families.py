@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.optimize import linprog, minimize
 from scipy.special import expit, logsumexp
 
 from logitkit import ConvergenceWarning, engine
+from logitkit.families import conditional
 from logitkit.objective import FirthObjective
 from logitkit.penalties import Penalty
 from tests.fitting import FAMILIES, problem_of
@@ -42,6 +44,33 @@ def test_derivatives_match_finite_differences(name, seed):
         if objective.has_exact_hessian:
             hessian = differences(lambda at: objective.at(at).gradient, params)
             assert_allclose(objective.hessian(params), hessian, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@given(seeds)
+def test_products_and_margins_match_the_matrices_that_they_spare(name, seed):
+    objective = random_problem(name, seed).objective()
+    family, chunk = objective.family, objective.source.whole
+    step = np.random.default_rng(seed).normal(size=objective.n_params)
+    with np.errstate(all="ignore"):
+        local = family.at(chunk, near_the_null(objective, seed))
+    assert_allclose(local.hessian_times(step), local.hessian() @ step, rtol=1e-9, atol=1e-9)
+    margins = family.comparisons(chunk) @ step
+    assert_allclose(family.margin_range(chunk, step), (margins.min(), margins.max()), atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [2, 6])
+def test_a_conditional_likelihood_is_the_same_on_sparse_columns(size, monkeypatch):
+    rng, locals_ = np.random.default_rng(0), []
+    X = sparse.csr_array(np.eye(100)[rng.integers(100, size=300)] * rng.uniform(1, 2, (300, 1)))
+    for limit in (0, np.inf):
+        monkeypatch.setattr(conditional, "MAX_DENSE_ENTRIES", limit)
+        problem = problem_of(FAMILIES["conditional"], X, np.arange(300) % 2, None, None, np.arange(300) // size, True)
+        local = problem.family.at(problem.source.whole, np.linspace(-1, 1, 100))
+        locals_.append((local.chunk.matrix.entries_per_row, local.gradient, local.hessian()))
+    assert locals_[0][0] < 10 < locals_[1][0]
+    assert_allclose(locals_[0][1], locals_[1][1], atol=1e-12)
+    assert_allclose(locals_[0][2], locals_[1][2], atol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["logit", "probit", "cloglog", "cauchit", "multinomial"])

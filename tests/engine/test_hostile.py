@@ -23,22 +23,31 @@ def achieved(d, model):
     return hostile.loss(d, eta if d.n_classes > 2 else np.column_stack([0 * eta, eta]))
 
 
-def check(seed):
-    d = hostile.design(seed, large=seed % 40 == 0)
-    with warnings.catch_warnings():
+def fitted(d, **options):
+    """The model, and whether it claims the promised accuracy. Only the two stated limits excuse it from that."""
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore", lk.SeparationWarning)
         warnings.simplefilter("ignore", lk.AliasingWarning)
-        warnings.simplefilter("error", lk.ConvergenceWarning)
-        model = lk.LogitRegression().fit(d.X, d.y, d.weights)
+        warnings.simplefilter("always", lk.ConvergenceWarning)
+        model = lk.LogitRegression(**options).fit(d.X, d.y, d.weights)
+    is_past_a_limit = d.weights.max() >= 1e15 * d.weights[d.weights > 0].min() or np.abs(model.intercept_).max() > 1e10
+    assert is_past_a_limit or not caught, caught[0].message
+    return model, not caught
 
+
+def check(seed):
+    d = hostile.design(seed, large=seed % 40 == 0)
+    model, is_accurate = fitted(d)
     assert (model.separation_ is not None) == hostile.is_separated(d)
     if model.separation_ is None:
-        assert achieved(d, model) <= hostile.least_loss(d) * (1 + 1e-9)
+        assert not is_accurate or achieved(d, model) <= hostile.least_loss(d) * (1 + 1e-9)
         assert model.aliased_.sum() == d.X.shape[1] + 1 - np.linalg.matrix_rank(d.Z[d.weights > 0])
     elif not d.has_alias:
+        model, is_accurate = fitted(d, alpha=1, standardize=True)
         x_variances, z_variances = (np.cov(M.T, aweights=d.weights, ddof=0) for M in (d.X - d.X[0], d.Z))
         penalty = 0.5 * np.diag(np.atleast_2d(x_variances)) @ np.square(model.coef_).sum(axis=0)
-        assert achieved(d, model) + penalty <= hostile.least_loss(d, np.diag(z_variances)) * (1 + 1e-9)
+        least = hostile.least_loss(d, np.diag(z_variances))
+        assert not is_accurate or achieved(d, model) + penalty <= least * (1 + 1e-9)
 
 
 @pytest.mark.parametrize("first", range(0, N_DESIGNS, 10))
