@@ -206,4 +206,3 @@ class _Columns(NamedTuple):
 
 NO_PENALTY = Penalty()
 CHOSEN_RIDGE = Penalty(alpha="auto")  # the remedy for separation
-SEPARATION_RIDGE = Penalty(alpha=1.0, standardize=True)
