@@ -25,6 +25,7 @@ REQUIREMENTS = {
     "adelie": ["adelie", "numpy<2"],
     "dask": ["dask-glm", "dask[array,distributed]", "scipy<1.18"],  # its L-BFGS passes `iprint`
     "glmnet": ["glmstar"],
+    "survey": ["svy", "pandas", "pyarrow"],
     "multicore": ["liblinear-multicore", "numba", "scipy"],
 }
 

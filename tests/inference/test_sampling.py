@@ -207,11 +207,26 @@ def test_under_ten_clusters_get_a_warning():
     assert lk.logit("y ~ x", DATA, cluster="psu").df_resid == 9
 
 
-def test_a_negative_two_way_variance_never_becomes_zero():
+def test_a_negative_two_way_variance_gives_no_error():
     with pytest.warns(LogitkitWarning) as seen:
         fit = lk.logit("y ~ x + C(wave)", DATA, cluster=["site", "wave"])
     assert any("negative variance" in str(warning.message) for warning in seen)
-    assert np.linalg.eigvalsh(fit.root @ fit.root.T).min() > 1e-9
+    data = DATA.assign(both=DATA.site * 100 + DATA.wave)
+    with pytest.warns(LogitkitWarning):
+        ways = [lk.logit("y ~ x + C(wave)", data, cluster=name).root for name in ("site", "wave", "both")]
+    variances = np.square(ways).sum(axis=2).T @ [1, 1, -1]
+    assert (variances < 0).any()
+    assert np.isnan(fit.se[variances < 0]).all()
+    assert fit.se[1] ** 2 >= variances[1] > 0
+
+
+def test_the_aucs_interval_follows_the_clusters():
+    """Repeating each row within its own cluster adds no information."""
+    once = DATA.assign(row=DATA.index)
+    single, repeated = (lk.logit("y ~ x", pd.concat([once] * k), cluster="row").evaluate() for k in (1, 9))
+    assert_allclose(repeated.auc_ci, single.auc_ci)
+    assert_allclose(single.auc_se, lk.logit("y ~ x", DATA).evaluate().auc_se, rtol=5e-3)
+    assert_allclose(repeated.curves["y = 1"][1], single.curves["y = 1"][1], rtol=0.02)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -285,9 +300,9 @@ def test_the_command_takes_the_same_designs(tmp_path, chosen):
     expected = lk.logit("y ~ x + g", DATA, subset="z > 1.2", **SURVEY)
     assert_allclose(found["p"], expected.p, rtol=1e-6)
     assert (found["df_resid"], found["weight_type"], found["cov_type"]) == (36, "sampling", "survey")
-    DATA[["y", "x", "g", "z", "site", "wave"]].to_csv(path, index=False)
-    found = run("fit", path, *chosen, "--cluster", "site", "--cluster", "wave", "--json").json
-    assert_allclose(found["p"], lk.logit("y ~ x + g", DATA, cluster=["site", "wave"]).p, rtol=1e-6)
+    DATA[["y", "x", "g", "z", "site", "pair"]].to_csv(path, index=False)  # pairs are nested in sites, so add nothing
+    found = run("fit", path, *chosen, "--cluster", "site", "--cluster", "pair", "--json").json
+    assert_allclose(found["p"], lk.logit("y ~ x + g", DATA, cluster="site").p, rtol=1e-6)
 
 
 def test_validation_resamples_psus_within_strata():

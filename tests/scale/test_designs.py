@@ -12,7 +12,7 @@ DATA = simulated(n_rows=1200).assign(
     sw=np.r_[np.full(700, 3.0), RNG.lognormal(1, 0.5, 500)],  # only the later parts show that they are fractional
     stratum=RNG.choice(list("pqrs"), 1200),
     psu=np.where(RNG.random(1200) < 0.02, np.nan, RNG.integers(0, 8, 1200)),
-    wave=RNG.integers(0, 30, 1200),
+    wave=RNG.integers(0, 150, 1200),
     n_psu=900,
     position=np.arange(1200),
 )
@@ -20,7 +20,7 @@ DESIGNS = {
     "logit": {"weights": "sw", "strata": "stratum", "cluster": "psu", "fpc": "n_psu", "subset": "position > 450"},
     "trials": {"weights": "sw", "subset": "z < 2.5"},
     "ordinal": {"weights": "sw", "strata": "stratum", "fpc": "n_psu"},
-    "multinomial": {"cluster": ["site", "wave"]},
+    "multinomial": {"cluster": ["pair", "wave"]},
 }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
+from logitkit.evaluation.clustered import Dependence
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.ranking import Ranking
 from logitkit.evaluation.records import Evaluation
@@ -62,7 +63,7 @@ def evaluate_scores(
     if weights is not None:
         used = np.flatnonzero(weights > 0)
         eta, rows = eta[used], weighed(rows.take(used), None)
-    scored = Scored(eta, class_counts(model, rows), False, [], sampling_weights=rows.sampling_weights)
+    scored = Scored(eta, class_counts(model, rows), False, [], dependence=Dependence(rows.sampling_weights))
     return _judge(model, scored, _checked(model, threshold, level), level)
 
 
@@ -87,7 +88,9 @@ def _judge(model: Model, rows: Scored, threshold: float | None, level: float) ->
         judged = dict(
             zip(
                 names,
-                predictions.by_split(counts, partial(_split, predictions, level), rows.sampling_weights),
+                predictions.by_split(
+                    counts, partial(_split, predictions, level, rows.dependence.df_resid), rows.dependence
+                ),
                 strict=True,
             )
         )
@@ -103,8 +106,8 @@ def _judge(model: Model, rows: Scored, threshold: float | None, level: float) ->
         notes.append(f"No prediction is {threshold:g} or more, so there is no precision. Lower the threshold.")
     if model.link == "log" and (n_over := np.count_nonzero(rows.eta > 0)):
         notes.append(f"{n_over:,} predictions are over 1, as the log link allows. They count as 1.")
-    if "cluster" in model.sides:
-        notes.append("The AUC's interval treats the rows as independent, not as clustered.")
+    if "cluster" in model.sides and not rows.dependence.clusters:
+        notes.append("The AUC's interval treats these rows as independent, not as clustered.")
     in_the_large = mean_of_known(np.array([split["calibration_in_the_large"] for split in splits.values()]))
     return Evaluation(  # type: ignore[misc]
         *figures,
@@ -136,13 +139,13 @@ def _split_names(model: Model) -> list[str]:
     return [f"{outcome} = {label}" for label in (classes if model.has_several_classes else classes[1:])]
 
 
-def _split(predictions: Predictions, level: float, ranking: Ranking) -> _Split:
+def _split(predictions: Predictions, level: float, df_resid: int | None, ranking: Ranking) -> _Split:
     figures, error = predictions.split_figures(ranking), ranking.auc_error()
     _, _, auc, ks, intercept, slope = figures
     shown = {
         "auc": auc,
         "auc_se": error,
-        "auc_ci": tuple(np.clip(auc + critical_value(level) * error * np.array([-1, 1]), 0, 1).tolist()),
+        "auc_ci": tuple(np.clip(auc + critical_value(level, df_resid) * error * np.array([-1, 1]), 0, 1).tolist()),
         "ks": ks,
         "calibration_intercept": intercept,
         "calibration_slope": slope,

@@ -12,6 +12,7 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats
+from logitkit.evaluation.clustered import INDEPENDENT, Dependence
 from logitkit.evaluation.ranking import Ranked, Ranking
 from logitkit.inference.observations import Observations
 from logitkit.links import link_named, softmax
@@ -43,18 +44,18 @@ class Predictions:
                 self.ranked = [Ranked(_logits(model.link, eta), n_uses)]
 
     def by_split(
-        self, counts: Floats, judge: Callable[[Ranking], Any], sampling_weights: Floats | None = None
+        self, counts: Floats, judge: Callable[[Ranking], Any], dependence: Dependence = INDEPENDENT
     ) -> list[Any]:
         """What `judge` makes of each split. With several classes a row has only one, so the differences are exact."""
         if not self.model.has_several_classes:
-            return [judge(self.ranked[0].count(counts[:, 0], counts[:, 1], 0.0, sampling_weights))]
+            return [judge(self.ranked[0].count(counts[:, 0], counts[:, 1], 0.0, dependence))]
         sizes, thresholds = counts.sum(axis=1), self.model.thresholds
         columns = np.ascontiguousarray(counts.T) if thresholds is None else np.cumsum(counts.T[:-1], axis=0)
 
         def split(k: int) -> Any:
             if thresholds is None:
-                return judge(self.ranked[k].count(sizes - columns[k], columns[k], 0.0, sampling_weights))
-            return judge(self.ranked[0].count(columns[k], sizes - columns[k], -thresholds[k], sampling_weights))
+                return judge(self.ranked[k].count(sizes - columns[k], columns[k], 0.0, dependence))
+            return judge(self.ranked[0].count(columns[k], sizes - columns[k], -thresholds[k], dependence))
 
         return threads.each(split, range(len(columns)), self.n_jobs)
 

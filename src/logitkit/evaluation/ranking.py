@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.evaluation.clustered import INDEPENDENT, ClusteredRows, Dependence
 from logitkit.evaluation.recalibration import Recalibration
 from logitkit.links import LOGIT, logit_terms
 from logitkit.result.wald import critical_value
@@ -29,8 +30,9 @@ class Ranked:
         self.logits = rising if self.starts is None else rising[self.starts]
         self.compiled = len(self.logits) > max(MAX_PLAIN_ROWS, MAX_PLAIN_WORK / n_uses)
 
-    def count(self, no: Floats, yes: Floats, shift: float = 0.0, sampling_weights: Floats | None = None) -> "Ranking":
+    def count(self, no: Floats, yes: Floats, shift: float = 0.0, dependence: Dependence = INDEPENDENT) -> "Ranking":
         """From each row's weight of non-events and of events. `shift` is added to every prediction."""
+        sampling_weights = dependence.sampling_weights
         columns = [no, yes] if sampling_weights is None else [no, yes, no * sampling_weights, yes * sampling_weights]
         columns = [column.take(self.order) for column in columns]
         if self.starts is not None:
@@ -38,10 +40,18 @@ class Ranked:
         is_used = np.logical_or(columns[0], columns[1])
         used = slice(None) if is_used.all() else np.flatnonzero(is_used)
         logits = self.logits + shift if shift else self.logits
-        return Ranking(logits[used], [column[used] for column in columns], self.compiled)
+        ranking = Ranking(logits[used], [column[used] for column in columns], self.compiled)
+        if dependence.clusters:
+            n_tied = 1 if self.starts is None else np.diff(self.starts, append=len(no))
+            places = np.empty(len(no), np.intp)
+            places[self.order] = np.repeat(np.cumsum(is_used) - 1, n_tied)
+            ranking.clustered = ClusteredRows(places, no, yes, dependence.clusters)
+        return ranking
 
 
 class Ranking:
+    clustered: ClusteredRows | None = None
+
     def __init__(self, logits: Floats, columns: list[Floats], compiled: bool) -> None:
         """The distinct predictions, rising, and as `columns` the weight of the non-events and of the events at each.
 
@@ -74,6 +84,10 @@ class Ranking:
         """DeLong's: from the variance of each row's share of the other class that it outranks."""
         if not self.has_both:
             return math.nan
+        if self.clustered:
+            of_no = (1 - (self.yes_so_far - self.yes / 2) / self.n_yes - self.auc) / self.n_no
+            of_yes = ((self.no_so_far - self.no / 2) / self.n_no - self.auc) / self.n_yes
+            return math.sqrt(self.clustered.variances(of_no, of_yes)[0])
         of_events = _variance(self.yes_squares, self.n_yes, self.no, self.no_so_far, self.auc)
         return math.sqrt(of_events + _variance(self.no_squares, self.n_no, self.yes, self.yes_so_far, 1 - self.auc))
 
@@ -118,6 +132,11 @@ class Ranking:
         n, predicted, seen = (np.add.reduceat(x, starts) for x in (self.sizes, expected, self.yes))
         # Unequal sampling weights are worth fewer cases than they sum to (Kish).
         worth = n / np.add.reduceat(self.no_squares + self.yes_squares, starts)
+        if self.clustered:  # likewise for clusters, but never more (Korn and Graubard)
+            parts = np.searchsorted(starts, np.arange(len(middles)), "right") - 1
+            variances = self.clustered.variances(-(seen / n)[parts], 1 - (seen / n)[parts], parts)
+            with np.errstate(all="ignore"):
+                worth = np.where(variances > 0, np.minimum(worth, seen * (1 - seen / n) / variances), worth)
         n, predicted, seen = n * worth, predicted * worth, seen * worth
         middle, reach = seen + z**2 / 2, z * np.sqrt(seen * (1 - seen / n) + z**2 / 4)
         return np.array([predicted / n, seen / n, (middle - reach) / (n + z**2), (middle + reach) / (n + z**2)])

@@ -8,14 +8,16 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
+from logitkit.evaluation.clustered import INDEPENDENT, Dependence
 from logitkit.evaluation.predictions import class_counts
 from logitkit.frames import Categorical, Design, Plan, Table, as_table, select_rows, summarise
 from logitkit.frames.calls import Spec
 from logitkit.frames.design import variables_of
 from logitkit.frames.expressions import column
 from logitkit.frames.parsing import Formula
-from logitkit.frames.plans import SAMPLE_DESIGN
+from logitkit.frames.plans import SAMPLE_DESIGN, clusters_in
 from logitkit.frames.weights import are_sampling_weights
+from logitkit.inference.groupings import distinct
 from logitkit.inference.observations import Observations
 from logitkit.inference.sampling import Sampling
 from logitkit.inference.training import Training
@@ -31,7 +33,7 @@ class Scored(NamedTuple):
     in_sample: bool
     notes: list[str]
     log_ways: float = 0.0  # of the binomial coefficients, which a fit's log-likelihood includes
-    sampling_weights: Floats | None = None  # each row's factor in `counts` that is not a frequency
+    dependence: Dependence = INDEPENDENT
 
 
 def require_risks(model: Model, purpose: str) -> None:
@@ -70,18 +72,20 @@ def own_rows(model: Model) -> Scored:
             f"rows, where this fit has {model.nobs:,}. Give it a table of held-out rows."
         )
 
-    factors = class_factors(training)
+    factors, n_ways = class_factors(training), len(clusters_in(model.sides))
 
-    def score(part: Observations) -> tuple[Floats, ...]:  # it may be sent to a cluster, so it holds no result
-        counts = class_counts(bare, part) / factors
-        return bare.linear_predictor(part.table, part.offset), counts, part.counted().sizes_or_ones()
+    def score(part: Observations) -> tuple[Any, ...]:  # it may be sent to a cluster, so it holds no result
+        eta, counts = bare.linear_predictor(part.table, part.offset), class_counts(bare, part) / factors
+        ways = () if part.cluster is None else part.cluster.T[:n_ways]
+        return eta, counts, part.counted().sizes_or_ones(), *ways
 
-    eta, counts, cases = map(np.concatenate, zip(*training.parts.gather(score), strict=True))
-    if model.weight_type != "sampling":
-        return Scored(eta, counts, True, [])
-    sampling_weights = counts.sum(axis=1) / cases
-    scale = counts.sum() / cases.sum()  # which is 1 already, unless the fit has a penalty or class weights
-    return Scored(eta, counts / scale, True, [], sampling_weights=sampling_weights / scale)
+    eta, counts, cases, *ways = map(np.concatenate, zip(*training.parts.gather(score), strict=True))
+    sampling_weights = None
+    if model.weight_type == "sampling":
+        counts *= cases.sum() / counts.sum()  # which is 1 already, unless the fit has a penalty or class weights
+        sampling_weights = counts.sum(axis=1) / cases
+    clusters = tuple(codes for met, codes in map(distinct, ways) if len(met) > 1)
+    return Scored(eta, counts, True, [], dependence=Dependence(sampling_weights, clusters, model.df_resid))
 
 
 def weighed(rows: Observations, weight_type: str | None) -> Observations:
@@ -126,7 +130,7 @@ def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, An
         eta, seen = eta[known], seen.take(known)
     is_as_fitted = isinstance(model, Result) and sides.get("weights") == model.sides.get("weights")
     seen = weighed(seen, model.weight_type if is_as_fitted else None)  # type: ignore[attr-defined]
-    return Scored(eta, class_counts(model, seen), False, notes, seen.totals()[2], seen.sampling_weights)
+    return Scored(eta, class_counts(model, seen), False, notes, seen.totals()[2], Dependence(seen.sampling_weights))
 
 
 def _plan(design: Design, factors: Any, sides: dict[str, str]) -> Plan:

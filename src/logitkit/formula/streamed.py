@@ -105,7 +105,8 @@ def _encode(
     rows = sampling.weighted(rows)
     chunk = rows.chunk(matrix, plan.model)
     if cov != "model":
-        chunk = chunk._replace(copies=rows.counted().weights, cluster=groupings(cov, plan.sides, table, KEYS))
+        rows = rows._replace(cluster=groupings(cov, plan.sides, table, KEYS))
+        chunk = chunk._replace(copies=rows.counted().weights, cluster=rows.cluster)
     return _Encoded(chunk, rows._replace(table=unstored(design, table), kept=None))
 
 

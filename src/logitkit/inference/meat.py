@@ -29,7 +29,6 @@ class Meat(NamedTuple):
     df_resid: int | None = None
     n_clusters: int | None = None
     n_strata: int | None = None
-    one_way: tuple[Floats, ...] = ()  # with several ways of clustering, the matrix of each alone
 
 
 def _hc0(training: Training, covariance: Floats | None = None) -> Meat:
@@ -93,8 +92,7 @@ def _clustered(training: Training) -> Meat:
         counts.append(count)
     fewest = min(counts)
     units = f"the {fewest:,} clusters of {names[counts.index(fewest)]}"
-    one_way = tuple(parts[: len(names)]) if len(names) > 1 else ()
-    return Meat(np.sum(parts, axis=0), units, fewest - 1, fewest - 1, fewest, one_way=one_way)
+    return Meat(np.sum(parts, axis=0), units, fewest - 1, fewest - 1, fewest)
 
 
 def _squared_and_counted(groups: Ints, sums: Any) -> tuple[Floats, int]:

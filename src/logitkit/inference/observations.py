@@ -29,7 +29,7 @@ class Observations(NamedTuple):
     weights: Floats | None = None
     trials: Floats | None = None
     offset: Floats | None = None
-    cluster: Ints | None = None  # codes from 0, with a column for each grouping that the covariance needs
+    cluster: Ints | None = None  # each row's group, with a column for each of `groupings.groupings`
     strata: Ints | None = None
     kept: Ints | None = None  # the rows' positions in the caller's table; None if they are all of it
     sampling_weights: Floats | None = None  # the factor of `weights` that is not a frequency

@@ -12,7 +12,7 @@ from logitkit.arrays import Floats
 from logitkit.engine import Fit
 from logitkit.engine.boundary import softened
 from logitkit.errors import ConvergenceWarning, warn
-from logitkit.objective import Cholesky, Objective, Point
+from logitkit.objective import Cholesky, Curvature, Objective, Point
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Status, Tolerance
 
@@ -27,7 +27,7 @@ HIGHER_PEAK = (
 class _Projected:
     """Newton steps that keep `constraints @ params` as it is."""
 
-    def __init__(self, curvature: Cholesky, constraints: Floats) -> None:
+    def __init__(self, curvature: Curvature, constraints: Floats) -> None:
         self.curvature, self.constraints, self.conditioning = curvature, constraints, curvature.conditioning
         solved = np.array([curvature.solve(row) for row in constraints])
         # Row i is the cheapest way to raise constraint i by 1 and leave the others.
@@ -48,8 +48,9 @@ class _Restricted:
         return getattr(self.objective, name)
 
     def curvature(self, point: Point, *hints: Any) -> _Projected:
-        if self.is_used or point.hessian is not None:
-            self.latest = _Projected(Cholesky(self.objective.hessian(point)), self.latest.constraints)
+        if self.is_used or point.hessian is not None or point.curvature is not None:
+            curvature = point.curvature or Cholesky(self.objective.hessian(point))
+            self.latest = _Projected(curvature, self.latest.constraints)
         self.is_used = True
         return self.latest
 

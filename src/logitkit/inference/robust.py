@@ -45,16 +45,15 @@ def sandwich(training: Training, result: Result) -> Sandwich:
     sizes, directions = np.linalg.eigh(effects)
     mean_weight = training.facts.totals[1] / training.facts.totals[0]
     negligible = max(NO_EFFECT * min(mean_weight, 1.0), 1e-14 * sizes.max(initial=0))
-    if meat.one_way and (is_negative := sizes < -negligible).any():
-        along = bread @ directions[:, is_negative]
-        sizes[is_negative] = np.max([np.einsum("jk,jk->k", along, way @ along) for way in meat.one_way], axis=0)
+    is_unseen, loadings = sizes <= negligible, np.square(axes[estimated] @ directions)
+    is_untestable = (loadings[:, is_unseen].sum(axis=1) > MAX_UNSEEN_SHARE) | (loadings @ sizes <= 0)
+    if (sizes < -negligible).any():  # Cameron, Gelbach and Miller's remedy
         cautions.append(
-            "The multi-way covariance gave some combinations of coefficients a negative variance. Each has the "
-            "largest of its one-way variances instead."
+            "The multi-way covariance gave some combinations of coefficients a negative variance, which was raised "
+            "to 0. Joint tests of those are not available."
         )
-    is_unseen = sizes <= negligible
-    untestable = estimated[lengths(axes[estimated] @ directions[:, is_unseen]) ** 2 > MAX_UNSEEN_SHARE].tolist()
-    cautions += _judge_support(result, meat, bool(is_unseen.any()), untestable)
+    untestable = estimated[is_untestable].tolist()
+    cautions += _judge_support(result, meat, bool((np.abs(sizes) <= negligible).any()), untestable)
     return Sandwich(bread @ directions * np.sqrt(np.where(is_unseen, 0.0, sizes)), meat, tuple(untestable), cautions)
 
 
@@ -83,8 +82,8 @@ def _judge_support(result: Result, meat: Meat, is_singular: bool, untestable: li
         names = ", ".join(result.param_names[place] for place in untestable[:NAMES_SHOWN])
         others = f" and {len(untestable) - NAMES_SHOWN:,} more" if len(untestable) > NAMES_SHOWN else ""
         cautions.append(
-            f"There is no robust standard error for {names}{others}: each rests on only one or two of {meat.units}, "
-            "which it fits exactly. The other terms have theirs."
+            f"There is no robust standard error for {names}{others}: {meat.units} show no variance in them, "
+            "as when a term rests on only one or two. The other terms have theirs."
         )
     if is_few:
         cautions.append(
