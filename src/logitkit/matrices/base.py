@@ -105,6 +105,10 @@ class Matrix(ABC):
         """One column, not to be written to."""
         return self.matvec(1.0 * (np.arange(self.n_columns) == index))
 
+    def sums_by_group(self, groups: Ints, n_groups: int, values: Floats) -> Floats:
+        """A row for each group: the sum of its rows, each times its value."""
+        return group_adder(groups, n_groups, values) @ self.to_dense()
+
     def write_probabilities(self, link: Link, coef: Floats, offset: Floats | None, out: Floats) -> bool:
         """Fill `out` with each row's 1 - p and p. Returns whether every eta was finite."""
         eta = self.matvec(coef) + (0.0 if offset is None else offset)
@@ -158,6 +162,13 @@ class Matrix(ABC):
     def pair_grams(self, factors: Floats, rough: bool = False) -> Floats:
         """`gram(factors[a] * factors[b])` for every a < b."""
         return np.array([self.gram(a * b, rough) for a, b in combinations(factors, 2)])
+
+
+def group_adder(groups: Ints, n_groups: int, values: Floats) -> Any:
+    """The sparse matrix whose product with another adds up its rows, each times its value, within groups."""
+    from scipy.sparse import csc_array
+
+    return csc_array((values, groups, np.arange(len(groups) + 1)), shape=(n_groups, len(groups)))
 
 
 def median_row(rows: Floats) -> Floats:

@@ -12,8 +12,9 @@ from logitkit.kernels import gram as gram_kernels
 from logitkit.kernels import softmax as softmax_kernels
 from logitkit.kernels import sweep as sweep_kernels
 from logitkit.kernels import tiles
+from logitkit.kernels.groups import add_by_group
 from logitkit.links import Link
-from logitkit.matrices.base import Matrix, SoftmaxSweep, Sweep, median_row
+from logitkit.matrices.base import Matrix, SoftmaxSweep, Sweep, group_adder, median_row
 
 KERNEL_TILE_BYTES = 1 << 16
 BLAS_TILE_BYTES = 1 << 20  # less, and threads spend their time handing over the GIL
@@ -138,6 +139,13 @@ class CompiledMatrix(Matrix):
         if self.sparse is not None:
             total[:, self._n_tiled :] = values @ self._sparse_rows()
         return total[:, self.stored]
+
+    def sums_by_group(self, groups: Ints, n_groups: int, values: Floats) -> Floats:
+        totals, codes = np.zeros((n_groups, self._n_stored)), _read_only(np.ascontiguousarray(groups, np.intp))
+        add_by_group(_read_only(self.dense), _read_only(self.centre), self.start, codes, _per_row(values), totals)
+        if self.sparse is not None:
+            totals[:, self._n_tiled :] = (group_adder(groups, n_groups, values) @ self._sparse_rows()).toarray()
+        return totals[:, self._picker]
 
     def gram_times(self, weights: Floats, coef: Floats) -> Floats:
         return self._run(sweep_kernels.WEIGHTED_SQUARE, coef, (None, weights, None))[1]
