@@ -104,8 +104,8 @@ def test_the_three_ways_to_a_leverage_agree(n_classes, monkeypatch):
     problem = problem_of(X, y, np.arange(200) % 3 / 2)
     ways = {
         "rows": lambda _, objective: leverage.ByRows(objective),
-        "columns": lambda _, objective: leverage.ByColumns(objective, np.ones(151, bool)),
-        "uncorrelated": leverage.Uncorrelated,
+        "columns": lambda *given: leverage.ByColumns(*given, np.ones(151, bool)),
+        "uncorrelated": lambda *given: leverage.ByColumns(*given, np.arange(151) < 10),
     }
     losses = {}
     for name, way in ways.items():

@@ -1,75 +1,44 @@
 """How uncertain each row's linear predictor is: x' (X' D X + P)^-1 x, for the rows' curvatures D and a ridge P.
 
-There are three ways to it. The first two are exact: invert a matrix with a row for each column, or one with a row for
-each row. Where both would be large, the columns are taken to be uncorrelated. The choice rests on figures that neither
-the storage nor repeating a row in place of its weight can change.
+Either of two inverses gives it exactly: one has a row for each column, and the other a row for each row. Where both
+would be large, the rare columns are taken to be uncorrelated. Whether they are rests on figures that neither the
+storage nor repeating a row in place of its weight can change.
 
 With several classes, each has its own curvatures, and what couples them is left out.
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem, observation_counts
-from logitkit.engine.scaling import entries, is_mostly_zero
-from logitkit.families import Local
+from logitkit.engine.scaling import ROUNDING, entries
+from logitkit.families import Family, Local
+from logitkit.matrices import Matrix
 from logitkit.matrices.narrow import narrowed
 from logitkit.objective import Cholesky, Objective
 
-# The largest matrix to invert. Sparse columns are quick to fit and nearly uncorrelated, so they give way sooner.
-MAX_EXACT_DENSE, MAX_EXACT_SPARSE = 4_000, 500
-DENSE_SHARE = 0.1  # of the entries that are not zero
+MAX_CHEAP_INVERSE = 500  # rows; about the cost of a fit to sparse data of that size
+RARE_SHARE = 0.1  # of the weight, on a column's non-zeros
 MAX_LEVERAGE = 1 - 1e-8
-N_SWEEPS = 3  # of the uncorrelated approximation; the chosen alphas are the same with more
-
-
-class Variances(Protocol):
-    def total(self, params: Floats, alpha: float, ridge: Floats, score: "Score") -> Floats:
-        """Sum `score` over the chunks. The ridge is `alpha * ridge`, with a row for each of `Local.own_curvatures`.
-
-        An infinite ridge holds its coefficient still.
-        """
-
+N_SWEEPS = 3  # between the rows and the rare columns
 
 Score = Callable[[Local, Floats], Floats]  # of a chunk's likelihood and its rows' variances
 
 
-def variances_for(problem: Problem, objective: Objective) -> Variances:
-    shares, n_used = problem.nonzero_shares, np.count_nonzero(problem.nonzero_shares)
-    limit = MAX_EXACT_DENSE if shares.sum() > DENSE_SHARE * n_used else MAX_EXACT_SPARSE
-    if min(problem.n_observations, n_used) > limit:
-        return Uncorrelated(problem, objective)
-    return ByRows(objective) if problem.n_counted_rows < n_used else ByColumns(objective, shares > 0)
+def variances_for(problem: Problem, objective: Objective) -> "ByColumns | ByRows":
+    is_used, is_common = problem.nonzero_shares > 0, problem.nonzero_shares > RARE_SHARE + ROUNDING
+    affordable = max(MAX_CHEAP_INVERSE, 2 * is_common.sum())
+    if min(problem.n_observations, is_used.sum()) > affordable:
+        return ByColumns(problem, objective, is_common)
+    return ByRows(objective) if problem.n_counted_rows < is_used.sum() else ByColumns(problem, objective, is_used)
 
 
 def curvatures(local: Local) -> Floats:
     return np.maximum(local.own_curvatures(), 0.0)
-
-
-class ByColumns:
-    def __init__(self, objective: Objective, is_used: Any) -> None:
-        self.objective, self.is_used = objective, is_used
-
-    def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
-        columns = np.flatnonzero(np.isfinite(ridge).any(axis=0) & self.is_used)
-        family, source, ridge = self.objective.family, self.objective.source, ridge[:, columns]
-        is_whole = len(columns) == source.n_columns
-
-        def with_columns(chunk: Chunk) -> tuple[Local, Any]:
-            return family.at(chunk, params), chunk.matrix if is_whole else narrowed(chunk.matrix, columns)
-
-        held = source.hold(with_columns)
-        (grams,) = held.total(lambda pair: (pair[1].grams(curvatures(pair[0])),))
-        covariances = np.zeros_like(grams)
-        for covariance, gram, strengths in zip(covariances, grams, ridge, strict=True):
-            is_free = np.isfinite(strengths)
-            free = np.ix_(is_free, is_free)
-            covariance[free] = Cholesky(gram[free] + np.diag(alpha * strengths[is_free])).inverse()
-        return held.total(lambda pair: (score(pair[0], np.array([*map(pair[1].quadratic_forms, covariances)])),))[0]
 
 
 class ByRows:
@@ -88,6 +57,7 @@ class ByRows:
         self._last: tuple[Floats, Floats] | None = None
 
     def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
+        """See `ByColumns.total`."""
         locals_ = [self.family.at(chunk, params) for chunk in self.chunks]
         variances = []
         for weights, strengths in zip(np.hstack([*map(curvatures, locals_)]), ridge, strict=True):
@@ -109,65 +79,110 @@ class ByRows:
         return self._last[1]
 
 
-class Uncorrelated:
-    """Belief propagation between rows and columns, as in Obuchi and Kabashima's approximate cross-validation.
+class _Rows(NamedTuple):
+    """What is kept of a chunk from one alpha to the next."""
 
-    A row tells a column less than its curvature d, since its other columns can explain it too: it tells d / (1 + d r),
-    where r is the variance that those others give it. This is exact for one category, and for words that occur once.
+    chunk: Chunk
+    counts: Floats  # the observations that each row stands for, and at least 1
+    exact_columns: Matrix
+    squares: Any  # of the rare columns, scaled, as a SciPy sparse array
+    fourth_powers: Any
+
+    def at(self, family: Family, params: Floats) -> tuple[Local, Floats]:
+        """The likelihood, and the curvatures of one observation in each row."""
+        local = family.at(self.chunk, params)
+        return local, curvatures(local) / self.counts
+
+
+class ByColumns:
+    """Inverts the Hessian of the `is_exact` columns. The other, rare, ones get belief propagation.
+
+    There, a row tells a column less than its curvature d, since its other columns can explain it too: it tells
+    d / (1 + d r), where r is the variance that those others give it.
     """
 
-    def __init__(self, problem: Problem, objective: Objective) -> None:
-        self.family, scales = objective.family, np.where(problem.typical_sizes > 0, problem.typical_sizes, 1.0)
-        is_full = ~is_mostly_zero(problem.nonzero_shares)
-        is_full[: int(problem.intercept)] = False
-        means = problem.means * is_full * problem.intercept
-        centre, self.square_scales = objective.basis.centre, scales**2
-        units = problem.unit_weights
+    def __init__(self, problem: Problem, objective: Objective, is_exact: Bools) -> None:
+        exact, rare = np.flatnonzero(is_exact), np.flatnonzero(~is_exact & (problem.nonzero_shares > 0))
+        scales, units, centre = problem.typical_sizes[rare], problem.unit_weights, objective.basis.centre
 
-        def prepared(chunk: Chunk) -> tuple[Any, ...]:
-            return chunk, np.maximum(observation_counts(chunk, units), 1.0), *_powers(chunk, centre, means, scales)
+        def prepared(chunk: Chunk) -> _Rows:
+            matrix, counts = chunk.matrix.centred(centre), np.maximum(observation_counts(chunk, units), 1.0)
+            powers = _powers(chunk.matrix, rare, scales) if len(rare) else (None, None)
+            return _Rows(chunk.with_matrix(matrix), counts, _only(matrix, exact), *powers)
 
-        self.held = objective.source.hold(prepared)
+        self.family, self.exact, self.rare, self.scales = objective.family, exact, rare, scales
+        self.rows = problem.source.hold(prepared)
 
     def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
-        family, ridge = self.family, alpha * ridge / self.square_scales
+        """Sum `score` over the chunks. The ridge is `alpha * ridge`, with a row for each of `Local.own_curvatures`.
 
-        def told(held: Any, column_variances: Floats | None) -> tuple[Floats]:
-            chunk, counts, squares, fourths = held
-            weights = curvatures(family.at(chunk, params))
-            if column_variances is not None:
-                weights = _messages(counts, weights, squares, fourths, column_variances)[0]
-            return (weights @ squares,)
+        An infinite ridge holds its coefficient still.
+        """
+        family, moving = self.family, np.flatnonzero(np.isfinite(ridge[:, self.exact]).any(axis=0))
+        rare = self._rare_variances(params, alpha * ridge[:, self.rare] / self.scales**2) if len(self.rare) else None
 
-        def scored(held: Any) -> tuple[Floats]:
-            chunk, counts, squares, fourths = held
-            local = family.at(chunk, params)
-            return (score(local, _messages(counts, curvatures(local), squares, fourths, columns)[1]),)
+        def through_rare(rows: _Rows, own: Floats) -> tuple[Any, Floats]:
+            """The variance that the rare columns give an observation, and what it then tells the exact ones."""
+            variances = 0.0 if rare is None else _messages(rows, own, rare)[1]
+            return variances, own / (1 + own * variances)
 
-        columns: Any = None
-        for _ in range(N_SWEEPS):
-            columns = 1 / (ridge + self.held.total(lambda held, known=columns: told(held, known))[0])  # type: ignore[misc]
-        return self.held.total(scored)[0]
+        def information(rows: _Rows) -> tuple[Floats]:
+            _, told = through_rare(rows, rows.at(family, params)[1])
+            return (_only(rows.exact_columns, moving).grams(told * rows.counts),)
+
+        def scored(rows: _Rows) -> tuple[Floats]:
+            local, own = rows.at(family, params)
+            variances, told = through_rare(rows, own)
+            forms = np.array([*map(_only(rows.exact_columns, moving).quadratic_forms, covariances)])
+            without_own = variances + forms / (1 - np.minimum(told * forms, MAX_LEVERAGE))
+            return (score(local, without_own / (1 + own * without_own)),)
+
+        covariances = [*map(_covariance, self.rows.total(information)[0], alpha * ridge[:, self.exact[moving]])]
+        return self.rows.total(scored)[0]
+
+    def _rare_variances(self, params: Floats, ridge: Floats) -> Floats:
+        """Of the rare columns' coefficients."""
+        family = self.family
+
+        def swept(known: Floats | None) -> Floats:
+            def information(rows: _Rows) -> tuple[Floats]:
+                _, own = rows.at(family, params)
+                told = own if known is None else _messages(rows, own, known)[0]
+                return ((told * rows.counts) @ rows.squares,)
+
+            return 1 / (ridge + self.rows.total(information)[0])
+
+        variances = swept(None)
+        for _ in range(N_SWEEPS - 1):
+            variances = swept(variances)
+        return variances
 
 
-def _powers(chunk: Chunk, centre: Floats, means: Floats, scales: Floats) -> tuple[Any, Any]:
-    """The squares and fourth powers of the scaled columns, centred on `means` in place of the working `centre`."""
+def _only(matrix: Matrix, columns: Ints) -> Matrix:
+    return matrix if len(columns) == matrix.n_columns else narrowed(matrix, columns)
+
+
+def _covariance(gram: Floats, ridge: Floats) -> Floats:
+    covariance, is_free = np.zeros_like(gram), np.isfinite(ridge)
+    free = np.ix_(is_free, is_free)
+    covariance[free] = Cholesky(gram[free] + np.diag(ridge[is_free])).inverse()
+    return covariance
+
+
+def _powers(matrix: Matrix, columns: Ints, scales: Floats) -> tuple[Any, Any]:
     from scipy.sparse import csr_array
 
-    X, shifts = chunk.matrix.to_sparse(), centre - means
-    if shifts.any():
-        X = X + csr_array(np.ones((X.shape[0], 1))) @ csr_array(shifts[None])
+    X = narrowed(matrix, columns).to_sparse()
     squares = np.square(X.data / scales[X.indices])
-    return tuple(csr_array((values, X.indices, X.indptr), shape=X.shape) for values in (squares, squares**2))
+    return csr_array((squares, X.indices, X.indptr), X.shape), csr_array((squares**2, X.indices, X.indptr), X.shape)
 
 
-def _messages(counts: Floats, weights: Floats, squares: Any, fourths: Any, columns: Floats) -> tuple[Floats, Floats]:
-    """What each row tells its columns, and its variance, given its curvatures and the columns' variances."""
-    sums = np.maximum((squares @ columns.T).T, 1e-150)
-    largest = (fourths @ np.square(columns).T).T / sums  # the typical term of that sum, each counted by its size
-    own = weights / counts  # of one of the observations that the row stands for
-    # told = own / (1 + own * rest), with rest = (sums - largest) / (1 - told * largest), is a quadratic equation.
+def _messages(rows: _Rows, own: Floats, column_variances: Floats) -> tuple[Floats, Floats]:
+    """What an observation tells its rare columns, and the variance that they would give it if it told them nothing."""
+    sums = np.maximum((rows.squares @ column_variances.T).T, 1e-150)
+    # A typical term of that sum, where each counts by its size.
+    typical = (rows.fourth_powers @ np.square(column_variances).T).T / sums
+    # told = d / (1 + d r), with r = (sums - typical) / (1 - told * typical), is a quadratic equation.
     middle = 1 + own * sums
-    told = 2 * own / (middle + np.sqrt(np.maximum(middle**2 - 4 * own * largest, 0.0)))
-    without_row = sums / (1 - np.minimum(told * largest, MAX_LEVERAGE))
-    return told * counts, without_row / (1 + own * without_row)
+    told = 2 * own / (middle + np.sqrt(np.maximum(middle**2 - 4 * own * typical, 0.0)))
+    return told, sums / (1 - np.minimum(told * typical, MAX_LEVERAGE))

@@ -16,7 +16,7 @@ STEPS_PER_DECADE = 2
 MAX_STEPS = 16  # in either direction
 FIRST_VARIANCE = 10.0  # of the linear predictor, under the prior that the first alpha stands for
 # The loss that a step has to gain, in observations. A weaker penalty is bolder and slower to fit, so it needs more.
-GAIN_TO_STRENGTHEN, GAIN_TO_WEAKEN = 1e-3, 0.5
+GAIN_TO_STRENGTHEN, GAIN_TO_WEAKEN = 0.05, 0.5
 GAIN_TO_WEAKEN_PER_OBSERVATION = 5e-5  # where that is more; it saves a third of the `separated` lane
 
 
