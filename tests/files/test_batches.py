@@ -66,7 +66,7 @@ def test_a_stream_has_one_spelling_for_all_its_files(save, tmp_path):
     save("G ;late;X\nyes;a;2,5\nNo;b;1.000\n", "3.csv")
     pl.DataFrame({"x": [3] * 3000, "g": ["NO"] * 3000, "late": ["A"] * 3000}).write_parquet(tmp_path / "4.parquet")
     counts = streamed(*expand(tmp_path)).group_by(pl.all(), maintain_order=True).len().rows()
-    assert counts == [(1, "Yes", None, 30_000), (2.5, "Yes", "a", 1), (1000, "No", "b", 1), (3, "No", "a", 3000)]
+    assert counts == [(1, "Yes", None, 30_000), (2.5, "Yes", "A", 1), (1000, "NO", "b", 1), (3, "NO", "A", 3000)]
 
 
 def test_a_stream_equals_the_whole_table(save):

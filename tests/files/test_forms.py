@@ -33,6 +33,9 @@ ROWS = [CLEAN.columns, *CLEAN.rows()]
 
 FORMS = {
     "tabs": TEXT.replace(",", "\t"),
+    "spaces": TEXT.replace(",", " "),
+    "spaces that line columns up": "".join("".join(f"{cell:>12}" for cell in row) + " \n" for row in ROWS),
+    "section title": TEXT.replace("Bonn,45", "\nThe south\nBonn,45"),
     "bars": TEXT.replace(",", "|"),
     "semicolons": TEXT.replace(",", ";"),
     "decimal commas": TEXT.replace(",", ";").replace(".", ","),
@@ -96,6 +99,8 @@ def test_recorded_data_read_exactly(path):
         ("cp1252", ["price (€)", "low", "high"]),
         ("cp1252", ["dose µg", "low", "high"]),
         ("cp1252", ["Temp °C", "under £5", "over £5"]),
+        ("cp949", ["도시", "서울특별시", "부산광역시"]),
+        ("cp1252", ["nome", "SÃO JOÃO", "CONCEIÇÃO"]),
         ("gb18030", ["城市", "北京", "上海"]),
         ("gb18030", ["性别", "男", "女"]),
         ("gb18030", ["是否流失", "是", "否"]),
@@ -113,7 +118,9 @@ def test_encodings(save, encoding, words, n_rows):
 def test_first_accent_far_down_the_file(save, small_batches):
     table = read_table(save("city,y\n" + "Bern,1\n" * 50_000 + "Zürich,0\n", encoding="cp1252"))
     assert table.frame.row(-1) == ("Zürich", 0)
-    assert table.notes == ["Read the text as Windows-1252."]
+    assert table.notes == [
+        "Read the text as Windows-1252. One cell reads 'Zürich'. If that is wrong, give encoding= (--encoding)."
+    ]
 
 
 def test_encoding_override(save):
@@ -160,6 +167,11 @@ def test_notes_and_row_numbers(save):
         ("Source,survey\n\nx,y\n1.5,1\n2.5,0\n", ["x", "y"], 2),
         ("Report\nx,y\n1.5,1\n2.5,0\n", ["x", "y"], 2),
         ("x\n1.5\n2.5\n", ["x"], 2),
+        ("1,2\n3,4\n", ["column_1", "column_2"], 2),
+        ("0,1,2\n3,4,5\n", ["0", "1", "2"], 1),
+        ("p,x\ne,b\np,b\ne,x\n", ["column_1", "column_2"], 4),
+        ("smoker,sex\nsmoker,f\nnever,m\n", ["smoker", "sex"], 2),
+        ("town\nBern\nNew York\nOslo\n", ["town"], 3),
         ("x^2,y\n1.5,1\n", ["x^2", "y"], 1),
         ('size,y\n5" pipe,1\n"a, ""b""",0\n', ["size", "y"], 2),
     ],
@@ -217,11 +229,11 @@ def test_a_merged_cell_belongs_to_each_of_its_rows(save_book):
     assert read_table(path).frame["site"].to_list() == ["a", "a", "b", None]
 
 
-def test_parquet_keeps_its_types_and_tidies_labels(tmp_path):
+def test_parquet_keeps_its_types_and_its_text(tmp_path):
     grade = pl.Series(["low", "high", "low"], dtype=pl.Enum(["low", "high"]))
     stored = {"y": ["Yes", "yes ", "No"], "code": ["1", "2", "3"], "cost": [Decimal("1.5")] * 3, "grade": grade}
     pl.DataFrame(stored).write_parquet(tmp_path / "a[1].parquet")
-    expected = pl.DataFrame(stored | {"y": ["Yes", "Yes", "No"], "cost": [1.5] * 3})
+    expected = pl.DataFrame(stored | {"cost": [1.5] * 3})
     assert_frame_equal(read_table(tmp_path / "a[1].parquet").frame, expected)
 
 
@@ -230,7 +242,6 @@ def test_parquet_keeps_its_types_and_tidies_labels(tmp_path):
     [
         ("", "is empty"),
         ("x,y\n", "no rows"),
-        ("1,2\n3,4\n", "no column names"),
         ("x,y\n1,0\n1,234,1\n2,0\n", "Row 3 .* 3 cells"),
         ('x,y\n1,a\n2,"b\n3,c\n', "Row 3 .* not closed"),
         (b"\x1f\x8b\x08\x00broken", "gzip"),

@@ -56,5 +56,6 @@ def test_measurements_and_categories_are_kept():
 
 
 def test_recorded_data_lose_only_their_constants_and_ids():
-    found = {x.name for path in DATA.glob("*/data/*.csv") for x in read_table(path).frame if why_unusable(x)}
+    paths = [*DATA.glob("faults/data/*.csv"), *DATA.glob("reference/data/*.csv")]
+    found = {x.name for path in paths for x in read_table(path).frame if why_unusable(x)}
     assert found == {"rate", "unused", "fixed", "churned", "n", "id", "signup_ts"}

@@ -2,19 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from logitkit.errors import InputError
 from logitkit.files import TableFile, why_unusable
-from logitkit.files.predictors import CONSTANT, EMPTY
+from logitkit.files.predictors import CONSTANT, EMPTY, POSTCODE_NAME
 from logitkit.frames.levels import MAX_CLASSES
-from logitkit.frames.plans import SIDES
+from logitkit.frames.plans import sides_named, subset_columns
 
 MAX_NUMBERED_CLASSES = 20  # more different numbers than this are a measurement
 MAX_WRITTEN_TERMS = 200
+JUDGED_CELLS = 1 << 20  # the first batches are joined until they have this many, since a small file shows little
 BINOMIAL_ONLY = ("trials", "link", "event", "offset")
 
 
@@ -25,35 +26,47 @@ class Columns(NamedTuple):
     sides: dict[str, str]
     candidates: list[str]
     coded: list[str]  # those of the candidates that the user has called categories
+    conditions: list[str]  # that the subset reads
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([self.outcome, *self.sides.values(), *self.candidates]))
+        return list(dict.fromkeys([self.outcome, *self.sides.values(), *self.candidates, *self.conditions]))
+
+    @property
+    def postcodes(self) -> list[str]:
+        return [name for name in self.candidates if POSTCODE_NAME.search(name)]
 
 
 def sort_columns(
     file: TableFile, outcome: str, options: dict[str, Any], drop: Iterable[str], coded: Iterable[str]
 ) -> Columns:
-    sides = {role: file.match([options[role]])[options[role]] for role in SIDES if role in options}
+    named, read_by_subset = sides_named(options), subset_columns(options, file.header)
+    file.find_header([outcome, *named.values(), *read_by_subset, *drop, *coded])
+    sides = {role: file.match([name])[name] for role, name in named.items()}
     outcome = file.match([outcome])[outcome]
-    taken = {outcome, *sides.values(), *file.match(drop).values()}
+    taken = {outcome, *sides.values(), *(name for found in file.match_all(drop).values() for name in found)}
     candidates = [name for name in file.header if name not in taken]
-    return Columns(outcome, sides, candidates, [name for name in file.match(coded).values() if name not in taken])
+    coded = [name for name in file.match(coded).values() if name not in taken]
+    return Columns(outcome, sides, candidates, coded, list(file.match(read_by_subset).values()))
 
 
 class Survey(NamedTuple):
     reasons: dict[str, str]  # for leaving out each column that cannot be a predictor
     classes: pl.Series
     n_known: int  # rows with an outcome
+    n_missing: Counter[str]  # among those rows
+    numeric: set[str]
 
 
 def survey(frames: Iterable[pl.DataFrame], columns: Columns) -> Survey:
-    """The first batch shows what a column holds. That it is constant or empty must hold to the end of the file."""
+    """The first rows show what a column holds. That it is constant or empty must hold to the end of the file."""
     judged = [name for name in columns.candidates if name not in columns.coded]
     reasons, n_missing, n_known = dict.fromkeys(judged, EMPTY), Counter[str](), 0
     seen: dict[str, pl.Series] = {}
     classes = pl.Series(columns.outcome)
-    for frame in frames:
+    numeric: set[str] = set()
+    for frame in _with_long_start(iter(frames)):
+        numeric.update(name for name in judged if frame[name].dtype.is_numeric())
         known = frame[columns.outcome].is_not_null()
         for name in judged:
             values = frame[name]
@@ -68,7 +81,28 @@ def survey(frames: Iterable[pl.DataFrame], columns: Columns) -> Survey:
             classes = _joined(classes, frame[columns.outcome].drop_nulls().unique()).unique()
     # As a predictor, such a column would cost most of the rows.
     sparse = {name: "it is mostly empty" for name, count in n_missing.items() if 2 * count > n_known}
-    return Survey(sparse | reasons, classes, n_known)
+    return Survey(sparse | reasons, classes, n_known, n_missing, numeric)
+
+
+def _with_long_start(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    first, n_cells = [], 0
+    for frame in frames:
+        first.append(frame)
+        if (n_cells := n_cells + frame.height * frame.width) >= JUDGED_CELLS:
+            break
+    yield pl.concat(first, how="vertical_relaxed")
+    yield from frames
+
+
+def warning_of_gaps(found: Survey, n_used: int) -> str | None:
+    """If gaps in the predictors that were chosen have cost most of the rows."""
+    gaps = [(name, count) for name, count in found.n_missing.most_common() if count and name not in found.reasons]
+    if 2 * min(found.n_known - n_used, sum(count for _, count in gaps)) <= found.n_known:
+        return None
+    return (
+        f"Only {n_used:,} of {found.n_known:,} rows are used, since a row needs every predictor. The emptiest are "
+        f"{', '.join(repr(name) for name, _ in gaps[:5])}. Leave some out with --drop, or fill their gaps."
+    )
 
 
 def _joined(first: pl.Series, second: pl.Series) -> pl.Series:
@@ -76,15 +110,19 @@ def _joined(first: pl.Series, second: pl.Series) -> pl.Series:
     return pl.concat([first.to_frame(), second.to_frame()], how="vertical_relaxed").to_series()
 
 
-def formula_for(columns: Columns, reasons: dict[str, str], is_read: bool) -> str:
+def formula_for(columns: Columns, found: Survey, is_read: bool) -> str:
     """`is_read` says that the fit will be given only `columns.names`, already typed, so that `.` can stand for many."""
+    reasons = found.reasons
+    postcodes = [name for name in columns.postcodes if name in found.numeric and name not in reasons]
+    coded = list(dict.fromkeys([*columns.coded, *postcodes]))
     predictors = [name for name in columns.candidates if name not in reasons]
     if not predictors:
         raise InputError(f"There is no usable column to predict {columns.outcome!r} from.")
-    terms = [f"C({quoted(name)})" if name in columns.coded else quoted(name) for name in predictors]
+    terms = [f"C({quoted(name)})" if name in coded else quoted(name) for name in predictors]
     if is_read and len(terms) > MAX_WRITTEN_TERMS:
-        less = " - ".join([".", *map(quoted, [*reasons, *columns.coded])])
-        terms = [less, *(f"C({quoted(name)})" for name in columns.coded)]
+        others = set(columns.conditions) - {columns.outcome, *columns.candidates}
+        less = " - ".join([".", *map(quoted, [*reasons, *coded, *sorted(others)])])
+        terms = [less, *(f"C({quoted(name)})" for name in coded)]
     return f"{quoted(columns.outcome)} ~ {' + '.join(terms)}"
 
 

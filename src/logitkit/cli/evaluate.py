@@ -22,7 +22,7 @@ OPTIONS = [
 def evaluate(model: str, file: str, as_json: bool, **options: Any) -> None:
     """Judge a saved model on rows with known outcomes.
 
-    MODEL was saved by `fit --save`, or in Python. FILE is CSV, Excel or Parquet, or - for standard input.
+    MODEL was saved by `fit --save`, or in Python. FILE is a table as for `fit`, or - for standard input.
 
     Prints the log-loss, Brier score, AUC with DeLong's interval, Gini, KS, calibration and the confusion matrix.
     """

@@ -7,11 +7,11 @@ from logitkit.cli import choosing, terminal
 from logitkit.cli.loading import is_whole, load_numba_meanwhile
 from logitkit.errors import InputError
 from logitkit.files import TableFile, TableStream
-from logitkit.formula.files import fit_files
-from logitkit.formula.fitting import fit_table
+from logitkit.formula.files import fit_files, fit_read
 from logitkit.formula.reading import columns_needed
 from logitkit.formula.request import make_request
-from logitkit.frames import as_table
+from logitkit.frames.plans import GROUPINGS, options_naming
+from logitkit.privacy import Shareable
 from logitkit.result import Result
 
 
@@ -32,9 +32,14 @@ def with_outcome(
     columns = choosing.sort_columns(files[0], outcome, options, drop, coded)
     load_numba_meanwhile(files[0], len(columns.names))
     references = {files[0].match([name])[name]: level for name, level in options.get("reference", {}).items()}
-    options = options | columns.sides | {"reference": references}
-    labels = {*columns.coded, *(columns.sides.get(role, "") for role in ("cluster", "strata"))}
-    reading: dict[str, Any] = {"categorical": labels | {columns.outcome * ("order" in options)}, "dates": False}
+    options = options | options_naming(columns.sides) | {"reference": references}
+    groups = {name for role, name in columns.sides.items() if role in GROUPINGS}
+    reading: dict[str, Any] = {
+        "exact": {*columns.coded, *groups},
+        "categorical": {*columns.postcodes, *([columns.outcome] if "order" in options else [])},
+        "arithmetic": set(columns.sides.values()) - groups,
+        "dates": False,
+    }
     try:
         if table := files[0].read(columns.names, **reading) if is_whole(files, options) else None:
             found = choosing.survey([table.frame], columns)
@@ -45,17 +50,14 @@ def with_outcome(
         advice = " With --outcome, --drop leaves a column out, and --categorical reads it as labels."
         raise InputError(str(error) + advice * str(error).startswith("Column ")) from None
 
-    notes = [f"Left out {name!r}: {found.reasons[name]}." for name in columns.candidates if name in found.reasons]
+    left_out = [name for name in columns.candidates if name in found.reasons]
+    notes: list[str] = [Shareable(f"Left out {name!r}: {found.reasons[name]}.") for name in left_out]
     if model is None and (model := choosing.model_for(found, options)) == "multinomial":
-        notes.append(
-            f"With {len(found.classes):,} classes, the model is multinomial. If they are ordered, give --order."
-        )
-    notes = (table.notes if table else []) + notes
-    terminal.say_notes(notes)  # before any error, which they may explain
-    formula = choosing.formula_for(columns, found.reasons, table is not None)
-    request = make_request(model or "binomial", formula, options)
-    if table is None:
-        return fit_files(request, files, notes)
-    rows = as_table(table.frame)
-    rows.origin = table.origin
-    return fit_table(request, rows, notes)
+        advice = "the model is multinomial. If they are ordered, give --order."
+        notes.append(Shareable(f"With {len(found.classes):,} classes, {advice}"))
+    terminal.say_notes((table.notes if table else []) + notes)  # before any error, which they may explain
+    request = make_request(model or "binomial", choosing.formula_for(columns, found, table is not None), options)
+    result = fit_files(request, files, notes) if table is None else fit_read(request, table, notes)
+    if "subset" not in options and (warning := choosing.warning_of_gaps(found, result.nobs)):
+        terminal.say("warning", warning)
+    return result

@@ -26,7 +26,7 @@ OPTIONS = [
 def predict(model: str, file: str, output: str, threshold: float | None, **reading: Any) -> None:
     """Score a file of any size with a saved model.
 
-    MODEL was saved by `fit --save`, or in Python. FILE is CSV, Excel or Parquet, or - for standard input.
+    MODEL was saved by `fit --save`, or in Python. FILE is a table as for `fit`, or - for standard input.
 
     The output has every row and column of the input, and then probability, class and reason. A row that cannot be
     scored, as when an input is missing or a level is unseen, has only the reason.
@@ -43,16 +43,20 @@ def predict(model: str, file: str, output: str, threshold: float | None, **readi
     fitted = load_model(model)
     if threshold is not None and (fitted.has_several_classes or not 0 <= threshold <= 1):
         raise InputError("--threshold is a probability from 0 to 1, and applies only to a model of two classes.")
-    batches = open_table(file, **reading).batches(tables.column_types(fitted))
+    opened = open_table(file, **reading)
+    opened.find_header(tables.column_types(fitted))
+    shares, batches = tables.shares_of_strata(fitted, opened), opened.batches(tables.column_types(fitted))
+    reading_notes: list[str] = []
     notes: list[str] = []
     n_rows = n_unscored = 0
 
     def scored() -> Iterator[Any]:
         nonlocal n_rows, n_unscored
         for batch in batches:
-            scores = tables.score(fitted, batch, 0.5 if threshold is None else threshold)
+            own = None if shares is None else shares[n_rows:]
+            scores = tables.score(fitted, batch, 0.5 if threshold is None else threshold, own)
             frame, reasons = tables.beside(batch.cells, scores, suffix not in PARQUET), scores["reason"]
-            notes.extend(batch.notes)
+            reading_notes[:] = batch.notes
             if frame.columns[-scores.width :] != scores.columns:
                 notes.append(f"The added columns are named {', '.join(frame.columns[-scores.width :])}.")
             if reasons.count() and not n_unscored:
@@ -68,4 +72,4 @@ def predict(model: str, file: str, output: str, threshold: float | None, **readi
         else:
             tables.write_csv(scored(), out, SEPARATORS[suffix])
     event = "" if fitted.event is None else f" The probability is that of {fitted.event!r}."
-    terminal.say_notes([*notes, f"Scored {n_rows - n_unscored:,} of {n_rows:,} rows.{event}"])
+    terminal.say_notes([*reading_notes, *notes, f"Scored {n_rows - n_unscored:,} of {n_rows:,} rows.{event}"])

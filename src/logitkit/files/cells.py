@@ -20,6 +20,10 @@ def tidy(text: str) -> str:
     return " ".join(INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
 
 
+def name_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", tidy(name)).casefold()
+
+
 def is_blank(cells: pl.Series) -> pl.Series:
     """Which cells of a column of numbers, dates or booleans stand for a missing value."""
     return cells.to_frame().select(pl.first().str.strip_chars().str.to_lowercase().is_in(BLANKS).fill_null(True))[:, 0]

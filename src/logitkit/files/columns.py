@@ -1,35 +1,45 @@
-"""Deciding what a column of cells holds, and converting it."""
+"""Converting a column's cells to values, by one rule in all its batches and files."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Protocol
 
 import polars as pl
 
 from logitkit.errors import InputError
-from logitkit.files.cells import BLANKS, is_blank
-from logitkit.files.dates import Dates, date_order, look_like_dates
-from logitkit.files.labels import Labels
+from logitkit.files.cells import NA, is_blank, tidy
+from logitkit.files.dates import BIRTH_NAME, Dates, date_order, without_midnight
+from logitkit.files.kinds import SAMPLE_CELLS, TRUTHS
+from logitkit.files.labels import UNTICKED, Labels
 from logitkit.files.numbers import (
-    CURRENCY,
     OTHER_MARK,
-    PERCENT,
     Numbers,
+    PlainCodes,
+    Signs,
     cast_plainly,
     decimal_mark,
-    is_wordy,
+    narrowed,
     plain_integers,
     shows_point,
     without_nan,
 )
 from logitkit.files.options import ReadOptions, option
-from logitkit.files.source import add_note
+from logitkit.privacy import Shareable
 
-ColumnType = str | Sequence[str]  # "number", "date", "boolean", "text", or the known levels
-DATE_NAME = re.compile(r"date|datum|fecha|dob|birth|day|(?:^|_)dt(?:$|_)|_at$|_on$|日", re.IGNORECASE)
-SAMPLE_CELLS = 1_000
-TRUTHS = {"true": True, "false": False, "1": True, "0": False}
+MAX_QUOTED = 6  # spellings in a note
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How a column is to be read."""
+
+    kind: str | Sequence[str]  # "number", "date", "boolean", "text", or the known levels
+    exact: bool = False  # its labels are identifiers or codes
+    sign: str | None = None  # that its numbers had when a model was fitted ("" for none), if that is known
+
+
+ColumnType = Reading | str | Sequence[str]  # a `Reading`, or only its kind
 
 
 class Parser(Protocol):
@@ -47,7 +57,7 @@ class Booleans:
     what, settled = "true or false", True
 
     def __call__(self, cells: pl.Series) -> pl.Series:
-        return cells.str.strip_chars().str.to_lowercase().replace_strict(TRUTHS, default=None)
+        return cells.str.strip_chars().str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Boolean)
 
 
 class Untouched:
@@ -57,142 +67,165 @@ class Untouched:
         return cells
 
 
+# The kinds whose reading needs nothing from the cells.
+FIXED: dict[str, Parser] = {
+    "boolean": Booleans(),
+    "untouched": Untouched(),
+    "plain codes": PlainCodes(with_point=False),
+    "plain codes with points": PlainCodes(with_point=True),
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Context:
-    """What deciding a column's type needs to know beyond its cells."""
+    """What reading a column needs to know beyond its cells."""
 
     options: ReadOptions
     name: str
     separator: str | None
-    self_typed: bool
     other_cells: Callable[[], pl.Series]
     locate: Callable[[int], str]
-    notes: list[str]
-    all_batches: Callable[[str], Iterable[pl.Series]]  # of a column, where these cells are only one of them
+    # Where these cells are only one batch of a column, its text in this file, and in every file:
+    own_batches: Callable[[str], Iterable[pl.Series]]
+    all_batches: Callable[[str], Iterable[pl.Series]]
 
     def error(self, cells: pl.Series, value: str, complaint: str) -> InputError:
         where = self.locate((cells == value).arg_true()[0])
         return InputError(f"Column {cells.name!r} has {value[:60]!r} in {where}, {complaint}")
 
 
-def choose_parser(cells: pl.Series, context: Context, wanted: ColumnType | None = None, dates: bool = True) -> Parser:
-    if wanted is not None and not isinstance(wanted, str):
-        return Labels(wanted)
-    if wanted == "text":
-        return Labels()
-    if wanted == "boolean" or (wanted is None and cells.dtype == pl.Boolean):
-        return Booleans()
-    if cells.dtype != pl.String:
-        if wanted == "date" or (wanted is None and cells.dtype in (pl.Date, pl.Datetime)):
-            return Dates(None)
-        if wanted == "number" or cells.dtype.is_numeric():
-            return Numbers(".", settled=False)
-        return Labels() if _has_text(cells.dtype) else Untouched()
-    if wanted is not None:
-        return _dates(cells, context) if wanted == "date" else _numbers(cells, context)
+class Rule:
+    """How one column is read, and what that has found. Its kind may also be a key of `FIXED`, or "codes"."""
 
-    sample = sample_of(cells)
-    words = set(sample.to_list())
-    if (lowered := {word.strip().lower() for word in words}) <= TRUTHS.keys() and lowered - {"0", "1"}:
-        return Booleans()
-    if cells.count() and not re.search(r"\d", "".join(words)):
-        return Labels()
-    if are_dates(sample):
-        return _dates(cells, context) if dates else Untouched()
-    if words and all(map(is_wordy, words)):
-        return Labels()
-    if _are_codes(cells, sample):
-        add_note(context.notes, f"{cells.name!r} holds codes such as {sample.min()!r}, so it was read as text.")
-        return Labels()
-    if context.self_typed and len(sample) and sample.str.contains("^[0-9]+$").all():  # digits stored as text on purpose
-        return Labels()
-    return _numbers(cells, context) if _are_numbers(sample) else Labels()
+    def __init__(self, name: str, wanted: ColumnType) -> None:
+        wanted = wanted if isinstance(wanted, Reading) else Reading(wanted)
+        self.kind, levels = (wanted.kind, ()) if isinstance(wanted.kind, str) else ("text", wanted.kind)
+        self.name, self._fitted_sign = name, wanted.sign
+        self.labels = Labels(levels, wanted.exact) if self.kind in ("text", "codes") else None
+        self.signs = Signs()
+        self.is_spelt = False  # some numbers came from a text file, where a sign would have shown
+        self._parsers: dict[str, Parser] = {}
+        self._features: dict[str, None] = {}  # of the numbers or dates, for the notes
+        self._blanks: set[str] = set()
 
+    @property
+    def sign(self) -> str | None:
+        """What a model should remember: a sign, "" for none, or None if the file cannot tell."""
+        return self.signs.written or ("" if self.is_spelt else None)
 
-def sample_of(cells: pl.Series) -> pl.Series:
-    """Cells from all along the column, without blanks."""
-    present = cells.drop_nulls()
-    sample = present.sample(SAMPLE_CELLS, seed=0) if len(present) > SAMPLE_CELLS else present
-    if blanks := [cell for cell in set(sample.to_list()) if cell.strip().lower() in BLANKS]:
-        sample = sample.filter(~sample.is_in(blanks))
-    if len(sample) < 100 and len(present) > SAMPLE_CELLS:
-        return present.filter(~is_blank(present)).head(SAMPLE_CELLS)
-    return sample
+    def convert(self, cells: pl.Series, context: Context) -> tuple[pl.Series, pl.Series, str]:
+        """The values, the positions of the cells that are neither readable nor missing, and what they should be."""
+        parser = self._parser(cells, context)
+        values, bad = convert(cells, parser)
+        if self.kind == "number":
+            self.is_spelt |= context.separator is not None
+            self._check_sign(context)
+        return values, bad, parser.what
 
+    def read(self, cells: pl.Series, context: Context, is_inferred: bool = True) -> pl.Series:
+        """The values in their narrowest type. An unreadable cell is an error."""
+        values, bad, what = self.convert(cells, context)
+        if len(bad):
+            text = as_text(cells)
+            more = f" Nor are {len(bad) - 1:,} more of its cells." if len(bad) > 2 else ""
+            advice = f" or, if the column holds categories, write C({cells.name}) in the formula" if is_inferred else ""
+            why = "like the rest" if is_inferred else "as the model needs"
+            raise context.error(
+                text, text[bad[0]], f"which is not {what} {why}.{more} Correct or empty the cell{advice}."
+            )
+        if self.labels is None and cells.dtype == pl.String and values.null_count() > cells.null_count():
+            self._blanks.update(cells.filter(values.is_null()).str.strip_chars().drop_nulls().unique())
+        return without_midnight(values) if self.kind == "date" else narrowed(values)
 
-def are_dates(sample: pl.Series) -> bool:
-    """20240131 is a date only under a name that says so."""
-    digits_only = sample.cast(pl.Float64, strict=False).count() > len(sample) / 2
-    return (not digits_only or DATE_NAME.search(sample.name) is not None) and look_like_dates(sample)
+    def add(self, other: "Rule") -> bool:
+        """Take in what the same rule found in another part of the column. Returns whether that part fits this one."""
+        if self.labels and other.labels:
+            self.labels.add(other.labels)
+        self._features |= other._features
+        self._blanks |= other._blanks
+        self.is_spelt |= other.is_spelt
+        fits = self.signs.add(other.signs)
+        if self.kind == "date" and (theirs := other._parsers.get("")):
+            if "" not in self._parsers or not self._parsers[""].settled:
+                self._parsers[""] = theirs
+            fits = not theirs.settled or theirs == self._parsers[""]
+        return fits
 
+    def notes(self) -> list[str]:
+        """Complete once the labels are settled."""
+        notes: list[str] = []
+        features = list(self._features)
+        if self.signs.written:
+            features.append("percent signs (50% is 0.5)" if self.signs.percent else f"the sign {self.signs.currency}")
+        if self.kind == "codes":
+            notes.append(Shareable(f"{self.name!r} holds codes such as 007, so it was read as text."))
+        elif self.kind == "date" and self._parsers:
+            notes.append(Shareable(f"{self.name!r} was read as {', '.join(['dates', *features])}."))
+        elif features:
+            notes.append(Shareable(f"{self.name!r} was read as numbers, with {', '.join(features)}."))
+        changes: dict[str, str | None] = dict.fromkeys(sorted(self._blanks - {"", NA}))
+        if self.labels and self.labels.n_respelt:
+            count = f"{self.labels.n_respelt:,} cell{'s' * (self.labels.n_respelt > 1)}"
+            notes.append(Shareable(f"In {self.name!r}, matched {count} to a level by spelling."))
+        if self.labels and (spellings := self.labels.spellings):
+            if UNTICKED in spellings.values() and UNTICKED not in spellings:
+                notes.append(Shareable(f"{self.name!r} is a tick box, so an empty cell is the level {UNTICKED!r}."))
+            changed = sorted((tidy(cell), label) for cell, label in spellings.items() if cell != label and label)
+            lost = sorted(tidy(cell) for cell, label in spellings.items() if label is None)
+            changes = {text: label for text, label in [*changed, *((x, None) for x in lost)] if text not in (label, "")}
+        if said := [f"{cell!r} as {repr(label) if label else 'missing'}" for cell, label in changes.items()]:
+            notes.append(f"In {self.name!r}, read {', '.join(said[:MAX_QUOTED])}.")
+        return notes
 
-def _are_codes(cells: pl.Series, sample: pl.Series) -> bool:
-    """Digits of one width with leading zeros, as in postcodes, or too many digits for an integer."""
-    digits = {cell.strip() for cell in sample.to_list()}
-    if not digits or not all(cell.isascii() and cell.isdigit() for cell in digits):
-        return False
-    width, *other_widths = sorted(set(map(len, digits)))
-    if width > 18:
-        return max(map(len, digits)) > 19 or max(map(int, digits)) >= 2**63
-    return width > 1 and not other_widths and bool(cells.str.contains(rf"^\s*0[0-9]{{{width - 1}}}\s*$").any())
+    def _check_sign(self, context: Context) -> None:
+        fitted, found = self._fitted_sign, self.signs
+        if fitted is None or found.percent is None:
+            return
+        if found.percent != (fitted == "%") or (fitted and found.currency not in (None, fitted)):
+            here, then = (f"the sign {sign}" if sign else "no sign" for sign in (found.written, fitted))
+            raise InputError(
+                f"Column {self.name!r} has {here} in {context.name}, but had {then} when the model was fitted, so its "
+                "numbers may be in other units (12% is read as 0.12). Save it as text, written as it was then."
+            )
 
+    def _parser(self, cells: pl.Series, context: Context) -> Parser:
+        if self.labels or self.kind in FIXED:
+            return self.labels or FIXED[self.kind]
+        if cells.dtype != pl.String:
+            return Dates(None) if self.kind == "date" else Numbers(".", False, self.signs)
+        scope = context.name if self.kind == "number" else ""  # each file has its own decimal mark
+        if scope not in self._parsers or not self._parsers[scope].settled:
+            self._parsers[scope] = (self._numbers if self.kind == "number" else self._dates)(cells, context)
+        return self._parsers[scope]
 
-def _are_numbers(sample: pl.Series) -> bool:
-    """Numbers with a few strays are numbers, and the strays are errors. The levels 0, 1, 2 and "3+" are not."""
-    values = Numbers(".")(sample)
-    if values.has_nulls():
-        values = values.fill_null(Numbers(",")(sample))
-    strays = sample.filter(values.is_null())
-    if len(strays) <= max(0.05 * len(sample), min(1, values.count() - 1)):
-        return True
-    n_values = values.drop_nulls().n_unique()
-    measured = n_values > 10 or bool((values != values.round()).any())
-    n_words = strays.str.replace(r"^\s*[<>≤≥~].*", "censored").n_unique()
-    return measured and n_words <= min(max(5, n_values / 10), n_values / 2)
+    def _numbers(self, cells: pl.Series, context: Context) -> Parser:
+        if (given := context.options.decimal) != ",":  # most columns are plain, and a wide file has thousands
+            if plain_integers(cells) is not None:
+                return Numbers(".", given is not None, self.signs)
+            if any(map(shows_point, cells.head(8).to_list())) and cast_plainly(cells, pl.Float64) is not None:
+                return Numbers(".", True, self.signs)
+        shown = given or decimal_mark(cells, context.separator, context.own_batches(self.name), context.other_cells)
+        if isinstance(shown, pl.Series):
+            complaint = f"whose mark may set off decimals or thousands. Say which with {option('decimal')}."
+            raise context.error(cells, shown[0], complaint)
+        mark = shown or "."
+        if mark == ",":
+            self._features["a decimal comma"] = None
+        if cells.head(SAMPLE_CELLS).str.contains(rf"\d[{OTHER_MARK[mark]}\s]\d{{3}}").any():
+            self._features["thousands separators"] = None
+        return Numbers(mark, shown is not None, self.signs)
 
-
-def _numbers(cells: pl.Series, context: Context) -> Numbers:
-    if (given := context.options.decimal) != ",":  # most columns are plain, and a wide file has thousands
-        if plain_integers(cells) is not None:
-            return Numbers(".", given is not None, percent=False)
-        if any(map(shows_point, cells.head(8).to_list())) and cast_plainly(cells, pl.Float64) is not None:
-            return Numbers(".", percent=False)
-    shown = context.options.decimal or decimal_mark(cells, context.separator, context.other_cells)
-    if isinstance(shown, pl.Series):
-        complaint = f"whose mark may set off decimals or thousands. Say which with {option('decimal')}."
-        raise context.error(cells, shown[0], complaint)
-    mark = shown or "."
-    dressed = cells.filter(cells.str.contains(f"{CURRENCY}|{PERCENT}"))
-    currency, percent = None, False
-    if len(dressed):
-        currency = min(dressed.str.extract(CURRENCY, 0).drop_nulls().mode(), default=None)
-        percent = 2 * dressed.str.contains(PERCENT).sum() > (Numbers(mark)(cells) != 0).sum()
-    features = {
-        "a decimal comma": mark == ",",
-        "thousands separators": cells.head(SAMPLE_CELLS).str.contains(rf"\d[{OTHER_MARK[mark]}\s]\d{{3}}").any(),
-        f"the sign {currency}": currency is not None,
-        "percent signs (50% is 0.5)": percent,
-    }
-    if how := ", ".join(feature for feature, present in features.items() if present):
-        add_note(context.notes, f"{cells.name!r} was read as numbers, with {how}.")
-    return Numbers(mark, shown is not None, currency, percent)
-
-
-def _dates(cells: pl.Series, context: Context) -> Dates:
-    order = context.options.date_order or date_order(cells)
-    if isinstance(order, pl.Series):
-        shown = (date_order(batch) for batch in context.all_batches(cells.name) if batch.dtype == pl.String)
-        order = next((found for found in shown if isinstance(found, str)), order)
-    if isinstance(order, pl.Series):
-        raise context.error(
-            cells,
-            order[0],
-            f"and no date in it shows whether the day or the month comes first. Give {option('date_order')} as dmy, "
-            "mdy or ymd.",
-        )
-    first = {"dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}.get(order or "", "")
-    add_note(context.notes, f"{cells.name!r} was read as dates{first}.")
-    return Dates(order)
+    def _dates(self, cells: pl.Series, context: Context) -> Parser:
+        order = context.options.date_order or date_order(cells)
+        if isinstance(order, pl.Series):
+            shown = map(date_order, context.all_batches(self.name))
+            order = next((found for found in shown if isinstance(found, str)), order)
+        if isinstance(order, pl.Series):
+            complaint = "and no date in it shows whether the day or the month comes first."
+            raise context.error(cells, order[0], f"{complaint} Give {option('date_order')} as dmy, mdy or ymd.")
+        if order:
+            self._features[{"dmy": "day first", "mdy": "month first", "ymd": "year first"}[order]] = None
+        return Dates(order, date.today()) if BIRTH_NAME.search(self.name) else Dates(order)
 
 
 def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
@@ -200,13 +233,10 @@ def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
     nowhere = pl.Series(dtype=pl.UInt32)
     if isinstance(parser, Untouched):
         return cells, nowhere
-    if isinstance(parser, Numbers) and cells.dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 86_400e6, nowhere  # in days, as a formula takes them
-    if isinstance(parser, Numbers) and cells.dtype == pl.String:
-        if not parser.percent and (whole := plain_integers(cells)) is not None:
-            return whole, nowhere
-    elif isinstance(parser, Numbers) and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
-        return (cells if cells.dtype.is_integer() else without_nan(cells.cast(pl.Float64))), nowhere
+    if isinstance(parser, Numbers) and parser.signs and not parser.signs.percent:
+        if (values := _bare_numbers(cells)) is not None:
+            parser.signs.see_bare(values)
+            return values, nowhere
     elif isinstance(parser, Dates) and cells.dtype in (pl.Date, pl.Datetime):
         return cells.cast(pl.Datetime("us")), nowhere
     text = as_text(cells)
@@ -217,12 +247,16 @@ def convert(cells: pl.Series, parser: Parser) -> tuple[pl.Series, pl.Series]:
     return values, unread.filter(~is_blank(text.gather(unread)))
 
 
-def _has_text(dtype: pl.DataType) -> bool:
-    return not dtype.is_nested() and dtype not in (pl.Binary, pl.Object, pl.Duration)
+def _bare_numbers(cells: pl.Series) -> pl.Series | None:
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 86_400e6  # in days, as a formula takes them
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return cells if cells.dtype.is_integer() else without_nan(cells.cast(pl.Float64))
+    return plain_integers(cells) if cells.dtype == pl.String else None
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    if not _has_text(cells.dtype):
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
         raise InputError(f"Column {cells.name!r} holds {cells.dtype} values, not numbers, dates or labels.")
     text = cells.cast(pl.String)
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text

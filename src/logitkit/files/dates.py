@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date
 
 import polars as pl
 
@@ -51,12 +52,14 @@ ISO_FORMATS = {  # polars reads these at speed
 LIKELY = (
     r"[0-9][-/.年년] ?[0-9].*[0-9月]|^\s*[0-9]{4}[-/][0-9]|^\s*[0-9]{8}|(?i:" + f"{MONTH})" + r"[^a-z]*(?:de )?[0-9]{2}"
 )
-LAST_SHORT_YEAR = 39  # '39 is 2039 and '40 is 1940
+LATEST = date(2039, 12, 31)  # '39 is 2039 and '40 is 1940
+BIRTH_NAME = re.compile(r"(?i)birth|(?<![a-z])(?:born|dob|bday)(?![a-z])|geb(?:urt|oren|oorte)|naiss|nacim|nasc|生")
 
 
 @dataclass(frozen=True, slots=True)
 class Dates:
     order: str | None  # None where no cell depends on it
+    latest: date = LATEST  # with two digits for its year, a date is in the hundred years up to this one
     what = "a date"
 
     @property
@@ -78,11 +81,11 @@ class Dates:
                 break
             pattern = f"^{form}{TIME}$"
             if len(found := text.str.contains(pattern).arg_true()):
-                values = values.scatter(found, _assemble(text.gather(found).str.extract_groups(pattern)))
+                values = values.scatter(found, _assemble(text.gather(found).str.extract_groups(pattern), self.latest))
         return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
 
 
-def _assemble(groups: pl.Series) -> pl.Series:
+def _assemble(groups: pl.Series, latest: date) -> pl.Series:
     parts = groups.struct.unnest()
 
     def number(name: str) -> pl.Expr:
@@ -91,8 +94,10 @@ def _assemble(groups: pl.Series) -> pl.Series:
     month = parts["m"].str.strip_chars("月")
     for place, names in enumerate(MONTHS if month.str.contains("[a-z]").any() else [], 1):
         month = month.str.replace(f"^(?:{names})$", str(place))
-    century = pl.when(number("y") > 99).then(0).when(number("y") > LAST_SHORT_YEAR).then(1900).otherwise(2000)
-    day = pl.format("{}-{}-{}", number("y") + century, "m", pl.col("d") if "d" in parts else pl.lit("1"))
+    day_of_month = number("d") if "d" in parts else pl.lit(1)
+    is_later = 10_000 * number("y") + 100 * number("m") + day_of_month > int(f"{latest:%y%m%d}")
+    century = pl.when(number("y") > 99).then(0).otherwise(100 * (latest.year // 100 - is_later.cast(pl.Int64)))
+    day = pl.format("{}-{}-{}", number("y") + century, "m", day_of_month)
     hour = pl.when(pl.col("half").is_null()).then(number("h")).otherwise(number("h") % 12)
     zone = (60 * number("zh") + number("zm")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     minutes = 60 * hour + 720 * pl.col("half").eq_missing("pm").cast(pl.Int64) + number("min") - zone

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from logitkit.errors import InputError
 from logitkit.files.options import MAX_EXPANSION, option
+from logitkit.privacy import Shareable
 
-# Left to choose among all that it knows, charset-normalizer misreads short tables.
-NARROW = ["utf_8", "cp1252", "gb18030", "cp932"]
-WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
+# With Windows-1250, Windows-1251 or Big5 among these, chardet misreads a lone £ or €, or Portuguese.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030", "cp932", "cp949"]
 NAMES = {"cp1252": "Windows-1252", "cp932": "Shift-JIS"}
+CELL_BEYOND_ASCII = re.compile(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+")
 GZIP = b"\x1f\x8b"
 FOOTER_BYTES = 1 << 16
 
@@ -30,7 +31,7 @@ class TextFile:
     def is_plain(self) -> bool:
         """Whether the bytes on disk are UTF-8, as far as they have been read."""
         with self.path.open("rb") as file:
-            return self.encoding in (None, "utf_8") and file.read(2) != GZIP
+            return self.encoding in (None, "utf-8") and file.read(2) != GZIP
 
     def chunks(self, size: int) -> Iterator[bytes]:
         decoder = None
@@ -51,19 +52,17 @@ class TextFile:
             yield text.removeprefix("\ufeff").encode()
 
     def _detect(self, chunk: bytes) -> str:
-        from charset_normalizer import from_bytes
+        import chardet
 
-        wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in chunk[:4]
-        sample = chunk[: min(len(chunk), 512) // 2 * 2] if wide else _beyond_ascii(chunk)
-        # A lone £ or ° is also valid Shift-JIS, but only Windows-1252 text never has two such bytes together.
-        candidates = WIDE if wide else NARROW if re.search(rb"[\x80-\xff]{2}", sample) else ["cp1252"]
-        matches = from_bytes(sample, cp_isolation=candidates, threshold=10, preemptive_behaviour=False)
-        if any(match.encoding == "utf_8" for match in matches):
-            return "utf_8"
-        if (best := matches.best()) is None:
+        sample = _sample(chunk)
+        found = chardet.detect(sample, include_encodings=ENCODINGS, compat_names=False, no_match_encoding=None)
+        if (encoding := found["encoding"]) is None:
             raise InputError(f"{self.name} is not text in a known encoding. If it is, give {option('encoding')}.")
-        self.notes.append(f"Read the text as {NAMES.get(best.encoding, best.encoding.upper().replace('_', '-'))}.")
-        return best.encoding
+        if not encoding.startswith("utf"):
+            example = f"One cell reads {sample.decode(encoding, 'replace').splitlines()[0][:40]!r}."
+            guess = f"Read the text as {NAMES.get(encoding, encoding.upper())}."
+            self.notes.append(Shareable(f"{guess} {example} If that is wrong, give {option('encoding')}.", example))
+        return encoding
 
     def _raw_chunks(self, size: int) -> Iterator[bytes]:
         """Chunks that end with a line where they can. The last is never short, so it holds any footer whole."""
@@ -82,8 +81,8 @@ class TextFile:
                 raise InputError(f"{self.name} is a damaged or incomplete gzip file: {error}.") from None
 
 
-def _beyond_ascii(chunk: bytes) -> bytes:
-    """The library reads a few stretches of 512 bytes, so it is shown enough of the cells that are not ASCII."""
-    pattern = rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+"
-    cells = b"".join(cell[0] + b"," for cell in islice(re.finditer(pattern, chunk), 500))
-    return cells * (1 + 512 // len(cells))
+def _sample(chunk: bytes) -> bytes:
+    """The different cells that are not ASCII, which a table's figures would drown. UTF-16 cannot be cut into cells."""
+    if b"\0" in chunk[:1024]:
+        return chunk
+    return b"\n".join(dict.fromkeys(cell[0] for cell in islice(CELL_BEYOND_ASCII.finditer(chunk), 2_000))) + b"\n"

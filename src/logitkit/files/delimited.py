@@ -1,58 +1,78 @@
 """CSV and its relatives as a source of cells."""
 
-import csv
-import io
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from logitkit.errors import InputError
 from logitkit.files import records
+from logitkit.files.cells import name_key
 from logitkit.files.decoding import TextFile
 from logitkit.files.layout import HEAD_ROWS, find_layout
 from logitkit.files.numbers import plain_dtype
 from logitkit.files.options import MAX_TABLE_BYTES, ReadOptions
-from logitkit.files.source import ROW, batch_scale, numbered
+from logitkit.files.source import ROW, Source, add_note, batch_scale, numbered
+from logitkit.privacy import Shareable
 
 BLOCK_BYTES = 4 << 20
 MAPPED_BYTES = 1 << 29  # unused columns are held too, for a moment
 HEAD_BYTES = 1 << 18
-SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # the earlier wins a tie
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the earlier wins a tie
+MAX_SHORT_SHARE, MAX_SHORT_ROWS = 0.05, 1_000  # more show a program that leaves out the empty cells that end a row
 
 
-class Delimited:
-    self_typed = False
+class Delimited(Source):
+    separator: str
 
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
-        self.name = name
+        self.name, self._options = name, options
         self.notes: list[str] = []
         self._text = TextFile(path, name, options.encoding, self.notes)
+        self._layout_notes: list[str] = []
+        self.lay_out(())
+
+    def lay_out(self, asked: Collection[str]) -> None:
+        options = self._options
         n_rows = HEAD_ROWS + (options.header_row or 0)
         head = self._head(n_rows)
         self._line_end = "\r" if head.count("\r") > 2 * head.count("\n") else "\n"
         lines = [line.rstrip("\r\n") + "\n" for line in head.split(self._line_end, 4 * n_rows)[: 4 * n_rows]]
-        self.separator = options.separator or _separator(lines[:n_rows])
-        if self.separator != ",":
-            self.notes.append(f"Columns are separated by {SEPARATORS.get(self.separator, repr(self.separator))}.")
-        rows = _rows(lines, self.separator, n_rows)
-        self._layout = find_layout(rows, name, options.header_row)
-        self.header = self._layout.header
-        self.notes += self._layout.notes
-        body = rows[self._layout.start :]
+        self.separator = options.separator or _separator(lines[:n_rows], asked)
+        text = "".join(lines)
+        self._is_aligned = self.separator == " " and _is_aligned(text)
+        rows = list(
+            islice(records.split_rows(_single_spaced(text) if self._is_aligned else text, self.separator), n_rows)
+        )
+        if (
+            self.separator == " "
+            and head.startswith('"')
+            and set(map(len, filter(None, rows[1:]))) == {len(rows[0]) + 1}
+        ):
+            rows[0].insert(0, "")  # R's write.table gives its row names no header
+        self.layout = layout = find_layout(rows, self.name, options.header_row, asked)
+        parted = Shareable(f"Columns are separated by {SEPARATORS.get(self.separator, repr(self.separator))}.")
+        others = [note for note in self.notes if note not in self._layout_notes]
+        self._layout_notes = layout.notes if self.separator == "," else [parted, *layout.notes]
+        self.notes[:] = others + self._layout_notes
+        body = rows[layout.start :]
         self._clean = (
-            self._layout.start == 1
+            layout.start == 1
             and self._line_end == "\n"
-            and [len(row) for row in body[:1]] == [self._layout.width]
+            and not self._is_aligned
+            and [len(row) for row in body[:1]] == [layout.width]
             and not records.pads_quotes(head.encode(), self.separator)
         )
         self._dtypes = {
             name: plain_dtype([row[place] for row in body[:40] if place < len(row)], options.decimal)
-            for name, place in self._layout.places.items()
+            for name, place in layout.places.items()
         }
+        self._n_cells = max(layout.places.values()) + 1  # in a full row, which may lack a closing separator
+        self.short_rows, self._are_rows_measured = (), False
 
     def _head(self, n_rows: int) -> str:
         head = b""
@@ -65,8 +85,8 @@ class Delimited:
         return head.decode()
 
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
-        places = {name: str(self._layout.places[name]) for name in columns}
-        text: dict[str, pl.DataType] = {str(place): pl.String() for place in range(self._layout.width)}
+        places = {name: str(self.layout.places[name]) for name in columns}
+        text: dict[str, pl.DataType] = {str(place): pl.String() for place in range(self.layout.width)}
         typed = text | {places[name]: self._dtypes[name] for name in numbers}
         frames = self._in_blocks([typed, text] if typed != text else [text], whole)
         clean = self._at_once(typed) if whole else None
@@ -78,36 +98,86 @@ class Delimited:
         path = self._text.path
         if self._clean and path.stat().st_size <= MAPPED_BYTES and self._text.is_plain():
             with suppress(pl.exceptions.PolarsError, OSError):
-                return numbered(records.read_cells(path, self.separator, schema), 2)
+                frame = numbered(records.read_cells(path, self.separator, schema), 2)
+                self._look_for_short_rows(frame, self._blocks())
+                return frame
         return None
 
     def _in_blocks(self, schemas: list[dict[str, pl.DataType]], whole: bool) -> Iterator[pl.DataFrame]:
-        chunks = self._text.chunks(BLOCK_BYTES * batch_scale(self._layout.width))
-        if self._line_end == "\r":
-            chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
-        first_row, n_bytes = self._layout.start + 1, 0
-        for block in records.blocks(chunks, self.name, self.separator, self._layout.start):
+        first_row, n_bytes = self.layout.start + 1, 0
+        for block in self._blocks():
             n_bytes += len(block)
             if whole and max(n_bytes, self._text.path.stat().st_size) > MAX_TABLE_BYTES:
                 raise InputError(f"{self.name} holds over {MAX_TABLE_BYTES >> 30} GiB of text, too much to read whole.")
             frame = records.parse(block, self.name, self.separator, schemas, first_row)
             first_row += frame.height
+            self._look_for_short_rows(frame, [block])
             yield frame if whole else records.without_empty_lines(frame, block)
 
+    def _blocks(self) -> Iterator[bytes]:
+        chunks = self._text.chunks(BLOCK_BYTES * batch_scale(self.layout.width))
+        if self._line_end == "\r":
+            chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
+        if self._is_aligned:
+            chunks = (records.single_spaced(chunk) for chunk in chunks)
+        yield from records.blocks(chunks, self.name, self.separator, self.layout.start)
 
-def _rows(lines: list[str], separator: str, n_rows: int) -> list[list[str]]:
-    text = "".join(lines)
-    padded = records.pads_quotes(text.encode(), separator)
-    return list(islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=padded), n_rows))
+    def _look_for_short_rows(self, frame: pl.DataFrame, blocks: Iterable[bytes]) -> None:
+        """`blocks` are the frame's text. Once one row is found short, the whole file says what that means."""
+        if self._are_rows_measured or not frame[str(self._n_cells - 1)].has_nulls():
+            return
+        for block in blocks:
+            if b'"' in block or block.count(self.separator.encode()) != (self._n_cells - 1) * block.count(b"\n"):
+                counts = records.cell_counts(block, self.separator)
+                if ((counts > 0) & (counts < self._n_cells)).any():
+                    return self._measure_rows()
+
+    def _measure_rows(self) -> None:
+        """A row that has lost a cell may have its others under the wrong names, unless such rows are the custom."""
+        self._are_rows_measured = True
+        short: list[int] = []
+        n_rows = n_titles = 0
+        for block in self._blocks():
+            counts = records.cell_counts(block, self.separator)
+            short += (np.flatnonzero((counts > 0) & (counts < self._n_cells)) + n_rows + self.layout.start + 1).tolist()
+            n_rows += len(counts)
+            if self._n_cells > 2:
+                n_titles += int((counts == 1).sum())
+            if len(short) > MAX_SHORT_ROWS:
+                break
+        if len(short) <= MAX_SHORT_ROWS and len(short) - n_titles <= max(MAX_SHORT_SHARE * n_rows, 1):
+            self.short_rows = short
+        else:
+            custom = f"Many rows have fewer cells than the header, the first being row {short[0]:,}."
+            add_note(self.notes, Shareable(f"{custom} They were taken to end in missing values."))
 
 
-def _separator(lines: list[str]) -> str:
-    """The mark that splits the most rows into the same number of cells."""
+def _widths(text: str, separator: str) -> Counter[int]:
+    """How many rows a mark splits into each number of cells above one."""
+    return Counter(len(row) for row in records.split_rows(text, separator) if len(row) > 1)
 
-    def score(mark: str) -> int:
-        widths = Counter(len(row) for row in _rows(lines, mark, len(lines)) if len(row) > 1)
-        return 2 * max(widths.values(), default=0) + widths.total()
 
-    text = "".join(lines)
-    marks = [mark for mark in SEPARATORS if mark in text] or [","]
-    return marks[0] if len(marks) == 1 else max(marks, key=score)
+def _n_alike(widths: Counter[int]) -> int:
+    return max(widths.values(), default=0)
+
+
+def _separator(lines: list[str], asked: Collection[str]) -> str:
+    """The mark that splits the most rows into the same number of cells. Spaces come last, since text has them too."""
+    text, n_lines = "".join(lines), sum(1 for line in lines if line.strip())
+    widths = {mark: _widths(text, mark) for mark in SEPARATORS if mark in text and mark != " "}
+    best = max(widths, key=lambda mark: 2 * _n_alike(widths[mark]) + widths[mark].total(), default=",")
+    if widths and 2 * widths[best].total() >= n_lines:
+        return best
+    is_one_column = not set(map(name_key, asked)).isdisjoint(map(name_key, lines))
+    n_spaced = max(_n_alike(_widths(form, " ")) for form in (text, _single_spaced(text)))
+    return " " if n_spaced > max(0.8 * n_lines, 1) and not is_one_column else best
+
+
+def _single_spaced(text: str) -> str:
+    return records.single_spaced(text.encode()).decode()
+
+
+def _is_aligned(text: str) -> bool:
+    """Whether runs of spaces line the columns up, rather than stand for empty cells."""
+    single = _single_spaced(text)
+    return single != text and _n_alike(_widths(single, " ")) >= _n_alike(_widths(text, " "))

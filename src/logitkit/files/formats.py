@@ -8,14 +8,18 @@ from logitkit.files.delimited import Delimited
 from logitkit.files.options import ReadOptions
 from logitkit.files.parquet import Parquet
 from logitkit.files.source import Source
+from logitkit.files.statistical import Statistical
 
+STATISTICAL = {  # by pyreadstat's name for each
+    "dta": rb"<stata_dta>|[h-s][\x01\x02]\x01",
+    "sav": rb"\$FL[23]@",
+    "sas7bdat": rb"\0{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*",
+}
 # Read as delimited text, these would get a message that is beside the point.
 UNREAD = {
     "compressed, but not by gzip": rb"BZh[1-9]1AY|\xfd7zXZ|\(\xb5/\xfd|7z\xbc\xaf",
     "an Arrow or Feather file": rb"ARROW1\0",
-    "a Stata file": rb"<stata_dta>|[q-s][\x01\x02]\x01",
-    "an SPSS file": rb"\$FL[23]@",
-    "a SAS file": rb"\0{12}\xc2\xea|HEADER RECORD\*",
     "HTML or XML": rb"(?i)\s*<(?:!doctype|html|table|\?xml)\b",
     "JSON": rb'[\s\[]*\{\s*"',
 }
@@ -30,6 +34,9 @@ def open_source(path: Path, name: str, options: ReadOptions) -> Source:
         from logitkit.files.workbook import Workbook
 
         return Workbook(path, name, options)
+    for kind, pattern in STATISTICAL.items():
+        if re.match(pattern, start):
+            return Statistical(path, name, kind, options.encoding)
     for what, pattern in UNREAD.items():
         if options.header_row is None and re.match(pattern, start):  # a table may follow a line of metadata
             raise InputError(f"{name} is {what}. Save it as CSV, Excel or Parquet.")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -19,16 +19,50 @@ PLAIN_DECIMAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCI
 OTHER_MARK = {".": ",", ",": "."}
 
 
+@dataclass(slots=True)
+class Signs:
+    """The signs of one column in all its batches and files. Each is None until some cell has shown it."""
+
+    percent: bool | None = None  # whether every cell but 0 has a percent sign, or none has
+    currency: str | None = None  # the only one allowed
+
+    @property
+    def written(self) -> str:
+        return "%" if self.percent else self.currency or ""
+
+    def add(self, other: "Signs") -> bool:
+        """Take in what another part of the column has shown. Returns whether the two agree."""
+        self.percent = other.percent if self.percent is None else self.percent
+        self.currency = self.currency or other.currency
+        return other.percent in (None, self.percent) and other.currency in (None, self.currency)
+
+    def see_bare(self, values: pl.Series) -> None:
+        if self.percent is None and (values != 0).any():
+            self.percent = False
+
+    def misfits(self, cells: pl.Series, values: pl.Series) -> pl.Series:
+        """Which of these numbers have another sign than their column. The first to show one settle it by majority."""
+        has_percent, is_nonzero = cells.str.contains(PERCENT) & values.is_not_null(), values != 0
+        if self.percent is None and is_nonzero.any():
+            self.percent = 2 * has_percent.sum() > is_nonzero.sum()
+        wrong = (has_percent != bool(self.percent)) & is_nonzero
+        if cells.str.contains(CURRENCY).any():
+            found = cells.set(values.is_null(), None).str.extract(CURRENCY, 0)
+            self.currency = self.currency or min(found.drop_nulls().mode(), default=None)
+            wrong |= found.is_not_null() & found.ne_missing(self.currency)
+        return wrong.fill_null(False)
+
+
 @dataclass(frozen=True, slots=True)
 class Numbers:
     decimal: str
     settled: bool = True
-    currency: str | None = None  # the only sign allowed; None allows any
-    percent: bool | None = None  # whether every cell but 0 has a percent sign, or none has; None allows both
+    signs: Signs | None = None  # None allows any
 
     @property
     def what(self) -> str:
-        return "a percentage" if self.percent else f"an amount in {self.currency}" if self.currency else "a number"
+        sign = self.signs.written if self.signs else ""
+        return "a percentage" if sign == "%" else f"an amount in {sign}" if sign else "a number"
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         """Float64, null where a cell is not a number."""
@@ -37,13 +71,17 @@ class Numbers:
             # 1.234 must not pass as a plain number.
             plain = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
         values = plain.cast(pl.Float64, strict=False)
+        rest = pl.Series(dtype=pl.UInt32)
         if values.null_count() > cells.null_count():
             rest = values.is_null().arg_true()
             rest = rest.filter(cells.gather(rest).str.contains(r"\d|nf"))  # mostly, they are spellings of missing
             values = values.scatter(rest, self._dressed(cells.gather(rest))) if len(rest) else values
-        if self.percent:
-            values = values.set(~cells.str.contains(PERCENT) & (values != 0), None)
-        return without_nan(values)
+        values = without_nan(values)
+        if self.signs and (len(rest) or self.signs.percent):
+            return values.set(self.signs.misfits(cells, values), None)
+        if self.signs:
+            self.signs.see_bare(values)
+        return values
 
     def _dressed(self, cells: pl.Series) -> pl.Series:
         mark, group = re.escape(self.decimal), f"[{OTHER_MARK[self.decimal]} ]"
@@ -55,12 +93,25 @@ class Numbers:
         shifted = pl.when(text.str.contains("%", literal=True)).then(digits + "e-2").otherwise(digits)
         sign = pl.when(text.str.contains(r"^[-(]|-$")).then(-1.0).otherwise(1.0)
         valid = text.str.contains(rf"^(?:[-+]? *{size} *%?|\( *{size} *%? *\)|{size} *-)$")
-        if self.percent is False:
-            valid &= ~text.str.contains(PERCENT)
-        if self.currency:
-            valid &= cells.str.extract(CURRENCY, 0).fill_null(self.currency) == self.currency
         value = pl.when(valid).then(sign * shifted.cast(pl.Float64, strict=False))
         return undress(cells).to_frame("text").select(value).to_series()
+
+
+@dataclass(frozen=True, slots=True)
+class PlainCodes:
+    """Codes that lose nothing as numbers, since each is spelt as its number prints: 7 and 2.5, but not 007 or 2.50."""
+
+    with_point: bool  # whole numbers are 7.0 throughout, as pandas writes them beside missing values
+    what, settled = "a plain number", True
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        cells = cells.str.strip_chars()
+        has_points = self.with_point or cells.str.contains(".", literal=True).any()
+        values = cells.cast(pl.Float64 if has_points else pl.Int64, strict=False)
+        printed = values.cast(pl.String)
+        is_plain = (printed if self.with_point else printed.str.strip_suffix(".0")) == cells
+        is_plain &= values.is_finite() & (cells != "-0")
+        return values if is_plain.all() else values.set(~is_plain.fill_null(False), None)
 
 
 def is_wordy(cell: str) -> bool:
@@ -79,17 +130,34 @@ def marks_shown(cells: pl.Series) -> dict[str, int]:
     return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
 
 
-def decimal_mark(cells: pl.Series, separator: str | None, others: Callable[[], pl.Series]) -> str | pl.Series | None:
-    """The decimal mark, None if no cell has one, or the ambiguous cells. `others` gives other columns' cells."""
+def mark_shown(cells: pl.Series) -> str | None:
+    """The decimal mark, if some cell is a number under it alone."""
     for sample in (cells.head(500), cells) if len(cells) > 500 else (cells,):
-        marked = sample.filter(sample.str.contains("[.,\uff0e\uff0c]"))
-        if len(marked) and any((shown := marks_shown(marked)).values()):
+        if len(marked := _marked(sample)) and any((shown := marks_shown(marked)).values()):
             return max(shown, key=shown.__getitem__)
-    if marked.is_empty():
+    return None
+
+
+def _marked(cells: pl.Series) -> pl.Series:
+    return cells.filter(cells.str.contains("[.,\uff0e\uff0c]"))
+
+
+def decimal_mark(
+    cells: pl.Series, separator: str | None, batches: Iterable[pl.Series], others: Callable[[], pl.Series]
+) -> str | pl.Series | None:
+    """The decimal mark, None if no cell has one, or the ambiguous cells.
+
+    `batches` are all those of the column, and `others` gives other columns' cells. They are read only if needed.
+    """
+    if shown := mark_shown(cells):
+        return shown
+    if (marked := _marked(cells)).is_empty():
         return None
     either = marked.filter(undress(marked).str.contains(rf"^[^\d]*{EITHER_MARK}[^\d]*$") & _is_number(marked))
     if either.is_empty():
         return None
+    if shown := next(filter(None, map(mark_shown, batches)), None):
+        return shown
     written = "," if "," in either[0] else "."
     if written == "," and separator != ";" and re.search("[$£¥]", either[0]):
         return "."

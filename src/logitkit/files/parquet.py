@@ -1,51 +1,124 @@
-"""A Parquet file as a source of cells."""
+"""A Parquet file as a source of cells. Polars decodes it, and pyarrow reads what polars drops or cannot hold."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from logitkit.errors import InputError
 from logitkit.files.layout import find_layout
-from logitkit.files.source import batch_scale, numbered
+from logitkit.files.source import Source, add_note, batch_scale, common_order, numbered
+from logitkit.privacy import Shareable
 
 BATCH_CELLS = 1_000_000
 BULK = 16  # a read decodes its row group from the start, so reads of a twentieth of one take five times as long
 
 
-class Parquet:
+class Parquet(Source):
     self_typed = True
-    separator = None
     in_bulk = False  # spend memory on fewer, larger reads
 
     def __init__(self, path: Path, name: str) -> None:
-        self.name = name
+        import pyarrow as pa
+
+        self.name, self._path = name, path
         self.notes: list[str] = []
-        self._scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        with self._reading():
-            names = self._scan.collect_schema().names()
-            self.rows = range(self._scan.select(pl.len()).collect().item())  # those that are read
-        self.header = find_layout([names], name, header_row=1).header
+        with self._opened() as file:
+            schema, self.rows = file.schema_arrow, range(file.metadata.num_rows)  # the rows that are read
+        self.layout = find_layout([schema.names], name, header_row=1)
+        self._is_for_polars = all(_held_by_polars(kind) == kind for kind in schema.types)
+        in_pandas = (schema.pandas_metadata or {}).get("columns", [])
+        categories = {
+            x.get("field_name", x["name"]): x["metadata"] for x in in_pandas if x["pandas_type"] == "categorical"
+        }
+        self._levels: dict[str, list[str] | None] = {}  # None until they are read
+        self.categories: dict[str, bool] = {}
+        for column, place in self.layout.places.items():
+            field = schema.field(place)
+            if _is_enum(field):
+                continue
+            is_coded = pa.types.is_dictionary(field.type)
+            is_ordered = is_coded and field.type.ordered
+            # Other programs than pandas and R use a dictionary only to save space, and its order means nothing.
+            if is_ordered or field.name in categories or (is_coded and b"r" in (schema.metadata or {})):
+                self.categories[column] = is_ordered or bool((categories.get(field.name) or {}).get("ordered"))
+                if "string" in str(field.type):
+                    self._levels[column] = None
+
+    def levels(self, column: str) -> list[str] | None:
+        if self.categories.get(column) and column not in self._levels:
+            reason = "since Parquet keeps the declared order only of text"
+            add_note(self.notes, Shareable(f"The levels of {column!r} are in increasing order, {reason}."))
+        if column in self._levels and self._levels[column] is None:
+            field = self.layout.header[column]
+            with self._opened(read_dictionary=[field]) as file:
+                groups = (file.read_row_group(group, [field]).column(0) for group in range(file.num_row_groups))
+                orders = [chunk.dictionary.to_pylist() for group in groups for chunk in group.chunks]
+            self._levels[column] = common_order(orders) or sorted({level for order in orders for level in order})
+        return self._levels.get(column)
 
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
-        places = {name: place for place, name in enumerate(self._scan.collect_schema())}
-        scan = self._scan.select(pl.nth(places[self.header[name]]).alias(name) for name in columns)
+        step = max(len(self.rows), 1) if whole else BATCH_CELLS * batch_scale(len(columns)) // len(columns)
+        if not self._is_for_polars:
+            yield from self._through_arrow(columns, step)
+            return
+        scan = pl.scan_parquet(self._path, glob=False, hive_partitioning=False)
+        scan = scan.select(pl.nth(self.layout.places[name]).alias(name) for name in columns)
+        n_batches = 1
+        if self.in_bulk and not whole:  # row groups tend to be powers of two
+            step, n_batches = 1 << (BULK * BATCH_CELLS // len(columns)).bit_length() - 1, 4
         with self._reading():
-            step = max(len(self.rows), 1) if whole else BATCH_CELLS * batch_scale(len(columns)) // len(columns)
-            n_batches = 1
-            if self.in_bulk and not whole:
-                step, n_batches = (
-                    1 << (BULK * BATCH_CELLS // len(columns)).bit_length() - 1,
-                    4,
-                )  # row groups tend to be powers of two
             for start in self.rows[::step] or [0]:
                 frame = numbered(scan.slice(start, min(step, self.rows.stop - start)).collect(), start + 1)
                 yield from frame.iter_slices(-(-step // n_batches)) if frame.height else [frame]
 
+    def _through_arrow(self, columns: Sequence[str], step: int) -> Iterator[pl.DataFrame]:
+        fields, start = {name: self.layout.header[name] for name in columns}, 0
+        with self._opened() as file:
+            for batch in file.iter_batches(step, columns=list(fields.values())) if self.rows else [file.read()]:
+                first, stop = max(self.rows.start - start, 0), self.rows.stop - start
+                if first < len(batch) or not self.rows:
+                    arrays = {name: batch.column(field)[first:stop] for name, field in fields.items()}
+                    held = {name: pl.Series(array.cast(_held_by_polars(array.type))) for name, array in arrays.items()}
+                    yield numbered(pl.DataFrame(held), start + first + 1)
+                if (start := start + len(batch)) >= self.rows.stop:
+                    return
+
+    @contextmanager
+    def _opened(self, **options: Any) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        with self._reading(), self._path.open("rb") as handle:
+            yield pq.ParquetFile(handle, **options)
+
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        from pyarrow import ArrowException
+
         try:
             yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise InputError(f"{self.name} is a damaged or incomplete Parquet file: {error}") from None
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ArrowException, OSError) as error:
+            with self._path.open("rb") as file:
+                file.seek(-4, os.SEEK_END)
+                if file.read() != b"PAR1":
+                    raise InputError(f"{self.name} is an incomplete Parquet file: its end is missing.") from None
+            raise InputError(f"Cannot read the Parquet file {self.name}: {error}") from None
+
+
+def _is_enum(field: Any) -> bool:
+    """Polars reads its own Enum back with every level."""
+    return any(key.startswith(b"_PL_ENUM") for key in field.metadata or {})
+
+
+def _held_by_polars(kind: Any) -> Any:
+    """The nearest Arrow type that every supported version of polars reads."""
+    import pyarrow as pa
+
+    if isinstance(kind, pa.BaseExtensionType):
+        return _held_by_polars(kind.storage_type)
+    if pa.types.is_timestamp(kind) and kind.tz and (kind.tz[0] in "+-" or ":" in kind.tz):  # an offset, such as +05:30
+        return pa.timestamp(kind.unit, "UTC")
+    return pa.float64() if pa.types.is_float16(kind) or pa.types.is_decimal256(kind) else kind

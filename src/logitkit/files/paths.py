@@ -1,8 +1,6 @@
-"""From what a user names to files on this machine."""
+"""From what a user names to a file on this machine that can be read more than once."""
 
-import glob
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -10,24 +8,10 @@ import weakref
 from pathlib import Path
 from typing import IO
 
+from logitkit import temporary
 from logitkit.errors import InputError
 
 FilePath = str | os.PathLike[str]
-TABLE_NAME = re.compile(r"[^._].*\.(?:(?:csv|tsv)(?:\.gz)?|parquet|pq)", re.IGNORECASE)
-
-
-def expand(pattern: FilePath) -> list[str]:
-    """The files that a path, a folder or a glob names, in sorted order."""
-    name = os.path.expanduser(pattern)
-    if os.path.isdir(name):
-        found = [os.path.join(name, entry) for entry in os.listdir(name) if TABLE_NAME.fullmatch(entry)]
-    elif os.path.exists(name) or "://" in name or glob.escape(name) == name:
-        return [name]
-    else:
-        found = glob.glob(name, recursive=True)
-    if not (files := sorted(filter(os.path.isfile, found))):
-        raise InputError(f"No table file matches {name}.")
-    return files
 
 
 def rereadable(name: FilePath, owner: object) -> Path:
@@ -45,6 +29,11 @@ def rereadable(name: FilePath, owner: object) -> Path:
 
 def _spooled(stream: IO[bytes], owner: object) -> Path:
     with tempfile.NamedTemporaryFile(prefix="logitkit-", delete=False) as copy:
-        weakref.finalize(owner, os.unlink, copy.name)
-        shutil.copyfileobj(stream, copy)
+        temporary.register(copy.name)
+        weakref.finalize(owner, temporary.remove, copy.name)
+        try:
+            shutil.copyfileobj(stream, copy)
+            copy.close()
+        except OSError as error:
+            raise InputError(f"Cannot copy the input to {copy.name}: {error.strerror}. Set TMPDIR.") from None
     return Path(copy.name)

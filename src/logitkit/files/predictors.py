@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
-from logitkit.files.columns import are_dates, sample_of
 from logitkit.files.dates import Dates
+from logitkit.files.kinds import are_dates, sample_of
 
 ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|key|mrn|ssn|#)(?:$|[\W_])|(?:^|[\W_])(?:no|nr|num|number|code)\.?$)"
@@ -29,6 +29,9 @@ PARTIAL_DATE = (
     r"|(?:mon|tue|wed|thu|fri|sat|sun) .* [0-9]{4})$"
 )
 MEASURE_NAME = re.compile(r"(?i)(?<![a-z])(?:x|age|year|day|week|month|time|dose|score|rank|temp\w*)s?(?![a-z])")
+POSTCODE_NAME = re.compile(
+    r"(?i)(?:^|[\W_])(?:zip[\W_]?(?:code|[35])?|post(?:al)?[\W_]?code|plz|postleitzahl)$|邮编|郵便番号"
+)
 EMPTY, CONSTANT = "it is empty", "it is constant"
 MIN_ROWS = 10  # fewer distinct values than this show nothing
 
@@ -44,7 +47,7 @@ def why_unusable(column: pl.Series) -> str | None:
         return CONSTANT
     if values.dtype.is_temporal():
         return None if values.dtype == pl.Duration else "it holds dates or times"
-    if values.dtype.is_numeric():
+    if values.dtype.is_numeric() and not POSTCODE_NAME.search(values.name):
         return _numeric_reason(values)
     return None if values.dtype == pl.Boolean else _text_reason(values.cast(pl.String))
 

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
+from logitkit.arrays import Ints
 from logitkit.errors import InputError
 from logitkit.files.cells import NA
 from logitkit.files.options import MAX_ROW_BYTES, option
@@ -61,7 +63,7 @@ def parse(
         except pl.exceptions.PolarsError:
             continue
     else:
-        frame = _parse_leniently(block, name, separator, list(schemas[0]), first_row, padded_quotes)
+        frame = _parse_leniently(block, name, separator, list(schemas[0]), first_row)
     return numbered(frame, first_row)
 
 
@@ -81,24 +83,41 @@ def read_cells(text: bytes | Path, separator: str, schema: Mapping[str, pl.DataT
 
 def pads_quotes(text: bytes, separator: str) -> bool:
     """Whether spaces come before an opening quote, as in: 1, "Smith, J"."""
-    return b'"' in text and re.search(re.escape(separator).encode() + b' +"(?!")', text) is not None
-
-
-def _parse_leniently(
-    block: bytes, name: str, separator: str, columns: list[str], first_row: int, padded_quotes: bool
-) -> pl.DataFrame:
-    """Polars refuses a quote inside a bare cell (5" pipe), and does not say which row is too long."""
-    width, text = len(columns), block.decode()
-    padding = re.compile(f'" +(?=[{re.escape(separator)}\r\n])')
-    reader = csv.reader(
-        io.StringIO(padding.sub('"', text), newline=""),
-        delimiter=separator,
-        skipinitialspace=padded_quotes,
-        strict=True,
+    return (
+        separator != " " and b'"' in text and re.search(re.escape(separator).encode() + b' +"(?!")', text) is not None
     )
+
+
+def split_rows(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
+    padded = pads_quotes(text.encode(), separator)
+    text = text if separator == " " else re.sub(f'" +(?=[{re.escape(separator)}\r\n])', '"', text)
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=padded, strict=strict)
+
+
+def single_spaced(chunk: bytes) -> bytes:
+    """Columns that are lined up with runs of spaces, as if one space parted them. Quoted text is left alone."""
+    text = pl.Series([chunk]).cast(pl.String).str.replace_all(r'("[^"]*")|(?mR:^ +| +$)|( ) +', "${1}${2}")
+    return text.cast(pl.Binary)[0]
+
+
+def cell_counts(block: bytes, separator: str) -> Ints:
+    """How many cells each row has, or 0 if it is blank. Polars pads a short row without a word."""
+    data = np.frombuffer(b"\n" + block.removesuffix(b"\n") + b"\n", np.uint8)
+    ends, marks, quotes = (np.flatnonzero(data == ord(sign)) for sign in ("\n", separator, '"'))
+    if len(quotes):
+        if not np.isin(data[quotes[::2] - 1], list(f'{separator}\n"'.encode())).all():  # as in: 5" pipe
+            return np.array([len(row) if any(row) else 0 for row in split_rows(block.decode(), separator)])
+        ends, marks = (places[quotes.searchsorted(places) % 2 == 0] for places in (ends, marks))
+    counts = np.diff(marks.searchsorted(ends)) + 1
+    return np.where(np.diff(ends) > counts + (data[ends[1:] - 1] == ord("\r")), counts, 0)
+
+
+def _parse_leniently(block: bytes, name: str, separator: str, columns: list[str], first_row: int) -> pl.DataFrame:
+    """Polars refuses a quote inside a bare cell (5" pipe), and does not say which row is too long."""
+    width = len(columns)
     rows: list[list[str]] = []
     try:
-        for row in reader:
+        for row in split_rows(block.decode(), separator, strict=True):
             if extra := "".join(row[width:]).strip():
                 raise InputError(
                     f"Row {first_row + len(rows):,} of {name} has {len(row)} cells, more than the header, ending in "

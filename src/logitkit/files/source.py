@@ -1,34 +1,58 @@
 """What each file format offers to the rest of the reader."""
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import Protocol, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import polars as pl
+
+from logitkit.files.layout import Layout
 
 ROW = "\0row"  # the column that holds each row's number in the file; no header keeps a control character
 Item = TypeVar("Item")
 
 
-class Source(Protocol):
+class Source(ABC):
     name: str
     notes: list[str]
-    header: dict[str, str]  # each column's tidy, unique name -> its name as written
-    self_typed: bool  # the format declares its columns' types, and has no titles or totals
+    layout: Layout
+    separator: str | None = None
+    self_typed = False  # the format declares its columns' types, and has no titles or totals
+    categories: Mapping[str, bool] = {}  # whether each declared category is ordered, where an Enum would not say
+    short_rows: Collection[int] = ()  # that lack cells in an otherwise full table; known by the time they are yielded
 
-    @property
-    def separator(self) -> str | None: ...
-
+    @abstractmethod
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
         """Yield `columns` and ROW below the header, in one batch or more.
 
         Columns among `numbers` may come already parsed. `whole` says that the caller keeps every batch.
         """
-        ...
+
+    def lay_out(self, asked: Collection[str]) -> None:  # noqa: B027
+        """Find the header, with the help of names that the user expects in it. A typed file has no need to."""
+
+    def levels(self, column: str) -> list[str] | None:
+        """The labels of a declared category, in their order."""
+        return None
+
+    def labelled(self, column: str, cells: pl.Series) -> pl.Series:
+        """The cells, with any value labels in place of their codes."""
+        return cells
 
 
 def batch_scale(n_columns: int) -> int:
     """Each column of each batch has a fixed cost, so a wide table is read in batches this many times as large."""
     return min(1 + n_columns // 250, 8)
+
+
+def common_order(orders: Sequence[list[str]]) -> list[str] | None:
+    """The order of levels that one part of a table declares, if every other part's is a selection from it."""
+    longest = max(orders, key=len, default=[])
+    places = {level: place for place, level in enumerate(longest)}
+    for order in orders:
+        if not places.keys() >= set(order) or order != sorted(order, key=places.__getitem__):
+            return None
+    return longest
 
 
 def add_note(notes: list[str], note: str) -> None:

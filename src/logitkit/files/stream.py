@@ -1,24 +1,22 @@
 """Many files read as one table, a batch at a time."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from copy import copy
-from dataclasses import replace
-from typing import TypeVar
+from copy import copy, deepcopy
+from typing import Any, TypeVar
 
 import polars as pl
 
 from logitkit.errors import InputError
 from logitkit.files.cells import is_blank
-from logitkit.files.columns import Context, Parser, as_text, choose_parser
-from logitkit.files.dates import Dates, without_midnight
-from logitkit.files.labels import Labels
+from logitkit.files.columns import Context, Rule
+from logitkit.files.kinds import LEADING_ZERO, as_numbers, kind_of, pooled_sample, sample_of_counts
 from logitkit.files.names import check_same_columns
-from logitkit.files.numbers import Numbers, narrowed
 from logitkit.files.parquet import Parquet
-from logitkit.files.source import ROW
-from logitkit.files.table import Table, TableFile
-from logitkit.files.typed import settle, strictly, typed_column
+from logitkit.files.source import ROW, common_order
+from logitkit.files.table import Table, TableFile, signs_of
+from logitkit.files.typed import Roles, as_declared
+from logitkit.privacy import Shareable
 
 Answer = TypeVar("Answer")
 
@@ -28,48 +26,36 @@ class Retyped(Exception):
 
 
 class TableStream:
-    """Iterates, any number of times, over batches that are typed as the whole table would be.
+    """Iterates, any number of times, over batches that are read as the whole table would be.
 
-    A column's type comes from the first batch that has a value in it, and a later batch that overturns it raises
-    `Retyped`. Batches share no schema: whole numbers are integers, and Parquet keeps its own types.
+    A column's rule is first taken from the first batch that has a value in it. If a later batch casts doubt on it,
+    the whole column is reviewed, and `Retyped` is raised if the rule changes. So it is at the end of the first pass,
+    if some batch was given other labels than the whole column gives. Typed files need none of this.
+
+    Batches share no schema: whole numbers are integers. `roles` are those of `Roles`.
     """
 
-    def __init__(
-        self,
-        files: Sequence[TableFile],
-        columns: Iterable[str],
-        *,
-        categorical: Collection[str] = (),
-        dates: bool = True,
-    ) -> None:
-        self.files, self.columns = list(files), list(dict.fromkeys(columns))
-        for file in self.files[1:]:
-            check_same_columns(self.files[0].source, file.source)
-        self._categorical, self._dates = categorical, dates
+    def __init__(self, files: Sequence[TableFile], columns: Iterable[str], **roles: Any) -> None:
+        self.files, self.columns, self._roles = list(files), list(dict.fromkeys(columns)), Roles(**roles)
+        for file in self.files:
+            file.find_header(self.columns)
+            check_same_columns(self.files[0].name, self.files[0].header, file.name, file.header)
+        self._is_typed = all(file.source.self_typed for file in self.files)
         self._notes: list[str] = []
-        self._parsers: dict[str, Parser] = {}
-        self._file_parsers: dict[tuple[str, str], Parser] = {}
-        self._dtypes: dict[str, pl.DataType] = {}  # for a batch in which the column is empty
-        self._first_met: dict[str, tuple[str, pl.DataType | None]] = {}  # the file, and any type that it declares
-        self._sure: set[str] = set()
-        context = None
-        for file, cells in self._cells():
-            context = file.context(cells[ROW], self._notes, self.files)
-            for name in self.columns:
-                if name not in self._parsers and _has_values(column := cells[name]):
-                    self._parsers[name], values = settle(column, context, None, name in categorical, dates)
-                    self._dtypes[name] = column.dtype if column.dtype == pl.Enum else values.dtype
-                    self._first_met[name] = file.name, column.dtype if context.self_typed else None
-            if len(self._parsers) == len(self.columns):
-                break
-        if context is None:
-            raise InputError(f"{self.files[0].name} has a header but no rows of data.")
+        self._rules: dict[str, Rule] = {}
+        self._declared: dict[str, tuple[str, pl.DataType]] = {}  # in the first typed file with a value, and its name
+        self._reviewed: set[str] = set()
+        self._all_files = self.files  # of which a part, in another process, reads only its own
+        self._is_part = False
+        self._categories: dict[str, bool] = {}
+        self._levels = self._declared_levels()
+        self._read_first_values()
         for file in self.files:
             if isinstance(file.source, Parquet):
                 file.source.in_bulk = True
 
     def until_settled(self, work: Callable[[], Answer]) -> Answer:
-        """Do work that reads this stream, and start it again whenever a column changes type: at most once for each."""
+        """Do work that reads this stream, and start it again whenever the reading of a column changes."""
         while True:
             with suppress(Retyped):
                 return work()
@@ -79,115 +65,193 @@ class TableStream:
         """Complete once every file has been read."""
         shared = set.intersection(*(set(file.notes) for file in self.files))
         each = [note if note in shared else f"{file.name}: {note}" for file in self.files for note in file.notes]
-        return list(dict.fromkeys(each + self._notes))
+        rules = [self._rules[name] for name in self.columns if name in self._rules]
+        return list(dict.fromkeys([*each, *self._notes, *(note for rule in rules for note in rule.notes())]))
+
+    @property
+    def signs(self) -> dict[str, str]:
+        """As in `Table`. Complete once every file has been read."""
+        return signs_of(self._rules.values())
 
     def __iter__(self) -> Iterator[Table]:
+        self._restart()
         for file, cells in self._cells():
-            context = file.context(cells[ROW], self._notes, self.files)
-            values = [self._typed(cells[name], context) for name in self.columns]
-            yield Table(pl.DataFrame(values), self._notes, file.name, cells[ROW])
-        self._sure.update(self.columns)
+            context = file.context(cells[ROW], self._all_files)
+            read = self._checked if self._is_typed else self._read
+            frame = pl.DataFrame([read(cells[name], context) for name in self.columns])
+            yield Table(frame, [], file.name, cells[ROW], {}, self._categories if self._is_typed else {})
+        if not self._is_part:
+            self._settle()
 
     def split(self, n_cells: int) -> Iterator["TableStream"]:
-        """Streams for other processes to read: each text file, and slices of the Parquet ones."""
+        """Streams for other processes to read: each file, or slices of it if it is Parquet."""
         step = max(n_cells // len(self.columns), 1)
         for file in self.files:
             rows = file.source.rows if isinstance(file.source, Parquet) else range(1)
             for start in rows[::step]:
                 part, own = copy(self), copy(file)
-                part.files, own.source = [own], copy(file.source)
+                part.files, own.source, part._is_part = [own], copy(file.source), True
+                part._rules, part._reviewed = deepcopy(self._rules), set(self._reviewed)
+                if self._is_typed:
+                    part._all_files = part.files
                 if isinstance(own.source, Parquet):
                     own.source.rows = rows[start : start + step]
                 yield part
 
     def reconcile(self, parts: Sequence["TableStream"]) -> None:
-        """Take in what the streams of `split` found. Raises `Retyped` if they did not all read a column alike."""
-        files, is_alike = {file.name: file for file in self.files}, True
+        """Take in what the streams of `split` found. Raises `Retyped` if they did not read it as the whole would be."""
         for part in parts:
-            for name, theirs in part._parsers.items():
-                ours = self._parsers[name]
-                if type(theirs) is not type(ours):
-                    self._review(name, part.files[0].name, isinstance(theirs, Labels))
-                    raise Retyped
-                if isinstance(ours, Labels) and isinstance(theirs, Labels):
-                    is_alike &= all([ours.spellings.setdefault(*item) == item[1] for item in theirs.spellings.items()])  # noqa: C419
-            self._notes += part._notes
+            if changed := {name: rule for name, rule in part._rules.items() if rule.kind != self._rules[name].kind}:
+                self._rules |= changed
+                self._reviewed.update(changed)
+                self._restart()
+                raise Retyped
+        files = {file.name: file for file in self.files}
+        for part in parts:
             files[part.files[0].name].notes += part.files[0].notes
-        if not is_alike:
-            raise Retyped
+            if not all([self._rules[name].add(theirs) for name, theirs in part._rules.items()]):  # noqa: C419
+                self._restart()
+                raise Retyped  # and the next read, which knows the column's signs, names the cell that differs
+        self._settle()
 
-    def _typed(self, cells: pl.Series, context: Context) -> pl.Series:
-        name = cells.name
-        if name not in self._parsers or cells.null_count() == len(cells):
-            return pl.Series(name, dtype=self._dtypes.get(name, pl.Float64())).clear(len(cells))
-        first, declared = self._first_met[name]
-        if context.self_typed and declared is not None and name not in self._categorical:
-            if _kind(cells.dtype) != _kind(declared):
-                raise InputError(f"Column {name!r} is {cells.dtype} in {context.name}, but {declared} in {first}.")
-            if cells.dtype == declared != pl.String:
-                return typed_column(cells, context, None, False, self._dates)
-        was, is_text = type(self._parsers[name]), cells.dtype == pl.String
-        if name not in self._sure and is_text and was is not Dates and _has_values(glimpse := _glimpse(cells)):
-            with suppress(InputError):
-                if type(choose_parser(glimpse, replace(context, notes=[]), None, dates=False)) is not was:
-                    self._review(name, context.name, False)
-        if type(self._parsers[name]) is not was:
-            raise Retyped
-        parser = self._parser(name, cells, context)
-        try:
-            values = strictly(cells, parser, context)
-        except InputError:
-            if name not in self._categorical or isinstance(parser, Labels):
-                raise
-            self._review(name, context.name, True)
-            raise Retyped from None
-        if context.self_typed and not is_text:
-            return cells if cells.dtype == declared and not cells.dtype.is_numeric() else values
-        return without_midnight(values) if isinstance(parser, Dates) else narrowed(values)
+    def _restart(self) -> None:
+        for rule in self._rules.values():
+            if rule.labels:
+                rule.labels.restart()
 
-    def _review(self, name: str, doubted_in: str, has_words: bool) -> None:
-        """Settle a column for good, from cells all along it. Words in only some files are an error, not labels."""
-        self._sure.add(name)
-        parser: Parser = Labels()
-        if not (has_words and name in self._categorical):
-            notes: list[str] = []
-            context = self.files[0].context(pl.Series(dtype=pl.Int64), notes, self.files)
-            cells = pl.concat(_glimpse(as_text(batch)) for batch in context.all_batches(name)).alias(name)
-            parser = choose_parser(cells, replace(context, locate=lambda _: doubted_in), None, self._dates)
-            is_foreign = doubted_in != self._first_met[name][0] and name not in self._categorical
-            if isinstance(parser, Labels) and is_foreign and not notes:  # a note tells of codes such as 007
+    def _declared_levels(self) -> dict[str, list[str]]:
+        orders: dict[str, list[list[str]]] = {}
+        for file in self.files:
+            names = file.match(self.columns)
+            for name, is_ordered in file.categories(names).items():
+                self._categories[name] = is_ordered and self._categories.get(name, True)
+            for name, column in names.items():
+                if name not in self._roles.arithmetic and (order := file.source.levels(column)) is not None:
+                    orders.setdefault(name, []).append(order)
+        levels = {}
+        for name, declared in orders.items():
+            if (order := common_order(declared)) is None:
+                order = sorted({level for each in declared for level in each})
+                self._categories[name] = False
+                self._notes.append(Shareable(f"The files declare different levels for {name!r}, so they were sorted."))
+            levels[name] = order
+        return levels
+
+    def _read_first_values(self) -> None:
+        unmet, has_rows = list(self.columns), False
+        for file, cells in self._cells():
+            has_rows = True
+            for column in filter(_has_values, [cells[name] for name in unmet]):
+                unmet.remove(column.name)
+                if self._is_typed:
+                    self._declared[column.name] = file.name, column.dtype
+                else:
+                    self._rules[column.name] = self._roles.rule(column, lambda: [column])  # noqa: B023
+            if not unmet:
                 return
-            self._notes += notes
-        if type(parser) is not type(self._parsers[name]):
-            self._parsers[name], self._dtypes[name] = parser, parser(pl.Series(dtype=pl.String)).dtype
+        if not has_rows:
+            raise InputError(f"{self.files[0].name} has a header but no rows of data.")
+        self._rules |= {} if self._is_typed else {name: self._roles.as_labels(name) for name in unmet}
 
-    def _parser(self, name: str, cells: pl.Series, context: Context) -> Parser:
-        parser = self._parsers[name]
-        if isinstance(parser, Dates) and not parser.settled:
-            parser = self._parsers[name] = choose_parser(cells, context, "date")
-        elif isinstance(parser, Numbers):  # each file has its own decimal mark
-            parser = self._file_parsers.get((context.name, name)) or choose_parser(cells, context, "number")
-            if parser.settled:
-                self._file_parsers[context.name, name] = parser
-        return parser
+    def _checked(self, cells: pl.Series, context: Context) -> pl.Series:
+        """A batch of a typed file, if its type goes with the other files'."""
+        first, declared = self._declared.get(cells.name, (context.name, cells.dtype))
+        if cells.null_count() == len(cells):
+            return pl.Series(cells.name, dtype=declared).clear(len(cells))
+        if _family(cells.dtype) != _family(declared):
+            raise InputError(f"Column {cells.name!r} is {cells.dtype} in {context.name}, but {declared} in {first}.")
+        return cells
+
+    def _read(self, cells: pl.Series, context: Context) -> pl.Series:
+        name, rule = cells.name, self._rules[cells.name]
+        if name not in self._reviewed and self._casts_doubt(_few_of(cells), rule):
+            self._review(name)
+        try:
+            return rule.read(cells, context)
+        except InputError:
+            if name not in self._reviewed:
+                self._review(name)
+            if rule.labels or not self._roles.may_mix(name):
+                raise
+        self._rules[name] = self._roles.as_labels(name)
+        raise Retyped
+
+    def _casts_doubt(self, few: pl.Series, rule: Rule) -> bool:
+        return _has_values(few) and self._roles.rule(few, lambda: [few]).kind != rule.kind
+
+    def _review(self, name: str) -> None:
+        """Settle a column's kind for good, from all its cells."""
+        self._reviewed.add(name)
+        holds: dict[str, set[bool]] = {file.name: set() for file in self._all_files}  # whether each cell is a word
+
+        def batches() -> Iterator[pl.Series]:
+            for file in self._all_files:
+                for cells in file.text_batches(name):
+                    values = cells.unique()
+                    holds[file.name].update(as_numbers(values.filter(~is_blank(values))).is_null().unique())
+                    yield cells
+
+        rule = self._roles.rule(pooled_sample(batches(), name), batches)
+        numbers, words = ([file for file, found in holds.items() if is_word in found] for is_word in (False, True))
+        if (
+            rule.kind == "text"
+            and numbers
+            and words
+            and set(numbers).isdisjoint(words)
+            and not self._roles.may_mix(name)
+        ):
+            raise InputError(
+                f"Column {name!r} has only numbers in {numbers[0]}, but only words in {words[0]}. Code it alike in "
+                f"every file or, if those are all different categories, write C({name}) in the formula."
+            )
+        if rule.kind != self._rules[name].kind:
+            self._rules[name] = rule
+            raise Retyped
+
+    def _settle(self) -> None:
+        """After a whole pass, fix each column's labels."""
+        labelled = {name: rule.labels for name, rule in self._rules.items() if rule.labels}
+        for name, labels in labelled.items():
+            # Every batch may have too few different numbers to be a measurement, where the whole column has enough.
+            is_open = name not in self._reviewed and not labels.exact
+            if is_open and kind_of(sample_of_counts(labels.counts, name)) in ("number", "date"):
+                self._review(name)
+        self._reviewed.update(self.columns)
+        if not all([labels.settle() for labels in labelled.values()]):  # noqa: C419
+            raise Retyped
 
     def _cells(self) -> Iterator[tuple[TableFile, pl.DataFrame]]:
         for file in self.files:
+            file.require_unchanged()
             names = file.match(self.columns)
-            others = {name for name, parser in self._parsers.items() if not isinstance(parser, Numbers)}
-            numbers = {column for name, column in names.items() if name not in others}
+            texts = {
+                name for name, rule in self._rules.items() if rule.kind not in ("number", "untouched") or rule.sign
+            }
+            texts.update(self._roles.exact)
+            numbers = {column for name, column in names.items() if name not in texts}
             for cells in file.cells(list(dict.fromkeys(names.values())), numbers):
                 if cells.height:
-                    yield file, pl.DataFrame({name: cells[column] for name, column in (names | {ROW: ROW}).items()})
+                    columns = {name: self._as_stored(file, name, cells[column]) for name, column in names.items()}
+                    yield file, pl.DataFrame(columns | {ROW: cells[ROW]})
+            file.require_unchanged()
+
+    def _as_stored(self, file: TableFile, name: str, cells: pl.Series) -> pl.Series:
+        if not file.source.self_typed:
+            return cells
+        is_declared = name in self._levels and file.source.levels(cells.name) is not None
+        return as_declared(file.source, cells.name, cells, self._levels[name] if is_declared else None)
 
 
-def _glimpse(cells: pl.Series) -> pl.Series:
-    """A few cells from all along a batch, among them any with a leading zero, which can make the rest codes."""
-    return pl.concat([cells.gather_every(len(cells) // 200 + 1), cells.filter(cells.str.contains(r"^0\d")).head(1)])
+def _few_of(cells: pl.Series) -> pl.Series:
+    """Cells from all along a batch, among them any with a leading zero, which can make the rest codes."""
+    few = cells.gather_every(len(cells) // 200 + 1)
+    return pl.concat([few, cells.filter(cells.str.contains(LEADING_ZERO)).head(1)]) if cells.dtype == pl.String else few
 
 
-def _kind(dtype: pl.DataType) -> str:
-    return "number" if dtype.is_numeric() or dtype == pl.Boolean else "date" if dtype.is_temporal() else "label"
+def _family(dtype: pl.DataType) -> str:
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return "number"
+    return "duration" if dtype == pl.Duration else "date" if dtype.is_temporal() else "label"
 
 
 def _has_values(cells: pl.Series) -> bool:

@@ -2,26 +2,29 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import polars as pl
 
+from logitkit import threads
 from logitkit.arrays import Ints
-from logitkit.errors import InputError
-from logitkit.files.columns import ColumnType, Context, Parser, choose_parser, convert
+from logitkit.errors import DataGone, InputError
+from logitkit.files.columns import ColumnType, Context, Rule, as_text
 from logitkit.files.decoding import GZIP
 from logitkit.files.delimited import Delimited
-from logitkit.files.footer import data_rows
+from logitkit.files.folders import expand, partition_keys
+from logitkit.files.footer import DataRows
+from logitkit.files.forks import require_working_reader
 from logitkit.files.formats import open_source
-from logitkit.files.names import match_names
+from logitkit.files.names import check_found, columns_called
 from logitkit.files.options import ReadOptions
 from logitkit.files.parquet import Parquet
 from logitkit.files.paths import FilePath, rereadable
 from logitkit.files.source import ROW, with_last
-from logitkit.files.typed import typed_column
+from logitkit.files.typed import Roles, as_declared, read_column
 
 MIN_THREADED_ROWS = 100_000  # for typing columns side by side
 
@@ -32,6 +35,8 @@ class Table:
     notes: list[str]
     name: str
     rows: pl.Series  # each frame row's number in the file, as a spreadsheet shows it
+    signs: dict[str, str]  # "%", a currency or "" for each column of numbers whose text shows which
+    categories: Mapping[str, bool]  # declared categories that an Enum cannot describe, and whether each is ordered
 
     @property
     def origin(self) -> Ints:
@@ -52,42 +57,84 @@ def locate(name: str, rows: pl.Series, index: int) -> str:
     return f"row {rows[int(index)]:,} of {name}"
 
 
+def signs_of(rules: Iterable[Rule]) -> dict[str, str]:
+    return {rule.name: rule.sign for rule in rules if rule.sign is not None}
+
+
 class TableFile:
-    def __init__(self, path: FilePath, options: ReadOptions) -> None:
+    def __init__(self, path: FilePath, options: ReadOptions, keys: Mapping[str, pl.Series] | None = None) -> None:
+        """`keys` are columns that have one value in the whole file, and are written in its path."""
+        require_working_reader()
         self.options = options
         name = "standard input" if path == "-" else os.fspath(path)
         try:
             self.path, self.is_named = rereadable(path, self), os.path.isfile(os.path.expanduser(name))
-            self.size = self.path.stat().st_size
+            self.size, self._opened_as = self.path.stat().st_size, self.stamp()
             self.source = open_source(self.path, name, options)
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
-        self.name, self.notes, self.header = self.source.name, self.source.notes, list(self.source.header)
+        self.name, self.notes = self.source.name, self.source.notes
+        self._keys = {key: value for key, value in (keys or {}).items() if key not in self.source.layout.header}
         self._ahead: Future[pl.DataFrame] | None = None
+
+    @property
+    def header(self) -> list[str]:
+        return list(self._written)
+
+    @property
+    def _written(self) -> dict[str, str]:
+        return self.source.layout.header | {key: key for key in self._keys}
 
     def stamp(self) -> tuple[int, int] | None:
         """Something that changes whenever the file does. None if it is not there."""
         found = self.path.stat() if self.path.is_file() else None
         return found and (found.st_size, found.st_mtime_ns)
 
+    def require_unchanged(self) -> None:
+        if self.stamp() != self._opened_as:
+            raise DataGone(f"{self.name} has been changed or removed since the fit began to read it. Fit again.")
+
     def n_cells(self, n_columns: int) -> int:
         """About how many are held at once when that many columns are read whole. Text is parsed in all its columns."""
         if isinstance(self.source, Parquet):
             return len(self.source.rows) * n_columns
         if not isinstance(self.source, Delimited):
-            return 0  # a workbook can only be loaded whole
+            return 0  # the other formats can only be loaded whole
         with self.path.open("rb") as file:
             return self.size * (4 if file.read(2) == GZIP else 1) // 8  # gzipped or not, at 8 bytes a cell
 
-    def match(self, names: Iterable[str]) -> dict[str, str]:
-        """The entry of `header` that each name refers to, whatever its padding or case."""
-        return match_names(self.source, names)
+    def find_header(self, names: Collection[str]) -> list[str]:
+        """If the header lacks names that the user asked for, look for a row that has them. Returns those not found."""
+        if all(columns_called(self._written, names).values()):
+            return []
+        if self._ahead:
+            wait([self._ahead])
+            self._ahead = None
+        self.source.lay_out(names)
+        return [name for name, found in columns_called(self._written, names).items() if not found]
 
-    def read_ahead(self) -> None:
-        """Start on a text file's cells in another thread, for the next `read`. It parses every column in any case."""
+    def match_all(self, names: Iterable[str]) -> dict[str, list[str]]:
+        """The entries of `header` that each name refers to, whatever its padding or case."""
+        matches = columns_called(self._written, names)
+        check_found(self.name, self._written, matches)
+        return matches
+
+    def match(self, names: Iterable[str]) -> dict[str, str]:
+        """The same, for names that must each refer to one."""
+        matches = self.match_all(names)
+        for name, found in matches.items():
+            if len(found) > 1:
+                raise InputError(f"{self.name} has {len(found)} columns named {name!r}. Give each its own name.")
+        return {name: found[0] for name, found in matches.items()}
+
+    def read_ahead(self, exact: Collection[str]) -> None:
+        """Start on a text file's cells in another thread, for the next `read`. It parses every column in any case.
+
+        `exact` should hold the columns that `read` will need as text, or else the file is read again.
+        """
         if self.source.separator is not None:
-            pool = ThreadPoolExecutor(1)
-            self._ahead = pool.submit(lambda: self._all_cells(self.header, set(self.header)).rechunk())
+            pool = threads.Pool(1)
+            self._ahead = pool.submit(lambda: self._all_cells(self.header, set(self.header) - set(exact)).rechunk())
             pool.shutdown(wait=False)
 
     def read(
@@ -95,29 +142,53 @@ class TableFile:
         columns: Iterable[str] | None = None,
         *,
         types: Mapping[str, ColumnType] | None = None,
-        categorical: Collection[str] = (),
-        dates: bool = True,
+        **roles: Any,
     ) -> Table:
-        """The named columns, or all. A cell that does not fit its column is an error."""
-        names = self.match(self.header if columns is None else columns)
-        kinds = {column: (types or {})[name] for name, column in self.match(types or {}).items()}
-        numbers = {column for column in names.values() if kinds.get(column, "number") == "number"}
-        ahead, self._ahead = self._ahead.result() if self._ahead else None, None
-        cells = self._all_cells(list(dict.fromkeys(names.values())), numbers) if ahead is None or kinds else ahead
+        """The named columns, or all. A cell that does not fit its column is an error. `roles` are those of `Roles`."""
+        uses, types, asked = Roles(**roles), types or {}, None if columns is None else list(columns)
+        self.find_header([*(asked or ()), *types])
+        names = {column: column for column in self.header} if asked is None else self.match(asked)
+        kinds = {column: types[name] for name, column in self.match(types).items()}
+        known = {name: Rule(name, kinds[column]) for name, column in names.items() if column in kinds}
+        texts = {
+            names[name] for name in names if name in uses.exact or (name in known and known[name].kind != "number")
+        }
+        cells, self._ahead = self._ahead.result() if self._ahead else None, None
+        if cells is None or any(cells[column].dtype != pl.String for column in texts):
+            cells = self._all_cells(list(dict.fromkeys(names.values())), set(names.values()) - texts)
         if cells.is_empty():
             raise InputError(f"{self.name} has a header but no rows of data.")
-        context = self.context(cells[ROW], [])
+        context = self.context(cells[ROW])
 
-        def typed(name: str) -> tuple[pl.Series, list[str]]:
-            column, own = names[name], replace(context, notes=[])
-            return typed_column(
-                cells[column].alias(name), own, kinds.get(column), name in categorical, dates
-            ), own.notes
+        def typed(name: str) -> tuple[Rule | None, pl.Series]:
+            column = names[name]
+            given = cells[column].alias(name)
+            if rule := known.get(name):
+                if rule.labels and self.source.self_typed:
+                    return None, self._labels(column, given)
+                return rule, rule.read(given, context, is_inferred=False)
+            if self.source.self_typed:
+                levels = None if name in uses.arithmetic else self.source.levels(column)
+                return None, as_declared(self.source, column, given, levels)
+            return read_column(given, context, uses)
 
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        with threads.Pool(pl.thread_pool_size()) as pool:
             done = list((pool.map if cells.height > MIN_THREADED_ROWS else map)(typed, names))
-        notes = [*self.notes, *(note for _, said in done for note in said)]
-        return Table(pl.DataFrame([values for values, _ in done]), notes, self.name, cells[ROW])
+        rules = [rule for rule, _ in done if rule]
+        for rule in rules:
+            if rule.labels:
+                rule.labels.settle()
+        notes = [*self.notes, *(note for rule in rules for note in rule.notes())]
+        frame = pl.DataFrame([values for _, values in done])
+        return Table(frame, notes, self.name, cells[ROW], signs_of(rules), self.categories(names))
+
+    def categories(self, names: Mapping[str, str]) -> dict[str, bool]:
+        declared = self.source.categories
+        return {name: declared[column] for name, column in names.items() if column in declared}
+
+    def _labels(self, column: str, cells: pl.Series) -> pl.Series:
+        """A typed file's labels, which are taken as they are."""
+        return as_text(self.source.labelled(column, cells))
 
     def _all_cells(self, columns: list[str], numbers: Collection[str]) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
@@ -128,56 +199,70 @@ class TableFile:
         return pl.concat(frames)
 
     def batches(self, types: Mapping[str, ColumnType]) -> Iterator[Batch]:
-        """Every row in order, in one batch or more. A cell that does not fit its type is null, with a reason."""
-        names = self.match(types)
-        written = self.source.header
-        original = written if len(set(written.values())) == len(written) else {}
-        parsers: dict[str, Parser] = {}
-        notes: list[str] = []
-        for cells in self.cells(self.header, keep_blank=True):
-            context = self.context(cells[ROW], notes, [self])
+        """Every row in order, in one batch or more. A cell that does not fit its type is null, with a reason.
+
+        The notes of the last batch are those of the whole file.
+        """
+        self.find_header(types)
+        names, written = self.match(types), self._written
+        original = written if len(set(written.values())) == len(written) and any(written.values()) else {}
+        rules = {name: Rule(name, kind) for name, kind in types.items()}
+        for cells in self.cells(self.header, keep_all=True):
+            context = self.context(cells[ROW], [self])
             problems = pl.Series("problem", dtype=pl.String).extend_constant(None, cells.height)
             values = []
             for name, column in names.items():
-                given = cells[column].alias(name)
-                parser = parsers.get(name) or choose_parser(given, context, types[name])
-                if parser.settled:
-                    parsers[name] = parser
-                value, bad = convert(given, parser)
-                values.append(value.cast(pl.Float64) if types[name] == "number" else value)
+                given, rule = cells[column].alias(name), rules[name]
+                if rule.labels and self.source.self_typed:
+                    values.append(self._labels(column, given))
+                    continue
+                value, bad, what = rule.convert(given, context)
+                values.append(value.cast(pl.Float64) if rule.kind == "number" else value)
                 if len(bad):
-                    problems = problems.scatter(bad, f"{name} is not {parser.what}: " + given.gather(bad).cast(str))
+                    problems = problems.scatter(bad, f"{name} is not {what}: " + given.gather(bad).cast(str))
+            if self.source.short_rows:
+                is_short = cells[ROW].is_in(self.source.short_rows)
+                values = [value.zip_with(~is_short, value.clear(len(value))) for value in values]
+                problems = problems.set(is_short, "the row has fewer cells than the header")
+            notes = [*self.notes, *(note for rule in rules.values() for note in rule.notes())]
             untouched = cells.drop(ROW).rename(original)
-            said = list(dict.fromkeys(self.notes + notes))
-            yield Batch(pl.DataFrame(values), said, self.name, cells[ROW], untouched, problems)
+            yield Batch(pl.DataFrame(values), notes, self.name, cells[ROW], {}, {}, untouched, problems)
 
     def cells(
-        self, columns: list[str], numbers: Collection[str] = (), *, whole: bool = False, keep_blank: bool = False
+        self, columns: list[str], numbers: Collection[str] = (), *, whole: bool = False, keep_all: bool = False
     ) -> Iterator[pl.DataFrame]:
         """Batches of the data rows, with ROW. Columns among `numbers` may come already parsed."""
-        if self.source.self_typed:
-            yield from self.source.frames(columns, numbers, whole=whole)
-            return
-        # Blank rows and totals are known by all their cells, not only those asked for.
-        for frame, last in with_last(self.source.frames(self.header, numbers, whole=whole)):
-            rows = data_rows(frame, self.source, last=last, keep_blank=keep_blank)
-            yield pl.DataFrame([rows[name] for name in [*columns, ROW]])
+        source, stored = self.source, list(self.source.layout.header)
+        if source.self_typed:
+            frames = source.frames([name for name in columns if name not in self._keys] or stored[:1], (), whole=whole)
+        else:  # blank rows and totals are known by all their cells, not only those asked for
+            data_rows = DataRows(source, keep_all)
+            frames = (data_rows(*batch) for batch in with_last(source.frames(stored, numbers, whole=whole)))
+        keys = {key: value if source.self_typed else value.cast(pl.String) for key, value in self._keys.items()}
+        for frame in frames:
+            yield pl.DataFrame(
+                [keys[name].new_from_index(0, len(frame)) if name in keys else frame[name] for name in [*columns, ROW]]
+            )
 
-    def context(self, rows: pl.Series, notes: list[str], files: Sequence["TableFile"] = ()) -> Context:
-        """`files` hold the rest of the table, if these rows are only a batch of it."""
+    def text_batches(self, name: str) -> Iterator[pl.Series]:
+        column = self.match([name])[name]
+        for cells in self.cells([column]):
+            yield self._labels(column, cells[column]).alias(name)
+
+    def context(self, rows: pl.Series, files: Sequence["TableFile"] = ()) -> Context:
+        """`files` hold the whole table, if these rows are only a batch of it."""
 
         @cache
         def other_cells() -> pl.Series:
             head = next(self.cells(self.header)).head(500)
             return pl.concat([pl.Series(dtype=pl.String), *(column for column in head if column.dtype == pl.String)])
 
-        def all_batches(name: str) -> Iterator[pl.Series]:
-            return (cells[:, 0] for file in files for cells in file.cells([file.match([name])[name]]))
+        def batches_in(files: Sequence[TableFile], name: str) -> Iterator[pl.Series]:
+            return (cells for file in files for cells in file.text_batches(name))
 
-        where, source = partial(locate, self.name, rows), self.source
-        return Context(
-            self.options, self.name, source.separator, source.self_typed, other_cells, where, notes, all_batches
-        )
+        own, every = partial(batches_in, [self] if files else []), partial(batches_in, files)
+        where = partial(locate, self.name, rows)
+        return Context(self.options, self.name, self.source.separator, other_cells, where, own, every)
 
 
 def open_table(path: FilePath, **options: Any) -> TableFile:
@@ -185,14 +270,22 @@ def open_table(path: FilePath, **options: Any) -> TableFile:
     return TableFile(path, ReadOptions(**options))
 
 
+def open_tables(pattern: FilePath, **options: Any) -> list[TableFile]:
+    """The same for each file that a path, a folder or a glob names. Partition keys, as in year=2024/, are columns."""
+    require_working_reader()
+    paths, settings = expand(pattern), ReadOptions(**options)
+    return [TableFile(path, settings, keys) for path, keys in zip(paths, partition_keys(paths, pattern), strict=True)]
+
+
 def read_table(
     path: FilePath,
     *,
     columns: Iterable[str] | None = None,
     types: Mapping[str, ColumnType] | None = None,
+    exact: Collection[str] = (),
     categorical: Collection[str] = (),
     dates: bool = True,
     **options: Any,
 ) -> Table:
-    """Read a whole file into a typed frame."""
-    return open_table(path, **options).read(columns, types=types, categorical=categorical, dates=dates)
+    """Read a whole file into a typed frame. `exact` names identifiers, of which no two are merged."""
+    return open_table(path, **options).read(columns, types=types, exact=exact, categorical=categorical, dates=dates)

@@ -1,70 +1,67 @@
-"""Converting the columns that a fit needs, where an unreadable cell is an error."""
+"""Choosing a column's rule from its cells and from the use that a model makes of it."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 
 import polars as pl
 
 from logitkit.errors import InputError
-from logitkit.files.cells import NA
-from logitkit.files.columns import (
-    DATE_NAME,
-    ColumnType,
-    Context,
-    Parser,
-    as_text,
-    choose_parser,
-    convert,
-)
-from logitkit.files.dates import Dates, without_midnight
-from logitkit.files.labels import Labels
-from logitkit.files.numbers import Numbers, narrowed, plain_integers
-from logitkit.files.source import add_note
+from logitkit.files.columns import FIXED, Context, Reading, Rule, convert
+from logitkit.files.kinds import DATE_NAME, kind_of
+from logitkit.files.numbers import plain_integers, without_nan
+from logitkit.files.source import Source
 
 
-def typed_column(
-    cells: pl.Series, context: Context, wanted: ColumnType | None, categorical: bool, dates: bool
-) -> pl.Series:
-    """A whole column, in the narrowest type that holds it."""
-    if wanted is None and context.self_typed and cells.dtype != pl.String:
-        return strictly(cells, Numbers("."), context) if cells.dtype.is_numeric() else cells
-    parser, values = settle(cells, context, wanted, categorical, dates)
-    return without_midnight(values) if isinstance(parser, Dates) else narrowed(values)
+@dataclass(frozen=True, slots=True)
+class Roles:
+    """What a model does with some of the columns."""
+
+    exact: Collection[str] = ()  # identifiers and codes, of which no two may be merged
+    categorical: Collection[str] = ()  # may mix numbers and words
+    measured: Collection[str] = ()  # exact only if they hold text, since the model also uses them as they are
+    arithmetic: Collection[str] = ()  # used only as numbers, so that value labels give way to their codes
+    dates: bool = True  # False leaves dates written as text unread, so that an ambiguous one is no error
+
+    def may_mix(self, name: str) -> bool:
+        return name in self.exact or name in self.categorical
+
+    def rule(self, sample: pl.Series, batches: Callable[[], Iterable[pl.Series]]) -> Rule:
+        """`batches` gives the text that the sample is from. It is read only for codes that look like numbers."""
+        name, kind = sample.name, kind_of(sample)
+        if sample.dtype == pl.Duration:
+            kind = "untouched"
+        elif kind == "date" and not self.dates and sample.dtype == pl.String:
+            kind = "text" if name in self.exact else "untouched"
+        elif name in self.exact and name not in self.measured and kind in ("number", "codes"):
+            forms = ("plain codes", "plain codes with points")
+            fitting = (form for form in forms if not any(len(convert(cells, FIXED[form])[1]) for cells in batches()))
+            kind = next(fitting, "text")
+        return Rule(name, Reading(kind, name in self.exact))
+
+    def as_labels(self, name: str) -> Rule:
+        return Rule(name, Reading("text", name in self.exact))
 
 
-def settle(
-    cells: pl.Series, context: Context, wanted: ColumnType | None, categorical: bool, dates: bool = True
-) -> tuple[Parser, pl.Series]:
-    if wanted is None and cells.dtype == pl.String and not context.self_typed and not DATE_NAME.search(cells.name):
+def read_column(cells: pl.Series, context: Context, roles: Roles) -> tuple[Rule, pl.Series]:
+    """A whole column of a text file or a workbook."""
+    name = cells.name
+    if cells.dtype == pl.String and name not in roles.exact and not DATE_NAME.search(name):
         # Integers of one width, such as ages, arrive as text. Without a leading zero they are not codes.
         whole = plain_integers(cells)
         if whole is not None and whole.count() == cells.count() and not cells.str.starts_with("0").any():
             cells = whole
-    n_notes = len(context.notes)
+    rule = roles.rule(cells, lambda: [cells])
     try:
-        parser = choose_parser(cells, context, wanted, dates)
-        return parser, strictly(cells, parser, context, is_inferred=wanted is None)
+        return rule, rule.read(cells, context)
     except InputError:
-        if not categorical:
+        if not roles.may_mix(name):
             raise
-    del context.notes[n_notes:]
-    return (labels := Labels()), strictly(cells, labels, context)
+    rule = roles.as_labels(name)
+    return rule, rule.read(cells, context)
 
 
-def strictly(cells: pl.Series, parser: Parser, context: Context, is_inferred: bool = True) -> pl.Series:
-    values, bad = convert(cells, parser)
-    if len(bad):
-        text = as_text(cells)
-        more = f" Nor are {len(bad) - 1:,} more of its cells." if len(bad) > 2 else ""
-        advice = f" or, if the column holds categories, write C({cells.name}) in the formula" if is_inferred else ""
-        why = "like the rest" if is_inferred else "as the model needs"
-        complaint = f"which is not {parser.what} {why}.{more} Correct or empty the cell{advice}."
-        raise context.error(text, text[bad[0]], complaint)
-    if isinstance(parser, Labels):
-        merged = [f"{cell!r} as {label!r}" for cell, label in parser.changes.items() if label is not None]
-        missing = [f"{cell!r} as missing" for cell, label in parser.changes.items() if label is None]
-    elif cells.dtype == pl.String and values.null_count() > cells.null_count():
-        spellings = cells.filter(values.is_null()).str.strip_chars().drop_nulls().unique().sort()
-        merged, missing = [], [f"{cell!r} as missing" for cell in spellings if cell not in ("", NA)]
-    else:
-        return values
-    if merged or missing:
-        add_note(context.notes, f"In {cells.name!r}, read {', '.join((merged + missing)[:6])}.")
-    return values
+def as_declared(source: Source, column: str, cells: pl.Series, levels: list[str] | None) -> pl.Series:
+    """A column of a typed file, as the frame that wrote it would be read. `levels` are those that it declares."""
+    if levels is not None:
+        return source.labelled(column, cells).cast(pl.String).cast(pl.Enum(levels))
+    return without_nan(cells.cast(pl.Float64)) if cells.dtype.is_float() or cells.dtype.is_decimal() else cells

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
+from datetime import time, timedelta
 from functools import lru_cache, partial, reduce
 from itertools import islice
 from operator import itemgetter
@@ -25,18 +26,16 @@ from logitkit.errors import InputError
 from logitkit.files.layout import HEAD_ROWS, find_layout
 from logitkit.files.numbers import marks_shown
 from logitkit.files.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, ReadOptions, option
-from logitkit.files.source import numbered
+from logitkit.files.source import Source, numbered
+from logitkit.privacy import Shareable
 
 Merged = list[tuple[tuple[int, int], tuple[int, int]]]  # each range's first and last (row, column)
 
 
-class Workbook:
-    self_typed = False
-    separator = None
-
+class Workbook(Source):
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
         self.notes: list[str] = []
-        self._decimal = options.decimal
+        self._decimal, self._header_row = options.decimal, options.header_row
         try:
             _check_size(path, name)
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
@@ -47,14 +46,18 @@ class Workbook:
                 "Save it again as .xlsx or CSV or, if it is a zip archive, unzip it."
             ) from None
         self.name = f"{name} (sheet {self._sheet.name!r})"
-        n_rows = HEAD_ROWS + (self._sheet.start or (0, 0))[0] + (options.header_row or 0)
+        self._sheet_notes = list(self.notes)
+        self.lay_out(())
+
+    def lay_out(self, asked: Collection[str]) -> None:
+        n_rows = HEAD_ROWS + (self._sheet.start or (0, 0))[0] + (self._header_row or 0)
         head = self._sheet.to_python(skip_empty_area=False, nrows=n_rows)
         # Beside a group's name that is merged across its columns, a name merged down belongs to the lower header.
         grouping = {top for (top, left), (_, right) in self._merged if left < right}
         _fill_down(head, [cells for cells in self._merged if cells[0][0] in grouping])
-        self._layout = find_layout([[_text(cell, ".") for cell in row] for row in head], self.name, options.header_row)
-        self.header = self._layout.header
-        self.notes += self._layout.notes
+        rows = [[_text(cell, ".") for cell in row] for row in head]
+        self.layout = find_layout(rows, self.name, self._header_row, asked)
+        self.notes[:] = self._sheet_notes + self.layout.notes
 
     def _choose(self, book: CalamineWorkbook, name: str, wanted: str | int | None) -> tuple[CalamineSheet, Merged]:
         names = book.sheet_names
@@ -75,32 +78,44 @@ class Workbook:
         choice = next(sheet for sheet, size in reversed(sizes.items()) if 2 * size >= max(sizes.values()))
         if len(names) > 1:
             others = ", ".join(repr(sheet) for sheet in names if sheet != choice)
-            self.notes.append(f"Read sheet {choice!r}, not {others}. Choose another with {option('sheet')}.")
+            self.notes.append(Shareable(f"Read sheet {choice!r}, not {others}. Choose another with {option('sheet')}."))
         return load(choice)
 
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
         rows = self._sheet.to_python(skip_empty_area=False)
-        _fill_down(rows, [cells for cells in self._merged if cells[0][0] >= self._layout.start])
-        rows = rows[self._layout.start :]
+        _fill_down(rows, [cells for cells in self._merged if cells[0][0] >= self.layout.start])
+        rows = rows[self.layout.start :]
         cells = {
-            name: self._column(list(map(itemgetter(self._layout.places[name]), rows)), name in numbers)
+            name: self._column(list(map(itemgetter(self.layout.places[name]), rows)), name in numbers)
             for name in columns
         }
-        yield numbered(pl.DataFrame(cells), self._layout.start + 1)
+        yield numbered(pl.DataFrame(cells), self.layout.start + 1)
 
     def _column(self, values: list[Any], numbers: bool) -> pl.Series:
         values = [None if value == "" else value for value in values] if "" in values else values
         kinds = set(map(type, values))
         if numbers and kinds <= {float, int, NoneType}:
             return pl.Series(values, dtype=pl.Float64)
+        if timedelta in kinds:  # a spreadsheet may show one that is under a day as a time of day
+            values = [_since_midnight(value) if type(value) is time else value for value in values]
+            if numbers and kinds <= {timedelta, time, NoneType}:
+                return pl.Series(values, dtype=pl.Duration("us"))
         mark = self._decimal or "."
-        if self._decimal is None and {float, str} <= kinds:  # a stored 1.234 beside a typed 2,5 is not in thousands
+        if (
+            self._decimal is None and str in kinds and kinds & {float, timedelta}
+        ):  # a stored 1.234 beside a typed 2,5 is not in thousands
             shown = marks_shown(pl.Series([value for value in values if type(value) is str]))
             mark = max(shown, key=shown.__getitem__)
         return pl.Series([x if x is None or type(x) is str else _text(x, mark) for x in values], dtype=pl.String)
 
 
+def _since_midnight(clock: time) -> timedelta:
+    return timedelta(hours=clock.hour, minutes=clock.minute, seconds=clock.second, microseconds=clock.microsecond)
+
+
 def _text(value: object, mark: str) -> str:
+    """A duration is its number of days, as the workbook stores it."""
+    value = value / timedelta(days=1) if isinstance(value, timedelta) else value
     return repr(value).removesuffix(".0").replace(".", mark) if isinstance(value, float) else str(value)
 
 

@@ -1,20 +1,20 @@
 """A formula fit on files: read whole if they are small, streamed if not, or read by the workers of a cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import polars as pl
 
-from logitkit.errors import DataGone, InputError
+from logitkit.errors import InputError
 from logitkit.files import Table as Batch
 from logitkit.files import TableFile, TableStream
 from logitkit.files.options import MAX_WHOLE_CELLS
 from logitkit.files.stream import Retyped
 from logitkit.formula.fitting import fit_table
-from logitkit.formula.reading import columns_needed, read_columns
+from logitkit.formula.reading import columns_needed, rows_in, rows_of, with_signs
 from logitkit.formula.request import Request
-from logitkit.frames import Plan, Table, as_table, make_plan
+from logitkit.frames import Plan, make_plan
 from logitkit.result import Result
 
 CELLS_PER_TASK = 1 << 23
@@ -27,42 +27,42 @@ def is_large(files: Sequence[TableFile], n_columns: int | None = None) -> bool:
 
 
 def fit_files(request: Request, files: Sequence[TableFile], notes: Sequence[str] = ()) -> Result:
-    names, labels = columns_needed(request, files[0])
+    names, roles = columns_needed(request, files[0])
     is_whole = request.scheduler is None and not (
         is_large(files, len(names)) if request.stream is None else request.stream
     )
     if is_whole and len(files) == 1:
-        table, said = read_columns(request, files[0])
-        return fit_table(request, table, [*notes, *said])
+        return fit_read(request, files[0].read(names, **roles), notes)
     if not is_whole:
         from logitkit.formula.streamed import refuse_unless_divisible
 
         way_out = "If the files fit in memory, pass stream=False (--no-stream) and no scheduler."
         refuse_unless_divisible(request.settings, way_out)
-    stream = TableStream(files, names, categorical=labels)
+    stream = TableStream(files, names, **roles)
     fit = _fit_whole if is_whole else _fit_streamed if request.scheduler is None else _fit_on_cluster
-    return stream.until_settled(lambda: fit(request, stream, list(notes)))
+    return with_signs(stream.until_settled(lambda: fit(request, stream, list(notes))), stream.signs)
+
+
+def fit_read(request: Request, read: Batch, notes: Sequence[str]) -> Result:
+    """Fit one file that has been read whole."""
+    return with_signs(fit_table(request, rows_in(read), [*read.notes, *notes]), read.signs)
 
 
 def _fit_whole(request: Request, stream: TableStream, notes: list[str]) -> Result:
-    frames = [batch.frame for batch in stream]
-    return fit_table(request, pl.concat(frames, how="vertical_relaxed"), notes + stream.notes)
+    batches = list(stream)
+    frame = pl.concat([batch.frame for batch in batches], how="vertical_relaxed")
+    return fit_table(request, rows_of(frame, batches[0].categories), notes + stream.notes)
 
 
 def _fit_streamed(request: Request, stream: TableStream, notes: list[str]) -> Result:
     from logitkit.formula.streamed import fit_pieces
     from logitkit.sources.parts import Parts, Streamed
 
-    plan, stamps = make_plan(request.formula, stream.columns, **request.plan), [file.stamp() for file in stream.files]
-
-    def read() -> Iterator[Batch]:
-        for file, stamp in zip(stream.files, stamps, strict=True):
-            if file.stamp() != stamp:
-                raise DataGone(f"{file.name} has been changed or removed since the fit began to read it. Fit again.")
-        return iter(stream)
-
+    plan = make_plan(request.formula, stream.columns, **request.plan)
     is_parquet = all(file.source.self_typed for file in stream.files)
-    batches: Parts[Batch] = Streamed(read, request.settings.n_jobs, PARQUET_PASS_COST if is_parquet else 10.0)
+    batches: Parts[Batch] = Streamed(
+        stream.__iter__, request.settings.n_jobs, PARQUET_PASS_COST if is_parquet else 10.0
+    )
     pieces = batches.map(partial(_piece, plan))
     pieces = pieces if is_parquet else pieces.keep()  # text is parsed only once
     return fit_pieces(request.settings, plan, pieces, lambda: notes + stream.notes, "polars", is_stored=False)
@@ -92,11 +92,12 @@ def _read_part(plan: Plan, part: TableStream) -> list[Any]:
         return [*(_piece(plan, batch) for batch in part), part]
     except Retyped:
         return [part]
+    finally:
+        for file in part.files:
+            file.require_unchanged()
 
 
 def _piece(plan: Plan, batch: Batch) -> Any:
     from logitkit.formula.survey import piece_of
 
-    table: Table = as_table(batch.frame)
-    table.origin = batch.origin
-    return piece_of(plan, batch.name, table)
+    return piece_of(plan, batch.name, rows_in(batch))

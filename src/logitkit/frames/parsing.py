@@ -67,6 +67,7 @@ def parse_formula(text: str, names: tuple[str, ...], reserved: tuple[str, ...] =
     known = set(names)
     for name in columns_named(text):
         if name not in known:
+            check_backticks(text, name, names)
             raise no_such_column(name, names)
     taken = {*reserved, *columns_in(outcome.expr)}
     others = [Spec(name, column(name)) for name in names if name not in taken]
@@ -77,6 +78,14 @@ def parse_formula(text: str, names: tuple[str, ...], reserved: tuple[str, ...] =
     position = {spec: index for index, spec in enumerate(dict.fromkeys(spec for term in ordered for spec in term))}
     indexed = tuple(tuple(position[spec] for spec in term) for term in ordered)
     return Formula(text, outcome, tuple(position), indexed, frozenset() in terms)
+
+
+def check_backticks(text: str, absent: str, names: Iterable[str]) -> None:
+    """Refuse a formula in which the `absent` column is only a piece of a name such as hours-per-week."""
+    for name in names:
+        whole = re.escape(name)
+        if absent.casefold() in re.split(r"\W+", name.casefold()) and re.search(rf"(?i)(?<![\w`]){whole}(?!\w)", text):
+            raise InputError(f"There is no column {absent!r}. If you mean {name!r}, put it in backticks: `{name}`.")
 
 
 def _tokens(text: str) -> Iterable[Any]:
