@@ -75,8 +75,9 @@ def outcome_factor(plan: Plan, tally: Tally, reference: Any) -> Categorical:
     if len(classes) > MAX_CLASSES:
         raise InputError(f"The outcome {name!r} has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}.")
     if plan.model == "ordinal":
-        ordered = plan.order is not None or tally.declared or "levels" in dict(spec.options)
-        if not ordered and len(classes) > 2 and spec.expr.op == "column" and isinstance(classes[-1], str):
+        is_stated = plan.order is not None or tally.is_ordered or "levels" in dict(spec.options)
+        are_rising_numbers = not any(isinstance(label, str) for label in classes) and classes == in_order(classes)
+        if len(classes) > 2 and not (is_stated or are_rising_numbers):
             raise InputError(f"Give the order of {name!r}, lowest first, with order=. It has {listed(classes)}.")
         if factor.reference:
             raise InputError(f"The ordinal outcome {name!r} has no reference level. Set its order with order=.")

@@ -22,15 +22,20 @@ def _is_step(factor: Factor) -> bool:
     return factor.basis is None and (factor.expr.op in COMPARISONS or factor.expr.op == "is")
 
 
+def _step_name(design: Design, factor: Factor) -> str:
+    """In brackets, if a column of the table is spelt the same."""
+    return f"({factor.name})" if factor.name in design.variables else factor.name
+
+
 def by_variable(design: Design) -> Design:
     """The same columns, read from the table that `with_steps` makes."""
-    factors = tuple(replace(f, expr=column(f.name)) if _is_step(f) else f for f in design.factors)
+    factors = tuple(replace(f, expr=column(_step_name(design, f))) if _is_step(f) else f for f in design.factors)
     variables = {name: design.variables.get(name, "boolean") for name in variables_of(factors)}
     return replace(design, factors=factors, variables=variables)
 
 
 def with_steps(design: Design, table: Table) -> Table:
-    steps = {factor.name: factor.expr for factor in design.factors if _is_step(factor)}
+    steps = {_step_name(design, factor): factor.expr for factor in design.factors if _is_step(factor)}
 
     def fetch(name: str) -> Any:
         return source_column(steps[name], table) if name in steps else table[name]
