@@ -83,9 +83,8 @@ def empty_cells(facts: Facts, model: str, parts: Summable[Observations]) -> str:
             for factors, shape in zip(crossings, shapes, strict=True)
         )
 
-    sentences, n_cells, explained = [], 0, set()
-    tallies = parts.total(counts)
-    for factors, shape, cells in zip(crossings, shapes, tallies, strict=True):
+    sentences, n_cells, explained, has_rare = [], 0, set(), False
+    for factors, shape, cells in zip(crossings, shapes, parts.total(counts), strict=True):
         met = cells > 0
         is_empty = met.any(axis=1) & ~met.all(axis=1)
         if model == "ordinal":  # only an end of the scale can be fitted perfectly
@@ -93,6 +92,7 @@ def empty_cells(facts: Facts, model: str, parts: Summable[Observations]) -> str:
         used = np.unravel_index(np.flatnonzero(met.any(axis=1)), shape)
         if any(not isinstance(f, Categorical) and 2 in codes for f, codes in zip(factors, used, strict=True)):
             continue
+        has_rare |= bool(is_rare(cells, facts.totals[0]).any())
         for cell in np.flatnonzero(is_empty):
             where = list(zip(factors, map(int, np.unravel_index(cell, shape)), strict=True))
             if not any((factor.name, code) in explained for factor, code in where):
@@ -104,7 +104,7 @@ def empty_cells(facts: Facts, model: str, parts: Summable[Observations]) -> str:
         sentences.append(f"There are {n_cells - CELLS_SHOWN:,} more such cells.")
     text = " ".join(sentences)
     # The counts of common levels give a rare one's by subtraction.
-    return text if any(is_rare(cells, facts.totals[0]).any() for cells in tallies) else Shareable(text)
+    return text if has_rare else Shareable(text)
 
 
 def _is_plain(factor: Factor) -> bool:
