@@ -14,7 +14,7 @@ ROWS = simulated()
 GRADES = ["low", "medium", "high", "top"]
 
 
-@pytest.mark.parametrize("terms", ["log(z) + g + z:n + {}", "log(z) * {} + g + z:n", "ns(z, 2) + I(z > 2) + ."])
+@pytest.mark.parametrize("terms", ["log(z) + g + z:n + {}", "log(z) * {} + g + z:n", "ns(z, 2) + I(z > 2) + . - z"])
 @pytest.mark.parametrize("name", ["Intercept", "log(z)", "g[T.b]", "z:n", "ns(z, 2)[1]", "I(z > 2)"])
 def test_a_column_spelt_like_a_term_has_a_name_of_its_own(name, terms, tmp_path):
     rows = ROWS[["y", "x", "z", "g", "n"]]

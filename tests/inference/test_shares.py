@@ -1,5 +1,6 @@
 """A conditional model's predictions, counts and contrasts, on choices among modes of travel."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +27,8 @@ def choices(n=300):
 
 
 ROWS = choices()
-FIT = lk.conditional("chosen ~ cost + mode + mode:income", ROWS, strata="chooser")
+with warnings.catch_warnings(action="ignore", category=lk.AliasingWarning):
+    FIT = lk.conditional("chosen ~ cost + mode + mode:income", ROWS, strata="chooser")
 
 
 def test_predictions_share_out_each_stratum_in_any_order(tmp_path):

@@ -17,7 +17,7 @@ from logitkit.result.estimable import is_estimable
 from logitkit.result.variables import by_variable, involving, require_variables, shown, with_steps
 from logitkit.result.wald import lengths, limits_and_p, places_of
 
-ENTRIES_AT_ONCE = 1 << 19
+ENTRIES_AT_ONCE = 1 << 18
 FIRST_ROWS = 100  # nearly always enough to show that a column is not all 0 and 1
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.links import LOGIT, link_named
+from logitkit.links import link_named
 from logitkit.result.model import Model
 
 EDGE = 1e-6  # a fit on the log link's edge leaves rows this near a linear predictor of 0, on either side
@@ -43,8 +43,10 @@ class Curves:
                     density, self._bends = np.where(eta > EDGE, 0.0, [density, self._bends])
                 self.slopes = self._of_links(density)
             else:
-                density, self._bends = LOGIT.density(eta - model.thresholds[:, None])
-                self.slopes = self._of_links(density)
+                # The chances on each side of each threshold. Both are sums, so both keep their digits.
+                below, above = np.cumsum(p[:-1], axis=0), np.cumsum(p[:0:-1], axis=0)[::-1]
+                self.slopes = self._of_links(below * above)
+                self._bends = self.slopes.in_thresholds * (below - above)
 
     def along(self, change: Floats) -> tuple[Floats, Slopes]:
         """The derivative of `probabilities` when `eta` moves by `change`, and that derivative's own slopes."""
