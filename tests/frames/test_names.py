@@ -44,6 +44,8 @@ def test_an_unordered_category_is_no_ordinal_outcome():
     for grade in unordered:
         with pytest.raises(lk.InputError, match="order="):
             lk.ordinal("grade ~ x", {"grade": grade, "x": ROWS.x})
+    as_predictor = lk.logit("y ~ size", ROWS.assign(size=pd.Categorical(np.roll(words, 1), GRADES)))
+    assert as_predictor.terms[1:] == [f"size[T.{level}]" for level in GRADES[1:]]
     assert_allclose(lk.ordinal("grade ~ x", ROWS.assign(grade=unordered[0]), order=GRADES).params, expected)
     ordered = [pd.Series(pd.Categorical(words, GRADES, ordered=True)), pl.Series(words, dtype=pl.Enum(GRADES))]
     for grade in [*ordered, ROWS.grade.astype("category")]:

@@ -119,7 +119,7 @@ DECLARED = ["none", "low", "mid", "high"]
 @pytest.mark.parametrize(
     "size",
     [
-        pd.Series(pd.Categorical(SIZES, DECLARED)),
+        pd.Series(pd.Categorical(SIZES, DECLARED, ordered=True)),
         pl.Series(SIZES, dtype=pl.Enum(DECLARED)),
         pa.chunked_array([pa.array(pd.Categorical(SIZES, DECLARED, ordered=True))]),
     ],

@@ -98,4 +98,4 @@ def test_a_choosers_variable_is_reported_against_the_reference_mode(terms, refer
     figures = ["odds_ratio", "lower", "upper", "p"]
     found = table.loc[[f"mode = {mode} vs {reference}" for mode in others], figures]
     assert_allclose(found, expected.loc[others, figures], rtol=1e-6)
-    assert table.loc[f"mode = {reference} (reference)", "odds_ratio"] == 1
+    assert len(table) == len(others)

@@ -62,9 +62,9 @@ def shares_of_strata(model: Model, file: TableFile) -> Floats | None:
     for batch in file.batches({name: "text"} | column_types(model)):
         encoded, eta, _ = _linear_predictor(model, batch)
         parts.append((batch.frame[name], eta, model.design.departures(encoded)))
-    keys, eta, departures = zip(*parts, strict=True)
+    keys, etas, departures = zip(*parts, strict=True)
     codes = as_table({name: pl.concat(keys)})[name].coded[0]
-    return shares_within(codes, np.concatenate(eta), np.concatenate(departures))
+    return shares_within(codes, np.concatenate(etas), np.concatenate(departures))
 
 
 def _linear_predictor(model: Model, batch: Batch) -> tuple[Encoded, Floats, list[Any]]:

@@ -17,7 +17,7 @@ from logitkit.result.estimable import is_estimable
 from logitkit.result.variables import by_variable, involving, require_variables, shown, with_steps
 from logitkit.result.wald import lengths, limits_and_p, places_of
 
-ENTRIES_AT_ONCE = 1 << 18
+ENTRIES_AT_ONCE = 1 << 17
 FIRST_ROWS = 100  # nearly always enough to show that a column is not all 0 and 1
 
 
@@ -39,7 +39,7 @@ def margins(result: Result, names: Any, level: float) -> dict[str, Any]:
     variables = [_variable(design, name, name in binary) for name in names]
     classes = list(map(str, result.classes or ())) if result.has_several_classes else [""]
     rows = [(variable, each, label) for variable in variables for each in variable.levels for label in classes]
-    shape = (len(rows), 1 + len(result.params))
+    shape = (len(rows), 1 + result.n_coefs + (result.thresholds is not None))
 
     def sums(part: Observations) -> tuple[Floats]:
         n_batches = len(part.y) * len(classes) * model.n_outputs // ENTRIES_AT_ONCE + 1
@@ -49,7 +49,10 @@ def margins(result: Result, names: Any, level: float) -> dict[str, Any]:
     with engine.computing(training.problem):
         means = training.parts.total(sums)[0] / sum(result.statistics.class_totals)
     means[~np.isfinite(means).all(axis=1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
-    estimates, gradients = means[:, 0].copy(), means[:, 1:]
+    estimates, gradients = means[:, 0].copy(), means[:, 1 : 1 + result.n_coefs]
+    if result.thresholds is not None and rows:
+        bands = [by_class(np.diag(gains[:-1]), len(classes)) for gains in means[:, -1].reshape(-1, len(classes))]
+        gradients = np.hstack([gradients, np.vstack(bands)])
     ends = np.cumsum([len(variable.levels) * len(classes) for variable in variables])
     is_untestable = np.zeros(len(rows), bool)
     for variable, own in zip(variables, np.split(np.arange(len(rows)), ends), strict=False):
@@ -100,7 +103,11 @@ def _variable(design: Design, name: str, is_binary: bool) -> _Variable:
 
 
 class _Rows:
-    """Each method sums over some rows. It gives a row for each class: the effect, then its gradient in `params`."""
+    """Each method sums over some rows. It gives a row for each class: the effect, then its gradient in `coef`.
+
+    An ordinal model adds one column, what each class gains from the threshold above it. The gradient in all the
+    thresholds follows from that, and would take the square of the classes to write out for every batch.
+    """
 
     def __init__(self, model: Model, rows: Observations) -> None:
         self.model, self.table, self.sizes = model, with_steps(model.design, rows.table), rows.sizes_or_ones()
@@ -156,5 +163,5 @@ class _Rows:
     def _joined(self, values: Floats, in_coef: Floats, slopes: Slopes) -> Floats:
         parts = [values @ self.sizes, in_coef.reshape(len(values), -1)]
         if self.model.thresholds is not None:
-            parts.append(by_class(np.diag(slopes.in_thresholds @ self.sizes), len(values)))
+            parts.append(np.append(slopes.in_thresholds @ self.sizes, 0.0))
         return np.column_stack(parts)

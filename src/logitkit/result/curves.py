@@ -21,7 +21,7 @@ class Slopes(NamedTuple):
 
 def by_class(gains: Floats, n_classes: int) -> Floats:
     """From what each threshold gives the class below it, along the first axis, to each class's net gain."""
-    net = np.zeros((n_classes, *gains.shape[1:]))
+    net = np.zeros_like(gains, shape=(n_classes, *gains.shape[1:]))
     net[:-1] += gains
     net[1:] -= gains
     return net

@@ -104,7 +104,7 @@ class Model:
     def predict(self, new: Any, offset: Any = None) -> Floats:
         """Each row's probability of the event, or of each class. `Result.predict` has the details."""
         if is_dask(new):
-            if self.matched_by in map(str, getattr(new, "columns", ())):
+            if self.matched_by in list(map(str, getattr(new, "columns", ()))):
                 raise InputError(
                     f"Shares need each stratum of {self.matched_by!r} whole, and a Dask frame may split one. Pass "
                     "frame.compute(), or use linear_predictor."
@@ -166,7 +166,7 @@ class Model:
         return eta
 
     def is_undetermined(self, encoded: Encoded) -> Bools:
-        return np.greater(np.abs(self.design.departures(encoded)), 1).any(axis=1)
+        return np.asarray((np.abs(self.design.departures(encoded)) > 1).any(axis=1))
 
     @property
     def has_undetermined_rows(self) -> bool:

@@ -1,7 +1,7 @@
 """Odds ratios as a paper reports them: contrasts between values of a variable, never one per basis column."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
@@ -12,7 +12,7 @@ from logitkit.errors import InputError
 from logitkit.frames import Design, as_table
 from logitkit.result.estimable import is_estimable
 from logitkit.result.result import Result
-from logitkit.result.steps import REFERENCE, Step, reference_first, settings_of, steps_of
+from logitkit.result.steps import Step, reference_first, settings_of, steps_of
 from logitkit.result.variables import by_variable, involving, is_linear, level_codes, require_variables, shown
 from logitkit.result.wald import estimates_of, inference
 
@@ -41,30 +41,29 @@ def odds_ratios(
             raise InputError(f"{name!r} would have too many ratios. Fix the variables it interacts with by at=.")
         if not n_rows:
             continue
-        *settings, repeated = zip(*product(*others.values(), steps), strict=True)
-        fixed = {other: list(values) for other, values in zip(others, settings, strict=True)}
-        change = _change(part, fixed, name, repeated)
-        phrases = {other: [f"{other} = {shown(design, other, x)}" for x in others[other]] for other in others}
+        change, against = _changes(part, others, name, steps), {}
         if fit.is_matched and (other := _needs_reference(fit, part, columns, change, others)):
-            reference = reference_first(part, other)[0]
-            change = change - _change(part, fixed | {other: [reference] * n_rows}, name, repeated)
-            against = shown(design, other, reference)
-            phrases[other] = [
-                x + (REFERENCE if x == f"{other} = {against}" else f" vs {against}") for x in phrases[other]
-            ]
+            reference, *levels = reference_first(part, other)
+            others[other] = [x for x in others[other] if x != reference] or levels
+            at_reference = others | {other: [reference] * len(others[other])}
+            change = _changes(part, others, name, steps) - _changes(part, at_reference, name, steps)
+            against[other] = f" vs {shown(design, other, reference)}"
+        phrases = ([f"{x} = {shown(design, x, value)}{against.get(x, '')}" for value in others[x]] for x in others)
         changes.append((columns, change))
         counts.append(_counts(fit, part, others, name, steps))
-        rows += [(name, step.label, ", ".join(where) or None) for where in product(*phrases.values()) for step in steps]
+        rows += [(name, step.label, ", ".join(where) or None) for where in product(*phrases) for step in steps]
     tables = [_estimates(fit, k, columns, x, level, method) for k in range(fit.n_outputs) for columns, x in changes]
     ratio, lower, upper, p = np.concatenate([np.empty((0, 4)), *tables]).T
     limits = {} if fit.root is None else {"lower": lower, "upper": upper, "p": p}
     return _labels(fit, rows, np.concatenate(counts)) | {kind: ratio} | limits
 
 
-def _change(part: Design, fixed: dict[str, list[Any]], name: str, steps: Sequence[Step]) -> Floats:
-    """How each step moves the columns of `part`, with the other variables at their `fixed` values."""
-    ends = part.encode(fixed | {name: [step.end for step in steps]}, "all").dense()
-    return ends - part.encode(fixed | {name: [step.start for step in steps]}, "all").dense()
+def _changes(part: Design, others: dict[str, list[Any]], name: str, steps: list[Step]) -> Floats:
+    """How each step moves the columns of `part`, at each crossing of the other variables' values."""
+    *settings, repeated = zip(*product(*others.values(), steps), strict=True)
+    fixed = {other: list(values) for other, values in zip(others, settings, strict=True)}
+    ends = part.encode(fixed | {name: [step.end for step in repeated]}, "all").dense()
+    return ends - part.encode(fixed | {name: [step.start for step in repeated]}, "all").dense()
 
 
 def _needs_reference(fit: Result, part: Design, columns: Ints, change: Floats, others: dict[str, Any]) -> str | None:
