@@ -14,8 +14,8 @@ from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.export.sql import probability_names
 from logitkit.files import Batch, TableFile
-from logitkit.files.columns import ColumnType
-from logitkit.files.names import name_key
+from logitkit.files.cells import name_key
+from logitkit.files.columns import ColumnType, Reading
 from logitkit.frames import Categorical, Encoded, as_table
 from logitkit.frames.columns import EXACT, NUMERIC_KINDS
 from logitkit.frames.expressions import walk
@@ -40,7 +40,7 @@ def column_types(model: Model) -> dict[str, ColumnType]:
         for node in walk(factor.expr):
             if node.op == "is":
                 labels.setdefault(node.args[0].value, []).append(node.value)
-    types: dict[str, ColumnType] = {}
+    types: dict[str, str | list[str]] = {model.sides["offset"]: "number"} if "offset" in model.sides else {}
     for name, kind in design.variables.items():
         levels: Any = design.categories[name].levels if name in design.categories else ()
         if kind in ("date", "boolean") or (levels and all(type(level) is bool for level in levels)):
@@ -50,7 +50,8 @@ def column_types(model: Model) -> dict[str, ColumnType]:
             types[name] = "number" if are_numbers else labels[name]
         else:
             types[name] = "number" if kind in NUMERIC_KINDS else labels.get(name, "number")
-    return ({model.sides["offset"]: "number"} if "offset" in model.sides else {}) | types
+    codes = {name for name, factor in design.categories.items() if factor.name.startswith("C(")} | {model.matched_by}
+    return {name: Reading(kind, name in codes, (design.signs or {}).get(name)) for name, kind in types.items()}
 
 
 def shares_of_strata(model: Model, file: TableFile) -> Floats | None:
@@ -59,7 +60,7 @@ def shares_of_strata(model: Model, file: TableFile) -> Floats | None:
     if name is None or name_key(name) not in map(name_key, file.header):
         return None
     parts = []
-    for batch in file.batches({name: "text"} | column_types(model)):
+    for batch in file.batches({name: Reading("text", exact=True)} | column_types(model)):
         encoded, eta, _ = _linear_predictor(model, batch)
         parts.append((batch.frame[name], eta, model.design.departures(encoded)))
     keys, etas, departures = zip(*parts, strict=True)
