@@ -201,6 +201,13 @@ def test_a_coefficient_that_rests_on_one_cluster_has_no_error():
     assert set(fit.margins().dropna(subset="se").variable) == {"x"}
 
 
+def test_firths_remedy_does_not_hide_such_coefficients():
+    with pytest.warns(LogitkitWarning):
+        fit = lk.logit("y ~ x + C(wave)", DATA.assign(y=DATA.y * (DATA.wave != 3)), cluster="wave")
+    assert fit.method == "firth"
+    assert [fit.terms[place] for place in np.flatnonzero(np.isfinite(fit.p))] == ["x", "C(wave)[T.3]"]
+
+
 def test_under_ten_clusters_get_a_warning():
     with pytest.warns(LogitkitWarning, match="only the 9 clusters"):
         assert lk.logit("y ~ x", DATA.assign(site=DATA.site % 9), cluster="site").df_resid == 8

@@ -50,7 +50,7 @@ def fit(
 ) -> None:
     """Fit a model to a table.
 
-    FILE is CSV, Excel or Parquet, a folder or a quoted glob of those, or - for standard input.
+    FILE is CSV, Excel, Parquet, Stata, SPSS or SAS, a folder or a quoted glob, or - for standard input.
 
     \b
       logitkit fit titanic.csv "survived ~ sex * pclass + age" --report report.html
@@ -72,7 +72,7 @@ def fit(
     terminal.check_outputs([save, report], [*paths, *([test] if test else [])])
     if test is not None and test != "-":
         Path(test).expanduser().stat()  # what can be refused is refused before the fit
-    files = open_files(paths, reading, options)
+    files = open_files(file, reading, options, formula, categorical)
 
     from logitkit.cli import fitting, showing
     from logitkit.matrices import is_only_fit

@@ -143,12 +143,13 @@ def _read(
 ) -> tuple[Table, list[str]]:
     from logitkit.export.tables import column_types
     from logitkit.files import open_table
-    from logitkit.files.names import name_key
+    from logitkit.files.cells import name_key
 
     file = open_table(path, **reading)
     design, outcome = model.design, dict.fromkeys(variables_of([model.design.outcome]), "text")
     design = replace(design, factors=(*design.factors, design.outcome), variables=outcome | design.variables)  # type: ignore[arg-type]
     types = column_types(replace(model, design=design)) | dict.fromkeys(sides.values(), "number")
+    file.find_header(types)
     if may_lack_weights and "weights" in sides and name_key(sides["weights"]) not in map(name_key, file.header):
         del types[sides["weights"]]
     read = file.read(types, types=types)

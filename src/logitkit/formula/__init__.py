@@ -39,7 +39,7 @@ def logit(
     ----------
     formula : Such as "admit ~ gre + gpa + C(rank)".
     data : A pandas, polars or Arrow table, a dict of columns, a Dask frame, or the path, folder or glob of CSV,
-        Excel or Parquet files. Large files are streamed.
+        Excel, Parquet, Stata, SPSS or SAS files. Large files are streamed.
     link : "logit", "probit", "cloglog", "cauchit" or "log".
     trials, weights, offset : Names of columns.
     weight_type : "frequency", where a weight of k counts as k rows, or "sampling", which gets sandwich errors. By
@@ -49,7 +49,8 @@ def logit(
     strata, fpc : The columns of a survey's strata, and of each stratum's number of PSUs in the population.
     subset : A condition such as "age >= 20 and sex == 'f'". Rows outside it stay in a survey's design.
     firth : Use Firth's penalised likelihood, whether or not the outcome is separated.
-    event : The outcome's label whose probability is modelled. The default is the later one in sorted order.
+    event : The outcome's label whose probability is modelled. The default is the later one in sorted order, or the
+        word for yes.
     reference : The reference level of categories, as in {"rank": 4}.
     on_separation : What to return where no maximum-likelihood estimate exists: "firth", "ridge", or "raise".
     **options : As in `LogitRegression`: alpha, l1_ratio, standardize, penalty_factors, lower_bounds, upper_bounds,
@@ -90,10 +91,10 @@ def conditional(formula: str, data: Any, strata: str, **options: Any) -> Result:
 def _fit(model: str, formula: str, data: Any, **options: Any) -> Result:
     request = make_request(model, formula, options)
     if isinstance(data, str | os.PathLike):
-        from logitkit.files import expand, open_table
+        from logitkit.files import open_tables
         from logitkit.formula.files import fit_files
 
-        return fit_files(request, [open_table(path, **request.reading) for path in expand(data)])
+        return fit_files(request, open_tables(data, **request.reading))
     if for_files := [*request.reading, *["stream"] * (request.stream is not None)]:
         raise InputError(f"{for_files[0]}= applies only to a file, and the data is a table. Drop it.")
     if is_dask(data):

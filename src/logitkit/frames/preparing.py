@@ -43,6 +43,8 @@ def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> 
 def group_codes(groups: Column) -> Ints:
     """From 0, without gaps."""
     codes = groups.coded[0].astype(np.intp, copy=False)
+    if groups.levels is None:  # numbers are coded without gaps already
+        return codes.copy()
     return (np.cumsum(np.bincount(codes) > 0) - 1).take(codes)
 
 

@@ -1,6 +1,7 @@
 """From a fit and its training rows to standard errors, tests, intervals, margins and diagnostics.
 
     settings = Settings(...)                                what was asked for, checked
+    sampling.settle(settings, ...)                          what the weights mean, and which covariance follows
     fit_in_memory(settings, facts, observations, matrix)    for rows in memory: it builds the arguments of
     fit_result(settings, facts, problem, parts)             which works wherever the rows are
 

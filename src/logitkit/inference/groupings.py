@@ -43,7 +43,7 @@ def distinct(numbers: Ints) -> tuple[Ints, Ints]:
     """The different numbers, rising, and each row's place among them. Small ones are counted, which beats sorting."""
     if len(numbers) and numbers.min() >= 0 and numbers.max() < 4 * len(numbers):
         is_met = np.bincount(numbers) > 0
-        return np.flatnonzero(is_met), (np.cumsum(is_met) - 1).take(numbers)
+        return np.flatnonzero(is_met), numbers if is_met.all() else (np.cumsum(is_met) - 1).take(numbers)
     return np.unique(numbers, return_inverse=True)
 
 

@@ -31,8 +31,8 @@ class Meat(NamedTuple):
     n_strata: int | None = None
 
 
-def _hc0(training: Training, covariance: Floats | None = None) -> Meat:
-    """White's. With the model's `covariance`, each score is divided by 1 less its row's leverage."""
+def _independent(training: Training, covariance: Floats | None = None) -> tuple[Meat, float]:
+    """White's, and the number of units. With the model's `covariance`, a score is divided by 1 less its leverage."""
 
     def sums(local: Any) -> tuple[Floats, float]:
         chunk = local.chunk
@@ -48,27 +48,24 @@ def _hc0(training: Training, covariance: Floats | None = None) -> Meat:
 
     matrix, n_units = training.fit.objective.total(training.fit.solution.params, sums)
     if training.facts.n_strata is not None:
-        return Meat(matrix, f"the {n_units:,} informative strata", n_units - 1)
+        return Meat(matrix, f"the {n_units:,} informative strata", n_units - 1), n_units
     n_rows = max(n_units, training.facts.totals[0])  # frequencies may be under 1
-    return Meat(matrix, f"the {n_rows:,.0f} rows", n_rows - 1)
+    return Meat(matrix, f"the {n_rows:,.0f} rows", n_rows - 1), n_units
+
+
+def _hc0(training: Training) -> Meat:
+    return _independent(training)[0]
 
 
 def _hc1(training: Training) -> Meat:
-    meat, n_params, n_units = _hc0(training), training.fit.objective.n_params, _n_units(training)
+    (meat, n_units), n_params = _independent(training), training.fit.objective.n_params
     if n_units <= n_params:
         raise InputError(f"HC1 needs more rows than coefficients, and the weights count {n_units:g} rows. Use HC0.")
     return meat._replace(matrix=meat.matrix * (n_units / (n_units - n_params)))
 
 
-def _n_units(training: Training) -> float:
-    def count(chunk: Any) -> tuple[float]:
-        return (float(chunk.copies_or_ones().sum() if chunk.strata is None else chunk.strata[-1] + 1),)
-
-    return training.problem.source.total(count)[0]
-
-
 def _hc3(training: Training) -> Meat:
-    meat = _hc0(training, training.working_root @ training.working_root.T)
+    meat, _ = _independent(training, training.working_root @ training.working_root.T)
     if np.isnan(meat.matrix).any():
         raise InputError("HC3 is undefined, since a row has a leverage of 1 (such as a level's only row). Use HC1.")
     return meat

@@ -125,7 +125,9 @@ class Restrictions:
 
         def settle(share: float, params: Floats) -> tuple[Point, _Projected]:
             restricted: Any = _Restricted(softened(self.objective, share), stop.projected, is_used=True)
-            return minimize(restricted, params, Tolerance(1e-11)).last, restricted.latest  # type: ignore[return-value]
+            solution = minimize(restricted, params, Tolerance(1e-11))
+            self.n_steps += len(solution.history)
+            return solution.last, restricted.latest  # type: ignore[return-value]
 
         point, projected = settle(BARRIERS[0], stop.params)
         central, projected = settle(BARRIERS[0], point.params + (position - stop.position) @ projected.ways)

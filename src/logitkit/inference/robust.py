@@ -19,6 +19,7 @@ from logitkit.result.wald import lengths, places_of, separated_places
 FEW_DF = 9  # with fewer, as from under ten clusters, a sandwich is too small on average and very noisy
 NO_EFFECT = 1e-10  # a design effect under this is what the solver's last digits leave of zero
 MAX_UNSEEN_SHARE = 0.8  # of a coefficient's model-based variance that may lie in directions of no design effect
+MAX_FIRTH_EFFECT = 0.2  # about the most that Firth's half a case can give a direction that has no other variance
 NAMES_SHOWN = 3
 
 
@@ -46,7 +47,8 @@ def sandwich(training: Training, result: Result) -> Sandwich:
     mean_weight = training.facts.totals[1] / training.facts.totals[0]
     negligible = max(NO_EFFECT * min(mean_weight, 1.0), 1e-14 * sizes.max(initial=0))
     is_unseen, loadings = sizes <= negligible, np.square(axes[estimated] @ directions)
-    is_untestable = (loadings[:, is_unseen].sum(axis=1) > MAX_UNSEEN_SHARE) | (loadings @ sizes <= 0)
+    unseen_shares = loadings[:, sizes <= max(negligible, _effect_of_firth(training))].sum(axis=1)
+    is_untestable = (unseen_shares > MAX_UNSEEN_SHARE) | (loadings @ sizes <= 0)
     if (sizes < -negligible).any():  # Cameron, Gelbach and Miller's remedy
         cautions.append(
             "The multi-way covariance gave some combinations of coefficients a negative variance, which was raised "
@@ -55,6 +57,14 @@ def sandwich(training: Training, result: Result) -> Sandwich:
     untestable = estimated[is_untestable].tolist()
     cautions += _judge_support(result, meat, bool((np.abs(sizes) <= negligible).any()), untestable)
     return Sandwich(bread @ directions * np.sqrt(np.where(is_unseen, 0.0, sizes)), meat, tuple(untestable), cautions)
+
+
+def _effect_of_firth(training: Training) -> float:
+    """At Firth's estimate the scores do not sum to zero. This bounds the design effect that their sum alone makes."""
+    if training.fit.method != "firth":
+        return 0.0
+    (score,) = training.fit.objective.total(training.fit.solution.params, lambda local: (local.gradient,))
+    return min(2 * float(lengths(score @ training.working_root)) ** 2, MAX_FIRTH_EFFECT)
 
 
 def _at_least_model_based(effects: Floats, span: Floats) -> Floats:

@@ -24,15 +24,10 @@ class Roster(NamedTuple):
     labels: dict[int, Level]  # of the strata, for messages
 
     def __add__(self, other: Any) -> "Roster":
-        joined = (np.append(ours, theirs) for ours, theirs in zip(self[:-1], other[:-1], strict=True))
-        return Roster._make([*joined, self.labels | other.labels]).compact()
-
-    def compact(self) -> "Roster":
-        groups, places = distinct(self.groups)
-        strata = np.empty(len(groups), np.int64)
-        strata[places] = self.strata
-        fpc = _extremes(places, len(groups), self.least_fpc, self.most_fpc)
-        return Roster(groups, strata, np.bincount(places, self.sizes).astype(np.float64), *fpc, self.labels)
+        groups, strata, sizes, least, most = map(np.append, self[:-1], other[:-1])
+        groups, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
+        sizes, fpc = np.bincount(places, sizes).astype(np.float64), _extremes(places, len(groups), least, most)
+        return Roster(groups, strata[firsts], sizes, *fpc, self.labels | other.labels)
 
 
 def _extremes(places: Ints, size: int, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
@@ -60,18 +55,20 @@ def roster_of(
     sides: Mapping[str, str], placed: Table, groups: Ints | None, numbering: Numbering, has_frequencies: bool
 ) -> Roster:
     """`groups` is the table's `groupings`."""
-    strata: Ints = np.zeros(placed.n_rows, np.int64)
+    numbers, places = distinct(np.zeros(placed.n_rows, np.intp) if groups is None else groups[:, 0])
+    strata: Ints = np.zeros(len(numbers), np.int64)
     labels = {}
     if "strata" in sides:
-        column = placed[sides["strata"]]
-        strata = numbering.of_labels(column)
-        numbers, places = distinct(strata)
-        examples = np.empty(len(numbers), np.intp)
+        examples = np.empty(len(numbers), np.intp)  # a row of each group
         examples[places] = np.arange(placed.n_rows)
-        labels = dict(zip(numbers.tolist(), map(column.cell, examples.tolist()), strict=True))
-    sizes = np.nan_to_num(placed[sides["weights"]].numbers, nan=1.0) if has_frequencies else np.ones(placed.n_rows)
-    fpc = placed[sides["fpc"]].numbers if "fpc" in sides else np.broadcast_to(np.nan, placed.n_rows)
-    return Roster(strata if groups is None else groups[:, 0], strata, sizes, fpc, fpc, labels).compact()
+        column = placed[sides["strata"]].take(examples)
+        strata = numbering.of_labels(column)
+        met, firsts = np.unique(strata, return_index=True)
+        labels = dict(zip(met.tolist(), map(column.cell, firsts.tolist()), strict=True))
+    copies = np.nan_to_num(placed[sides["weights"]].numbers, nan=1.0) if has_frequencies else None
+    fpc = placed[sides["fpc"]].numbers if "fpc" in sides else np.full(1, np.nan)
+    sizes = np.bincount(places, copies).astype(np.float64)
+    return Roster(numbers, strata, sizes, *_extremes(places, len(numbers), fpc, fpc), labels)
 
 
 def roster_of_part(sides: Mapping[str, str], sampled: Table, has_frequencies: bool) -> Roster | None:

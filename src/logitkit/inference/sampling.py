@@ -9,7 +9,6 @@ import numpy as np
 from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.frames import Table
 from logitkit.frames.plans import GROUPINGS, clusters_in
-from logitkit.frames.preparing import group_codes
 from logitkit.frames.weights import doubt_about_frequencies
 from logitkit.inference.groupings import CODES, groupings
 from logitkit.inference.observations import Observations
@@ -75,7 +74,7 @@ def arranged(
         sampling = sampling._replace(class_counts=tuple(rows.counted().outcome_totals(n_classes).tolist()))
     if settings.cov != "survey":
         used = sampled.select([sides[role] for role in GROUPINGS if role in sides], rows.kept)
-        strata = group_codes(used[sides["strata"]]) if settings.model == "conditional" else None
+        strata = CODES.of_labels(used[sides["strata"]]) if settings.model == "conditional" else None
         return rows._replace(cluster=groupings(settings.cov, sides, used, CODES), strata=strata), sampling
     known = placed_rows(sides, sampled)
     placed = sampled.select(sampled, known)
