@@ -73,7 +73,8 @@ class Command(click.Command):
             warnings.showwarning = lambda message, *_, **__: terminal.say("warning", str(message))
             try:
                 super().invoke(ctx)
-                return sys.stdout.flush()  # at exit, a full disk could no longer be reported
+                sys.stdout.flush()  # at exit, a full disk could no longer be reported
+                return
             except KeyboardInterrupt:
                 ctx.exit(INTERRUPTED)
             except BrokenPipeError:  # as after `| head`, which Click ends quietly
