@@ -104,6 +104,10 @@ class Penalty:
         return _is_auto(self.alpha)
 
     @property
+    def has_auto_scales(self) -> bool:
+        return _is_auto(self.standardize) or (self.chooses_alpha and not self.standardize)
+
+    @property
     def shrinks(self) -> bool:
         """Whether alpha is above 0, or will be once it is chosen."""
         return self.chooses_alpha or bool(self.alpha > 0)

@@ -60,6 +60,24 @@ def test_the_remedy_beats_a_constant_on_wide_data():
     assert loss_over_constant(lk.LogitRegression(), X, (0.4 * X[:, :20].sum(axis=1) > rng.logistic(size=800)) * 1) < 1
 
 
+@pytest.mark.parametrize("n", [600, 6000])
+def test_the_remedy_shrinks_the_reference_level_like_any_other(n):
+    X, y = shops(n, n // 10)
+    X.loc[(y == 0) & (X.index % 3 == 0), "shop"] = "0"  # the reference is common, and has few events
+    for outcome in (y, y + (X.x > 1)):
+        remedy, every_level = (lk.LogitRegression(alpha).fit(X, outcome) for alpha in (0, "auto"))
+        assert (remedy.alpha_, len(remedy.terms_)) == (every_level.alpha_, len(every_level.terms_) - 1)
+        assert_allclose(remedy.predict_proba(X), every_level.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("fit", [lk.logit, lk.ordinal])
+def test_a_formulas_reference_level_changes_no_prediction(fit):
+    X, y = shops(600, 60)
+    data = X.assign(y=y if fit is lk.logit else y + (X.x > 1))
+    first, other = (fit("y ~ shop + x", data, alpha="auto", reference={"shop": level}) for level in ("0", "7"))
+    assert_allclose(first.predict(data), other.predict(data), atol=1e-6)
+
+
 def test_class_weights_are_not_taken_for_repeated_rows():
     X, _ = drawn(0, 200, 300)
     noise = np.arange(200) % 10 == 0

@@ -58,9 +58,8 @@ def fit(
         )
     with computing(problem):
         tolerance = tolerance_for(problem, precise)
-        penalty, near = penalized.settled(problem, penalty)
         if solver is None or isinstance(solver, IRLS):
-            fitted = _optimum(problem, penalty, firth, on_separation, tolerance, start if near is None else near)
+            fitted = _optimum(problem, penalty, firth, on_separation, tolerance, start)
             if (
                 problem.family.needs_negative_eta
                 and fitted.solution.status is not Status.CONVERGED
@@ -69,9 +68,10 @@ def fit(
                 fitted = replace(fitted, solution=boundary.approach_edge(fitted.objective, tolerance))
             advice = _advice(fitted.solution.status) or accuracy.shortfall(problem, fitted, RELATIVE_GAP)
             if solver is not None and fitted.method != "firth":
-                solution, advice = textbook.run(solver, problem, fitted.objective, start, random_state, penalty)
+                solution, advice = textbook.run(solver, problem, fitted.objective, start, random_state, fitted.penalty)
                 fitted = replace(fitted, solution=solution)
         else:  # these run on the columns as given, and stopping early is their remedy for separation
+            penalty, _ = penalized.settled(problem, penalty)
             objective = problem.objective(penalty, centred=False)
             solution, advice = textbook.run(solver, problem, objective, start, random_state, penalty)
             fitted = Fit(objective, solution, penalty.method, penalty=penalty)
@@ -136,8 +136,7 @@ def _optimum(
         return Fit(*firths.estimate(problem, outcome, tolerance), "firth", separation)
     assert separation is not None
     if on_separation == "ridge":
-        ridge, near = penalized.settled(problem, CHOSEN_RIDGE)
-        return replace(penalized.minimize(problem, ridge, tolerance, near), separation=separation)
+        return replace(penalized.minimize(problem, CHOSEN_RIDGE, tolerance, None), separation=separation)
     if on_separation == "firth":
         raise SeparationError(
             f"{separation} {problem.explain_separation()} Firth's method is not defined for this model. "

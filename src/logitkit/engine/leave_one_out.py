@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Bools, Floats
+from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.engine.leverage import MAX_LEVERAGE, curvatures, variances_for
+from logitkit.engine.leverage import MAX_LEVERAGE, curvatures, is_rare_column, variances_for
 from logitkit.engine.problem import Problem, observation_counts
 from logitkit.families import Family, Local
 from logitkit.links import softmax
@@ -21,6 +21,9 @@ from logitkit.objective.smooth import own_moments
 from logitkit.penalties import Terms
 
 FAINT = 1e-4  # a ridge, per unit of alpha on a scaled column, that stands for none and keeps every matrix invertible
+# Leaving a row out can send a rare column's coefficient to 0 and no further, but the lasso has no curvature to stop it.
+# This share of the ridge with the lasso's slope does. It matched the held-out loss best on text and one-hot data.
+LASSO_BRAKE = 0.1
 
 
 class Estimate(NamedTuple):
@@ -42,8 +45,12 @@ def criterion_for(problem: Problem, terms: Terms) -> Criterion:
     faint = FAINT * problem.scales_from(problem.typical_sizes) ** 2
     faint[: int(problem.intercept)] = FAINT
 
+    own_ridge, is_rare = np.where(terms.ridge > 0, terms.ridge, faint), is_rare_column(problem)
+
     def leave_one_out(params: Floats, alpha: float) -> Estimate:
-        ridge = np.where(_is_moving(family, terms, params), np.where(terms.ridge > 0, terms.ridge, faint), np.inf)
+        rows = _penalized_rows(family, terms, params)
+        ridge = own_ridge + LASSO_BRAKE * is_rare * terms.lasso / np.where(rows == 0, 1.0, np.abs(rows))
+        ridge[~terms.is_smooth_at(rows)] = np.inf
         working = objective.basis.from_user(family, params)
         left_out, fitted = variances.total(working, alpha, ridge, partial(_left_out_loss, family, working, units))
         return Estimate(float(left_out), max(float(left_out - fitted), 0.0))
@@ -51,10 +58,10 @@ def criterion_for(problem: Problem, terms: Terms) -> Criterion:
     return leave_one_out
 
 
-def _is_moving(family: Family, terms: Terms, params: Floats) -> Bools:
-    """Which coefficients neither the lasso nor a bound holds in place."""
+def _penalized_rows(family: Family, terms: Terms, params: Floats) -> Floats:
+    """The coefficients that the penalty applies to, with the lasso's zeros exact."""
     rows = family.symmetric(family.coef(params))
-    return terms.is_smooth_at(rows if terms.is_smooth else terms.levelled(rows))
+    return rows if terms.is_smooth else terms.levelled(rows)
 
 
 def _left_out_loss(family: Family, params: Floats, units: Floats | float, local: Local, variances: Floats) -> Floats:
@@ -87,7 +94,8 @@ def _shifted_loss(family: Family, params: Floats, chunk: Chunk, slopes: Floats, 
 def _marginal_loss(objective: Objective, terms: Terms, n_observations: float, params: Floats, alpha: float) -> float:
     """Minus the log marginal likelihood: Laplace's approximation for a ridge, and Schwarz's for the lasso."""
     family, working = objective.family, objective.basis.from_user(objective.family, params)
-    coef, ridge, is_moving = family.coef(params)[0], alpha * terms.ridge, _is_moving(family, terms, params)[0]
+    coef, ridge = family.coef(params)[0], alpha * terms.ridge
+    is_moving = terms.is_smooth_at(coef)
     (loss,) = objective.total(working, lambda local: (local.loss,))
     if terms.lasso.any():
         return loss + 0.5 * math.log(n_observations) * np.count_nonzero(is_moving)

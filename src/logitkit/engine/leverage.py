@@ -29,8 +29,12 @@ N_SWEEPS = 3  # between the rows and the rare columns
 Score = Callable[[Local, Floats], Floats]  # of a chunk's likelihood and its rows' variances
 
 
+def is_rare_column(problem: Problem) -> Bools:
+    return problem.nonzero_shares <= RARE_SHARE + ROUNDING
+
+
 def variances_for(problem: Problem, objective: Objective) -> "ByColumns | ByRows":
-    is_used, is_common = problem.nonzero_shares > 0, problem.nonzero_shares > RARE_SHARE + ROUNDING
+    is_used, is_common = problem.nonzero_shares > 0, ~is_rare_column(problem)
     affordable = max(MAX_CHEAP_INVERSE, 2 * is_common.sum())
     if min(problem.n_observations, is_used.sum()) > affordable:
         return ByColumns(problem, objective, is_common)

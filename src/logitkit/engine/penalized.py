@@ -10,6 +10,7 @@ from logitkit.engine import unpenalized
 from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
 from logitkit.engine.rank import well_posed
+from logitkit.engine.references import with_reference_columns, without_reference_columns
 from logitkit.engine.separation import list_names
 from logitkit.engine.strength import choose_alpha
 from logitkit.errors import AliasingWarning, warn
@@ -27,6 +28,10 @@ TRIAL = Tolerance(1e-7)  # of a fit that only has to be compared with its neighb
 
 def minimize(problem: Problem, penalty: Penalty, tolerance: Tolerance, start: Floats | None) -> Fit:
     """If unpenalised columns are separated, they get the ridge remedy and the fit has a `separation`."""
+    if penalty.is_plain_ridge and penalty.has_auto_scales and problem.intercept and problem.reduced_categories:
+        return _ridge_on_every_level(problem, penalty, tolerance)
+    if penalty.chooses_alpha:
+        penalty, start = settled(problem, penalty)
     if penalty.is_plain_ridge:
         return replace(_ridge(problem, problem.objective(penalty), tolerance, start), penalty=penalty)
     model = Penalized(problem, penalty)
@@ -129,6 +134,14 @@ def _ridge(problem: Problem, objective: Objective, tolerance: Tolerance, start: 
         solution = auto.solve(rebased, tolerance, solution.params if rebased is objective else None)
         objective, solution = rebased, solution._replace(history=earlier + solution.history)
     return Fit(objective, solution, "penalized")
+
+
+def _ridge_on_every_level(problem: Problem, penalty: Penalty, tolerance: Tolerance) -> Fit:
+    """The fit is put back in the problem's own columns, so it minimises its `objective` only up to that recoding."""
+    whole = minimize(with_reference_columns(problem), penalty, tolerance, None)
+    objective = problem.objective(whole.penalty)
+    params = objective.basis.from_user(problem.family, without_reference_columns(problem, whole.params))
+    return replace(whole, objective=objective, solution=Solution(params, whole.solution.status, whole.solution.history))
 
 
 def _in_row_space(objective: Objective, tolerance: Tolerance) -> Solution | None:

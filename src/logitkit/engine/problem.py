@@ -31,6 +31,7 @@ class Problem:
     # The weight of one observation, for all classes or for each. A row with more stands for several, unless this is
     # infinite, as for sampling weights.
     unit_weights: Floats | float = 1.0
+    reduced_categories: Sequence[range] = ()  # the columns of each category whose reference level has none
 
     def __post_init__(self) -> None:
         source, outputs = self.source, self.family.n_outputs
@@ -90,7 +91,13 @@ class Problem:
         keep = narrowed if 2 * len(columns) < self.source.n_columns else lambda matrix, some: matrix.select(some)
         source = self.source.map(lambda chunk: chunk.with_matrix(keep(chunk.matrix, columns)))
         categories = np.flatnonzero(np.isin(columns, self.categories)).tolist()
-        return replace(self, source=source, name=lambda column: self.name(int(columns[column])), categories=categories)
+        return replace(
+            self,
+            source=source,
+            name=lambda column: self.name(int(columns[column])),
+            categories=categories,
+            reduced_categories=(),
+        )
 
     def widened(self, columns: Ints, params: Floats) -> Floats:
         """Parameters of `restricted(columns)`, with zeros for the other columns."""

@@ -32,9 +32,10 @@ class Training(NamedTuple):
 def _problem(source: Source, family: Family, intercept: bool, features: Features) -> Problem:
     problem = Problem(source, family, intercept, features.namer(intercept))
     if features.design is not None:
-        from logitkit.frames.categories import category_columns
+        from logitkit.frames.categories import category_columns, reduced_categories
 
         problem.categories = category_columns(features.design, source.n_columns)
+        problem.reduced_categories = reduced_categories(features.design, source.n_columns)
     return problem
 
 
