@@ -24,7 +24,8 @@ class Roster(NamedTuple):
     labels: dict[int, Level]  # of the strata, for messages
 
     def __add__(self, other: Any) -> "Roster":
-        groups, strata, sizes, least, most = map(np.append, self[:-1], other[:-1])
+        joined: list[Any] = list(map(np.append, self[:-1], other[:-1]))
+        groups, strata, sizes, least, most = joined
         groups, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
         sizes, fpc = np.bincount(places, sizes).astype(np.float64), _extremes(places, len(groups), least, most)
         return Roster(groups, strata[firsts], sizes, *fpc, self.labels | other.labels)
