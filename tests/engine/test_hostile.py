@@ -95,12 +95,16 @@ def test_the_log_link_starts_inside_the_model_without_an_intercept():
     assert np.abs(model.coef_ - np.log(0.2)).max() < 1e-6
 
 
-@pytest.mark.parametrize("seed", [246, 267, 297, 330, 440, 1890, 2607, 3313, 3607, 3849, 4905, 4908, 6816, 7215, 9317])
+@pytest.mark.parametrize(
+    "seed", [246, 267, 297, 330, 440, 1890, 2607, 3313, 3607, 3849, 4735, 4905, 4908, 6816, 7215, 9317]
+)
 def test_designs_that_need_a_rare_safeguard(seed):
     check(seed)
 
 
-@pytest.mark.parametrize(("cost", "seed"), [(5, 6435), (5, 8890), (40, 3078), (40, 3223), (40, 8293)])
-def test_a_faint_ridge_on_separated_data_on_the_routes_of_wide_data(cost, seed, monkeypatch):
+@pytest.mark.parametrize(
+    ("cost", "seed"), [(5, 3372), (5, 6435), (5, 8890), (40, 3078), (40, 3223), (40, 8293), (40, 5689), (40, 5869)]
+)
+def test_designs_that_need_a_rare_safeguard_on_the_routes_of_wide_data(cost, seed, monkeypatch):
     charge_for_hessians(cost, monkeypatch)
     check(seed)

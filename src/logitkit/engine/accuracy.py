@@ -55,7 +55,8 @@ def _from_weights(problem: Problem, fit: Fit) -> str:
         weights = chunk.weights_or_ones()
         return chunk.matrix.gram(1.0 * (weights > LIGHT * most)), chunk.matrix.gram_diagonal(1.0 * (weights > 0))
 
-    if objective.is_factored:
+    is_singular = fit.solution.curvature is not None and fit.solution.curvature.conditioning == 0
+    if objective.is_factored and not is_singular:
         heavy, squares = objective.source.total(sums)
         if (ridge := objective.ridge) is not None:
             heavy += (np.diag(ridge) if ridge.ndim == 1 else ridge) / most

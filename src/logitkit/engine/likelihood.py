@@ -3,22 +3,26 @@
 Ordinary data are settled by the first solve. Everything after it runs only when that solve saw something odd.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
+from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
 from logitkit.engine.rank import well_posed
 from logitkit.engine.recession import find_recession
 from logitkit.engine.separation import CLEAR_MARGIN, Separation, interpolates, margin_range, separating_columns
+from logitkit.families import Binomial
 from logitkit.objective import Objective
 from logitkit.solvers import auto
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 MAX_QUICK_PARAMS = 100  # with more, the linear program can take many seconds
-MAX_ENTRIES_TO_NAME_ALL = 100_000  # up to here, finding every separated term takes a moment
+MAX_ENTRIES_TO_NAME_ALL = 500_000  # up to here, finding every separated term takes a moment
+MAX_COLUMNS_TO_SET_ASIDE = 30  # each costs a pass
 
 
 class Outcome(NamedTuple):
@@ -103,11 +107,32 @@ def _from_columns(problem: Problem, centred: Objective, columns: Ints) -> Separa
 
     def find_all() -> list[str]:
         with np.errstate(all="ignore"), threads.one_blas_thread():
+            if centred.is_factored and _rest_has_estimate(problem, columns):
+                return _names(problem, columns)
             objective = well_posed(problem, centred) if centred.is_factored else centred
             found, _ = _infinite_columns(centred, objective, objective.null_params())
         return _names(problem, np.union1d(columns, found))
 
-    if centred.n_params <= MAX_QUICK_PARAMS and centred.n_params * problem.source.n_rows <= MAX_ENTRIES_TO_NAME_ALL:
+    entries = centred.n_params * problem.source.n_rows * problem.family.row_cost
+    if centred.n_params <= MAX_QUICK_PARAMS and entries <= MAX_ENTRIES_TO_NAME_ALL:
         names = find_all()
         return Separation(names, is_columnwise=len(names) == len(columns))
     return Separation(_names(problem, columns), find_all)
+
+
+def _rest_has_estimate(problem: Problem, columns: Ints) -> bool:
+    """Whether the rows where `columns` are zero determine every other coefficient. Those are then all finite."""
+    family, others = problem.family, np.delete(np.arange(problem.source.n_columns), columns)
+    is_suited = isinstance(family, Binomial) and not family.needs_negative_eta
+    is_reference = problem.intercept and columns[0] == 0  # the intercept is non-zero on every row
+    if is_reference or not (is_suited and len(others) and len(columns) <= MAX_COLUMNS_TO_SET_ASIDE):
+        return False
+
+    def untouched(chunk: Chunk) -> Chunk:
+        is_touched = np.any([chunk.matrix.column(column) != 0 for column in columns.tolist()], axis=0)
+        return chunk._replace(matrix=chunk.matrix.select(others), weights=chunk.weights_or_ones() * ~is_touched)
+
+    rest = replace(problem, source=problem.source.map(untouched))
+    (rest.class_totals,) = rest.source.total(lambda chunk: (family.class_totals(chunk),))
+    is_mixed = bool(rest.class_totals.all())
+    return is_mixed and auto.solve(rest.objective(), Tolerance(1e-6), wary=True).status is Status.CONVERGED

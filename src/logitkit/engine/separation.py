@@ -9,11 +9,14 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
+from logitkit.engine.scaling import FIRST_ROWS
+from logitkit.matrices.plain import PlainMatrix
 from logitkit.objective import Cholesky, Objective
 from logitkit.sources import MemorySource
 
 NAMES_SHOWN = 8
 MAX_ROWS_TO_INTERPOLATE = 600  # with more, solving is usually the quicker proof
+MIN_ENTRIES_TO_TRY_REFERENCES = 50_000  # with fewer, a solve finds an empty reference level in a few milliseconds
 MAX_RUNS_TO_TRY = 3  # each costs a pass
 SAME_SHARE = 1e-10  # of a class's weight: sums that differ by less may differ only by rounding
 CLEAR_MARGIN = 1e-3  # in eta, of a fit: rounding errors are too small to pass for this
@@ -83,14 +86,26 @@ def separating_columns(problem: Problem) -> Ints:
         problem.refuse_numbers()
     candidates = np.flatnonzero(family.separated_by(class_sums != 0))
 
-    def signs(chunk: Chunk) -> tuple[Any, Any]:
-        columns, weights = chunk.matrix.select(candidates).to_sparse(), chunk.weights_or_ones()
-        return weights @ (columns > 0), weights @ (columns < 0)
+    def signs(chunk: Chunk) -> tuple[Floats]:
+        """The weight on each candidate's positive and negative entries. The first rows settle most that have both."""
+        chunk = chunk.with_matrix(chunk.matrix.select(candidates))
+        totals = _sign_totals(chunk.part(0, min(FIRST_ROWS, len(chunk.y))))
+        if len(unsettled := np.flatnonzero(~totals.all(axis=0))):
+            totals[:, unsettled] = _sign_totals(chunk.with_matrix(chunk.matrix.select(unsettled)))
+        return (totals,)
 
     if len(candidates):
-        positive, negative = problem.source.total(signs)
-        candidates = candidates[(positive == 0) | (negative == 0)]
-    return candidates if len(candidates) or not problem.intercept else _separating_reference(problem, class_sums)
+        candidates = candidates[~problem.source.total(signs)[0].all(axis=0)]
+    is_large = problem.source.n_rows * problem.source.n_columns > MIN_ENTRIES_TO_TRY_REFERENCES
+    if len(candidates) or not (problem.intercept and is_large):
+        return candidates
+    return _separating_reference(problem, class_sums)
+
+
+def _sign_totals(chunk: Chunk) -> Floats:
+    matrix, weights = chunk.matrix, chunk.weights_or_ones()
+    columns = matrix.to_dense() if isinstance(matrix, PlainMatrix) else matrix.to_sparse()
+    return np.array([weights @ (columns > 0), weights @ (columns < 0)])
 
 
 def _separating_reference(problem: Problem, class_sums: Floats) -> Ints:

@@ -70,6 +70,7 @@ class Family(ABC):
     n_classes: int = 2
     n_outputs: int = 1
     n_extras: int = 0
+    row_cost: float = 1.0  # the most time that a row's part of the Hessian may take, over a binomial row's
     has_exact_hessian: bool = True
     has_products: bool = False  # whether its Hessian is made only of products X' W X with a diagonal W
     needs_negative_eta: bool = False

@@ -25,6 +25,7 @@ class Conditional(Family):
     """Takes a chunk made by `matched`, which has no intercept and no weights."""
 
     name = "conditional"
+    row_cost = 50.0  # a stratum's recursion visits each row once for each case
 
     def at(self, chunk: Chunk, params: Floats) -> "ConditionalLocal":
         return ConditionalLocal(chunk, params)

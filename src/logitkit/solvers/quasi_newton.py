@@ -40,6 +40,7 @@ def minimize(
         return Solution(point.params, Status.NOT_FINITE, [], point)
     model, null_value = Model(objective, sample, point), objective.null_value()
     history: list[float] = []
+    close_value = math.inf  # the last at which the gap was within the tolerance
     previous_gap, n_flat_steps, n_cut, status = 0.0, 0, 0, Status.ITERATION_LIMIT
 
     while len(history) < MAX_ITERATIONS:
@@ -54,9 +55,12 @@ def minimize(
             continue  # with a better model
         is_close, is_drifting = verdict
         n_flat_steps += is_drifting and is_close
+        close_value = point.value if is_close else close_value
         is_done = is_close and (not is_drifting or n_flat_steps > MAX_FLAT_STEPS)
         # Undoing much of a coefficient can bring back a row that is too far out to show in any derivative.
         if is_done and not n_flat_steps and not np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)):
+            if not (loose or model.is_fresh) and objective.gap_bound(point.gradient) <= target:
+                step, gap = 0 * step, 0.0  # the ridge vouches for this point, and an inexact step could spoil it
             history.append(point.value - gap)
             return Solution(point.params + step, Status.CONVERGED, history, point, model.curvature)
         if wary and (is_drifting or point.value < VANISHING * null_value):
@@ -72,7 +76,10 @@ def minimize(
             model = Model(objective, None, point, approximate=False)
             continue
         if found is None or n_cut > MAX_CUT_STEPS:
-            is_at_rounding = model.is_fresh and gap <= tolerance.relative * abs(point.value)
+            # Flat steps can take a row so far out that its curvature underflows, and the gap then means nothing.
+            is_at_rounding = model.is_fresh and min(gap, close_value - point.value) <= tolerance.relative * abs(
+                point.value
+            )
             status = Status.CONVERGED if is_at_rounding else Status.STALLED
             break
         if is_done and (length == 1 or n_flat_steps > MAX_FLAT_STEPS):
