@@ -41,7 +41,7 @@ def minimize(
     model, null_value = Model(objective, sample, point), objective.null_value()
     history: list[float] = []
     close_value = math.inf  # the last at which the gap was within the tolerance
-    previous_gap, n_flat_steps, n_cut, status = 0.0, 0, 0, Status.ITERATION_LIMIT
+    previous_gap, length, n_flat_steps, n_cut, status = 0.0, 1.0, 0, 0, Status.ITERATION_LIMIT
 
     while len(history) < MAX_ITERATIONS:
         if wary and not model.is_well_conditioned:
@@ -57,8 +57,13 @@ def minimize(
         n_flat_steps += is_drifting and is_close
         close_value = point.value if is_close else close_value
         is_done = is_close and (not is_drifting or n_flat_steps > MAX_FLAT_STEPS)
-        # Undoing much of a coefficient can bring back a row that is too far out to show in any derivative.
-        if is_done and not n_flat_steps and not np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)):
+        # A row that is too far out to show in any derivative can be brought back by undoing much of a coefficient, or
+        # by a step like the last, if that had to be cut.
+        if (
+            is_done
+            and length == 1
+            and not (n_flat_steps or np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)))
+        ):
             if not (loose or model.is_fresh) and objective.gap_bound(point.gradient) <= target:
                 step, gap = 0 * step, 0.0  # the ridge vouches for this point, and an inexact step could spoil it
             history.append(point.value - gap)
