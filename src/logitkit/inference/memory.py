@@ -10,7 +10,7 @@ from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.families.conditional import matched
 from logitkit.frames import Design, Table
-from logitkit.frames.categories import category_columns
+from logitkit.frames.categories import category_columns, reduced_categories
 from logitkit.frames.columns import Column
 from logitkit.inference.assemble import fit_result, run_engine
 from logitkit.inference.observations import Observations, Pieces, fits_densely
@@ -34,6 +34,7 @@ def problem_of(settings: Settings, facts: Facts, source: Source) -> Problem:
         return "thresholds" if column < is_ordinal else design.column_names[column - is_ordinal]
 
     problem = Problem(source, settings.family(facts.n_classes), settings.has_constant(design), name)
+    problem.reduced_categories = reduced_categories(design, source.n_columns)
     if settings.penalty.standardize:
         problem.categories = category_columns(design, source.n_columns)
     if settings.class_factors is not None:
