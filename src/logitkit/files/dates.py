@@ -107,10 +107,15 @@ def _assemble(groups: pl.Series, latest: date) -> pl.Series:
 
 
 def look_like_dates(cells: pl.Series) -> bool:
-    """Whether most of these cells, a sample without blanks, are dates in some order of day and month."""
+    """Whether most of these cells, a sample without blanks, are dates, in any order of day and month."""
     if cells.is_empty() or 2 * sum(1 for cell in cells.head(40) if re.search(LIKELY, cell)) <= min(len(cells), 40):
         return False
-    return any(3 * Dates(order)(cells).count() >= 2 * len(cells) for order in ORDERS)
+    unread = cells
+    for order in ORDERS:
+        unread = unread.filter(Dates(order)(unread).is_null())
+        if 3 * len(unread) <= len(cells):
+            return True
+    return False
 
 
 def date_order(cells: pl.Series) -> str | pl.Series | None:

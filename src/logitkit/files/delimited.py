@@ -170,6 +170,7 @@ def _separator(lines: list[str], asked: Collection[str]) -> str:
         return best
     is_one_column = not set(map(name_key, asked)).isdisjoint(map(name_key, lines))
     n_spaced = max(_n_alike(_widths(form, " ")) for form in (text, _single_spaced(text)))
+    n_spaced += text.startswith('"')  # R's header is one cell short
     return " " if n_spaced > max(0.8 * n_lines, 1) and not is_one_column else best
 
 

@@ -100,11 +100,11 @@ class Labels:
         odd = _counts(cells.filter(~cells.is_in(list(self.levels)).fill_null(False)))
         spellings = self._choose(odd)
         for cell, label in spellings.items():
-            if level := self._by_key.get(self._key(cell)):
+            if not cell.strip():
+                spellings[cell] = cell if cell in self.levels else UNTICKED if UNTICKED in self.levels else None
+            elif level := self._by_key.get(self._key(cell)):
                 spellings[cell] = level
                 self.n_respelt += odd[cell]
-            elif not cell.strip():
-                spellings[cell] = UNTICKED if UNTICKED in self.levels else None
             elif label is not None:
                 spellings[cell] = cell.strip()  # an unseen level
         return _respelt(cells, spellings)

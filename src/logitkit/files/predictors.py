@@ -13,7 +13,7 @@ ID_NAME = re.compile(
     r"|编号|番号|序号|ID$"
 )
 ROW_NAME = re.compile(
-    r"(?:column_\d+|unnamed: ?\d+|_*index(?:_level_\d+_*)?|idx|row\W?(?:names?|num|number)?|obs|record|x|#"
+    r"(?:column_1|unnamed: ?\d+|_*index(?:_level_\d+_*)?|idx|row\W?(?:names?|num|number)?|obs|record|x|#"
     r"|subject|patient|participant|respondent|case|customer|account|serial)",
     re.IGNORECASE,
 )
