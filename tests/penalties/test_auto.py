@@ -196,6 +196,20 @@ def test_every_model_shrinks_noise_more_than_signal(fit, outcome, options):
     assert chosen(0.0) >= 3 * chosen(0.5)
 
 
+def test_probing_a_wide_conditional_model_chooses_as_factoring_does(monkeypatch):
+    rng, n = np.random.default_rng(0), 3600
+    level = rng.integers(600, size=n)
+    data = {
+        "g": level.astype(str),
+        "y": rng.normal(0, 0.7, 600)[level] > rng.logistic(size=n),
+        "set": np.arange(n) // 4,
+    }
+    probed = lk.conditional("y ~ g", data, alpha="auto", strata="set").penalty
+    monkeypatch.setattr("logitkit.engine.leave_one_out.MAX_CHEAP_INVERSE", 1000)
+    assert probed == lk.conditional("y ~ g", data, alpha="auto", strata="set").penalty
+    assert "alpha = 3.16" in probed  # the effects' true precision is 2
+
+
 def test_streamed_and_dask_rows_get_the_same_choice(tmp_path):
     import dask.array as da
 

@@ -12,18 +12,18 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.engine.leverage import MAX_LEVERAGE, curvatures, is_rare_column, variances_for
+from logitkit.engine.leverage import MAX_CHEAP_INVERSE, MAX_LEVERAGE, curvatures, is_rare_column, variances_for
 from logitkit.engine.problem import Problem, observation_counts
 from logitkit.families import Family, Local
 from logitkit.links import softmax
 from logitkit.objective import Cholesky, Objective
-from logitkit.objective.smooth import own_moments
 from logitkit.penalties import Terms
 
 FAINT = 1e-4  # a ridge, per unit of alpha on a scaled column, that stands for none and keeps every matrix invertible
 # Leaving a row out can send a rare column's coefficient to 0 and no further, but the lasso has no curvature to stop it.
 # This share of the ridge with the lasso's slope does. It matched the held-out loss best on text and one-hot data.
 LASSO_BRAKE = 0.1
+N_PROBES, N_LANCZOS_STEPS = 4, 15  # for a log-determinant too large to factor
 
 
 class Estimate(NamedTuple):
@@ -99,10 +99,32 @@ def _marginal_loss(objective: Objective, terms: Terms, n_observations: float, pa
     (loss,) = objective.total(working, lambda local: (local.loss,))
     if terms.lasso.any():
         return loss + 0.5 * math.log(n_observations) * np.count_nonzero(is_moving)
-    prior = 0.5 * float(ridge @ coef**2 - np.log(ridge[is_moving & (ridge > 0)]).sum())
-    if not objective.is_factored:
-        diagonal = (objective.total(working, own_moments)[0][0] + ridge)[is_moving]
-        return loss + prior + 0.5 * float(np.log(diagonal[diagonal > 0]).sum())
-    free = np.append(is_moving, np.ones(family.n_extras, bool))
-    hessian = objective.hessian(working) + np.diag(np.pad(ridge, (0, family.n_extras)))
-    return loss + prior + 0.5 * Cholesky(hessian[np.ix_(free, free)]).log_determinant()
+    # Only the penalised coefficients are integrated out. Scaled by these, each has a ridge of 1.
+    columns = np.flatnonzero(is_moving & (ridge > 0))
+    scales, value = ridge[columns] ** -0.5, loss + 0.5 * float(ridge @ coef**2)
+    if objective.n_params <= MAX_CHEAP_INVERSE:
+        hessian = objective.hessian(working)[np.ix_(columns, columns)] * scales * scales[:, None]
+        return value + 0.5 * Cholesky(hessian + np.eye(len(columns))).log_determinant()
+    held = objective.source.hold(lambda chunk: family.at(chunk, working))
+
+    def times(vector: Floats) -> Floats:
+        step = np.zeros(objective.n_params)
+        step[columns] = vector * scales
+        return held.total(lambda local: (local.hessian_times(step),))[0][columns] * scales
+
+    # The probes are in the coefficients, so they do not depend on the rows.
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (N_PROBES, len(columns)))
+    return value + 0.5 * float(np.mean([_log1p_form(times, probe) for probe in probes])) if len(columns) else value
+
+
+def _log1p_form(times: Callable[[Floats], Floats], probe: Floats) -> float:
+    """probe' log(I + H) probe by Lanczos quadrature. Its mean over random signs is the log-determinant of I + H."""
+    basis, products = [probe / np.linalg.norm(probe)], []
+    for _ in range(N_LANCZOS_STEPS):
+        products.append(times(basis[-1]))
+        rest = products[-1] - np.array(basis) @ products[-1] @ basis
+        if not np.linalg.norm(rest) > 1e-6 * np.linalg.norm(products[-1]):
+            break
+        basis.append(rest / np.linalg.norm(rest))
+    values, vectors = np.linalg.eigh(np.nan_to_num(np.array(basis[: len(products)]) @ np.transpose(products)))
+    return float(probe @ probe * (vectors[0] ** 2 @ np.log1p(np.maximum(values, 0.0))))

@@ -120,7 +120,7 @@ class LogitRegressionCV(PenalizedClassifier):
         require_aligned(X=X, y=y, sample_weight=sample_weight)
         _, codes, weights = read_targets(y, _num_samples(X), sample_weight, None, self.classes_)
         plain = LogitRegression()  # a scorer may call `score`, and must not come back here
-        vars(plain).update(vars(self))
+        plain.__dict__ |= self.__dict__
         return float(scorer_on(self.scoring, plain, X, codes.astype(np.intp), weights)())
 
     def plot(self, ax: Any = None) -> Any:
