@@ -15,6 +15,11 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
+def is_dask_frame(data: Any) -> bool:
+    """A frame or a series, whose rows have an index."""
+    return is_dask(data) and hasattr(data, "divisions")
+
+
 @contextmanager
 def naming(part: str) -> Iterator[None]:
     """Say which part of the data an error is about, since its rows are counted within that part."""
@@ -34,7 +39,15 @@ def aligned_blocks(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
         if not is_dask(side) and np.ndim(side) == 0:
             columns.append([side] * len(blocks))
             continue
-        own, own_lengths = _blocks(side) if is_dask(side) else ([np.asarray(side)], (len(side),))
+        own, own_lengths = (
+            _blocks(side) if is_dask(side) else ([side if hasattr(side, "iloc") else np.asarray(side)], (len(side),))
+        )
+        if _shuffles(own[0]) != _shuffles(blocks[0]):
+            raise InputError(
+                f"X and {name} do not come from one run of a Dask shuffle (as in merge, sort_values and set_index), "
+                "and each run orders the rows differently. Pass columns of the same Dask frame, or persist() that "
+                "frame before you cut arrays from it."
+            )
         is_unknown = isnan(sum(lengths) + sum(own_lengths))
         if not (is_dask(side) and len(own) == len(blocks) and (is_unknown or own_lengths == lengths)):
             lengths, own_lengths = _counted(blocks, lengths), _counted(own, own_lengths)
@@ -43,8 +56,38 @@ def aligned_blocks(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
                     f"X has {sum(lengths):,} rows but {name} has {sum(own_lengths):,}. They must have the same length."
                 )
             own = _cut_again(own, own_lengths, lengths)
+        if is_dask_frame(X) and hasattr(side, "iloc" if not is_dask(side) else "divisions"):
+            own = _checked_against(blocks, own, name, is_numbered=not is_dask(side) and _counts_from_zero(side.index))
         columns.append(own)
     return list(zip(*columns, strict=True))
+
+
+def _shuffles(block: Any) -> set[Any]:
+    """The shuffles through disk that a block comes from. Their order of rows is that in which threads finish."""
+    names = {key[0] if isinstance(key, tuple) else key for key in block.__dask_graph__()} if is_dask(block) else ()
+    return {name for name in names if "diskshuffle" in str(name)}
+
+
+def _counts_from_zero(index: Any) -> bool:
+    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
+def _checked_against(blocks: list[Any], own: list[Any], name: str, is_numbered: bool) -> list[Any]:
+    """A side's pieces, as arrays, once their indexes are found to be those of X's blocks."""
+    import dask
+
+    def checked(block: Any, piece: Any) -> Any:
+        # A frame that was read from files numbers each partition's rows from 0.
+        is_positional = is_numbered and _counts_from_zero(block.index)
+        if len(block) == len(piece) and not (is_positional or block.index.equals(piece.index)):
+            raise InputError(
+                f"The indexes of X and {name} differ, so their rows may not correspond: dd.from_pandas, for one, "
+                f"sorts rows by their index. Put {name} in the frame first, and pass it as a column of the Dask frame."
+            )
+        return np.asarray(piece)
+
+    check = dask.delayed(checked, pure=False)
+    return [check(block, piece) for block, piece in zip(blocks, own, strict=True)]
 
 
 def _blocks(data: Any) -> tuple[list[Any], tuple[Any, ...]]:
@@ -75,12 +118,20 @@ def _cut_again(blocks: list[Any], lengths: tuple[int, ...], wanted: tuple[int, .
             for k in range(first, max(int(starts.searchsorted(stop)), first + 1))
             if (span := (max(start - starts[k], 0), stop - starts[k]))
         ]
-        cut.append(pieces[0] if len(pieces) == 1 else dask.delayed(np.concatenate)(pieces))
+        cut.append(pieces[0] if len(pieces) == 1 else dask.delayed(_joined)(pieces))
     return cut
 
 
 def _rows(block: Any, start: int, stop: int) -> Any:
-    return np.asarray(block)[start:stop]
+    return block.iloc[start:stop] if hasattr(block, "iloc") else np.asarray(block)[start:stop]
+
+
+def _joined(pieces: list[Any]) -> Any:
+    if hasattr(pieces[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(pieces)
+    return np.concatenate(pieces)
 
 
 def lazily(method: Callable[[Any, Any], Any], X: Any, offset: Any, shape: tuple[int, ...], dtype: Any) -> Any:

@@ -10,8 +10,11 @@ from sklearn.utils import column_or_1d
 
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import InputError
+from logitkit.partitions import is_dask_frame
 
 MANY_LABELS = 5_000
+MANY_CLASSES = 100  # up to here, any labels are taken as classes
+MIN_ROWS_PER_CLASS = 10  # on average, once there are more classes than a formula allows
 
 
 class Targets(NamedTuple):
@@ -27,6 +30,8 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
         found, codes = classes, _recode(found, classes)[codes.astype(np.intp)]
 
     weights = read_weights(sample_weight, n_rows)
+    if classes is None and len(found) > MANY_CLASSES:
+        _refuse_measurements(found, n_rows if weights is None else max(n_rows, weights.sum()), _described("y", y))
     if weights is not None or class_weight is not None:
         codes = codes.astype(np.intp, copy=False)
         totals: Any = np.bincount(codes, weights, len(found))
@@ -43,6 +48,24 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
             "needs two. Check the outcome and any filter or weights on the rows."
         )
     return Targets(found, codes.astype(np.float64 if len(found) == 2 else np.intp, copy=False), weights)
+
+
+def _refuse_measurements(labels: Any, n_rows: float, name: str) -> None:
+    """Prices or IDs, passed as labels by mistake, would be fitted for hours. Names and codes from 0 may be meant."""
+    from logitkit.frames.levels import MAX_CLASSES
+
+    is_numeric = isinstance(labels[0], Real)
+    is_measured = is_numeric and float(labels[-1]) - float(labels[0]) >= 1.1 * len(labels)  # a fold may lack a few
+    if len(labels) > MAX_CLASSES:
+        is_mistake = is_measured or n_rows < MIN_ROWS_PER_CLASS * len(labels)
+    else:
+        is_mistake = is_measured and n_rows < 2 * len(labels)
+    if is_mistake:
+        raise InputError(
+            f"{name} has {len(labels):,} classes in {n_rows:,.0f} rows, so it looks like a measurement or an ID. Cut "
+            "it into a few bands, or use a regression model. If they are classes, number them from 0; past "
+            f"{MAX_CLASSES:,} of them, they need {MIN_ROWS_PER_CLASS} rows each on average."
+        )
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[Any, Any]:
@@ -133,6 +156,8 @@ def require_aligned(**arguments: Any) -> None:
         return
     kinds = (pandas.Series, pandas.DataFrame)
     indexed = [(name, value.index) for name, value in arguments.items() if isinstance(value, kinds)]
+    if isinstance(arguments.get("X"), kinds):  # a Dask series beside it will be computed whole
+        indexed += [(name, x.index.compute()) for name, x in arguments.items() if is_dask_frame(x)]
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
             raise InputError(
