@@ -1,17 +1,21 @@
 """Logistic regression as a scikit-learn classifier."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from logitkit import engine
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
+from logitkit.engine import online
+from logitkit.engine.memory import Memory, remember
 from logitkit.engine.penalized import terms_of
 from logitkit.engine.textbook import continue_sgd, solver_named
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier, Training
 from logitkit.estimator.distributed import refuse_dask
+from logitkit.estimator.features import Features
 from logitkit.estimator.infer import InferenceMixin
 from logitkit.penalties import Penalty
 from logitkit.solvers.sgd import SGD
@@ -28,19 +32,20 @@ class _PenaltyName:
 
 
 class PenalizedClassifier(LinearClassifier):
-    standardize: bool
+    standardize: bool | str
     penalty_factors: Any
     lower_bounds: Any
     upper_bounds: Any
 
     penalty = _PenaltyName()
 
-    def _penalty_at(self, alpha: float, l1_ratio: float) -> Penalty:
+    def _penalty_at(self, alpha: float | str, l1_ratio: float) -> Penalty:
         return Penalty(alpha, l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds)
 
     def _adopt_penalized(self, training: Training, fit: engine.Fit, penalty: Penalty) -> None:
         """Under a lasso or bounds, several classes' coefficients need not sum to 0."""
         self._adopt_fit(training, fit)
+        self.alpha_, penalty = float(fit.penalty.alpha), fit.penalty if penalty.chooses_alpha else penalty
         if len(self.coef_) > 1 and not penalty.is_plain_ridge:
             problem = training.problem
             terms = terms_of(problem, penalty).take(np.arange(problem.intercept, problem.source.n_columns))
@@ -56,10 +61,13 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
     Parameters
     ----------
     alpha : The penalty's strength, which is scikit-learn's `1 / C`. The default, 0, is maximum likelihood.
+        "auto" lets the data choose it, by approximate leave-one-out log-loss.
     l1_ratio : 0 is ridge, 1 is the lasso, and anything between is an elastic net.
     solver : "auto", "gd", "sgd", "irls", or a `GradientDescent`, `SGD` or `IRLS` with its own settings.
     link : "logit", "probit", "cloglog", "cauchit" or "log".
-    standardize : Penalise each coefficient as if its column had unit variance. `coef_` stays in the columns' units.
+    standardize : True penalises each coefficient as if its column had unit variance, except a frame's categories.
+        "auto", which alpha="auto" implies, scales indicators and mostly-zero columns by their non-zeros instead.
+        `coef_` stays in the columns' units.
     penalty_factors : Multiplies each column's penalty: 0 leaves it unpenalised, and infinity leaves it out.
     lower_bounds, upper_bounds : Limits on `coef_`. Like the factors, they are one number, one for each column, or a
         dict from names or positions to numbers.
@@ -73,6 +81,7 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
     Attributes
     ----------
     coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_ : As in scikit-learn.
+    alpha_ : The strength that was applied, which the data chose if alpha is "auto" or they were separated.
     terms_ : The name of each column of `coef_`.
     history_ : The objective after each iteration, divided by the total weight: with no penalty, the mean log-loss.
     method_ : "mle", "penalized" or "firth".
@@ -80,14 +89,16 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
     aliased_ : True for each column that was left out, with a coefficient of 0, because earlier ones determine it.
     """
 
+    _memory: Memory | None = None  # of the rows so far, for `partial_fit`
+
     def __init__(
         self,
-        alpha: float = 0.0,
+        alpha: float | str = 0.0,
         l1_ratio: float = 0.0,
         *,
         solver: Any = "auto",
         link: str = "logit",
-        standardize: bool = False,
+        standardize: bool | str = False,
         penalty_factors: Any = None,
         lower_bounds: Any = None,
         upper_bounds: Any = None,
@@ -121,34 +132,71 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
         """Fit with `SGD(n_iters, t0, t1)`, whatever `solver` is."""
         return self._fit(SGD(n_iters, t0, t1), X, y, None, None)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Take one SGD step for each row of a batch, going on from the last fit or batch.
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None, *, decay: float = 1.0
+    ) -> Self:
+        """Add a batch to the rows of the last fit or batches, and come close to one fit of them all.
 
-        The first call needs `classes` unless its batch has them all.
+        Earlier rows are remembered as a quadratic, so there is no step size, and the columns need no scaling.
+        The first call needs `classes` unless its batch has them all. A frame may bring new levels.
+        `decay` multiplies the weight of all earlier rows: 0.9 follows drift over about the last ten batches.
+        With solver="sgd", this takes one textbook step for each row instead.
         """
         refuse_dask(X, "partial_fit", "Use fit, or pass one computed chunk at a time.")
         if isinstance(self.class_weight, str):
             raise InputError("Batches cannot be balanced one by one. Give class_weight as a dict for partial_fit.")
-        penalty, features, t = self._penalty(), None, 0
-        classes = None if classes is None else np.unique(classes)
-        if is_fitted := self.__sklearn_is_fitted__():
-            if classes is not None and not np.array_equal(classes, self.classes_):
-                raise InputError(
-                    f"classes must stay {self.classes_.tolist()}, as before. Clone the model to start over."
+        if not (isinstance(decay, Real) and 0 < decay <= 1):
+            raise InputError(f"decay must be above 0 and at most 1 (which forgets nothing), not {decay!r}.")
+        penalty, solver = self._penalty(), solver_named(self.solver)
+        training, start, memory = self._read_batch(X, y, classes, sample_weight, offset)
+        n_earlier = self.t_ if self.__sklearn_is_fitted__() else 0
+        with engine.computing(training.problem):
+            if not isinstance(solver, SGD):
+                self._adopt_update(training, online.update(training.problem, penalty, memory.decayed(decay), start))
+            elif decay == 1 and not penalty.chooses_alpha:
+                # A fixed seed would shuffle every batch alike.
+                seed = (
+                    [self.random_state, n_earlier]
+                    if n_earlier and isinstance(self.random_state, int)
+                    else self.random_state
                 )
-            features, classes, t = self._features, self.classes_, self.t_
-        training = self._read(X, y, sample_weight, offset, penalty.alpha > 0, features, classes)
-        problem, solver = training.problem, solver_named(self.solver)
-        start = (
-            self._fitted_params(training) if is_fitted else np.zeros(problem.family.n_params(problem.source.n_columns))
-        )
-        # A fixed seed would shuffle every batch alike.
-        seed = [self.random_state, t] if t and isinstance(self.random_state, int) else self.random_state
-        with engine.computing(problem):
-            fit = continue_sgd(solver if isinstance(solver, SGD) else SGD(), problem, penalty, start, t, seed)
-        self._adopt_penalized(training, fit, penalty)
-        self.t_: int = t + problem.source.n_rows
+                fit = continue_sgd(solver, training.problem, penalty, start, n_earlier, seed)
+                self._adopt_penalized(training, replace(fit, penalty=penalty), penalty)
+                self._memory = None
+            else:
+                raise InputError('SGD takes neither decay nor alpha="auto" in partial_fit. Use solver="auto".')
+        self.t_: int = n_earlier + training.problem.source.n_rows
         return self
+
+    def _read_batch(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any
+    ) -> tuple[Training, Floats, Memory]:
+        """The batch, and the present parameters and memory in its columns."""
+        classes, shrinks = None if classes is None else np.unique(classes), self._penalty().shrinks
+        if not self.__sklearn_is_fitted__():
+            training = self._read(X, y, sample_weight, offset, shrinks, None, classes)
+            family, n_columns = training.problem.family, training.problem.source.n_columns
+            return training, np.zeros(family.n_params(n_columns)), Memory.blank(family, training.problem.intercept)
+        if classes is not None and not np.array_equal(classes, self.classes_):
+            raise InputError(f"classes must stay {self.classes_.tolist()}, as before. Clone the model to start over.")
+        if self._has_offset and offset is None:
+            raise InputError("The earlier rows had an offset, so this batch needs one. Pass offset=0 if it is zero.")
+        features, places = _with_new_levels(self._features, X, self.coef_.shape[1])
+        training = self._read(X, y, sample_weight, offset, shrinks, features, self.classes_)
+        family, intercept, memory = training.problem.family, training.problem.intercept, self._memory
+        places = np.r_[0, 1 + places] if intercept else places
+        params = np.zeros(family.n_params(training.problem.source.n_columns))
+        family.coef(params)[:, places] = family.coef(self._fitted_params(training))
+        if memory is None or (memory.loss.hessian.family, memory.loss.hessian.intercept) != (family, intercept):
+            return training, params, Memory.blank(family, intercept, self.t_)
+        return training, params, memory._replace(columns=places[memory.columns])
+
+    def _adopt_update(self, training: Training, update: online.Update) -> None:
+        problem = training.problem
+        self._adopt(training, problem.family.from_symmetric(update.rows).ravel(), update.history)
+        self.coef_, self.history_ = update.rows[:, int(problem.intercept) :], np.array(update.history)
+        self.method_, self.alpha_, self._memory = update.method, update.alpha, update.memory
+        self.separation_, self.aliased_ = None, np.zeros(self.coef_.shape[1], bool)
 
     def _penalty(self) -> Penalty:
         return self._penalty_at(self.alpha, self.l1_ratio)
@@ -157,15 +205,19 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
         penalty = self._penalty()
         if isinstance(solver_named(solver), SGD):
             refuse_dask(X, "SGD", 'Use solver="auto".')
-        training = self._read(X, y, sample_weight, offset, all_levels=penalty.alpha > 0)
-        fit = engine.fit(
-            training.problem,
-            penalty,
-            solver=solver,
-            on_separation=self.on_separation,
-            start=self._fitted_params(training) if self._can_start_warm(training) else None,
-            random_state=self.random_state,
-        )
+        training = self._read(X, y, sample_weight, offset, all_levels=penalty.shrinks)
+        start = self._fitted_params(training) if self._can_start_warm(training) else None
+        with engine.computing(problem := training.problem):
+            fit = engine.fit(
+                problem,
+                penalty,
+                solver=solver,
+                on_separation=self.on_separation,
+                start=start,
+                random_state=self.random_state,
+            )
+            # A textbook solver may have stopped anywhere, so its gradient is not known.
+            self._memory = remember(problem, fit, penalty) if solver_named(solver) is None else None
         self._adopt_penalized(training, fit, penalty)
         epochs = len(self.history_) if isinstance(solver_named(solver), SGD) else 1
         self.t_ = epochs * training.problem.source.n_rows
@@ -179,3 +231,13 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
     def _fitted_params(self, training: Training) -> Floats:
         coef = np.column_stack([self.intercept_, self.coef_]) if training.problem.intercept else self.coef_
         return training.problem.family.from_symmetric(coef).ravel()
+
+
+def _with_new_levels(features: Features, X: Any, n_coefficients: int) -> tuple[Features, Ints]:
+    """The features with any levels that X adds, and where the present coefficients are among theirs."""
+    if features.design is None or not features.design.categories or not hasattr(X, "columns"):
+        return features, np.arange(n_coefficients)
+    from logitkit.frames.widening import widened
+
+    design, places = widened(features.design, X)
+    return replace(features, design=design), places[design.intercept :] - design.intercept

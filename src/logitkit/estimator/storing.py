@@ -10,10 +10,12 @@ from logitkit.errors import InputError
 from logitkit.estimator.classifier import LogitRegression
 from logitkit.estimator.cv import LogitRegressionCV
 from logitkit.estimator.features import Features
+from logitkit.estimator.memory_data import memory_data, memory_from
 from logitkit.export.nodes import Node, written
 from logitkit.export.results import METHODS
 from logitkit.export.scoring import Scoring
 from logitkit.export.settings import is_label, not_saved, setting_data, setting_from
+from logitkit.families import Binomial, Multinomial
 from logitkit.frames.values import as_level
 from logitkit.links import link_named
 from logitkit.solvers.descent import GradientDescent
@@ -58,7 +60,9 @@ def estimator_data(estimator: Any) -> dict[str, Any]:
         "aliased": np.flatnonzero(estimator.aliased_).tolist(),
         "history": written(estimator.history_),
         "rows_seen": int(estimator.t_) if hasattr(estimator, "t_") else None,
-        "search": {x: written(getattr(estimator, f"{x}_")) for x in SEARCH} if hasattr(estimator, "alpha_") else None,
+        "search": {x: written(getattr(estimator, f"{x}_")) for x in SEARCH} if hasattr(estimator, "alphas_") else None,
+        "alpha": getattr(estimator, "alpha_", None),
+        "memory": (memory := getattr(estimator, "_memory", None)) and memory_data(memory, estimator.t_),
     }
 
 
@@ -92,6 +96,10 @@ def restored(scoring: Scoring, node: Node) -> Any:
             setattr(estimator, f"{name}_", _array(node["search"][name]))
     else:
         estimator.t_ = node["rows_seen"].count()
+        if (alpha := node.get("alpha").optional(Node.number)) is not None:
+            estimator.alpha_ = alpha
+        family = Binomial(estimator._link) if n_classes == 2 else Multinomial(n_classes)
+        estimator._memory = node.get("memory").optional(memory_from, family, coef.shape[1])
     return estimator
 
 

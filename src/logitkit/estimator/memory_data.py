@@ -1,0 +1,84 @@
+"""What `partial_fit` remembers, to and from a model file."""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.engine.memory import ColumnMoments, Memory
+from logitkit.export.nodes import Node, written
+from logitkit.families import Family
+from logitkit.objective.memory import MAX_WHOLE_PARAMS, DiagonalHessian, Quadratic, WholeHessian
+from logitkit.privacy import MIN_ROWS
+
+
+def memory_data(memory: Memory, n_rows: int) -> dict[str, Any]:
+    loss, moments = memory.loss, memory.moments
+    # A rare indicator's products with the other columns would spell out its few rows.
+    hessian = loss.hessian.diagonal() if _has_rare_indicator(loss.hessian.diagonal(), n_rows) else loss.hessian
+    return {
+        "intercept": hessian.intercept,
+        "columns": memory.columns.tolist(),
+        "centre": written(memory.centre),
+        "loss": float(loss.value),
+        "gradient": written(loss.gradient),
+        "hessian": written(hessian.matrix[np.tril_indices(len(hessian.matrix))])
+        if isinstance(hessian, WholeHessian)
+        else None,
+        "diagonal": written([hessian.squares, hessian.sums]) if isinstance(hessian, DiagonalHessian) else None,
+        "class_totals": written(memory.class_totals),
+        "moments": moments and {"weight": float(moments.weight), "columns": written(moments[1:])},
+        "strength": float(memory.strength),
+        "unsummed_rows": memory.n_unsummed,
+    }
+
+
+def _has_rare_indicator(hessian: DiagonalHessian, n_rows: int) -> bool:
+    squares, sums = hessian.squares.sum(axis=0), hessian.sums.sum(axis=0)
+    if not hessian.intercept:  # indicators cannot be told from other columns, nor a row's usual curvature known
+        return bool(((squares > 0) & (squares < MIN_ROWS / 4)).any())
+    is_indicator = (squares > 0) & np.isclose(squares, np.abs(sums), rtol=1e-4, atol=0.0)
+    return bool((is_indicator & (squares < MIN_ROWS * squares[0] / max(n_rows, 1)))[1:].any())
+
+
+def memory_from(node: Node, family: Family, n_coefficients: int) -> Memory:
+    intercept = node["intercept"].flag()
+    columns = np.array([place.count() for place in node["columns"].items()], np.intp)
+    is_ordered = len(columns) and columns[0] == 0 and (np.diff(columns) > 0).all()
+    node["columns"].require(is_ordered and columns[-1] < intercept + n_coefficients, "are not the model's")
+    width, size = len(columns), family.n_params(len(columns))
+
+    def finite(name: str, values: Any, least: float = -np.inf) -> Any:
+        node[name].require((np.isfinite(values) & (values >= least)).all(), "is out of range")
+        return values
+
+    hessian: WholeHessian | DiagonalHessian
+    if node["hessian"].value is None:
+        n_rows = len(family.symmetric(np.eye(family.n_outputs)))
+        halves = (finite("diagonal", half.matrix(n_rows, width)) for half in node["diagonal"].items(2))
+        hessian = DiagonalHessian(family, intercept, *halves)
+    else:
+        node["hessian"].require(size <= MAX_WHOLE_PARAMS, "is too large")
+        hessian = WholeHessian(
+            family, intercept, _mirrored(finite("hessian", node["hessian"].numbers(size * (size + 1) // 2)), size)
+        )
+    moments = None
+    if node["moments"].value is not None:
+        weight = finite("moments", node["moments"]["weight"].number(), 0)
+        moments = ColumnMoments(weight, *finite("moments", node["moments"]["columns"].matrix(3, width)))
+    gradient = finite("gradient", node["gradient"].matrix(family.n_outputs, width))
+    return Memory(
+        columns,
+        finite("centre", node["centre"].numbers(width)),
+        Quadratic(finite("loss", node["loss"].number()), gradient, hessian),
+        finite("class_totals", node["class_totals"].numbers(family.n_classes), 0),
+        moments,
+        finite("strength", node["strength"].number(), 0),
+        node["unsummed_rows"].optional(lambda count: finite("unsummed_rows", count.number(), 0)),
+    )
+
+
+def _mirrored(triangle: Floats, size: int) -> Floats:
+    matrix, (rows, columns) = np.empty((size, size)), np.tril_indices(size)
+    matrix[rows, columns] = matrix[columns, rows] = triangle
+    return matrix
