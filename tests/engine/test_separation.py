@@ -70,6 +70,22 @@ def test_a_reference_level_with_one_event_has_its_estimate():
     assert model.intercept_[0] == pytest.approx(np.log(1 / 19), abs=1e-2)
 
 
+@pytest.mark.filterwarnings("error")
+def test_outliers_among_many_columns_are_not_taken_for_separation():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 110))
+    y = X[:, :3].sum(axis=1) > rng.logistic(size=len(X))
+    X[np.argmax(y), 0], X[np.argmin(y), 1:3] = 1e12, (1e9, -1e9)
+    assert lk.LogitRegression().fit(X, y).method_ == "mle"
+
+
+@pytest.mark.usefixtures("no_linear_program")
+def test_one_class_that_a_half_space_holds_is_found_among_many():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 6))
+    assert separation_of(X, np.where(X[:, 0] + X[:, 1] > 2, 20, rng.integers(20, size=2000))).is_borderline is False
+
+
 def test_stacked_probabilities_are_fitted():
     X, y = load_digits(return_X_y=True)
     learners = lk.LogitRegression(alpha=1), RandomForestClassifier(20, random_state=0)

@@ -13,7 +13,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
 from logitkit.engine.rank import well_posed
-from logitkit.engine.recession import find_recession
+from logitkit.engine.recession import NOT_FOUND, find_recession
 from logitkit.engine.separation import CLEAR_MARGIN, Separation, interpolates, margin_range, separating_columns
 from logitkit.families import Binomial
 from logitkit.objective import Objective
@@ -85,21 +85,17 @@ def _infinite_columns(centred: Objective, objective: Objective, start: Floats) -
 
     Newton's method settles most data. The rest go to a linear program, which is exact but slow with many columns.
     """
-    found = find_recession(objective, start)
-    if found.is_proven or not objective.is_factored:
+    is_narrow = objective.n_params <= MAX_QUICK_PARAMS
+    # The program reads the rows far fewer times, which is what counts on files and clusters.
+    found = NOT_FOUND if is_narrow and objective.source.is_remote else find_recession(objective, start)
+    if found.is_proven or not objective.is_factored or (found.is_runaway and not is_narrow):
         return found.columns, not found.is_proven
-    doubtful = found.columns if len(found.columns) else np.flatnonzero(~objective.basis.aliased)
-    if objective.n_params > MAX_QUICK_PARAMS and not objective.family.needs_negative_eta:
-        if found.settled_at is None:  # it was still gaining on rows that differ only in their last digits
-            return doubtful, True
-        if auto.solve(objective, Tolerance(1e-6), found.settled_at, wary=True).status is Status.CONVERGED:
-            return np.arange(0), False
     from logitkit.engine import linear_program  # SciPy's optimisers are slow to import
 
     try:
         return linear_program.infinite_columns(centred, objective.basis.kept, objective.to_user(start)), False
     except linear_program.Undecided:
-        return doubtful, True
+        return found.columns if len(found.columns) else np.flatnonzero(~objective.basis.aliased), True
 
 
 def _from_columns(problem: Problem, centred: Objective, columns: Ints) -> Separation:

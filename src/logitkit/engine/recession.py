@@ -30,6 +30,7 @@ NEARLY_TIED = 1e-7  # likewise, for a direction that is not proof, but leaves no
 NOISE = 1e-9  # of a direction's largest entry, in columns of length 1: smaller entries are rounding
 TILT = 1e-3  # in eta
 PUSH = 8  # times the flat part: going this much further along it takes the last of the won rows' curvature
+RUNAWAY = 1e3  # in eta: the size of the terms on rows that are still uncertain
 MAX_STEPS = 50
 MAX_ATTEMPTS = 3
 MAX_PROJECTIONS = 6
@@ -38,7 +39,10 @@ MAX_PROJECTIONS = 6
 class Recession(NamedTuple):
     columns: Ints  # the caller's columns that are non-zero in some separating direction
     is_proven: bool  # if not, `columns` separate the data nearly at best, and may be empty
-    settled_at: Floats | None = None  # where Newton's method came to rest, if it did
+    is_runaway: bool = False  # whether Newton's method was still gaining, with huge coefficients that nearly cancel
+
+
+NOT_FOUND = Recession(np.arange(0), False)
 
 
 def find_recession(objective: Objective, start: Floats) -> Recession:
@@ -47,7 +51,7 @@ def find_recession(objective: Objective, start: Floats) -> Recession:
     squares[squares == 0] = 1.0
     damped = replace(objective, ridge=FAINT * squares)
     sizes = _for_params(objective, np.sqrt(squares / objective.total_weight))
-    point, found, n_attempts = objective.at(start, with_hessian=False), Recession(np.arange(0), False), 0
+    point, found, n_attempts = objective.at(start, with_hessian=False), NOT_FOUND, 0
     for _ in range(MAX_STEPS):
         if margin_range(objective, point.params)[0] > CLEAR_MARGIN:  # every comparison is won
             return Recession(np.flatnonzero(~objective.basis.aliased), True)
@@ -63,7 +67,9 @@ def find_recession(objective: Objective, start: Floats) -> Recession:
                 return found
         assert reached is not None
         point = extend(objective, reached[0], step) if reached[1] == 1 else reached[0]
-    return found._replace(settled_at=None)
+    if _Flats(objective, point, curvature, sizes).tied_terms(point.params) > RUNAWAY:
+        return Recession(np.flatnonzero(~objective.basis.aliased), False, is_runaway=True)
+    return found
 
 
 def _for_params(objective: Objective, sizes: Floats) -> Floats:
@@ -84,27 +90,25 @@ class _Flats:
         objective, params = self.objective, self.point.params
         rough = self.project(params, n_times=2)
         if not margin_range(objective, rough)[1] > 1:
-            return Recession(np.arange(0), False, params)
-        further = replace(self, point=objective.at(params + PUSH * rough, with_hessian=False))
-        return further.prove()._replace(settled_at=params)
+            return NOT_FOUND
+        return replace(self, point=objective.at(params + PUSH * rough, with_hessian=False)).prove()
 
     def prove(self) -> Recession:
         objective, direction = self.objective, self.project(self.point.params)
         least, most = margin_range(objective, direction)
-        if not (most > 1 and least >= -NEARLY_TIED * self._tied_terms(direction)):
-            return Recession(np.arange(0), False)
+        if not (most > 1 and least >= -NEARLY_TIED * self.tied_terms(direction)):
+            return NOT_FOUND
         # A random flat direction moves every column that any does. It is a separating one if it breaks no tie.
         probe = self.project(np.random.default_rng(0).uniform(1, 2, len(direction)) / self.sizes)
         tilted = (direction + sign * TILT * probe for sign in (0, 1, -1))
-        is_proven = all(margin_range(objective, d)[0] >= -TIED * self._tied_terms(d) for d in tilted)
+        is_proven = all(margin_range(objective, d)[0] >= -TIED * self.tied_terms(d) for d in tilted)
         return Recession(self._columns(probe if is_proven else direction), is_proven)
 
     def project(self, direction: Floats, n_times: int = MAX_PROJECTIONS) -> Floats:
         """The flat part of `direction`, with exact zeros in the columns that take no part."""
         first = np.abs(direction * self.sizes).max()
         for _ in range(n_times):
-            (product,) = self.objective.total(self.point, lambda local, d=direction: (local.hessian_times(d),))
-            change = self.curvature.solve(product, math.inf)
+            change = self.curvature.solve(self._hessian_times(direction), math.inf)
             direction = direction - change
             largest = np.abs(direction * self.sizes).max()
             if largest < NOISE * first:
@@ -113,7 +117,10 @@ class _Flats:
                 break
         return np.where(np.abs(direction * self.sizes) > NOISE * largest, direction, 0.0)
 
-    def _tied_terms(self, direction: Floats) -> float:
+    def _hessian_times(self, direction: Floats) -> Floats:
+        return self.objective.total(self.point, lambda local: (local.hessian_times(direction),))[0]
+
+    def tied_terms(self, direction: Floats) -> float:
         """The size of the terms that cancel in a tied margin. Rows count by their curvature, so won outliers do not."""
         return float(np.abs(direction) @ self._tied_sizes)
 

@@ -119,7 +119,7 @@ def _separating_reference(problem: Problem, class_sums: Floats) -> Ints:
 
         runs = _covering_runs(*problem.source.total(random_sums))
 
-    def reference_totals(recipe: Floats, chunk: Chunk) -> tuple[Floats, float]:
+    def reference_totals(recipe: Floats, chunk: Chunk) -> tuple[Any, Any]:
         reference = chunk.matrix.matvec(recipe)
         return family.class_shares(chunk) @ (reference > 0), chunk.weights_or_ones() @ (reference < 0)
 
