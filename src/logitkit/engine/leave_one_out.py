@@ -44,7 +44,6 @@ def criterion_for(problem: Problem, terms: Terms) -> Criterion:
     variances, units = variances_for(problem, objective), problem.unit_weights
     faint = FAINT * problem.scales_from(problem.typical_sizes) ** 2
     faint[: int(problem.intercept)] = FAINT
-
     own_ridge, is_rare = np.where(terms.ridge > 0, terms.ridge, faint), is_rare_column(problem)
 
     def leave_one_out(params: Floats, alpha: float) -> Estimate:
@@ -65,7 +64,7 @@ def _penalized_rows(family: Family, terms: Terms, params: Floats) -> Floats:
 
 
 def _left_out_loss(family: Family, params: Floats, units: Floats | float, local: Local, variances: Floats) -> Floats:
-    """Approximate leave-one-out (Rad and Maleki, 2020): one Newton step takes an observation out of the fit.
+    """Approximate leave-one-out: one Newton step takes an observation out of the fit.
 
     That moves its linear predictor by slope * v / (1 - curvature * v), where v is the variance of that predictor.
     Returns that loss, and the loss as fitted.
