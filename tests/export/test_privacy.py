@@ -113,3 +113,9 @@ def test_a_version_1_file_shows_its_notes_and_passes_on_no_cell():
     Path("old.json").write_text(json.dumps(content | {"checksum": checksum(content)}))
     assert lk.load("old.json").notes == notes
     assert saved(lk.load("old.json"))["notes"] == for_files([Shareable(notes[0]), notes[1]])
+
+
+def test_uninformative_strata_do_not_make_a_rare_level_common():
+    data = people().assign(pair=lambda d: d.index // 2, y=lambda d: d.index % 2 * (d.index < 100))
+    data.loc[[3, 4], "town"] = "Tiny"
+    assert saved(lk.conditional("y ~ town", data, strata="pair"))["variables"]["town"]["counts"][-1] == [None, None]

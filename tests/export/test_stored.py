@@ -54,6 +54,5 @@ def test_a_classifier_can_learn_again(file):
     X, y = inputs(DATA)[form], DATA.grade if "multiclass" in file else DATA.split if "separated" in file else DATA.y
     assert_allclose(opened(file)[0].fit(X, y).predict_proba(X), clone(model).fit(X, y).predict_proba(X))
     if file.startswith(("array", "frame", "sgd", "partial_fit")):
-        before = model.coef_.copy()
-        assert not np.array_equal(model.partial_fit(X[:40], y[:40]).coef_, before)
-        assert model.score(X, y) > 0.6
+        before = model.evaluate(X[:40], y[:40]).log_loss
+        assert model.partial_fit(X[:40], y[:40]).evaluate(X[:40], y[:40]).log_loss < before

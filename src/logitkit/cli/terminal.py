@@ -16,8 +16,9 @@ from logitkit.errors import InputError
 from logitkit.progress import DELAY, progress
 
 KEYWORDS = (
-    "alpha|cluster|cov|date_order|decimal|encoding|event|firth|header_row|l1_ratio|link|offset|on_separation|order"
-    "|outcome|reference|scheduler|separator|sheet|solver|standardize|strata|stream|threshold|trials|weights"
+    "alpha|cluster|cov|date_order|decimal|encoding|event|firth|fpc|header_row|l1_ratio|link|offset|on_separation"
+    "|order|outcome|reference|scheduler|separator|sheet|solver|standardize|strata|stream|subset|threshold|trials"
+    "|weight_type|weights"
 )
 # A keyword in the library's advice, with any value. Quoted text is the user's, and is matched only to be skipped.
 KEYWORD = re.compile(

@@ -68,10 +68,12 @@ def _variables_data(fit: Result) -> dict[str, Any]:
     # Nested categories, as towns are in regions, give each other's counts. They are aliased, unless penalised.
     n_counted = sum(description.counts is not None for description in fit.descriptions.values())
     may_be_nested = n_counted > 1 and (fit.method == "penalized" or fit.n_params < len(fit.params))
+    # A conditional model counts only the rows of its informative strata.
+    n_rows = min(fit.nobs, math.ceil(sum(fit.statistics.class_totals))) if fit.is_matched else fit.nobs
     variables: dict[str, Any] = {}
     for name, (counts, quartiles) in fit.descriptions.items():
         if counts is not None:
-            variables[name] = {"counts": written(_without_rare(np.array(counts), fit.nobs, may_be_nested))}
+            variables[name] = {"counts": written(_without_rare(np.array(counts), n_rows, may_be_nested))}
         elif quartiles is not None and fit.nobs >= 4 * MIN_ROWS:
             variables[name] = {"quartiles": written(quartiles[1:4]), "range": written(_rounded_inwards(*quartiles))}
     return variables
@@ -103,15 +105,13 @@ def result_from(scoring: Scoring, node: Node, version: int) -> Result:
     named |= {role: node["columns"].get(role).optional(Node.text) for role in LATER_ROLES}
     sides = model.sides | {role: name for role, name in named.items() if name is not None}
     statistics = _statistics(node["statistics"], n_classes, n_params)
-    is_matched = model.model == "conditional"
-    strata_counts = statistics.n_strata, statistics.n_informative_strata
-    node["statistics"].require(
-        None not in strata_counts if is_matched else not strata_counts[1], "miscounts the strata"
-    )
+    has_strata, has_informative = statistics.n_strata is not None, statistics.n_informative_strata is not None
+    node["statistics"].require(has_informative == model.is_matched, "miscounts the informative strata")
+    node["statistics"].require(has_strata or not model.is_matched, "lacks the number of strata")
     covariance = node["covariance"].optional(_covariance, n_params) or {}
     needed = {
         "trials": model.classes is None,
-        "strata": statistics.n_strata is not None,
+        "strata": has_strata,
         "cluster": covariance.get("cov_type") == "cluster",
     }
     node["columns"].require(all(role in sides for role in needed if needed[role]), "lacks a column that the fit used")
