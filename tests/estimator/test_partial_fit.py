@@ -122,6 +122,12 @@ def test_awkward_first_batches_are_outgrown(start):
     assert model.method_ == "mle"
 
 
+def test_small_weights_do_not_pass_for_few_rows():
+    X, y = loans(2000)
+    light, plain = streamed(X, y, 100, sample_weight=1e-4), streamed(X, y, 100)
+    assert_allclose(light.coef_, plain.coef_, rtol=1e-3)
+
+
 def test_the_log_link_takes_rows_that_its_present_fit_puts_above_one():
     rng = np.random.default_rng(0)
     X = np.r_[rng.uniform(0, 1, 500), rng.uniform(0, 4, 3000)][:, None]
@@ -147,6 +153,8 @@ def test_a_failed_batch_leaves_the_model_as_it_was():
     before = pickle.dumps(model.coef_), model.terms_, model.t_, model._memory
     with pytest.raises(lk.InputError, match="'x'"):
         model.partial_fit(X.assign(x=np.nan, shop="new"), y)
+    with pytest.raises(lk.InputError, match="'shop'"):
+        model.partial_fit(X.assign(shop=None), y)
     for decay in (0, 1.5, "fast", np.nan):
         with pytest.raises(lk.InputError, match="decay must be"):
             model.partial_fit(X, y, decay=decay)

@@ -13,13 +13,14 @@ from logitkit.engine.problem import Problem
 from logitkit.families import Family
 from logitkit.objective import Cholesky, Objective
 from logitkit.objective.curvature import CentredDiagonal
-from logitkit.objective.memory import MAX_WHOLE_PARAMS, DiagonalHessian, Quadratic, WholeHessian, picked, ridge_hessian
+from logitkit.objective.memory import DiagonalHessian, Quadratic, WholeHessian, picked, ridge_hessian
 from logitkit.penalties import Penalty, Terms
 from logitkit.privacy import MIN_ROWS
 
 # A Hessian that the solver did not leave behind is taken from this share of the rows, and at least so many. That is a
 # few percent of a fit at most. Sparse data need more, or rare columns are missed.
 DENSE_SAMPLE, SPARSE_SAMPLE = (1 / 64, 1_000), (1 / 8, 12_000)
+MAX_WHOLE_AFTER_FIT = 700  # parameters: 4 MB in every pickle, though most models never see another batch
 ROUNDING = 1e-12  # of a ridge, once it has been added and taken away
 ROWS_PER_PARAM_FOR_WHOLE = 10  # from fewer, only the diagonal is worth having
 
@@ -131,13 +132,13 @@ def _solvers_hessian(fit: Fit) -> WholeHessian | DiagonalHessian | None:
     """The one that the solver ended with, less the ridge, if it has a form that can be kept."""
     objective, last, curvature = fit.objective, fit.solution.last, fit.solution.curvature
     family, intercept, ridge = objective.family, objective.intercept, objective.ridge
-    if isinstance(curvature, CentredDiagonal) and objective.n_params > MAX_WHOLE_PARAMS:
+    if isinstance(curvature, CentredDiagonal) and objective.n_params > MAX_WHOLE_AFTER_FIT:
         centred = np.divide(1.0, curvature.inverse, out=np.zeros(objective.n_params), where=curvature.inverse > 0)
         centred = centred if ridge is None else np.where(centred > (1 + ROUNDING) * ridge, centred - ridge, 0.0)
         sums = centred[0] * curvature.means
         sums[:, 0] = centred[0]
         return DiagonalHessian(family, intercept, centred + curvature.means * sums, sums)
-    if objective.n_params > MAX_WHOLE_PARAMS or not isinstance(curvature, Cholesky):
+    if objective.n_params > MAX_WHOLE_AFTER_FIT or not isinstance(curvature, Cholesky):
         return None
     if last is not None and last.hessian is not None:
         matrix = last.hessian
@@ -153,5 +154,5 @@ def _rough_expansion(objective: Objective, params: Floats) -> Quadratic:
     share, least = SPARSE_SAMPLE if is_sparse else DENSE_SAMPLE
     n_rows = max(int(share * source.n_rows), least)
     sample = objective.sample(n_rows) if 3 * n_rows <= source.n_rows else None
-    is_whole = not is_sparse and objective.n_params <= min(MAX_WHOLE_PARAMS, n_rows / ROWS_PER_PARAM_FOR_WHOLE)
+    is_whole = not is_sparse and objective.n_params <= min(MAX_WHOLE_AFTER_FIT, n_rows / ROWS_PER_PARAM_FOR_WHOLE)
     return Quadratic.of(sample or objective, params, is_whole)

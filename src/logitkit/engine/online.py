@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
+from logitkit import threads
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.engine import scaling, unpenalized
 from logitkit.engine.fit import RELATIVE_GAP
@@ -32,6 +33,8 @@ from logitkit.penalties import CHOSEN_RIDGE, Penalty, Terms
 from logitkit.solvers.proximal import ProximalNewton
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
+# Columns that are mostly zero seldom overlap, so a diagonal serves: on hashed flights it is within 0.2% of one fit.
+MAX_WHOLE_SPARSE_PARAMS, SPARSE_SHARE = 500, 0.1
 UNDETERMINED_ERROR = 5.0  # a standard error beyond this, on a scaled column, calls for the ridge
 NEGLIGIBLE_SHRINKAGE = 0.01  # the ridge is dropped once it takes no more than this share from any coefficient
 MACKAY_STEPS = 20
@@ -51,6 +54,7 @@ class Update(NamedTuple):
     method: str
 
 
+@threads.one_blas_thread()  # however small the batch, the memory may be large
 def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -> Update:
     """`problem` is the batch, which may lack some classes. `params` are the present ones, in the caller's columns."""
     family = problem.family
@@ -84,7 +88,7 @@ def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -
         earlier = _balanced(memory.loss, terms, anchor, memory.loss.is_flat)
         solution = _solve(problem, LossWithMemory(objective, earlier, anchor), terms, start)
         start, history = solution.params, history + solution.history
-        loss = earlier.after(start - anchor).plus(Quadratic.of(objective, start, _is_whole(objective)))
+        loss = earlier.after(start - anchor).plus(Quadratic.of(objective, start, earlier.is_whole))
         if pace and strength:
             next_strength = first_strength ** (1 - pace) * tuned.better_strength(strength, loss, start) ** pace
         if next_strength / SAME_STRENGTH <= strength <= next_strength * SAME_STRENGTH:
@@ -104,6 +108,7 @@ class _TunedPenalty:
 
     def __init__(self, problem: Problem, batch: Problem, penalty: Penalty, memory: Memory) -> None:
         self.family, self.is_auto, totals = problem.family, penalty.chooses_alpha, memory.class_totals
+        self.unit = _unit_weight(batch)
         self.null_loss = float(entr(totals / totals.sum()).sum() * totals.sum())
         if self.is_auto:
             penalty = replace(penalty, alpha=1.0, standardize=penalty.standardize or "auto")
@@ -118,17 +123,17 @@ class _TunedPenalty:
         self.intercept_ridge = np.zeros(len(is_free))
         is_class_unseen = totals.min() <= UNSEEN_SHARE * totals.sum()
         if problem.intercept and is_class_unseen and not memory.has_stand_ins:
-            self.intercept_ridge[0] = UNSEEN_CLASS_RIDGE
+            self.intercept_ridge[0] = UNSEEN_CLASS_RIDGE * self.unit
 
     def at(self, strength: float) -> Terms:
         terms = self.terms.times(strength) if self.is_auto else self.terms
         return terms._replace(ridge=terms.ridge + strength * self.remedy + self.intercept_ridge)
 
     def strength_needed(self, loss: Quadratic) -> float:
-        """1 if the earlier rows leave some coefficient all but free, and otherwise 0."""
+        """One to start from if the earlier rows leave some coefficient all but free, and otherwise 0."""
         if self.is_auto or not self.unit_ridge.any():
-            return float(self.is_auto)
-        return float(self._shrinkage(UNDETERMINED_ERROR**-2, loss).max() > 0.5)
+            return self.unit * self.is_auto
+        return self.unit * float(self._shrinkage(self.unit / UNDETERMINED_ERROR**2, loss).max() > 0.5)
 
     def better_strength(self, strength: float, loss: Quadratic, params: Floats) -> float:
         if not self.unit_ridge.any() and not self.is_auto:
@@ -139,14 +144,21 @@ class _TunedPenalty:
         if shrinkage.max(initial=0.0) < NEGLIGIBLE_SHRINKAGE and not self.is_auto:
             return 0.0
         squares = np.square(self.family.symmetric(self.family.coef(params))).sum(axis=0) * self.unit_ridge
-        likeliest = _likeliest_strength(strength, shrinkage, squares[self.unit_ridge > 0], self.family.n_outputs)
+        likeliest = _likeliest_strength(
+            strength / self.unit, shrinkage, squares[self.unit_ridge > 0], self.family.n_outputs
+        )
         unexplained = np.clip(loss.value / self.null_loss, MIN_UNEXPLAINED, 1.0) if self.null_loss else 1.0
-        return float(np.sqrt(unexplained) * likeliest)
+        return float(np.sqrt(unexplained) * likeliest * self.unit)
 
     def _shrinkage(self, strength: float, loss: Quadratic) -> Floats:
         """The share of its degrees of freedom that each tuned column loses."""
         variances = loss.hessian.variances(self.at(strength).ridge)
         return (strength * self.unit_ridge * variances / self.family.n_outputs)[self.unit_ridge > 0]
+
+
+def _unit_weight(batch: Problem) -> float:
+    """The weight of one observation, which is below 1 if the weights are too small to be counts."""
+    return float(batch.class_totals.sum()) / batch.n_observations
 
 
 def _likeliest_strength(present: float, shrinkage: Floats, squares: Floats, n_outputs: int) -> float:
@@ -169,10 +181,6 @@ def _columns_in_play(problem: Problem, memory: Memory, params: Floats) -> Ints:
     return np.flatnonzero(in_play)
 
 
-def _is_whole(objective: Objective) -> bool:
-    return objective.n_params <= MAX_WHOLE_PARAMS
-
-
 def _in_common_columns(batch: Problem, memory: Memory, columns: Ints) -> tuple[Objective, Memory]:
     """The batch's loss and the memory, over the same columns with the same centre."""
     found = np.searchsorted(memory.columns, columns).clip(max=len(memory.columns) - 1)
@@ -182,7 +190,8 @@ def _in_common_columns(batch: Problem, memory: Memory, columns: Ints) -> tuple[O
     # The first batch sets the centre. It gives way only to 0, which is all that a sparse column can have.
     centre = before * (own != 0) if memory.class_totals.any() else own
     source = batch.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.centred(centre)))
-    loss = memory.loss.rearranged(places, centre - before, _is_whole(objective))
+    most = MAX_WHOLE_SPARSE_PARAMS if batch.nonzero_shares.mean() < SPARSE_SHARE else MAX_WHOLE_PARAMS
+    loss = memory.loss.rearranged(places, centre - before, whole=objective.n_params <= most)
     moments = memory.moments and memory.moments.picked(places)
     memory = memory._replace(columns=columns, centre=centre, loss=loss, moments=moments)
     return replace(objective, source=source, basis=Basis(centre)), memory
@@ -195,12 +204,12 @@ def _with_stand_ins(batch: Problem, objective: Objective, memory: Memory, anchor
     takes the place of the ridge, which would pull the coefficients that those rows gave towards 0.
     """
     loss, n_rows, n_unsummed = memory.loss, batch.source.n_rows, memory.n_unsummed or 0.0
-    prior = _scales(batch, memory.moments, "auto") ** 2 * loss.is_flat
+    prior = _unit_weight(batch) * _scales(batch, memory.moments, "auto") ** 2 * loss.is_flat
     loss = loss._replace(hessian=loss.hessian.with_ridge(prior))
     if not n_unsummed:
         return memory._replace(loss=loss)
     copies = n_unsummed / max(n_rows, min(STAND_INS_PER_PARAM * objective.n_params, n_unsummed / STAND_INS_PER_PARAM))
-    loss = loss.plus(Quadratic.of(objective, anchor, _is_whole(objective)).scaled(copies))
+    loss = loss.plus(Quadratic.of(objective, anchor, loss.is_whole).scaled(copies))
     return memory._replace(
         loss=_balanced(loss, terms, anchor, np.ones(len(prior), bool)),
         class_totals=memory.class_totals + copies * batch.class_totals,
@@ -248,7 +257,7 @@ def _strength_as_in_fit(problem: Problem, penalty: Penalty) -> float:
     findings = unpenalized.examine(problem, terms)
     if findings.separation:
         return float(settled(problem.restricted(np.flatnonzero(terms.is_unpenalized)), CHOSEN_RIDGE)[0].alpha)
-    return float(len(findings.aliased) > 0)
+    return _unit_weight(problem) if len(findings.aliased) else 0.0
 
 
 def _solve(problem: Problem, loss: LossWithMemory, terms: Terms, start: Floats) -> Solution:

@@ -8,6 +8,7 @@ import numpy as np
 from logitkit.arrays import Ints
 from logitkit.frames.design import Design
 from logitkit.frames.factors import UNSEEN, Categorical
+from logitkit.frames.problems import Problems
 from logitkit.frames.summaries import tally
 from logitkit.frames.tables import as_table
 from logitkit.frames.values import Level, in_order
@@ -23,6 +24,7 @@ def widened(design: Design, data: Any) -> tuple[Design, Ints]:
         for ((index, reduced),) in term.products:
             factor = factors[index]
             if isinstance(factor, Categorical) and factor.expr.value in table:
+                Problems(table, "all").check_present(factor.expr.value)
                 new = [level for level in tally(table[factor.expr.value]).counts if factor.code(level) == UNSEEN]
                 factors[index] = wider = _with_levels(factor, new) if new else factor
                 places = zip(wider.levels, wider.positions(reduced), strict=True)

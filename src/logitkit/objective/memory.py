@@ -18,7 +18,7 @@ from logitkit.objective.curvature import Cholesky
 from logitkit.objective.smooth import Objective, Point, own_moments
 from logitkit.objective.symmetric import SymmetricLoss
 
-MAX_WHOLE_PARAMS = 700  # a Hessian of 4 MB, which goes into every pickle and model file
+MAX_WHOLE_PARAMS = 1_100  # enough for embeddings, whose correlated columns lose 5% of held-out log-loss to a diagonal
 
 
 def picked(values: Floats, places: Ints, axis: int = -1) -> Floats:
@@ -176,6 +176,10 @@ class Quadratic(NamedTuple):
     def zero(cls, family: Family, intercept: bool, n_columns: int) -> "Quadratic":
         zeros = np.zeros((len(_symmetrizer(family)), n_columns))
         return cls(0.0, np.zeros((family.n_outputs, n_columns)), DiagonalHessian(family, intercept, zeros, zeros))
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.hessian, WholeHessian)
 
     @property
     def is_flat(self) -> Bools:
