@@ -104,7 +104,18 @@ def test_designs_that_need_a_rare_safeguard(seed):
 
 @pytest.mark.parametrize(
     ("cost", "seed"),
-    [(5, 3372), (5, 6435), (5, 8890), (40, 3078), (40, 3223), (40, 8293), (40, 5689), (40, 5869), (40, 6557)],
+    [
+        (5, 3372),
+        (5, 6435),
+        (5, 8890),
+        (40, 3078),
+        (40, 3223),
+        (40, 8293),
+        (40, 5689),
+        (40, 5869),
+        (40, 6557),
+        (40, 9523),
+    ],
 )
 def test_designs_that_need_a_rare_safeguard_on_the_routes_of_wide_data(cost, seed, monkeypatch):
     charge_for_hessians(cost, monkeypatch)

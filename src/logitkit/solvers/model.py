@@ -105,13 +105,16 @@ class Model:
     def solve(self, gradient: Floats, negligible: float) -> Floats:
         return self.corrections.solve(self.curvature, gradient, negligible)
 
+    def gap_bound(self, gradient: Floats) -> float:
+        """The most that the objective can still fall, by the floor or the ridge. Infinite if there is neither."""
+        return (self.floor or self.objective).gap_bound(gradient)
+
     def steps_to_bound(self, point: Point, gap: float, target: float) -> float | None:
         """How soon the ridge or the floor will prove the gap to be under `target`. None if `confirm` is quicker."""
-        objective, gradient = self.objective, point.gradient
+        objective = self.objective
         if self.floor is None and objective.ridge is None:
             return None
-        bound = self.floor.gap_bound(gradient) if self.floor else objective.gap_bound(gradient)
-        n_steps = self._steps_to_shrink(gap, bound, target)
+        n_steps = self._steps_to_shrink(gap, self.gap_bound(point.gradient), target)
         if n_steps == 0 and self.floor and not self.floor.is_proof:
             return None
         cost = objective.hessian_cost * self._share_to_confirm() if objective.is_factored else LAST_STEP_COST

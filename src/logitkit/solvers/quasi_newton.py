@@ -64,8 +64,8 @@ def minimize(
             and length == 1
             and not (n_flat_steps or np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)))
         ):
-            if not (loose or model.is_fresh) and objective.gap_bound(point.gradient) <= target:
-                step, gap = 0 * step, 0.0  # the ridge vouches for this point, and an inexact step could spoil it
+            if not (loose or model.is_fresh) and model.gap_bound(point.gradient) <= target:
+                step, gap = 0 * step, 0.0  # the bound vouches for this point, and an inexact step could spoil it
             history.append(point.value - gap)
             return Solution(point.params + step, Status.CONVERGED, history, point, model.curvature)
         if wary and (is_drifting or point.value < VANISHING * null_value):
