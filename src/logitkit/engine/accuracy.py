@@ -8,8 +8,8 @@ from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
 from logitkit.objective.smooth import own_moments
 
-EPSILON = float(np.finfo(np.float64).eps)
-HARMLESS_TERMS = 1e9  # in eta: rounding terms of this size costs about 1e-13 of the loss
+ROUNDING = 2 * float(np.finfo(np.float64).eps)  # of a term, which is rounded as a product and again in a sum
+HARMLESS_TERMS = 1e9  # in eta: rounding terms of this size costs under 1e-12 of the loss
 MAX_WEIGHT_RATIO = 1e15  # past this, a light row's terms are lost when they are added to a heavy row's
 LIGHT = 1e-12  # of the largest weight
 
@@ -20,7 +20,7 @@ def shortfall(problem: Problem, fit: Fit, promised: float) -> str:
 
 
 def _from_cancellation(problem: Problem, fit: Fit, promised: float) -> str:
-    """Rounding a coefficient b by b * EPSILON raises the loss by half its square, times the Hessian's diagonal."""
+    """Rounding a coefficient b by b * ROUNDING raises the loss by half its square, times the Hessian's diagonal."""
     family, basis = problem.family, fit.objective.basis
     if (
         basis.mix is None
@@ -32,7 +32,7 @@ def _from_cancellation(problem: Problem, fit: Fit, promised: float) -> str:
     def diagonal(chunk: Chunk) -> tuple[Floats]:
         return (own_moments(family.at(chunk, params))[0][-family.n_outputs :],)
 
-    costs = 0.5 * (problem.source.total(diagonal)[0] * np.square(EPSILON * family.coef(params))).sum(axis=0)
+    costs = 0.5 * (problem.source.total(diagonal)[0] * np.square(ROUNDING * family.coef(params))).sum(axis=0)
     share = costs.sum() / fit.objective.total(fit.solution.params, lambda local: (local.loss,))[0]
     if not share > promised:
         return ""
