@@ -35,6 +35,8 @@ FORMS = {
     "tabs": TEXT.replace(",", "\t"),
     "spaces": TEXT.replace(",", " "),
     "spaces that line columns up": "".join("".join(f"{cell:>12}" for cell in row) + " \n" for row in ROWS),
+    "spaces and decimal commas": TEXT.replace(",", " ").replace(".", ","),
+    "spaces below a comment": "# Six customers in three towns\n" + TEXT.replace(",", " "),
     "section title": TEXT.replace("Bonn,45", "\nThe south\nBonn,45"),
     "bars": TEXT.replace(",", "|"),
     "semicolons": TEXT.replace(",", ";"),

@@ -119,6 +119,24 @@ def test_a_partitioned_folder_is_read_with_its_keys(tmp_path, stream):
     assert run("fit", folder, "y ~ year", "--json").json["nobs"] == len(data)
 
 
+def test_text_files_have_partition_keys_too(tmp_path):
+    for month, size in ("01", 1), ("02", 2):
+        (folder := tmp_path / f"month={month}" / f"size={size}").mkdir(parents=True)
+        write(folder / "part.csv", table(seed=size))
+    data = pd.concat([table(seed=size).assign(month=f"0{size}", size=size) for size in (1, 2)])
+    for formula in "y ~ x + month", "y ~ x + size":
+        assert_same(lk.logit(formula, tmp_path), lk.logit(formula, data))
+
+
+def test_parquet_keeps_its_names_and_invents_no_order(tmp_path):
+    data = declared().rename(columns={"x": " x  1"})
+    data.to_parquet(path := tmp_path / "t.parquet", use_dictionary=False)
+    read = read_table(path)
+    assert read.frame.columns == list(data)
+    assert read.frame["dose"].dtype.categories.to_list() == ["high", "low", "mid"]
+    assert "no one order for 'dose'" in " ".join(read.notes)
+
+
 @pytest.mark.parametrize("name", ["b.xlsx", "b.csv.bz2", "_b.csv", "b.txt", "part-00000"])
 def test_a_table_that_a_folder_would_leave_out_is_an_error(tmp_path, name):
     (tmp_path / "deep").mkdir()

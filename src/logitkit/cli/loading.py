@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from logitkit.files import TableFile, open_table, open_tables
+from logitkit.files import TableFile, open_tables
 from logitkit.files.cells import name_key
 from logitkit.files.options import MAX_WHOLE_CELLS
 
@@ -13,18 +13,16 @@ MIN_AHEAD_CELLS = 1 << 20  # fewer are read in a moment
 
 
 def open_files(
-    pattern: str | list[str],
-    reading: dict[str, Any],
-    options: dict[str, Any],
-    formula: str | None = None,
-    coded: Sequence[str] = (),
+    pattern: str, reading: dict[str, Any], options: dict[str, Any], formula: str | None, coded: Sequence[str]
 ) -> list[TableFile]:
-    files = open_tables(pattern, **reading) if isinstance(pattern, str) else [open_table(x, **reading) for x in pattern]
+    files = open_tables(pattern, **reading)
     if is_whole(files, options) and files[0].n_cells(len(files[0].header)) >= MIN_AHEAD_CELLS:
-        # Which columns are codes is not known until the formula is parsed. A wrong guess costs only time.
-        mentions = [*re.findall(r"\bC\(([^,)]*)", formula or ""), *coded, options.get("strata"), options.get("cluster")]
-        text = name_key(str(mentions))
-        files[0].read_ahead([x for x in files[0].header if re.search(rf"(?<!\w){re.escape(name_key(x))}(?!\w)", text)])
+        # Parsing the formula takes the imports that the read is to overlap. A wrong guess here costs only time.
+        inside_c = [name.strip("` ") for name in re.findall(r"\bC\((`[^`]*`|[^,)]*)", formula or "")]
+        clusters = options.get("cluster", [])
+        groups = [options.get("strata", ""), *([clusters] if isinstance(clusters, str) else clusters)]
+        exact = set(map(name_key, [*inside_c, *coded, *groups]))
+        files[0].read_ahead([name for name in files[0].header if name_key(name) in exact])
     return files
 
 

@@ -1,14 +1,16 @@
 """CSV and its relatives as a source of cells."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from logitkit.arrays import Bools, Ints
 from logitkit.errors import InputError
 from logitkit.files import records
 from logitkit.files.cells import name_key
@@ -48,12 +50,8 @@ class Delimited(Source):
         rows = list(
             islice(records.split_rows(_single_spaced(text) if self._is_aligned else text, self.separator), n_rows)
         )
-        if (
-            self.separator == " "
-            and head.startswith('"')
-            and set(map(len, filter(None, rows[1:]))) == {len(rows[0]) + 1}
-        ):
-            rows[0].insert(0, "")  # R's write.table gives its row names no header
+        if self.separator == " ":
+            _mend_spaced_head(rows, is_quoted=head.startswith('"'))
         self.layout = layout = find_layout(rows, self.name, options.header_row, asked)
         parted = Shareable(f"Columns are separated by {SEPARATORS.get(self.separator, repr(self.separator))}.")
         others = [note for note in self.notes if note not in self._layout_notes]
@@ -124,13 +122,24 @@ class Delimited(Source):
 
     def _look_for_short_rows(self, frame: pl.DataFrame, blocks: Iterable[bytes]) -> None:
         """`blocks` are the frame's text. Once one row is found short, the whole file says what that means."""
-        if self._are_rows_measured or not frame[str(self._n_cells - 1)].has_nulls():
+        last = frame[str(self._n_cells - 1)]
+        if self._are_rows_measured or not last.has_nulls():
             return
-        for block in blocks:
-            if b'"' in block or block.count(self.separator.encode()) != (self._n_cells - 1) * block.count(b"\n"):
-                counts = records.cell_counts(block, self.separator)
-                if ((counts > 0) & (counts < self._n_cells)).any():
-                    return self._measure_rows()
+        n_lines, has_short = 0, False
+        for block in blocks:  # only the lines whose last cell came out empty need counting
+            n_ends = block.count(b"\n")
+            if b'"' not in block and block.count(self.separator.encode()) == (self._n_cells - 1) * n_ends > 0:
+                n_lines += n_ends
+                continue
+            lines = records.lines_of(block)
+            gaps = last.slice(n_lines, len(lines)).is_null().arg_true()
+            counts = records.cell_counts(lines.gather(gaps).str.join("\n").cast(pl.Binary)[0], self.separator)
+            n_lines, has_short = n_lines + len(lines), has_short or bool(self._are_short(counts).any())
+        if has_short or n_lines != frame.height:  # where a cell has a line break, lines are not rows
+            self._measure_rows()
+
+    def _are_short(self, counts: Ints) -> Bools:
+        return (counts > 0) & (counts < self._n_cells)
 
     def _measure_rows(self) -> None:
         """A row that has lost a cell may have its others under the wrong names, unless such rows are the custom."""
@@ -139,7 +148,7 @@ class Delimited(Source):
         n_rows = n_titles = 0
         for block in self._blocks():
             counts = records.cell_counts(block, self.separator)
-            short += (np.flatnonzero((counts > 0) & (counts < self._n_cells)) + n_rows + self.layout.start + 1).tolist()
+            short += (np.flatnonzero(self._are_short(counts)) + n_rows + self.layout.start + 1).tolist()
             n_rows += len(counts)
             if self._n_cells > 2:
                 n_titles += int((counts == 1).sum())
@@ -164,14 +173,30 @@ def _n_alike(widths: Counter[int]) -> int:
 def _separator(lines: list[str], asked: Collection[str]) -> str:
     """The mark that splits the most rows into the same number of cells. Spaces come last, since text has them too."""
     text, n_lines = "".join(lines), sum(1 for line in lines if line.strip())
-    widths = {mark: _widths(text, mark) for mark in SEPARATORS if mark in text and mark != " "}
-    best = max(widths, key=lambda mark: 2 * _n_alike(widths[mark]) + widths[mark].total(), default=",")
-    if widths and 2 * widths[best].total() >= n_lines:
-        return best
-    is_one_column = not set(map(name_key, asked)).isdisjoint(map(name_key, lines))
+
+    def score(mark: str) -> int:
+        widths = _widths(text, mark)
+        return 2 * _n_alike(widths) + widths.total()
+
+    marks = [mark for mark in SEPARATORS if mark in text and mark != " "] or [","]
+    best = marks[0] if len(marks) == 1 else max(marks, key=score)
+    is_common = 2 * sum(best in line for line in lines) >= n_lines
+    if (is_common and best in lines[0]) or not set(map(name_key, asked)).isdisjoint(map(name_key, lines)):
+        return best  # a name that fills a line is that of the only column
     n_spaced = max(_n_alike(_widths(form, " ")) for form in (text, _single_spaced(text)))
     n_spaced += text.startswith('"')  # R's header is one cell short
-    return " " if n_spaced > max(0.8 * n_lines, 1) and not is_one_column else best
+    if is_common:  # either the first line is a title, or the marks are inside cells, as decimal commas are
+        return " " if n_spaced >= n_lines > 2 and re.search(r"\d", lines[1]) else best
+    return " " if n_spaced > max(0.8 * n_lines, 1) else best
+
+
+def _mend_spaced_head(rows: list[list[str]], is_quoted: bool) -> None:
+    """Make each title one cell again, and give R's row names the header cell that write.table leaves out."""
+    width = Counter(map(len, filter(None, rows[1:]))).most_common(1)[0][0] if any(rows[1:]) else 0
+    if is_quoted and len(rows[0]) == width - 1:
+        rows[0].insert(0, "")
+    for row in takewhile(lambda row: width and (len(row) != width or row[0] == "#"), rows):
+        row[:] = [" ".join(row)]
 
 
 def _single_spaced(text: str) -> str:

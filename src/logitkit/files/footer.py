@@ -115,7 +115,7 @@ def _text_frames(source: Source) -> Iterator[pl.DataFrame]:
 
 
 def _columns(frame: pl.DataFrame) -> list[pl.Series]:
-    return [column for column in frame if column.name != ROW]
+    return frame.get_columns()[:-1]  # ROW is last
 
 
 def _blank(frame: pl.DataFrame) -> pl.Series:
@@ -203,9 +203,9 @@ def _summarise(
     for frame in chain((frame.filter(frame[ROW] < first_row) for frame in earlier), [above]):
         if label is not None:
             frame = frame.filter(~frame[label].str.contains(SUBTOTAL).fill_null(False))
-        for (name, mark), total in totals.items():
+        for name, mark in totals:
             values = _values(frame[name], mark)
-            total += values.cast(pl.Float64).sum(), len(values), (values != 0).sum()
+            totals[name, mark] += np.array([values.cast(pl.Float64).sum(), len(values), (values != 0).sum()])
     sums, means = dict.fromkeys(figures, False), dict.fromkeys(figures, False)
     for (name, mark), (total, n_values, n_nonzero) in totals.items():
         if (stated := Numbers(mark)(pl.Series([figures[name]]))[0]) and n_nonzero > 1:

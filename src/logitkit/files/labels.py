@@ -112,7 +112,7 @@ class Labels:
 
 def _counts(cells: pl.Series) -> dict[str, int]:
     """An empty cell is counted as empty text."""
-    counts: dict[str | None, int] = dict(cells.alias("cell").value_counts().iter_rows())  # type: ignore[arg-type]
+    counts: dict[str | None, int] = dict(cells.alias("cell").value_counts().iter_rows())
     if None in counts:
         counts[""] = counts.get("", 0) + counts.pop(None)
     return counts  # type: ignore[return-value]

@@ -1,8 +1,9 @@
 """Finding the header among a table's first rows."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from logitkit.errors import InputError
 from logitkit.files.cells import BLANKS, name_key, tidy
@@ -11,6 +12,7 @@ from logitkit.privacy import Shareable
 
 HEAD_ROWS = 100
 FIGURE = re.compile(r"\W*\d[\W\d]*(?:[eE][-+]?\d+)?")  # a number or a date, however it is punctuated
+UNUSABLE_NAME = re.compile(r"|\*|\^.*\$")  # polars would take the last two for patterns
 SURVEY_MONKEY = {"Response", "Open-Ended Response"}  # below the questions
 QUALTRICS = re.compile(r"""\{["']ImportId["']""")  # below the questions' names and their wording
 Rows = Sequence[Sequence[str]]
@@ -58,7 +60,7 @@ def find_layout(rows: Rows, name: str, header_row: int | None, asked: Collection
         if not tidy(cell) and not any(_cell(row, place) for row in rows[start:]):
             continue
         unique = tidy(cell)
-        if re.fullmatch(r"|\*|\^.*\$", unique):  # polars would take the last two for patterns
+        if UNUSABLE_NAME.fullmatch(unique):
             unique = f"column_{place + 1}"
         while unique in header:
             unique += f"_{place + 1}"
@@ -66,6 +68,18 @@ def find_layout(rows: Rows, name: str, header_row: int | None, asked: Collection
     names = {place: column for column, place in places.items()}
     figures = [names[place] for place in numeric if place in names]
     return Layout(header, places, len(written), start, figures, list(map(Shareable, notes)))
+
+
+def declared_layout(names: Sequence[str], name: str) -> Layout:
+    """A typed file's names stay as they are written, where polars allows."""
+    layout = find_layout([names], name, header_row=1)
+    uses = Counter(names)
+    kept = {
+        column: written if uses[written] == 1 and not UNUSABLE_NAME.fullmatch(tidy(written)) else column
+        for column, written in layout.header.items()
+    }
+    header = {kept[column]: written for column, written in layout.header.items()}
+    return replace(layout, header=header, places={kept[column]: place for column, place in layout.places.items()})
 
 
 def _first_row(rows: Rows, used: list[int], numeric: list[int], asked: set[str]) -> tuple[int, bool]:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 from logitkit.errors import InputError
-from logitkit.files.cells import name_key as name_key
-from logitkit.files.cells import tidy
+from logitkit.files.cells import name_key, tidy
 
 
 def columns_called(header: Mapping[str, str], names: Iterable[str]) -> dict[str, list[str]]:
@@ -16,7 +15,8 @@ def columns_called(header: Mapping[str, str], names: Iterable[str]) -> dict[str,
     matches = {}
     for name in names:
         found = by_key.get(name_key(name), [name] if name in header else [])
-        matches[name] = [column for column in found if tidy(header[column]) == tidy(name)] or found
+        found = [column for column in found if tidy(header[column]) == tidy(name)] or found
+        matches[name] = [column for column in found if header[column] == name] or found
     return matches
 
 

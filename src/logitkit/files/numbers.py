@@ -15,6 +15,7 @@ PERCENT = "[%\uff05]"
 LOOKALIKES = {chr(0xFEE0 + ord(plain)): plain for plain in "0123456789.,+-%()"} | {"\u2212": "-", "\u2013": "-"}
 LOOKALIKES |= dict.fromkeys("\xa0\u202f\u2009\u2019'", " ") | dict.fromkeys("\0\u200b\ufeff", "")
 EITHER_MARK = r"[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234 are each a number under both conventions
+DRESSED_EITHER_MARK = rf"^[^\d]*{EITHER_MARK}[^\d]*$"
 PLAIN_DECIMAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 OTHER_MARK = {".": ",", ",": "."}
 
@@ -133,7 +134,9 @@ def marks_shown(cells: pl.Series) -> dict[str, int]:
 def mark_shown(cells: pl.Series) -> str | None:
     """The decimal mark, if some cell is a number under it alone."""
     for sample in (cells.head(500), cells) if len(cells) > 500 else (cells,):
-        if len(marked := _marked(sample)) and any((shown := marks_shown(marked)).values()):
+        marked = _marked(sample)
+        telling = marked.filter(~marked.str.contains(DRESSED_EITHER_MARK))
+        if len(telling) and any((shown := marks_shown(telling)).values()):
             return max(shown, key=shown.__getitem__)
     return None
 
@@ -153,14 +156,15 @@ def decimal_mark(
         return shown
     if (marked := _marked(cells)).is_empty():
         return None
-    either = marked.filter(undress(marked).str.contains(rf"^[^\d]*{EITHER_MARK}[^\d]*$") & _is_number(marked))
+    either = marked.filter(undress(marked).str.contains(DRESSED_EITHER_MARK)).head(500)
+    either = either.filter(_is_number(either))
     if either.is_empty():
         return None
-    if shown := next(filter(None, map(mark_shown, batches)), None):
-        return shown
     written = "," if "," in either[0] else "."
     if written == "," and separator != ";" and re.search("[$£¥]", either[0]):
         return "."
+    if shown := next(filter(None, map(mark_shown, batches)), None):
+        return shown
     elsewhere = [mark for mark, count in marks_shown(others()).items() if count]
     usual = {",": ".", ";": ","}.get(separator or "")
     if len(elsewhere) == 1 and (separator in (";", "\t", "|") or elsewhere == ["."] or written == ","):

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from logitkit.errors import InputError
-from logitkit.files.layout import find_layout
+from logitkit.files.layout import declared_layout
 from logitkit.files.source import Source, add_note, batch_scale, common_order, numbered
 from logitkit.privacy import Shareable
 
@@ -28,7 +28,7 @@ class Parquet(Source):
         self.notes: list[str] = []
         with self._opened() as file:
             schema, self.rows = file.schema_arrow, range(file.metadata.num_rows)  # the rows that are read
-        self.layout = find_layout([schema.names], name, header_row=1)
+        self.layout = declared_layout(schema.names, name)
         self._is_for_polars = all(_held_by_polars(kind) == kind for kind in schema.types)
         in_pandas = (schema.pandas_metadata or {}).get("columns", [])
         categories = {
@@ -57,7 +57,14 @@ class Parquet(Source):
             with self._opened(read_dictionary=[field]) as file:
                 groups = (file.read_row_group(group, [field]).column(0) for group in range(file.num_row_groups))
                 orders = [chunk.dictionary.to_pylist() for group in groups for chunk in group.chunks]
-            self._levels[column] = common_order(orders) or sorted({level for order in orders for level in order})
+                leaf = [stored.path for stored in file.schema].index(field)
+                is_stored = not orders or file.metadata.row_group(0).column(leaf).has_dictionary_page
+            self._levels[column] = common_order(orders) if is_stored else None
+            if self._levels[column] is None:
+                self._levels[column], self.categories[column] = sorted(set().union(*orders)), False
+                add_note(
+                    self.notes, Shareable(f"The file stores no one order for {column!r}, so its levels were sorted.")
+                )
         return self._levels.get(column)
 
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:

@@ -100,6 +100,10 @@ def single_spaced(chunk: bytes) -> bytes:
     return text.cast(pl.Binary)[0]
 
 
+def lines_of(block: bytes) -> pl.Series:
+    return pl.Series([block.removesuffix(b"\n")]).cast(pl.String).str.split("\n")[0]
+
+
 def cell_counts(block: bytes, separator: str) -> Ints:
     """How many cells each row has, or 0 if it is blank. Polars pads a short row without a word."""
     data = np.frombuffer(b"\n" + block.removesuffix(b"\n") + b"\n", np.uint8)
@@ -137,5 +141,5 @@ def without_empty_lines(frame: pl.DataFrame, block: bytes) -> pl.DataFrame:
     """An empty line is no row, whereas a line of bare separators is a row of missing values."""
     if frame.width <= 2 or not all(frame.drop(ROW).null_count().row(0)[1:]):
         return frame
-    lines = pl.Series([block.removesuffix(b"\n")]).cast(pl.String).str.split("\n")[0]
+    lines = lines_of(block)
     return frame.filter(lines.str.strip_chars(" \r") != "") if len(lines) == frame.height else frame

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from logitkit.errors import InputError
-from logitkit.files.layout import find_layout
+from logitkit.files.layout import declared_layout
 from logitkit.files.numbers import narrowed
 from logitkit.files.source import Source, add_note, numbered
 from logitkit.privacy import Shareable
@@ -23,7 +23,7 @@ class Statistical(Source):
         self.name, self._path, self._kind, self._encoding = name, path, kind, encoding
         self.notes: list[str] = []
         about = self._read(kind, path, metadataonly=True)[1]
-        self.layout = find_layout([about.column_names], name, header_row=1)
+        self.layout = declared_layout(about.column_names, name)
         formats = about.value_labels
         if kind == "sas7bdat":  # SAS keeps its labels in a catalog
             for catalog in filter(Path.is_file, [path.with_name("formats.sas7bcat"), path.with_suffix(".sas7bcat")]):

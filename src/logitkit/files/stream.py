@@ -123,11 +123,11 @@ class TableStream:
         orders: dict[str, list[list[str]]] = {}
         for file in self.files:
             names = file.match(self.columns)
-            for name, is_ordered in file.categories(names).items():
-                self._categories[name] = is_ordered and self._categories.get(name, True)
             for name, column in names.items():
                 if name not in self._roles.arithmetic and (order := file.source.levels(column)) is not None:
                     orders.setdefault(name, []).append(order)
+            for name, is_ordered in file.categories(names).items():
+                self._categories[name] = is_ordered and self._categories.get(name, True)
         levels = {}
         for name, declared in orders.items():
             if (order := common_order(declared)) is None:

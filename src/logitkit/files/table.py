@@ -237,7 +237,10 @@ class TableFile:
             frames = source.frames([name for name in columns if name not in self._keys] or stored[:1], (), whole=whole)
         else:  # blank rows and totals are known by all their cells, not only those asked for
             data_rows = DataRows(source, keep_all)
-            frames = (data_rows(*batch) for batch in with_last(source.frames(stored, numbers, whole=whole)))
+            frames = (
+                data_rows(*batch)
+                for batch in with_last(source.frames(stored, set(numbers) - set(self._keys), whole=whole))
+            )
         keys = {key: value if source.self_typed else value.cast(pl.String) for key, value in self._keys.items()}
         for frame in frames:
             yield pl.DataFrame(

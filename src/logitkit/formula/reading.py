@@ -37,7 +37,8 @@ def columns_needed(request: Request, file: TableFile) -> tuple[list[str], dict[s
 
 
 def _roles(plan: Plan, unused: set[str]) -> dict[str, Any]:
-    outcome, whole, coded, computed = plan.formula.outcome, set(), set(), set()
+    outcome = plan.formula.outcome
+    whole, coded, computed = set[str](), set[str](), set[str]()  # used as they are, inside C(), and in arithmetic
     for spec in outcome, *plan.formula.factors:
         if spec.expr.op == "column" and spec.function == "C":
             coded.add(spec.expr.value)
