@@ -1,13 +1,29 @@
 """Every lane. To add a group, write a module that lists its LANES, and name it here."""
 
-from benchmarks.lanes import command, dense, growth, inference, models, penalties, scale, serving, shapes
+from benchmarks.lanes import (
+    cliffs,
+    command,
+    dense,
+    figures,
+    growth,
+    inference,
+    models,
+    online,
+    penalties,
+    scale,
+    serving,
+    shapes,
+    survey,
+)
 
 GROUPS = {
     "dense": ("Dense binary fits", dense.LANES),
     "penalties": ("Classes, sparse data and penalties", penalties.LANES),
     "inference": ("Formulas and inference", inference.LANES),
     "shapes": ("Other shapes of data", shapes.LANES),
-    "models": ("Other models and covariances", models.LANES),
+    "models": ("Other models and covariances", [*models.LANES, *survey.LANES]),
+    "cliffs": ("Inputs that could be far slower than their size", [*cliffs.LANES, *figures.LANES]),
+    "online": ("Batches", online.LANES),
     "growth": ("Ten times the rows", growth.LANES),
     "command": ("The command and validation", command.LANES),
     "serving": ("Scoring", serving.LANES),
