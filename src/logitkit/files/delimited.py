@@ -47,9 +47,8 @@ class Delimited(Source):
         self.separator = options.separator or _separator(lines[:n_rows], asked)
         text = "".join(lines)
         self._is_aligned = self.separator == " " and _is_aligned(text)
-        rows = list(
-            islice(records.split_rows(_single_spaced(text) if self._is_aligned else text, self.separator), n_rows)
-        )
+        text = _single_spaced(text) if self._is_aligned else text
+        rows = list(islice(records.split_rows(text, self.separator), n_rows))
         if self.separator == " ":
             _mend_spaced_head(rows, is_quoted=head.startswith('"'))
         self.layout = layout = find_layout(rows, self.name, options.header_row, asked)
@@ -127,10 +126,11 @@ class Delimited(Source):
             return
         n_lines, has_short = 0, False
         for block in blocks:  # only the lines whose last cell came out empty need counting
-            n_ends = block.count(b"\n")
-            if b'"' not in block and block.count(self.separator.encode()) == (self._n_cells - 1) * n_ends > 0:
-                n_lines += n_ends
-                continue
+            if b'"' not in block:
+                n_ends = block.count(b"\n")
+                if block.count(self.separator.encode()) == (self._n_cells - 1) * n_ends > 0:
+                    n_lines += n_ends
+                    continue
             lines = records.lines_of(block)
             gaps = last.slice(n_lines, len(lines)).is_null().arg_true()
             counts = records.cell_counts(lines.gather(gaps).str.join("\n").cast(pl.Binary)[0], self.separator)

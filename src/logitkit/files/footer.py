@@ -58,9 +58,9 @@ class DataRows:
 
     def _without_footer(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, set[str]]:
         end = _end_of_data(frame, self.source)
-        texts = (
-            [column for column in _columns(frame.slice(end)) if column.dtype == pl.String] if end < len(frame) else []
-        )
+        if end == frame.height:
+            return frame, set()
+        texts = [column for column in _columns(frame.slice(end)) if column.dtype == pl.String]
         labels = {text.name for text in texts if any(TOTAL.fullmatch(tidy(cell)) for cell in text.drop_nulls().head(9))}
         return frame.head(end), labels
 

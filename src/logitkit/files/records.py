@@ -83,9 +83,9 @@ def read_cells(text: bytes | Path, separator: str, schema: Mapping[str, pl.DataT
 
 def pads_quotes(text: bytes, separator: str) -> bool:
     """Whether spaces come before an opening quote, as in: 1, "Smith, J"."""
-    return (
-        separator != " " and b'"' in text and re.search(re.escape(separator).encode() + b' +"(?!")', text) is not None
-    )
+    if separator == " " or b'"' not in text:
+        return False
+    return pl.Series([text]).cast(pl.String).str.contains(rf'\x{ord(separator):02x} +"(?:[^"]|$)')[0]
 
 
 def split_rows(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
