@@ -18,11 +18,14 @@ PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("doc
 TEXTS = {name: page.read_text("utf-8") for name, page in PAGES.items()}
 INTERNAL_METHODS = {
     "bare",
+    "is_undetermined",
     "like_coef",
+    "linear_part",
     "probabilities",
     "require_likelihood",
     "require_root",
     "require_training",
+    "strata_in",
     "table_of",
 }
 

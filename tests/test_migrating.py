@@ -34,8 +34,8 @@ def test_a_cluster_for_each_row_gives_rs_errors_for_sampling_weights():
 
 
 def test_statsmodels_scales_clustered_errors_further():
-    fit = lk.logit("low ~ age + lwt + race + smoke", BIRTHS, cluster="ftv")
-    assert fit.se[1] * np.sqrt((N - 1) / (N - len(fit.terms))) == pytest.approx(0.0593749)
+    fit = lk.logit("low ~ age + lwt + race + smoke", BIRTHS, cluster="age")
+    assert fit.se[1] * np.sqrt((N - 1) / (N - len(fit.terms))) == pytest.approx(0.031475559)
 
 
 def test_standardize_stands_for_a_scaler():

@@ -84,7 +84,8 @@ def check_backticks(text: str, absent: str, names: Iterable[str]) -> None:
     """Refuse a formula in which the `absent` column is only a piece of a name such as hours-per-week."""
     for name in names:
         whole = re.escape(name)
-        if absent.casefold() in re.split(r"\W+", name.casefold()) and re.search(rf"(?i)(?<![\w`]){whole}(?!\w)", text):
+        words = re.split(r"\W+", name.casefold())
+        if len(words) > 1 and absent.casefold() in words and re.search(rf"(?i)(?<![\w`]){whole}(?!\w)", text):
             raise InputError(f"There is no column {absent!r}. If you mean {name!r}, put it in backticks: `{name}`.")
 
 

@@ -50,9 +50,9 @@ def margins(result: Result, names: Any, level: float) -> dict[str, Any]:
         means = training.parts.total(sums)[0] / sum(result.statistics.class_totals)
     means[~np.isfinite(means).all(axis=1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
     estimates, gradients = means[:, 0].copy(), means[:, 1 : 1 + result.n_coefs]
-    if result.thresholds is not None and rows:
+    if result.thresholds is not None:
         bands = [by_class(np.diag(gains[:-1]), len(classes)) for gains in means[:, -1].reshape(-1, len(classes))]
-        gradients = np.hstack([gradients, np.vstack(bands)])
+        gradients = np.hstack([gradients, np.reshape(bands, (len(rows), len(result.thresholds)))])
     ends = np.cumsum([len(variable.levels) * len(classes) for variable in variables])
     is_untestable = np.zeros(len(rows), bool)
     for variable, own in zip(variables, np.split(np.arange(len(rows)), ends), strict=False):
