@@ -25,11 +25,11 @@ if TYPE_CHECKING:
     from logitkit import plots
     from logitkit.estimator.classifier import LogitRegression
     from logitkit.estimator.cv import LogitRegressionCV
-    from logitkit.export import load
+    from logitkit.estimator.logit_path import logit_path
     from logitkit.formula import conditional, logit, multinomial, ordinal
-    from logitkit.path import logit_path
+    from logitkit.loading import load
+    from logitkit.render import to_html, to_markdown
     from logitkit.result import Result
-    from logitkit.result.render import to_html, to_markdown
     from logitkit.solvers.descent import GradientDescent
     from logitkit.solvers.irls import IRLS
     from logitkit.solvers.sgd import SGD
@@ -39,11 +39,11 @@ __version__ = "0.1.0"
 _MODULES = {
     "estimator.classifier": ["LogitRegression"],
     "estimator.cv": ["LogitRegressionCV"],
-    "export": ["load"],
+    "loading": ["load"],
     "formula": ["conditional", "logit", "multinomial", "ordinal"],
-    "path": ["logit_path"],
+    "estimator.logit_path": ["logit_path"],
     "result": ["Result"],
-    "result.render": ["to_html", "to_markdown"],
+    "render": ["to_html", "to_markdown"],
     "solvers.descent": ["GradientDescent"],
     "solvers.irls": ["IRLS"],
     "solvers.sgd": ["SGD"],

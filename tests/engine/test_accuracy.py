@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax
 
 import logitkit as lk
-from logitkit.objective import firth
+from logitkit.solvers import firth_objective as firth
 
 
 @pytest.mark.parametrize("seed", [10, 63, 78, 84, 100, 122])

@@ -11,8 +11,8 @@ from scipy.special import expit, logsumexp
 
 from logitkit import ConvergenceWarning, engine
 from logitkit.families import conditional
-from logitkit.objective import FirthObjective
 from logitkit.penalties import Penalty
+from logitkit.solvers.firth_objective import FirthObjective
 from tests.fitting import FAMILIES, problem_of
 
 seeds = st.integers(0, 10**6)

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import logitkit as lk
-from logitkit.objective import smooth
-from logitkit.objective.costs import Costs
+from logitkit.solvers import objective as smooth
+from logitkit.solvers.costs import Costs
 from tests.engine import hostile
 
 N_DESIGNS = int(os.environ.get("LOGITKIT_DESIGNS", 150))

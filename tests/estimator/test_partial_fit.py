@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.metrics import log_loss
 
 import logitkit as lk
-from logitkit.export.document import checksum
+from logitkit.model.document import checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.errors.SeparationWarning")
 

@@ -125,7 +125,7 @@ def test_a_fit_on_a_file_after_a_fork_works_or_is_refused(csv):
     script = """
         import os, signal, sys
         import logitkit as lk
-        import logitkit.formula.files
+        import logitkit.dataset.from_files
 
         for _ in range(2):
             if not (child := os.fork()):

@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from logitkit.inference import observations
+from logitkit.dataset import observations
 from logitkit.matrices import build
 from logitkit.sources import memory
 from tests.formula.cases import MODELS, fit_model, numbers, simulated

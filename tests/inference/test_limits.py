@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 import logitkit as lk
-from logitkit.result.render import grid_of
+from logitkit.render import grid_of
 
 
 def test_only_the_rows_that_need_them_get_more_digits():

@@ -18,7 +18,7 @@ def assert_is_mean_change(fit, name, low, high, per=1.0, rows=ROWS):
     def change(params):
         model = replace(fit.bare(), params=params)
         changes = model.predict(rows.assign(**{name: high})) - model.predict(rows.assign(**{name: low}))
-        return np.atleast_1d(np.average(changes, 0, rows.n if "trials" in fit.sides else None)) / per
+        return np.atleast_1d(np.average(changes, 0, rows.n if "trials" in fit.roles else None)) / per
 
     steps = 1e-4 * np.eye(len(fit.params))
     gradient = np.array([change(fit.params + step) - change(fit.params - step) for step in steps]).T / 2e-4

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from logitkit import InputError
 from logitkit.formula import logit
-from logitkit.result.render import format_number, to_html, to_markdown
+from logitkit.render import format_number, to_html, to_markdown
 from tests.formula.cases import MODELS, fit_model, simulated
 from tests.recorded import read
 

@@ -279,7 +279,7 @@ def test_a_survey_fit_is_saved_with_its_design(tmp_path):
     fit = lk.logit("y ~ x + g", DATA, subset="z > 1.2", **SURVEY)
     fit.save(tmp_path / "model.json")
     for copy in (lk.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
-        assert (copy.statistics, copy.sides, copy.cov_type) == (fit.statistics, fit.sides, "survey")
+        assert (copy.statistics, copy.roles, copy.cov_type) == (fit.statistics, fit.roles, "survey")
         assert copy.summary() == fit.summary()
     assert all(words in fit.summary() for words in ("40 PSUs", "4 strata", "where z > 1.2", "t on 36 df"))
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from logitkit import InputError, LogitRegression, SeparationWarning, progress
-from logitkit.path import LogitPath, logit_path
+from logitkit.estimator.logit_path import LogitPath, logit_path
 from tests.engine import hostile
 from tests.penalties.optimality import draw, loss_and_slopes, objective, relative_gap
 

@@ -55,7 +55,7 @@ def test_a_formula_fit_equals_one_in_memory(client, case):
 
 
 @pytest.mark.parametrize(
-    ("labels", "settings", "sides"),
+    ("labels", "settings", "roles"),
     [
         ("y", {}, {"sample_weight": FRAME.w.to_numpy(), "offset": FRAME["shift"].to_numpy() ** 2}),
         ("y", {"alpha": 20.0, "l1_ratio": 0.5, "lower_bounds": {1: 0.0}}, {}),
@@ -63,14 +63,14 @@ def test_a_formula_fit_equals_one_in_memory(client, case):
         ("grade", {"alpha": 1.0}, {}),
     ],
 )
-def test_an_estimator_fit_equals_one_in_memory(client, labels, settings, sides):
+def test_an_estimator_fit_equals_one_in_memory(client, labels, settings, roles):
     labels = FRAME[labels].to_numpy(dtype=None if labels == "y" else "U4")
     # Each side is cut in its own way, or not at all.
-    given = {name: da.from_array(values, 777) if name == "offset" else values for name, values in sides.items()}
+    given = {name: da.from_array(values, 777) if name == "offset" else values for name, values in roles.items()}
     model = lk.LogitRegression(**settings).fit(chunked(X), chunked(labels), **given)
-    expected = lk.LogitRegression(**settings).fit(X, labels, **sides)
+    expected = lk.LogitRegression(**settings).fit(X, labels, **roles)
     assert_array_equal(model.classes_, expected.classes_)
-    assert_allclose(*(objective(each, X, labels, *sides.values()) for each in (model, expected)), rtol=1e-9)
+    assert_allclose(*(objective(each, X, labels, *roles.values()) for each in (model, expected)), rtol=1e-9)
 
 
 def test_frames_with_text_and_class_weights(client):
@@ -173,7 +173,7 @@ def test_bad_input_is_located(client):
 
 
 def test_workers_read_files_themselves(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("logitkit.formula.files.CELLS_PER_TASK", 2_000)
+    monkeypatch.setattr("logitkit.dataset.from_files.CELLS_PER_TASK", 2_000)
     first, second, last = FRAME[:1500], FRAME[1500:2900], FRAME[2900:]
     first.to_csv(tmp_path / "1.csv", index=False)
     second.assign(g=second.g.replace("f", "F")).to_parquet(tmp_path / "2.parquet", index=False)

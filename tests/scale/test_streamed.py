@@ -48,7 +48,7 @@ def test_size_alone_decides_whether_to_stream(files, monkeypatch):
     whole = lk.logit("y ~ x + g + C(rank)", files)
     assert_same_fit(whole, lk.logit("y ~ x + g + C(rank)", FRAME))
     assert len(whole.residuals()) == len(FRAME)
-    monkeypatch.setattr("logitkit.formula.files.MAX_WHOLE_CELLS", 5_000)
+    monkeypatch.setattr("logitkit.dataset.from_files.MAX_WHOLE_CELLS", 5_000)
     assert lk.logit("y ~ x + g", files.parent).training.rows is None
     assert lk.logit("y ~ x + g", files, stream=False).training.rows is not None
 
@@ -67,7 +67,7 @@ def test_what_follows_a_fit_works_or_says_why_not(files):
 
 
 def test_the_command_streams_a_glob(files, monkeypatch, tmp_path):
-    monkeypatch.setattr("logitkit.formula.files.MAX_WHOLE_CELLS", 5_000)
+    monkeypatch.setattr("logitkit.dataset.from_files.MAX_WHOLE_CELLS", 5_000)
     done = run("fit", files, "y ~ x + g", "--json", "--save", tmp_path / "model.json")
     assert_allclose(done.json["se"], lk.logit("y ~ x + g", FRAME).se, rtol=1e-6)
     assert_allclose(lk.load(tmp_path / "model.json").coef, done.json["coef"])
@@ -162,7 +162,7 @@ def test_a_column_is_typed_by_all_its_rows(tmp_path, early, late, term):
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("term", ["ns(x, 5)", "bs(tied, df=6)", "ns(x, df=3, lower_bound=-1, upper_bound=2)"])
 def test_knots_are_exact_however_many_values_there_are(tmp_path, monkeypatch, term, weights):
-    monkeypatch.setattr("logitkit.frames.distributions.MAX_POINTS", 40)
+    monkeypatch.setattr("logitkit.design.distributions.MAX_POINTS", 40)
     frame = FRAME.assign(tied=np.where(FRAME.index % 3, FRAME.x, 0.25))
     fit = lk.logit(f"y ~ {term}", save(tmp_path, uneven(frame), "parquet"), weights=weights, stream=True)
     expected = lk.logit(f"y ~ {term}", frame, weights=weights)
@@ -171,7 +171,7 @@ def test_knots_are_exact_however_many_values_there_are(tmp_path, monkeypatch, te
 
 
 def test_a_spline_that_needs_every_value_is_refused(files, monkeypatch):
-    monkeypatch.setattr("logitkit.frames.distributions.MAX_POINTS", 40)
+    monkeypatch.setattr("logitkit.design.distributions.MAX_POINTS", 40)
     with pytest.raises(lk.InputError, match=r"cr\(x, df=4\) needs all its distinct values"):
         lk.logit("y ~ cr(x, df=4)", files, stream=True)
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from logitkit.design.levels import MAX_CLASSES
+from logitkit.design.plans import sides_named, subset_columns
 from logitkit.errors import InputError
 from logitkit.files import TableFile, why_unusable
 from logitkit.files.predictors import CONSTANT, EMPTY, POSTCODE_NAME
-from logitkit.frames.levels import MAX_CLASSES
-from logitkit.frames.plans import sides_named, subset_columns
 
 MAX_NUMBERED_CLASSES = 20  # more different numbers than this are a measurement
 MAX_WRITTEN_TERMS = 200
@@ -23,14 +23,14 @@ class Columns(NamedTuple):
     """Spelt as in the file's header."""
 
     outcome: str
-    sides: dict[str, str]
+    roles: dict[str, str]
     candidates: list[str]
     coded: list[str]  # those of the candidates that the user has called categories
     conditions: list[str]  # that the subset reads
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([self.outcome, *self.sides.values(), *self.candidates, *self.conditions]))
+        return list(dict.fromkeys([self.outcome, *self.roles.values(), *self.candidates, *self.conditions]))
 
     @property
     def postcodes(self) -> list[str]:
@@ -42,12 +42,12 @@ def sort_columns(
 ) -> Columns:
     named, read_by_subset = sides_named(options), subset_columns(options, file.header)
     file.find_header([outcome, *named.values(), *read_by_subset, *drop, *coded])
-    sides = {role: file.match([name])[name] for role, name in named.items()}
+    roles = {role: file.match([name])[name] for role, name in named.items()}
     outcome = file.match([outcome])[outcome]
-    taken = {outcome, *sides.values(), *(name for found in file.match_all(drop).values() for name in found)}
+    taken = {outcome, *roles.values(), *(name for found in file.match_all(drop).values() for name in found)}
     candidates = [name for name in file.header if name not in taken]
     coded = [name for name in file.match(coded).values() if name not in taken]
-    return Columns(outcome, sides, candidates, coded, list(file.match(read_by_subset).values()))
+    return Columns(outcome, roles, candidates, coded, list(file.match(read_by_subset).values()))
 
 
 class Survey(NamedTuple):

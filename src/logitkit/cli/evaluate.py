@@ -26,7 +26,7 @@ def evaluate(model: str, file: str, as_json: bool, **options: Any) -> None:
 
     Prints the log-loss, Brier score, AUC with DeLong's interval, Gini, KS, calibration and the confusion matrix.
     """
-    from logitkit.export import load, load_model
+    from logitkit.loading import load, load_model
 
     fitted = load_model(model)
     fitted = fitted if fitted.formula is None else load(model)  # whose likelihood tells its own rows from others

@@ -21,7 +21,7 @@ def export(model: str, dialect: str, label: str | None) -> None:
     MODEL was saved by `fit --save`, or in Python. A binary model gives one expression, and a multinomial or ordinal
     one a named expression for each class. Either goes between SELECT and FROM.
     """
-    from logitkit.export import load_model
+    from logitkit.loading import load_model
 
     # As bytes, since a level that the locale cannot spell must not be replaced by an escape.
     sys.stdout.buffer.write(f"{load_model(model).to_sql(dialect, label)}\n".encode(errors="backslashreplace"))

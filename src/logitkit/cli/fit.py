@@ -75,8 +75,8 @@ def fit(
     files = open_files(file, reading, options, formula, categorical)
 
     from logitkit.cli import fitting, showing
+    from logitkit.inference.wald import critical_value
     from logitkit.matrices import is_only_fit
-    from logitkit.result.wald import critical_value
 
     critical_value(level)
     names = showing.tables_named(show)

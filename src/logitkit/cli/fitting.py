@@ -5,12 +5,12 @@ from typing import Any
 
 from logitkit.cli import choosing, terminal
 from logitkit.cli.loading import is_whole, load_numba_meanwhile
+from logitkit.dataset.file_columns import columns_needed
+from logitkit.dataset.from_files import fit_files, fit_read
+from logitkit.dataset.request import make_request
+from logitkit.design.plans import GROUPINGS, options_naming
 from logitkit.errors import InputError
 from logitkit.files import TableFile, TableStream
-from logitkit.formula.files import fit_files, fit_read
-from logitkit.formula.reading import columns_needed
-from logitkit.formula.request import make_request
-from logitkit.frames.plans import GROUPINGS, options_naming
 from logitkit.privacy import Shareable
 from logitkit.result import Result
 
@@ -32,12 +32,12 @@ def with_outcome(
     columns = choosing.sort_columns(files[0], outcome, options, drop, coded)
     load_numba_meanwhile(files[0], len(columns.names))
     references = {files[0].match([name])[name]: level for name, level in options.get("reference", {}).items()}
-    options = options | options_naming(columns.sides) | {"reference": references}
-    groups = {name for role, name in columns.sides.items() if role in GROUPINGS}
+    options = options | options_naming(columns.roles) | {"reference": references}
+    groups = {name for role, name in columns.roles.items() if role in GROUPINGS}
     reading: dict[str, Any] = {
         "exact": {*columns.coded, *groups},
         "categorical": {*columns.postcodes, *([columns.outcome] if "order" in options else [])},
-        "arithmetic": set(columns.sides.values()) - groups,
+        "arithmetic": set(columns.roles.values()) - groups,
         "dates": False,
     }
     try:

@@ -31,10 +31,11 @@ def predict(model: str, file: str, output: str, threshold: float | None, **readi
     The output has every row and column of the input, and then probability, class and reason. A row that cannot be
     scored, as when an input is missing or a level is unseen, has only the reason.
     """
-    from logitkit.export import load_model, tables
-    from logitkit.export.atomic import replacing
     from logitkit.files import open_table
+    from logitkit.loading import load_model
+    from logitkit.model import file_scoring as tables
     from logitkit.progress import progress
+    from logitkit.writing import replacing
 
     suffix = Path(output).suffix.lower()
     if suffix not in (*SEPARATORS, *PARQUET):

@@ -6,11 +6,11 @@ from typing import Any
 
 from logitkit.cli import terminal
 from logitkit.errors import InputError
+from logitkit.inference.ratios import RATIOS, readable_ratios
+from logitkit.inference.wald import inference
+from logitkit.render import grid_of, text_table
+from logitkit.report.summary import Summary
 from logitkit.result import Result
-from logitkit.result.ratios import RATIOS, readable_ratios
-from logitkit.result.render import grid_of, text_table
-from logitkit.result.summary import Summary
-from logitkit.result.wald import inference
 
 N_INFLUENTIAL = 10
 MAX_RATIOS_UNASKED = 100

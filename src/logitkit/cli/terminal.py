@@ -33,7 +33,7 @@ _held: list[list[str]] = []  # lines that wait for a progress bar to go
 
 def say(kind: str, message: str) -> None:
     """One line on standard error, such as "note: ...". A warning that is also among a fit's notes is said once."""
-    from logitkit.result.render import printable
+    from logitkit.render import printable
 
     if message not in said:
         said.add(message)
@@ -83,7 +83,7 @@ def _plain(value: Any) -> Any:
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
     """Refuse, before any work is done, to write over an input (by any name), twice to one file, or nowhere."""
-    from logitkit.export.atomic import require_writable
+    from logitkit.writing import require_writable
 
     paths = [Path(output).expanduser() for output in outputs if output is not None]
     taken = {_identity(STANDARD_INPUT if name == "-" else Path(name).expanduser()) for name in inputs} - {None}

@@ -6,7 +6,7 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
-from logitkit.objective.smooth import own_moments
+from logitkit.solvers.objective import own_moments
 
 ROUNDING = 2 * float(np.finfo(np.float64).eps)  # of a term, which is rounded as a product and again in a sum
 HARMLESS_TERMS = 1e9  # in eta: rounding terms of this size costs under 1e-12 of the loss
@@ -21,7 +21,7 @@ def shortfall(problem: Problem, fit: Fit, promised: float) -> str:
 
 def _from_cancellation(problem: Problem, fit: Fit, promised: float) -> str:
     """Rounding a coefficient b by b * ROUNDING raises the loss by half its square, times the Hessian's diagonal."""
-    family, basis = problem.family, fit.objective.basis
+    family, basis = problem.family, fit.objective.coordinates
     if (
         basis.mix is None
         and not np.abs(family.coef(fit.solution.params) * basis.centre).max(initial=0) > HARMLESS_TERMS
@@ -46,7 +46,7 @@ def _from_cancellation(problem: Problem, fit: Fit, promised: float) -> str:
 
 def _from_weights(problem: Problem, fit: Fit) -> str:
     objective = fit.objective
-    ranges = [found for found in problem.source.glimpse().gather(_weight_range) if found]
+    ranges = [found for found in problem.source.rows_at_hand().gather(_weight_range) if found]
     least, most = (min(low for low, _ in ranges), max(high for _, high in ranges)) if ranges else (1.0, 1.0)
     if most < MAX_WEIGHT_RATIO * least:
         return ""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from logitkit.objective import Objective
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
@@ -24,5 +24,5 @@ def approach_edge(objective: Objective, tolerance: Tolerance) -> Solution:
         params, history = solution.last.params, history + solution.history  # an unevaluated step may cross the edge
         if solution.status is not Status.CONVERGED:
             status = solution.status
-    inside = minimize(objective, params, tolerance, wary=True)
+    inside = minimize(objective, params, tolerance, certify_existence=True)
     return inside if inside.status is Status.CONVERGED else Solution(params, status, history)

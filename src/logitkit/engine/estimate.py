@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from logitkit.arrays import Bools, Floats
 from logitkit.engine.separation import Separation
 from logitkit.errors import LogitkitWarning
-from logitkit.objective import Objective
 from logitkit.penalties import NO_PENALTY, Penalty
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.solution import Solution
 
 
@@ -26,4 +26,4 @@ class Fit:
 
     @property
     def aliased(self) -> Bools:
-        return self.objective.basis.aliased
+        return self.objective.coordinates.aliased

@@ -6,10 +6,12 @@ from dataclasses import replace
 from logitkit.engine.likelihood import Outcome
 from logitkit.engine.problem import Problem
 from logitkit.engine.rank import well_posed
-from logitkit.objective import MAX_DENSE_PARAMS, FirthObjective, Objective
 from logitkit.penalties import Penalty
 from logitkit.progress import progress
 from logitkit.solvers import auto
+from logitkit.solvers.curvature import MAX_DENSE_PARAMS
+from logitkit.solvers.firth_objective import FirthObjective
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
@@ -36,7 +38,7 @@ def _highest_peak(
     if mle is not None:
         objective = FirthObjective.of(plain)
         return objective, minimize(objective, mle.params, tolerance, on_step=advance)
-    objective = FirthObjective.of(well_posed(problem, plain) if plain.basis.kept is None else plain)
+    objective = FirthObjective.of(well_posed(problem, plain) if plain.coordinates.kept is None else plain)
     working = replace(problem, source=objective.source).objective(START_RIDGE)
     start = working.to_user(auto.solve(working, Tolerance(1e-5)).params)
     first = minimize(objective, start, tolerance, on_step=advance)

@@ -22,8 +22,8 @@ from logitkit.errors import (
     SeparationWarning,
     warn,
 )
-from logitkit.objective import MAX_DENSE_PARAMS
 from logitkit.penalties import CHOSEN_RIDGE, NO_PENALTY, Penalty
+from logitkit.solvers.curvature import MAX_DENSE_PARAMS
 from logitkit.solvers.irls import IRLS
 from logitkit.solvers.solution import Status, Tolerance
 
@@ -81,7 +81,7 @@ def fit(
         remarks.append(LogitkitWarning('l1_ratio has no effect while alpha is 0. Give alpha a number, or "auto".'))
     if fitted.separation and not firth:
         remarks.append(SeparationWarning(_separation_message(problem, fitted.separation, on_separation)))
-    if fitted.objective.basis.kept is not None and fitted.aliased.any():
+    if fitted.objective.coordinates.kept is not None and fitted.aliased.any():
         names = list_names([problem.name(column) for column in np.flatnonzero(fitted.aliased).tolist()])
         remarks.append(
             AliasingWarning(f"Left out as aliased (constant, or a combination of earlier columns): {names}.")

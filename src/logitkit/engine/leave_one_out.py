@@ -14,10 +14,11 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.engine.leverage import MAX_CHEAP_INVERSE, MAX_LEVERAGE, curvatures, is_rare_column, variances_for
 from logitkit.engine.problem import Problem, observation_counts
-from logitkit.families import Family, Local
+from logitkit.families import ChunkLoss, Family
 from logitkit.links import softmax
-from logitkit.objective import Cholesky, Objective
 from logitkit.penalties import Terms
+from logitkit.solvers.curvature import Cholesky
+from logitkit.solvers.objective import Objective
 
 FAINT = 1e-4  # a ridge, per unit of alpha on a scaled column, that stands for none and keeps every matrix invertible
 # Leaving a row out can send a rare column's coefficient to 0 and no further, but the lasso has no curvature to stop it.
@@ -37,7 +38,7 @@ Criterion = Callable[[Floats, float], Estimate]  # of parameters in the caller's
 def criterion_for(problem: Problem, terms: Terms) -> Criterion:
     """`terms` are those of alpha = 1."""
     objective, family = problem.objective(), problem.family
-    is_matched = problem.source.glimpse().gather(lambda chunk: chunk.strata is not None)[0]
+    is_matched = problem.source.rows_at_hand().gather(lambda chunk: chunk.strata is not None)[0]
     # A matched row cannot be left out alone, and with the log link the step can leave the model.
     if is_matched or family.needs_negative_eta:
         return lambda *fit: Estimate(_marginal_loss(objective, terms, problem.n_observations, *fit))
@@ -50,7 +51,7 @@ def criterion_for(problem: Problem, terms: Terms) -> Criterion:
         rows = _penalized_rows(family, terms, params)
         ridge = own_ridge + LASSO_BRAKE * is_rare * terms.lasso / np.where(rows == 0, 1.0, np.abs(rows))
         ridge[~terms.is_smooth_at(rows)] = np.inf
-        working = objective.basis.from_user(family, params)
+        working = objective.coordinates.from_user(family, params)
         left_out, fitted = variances.total(working, alpha, ridge, partial(_left_out_loss, family, working, units))
         return Estimate(float(left_out), max(float(left_out - fitted), 0.0))
 
@@ -63,7 +64,9 @@ def _penalized_rows(family: Family, terms: Terms, params: Floats) -> Floats:
     return rows if terms.is_smooth else terms.levelled(rows)
 
 
-def _left_out_loss(family: Family, params: Floats, units: Floats | float, local: Local, variances: Floats) -> Floats:
+def _left_out_loss(
+    family: Family, params: Floats, units: Floats | float, local: ChunkLoss, variances: Floats
+) -> Floats:
     """Approximate leave-one-out: one Newton step takes an observation out of the fit.
 
     That moves its linear predictor by slope * v / (1 - curvature * v), where v is the variance of that predictor.
@@ -92,7 +95,7 @@ def _shifted_loss(family: Family, params: Floats, chunk: Chunk, slopes: Floats, 
 
 def _marginal_loss(objective: Objective, terms: Terms, n_observations: float, params: Floats, alpha: float) -> float:
     """Minus the log marginal likelihood: Laplace's approximation for a ridge, and Schwarz's for the lasso."""
-    family, working = objective.family, objective.basis.from_user(objective.family, params)
+    family, working = objective.family, objective.coordinates.from_user(objective.family, params)
     coef, ridge = family.coef(params)[0], alpha * terms.ridge
     is_moving = terms.is_smooth_at(coef)
     (loss,) = objective.total(working, lambda local: (local.loss,))

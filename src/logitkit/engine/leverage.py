@@ -16,17 +16,18 @@ from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem, observation_counts
 from logitkit.engine.scaling import ROUNDING, entries
-from logitkit.families import Family, Local
+from logitkit.families import ChunkLoss, Family
 from logitkit.matrices import Matrix
 from logitkit.matrices.narrow import narrowed
-from logitkit.objective import Cholesky, Objective
+from logitkit.solvers.curvature import Cholesky
+from logitkit.solvers.objective import Objective
 
 MAX_CHEAP_INVERSE = 500  # rows; about the cost of a fit to sparse data of that size
 RARE_SHARE = 0.1  # of the weight, on a column's non-zeros
 MAX_LEVERAGE = 1 - 1e-8
 N_SWEEPS = 3  # between the rows and the rare columns
 
-Score = Callable[[Local, Floats], Floats]  # of a chunk's likelihood and its rows' variances
+Score = Callable[[ChunkLoss, Floats], Floats]  # of a chunk's likelihood and its rows' variances
 
 
 def is_rare_column(problem: Problem) -> Bools:
@@ -41,7 +42,7 @@ def variances_for(problem: Problem, objective: Objective) -> "ByColumns | ByRows
     return ByRows(objective) if problem.n_counted_rows < is_used.sum() else ByColumns(problem, objective, is_used)
 
 
-def curvatures(local: Local) -> Floats:
+def curvatures(local: ChunkLoss) -> Floats:
     return np.maximum(local.own_curvatures(), 0.0)
 
 
@@ -92,7 +93,7 @@ class _Rows(NamedTuple):
     squares: Any  # of the rare columns, scaled, as a SciPy sparse array
     fourth_powers: Any
 
-    def at(self, family: Family, params: Floats) -> tuple[Local, Floats]:
+    def at(self, family: Family, params: Floats) -> tuple[ChunkLoss, Floats]:
         """The likelihood, and the curvatures of one observation in each row."""
         local = family.at(self.chunk, params)
         return local, curvatures(local) / self.counts
@@ -107,7 +108,7 @@ class ByColumns:
 
     def __init__(self, problem: Problem, objective: Objective, is_exact: Bools) -> None:
         exact, rare = np.flatnonzero(is_exact), np.flatnonzero(~is_exact & (problem.nonzero_shares > 0))
-        scales, units, centre = problem.typical_sizes[rare], problem.unit_weights, objective.basis.centre
+        scales, units, centre = problem.typical_sizes[rare], problem.unit_weights, objective.coordinates.centre
 
         def prepared(chunk: Chunk) -> _Rows:
             matrix, counts = chunk.matrix.centred(centre), np.maximum(observation_counts(chunk, units), 1.0)
@@ -118,7 +119,7 @@ class ByColumns:
         self.rows = problem.source.hold(prepared)
 
     def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
-        """Sum `score` over the chunks. The ridge is `alpha * ridge`, with a row for each of `Local.own_curvatures`.
+        """Sum `score` over the chunks. The ridge is `alpha * ridge`, with a row for each of `ChunkLoss.own_curvatures`.
 
         An infinite ridge holds its coefficient still.
         """

@@ -16,8 +16,8 @@ from logitkit.engine.rank import well_posed
 from logitkit.engine.recession import NOT_FOUND, find_recession
 from logitkit.engine.separation import CLEAR_MARGIN, Separation, interpolates, margin_range, separating_columns
 from logitkit.families import Binomial
-from logitkit.objective import Objective
 from logitkit.solvers import auto
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 MAX_QUICK_PARAMS = 100  # with more, the linear program can take many seconds
@@ -35,7 +35,7 @@ def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Ou
     centred = problem.objective()
     # A dummy that separates is common, and finding it is far cheaper than a solve. With many, it is the rule.
     source = problem.source
-    has_dummies = np.count_nonzero(centred.basis.centre) < source.n_columns - 1 and not source.is_remote
+    has_dummies = np.count_nonzero(centred.coordinates.centre) < source.n_columns - 1 and not source.is_remote
     looks_first = has_dummies or source.n_columns > 10 * source.entries_per_row
     if looks_first and len(columns := separating_columns(problem)):
         return Outcome(centred, separation=_from_columns(problem, centred, columns))
@@ -45,8 +45,8 @@ def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Ou
     if counts_all and interpolates(problem, centred):
         return Outcome(centred, separation=Separation(_names(problem, np.arange(source.n_columns))))
 
-    start = None if start is None else centred.basis.from_user(problem.family, start)
-    solution = auto.solve(centred, tolerance, start, wary=True)
+    start = None if start is None else centred.coordinates.from_user(problem.family, start)
+    solution = auto.solve(centred, tolerance, start, certify_existence=True)
     # Conjugate gradients can overlook the direction of a few separated rows, so only a factored Hessian is proof.
     if solution.status is Status.CONVERGED and centred.is_factored:
         return Outcome(centred, solution)
@@ -59,7 +59,7 @@ def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Ou
 
     objective = well_posed(problem, centred) if centred.is_factored else centred
     if objective is not centred:
-        solution = auto.solve(objective, tolerance, wary=True)
+        solution = auto.solve(objective, tolerance, certify_existence=True)
         # Rounding in a residual column, on a heavy row, can outweigh all the light rows, and so fake the proof.
         if solution.status is Status.CONVERGED and problem.weight_ratio < 1e6:
             return Outcome(objective, solution)
@@ -93,9 +93,9 @@ def _infinite_columns(centred: Objective, objective: Objective, start: Floats) -
     from logitkit.engine import linear_program  # SciPy's optimisers are slow to import
 
     try:
-        return linear_program.infinite_columns(centred, objective.basis.kept, objective.to_user(start)), False
+        return linear_program.infinite_columns(centred, objective.coordinates.kept, objective.to_user(start)), False
     except linear_program.Undecided:
-        return found.columns if len(found.columns) else np.flatnonzero(~objective.basis.aliased), True
+        return found.columns if len(found.columns) else np.flatnonzero(~objective.coordinates.aliased), True
 
 
 def _from_columns(problem: Problem, centred: Objective, columns: Ints) -> Separation:
@@ -131,4 +131,4 @@ def _rest_has_estimate(problem: Problem, columns: Ints) -> bool:
     rest = replace(problem, source=problem.source.map(untouched))
     (rest.class_totals,) = rest.source.total(lambda chunk: (family.class_totals(chunk),))
     is_mixed = bool(rest.class_totals.all())
-    return is_mixed and auto.solve(rest.objective(), Tolerance(1e-6), wary=True).status is Status.CONVERGED
+    return is_mixed and auto.solve(rest.objective(), Tolerance(1e-6), certify_existence=True).status is Status.CONVERGED

@@ -12,7 +12,8 @@ from scipy.sparse import diags_array, eye_array, hstack, vstack
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.families import Family
-from logitkit.objective import Basis, Objective
+from logitkit.solvers.coordinates import Coordinates
+from logitkit.solvers.objective import Objective
 from logitkit.sources.base import add_up
 
 ZERO = 1e-9  # for a product of vectors of length 1, in columns scaled to a typical size of 1
@@ -40,12 +41,12 @@ def infinite_columns(objective: Objective, kept: Ints | None, guess: Floats) -> 
     `objective` is centred, and its columns `kept` have full rank. Mixing them would blur exact ties with rounding.
     `guess`, in the caller's columns, only suggests which comparisons to try first.
     """
-    family, basis = objective.family, objective.basis
+    family, basis = objective.family, objective.coordinates
     guess = basis.from_user(family, guess)
     if kept is not None:
         source = objective.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.select(kept)))
-        basis = Basis(basis.centre, eye_array(len(basis.centre), format="csr")[:, kept], kept)
-        objective = replace(objective, source=source, basis=basis)
+        basis = Coordinates(basis.centre, eye_array(len(basis.centre), format="csr")[:, kept], kept)
+        objective = replace(objective, source=source, coordinates=basis)
         guess = np.concatenate([family.coef(guess)[:, kept].ravel(), guess[len(guess) - family.n_extras :]])
     scale = _typical_sizes(objective)
     span = _separating_span(objective, scale, np.nan_to_num(guess * scale))

@@ -11,11 +11,11 @@ from logitkit.engine.estimate import Fit
 from logitkit.engine.penalized import terms_of
 from logitkit.engine.problem import Problem
 from logitkit.families import Family
-from logitkit.objective import Cholesky, Objective
-from logitkit.objective.curvature import CentredDiagonal
-from logitkit.objective.memory import DiagonalHessian, Quadratic, WholeHessian, picked, ridge_hessian
 from logitkit.penalties import Penalty, Terms
 from logitkit.privacy import MIN_ROWS
+from logitkit.solvers.curvature import CentredDiagonal, Cholesky
+from logitkit.solvers.objective import Objective
+from logitkit.solvers.quadratic_memory import DiagonalHessian, Quadratic, WholeHessian, picked, ridge_hessian
 
 # A Hessian that the solver did not leave behind is taken from this share of the rows, and at least so many. That is a
 # few percent of a fit at most. Sparse data need more, or rare columns are missed.
@@ -96,7 +96,7 @@ def remember(problem: Problem, fit: Fit, asked: Penalty) -> Memory:
     objective, family, penalty, n_columns = fit.objective, problem.family, fit.penalty, problem.source.n_columns
     value = fit.solution.history[-1] if fit.solution.history else 0.0
     gradient: Floats = np.zeros((family.n_outputs, n_columns))
-    is_direct = objective.basis.mix is None and objective.basis.kept is None
+    is_direct = objective.coordinates.mix is None and objective.coordinates.kept is None
     if is_direct and not penalty.l1_ratio:
         if objective.ridge is not None:
             gradient = -family.coef(objective.ridge_times(fit.solution.params))
@@ -116,7 +116,7 @@ def remember(problem: Problem, fit: Fit, asked: Penalty) -> Memory:
         moments = ColumnMoments(objective.total_weight, problem.means, problem.standard_deviations**2, shares)
         moments = moments.without_counts(problem.categories, penalty.standardize)
     strength = float(penalty.alpha) if asked.chooses_alpha or not asked.shrinks else 0.0
-    return Memory(np.arange(n_columns), objective.basis.centre, loss, problem.class_totals, moments, strength)
+    return Memory(np.arange(n_columns), objective.coordinates.centre, loss, problem.class_totals, moments, strength)
 
 
 def balancing_gradient(family: Family, terms: Terms, rows: Floats) -> Floats:
@@ -149,7 +149,7 @@ def _solvers_hessian(fit: Fit) -> WholeHessian | DiagonalHessian | None:
 
 
 def _rough_expansion(objective: Objective, params: Floats) -> Quadratic:
-    source, params = objective.source, objective.basis.from_user(objective.family, params)
+    source, params = objective.source, objective.coordinates.from_user(objective.family, params)
     is_sparse = source.entries_per_row < source.n_columns
     share, least = SPARSE_SAMPLE if is_sparse else DENSE_SAMPLE
     n_rows = max(int(share * source.n_rows), least)

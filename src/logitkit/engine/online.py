@@ -27,10 +27,11 @@ from logitkit.engine.memory import ColumnMoments, Memory, balancing_gradient
 from logitkit.engine.penalized import settled, terms_of
 from logitkit.engine.problem import Problem
 from logitkit.errors import ConvergenceWarning, warn
-from logitkit.objective import Basis, Objective
-from logitkit.objective.memory import MAX_WHOLE_PARAMS, LossWithMemory, Quadratic, picked
 from logitkit.penalties import CHOSEN_RIDGE, Penalty, Terms
+from logitkit.solvers.coordinates import Coordinates
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.proximal import ProximalNewton
+from logitkit.solvers.quadratic_memory import MAX_WHOLE_PARAMS, LossWithMemory, Quadratic, picked
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 # Columns that are mostly zero seldom overlap, so a diagonal serves: on hashed flights it is within 0.2% of one fit.
@@ -64,7 +65,7 @@ def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -
     batch = problem if len(columns) == problem.source.n_columns else problem.restricted(columns)
     batch.class_totals = problem.class_totals
     objective, memory = _in_common_columns(batch, memory, columns)
-    anchor = objective.basis.from_user(family, family.coef(params)[:, columns].ravel())
+    anchor = objective.coordinates.from_user(family, family.coef(params)[:, columns].ravel())
     moments = _moments(batch, memory).without_counts(batch.categories, penalty.standardize)
     memory = memory._replace(moments=moments, class_totals=memory.class_totals + batch.class_totals)
     tuned = _TunedPenalty(problem, batch, penalty, memory)
@@ -186,7 +187,7 @@ def _in_common_columns(batch: Problem, memory: Memory, columns: Ints) -> tuple[O
     found = np.searchsorted(memory.columns, columns).clip(max=len(memory.columns) - 1)
     places = np.where(memory.columns[found] == columns, found, -1)
     objective, before = batch.objective(), picked(memory.centre, places)
-    own = objective.basis.centre
+    own = objective.coordinates.centre
     # The first batch sets the centre. It gives way only to 0, which is all that a sparse column can have.
     centre = before * (own != 0) if memory.class_totals.any() else own
     source = batch.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.centred(centre)))
@@ -194,7 +195,7 @@ def _in_common_columns(batch: Problem, memory: Memory, columns: Ints) -> tuple[O
     loss = memory.loss.rearranged(places, centre - before, whole=objective.n_params <= most)
     moments = memory.moments and memory.moments.picked(places)
     memory = memory._replace(columns=columns, centre=centre, loss=loss, moments=moments)
-    return replace(objective, source=source, basis=Basis(centre)), memory
+    return replace(objective, source=source, coordinates=Coordinates(centre)), memory
 
 
 def _with_stand_ins(batch: Problem, objective: Objective, memory: Memory, anchor: Floats, terms: Terms) -> Memory:

@@ -95,7 +95,7 @@ def fit_path(model: Penalized, alphas: Floats, advance: Callable[[], None]) -> t
     if model.separation:
         remedy = "The unpenalised columns have a ridge instead, of a strength that the data chose."
         remarks.append(SeparationWarning(f"{model.separation} {remedy}"))
-    if len(aliased := np.union1d(np.flatnonzero(model.loss.objective.basis.aliased), model.undetermined)):
+    if len(aliased := np.union1d(np.flatnonzero(model.loss.objective.coordinates.aliased), model.undetermined)):
         names = list_names([problem.name(column) for column in aliased.tolist()])
         remarks.append(AliasingWarning(f"Unpenalised, and aliased (constant, or a combination of others): {names}."))
     if short:

@@ -14,13 +14,14 @@ from logitkit.engine.references import with_reference_columns, without_reference
 from logitkit.engine.separation import list_names
 from logitkit.engine.strength import choose_alpha
 from logitkit.errors import AliasingWarning, warn
-from logitkit.objective import Basis, Objective
-from logitkit.objective.row_space import row_space
-from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import CHOSEN_RIDGE, Penalty, Terms
 from logitkit.solvers import auto, path
+from logitkit.solvers.coordinates import Coordinates
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.proximal import start_from_sample
+from logitkit.solvers.row_space import row_space
 from logitkit.solvers.solution import Solution, Status, Tolerance
+from logitkit.solvers.symmetric import SymmetricLoss
 
 LOOSE = 1e6  # a start may lose as many more digits to rounding as an answer with an alpha this many times larger
 TRIAL = Tolerance(1e-7)  # of a fit that only has to be compared with its neighbours
@@ -80,8 +81,8 @@ class Penalized:
             kept = self.kept
             mix = eye_array(len(terms.lasso), format="csr")[:, kept]
             source = objective.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.select(kept)))
-            basis = Basis(objective.basis.centre, mix, kept)
-            objective, terms = replace(objective, source=source, basis=basis), terms.take(kept)
+            basis = Coordinates(objective.coordinates.centre, mix, kept)
+            objective, terms = replace(objective, source=source, coordinates=basis), terms.take(kept)
         self.loss, self.column_terms = SymmetricLoss(objective), terms
         self.terms = self.loss.spread(terms)
 
@@ -92,7 +93,7 @@ class Penalized:
         if params is None or (family.needs_negative_eta and not self.terms.is_unbounded.all()):
             params = objective.null_params()
         else:
-            params = objective.basis.from_user(family, params)
+            params = objective.coordinates.from_user(family, params)
             params = np.append(family.coef(params)[:, self.kept], params[len(params) - family.n_extras :])
         x = self.loss.from_params(params)
         self.loss.rows(x)[:] = self.column_terms.levelled(self.loss.rows(x))
@@ -100,7 +101,7 @@ class Penalized:
 
     def fit(self, alpha: float, tolerance: Tolerance, start: Floats | None) -> Fit:
         objective = replace(self.loss.objective, ridge=self.column_terms.times(alpha).ridge)
-        if self.terms.is_smooth and objective.basis.mix is None:
+        if self.terms.is_smooth and objective.coordinates.mix is None:
             return replace(_ridge(self.problem, objective, tolerance, start), separation=self.separation)
         (solution,) = self.follow([alpha], tolerance, start)
         solution = solution._replace(params=self.loss.params(solution.params))
@@ -122,9 +123,9 @@ class Penalized:
 
 
 def _ridge(problem: Problem, objective: Objective, tolerance: Tolerance, start: Floats | None) -> Fit:
-    start = None if start is None else objective.basis.from_user(problem.family, start)
+    start = None if start is None else objective.coordinates.from_user(problem.family, start)
     spanned = _in_row_space(objective, tolerance) if start is None else None
-    solution = auto.solve(objective, tolerance, spanned.params if spanned else start, wary=True)
+    solution = auto.solve(objective, tolerance, spanned.params if spanned else start, certify_existence=True)
     solution = solution._replace(history=spanned.history[:-1] + solution.history) if spanned else solution
     if solution.status is Status.NOT_FINITE:
         problem.refuse_numbers()
@@ -140,7 +141,7 @@ def _ridge_on_every_level(problem: Problem, penalty: Penalty, tolerance: Toleran
     """The fit is put back in the problem's own columns, so it minimises its `objective` only up to that recoding."""
     whole = minimize(with_reference_columns(problem), penalty, tolerance, None)
     objective = problem.objective(whole.penalty)
-    params = objective.basis.from_user(problem.family, without_reference_columns(problem, whole.params))
+    params = objective.coordinates.from_user(problem.family, without_reference_columns(problem, whole.params))
     return replace(whole, objective=objective, solution=Solution(params, whole.solution.status, whole.solution.history))
 
 

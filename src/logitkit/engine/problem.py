@@ -13,8 +13,9 @@ from logitkit.engine import scaling
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.matrices.narrow import narrowed
-from logitkit.objective import Basis, Objective
 from logitkit.penalties import NO_PENALTY, Penalty
+from logitkit.solvers.coordinates import Coordinates
+from logitkit.solvers.objective import Objective
 from logitkit.sources import Source
 
 MAX_PLAIN_CLASS_WORK = 4_000_000  # with many classes, a small matrix is still a large problem
@@ -70,7 +71,7 @@ class Problem:
             self._centred() if centred and self.intercept else (self.source, np.zeros(self.source.n_columns))
         )
         ridge = penalty.alpha * self.penalty_scales(penalty) ** 2 if penalty.alpha else None
-        return Objective(source, self.family, Basis(centre), class_totals, self.intercept, ridge)
+        return Objective(source, self.family, Coordinates(centre), class_totals, self.intercept, ridge)
 
     def penalty_scales(self, penalty: Penalty) -> Floats:
         """What each coefficient is multiplied by before it is penalised."""

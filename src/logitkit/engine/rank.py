@@ -18,7 +18,9 @@ from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
 from logitkit.errors import InputError
 from logitkit.matrices.narrow import narrowed
-from logitkit.objective import Basis, Cholesky, Objective
+from logitkit.solvers.coordinates import Coordinates
+from logitkit.solvers.curvature import Cholesky
+from logitkit.solvers.objective import Objective
 
 SUSPECT = 1e-6  # a squared distance from the earlier columns, where each has length 1
 INDEPENDENT = 1e-10  # such a distance that is beyond rounding, so that later columns can be regressed on this one
@@ -56,7 +58,7 @@ def _rebased(
             problem.refuse_numbers()
         if lengths is None and finds_aliases:  # of the columns as given, to within a factor of 2
             _refuse_underflow(problem, objective, gram)
-            lengths = np.sqrt(gram.diagonal()) + np.abs(objective.basis.centre) * np.sqrt(gram[:1, :1].sum())
+            lengths = np.sqrt(gram.diagonal()) + np.abs(objective.coordinates.centre) * np.sqrt(gram[:1, :1].sum())
         if ridge is not None:
             gram += ridge
         distances = _distances(gram)
@@ -84,10 +86,10 @@ def _rebased(
             break
     if source is given:
         return objective
-    basis = objective.basis
+    basis = objective.coordinates
     if basis.kept is not None:
         mix, kept = basis.mix @ mix, basis.kept[kept]
-    return replace(objective, source=source, basis=Basis(basis.centre, csr_array(mix), kept), ridge=ridge)
+    return replace(objective, source=source, coordinates=Coordinates(basis.centre, csr_array(mix), kept), ridge=ridge)
 
 
 def _with_recipes(mix: Any, suspects: Ints, recipes: Floats, stay: Ints) -> Any:

@@ -19,10 +19,10 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.engine.separation import CLEAR_MARGIN, margin_range
-from logitkit.families import Local
-from logitkit.objective import Objective, Point
-from logitkit.objective.curvature import Curvature
+from logitkit.families import ChunkLoss
+from logitkit.solvers.curvature import Curvature
 from logitkit.solvers.line_search import backtrack, extend
+from logitkit.solvers.objective import Objective, Point
 
 FAINT = 1e-10  # the ridge, as a share of each column's sum of squares: a direction with less curvature is flat
 TIED = 1e-11  # of the terms that make up a margin: less is rounding
@@ -54,21 +54,21 @@ def find_recession(objective: Objective, start: Floats) -> Recession:
     point, found, n_attempts = objective.at(start, with_hessian=False), NOT_FOUND, 0
     for _ in range(MAX_STEPS):
         if margin_range(objective, point.params)[0] > CLEAR_MARGIN:  # every comparison is won
-            return Recession(np.flatnonzero(~objective.basis.aliased), True)
+            return Recession(np.flatnonzero(~objective.coordinates.aliased), True)
         curvature = damped.curvature(point._replace(hessian=None), conditioning=0.0)
         step = -curvature.solve(point.gradient, math.inf)
         reached = backtrack(objective, point, step)
         if reached and reached[1] < 0.1 and objective.family.needs_negative_eta:
             reached = None  # the step met the edge of the model
-        if reached is None or not objective.n_strained(point, step):  # what is not flat is near its optimum
+        if reached is None or not objective.n_uncertified(point, step):  # what is not flat is near its optimum
             found, n_attempts = _Flats(objective, point, curvature, sizes).examine(), n_attempts + 1
-            is_at_rest = reached is None or not objective.n_strained(point, step / TILT)
+            is_at_rest = reached is None or not objective.n_uncertified(point, step / TILT)
             if found.is_proven or is_at_rest or n_attempts == MAX_ATTEMPTS:
                 return found
         assert reached is not None
         point = extend(objective, reached[0], step) if reached[1] == 1 else reached[0]
     if _Flats(objective, point, curvature, sizes).tied_terms(point.params) > RUNAWAY:
-        return Recession(np.flatnonzero(~objective.basis.aliased), False, is_runaway=True)
+        return Recession(np.flatnonzero(~objective.coordinates.aliased), False, is_runaway=True)
     return found
 
 
@@ -126,7 +126,7 @@ class _Flats:
 
     @cached_property
     def _tied_sizes(self) -> Floats:
-        def moments(local: Local) -> tuple[Floats, float]:
+        def moments(local: ChunkLoss) -> tuple[Floats, float]:
             weights = local.own_curvatures().sum(axis=0)
             return local.chunk.matrix.gram_diagonal(weights), weights.sum()
 
@@ -135,6 +135,6 @@ class _Flats:
 
     def _columns(self, direction: Floats) -> Ints:
         family = self.objective.family
-        to_user = self.objective.basis.jacobian(family)
+        to_user = self.objective.coordinates.jacobian(family)
         is_used = np.abs(to_user @ direction) > NOISE * (abs(to_user) @ np.abs(direction))
         return np.flatnonzero(family.coef(is_used).any(axis=0))

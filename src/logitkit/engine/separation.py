@@ -11,7 +11,8 @@ from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
 from logitkit.engine.scaling import FIRST_ROWS
 from logitkit.matrices.plain import PlainMatrix
-from logitkit.objective import Cholesky, Objective
+from logitkit.solvers.curvature import Cholesky
+from logitkit.solvers.objective import Objective
 from logitkit.sources import MemorySource
 
 NAMES_SHOWN = 8

@@ -11,11 +11,11 @@ from logitkit.engine import penalized
 from logitkit.engine.estimate import Fit
 from logitkit.engine.problem import Problem
 from logitkit.errors import InputError
-from logitkit.objective import Objective
 from logitkit.penalties import Penalty
 from logitkit.solvers import auto
 from logitkit.solvers.descent import GradientDescent
 from logitkit.solvers.irls import IRLS
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.sgd import SGD
 from logitkit.solvers.solution import Solution, Tolerance
 
@@ -59,8 +59,8 @@ def run(
 ) -> tuple[Solution, str]:
     """The solution, and advice if it is short of the optimum."""
     family, (objective, lasso) = problem.family, _penalize(solver, problem, objective, penalty)
-    if start is not None and objective.basis.mix is None:
-        start = objective.basis.from_user(family, start)
+    if start is not None and objective.coordinates.mix is None:
+        start = objective.coordinates.from_user(family, start)
     elif family.n_extras or family.needs_negative_eta:
         start = objective.null_params()  # zero is outside these models
     else:
@@ -76,7 +76,7 @@ def run(
         value, better = solution.history[-1], penalized.minimize(problem, penalty, tolerance, None).solution
     else:
         centred = objective if isinstance(solver, IRLS) else replace(problem.objective(), ridge=objective.ridge)
-        value, better = reached.value, auto.solve(centred, tolerance, wary=True)
+        value, better = reached.value, auto.solve(centred, tolerance, certify_existence=True)
     best = min(better.history, default=value)
     if value - best <= SHORT[type(solver)] * value:
         return solution, ""

@@ -8,10 +8,10 @@ from logitkit.arrays import Floats, Ints
 from logitkit.engine import likelihood
 from logitkit.engine.problem import Problem
 from logitkit.engine.separation import Separation
-from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.proximal import ProximalNewton
 from logitkit.solvers.solution import Tolerance
+from logitkit.solvers.symmetric import SymmetricLoss
 
 
 class Findings(NamedTuple):
@@ -43,4 +43,4 @@ def _maximize(problem: Problem, columns: Ints) -> Findings:
     if solution is None:
         return Findings(columns[:0], separation)
     start = problem.widened(columns, objective.to_user(solution.params))
-    return Findings(np.sort(columns[objective.basis.aliased]), None, start)
+    return Findings(np.sort(columns[objective.coordinates.aliased]), None, start)

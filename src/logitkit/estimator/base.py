@@ -9,15 +9,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
+from logitkit.dataset.targets import per_row, read_targets, require_aligned
 from logitkit.engine import Fit, Problem
 from logitkit.errors import InputError
 from logitkit.estimator.distributed import read_dask
-from logitkit.estimator.features import Features
 from logitkit.estimator.hints import advice_on
 from logitkit.estimator.predicting import PredictingMixin
-from logitkit.estimator.targets import per_row, read_targets, require_aligned
 from logitkit.families import Binomial, Family, Multinomial
 from logitkit.links import link_named
+from logitkit.model.features import Features
 from logitkit.partitions import is_dask
 from logitkit.sources import MemorySource, Source
 
@@ -32,7 +32,7 @@ class Training(NamedTuple):
 def _problem(source: Source, family: Family, intercept: bool, features: Features) -> Problem:
     problem = Problem(source, family, intercept, features.namer(intercept))
     if features.design is not None:
-        from logitkit.frames.categories import category_columns, reduced_categories
+        from logitkit.design.categories import category_columns, reduced_categories
 
         problem.categories = category_columns(features.design, source.n_columns)
         problem.reduced_categories = reduced_categories(features.design, source.n_columns)

@@ -15,8 +15,8 @@ from logitkit.engine.textbook import continue_sgd, solver_named
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier, Training
 from logitkit.estimator.distributed import refuse_dask
-from logitkit.estimator.features import Features
 from logitkit.estimator.infer import InferenceMixin
+from logitkit.model.features import Features
 from logitkit.penalties import Penalty
 from logitkit.solvers.sgd import SGD
 
@@ -237,7 +237,7 @@ def _with_new_levels(features: Features, X: Any, n_coefficients: int) -> tuple[F
     """The features with any levels that X adds, and where the present coefficients are among theirs."""
     if features.design is None or not features.design.categories or not hasattr(X, "columns"):
         return features, np.arange(n_coefficients)
-    from logitkit.frames.widening import widened
+    from logitkit.design.widening import widened
 
     design, places = widened(features.design, X)
     return replace(features, design=design), places[design.intercept :] - design.intercept

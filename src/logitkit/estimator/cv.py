@@ -11,6 +11,7 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from logitkit import engine
 from logitkit.arrays import Floats
+from logitkit.dataset.targets import read_targets, require_aligned
 from logitkit.engine.folds import Fold, log_losses
 from logitkit.engine.path import choose_alphas
 from logitkit.engine.penalized import Penalized
@@ -19,7 +20,6 @@ from logitkit.estimator.base import Training
 from logitkit.estimator.classifier import LogitRegression, PenalizedClassifier
 from logitkit.estimator.distributed import refuse_dask
 from logitkit.estimator.scorers import scorer_on
-from logitkit.estimator.targets import read_targets, require_aligned
 from logitkit.penalties import Penalty
 from logitkit.progress import progress
 from logitkit.sources import MemorySource

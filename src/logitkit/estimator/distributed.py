@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.chunk import Chunk
+from logitkit.dataset.targets import per_row, read_labels, read_targets, read_weights, require_aligned
 from logitkit.errors import InputError
-from logitkit.estimator.features import Features, as_array, has_plain_numbers
-from logitkit.estimator.targets import per_row, read_labels, read_targets, read_weights, require_aligned
 from logitkit.families import Family
 from logitkit.matrices import from_array, from_blocks
+from logitkit.model.features import Features, as_array, has_plain_numbers
 from logitkit.partitions import aligned_blocks, is_dask, lazily, naming
 from logitkit.sources import Source
 
@@ -79,8 +79,8 @@ def _block(is_plain: bool, number: int, X: Any, y: Any, sample_weight: Any, offs
 
 
 def _survey(is_plain: bool, block: _Block) -> tuple[Any, ...]:
-    from logitkit.frames import as_table
-    from logitkit.frames.preparing import summarise_columns
+    from logitkit.design import as_table
+    from logitkit.design.preparing import summarise_columns
 
     X, totals = block.X, np.bincount(block.codes.astype(np.intp, copy=False), block.weights, len(block.labels))
     with naming(block.name):
@@ -96,8 +96,8 @@ def _features(X: Any, summaries: Any, intercept: bool, all_levels: bool) -> Feat
         raise InputError("X has several columns of one name. Give each column its own name.")
     if summaries[0] is None:
         return Features(len(labels), labels)
-    from logitkit.frames import Summary
-    from logitkit.frames.preparing import design_of_columns
+    from logitkit.design import Summary
+    from logitkit.design.preparing import design_of_columns
 
     return Features(len(labels), labels, design_of_columns(reduce(Summary.merge, summaries), intercept, all_levels))
 

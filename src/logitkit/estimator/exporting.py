@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.errors import InputError
-from logitkit.estimator.features import Features
+from logitkit.model.features import Features
 
 if TYPE_CHECKING:
-    from logitkit.export.document import FilePath
-    from logitkit.export.scoring import Scoring
-    from logitkit.result import Model
+    from logitkit.model.document import FilePath
+    from logitkit.model.model import Model
+    from logitkit.model.stored import Scoring
 
 MAX_EXPONENT = 700  # exp of it is finite
 
@@ -31,7 +31,7 @@ class ExportMixin:
     def save(self, path: "FilePath") -> None:
         """Write a JSON file, with no training rows and no code, that `logitkit.load` turns back into this estimator."""
         from logitkit.estimator.storing import estimator_data
-        from logitkit.export.document import write_document
+        from logitkit.model.document import write_document
 
         write_document(path, model=self._scoring().to_data(), estimator=estimator_data(self))
 
@@ -59,7 +59,7 @@ class ExportMixin:
 
     def _score_vector(self, row: Any) -> Any:
         """One product, however many columns there are. None for a row that needs a closer look."""
-        from logitkit.export.one_row import PROBABILITIES, shares
+        from logitkit.model.one_row import PROBABILITIES, shares
 
         if not hasattr(self, "coef_") or self._features.design or self._has_offset or row.shape != self.coef_.shape[1:]:
             return None
@@ -80,7 +80,7 @@ class ExportMixin:
 
     def _scoring(self) -> "Scoring":
         from logitkit.estimator.storing import plain_labels
-        from logitkit.export.scoring import Scoring
+        from logitkit.model.stored import Scoring
 
         check_is_fitted(self)
         features, classes = self._features, plain_labels(self.classes_)

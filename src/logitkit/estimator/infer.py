@@ -7,10 +7,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
+from logitkit.dataset.targets import per_row, require_aligned
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier
 from logitkit.estimator.distributed import refuse_dask
-from logitkit.estimator.targets import per_row, require_aligned
 from logitkit.penalties import Penalty
 from logitkit.privacy import Shareable
 
@@ -46,16 +46,17 @@ class InferenceMixin(LinearClassifier):
         `weight_type` mean what they do with a formula. So does separation, which gets Firth's estimate unless
         `on_separation` here says otherwise or the estimator's is "raise". Class weights are sampling weights.
         """
-        from logitkit.frames import as_table
-        from logitkit.frames.design import numeric_design
-        from logitkit.frames.values import as_level
-        from logitkit.frames.weights import are_sampling_weights, check_weight_type
-        from logitkit.inference import Facts, Observations, Settings, fit_in_memory
-        from logitkit.inference.memory import private_table
-        from logitkit.inference.sampling import arranged, question_frequencies, settle
-        from logitkit.inference.settings import covariance_named
-        from logitkit.result.estimates import CLASS_WEIGHTS
-        from logitkit.result.tables import library_of
+        from logitkit.dataset.in_memory import fit_in_memory, private_table
+        from logitkit.dataset.observations import Observations
+        from logitkit.dataset.sampling import arranged, question_frequencies, settle
+        from logitkit.dataset.settings import Settings, covariance_named
+        from logitkit.design import as_table
+        from logitkit.design.design import numeric_design
+        from logitkit.design.native_frames import library_of
+        from logitkit.design.values import as_level
+        from logitkit.design.weights import are_sampling_weights, check_weight_type
+        from logitkit.inference.estimates import CLASS_WEIGHTS
+        from logitkit.inference.training import Facts
 
         refuse_dask(X, "infer", "Give a Dask frame to logit() or multinomial(), which return the same result.")
         require_aligned(X=X, cluster=cluster, strata=strata, fpc=fpc)
@@ -69,16 +70,16 @@ class InferenceMixin(LinearClassifier):
         design = features.design or numeric_design(features.names, problem.intercept)
 
         columns = _design_columns(cluster, strata, fpc, n_rows)
-        roles = [*columns, *(role for role in ("weights", "offset") if getattr(whole, role) is not None)]
-        sides = {role: f"({role})" if role in design.variables else role for role in roles}
-        sides |= {} if factors is None else {"weights": CLASS_WEIGHTS}
+        given = [*columns, *(role for role in ("weights", "offset") if getattr(whole, role) is not None)]
+        roles = {role: f"({role})" if role in design.variables else role for role in given}
+        roles |= {} if factors is None else {"weights": CLASS_WEIGHTS}
         columns |= {} if given is None else {"weights": given}
-        sampled = as_table({sides[role]: values for role, values in columns.items() if role in sides} or {"y": whole.y})
+        sampled = as_table({roles[role]: values for role, values in columns.items() if role in roles} or {"y": whole.y})
 
         if strata is not None or fpc is not None:
             weight_type = weight_type or "sampling"
         is_sampling = are_sampling_weights(given, weight_type)
-        cov = covariance_named(cov, sides, problem.family.name)
+        cov = covariance_named(cov, roles, problem.family.name)
         if factors is not None and cov is None and not (is_sampling or penalty.is_active):
             cov = "HC0"
         chunk = whole.take(kept)  # a copy, so later changes to X do not reach the result
@@ -99,11 +100,11 @@ class InferenceMixin(LinearClassifier):
         )
         settings.check_size(design, len(labels))
         total, n_cases = rows.totals()[1], rows.counted().totals()[1]
-        settings, sampling = settle(settings, sides, sampling_weights is not None, total / n_cases)
+        settings, sampling = settle(settings, roles, sampling_weights is not None, total / n_cases)
         if factors is not None:
             settings = replace(settings, class_factors=tuple((factors / sampling.weight_scale).tolist()))
-        has_frequencies = given is not None and not is_sampling and "weights" in sides
-        rows, sampling = arranged(settings, sampling, sides, sampled, rows, len(labels), has_frequencies)
+        has_frequencies = given is not None and not is_sampling and "weights" in roles
+        rows, sampling = arranged(settings, sampling, roles, sampled, rows, len(labels), has_frequencies)
 
         classes = tuple(map(as_level, labels.tolist()))
         notes = [f"Left out the rows of weight 0: {n_rows - len(kept):,}."] * (len(kept) < n_rows)
@@ -116,7 +117,7 @@ class InferenceMixin(LinearClassifier):
             notes.append("The fit and its likelihoods include the class weights.")
         if has_frequencies and weight_type is None:
             notes += question_frequencies(settings, "sample_weight", len(kept), n_cases)
-        facts = Facts(design, classes, sides, list(map(Shareable, notes)), library_of(X), rows.totals(), sampling)
+        facts = Facts(design, classes, roles, list(map(Shareable, notes)), library_of(X), rows.totals(), sampling)
         return fit_in_memory(settings, facts, rows, chunk.matrix)
 
 
@@ -129,8 +130,8 @@ def _class_factors(rows: Chunk, given: Floats | None) -> Floats | None:
 
 def _design_columns(cluster: Any, strata: Any, fpc: Any, n_rows: int) -> dict[str, Any]:
     """The checked column for each role that was given."""
-    from logitkit.frames import as_table
-    from logitkit.frames.plans import CLUSTERS
+    from logitkit.design import as_table
+    from logitkit.design.plans import CLUSTERS
 
     ways = [cluster]
     if hasattr(cluster, "columns"):

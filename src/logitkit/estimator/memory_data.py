@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.checked_json import Node, written
 from logitkit.engine.memory import ColumnMoments, Memory
-from logitkit.export.nodes import Node, written
 from logitkit.families import Family
-from logitkit.objective.memory import MAX_WHOLE_PARAMS, DiagonalHessian, Quadratic, WholeHessian
 from logitkit.privacy import MIN_ROWS
+from logitkit.solvers.quadratic_memory import MAX_WHOLE_PARAMS, DiagonalHessian, Quadratic, WholeHessian
 
 
 def memory_data(memory: Memory, n_rows: int) -> dict[str, Any]:

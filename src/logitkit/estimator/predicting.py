@@ -8,11 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
+from logitkit.dataset.targets import per_row, read_targets, require_aligned, share_right
 from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.estimator.distributed import accuracy, lazy, refuse_dask
 from logitkit.estimator.exporting import ExportMixin
-from logitkit.estimator.targets import per_row, read_targets, require_aligned, share_right
 from logitkit.families import Binomial
 from logitkit.links import softmax
 from logitkit.matrices.scoring import for_scoring

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.checked_json import Node, written
+from logitkit.design.values import as_level
 from logitkit.engine.separation import Separation
 from logitkit.errors import InputError
 from logitkit.estimator.classifier import LogitRegression
 from logitkit.estimator.cv import LogitRegressionCV
-from logitkit.estimator.features import Features
 from logitkit.estimator.memory_data import memory_data, memory_from
-from logitkit.export.nodes import Node, written
-from logitkit.export.results import METHODS
-from logitkit.export.scoring import Scoring
-from logitkit.export.settings import is_label, not_saved, setting_data, setting_from
+from logitkit.estimator.saved_settings import is_label, not_saved, setting_data, setting_from
 from logitkit.families import Binomial, Multinomial
-from logitkit.frames.values import as_level
 from logitkit.links import link_named
+from logitkit.model.features import Features
+from logitkit.model.stored import Scoring
+from logitkit.result.saving import METHODS
 from logitkit.solvers.descent import GradientDescent
 from logitkit.solvers.irls import IRLS
 from logitkit.solvers.sgd import SGD

@@ -9,19 +9,20 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
+from logitkit.dataset.groupings import distinct
+from logitkit.dataset.observations import Observations
+from logitkit.dataset.roster import Roster
+from logitkit.design.plans import clusters_in
+from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import ConvergenceWarning, InputError, LogitkitWarning, SeparationWarning, warn
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.records import Figures, Validation
 from logitkit.evaluation.rows import class_factors, require_risks
-from logitkit.frames.plans import clusters_in
-from logitkit.frames.weights import are_sampling_weights
-from logitkit.inference.groupings import distinct
-from logitkit.inference.observations import Observations
-from logitkit.inference.roster import Roster
 from logitkit.inference.training import Training
+from logitkit.model.model import Model
 from logitkit.privacy import Shareable
 from logitkit.progress import progress
-from logitkit.result import Model, Result
+from logitkit.result import Result
 from logitkit.solvers.settings import require_count, require_positive
 
 MANY_FAILURES = 0.1  # of the refits; past this share, the rest may not be typical
@@ -97,7 +98,7 @@ class _Resampler:
         self.cells, self.cluster, self.account = np.nonzero(self.units), None, ""
         sizes = self.units[self.cells]
         strata: Ints = np.zeros(len(sizes), np.intp)
-        if names := clusters_in(fit.sides):
+        if names := clusters_in(fit.roles):
             assert rows.cluster is not None
             way = int(rows.cluster[:, : len(names)].max(axis=0).argmin())  # of several, the one with fewest clusters
             groups, self.cluster = distinct(rows.cluster[:, way])
@@ -105,9 +106,9 @@ class _Resampler:
             self.account = f"Whole clusters of {names[way]} were resampled"
         elif rows.cluster is not None:
             groups, self.account = rows.cluster[self.cells[0], 0], "Rows were resampled"
-        if roster is not None and "strata" in fit.sides:
+        if roster is not None and "strata" in fit.roles:
             strata = roster.strata[roster.groups.searchsorted(groups)]
-            self.account += f" within the strata of {fit.sides['strata']}"
+            self.account += f" within the strata of {fit.roles['strata']}"
         self.account += "." if self.account else ""
         order = np.argsort(strata, kind="stable")
         self.sizes, self.members = sizes, np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)

@@ -9,19 +9,20 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats
+from logitkit.dataset.observations import Observations
+from logitkit.design import as_table
+from logitkit.design.design import numeric_design
+from logitkit.design.values import as_level
 from logitkit.errors import InputError
 from logitkit.evaluation.clustered import Dependence
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.ranking import Ranking
 from logitkit.evaluation.records import Evaluation
 from logitkit.evaluation.rows import Scored, new_rows, own_rows, require_risks, weighed, with_outcome
-from logitkit.frames import as_table
-from logitkit.frames.design import numeric_design
-from logitkit.frames.values import as_level
-from logitkit.inference.observations import Observations
+from logitkit.inference.wald import critical_value
+from logitkit.model.model import Model
 from logitkit.privacy import Shareable
-from logitkit.result import Model, Result
-from logitkit.result.wald import critical_value
+from logitkit.result import Result
 
 
 class _Split(NamedTuple):
@@ -106,7 +107,7 @@ def _judge(model: Model, rows: Scored, threshold: float | None, level: float) ->
         notes.append(f"No prediction is {threshold:g} or more, so there is no precision. Lower the threshold.")
     if model.link == "log" and (n_over := np.count_nonzero(rows.eta > 0)):
         notes.append(f"{n_over:,} predictions are over 1, as the log link allows. They count as 1.")
-    if "cluster" in model.sides and not rows.dependence.clusters:
+    if "cluster" in model.roles and not rows.dependence.clusters:
         notes.append("The AUC's interval treats these rows as independent, not as clustered.")
     in_the_large = mean_of_known(np.array([split["calibration_in_the_large"] for split in splits.values()]))
     return Evaluation(  # type: ignore[misc]

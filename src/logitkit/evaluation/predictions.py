@@ -12,11 +12,11 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats
+from logitkit.dataset.observations import Observations
 from logitkit.evaluation.clustered import INDEPENDENT, Dependence
 from logitkit.evaluation.ranking import Ranked, Ranking
-from logitkit.inference.observations import Observations
 from logitkit.links import link_named, softmax
-from logitkit.result import Model
+from logitkit.model.model import Model
 
 MIN_THREADED_ROWS = 20_000
 

@@ -8,8 +8,8 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.evaluation.clustered import INDEPENDENT, ClusteredRows, Dependence
 from logitkit.evaluation.recalibration import Recalibration
+from logitkit.inference.wald import critical_value
 from logitkit.links import LOGIT, logit_terms
-from logitkit.result.wald import critical_value
 
 ROC_POINTS = 1000
 N_GROUPS = 10

@@ -67,6 +67,6 @@ class Recalibration:
             problem = engine.Problem(MemorySource(rows), Binomial(LOGIT), True, str)
             with engine.computing(problem):
                 objective, solution, _ = maximize(problem, tolerance_for(problem, True), ideal)
-            if solution is not None and not objective.basis.aliased.any():
+            if solution is not None and not objective.coordinates.aliased.any():
                 return objective.to_user(solution.params).tolist()
         return [math.nan] * len(ideal)

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from logitkit import render
 from logitkit.arrays import Floats
-from logitkit.result import render
-from logitkit.result.render import Grid
+from logitkit.render import Grid
 
 NAMES = {
     "log_loss": "Log-loss",

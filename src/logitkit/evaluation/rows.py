@@ -7,22 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.dataset.groupings import distinct
+from logitkit.dataset.observations import Observations
+from logitkit.dataset.sampling import Sampling
+from logitkit.design import Categorical, Design, Plan, Table, as_table, select_rows, summarise
+from logitkit.design.calls import Spec
+from logitkit.design.design import variables_of
+from logitkit.design.expressions import column
+from logitkit.design.parsing import Formula
+from logitkit.design.plans import SAMPLE_DESIGN, clusters_in
+from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import InputError
 from logitkit.evaluation.clustered import INDEPENDENT, Dependence
 from logitkit.evaluation.predictions import class_counts
-from logitkit.frames import Categorical, Design, Plan, Table, as_table, select_rows, summarise
-from logitkit.frames.calls import Spec
-from logitkit.frames.design import variables_of
-from logitkit.frames.expressions import column
-from logitkit.frames.parsing import Formula
-from logitkit.frames.plans import SAMPLE_DESIGN, clusters_in
-from logitkit.frames.weights import are_sampling_weights
-from logitkit.inference.groupings import distinct
-from logitkit.inference.observations import Observations
-from logitkit.inference.sampling import Sampling
 from logitkit.inference.training import Training
+from logitkit.model.model import Model
 from logitkit.privacy import Shareable
-from logitkit.result import Model, Result
+from logitkit.result import Result
 
 MAX_GATHERED_ROWS = 20_000_000
 
@@ -72,7 +73,7 @@ def own_rows(model: Model) -> Scored:
             f"rows, where this fit has {model.nobs:,}. Give it a table of held-out rows."
         )
 
-    factors, n_ways = class_factors(training), len(clusters_in(model.sides))
+    factors, n_ways = class_factors(training), len(clusters_in(model.roles))
 
     def score(part: Observations) -> tuple[Any, ...]:  # it may be sent to a cluster, so it holds no result
         eta, counts = bare.linear_predictor(part.table, part.offset), class_counts(bare, part) / factors
@@ -97,19 +98,19 @@ def weighed(rows: Observations, weight_type: str | None) -> Observations:
 
 def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, Any]) -> Scored:
     """Incomplete rows are left out and counted, as in a fit."""
-    design, sides = model.design, {role: name for role, name in model.sides.items() if role not in SAMPLE_DESIGN}
-    sides |= {} if weights is None else {"weights": weights}
+    design, roles = model.design, {role: name for role, name in model.roles.items() if role not in SAMPLE_DESIGN}
+    roles |= {} if weights is None else {"weights": weights}
     if isinstance(data, str | os.PathLike):
-        table, notes = _read(model, data, sides, weights is None, reading)
+        table, notes = _read(model, data, roles, weights is None, reading)
     elif reading:
         raise InputError(f"{next(iter(reading))}= applies only to a file, and the data is a table. Drop it.")
     else:
         table, notes = as_table(data), []
-    if weights is None and "weights" in sides and sides["weights"] not in table:
-        absent = sides.pop("weights")
+    if weights is None and "weights" in roles and roles["weights"] not in table:
+        absent = roles.pop("weights")
         notes.append(Shareable(f"There is no column {absent!r}, which weighted the fit, so each row counts once."))
 
-    rows = select_rows(_plan(design, design.factors, sides), table)
+    rows = select_rows(_plan(design, design.factors, roles), table)
     if rows.n_incomplete:
         causes = ", ".join(f"{name} ({count:,})" for name, count in rows.missing.items())
         notes.append(
@@ -117,10 +118,10 @@ def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, An
         )
     if not rows.table.n_rows:
         raise InputError(" ".join(["There are no complete rows of any weight to evaluate.", *notes[-1:]]))
-    y, trials = design.encode_outcome(rows.table), rows.sides.get("trials")
+    y, trials = design.encode_outcome(rows.table), rows.roles.get("trials")
     if trials is not None:
-        summarise(_plan(design, (), sides), rows)  # checks the successes against the trials
-    seen = Observations(rows.table, np.rint(y), rows.sides.get("weights"), None if trials is None else np.rint(trials))
+        summarise(_plan(design, (), roles), rows)  # checks the successes against the trials
+    seen = Observations(rows.table, np.rint(y), rows.roles.get("weights"), None if trials is None else np.rint(trials))
     eta = model.linear_predictor(rows.table)
     if len(known := np.flatnonzero(~np.isnan(eta.reshape(len(eta), -1)[:, 0]))) < len(eta):
         n_unknown = len(eta) - len(known)
@@ -128,30 +129,30 @@ def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, An
         if not len(known):
             raise InputError(f"There are no rows to evaluate. {notes[-1]}")
         eta, seen = eta[known], seen.take(known)
-    is_as_fitted = isinstance(model, Result) and sides.get("weights") == model.sides.get("weights")
+    is_as_fitted = isinstance(model, Result) and roles.get("weights") == model.roles.get("weights")
     seen = weighed(seen, model.weight_type if is_as_fitted else None)  # type: ignore[attr-defined]
     return Scored(eta, class_counts(model, seen), False, notes, seen.totals()[2], Dependence(seen.sampling_weights))
 
 
-def _plan(design: Design, factors: Any, sides: dict[str, str]) -> Plan:
+def _plan(design: Design, factors: Any, roles: dict[str, str]) -> Plan:
     outcome, *specs = (Spec(factor.name, factor.expr) for factor in (design.outcome, *factors) if factor)
-    return Plan(Formula("", outcome, tuple(specs), (), design.intercept), "binomial", sides, None, None, {})
+    return Plan(Formula("", outcome, tuple(specs), (), design.intercept), "binomial", roles, None, None, {})
 
 
 def _read(
-    model: Model, path: Any, sides: dict[str, str], may_lack_weights: bool, reading: dict[str, Any]
+    model: Model, path: Any, roles: dict[str, str], may_lack_weights: bool, reading: dict[str, Any]
 ) -> tuple[Table, list[str]]:
-    from logitkit.export.tables import column_types
     from logitkit.files import open_table
     from logitkit.files.cells import name_key
+    from logitkit.model.file_scoring import column_types
 
     file = open_table(path, **reading)
     design, outcome = model.design, dict.fromkeys(variables_of([model.design.outcome]), "text")
     design = replace(design, factors=(*design.factors, design.outcome), variables=outcome | design.variables)  # type: ignore[arg-type]
-    types = column_types(replace(model, design=design)) | dict.fromkeys(sides.values(), "number")
+    types = column_types(replace(model, design=design)) | dict.fromkeys(roles.values(), "number")
     file.find_header(types)
-    if may_lack_weights and "weights" in sides and name_key(sides["weights"]) not in map(name_key, file.header):
-        del types[sides["weights"]]
+    if may_lack_weights and "weights" in roles and name_key(roles["weights"]) not in map(name_key, file.header):
+        del types[roles["weights"]]
     read = file.read(types, types=types)
     table = as_table(read.frame)
     table.origin = read.origin

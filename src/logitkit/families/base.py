@@ -15,7 +15,7 @@ def extremes(*margins: Floats) -> tuple[float, float]:
     return float(joined.min(initial=np.inf)), float(joined.max(initial=-np.inf))
 
 
-class Local(ABC):
+class ChunkLoss(ABC):
     """The negative log-likelihood of one chunk at one parameter vector."""
 
     chunk: Chunk
@@ -27,14 +27,14 @@ class Local(ABC):
         """The Hessian, or a positive semi-definite stand-in where the loss is not convex."""
 
     @abstractmethod
-    def n_strained(self, step: Floats) -> int:
+    def n_uncertified(self, step: Floats) -> int:
         """Count the comparisons whose pull on the gradient `step` would change, to first order, by over a half.
 
         The gradient is minus a positive combination of `Family.comparisons`. If a Newton step strains none, a
         positive combination of them is zero, and by Stiemke's lemma no direction separates the data.
         """
 
-    def leeway(self) -> float:
+    def certified_decrement(self) -> float:
         """No step strains any comparison if step' H step is less than this, for H the Hessian of all rows."""
         return 0.0
 
@@ -78,7 +78,7 @@ class Family(ABC):
     supports_sgd: bool = False
 
     @abstractmethod
-    def at(self, chunk: Chunk, params: Floats) -> Local: ...
+    def at(self, chunk: Chunk, params: Floats) -> ChunkLoss: ...
 
     @abstractmethod
     def comparisons(self, chunk: Chunk) -> Any:

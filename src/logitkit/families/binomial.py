@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.chunk import Chunk
-from logitkit.families.base import Family, Local, extremes
+from logitkit.families.base import ChunkLoss, Family, extremes
 from logitkit.links import LOGIT, Link
 
 
@@ -31,8 +31,8 @@ class Binomial(Family):
     def supports_sgd(self) -> bool:  # type: ignore[override]
         return self.link.name == "logit"
 
-    def at(self, chunk: Chunk, params: Floats) -> "BinomialLocal":
-        return BinomialLocal(self.link, chunk, params)
+    def at(self, chunk: Chunk, params: Floats) -> "BinomialLoss":
+        return BinomialLoss(self.link, chunk, params)
 
     def loss_and_gradient(self, chunk: Chunk, params: Floats) -> tuple[float, Floats]:
         return chunk.matrix.sweep(self.link, params, chunk.y, chunk.weights, chunk.offset, keep_rows=False)[:2]
@@ -69,7 +69,7 @@ class Binomial(Family):
         return np.stack([1 - chunk.y, chunk.y]) * chunk.weights_or_ones()
 
 
-class BinomialLocal(Local):
+class BinomialLoss(ChunkLoss):
     def __init__(self, link: Link, chunk: Chunk, params: Floats) -> None:
         self.link, self.chunk, self.params = link, chunk, params
         sweep = chunk.matrix.sweep(link, params, chunk.y, chunk.weights, chunk.offset)
@@ -82,14 +82,14 @@ class BinomialLocal(Local):
     def hessian(self, rough: bool = False) -> Floats:
         return self.chunk.matrix.gram(self.curvatures, rough)
 
-    def n_strained(self, step: Floats) -> int:
+    def n_uncertified(self, step: Floats) -> int:
         change = np.abs(self.chunk.matrix.matvec(step))
         change *= self.curvatures
         strained = self.chunk.y[change + change > np.abs(self.slopes)]
         # A row with both outcomes pulls both ways, so it cannot be separated.
         return int(np.count_nonzero(strained * (1 - strained) == 0)) if len(strained) else 0
 
-    def leeway(self) -> float:
+    def certified_decrement(self) -> float:
         # A row's curvature * change^2 is one term of step' H step.
         y = self.chunk.y
         room = np.square(self.slopes) / self.curvatures

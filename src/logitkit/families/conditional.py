@@ -8,7 +8,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
-from logitkit.families.base import Family, Local, extremes
+from logitkit.families.base import ChunkLoss, Family, extremes
 from logitkit.families.draws import OneCase, SeveralCases, strata_of_like_size
 from logitkit.matrices import Matrix, from_array
 from logitkit.matrices.base import median_row
@@ -27,8 +27,8 @@ class Conditional(Family):
     name = "conditional"
     row_cost = 50.0  # a stratum's recursion visits each row once for each case
 
-    def at(self, chunk: Chunk, params: Floats) -> "ConditionalLocal":
-        return ConditionalLocal(chunk, params)
+    def at(self, chunk: Chunk, params: Floats) -> "ConditionalLoss":
+        return ConditionalLoss(chunk, params)
 
     def comparisons(self, chunk: Chunk) -> Any:
         """Each case against each control of its stratum."""
@@ -105,7 +105,7 @@ def _origins(sizes: Any, codes: Ints, y: Floats) -> Ints:
     return np.maximum.reduceat(np.where(is_worse, -1, np.arange(len(codes))), firsts)[codes]
 
 
-class ConditionalLocal(Local):
+class ConditionalLoss(ChunkLoss):
     def __init__(self, chunk: Chunk, params: Floats) -> None:
         assert chunk.strata is not None
         self.chunk, self.slopes = chunk, np.empty(len(chunk.y))
@@ -135,7 +135,7 @@ class ConditionalLocal(Local):
         misses = np.abs(self.slopes)
         return (misses * np.maximum(1 - misses, 0.0))[None]
 
-    def n_strained(self, step: Floats) -> int:
+    def n_uncertified(self, step: Floats) -> int:
         # A pull changes, relatively, by at most the range of the step's eta over the stratum.
         change = np.abs(self.chunk.matrix.matvec(step))
         return int(np.count_nonzero((change > 0.25) & (np.abs(self.slopes) > NEGLIGIBLE)))

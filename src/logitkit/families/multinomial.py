@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
-from logitkit.families.base import Family, Local, extremes
+from logitkit.families.base import ChunkLoss, Family, extremes
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Multinomial(Family):
     def n_outputs(self) -> int:  # type: ignore[override]
         return self.n_classes - 1
 
-    def at(self, chunk: Chunk, params: Floats) -> "MultinomialLocal":
-        return MultinomialLocal(self, chunk, params)
+    def at(self, chunk: Chunk, params: Floats) -> "MultinomialLoss":
+        return MultinomialLoss(self, chunk, params)
 
     def loss_and_gradient(self, chunk: Chunk, params: Floats) -> tuple[float, Floats]:
         sweep = chunk.matrix.softmax_sweep(self.coef(params), chunk.y, chunk.weights_or_ones(), keep_rows=False)
@@ -62,7 +62,7 @@ def _pairs(n_classes: int) -> tuple[Ints, ...]:
     return np.triu_indices(n_classes, 1)
 
 
-class MultinomialLocal(Local):
+class MultinomialLoss(ChunkLoss):
     def __init__(self, family: Multinomial, chunk: Chunk, params: Floats) -> None:
         self.family, self.chunk, self.weights = family, chunk, chunk.weights_or_ones()
         self.loss, gradient, self.probabilities = chunk.matrix.softmax_sweep(family.coef(params), chunk.y, self.weights)
@@ -97,7 +97,7 @@ class MultinomialLocal(Local):
         p = self.probabilities
         return p.size > 0 and p[0, 0] == p[0, -1] and not np.ptp(p, axis=1).any()
 
-    def n_strained(self, step: Floats) -> int:
+    def n_uncertified(self, step: Floats) -> int:
         change = np.vstack([np.zeros(len(self.weights)), self.chunk.matrix.matvec(self.family.coef(step))])
         rows = np.flatnonzero((np.ptp(change, axis=0) > 0.5) & (self.weights > 0))
         change, p = change[:, rows], self.probabilities[:, rows]

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.chunk import Chunk
-from logitkit.families.base import Family, Local, extremes
+from logitkit.families.base import ChunkLoss, Family, extremes
 from logitkit.links import logit_terms
 from logitkit.matrices import Matrix
 
@@ -28,8 +28,8 @@ class Ordinal(Family):
     def n_extras(self) -> int:  # type: ignore[override]
         return self.n_classes - 2
 
-    def at(self, chunk: Chunk, params: Floats) -> "OrdinalLocal":
-        return OrdinalLocal(self, chunk, params)
+    def at(self, chunk: Chunk, params: Floats) -> "OrdinalLoss":
+        return OrdinalLoss(self, chunk, params)
 
     def cuts(self, params: Floats) -> Floats:
         return np.concatenate([[0.0], params[len(params) - self.n_extras :]])
@@ -61,7 +61,7 @@ class Ordinal(Family):
         return np.concatenate([-thresholds[:1], thresholds[1:] - thresholds[0]])
 
 
-class OrdinalLocal(Local):
+class OrdinalLoss(ChunkLoss):
     """P(y) = P(above the lower cut) * P(below the upper cut) * (1 - exp(-width)), where width is between the cuts.
 
     So the loss is two logistic losses and a term in the cuts alone, and no probabilities are subtracted.
@@ -134,7 +134,7 @@ class OrdinalLocal(Local):
         diagonal[:-1] += self.width_curvatures[1:]
         return diagonal
 
-    def n_strained(self, step: Floats) -> int:
+    def n_uncertified(self, step: Floats) -> int:
         over_lower, over_upper = self.family.distances(self.chunk, step)
         return int(
             np.count_nonzero(2 * self.lower_curvatures * np.abs(over_lower) > -self.lower_slopes)

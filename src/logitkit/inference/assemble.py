@@ -6,20 +6,21 @@ from functools import cache
 import numpy as np
 
 from logitkit import engine
+from logitkit.dataset.observations import Observations, fits_densely
+from logitkit.dataset.settings import Settings
 from logitkit.engine import Fit, Problem
 from logitkit.engine.fit import tolerance_for
 from logitkit.errors import LogitkitWarning, warn
 from logitkit.inference.dependencies import with_dependencies
-from logitkit.inference.observations import Observations, fits_densely
-from logitkit.inference.settings import Settings
+from logitkit.inference.records import Statistics
 from logitkit.inference.training import Facts, Training, public_params, to_public
 from logitkit.links import LOGIT
 from logitkit.matrices import Matrix
-from logitkit.objective import Cholesky
 from logitkit.penalties import Penalty
 from logitkit.privacy import Shareable
-from logitkit.result import Result, Statistics
+from logitkit.result import Result
 from logitkit.solvers import auto
+from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.solution import Status
 from logitkit.sources import Summable
 
@@ -66,7 +67,7 @@ def fit_result(
             settings.link,
             facts.classes,
             public_params(fit),
-            facts.sides,
+            facts.roles,
             fit.method,
             _statistics(training, loss),
             notes,
@@ -135,7 +136,7 @@ def _statistics(training: Training, loss: float) -> Statistics:
     return Statistics(
         loglik,
         max(2 * float(loss - saturated_loss), 0.0),
-        2 * float(_null_loss(problem, training.fit, "offset" in facts.sides) - saturated_loss),
+        2 * float(_null_loss(problem, training.fit, "offset" in facts.roles) - saturated_loss),
         nobs,
         sum_weights * facts.sampling.weight_scale,
         tuple(totals.tolist()),

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from logitkit.arrays import Ints
+from logitkit.dataset.groupings import distinct
 from logitkit.errors import InputError
-from logitkit.inference.groupings import distinct
 from logitkit.inference.scores import merged, sums_by
 from logitkit.inference.training import Training
 from logitkit.sources.base import add_up

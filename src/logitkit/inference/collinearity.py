@@ -9,9 +9,9 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
 from logitkit.inference.training import Training, inverse_root, to_public
-from logitkit.objective import Cholesky
+from logitkit.inference.wald import lengths, places_of, triangle_of
 from logitkit.result import Result
-from logitkit.result.wald import lengths, places_of, triangle_of
+from logitkit.solvers.curvature import Cholesky
 
 
 def vif(result: Result, kind: str) -> dict[str, Any]:

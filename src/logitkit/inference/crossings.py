@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
+from logitkit.dataset.observations import Observations
+from logitkit.design.variables import by_variable, level_codes, levels_of, with_steps
 from logitkit.errors import DataGone
-from logitkit.inference.observations import Observations
 from logitkit.result import Result
-from logitkit.result.variables import by_variable, level_codes, levels_of, with_steps
 
 
 def crossed_totals(fit: Result, wanted: Mapping[str, Ints]) -> Floats | None:

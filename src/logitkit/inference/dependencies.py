@@ -14,9 +14,9 @@ import numpy as np
 from logitkit import engine
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
+from logitkit.design import Design
 from logitkit.engine import Fit, Problem
-from logitkit.frames import Design
-from logitkit.objective import Cholesky
+from logitkit.solvers.curvature import Cholesky
 
 N_COMBINATIONS = 2  # one alone would miss a broken relation by chance, in about one crossing in 100,000
 TOLERANCE = 1e-5  # of an aliased column's size: room for new rows that were stored in single precision
@@ -45,7 +45,7 @@ def _relations(problem: Problem, fit: Fit) -> Floats:
     """A row for each combination, in the problem's columns. Each aliased column enters at a size of about 1."""
     centred, kept, aliased = problem.objective(), np.flatnonzero(~fit.aliased), np.flatnonzero(fit.aliased)
     (gram,) = centred.source.total(lambda chunk: (chunk.matrix.gram(np.ones(chunk.matrix.n_rows)),))
-    centre, spreads = centred.basis.centre, np.sqrt(gram.diagonal() / problem.source.n_rows)
+    centre, spreads = centred.coordinates.centre, np.sqrt(gram.diagonal() / problem.source.n_rows)
     # Rounded to a power of ten, because a model file must not give away how many rows a rare level has.
     sizes = (spreads + np.abs(centre))[aliased]
     sizes = 10.0 ** np.ceil(np.log10(np.where(sizes > 0, sizes, ZERO_COLUMN_SIZE)))

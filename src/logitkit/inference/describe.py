@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
+from logitkit.dataset.observations import Observations, fits_densely
+from logitkit.design import Categorical, Design, Table
+from logitkit.design.columns import NUMERIC_KINDS
+from logitkit.design.distributions import MAX_POINTS, Distribution
+from logitkit.design.factors import Factor
+from logitkit.design.quantiles import Merging
+from logitkit.design.variables import by_variable, shown, with_steps
 from logitkit.errors import DataGone
-from logitkit.frames import Categorical, Design, Table
-from logitkit.frames.columns import NUMERIC_KINDS
-from logitkit.frames.distributions import MAX_POINTS, Distribution
-from logitkit.frames.factors import Factor
-from logitkit.frames.quantiles import Merging
-from logitkit.inference.observations import Observations, fits_densely
+from logitkit.inference.records import Description
 from logitkit.inference.training import Facts
 from logitkit.privacy import Shareable, is_rare
-from logitkit.result import Description, Result
-from logitkit.result.variables import by_variable, shown, with_steps
+from logitkit.result import Result
 from logitkit.sources import Summable
 
 CELLS_SHOWN = 3

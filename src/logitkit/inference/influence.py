@@ -6,8 +6,8 @@ import numpy as np
 
 from logitkit import engine
 from logitkit.arrays import Floats
+from logitkit.dataset.observations import Observations
 from logitkit.errors import InputError
-from logitkit.inference.observations import Observations
 from logitkit.links import link_named
 from logitkit.result import Result
 

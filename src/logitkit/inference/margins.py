@@ -7,15 +7,16 @@ import numpy as np
 
 from logitkit import engine
 from logitkit.arrays import Floats, Ints
+from logitkit.dataset.observations import Observations
+from logitkit.design import Design
+from logitkit.design.variables import by_variable, involving, require_variables, shown, with_steps
 from logitkit.errors import InputError
-from logitkit.frames import Design
-from logitkit.inference.observations import Observations
+from logitkit.inference.estimable import is_estimable
 from logitkit.inference.training import Training
-from logitkit.result import Model, Result
-from logitkit.result.curves import Curves, Slopes, by_class
-from logitkit.result.estimable import is_estimable
-from logitkit.result.variables import by_variable, involving, require_variables, shown, with_steps
-from logitkit.result.wald import lengths, limits_and_p, places_of
+from logitkit.inference.wald import lengths, limits_and_p, places_of
+from logitkit.model.curves import Curves, Slopes, by_class
+from logitkit.model.model import Model
+from logitkit.result import Result
 
 ENTRIES_AT_ONCE = 1 << 17
 FIRST_ROWS = 100  # nearly always enough to show that a column is not all 0 and 1
@@ -113,7 +114,7 @@ class _Rows:
         self.model, self.table, self.sizes = model, with_steps(model.design, rows.table), rows.sizes_or_ones()
         self.encoded = model.design.encode(rows.table)
         self.eta = self.encoded.linear_predictor(model.coef.T) + (0.0 if rows.offset is None else rows.offset)
-        self.offset_name = model.sides.get("offset")
+        self.offset_name = model.roles.get("offset")
 
     @cached_property
     def curves(self) -> Curves:

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.sparse import diags_array
 
 from logitkit.arrays import Floats, Ints
+from logitkit.dataset.groupings import crossings
+from logitkit.dataset.roster import Strata
+from logitkit.design.plans import clusters_in
 from logitkit.errors import InputError
-from logitkit.families.ordinal import OrdinalLocal, matrix_products
-from logitkit.frames.plans import clusters_in
+from logitkit.families.ordinal import OrdinalLoss, matrix_products
 from logitkit.inference.clusters import over_groups
-from logitkit.inference.groupings import crossings
-from logitkit.inference.roster import Strata
 from logitkit.inference.scores import merged, square, sums_by
 from logitkit.inference.training import Training
 
@@ -76,7 +76,7 @@ def _clustered(training: Training) -> Meat:
 
     Each part has the factor G / (G - 1), for its own G clusters. Tests follow the way that has the fewest.
     """
-    names = clusters_in(training.facts.sides)
+    names = clusters_in(training.facts.roles)
     parts, counts = [], []
     for grouping, ways in enumerate(crossings(len(names))):
         matrix, count = over_groups(training, grouping, _squared_and_counted)
@@ -102,9 +102,9 @@ def _linearised(training: Training) -> Meat:
     A stratum has n PSUs, with scores s that total S, and c is its `variance_factors`. A PSU with no row in the fit
     has a score of 0, and still counts in n.
     """
-    roster, sides = training.facts.sampling.roster, training.facts.sides
+    roster, roles = training.facts.sampling.roster, training.facts.roles
     assert roster is not None
-    strata, has_clusters = Strata(roster, sides), "cluster" in sides
+    strata, has_clusters = Strata(roster, roles), "cluster" in roles
     numbers, stratum_of, factors = roster.groups, strata.of_group, strata.variance_factors()
 
     def by_stratum(groups: Ints, sums: Any) -> tuple[Any, ...]:
@@ -117,10 +117,10 @@ def _linearised(training: Training) -> Meat:
         own = factors if groups is None else factors[numbers.searchsorted(groups[:, 0])]
         return (_outer_products(local, np.sqrt(own / local.chunk.copies_or_ones())),)
 
-    matrix, totals, n_used = over_groups(training, 0, by_stratum) if has_clusters or "strata" in sides else (0, None, 1)
+    matrix, totals, n_used = over_groups(training, 0, by_stratum) if has_clusters or "strata" in roles else (0, None, 1)
     if not has_clusters:
         (matrix,) = training.fit.objective.total(training.fit.solution.params, of_rows)
-    if "strata" in sides:  # otherwise S is the whole score, which is 0 at the estimate
+    if "strata" in roles:  # otherwise S is the whole score, which is 0 at the estimate
         matrix = matrix - square(_scaled(totals, np.sqrt(factors / strata.n_psus)))
     is_used = np.atleast_1d(n_used) > 0
     strata.refuse_single_psus(is_used)
@@ -128,9 +128,9 @@ def _linearised(training: Training) -> Meat:
         raise InputError("By fpc=, the sample is the whole population, so there is no sampling error. Drop fpc=.")
     # A stratum that the fit does not reach adds nothing to the variance, and so no degrees of freedom.
     n_psus, n_strata = round(strata.n_psus[is_used].sum()), int(is_used.sum())
-    units = f"the {n_psus:,} clusters of {sides['cluster']}" if has_clusters else f"the {n_psus:,} rows"
+    units = f"the {n_psus:,} clusters of {roles['cluster']}" if has_clusters else f"the {n_psus:,} rows"
     df = n_psus - n_strata
-    if "strata" not in sides:
+    if "strata" not in roles:
         return Meat(matrix, units, df, df, n_psus if has_clusters else None)
     return Meat(matrix, f"{units} in {n_strata:,} strata", df, df, n_psus if has_clusters else None, n_strata)
 
@@ -156,7 +156,7 @@ def _outer_products(local: Any, scale: Floats) -> Floats:
         product = slopes[a] * slopes[b]
         gram = matrix.gram(np.maximum(product, 0.0))
         blocks[a][b] = blocks[b][a] = gram if a == b else gram - matrix.gram(np.maximum(-product, 0.0))
-    if not isinstance(local, OrdinalLocal):
+    if not isinstance(local, OrdinalLoss):
         return np.block(blocks)
     cuts = local.cut_slopes().multiply(scale).tocsr()
     cross = matrix_products(cuts.multiply(slopes), matrix)

@@ -10,13 +10,13 @@ from logitkit.engine import boundary, likelihood
 from logitkit.engine.fit import tolerance_for
 from logitkit.errors import InputError
 from logitkit.inference.assemble import with_columns
+from logitkit.inference.records import Test
 from logitkit.inference.training import Training
+from logitkit.inference.wald import Untestable, chi_squared, places_of, test_of_spread
 from logitkit.matrices import Matrix, from_array
-from logitkit.objective import Cholesky
 from logitkit.progress import progress
 from logitkit.result import Result
-from logitkit.result.records import Test
-from logitkit.result.wald import Untestable, chi_squared, places_of, test_of_spread
+from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.solution import Status
 
 
@@ -112,9 +112,9 @@ def _require_same_rows(small: Result, large: Result) -> None:
     totals = small.statistics.class_totals, large.statistics.class_totals
     is_same = small.nobs == large.nobs and np.allclose(totals[0], totals[1], rtol=1e-12, atol=0)
     if is_same and rows[0] and rows[1]:
-        sides = [(each.y, each.weights, each.trials, each.offset, each.strata) for each in rows if each]
-        is_same = all(np.array_equal(a, b) for a, b in zip(*sides, strict=True))
-    if not is_same or any(small.sides.get(role) != large.sides.get(role) for role in ("offset", "strata")):
+        roles = [(each.y, each.weights, each.trials, each.offset, each.strata) for each in rows if each]
+        is_same = all(np.array_equal(a, b) for a, b in zip(*roles, strict=True))
+    if not is_same or any(small.roles.get(role) != large.roles.get(role) for role in ("offset", "strata")):
         raise InputError(
             f"The fits, of {small.nobs:,} and {large.nobs:,} rows, differ in their rows, outcome, weights, offset or "
             "strata. Fit both to the same table, after dropping the rows that either finds incomplete."

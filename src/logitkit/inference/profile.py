@@ -12,9 +12,9 @@ from logitkit.arrays import Floats, Ints
 from logitkit.errors import ConvergenceWarning, warn
 from logitkit.inference.restricted import Restrictions, Stop
 from logitkit.inference.training import Training
+from logitkit.inference.wald import PROFILE_LEVEL, chi_squared, critical_value, lengths, separated_places, triangle_of
 from logitkit.progress import progress
 from logitkit.result import Result
-from logitkit.result.wald import PROFILE_LEVEL, chi_squared, critical_value, lengths, separated_places, triangle_of
 
 LAST_STEP = 2e-3  # in standard errors: a Newton step this short is taken without looking again
 FARTHEST = 1e12  # in standard errors: a limit beyond is infinite

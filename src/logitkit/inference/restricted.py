@@ -12,7 +12,8 @@ from logitkit.arrays import Floats
 from logitkit.engine import Fit
 from logitkit.engine.boundary import softened
 from logitkit.errors import ConvergenceWarning, warn
-from logitkit.objective import Cholesky, Curvature, Objective, Point
+from logitkit.solvers.curvature import Cholesky, Curvature
+from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Status, Tolerance
 
@@ -59,7 +60,7 @@ class _Restricted:
     def sample(self, n_rows: int) -> None:
         return None  # a sample's curvature would know nothing of the constraint
 
-    def n_strained(self, at: Any, step: Floats) -> int:
+    def n_uncertified(self, at: Any, step: Floats) -> int:
         return 0  # where the whole model has a finite optimum, so has any part of it
 
 
@@ -113,7 +114,9 @@ class Restrictions:
         # Where the likelihood is as the Hessian foretold, there is no need to take another to confirm the optimum.
         is_quadratic = abs(2 * (start.value - self.lowest) / (position @ position + 1e-3 * self.weight) - 1) < 0.1
         restricted: Any = _Restricted(self.objective, stop.projected)
-        solution = minimize(restricted, start, self.rough if is_quadratic else self.tolerance, loose=bool(is_quadratic))
+        solution = minimize(
+            restricted, start, self.rough if is_quadratic else self.tolerance, trust_decrement=bool(is_quadratic)
+        )
         self.n_steps += len(solution.history)
         if solution.status is not Status.CONVERGED or solution.last is None:
             return None

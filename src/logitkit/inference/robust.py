@@ -13,8 +13,8 @@ from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.inference.meat import ESTIMATORS, Meat
 from logitkit.inference.training import Training, to_public
+from logitkit.inference.wald import lengths, places_of, separated_places
 from logitkit.result import Result
-from logitkit.result.wald import lengths, places_of, separated_places
 
 FEW_DF = 9  # with fewer, as from under ten clusters, a sandwich is too small on average and very noisy
 NO_EFFECT = 1e-10  # a design effect under this is what the solver's last digits leave of zero

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack, issparse, vstack
 
 from logitkit.arrays import Floats, Ints
-from logitkit.families.ordinal import OrdinalLocal
+from logitkit.families.ordinal import OrdinalLoss
 from logitkit.matrices.base import group_adder
 
 
@@ -18,7 +18,7 @@ def sums_by(groups: Ints, n_groups: int, local: Any, as_sparse: bool) -> Any:
         sums = [group_adder(groups, n_groups, slopes) @ X for slopes in outputs]
     else:
         sums = [matrix.sums_by_group(groups, n_groups, slopes) for slopes in outputs]
-    if isinstance(local, OrdinalLocal):
+    if isinstance(local, OrdinalLoss):
         cuts = merged(groups, n_groups, [local.cut_slopes().T.tocsr()])
         sums.append(cuts if as_sparse else cuts.toarray())
     return hstack(list(map(csr_array, sums)), format="csr") if as_sparse else np.hstack(sums)

@@ -8,16 +8,18 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from logitkit.arrays import Floats, Ints
+from logitkit.dataset.observations import Observations
+from logitkit.dataset.sampling import Sampling
+from logitkit.dataset.settings import Settings
+from logitkit.design import Design
+from logitkit.design.values import Level
 from logitkit.engine import Fit, Problem
 from logitkit.errors import InputError
-from logitkit.frames import Design
-from logitkit.frames.values import Level
-from logitkit.inference.observations import Observations
-from logitkit.inference.sampling import Sampling
-from logitkit.inference.settings import Settings
 from logitkit.matrices import Matrix
-from logitkit.objective import Cholesky, Objective
-from logitkit.result import Model, Result
+from logitkit.model.model import Model
+from logitkit.result import Result
+from logitkit.solvers.curvature import Cholesky
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.solution import Status
 from logitkit.sources import Summable
 
@@ -30,7 +32,7 @@ class Facts(NamedTuple):
 
     design: Design
     classes: tuple[Level, ...] | None
-    sides: dict[str, str]
+    roles: dict[str, str]
     notes: list[str]
     library: str
     totals: tuple[int, float, float, float]  # `Observations.totals`, summed over all rows
@@ -83,7 +85,7 @@ class Training:
 
         A conditional model takes the new rows' `strata`, so that a stratum drawn twice counts as two.
         """
-        from logitkit.inference.memory import refit
+        from logitkit.dataset.in_memory import refit
 
         return refit(self, rows, strata)
 
@@ -107,7 +109,7 @@ def to_public(objective: Objective, working: Floats) -> Floats:
 
 def _columns_to_user(objective: Objective, working: Floats) -> Floats:
     """`Objective.to_user` of every column at once."""
-    basis, width, outputs = objective.basis, objective.source.n_columns, objective.family.n_outputs
+    basis, width, outputs = objective.coordinates, objective.source.n_columns, objective.family.n_outputs
     blocks = [working[k * width : (k + 1) * width] for k in range(outputs)]
     blocks = [block.copy() if basis.mix is None else basis.mix @ block for block in blocks]
     for block in blocks:
@@ -118,7 +120,7 @@ def _columns_to_user(objective: Objective, working: Floats) -> Floats:
 def public_params(fit: Fit) -> Floats:
     """With NaN where aliased."""
     params, family = to_public(fit.objective, fit.solution.params), fit.objective.family
-    if fit.objective.basis.kept is not None:
+    if fit.objective.coordinates.kept is not None:
         is_aliased = np.tile(fit.aliased[int(family.name == "ordinal") :], family.n_outputs)
         params[: len(is_aliased)][is_aliased] = np.nan
     return params

@@ -7,8 +7,8 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from logitkit.errors import InputError
+from logitkit.render import printable
 from logitkit.result import Result
-from logitkit.result.render import printable
 
 GUIDE = {"color": "0.6", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 MAX_LINES = 10  # as many as Matplotlib has default colours

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.design import Design, Table, as_table
+from logitkit.design.expressions import columns_in
+from logitkit.design.variables import by_variable, involving, levels_of, require_variables, shown, with_steps
 from logitkit.errors import InputError
-from logitkit.frames import Design, Table, as_table
-from logitkit.frames.expressions import columns_in
+from logitkit.inference.estimable import aliased_crossings
+from logitkit.inference.intervals import predict_interval
+from logitkit.inference.wald import critical_value, lengths
 from logitkit.plots.axes import MAX_LINES, axis, label, legend, literal, require_result, shortened
 from logitkit.result import Result
-from logitkit.result.estimable import aliased_crossings
-from logitkit.result.intervals import predict_interval
-from logitkit.result.variables import by_variable, involving, levels_of, require_variables, shown, with_steps
-from logitkit.result.wald import critical_value, lengths
 
 N_POINTS = 80
 RARE = 0.15  # of the rows
@@ -125,7 +125,7 @@ def _curves(fit: Result, design: Design, table: Table, level: float) -> Floats:
     if not aliased_crossings(fit, np.arange(design.n_columns)):  # a row of medians would break any other relation
         design = replace(design, dependencies=())
     rows, stepped = fit.training and fit.training.rows, replace(fit, design=design)
-    offset = None if "offset" not in fit.sides else np.median(rows.offset) if rows else 0.0  # type: ignore[arg-type]
+    offset = None if "offset" not in fit.roles else np.median(rows.offset) if rows else 0.0  # type: ignore[arg-type]
     if fit.root is None:
         columns = np.multiply.outer([1, np.nan, np.nan], stepped.predict(table, offset))
     else:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.inference.ratios import ratio_name, readable_ratios
+from logitkit.inference.steps import REFERENCE
 from logitkit.plots.axes import GUIDE, axis, label, literal, require_result, shortened
 from logitkit.result import Result
-from logitkit.result.ratios import ratio_name, readable_ratios
-from logitkit.result.steps import REFERENCE
 
 MAX_ROWS = 40
 ROW_INCHES = 0.21

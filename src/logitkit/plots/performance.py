@@ -4,8 +4,8 @@ from itertools import islice
 from typing import Any
 
 from logitkit.errors import InputError
+from logitkit.model.model import Model
 from logitkit.plots.axes import GUIDE, MAX_LINES, axis, label, legend, shortened
-from logitkit.result import Model
 
 
 def plot_roc(fit: Any, data: Any = None, ax: Any = None) -> Any:

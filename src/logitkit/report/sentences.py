@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from typing import Any
 
+from logitkit.design.variables import by_variable, shown
+from logitkit.inference.ratios import RATIOS
+from logitkit.inference.steps import REFERENCE
+from logitkit.render import digits_for, format_number
 from logitkit.result import Result
-from logitkit.result.ratios import RATIOS
-from logitkit.result.render import digits_for, format_number
-from logitkit.result.steps import REFERENCE
-from logitkit.result.variables import by_variable, shown
 
 MAX_PER_VARIABLE = 8
 QUANTITIES = {"logit": "the odds of {} are", "log": "the risk of {} is", "cloglog": "the hazard of {} is"}

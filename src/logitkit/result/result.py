@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from logitkit.arrays import Floats
+from logitkit.design.native_frames import to_frame
 from logitkit.errors import InputError
+from logitkit.inference import wald
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.records import Description, Separated, Test, WaldTest
 from logitkit.privacy import for_files
-from logitkit.result import wald
-from logitkit.result.estimates import Estimates
-from logitkit.result.records import Description, Separated, Test, WaldTest
-from logitkit.result.tables import to_frame
 
 if TYPE_CHECKING:
     from logitkit.evaluation import Validation
     from logitkit.inference.training import Training
-    from logitkit.result.summary import Summary
+    from logitkit.report.summary import Summary
 
 # What users of statsmodels, R and scikit-learn look for.
 KNOWN_AS = {
@@ -83,7 +83,7 @@ class Result(Estimates):
 
     def save(self, path: Any, covariance: bool = True) -> None:
         """Write a JSON file for `logitkit.load`, with no training rows. Without the `covariance` it is far smaller."""
-        from logitkit.export.results import save_result
+        from logitkit.result.saving import save_result
 
         save_result(self, path, covariance)
 
@@ -144,7 +144,7 @@ class Result(Estimates):
 
     def summary(self, level: float = 0.95) -> "Summary":
         """Text to print, which a notebook shows as a table, and which has `to_markdown()` and `to_html()`."""
-        from logitkit.result.summary import summarise
+        from logitkit.report.summary import summarise
 
         return summarise(self, level)
 
@@ -166,13 +166,13 @@ class Result(Estimates):
         A variable in an interaction has a ratio at each level (or the median) of the others, or `at` the values given.
         `method` is "wald" or "profile", and by default the summary's.
         """
-        from logitkit.result.ratios import odds_ratios
+        from logitkit.inference.ratios import odds_ratios
 
         return to_frame(odds_ratios(self, per or {}, between or {}, at or {}, level, method), self.library)
 
     def predict_interval(self, new: Any, level: float = 0.95, offset: Any = None) -> Any:
         """A table of predictions with standard errors and Wald limits. Several classes have a row each."""
-        from logitkit.result.intervals import predict_interval
+        from logitkit.inference.intervals import predict_interval
 
         return to_frame(predict_interval(self, new, level, offset), self.library)
 
@@ -214,8 +214,8 @@ class Result(Estimates):
 
     def report(self, path: Any, test: Any = None, validation: "Validation | None" = None, level: float = 0.95) -> None:
         """Write one self-contained HTML page. Performance is judged on the table or file `test`, or else in-sample."""
-        from logitkit.export.atomic import replacing
-        from logitkit.report import render
+        from logitkit.report.page import render
+        from logitkit.writing import replacing
 
         page = render(self, test, validation, level).encode()
         with replacing(path) as file:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.objective import Objective, Point
+from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
@@ -18,13 +18,15 @@ ROWS_PER_PARAM_AT_MOST = 1_000  # a Hessian from this many gains three digits of
 MAX_SAMPLE_ENTRIES = 1 << 24
 
 
-def solve(objective: Objective, tolerance: Tolerance, start: Floats | None = None, wary: bool = False) -> Solution:
-    """If `wary`, a solution is CONVERGED only with proof that the optimum is finite and unique."""
+def solve(
+    objective: Objective, tolerance: Tolerance, start: Floats | None = None, certify_existence: bool = False
+) -> Solution:
+    """If `certify_existence`, a solution is CONVERGED only with proof that the optimum is finite and unique."""
     sample = _sample(objective)
     begin: Floats | Point | None = None if start is None else _worth_starting_at(objective, start)
     if begin is None:
         begin, sample = _start(objective, sample)
-    return minimize(objective, begin, tolerance, sample, wary)
+    return minimize(objective, begin, tolerance, sample, certify_existence)
 
 
 def _worth_starting_at(objective: Objective, start: Floats) -> Point | None:
@@ -71,6 +73,6 @@ def _rough_optimum(sample: Objective) -> Floats | None:
     # The sample's optimum is about n_params / 2 of its own rows' weights from the true one, so closer is wasted.
     noise = 0.5 * sample.n_params * sample.total_weight / sample.source.n_rows
     start, smaller = _start(sample, _sample(sample))
-    solution = minimize(sample, start, Tolerance(0.1, noise), smaller, wary=True, loose=True)
+    solution = minimize(sample, start, Tolerance(0.1, noise), smaller, certify_existence=True, trust_decrement=True)
     # A sample that is separated still points the right way, and all the rows then judge how far.
     return solution.params if solution.status in (Status.CONVERGED, Status.DRIFTING) else None

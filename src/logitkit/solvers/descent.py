@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from logitkit.arrays import Floats
-from logitkit.objective import Objective
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.settings import require_count, require_positive
 from logitkit.solvers.solution import Solution, Status
 

@@ -5,11 +5,11 @@ from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dposv, spotrf
 
 from logitkit.arrays import Bools, Floats
-from logitkit.objective import Cholesky, Point
-from logitkit.objective.curvature import CentredDiagonal, ConjugateGradients
-from logitkit.objective.symmetric import SymmetricLoss
 from logitkit.penalties import Terms
+from logitkit.solvers.curvature import CentredDiagonal, Cholesky, ConjugateGradients
+from logitkit.solvers.objective import Point
 from logitkit.solvers.quadratic import Hessian, Step
+from logitkit.solvers.symmetric import SymmetricLoss
 
 LEAST_DAMPING = 1e-13  # of the diagonal, which covers its rounding
 MIN_SIZE_TO_SWEEP = 65  # a smaller model is solved as fast by LAPACK alone, which compiles nothing

@@ -5,8 +5,8 @@ from collections import deque
 from scipy.linalg.blas import daxpy, ddot
 
 from logitkit.arrays import Floats
-from logitkit.objective import Objective, Point
-from logitkit.objective.curvature import Curvature
+from logitkit.solvers.curvature import Curvature
+from logitkit.solvers.objective import Objective, Point
 
 MEMORY = 12
 

@@ -3,7 +3,7 @@
 import math
 
 from logitkit.arrays import Floats
-from logitkit.objective import Objective, Point
+from logitkit.solvers.objective import Objective, Point
 
 SUFFICIENT_DECREASE = 1e-4
 ROUNDING = 1e-12  # of the objective's value: smaller differences are judged by the slope instead

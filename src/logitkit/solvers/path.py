@@ -7,13 +7,13 @@ from contextlib import nullcontext
 import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
-from logitkit.objective import Point
-from logitkit.objective.row_space import row_space
-from logitkit.objective.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.hessians import MIN_SIZE_TO_SWEEP
+from logitkit.solvers.objective import Point
 from logitkit.solvers.proximal import ROUGH, ProximalNewton
+from logitkit.solvers.row_space import row_space
 from logitkit.solvers.solution import Solution, Tolerance
+from logitkit.solvers.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.threads import one_blas_thread
 
 ALPHAS_PER_CHECK = 12  # one matrix product checks them all, for little more than the cost of reading the data

@@ -8,13 +8,13 @@ import math
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.objective import Point
-from logitkit.objective.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 from logitkit.penalties import Terms
 from logitkit.solvers.hessians import MIN_SIZE_TO_KEEP_FACTOR, FactoredGram, Gram, Products, SparseGram
 from logitkit.solvers.line_search import MAX_TRIALS, ROUNDING, SUFFICIENT_DECREASE
+from logitkit.solvers.objective import Point
 from logitkit.solvers.quadratic import Hessian, Step
 from logitkit.solvers.solution import Solution, Status, Tolerance
+from logitkit.solvers.symmetric import MAX_GRAM_SIZE, SymmetricLoss
 
 ROUGH = Tolerance(1e-2)  # for a solution that is only a start
 SOLUTIONS_PER_CONFIRMATION = 8
@@ -94,7 +94,7 @@ class ProximalNewton:
         if not (is_due or self.loss.source.is_small):
             return True
         rows, change = self.loss if self.loss.is_sparse else self.rows, step.to - self.point.params
-        point = self.point if rows is self.loss and self.point.locals else rows.at(self.point.params, keep_rows=True)
+        point = self.point if rows is self.loss and self.point.losses else rows.at(self.point.params, keep_rows=True)
         excess = np.ones(len(change))  # of the model's curvature over the present one
         if is_due and self.hessian and not self.is_exact:
             if self.has_gram and not rows.has_products:  # `hessian_diagonal` is then only a stand-in
@@ -102,7 +102,7 @@ class ProximalNewton:
             else:
                 now = rows.objective.with_extras(point, rows.hessian_diagonal(point)[0])
             excess = np.fmax(self.hessian.diagonal / now, 1.0, out=excess, where=change != 0)
-        is_doubtful = bool(excess.max() > 10 or rows.n_strained(point, change * excess))
+        is_doubtful = bool(excess.max() > 10 or rows.n_uncertified(point, change * excess))
         self.n_doubts += is_doubtful
         return not is_doubtful
 
@@ -111,12 +111,12 @@ class ProximalNewton:
         self.formed_value, self.waste, is_sampled = point.value, 0.0, rows is not self.loss
         self.is_exact = not is_sampled
         if not self.has_gram:
-            self.point = point if point.locals else rows.at(point.params, keep_rows=True)
+            self.point = point if point.losses else rows.at(point.params, keep_rows=True)
             self.hessian = (SparseGram if self.has_sparse_gram else Products)(rows, self.point)
             if isinstance(self.hessian, SparseGram):  # it pays only if many rows share each pair of columns
                 self.has_sparse_gram = 2 * self.hessian.matrix.nnz < rows.source.n_rows * rows.source.entries_per_row
             return self.hessian
-        gram = rows.gram(point._replace(locals=None) if is_sampled else point, rough=is_sampled and not rows.is_sparse)
+        gram = rows.gram(point._replace(losses=None) if is_sampled else point, rough=is_sampled and not rows.is_sparse)
         if is_sampled and rows.is_sparse and rows.has_products:  # a sample misjudges the size of a rare column
             diagonal = self.loss.hessian_diagonal(point)[0].ravel()
             scale = np.sqrt(np.where(gram.diagonal() > 0, diagonal / gram.diagonal(), 0.0))

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Bools, Floats
-from logitkit.objective import Point
 from logitkit.penalties import Terms
+from logitkit.solvers.objective import Point
 
 DAMPING = 0.03
 MAX_FACES = 1_000

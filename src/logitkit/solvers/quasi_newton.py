@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.objective import Objective, Point
+from logitkit.solvers.hessian_updates import Model
 from logitkit.solvers.line_search import backtrack, extend, stretch
-from logitkit.solvers.model import Model
+from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 MAX_ITERATIONS = 500
@@ -26,14 +26,14 @@ def minimize(
     start: Floats | Point,
     tolerance: Tolerance,
     sample: Objective | None = None,
-    wary: bool = False,
-    loose: bool = False,
+    certify_existence: bool = False,
+    trust_decrement: bool = False,
     on_step: Callable[[], None] | None = None,
 ) -> Solution:
     """Stop once the Newton decrement is within `tolerance`, and take that last step without evaluating it.
 
-    A `wary` run returns at the first sign that the optimum may not be unique or finite, so if it converges, that
-    is proof that it is both. A `loose` one takes the decrement at its word.
+    A `certify_existence` run returns at the first sign that the optimum may not be unique or finite, so if it
+    converges, that is proof that it is both. A `trust_decrement` one takes the decrement at its word.
     """
     point = start if isinstance(start, Point) else objective.at(start)
     if not math.isfinite(point.value + np.add.reduce(point.gradient)):
@@ -44,13 +44,13 @@ def minimize(
     previous_gap, length, n_flat_steps, n_cut, status = 0.0, 1.0, 0, 0, Status.ITERATION_LIMIT
 
     while len(history) < MAX_ITERATIONS:
-        if wary and not model.is_well_conditioned:
+        if certify_existence and not model.is_well_conditioned:
             status = Status.ILL_CONDITIONED
             break
         target = _target(tolerance, model, point)
         step = -model.solve(point.gradient, target)
         gap = -0.5 * float(point.gradient.dot(step))
-        verdict = _judge(model, point, step, (previous_gap, gap), target, loose)
+        verdict = _judge(model, point, step, (previous_gap, gap), target, trust_decrement)
         if verdict is None:
             continue  # with a better model
         is_close, is_drifting = verdict
@@ -64,18 +64,18 @@ def minimize(
             and length == 1
             and not (n_flat_steps or np.count_nonzero(np.abs(step) > 0.5 * np.abs(point.params)))
         ):
-            if not (loose or model.is_fresh) and model.gap_bound(point.gradient) <= target:
+            if not (trust_decrement or model.is_fresh) and model.gap_bound(point.gradient) <= target:
                 step, gap = 0 * step, 0.0  # the bound vouches for this point, and an inexact step could spoil it
             history.append(point.value - gap)
             return Solution(point.params + step, Status.CONVERGED, history, point, model.curvature)
-        if wary and (is_drifting or point.value < VANISHING * null_value):
+        if certify_existence and (is_drifting or point.value < VANISHING * null_value):
             status = Status.DRIFTING
             break
 
         found = backtrack(objective, point, step)
         reached, length = found or (point, 0.0)
         # With the log link, cut after cut means that the fit is pressed against the edge of the model.
-        is_futile = point.value - reached.value <= target or (wary and objective.family.needs_negative_eta)
+        is_futile = point.value - reached.value <= target or (certify_existence and objective.family.needs_negative_eta)
         n_cut = n_cut + 1 if length < 1 and is_futile else 0
         if (found is None and not model.is_exact) or (n_cut > MAX_CUT_STEPS and not model.is_fresh):
             model = Model(objective, None, point, approximate=False)
@@ -111,14 +111,14 @@ def _target(tolerance: Tolerance, model: Model, point: Point) -> float:
 
 
 def _judge(
-    model: Model, point: Point, step: Floats, gaps: tuple[float, float], target: float, loose: bool
+    model: Model, point: Point, step: Floats, gaps: tuple[float, float], target: float, trust_decrement: bool
 ) -> tuple[bool, bool] | None:
     """Whether `step` ends within `target`, and whether it moves rows although the loss is flat.
 
     `gaps` are the previous step's and this one's. None means that the model was doubted, and has been replaced.
     """
     previous_gap, gap = gaps
-    if loose:
+    if trust_decrement:
         return gap <= target, False
     ratio = min(gap / previous_gap, 0.9) if previous_gap > 0 else 0.9
     if model.is_best and model.age > 1 and model.gaps[-2] > 0:  # on an old Hessian, one step's fall can be luck
@@ -128,7 +128,7 @@ def _judge(
     is_close = gap * share_left <= target
     if model.is_fresh:
         is_slow = ratio > SLOW and 0 < previous_gap < 1e-3 * model.row_weight
-        return is_close, (is_close or is_slow) and model.objective.n_strained(point, step) > 0
+        return is_close, (is_close or is_slow) and model.objective.n_uncertified(point, step) > 0
     if not (is_close or gap <= target):
         return False, False
     if (n_steps := model.steps_to_bound(point, gap, target)) is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.objective import Objective
+from logitkit.solvers.objective import Objective
 from logitkit.solvers.settings import require_count, require_positive
 from logitkit.solvers.solution import Solution, Status
 from logitkit.sources import MemorySource

@@ -4,8 +4,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from logitkit.arrays import Floats
-from logitkit.objective import Point
-from logitkit.objective.curvature import Curvature
+from logitkit.solvers.curvature import Curvature
+from logitkit.solvers.objective import Point
 
 
 class Status(Enum):

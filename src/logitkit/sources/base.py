@@ -51,7 +51,7 @@ class Source(Summable[Chunk]):
         """The same rows, shared out for sums that each cost as much as `n_passes`."""
         return self
 
-    def glimpse(self) -> "Source":
+    def rows_at_hand(self) -> "Source":
         """Rows that are at hand and stand for all, for a rough figure that is not worth a pass."""
         return self
 

@@ -50,7 +50,7 @@ class RemoteSource(Source):
     def typical_row(self) -> Floats:
         return self.specimen.typical_row()
 
-    def glimpse(self) -> Source:
+    def rows_at_hand(self) -> Source:
         return self.specimen
 
     def visit(self, function: Callable[[Source], Result]) -> Result:

@@ -1,0 +1,1 @@
+"""Arrays, tables, files or Dask collections in, one `Dataset` out."""

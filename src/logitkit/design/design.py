@@ -1,0 +1,241 @@
+"""A fitted recipe for turning tables into design columns. It holds no rows."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.design.encoding import Encoded, Evaluated, add, multiply
+from logitkit.design.expressions import column, columns_in, numbers_in
+from logitkit.design.factors import Categorical, Factor, Numeric
+from logitkit.design.problems import Problems, Raises
+from logitkit.design.tables import as_table
+from logitkit.design.values import Level
+from logitkit.errors import InputError
+from logitkit.matrices.blocks import Block, Indicators
+
+# Factors multiplied together, each as (its position in Design.factors, whether its reference level is left out).
+Product: TypeAlias = tuple[tuple[int, bool], ...]
+
+INTERCEPT = "Intercept"
+MAX_COLUMNS = 2_000_000
+MAX_COMPUTED_CELLS = 1_000_000_000  # 8 GB of interactions and bases for one table
+
+
+class Term(NamedTuple):
+    """A term of the formula. Its columns are those of its products (nearly always one), in order."""
+
+    name: str
+    factors: tuple[int, ...]
+    products: tuple[Product, ...]
+
+
+@dataclass(frozen=True)
+class Design:
+    """`variables` gives the kind (see `columns.KINDS`) of each table column that the terms read."""
+
+    factors: tuple[Factor, ...]
+    terms: tuple[Term, ...]
+    intercept: bool
+    variables: dict[str, str]
+    outcome: Factor | None = None  # a Categorical of the classes, or a Numeric count of successes
+    formula: str | None = None
+    # Where a fit found aliased columns: rows of a constant and a weight for each column after the intercept. Each such
+    # sum is zero in every training row, and the data say nothing of a row in which one lies outside -1 to 1.
+    dependencies: tuple[tuple[float, ...], ...] = ()
+    signs: dict[str, str] | None = None  # "%", a currency or "" (neither), for each number that a text file spelt
+
+    def __post_init__(self) -> None:
+        if self.n_columns > MAX_COLUMNS:
+            widest = max(self.terms, key=self._width)
+            raise InputError(
+                f"The model would have {self.n_columns:,} columns, {self._width(widest):,} of them from {widest.name}. "
+                f"The limit is {MAX_COLUMNS:,}. Leave that term out or merge its levels."
+            )
+
+    def product_width(self, product: Product) -> int:
+        return math.prod([self.factors[index].width(reduced) for index, reduced in product])
+
+    def _width(self, term: Term) -> int:
+        return sum(map(self.product_width, term.products))
+
+    @cached_property
+    def n_columns(self) -> int:
+        return self.intercept + sum(map(self._width, self.terms))
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        names = [INTERCEPT] if self.intercept else []
+        for term in self.terms:
+            for product in term.products:
+                labels = [self.factors[index].labels(reduced) for index, reduced in reversed(product)]
+                names += [":".join(reversed(parts)) for parts in itertools.product(*labels)]
+        return names
+
+    @cached_property
+    def term_columns(self) -> dict[str, range]:
+        """The positions of each term's columns. The intercept, if any, is column 0 and belongs to no term."""
+        edges = itertools.accumulate(map(self._width, self.terms), initial=int(self.intercept))
+        return {term.name: range(*ends) for term, ends in zip(self.terms, itertools.pairwise(edges), strict=True)}
+
+    @cached_property
+    def term_variables(self) -> dict[str, tuple[str, ...]]:
+        return {term.name: variables_of(self.factors[index] for index in term.factors) for term in self.terms}
+
+    @cached_property
+    def terms_reading(self) -> dict[str, list[Term]]:
+        """The terms that read each variable."""
+        terms: dict[str, list[Term]] = {name: [] for name in self.variables}
+        for term in self.terms:
+            for name in self.term_variables[term.name]:
+                terms[name].append(term)
+        return terms
+
+    @cached_property
+    def plain_columns(self) -> dict[str, int]:
+        """The position of each column that is simply a variable."""
+        places = {}
+        for term, span in zip(self.terms, self.term_columns.values(), strict=True):
+            factor = self.factors[term.factors[0]]
+            if len(term.factors) == 1 and isinstance(factor, Numeric) and not (factor.basis or factor.expr.args):
+                places[factor.expr.value] = span.start
+        return places
+
+    @cached_property
+    def categories(self) -> dict[str, Categorical]:
+        """The variables that enter the model as categories."""
+        return {f.expr.value: f for f in self.factors if isinstance(f, Categorical) and f.expr.op == "column"}
+
+    @property
+    def classes(self) -> tuple[Level, ...] | None:
+        """The outcome's labels in the order of their codes, so a binary event is last. None for counts."""
+        return self.outcome.levels if isinstance(self.outcome, Categorical) else None
+
+    def encode(self, data: Any, raises: Raises = "unseen") -> Encoded:
+        """Encode every row of a table, matching columns by name.
+
+        By default a row with a missing input is flagged, and an unseen level or an undefined transform raises.
+        With "all", missing inputs raise too. With "none", every such row is flagged and given a reason.
+        """
+        problems = Problems(as_table(data), raises)
+        self._check_size(problems.table.n_rows)
+        evaluated = self._evaluate(self.factors, problems)
+        blocks: list[Block] = []
+        for term in self.terms:
+            for product in filter(self.product_width, term.products):
+                made = multiply(self._coded(product, evaluated))
+                if len(product) > 1 and sum(isinstance(self.factors[index], Numeric) for index, _ in product) > 1:
+                    for block in made:  # finite numbers can overflow together
+                        values = block.values if isinstance(block, Indicators) else block
+                        problems.check_finite(term.name, None, values)  # type: ignore[arg-type]
+                blocks += made
+        return Encoded(blocks, problems.table.n_rows, self.intercept, problems.rows, problems.reasons)
+
+    @cached_property
+    def dependency_weights(self) -> Floats:
+        """`dependencies`, with a column for each."""
+        return np.array(self.dependencies).reshape(-1, self.n_columns + 1 - self.intercept).T
+
+    def departures(self, encoded: Encoded) -> Floats:
+        """Each row's sum in each of `dependencies`."""
+        if not self.dependencies:
+            return np.empty((encoded.n_rows, 0))
+        with np.errstate(over="ignore"):
+            return replace(encoded, intercept=True).linear_predictor(self.dependency_weights)
+
+    def differentiate(self, data: Any, variable: str) -> Encoded:
+        """The derivative of every design column in one numeric variable, through transforms and interactions."""
+        problems = Problems(as_table(data), "unseen")
+        evaluated = self._evaluate(self.factors, problems)
+        table = problems.table
+        slopes = {
+            index: factor.slopes(table, variable)
+            for index, factor in enumerate(self.factors)
+            if isinstance(factor, Numeric) and variable in numbers_in(factor.expr)
+        }
+        nothing = np.full(table.n_rows, -1, np.int32)
+        blocks: list[Block] = []
+        for term in self.terms:
+            for product in filter(self.product_width, term.products):
+                total: list[Block] = []
+                for index in [index for index, _ in product if index in slopes]:
+                    part = multiply(self._coded(product, evaluated | {index: slopes[index]}))
+                    total = list(map(add, total, part)) if total else part
+                blocks += total or [Indicators(nothing, self.product_width(product))]
+        return Encoded(blocks, table.n_rows, self.intercept, problems.rows, constant=0.0)
+
+    def encode_outcome(self, data: Any) -> Floats:
+        """Each row's position in `classes`, or its count of successes. NaN where missing."""
+        if self.outcome is None:
+            raise InputError("This model was fitted without a formula, so it has no outcome column.")
+        problems = Problems(as_table(data), "unseen")
+        values = self._evaluate([self.outcome], problems)[0]
+        y = values[0] if isinstance(values, list) else values[0].astype(np.float64).take(values[1])
+        return y if problems.rows is None else np.where(problems.rows, np.nan, y)
+
+    def _n_computed(self, term: Term) -> int:
+        """How many full-length arrays `multiply` makes for a term, beyond the one that a plain column is."""
+        total = 0
+        for product in term.products:
+            count = 1
+            for index, reduced in product:
+                if count > 1 or isinstance(self.factors[index], Numeric):
+                    count *= self.factors[index].width(reduced)
+            total += count if count > 1 or len(product) > 1 else 0
+        return total
+
+    def _check_size(self, n_rows: int) -> None:
+        if n_rows * self.n_columns > MAX_COMPUTED_CELLS:
+            count = sum(map(self._n_computed, self.terms))
+            if n_rows * count > MAX_COMPUTED_CELLS:
+                raise InputError(
+                    f"The interactions and splines, such as {max(self.terms, key=self._n_computed).name}, need "
+                    f"{count:,} columns of {n_rows:,} rows, or {count * n_rows * 8e-9:,.0f} GB. Use fewer terms or "
+                    "fewer rows at a time, and write a category before a spline that it interacts with."
+                )
+
+    def _evaluate(self, factors: Sequence[Factor], problems: Problems) -> dict[int, Any]:
+        """Each factor's level lookup or list of columns."""
+        for name in variables_of(factors):
+            problems.check_present(name)
+        evaluated: dict[int, Any] = {}
+        for index, factor in enumerate(factors):
+            bare = factor.expr.op == "column"
+            if isinstance(factor, Numeric) or not bare:
+                for name in numbers_in(factor.expr):
+                    problems.check_numbers(name, self.variables.get(name))
+            if isinstance(factor, Categorical):
+                evaluated[index] = factor.lookup(problems.table)
+                problems.check_seen(factor, *evaluated[index])
+            else:
+                evaluated[index] = factor.columns(problems.table)
+                if factor.basis or not bare:
+                    for values in evaluated[index]:
+                        problems.check_finite(factor.name, factor.expr, values)
+        return evaluated
+
+    def _coded(self, product: Product, evaluated: dict[int, Any]) -> list[Evaluated]:
+        coded = []
+        for index, reduced in product:
+            factor, values = self.factors[index], evaluated[index]
+            if isinstance(factor, Categorical):
+                positions = np.array([*factor.positions(reduced), -1, -1], np.int32)  # for UNSEEN and MISSING
+                values = Indicators(positions.take(values[0]).take(values[1]), factor.width(reduced))
+            coded.append(values)
+        return coded
+
+
+def numeric_design(names: Sequence[str], intercept: bool) -> Design:
+    """The design of an array: each column is a number and a term."""
+    factors = tuple(Numeric(f"`{x}`" if intercept and x == INTERCEPT else x, column(x)) for x in names)
+    terms = tuple(Term(factor.name, (j,), (((j, False),),)) for j, factor in enumerate(factors))
+    return Design(factors, terms, intercept, dict.fromkeys(names, "number"))
+
+
+def variables_of(factors: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for factor in factors for name in columns_in(factor.expr)))

@@ -1,0 +1,147 @@
+"""The fitted ingredients of terms: a number, a basis of polynomial pieces, or a category."""
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.design.columns import Column
+from logitkit.design.expressions import COMPARISONS, Expr, evaluate, slope
+from logitkit.design.values import Level, as_level, is_missing, spelling
+
+MISSING, UNSEEN = -1, -2  # codes of rows that have no level
+TILE_ROWS = 16_384  # keeps the temporaries of a polynomial in the cache
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Columns that are piecewise polynomials of x.
+
+    In piece i = (how many `breaks` are <= x), column j is the sum over k of coefs[j][i][k] * (x - origins[i]) ** k.
+    """
+
+    breaks: tuple[float, ...]
+    origins: tuple[float, ...]
+    coefs: tuple[tuple[tuple[float, ...], ...], ...]
+    first_label: int = 1
+
+    def columns(self, x: Floats, derivative: bool = False) -> list[Floats]:
+        coefs = np.array(self.coefs)
+        if derivative:
+            coefs = np.polynomial.polynomial.polyder(coefs, axis=2)
+        breaks, origins = np.array(self.breaks), np.array(self.origins)
+        columns = np.empty((len(coefs), len(x)))
+        with np.errstate(all="ignore"):
+            for start in range(0, len(x), TILE_ROWS):
+                tile = x[start : start + TILE_ROWS]
+                piece = sum((tile >= knot for knot in breaks), np.intp(0))  # faster than a search's branches
+                distance = tile - origins[piece]
+                for total, pieces in zip(columns[:, start : start + TILE_ROWS], coefs, strict=True):
+                    total[:] = pieces[:, -1][piece]
+                    for by_piece in pieces.T[-2::-1]:
+                        total *= distance
+                        total += by_piece[piece]
+        return list(columns)
+
+    def at(self, x: float) -> list[float]:
+        piece = bisect_right(self.breaks, x)
+        distance = x - self.origins[piece]
+        values = []
+        for pieces in self.coefs:
+            total = 0.0
+            for coef in reversed(pieces[piece]):
+                total = total * distance + coef
+            values.append(total)
+        return values
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """One column, `expr`, or the columns of a basis evaluated at it."""
+
+    name: str
+    expr: Expr
+    basis: Basis | None = None
+
+    def width(self, reduced: bool = False) -> int:
+        return len(self.basis.coefs) if self.basis else 1
+
+    def labels(self, reduced: bool = False) -> list[str]:
+        if self.basis is None:
+            return [self.name]
+        return [f"{self.name}[{self.basis.first_label + j}]" for j in range(self.width())]
+
+    def columns(self, table: Mapping[str, Column]) -> list[Floats]:
+        x = evaluate(self.expr, table)
+        return self.basis.columns(x) if self.basis else [x]
+
+    def slopes(self, table: Mapping[str, Column], variable: str) -> list[Floats]:
+        x = evaluate(self.expr, table)
+        inner = np.zeros_like(x) + slope(self.expr, table, variable)
+        return [outer * inner for outer in self.basis.columns(x, derivative=True)] if self.basis else [inner]
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """One indicator for each level of `expr`. Its reduced coding leaves out `levels[reference]`."""
+
+    name: str
+    expr: Expr
+    levels: tuple[Level, ...]
+    reference: int = 0
+
+    def width(self, reduced: bool = False) -> int:
+        return len(self.levels) - reduced
+
+    def labels(self, reduced: bool = False) -> list[str]:
+        if not reduced:
+            return [f"{self.name}[{level}]" for level in self.levels]
+        return [f"{self.name}[T.{level}]" for code, level in enumerate(self.levels) if code != self.reference]
+
+    def positions(self, reduced: bool) -> list[int]:
+        """Each level's column among this factor's, -1 for none."""
+        skipped = self.reference if reduced else len(self.levels)
+        return [-1 if code == skipped else code - (code > skipped) for code in range(len(self.levels))]
+
+    @cached_property
+    def _index(self) -> dict[Level, int]:
+        return level_index(self.levels)
+
+    def code(self, value: Any) -> int:
+        """The position of one cell in `levels`, or MISSING or UNSEEN."""
+        code = self._index.get(value)
+        return find_level(self._index, value) if code is None else code
+
+    def lookup(self, table: Mapping[str, Column]) -> tuple[Ints, Ints]:
+        """The code of each distinct value in the table, and each row's position among those."""
+        rows, levels = source_column(self.expr, table).coded
+        return np.array([*map(self.code, levels), MISSING], np.int32), rows
+
+    def codes(self, table: Mapping[str, Column]) -> Ints:
+        return np.take(*self.lookup(table))
+
+
+Factor: TypeAlias = Numeric | Categorical
+
+
+def level_index(levels: Sequence[Level]) -> dict[Level, int]:
+    spelt: dict[Level, int] = {spelling(x): code for code, x in enumerate(levels) if not isinstance(x, str)}
+    return spelt | {level: code for code, level in enumerate(levels)}
+
+
+def find_level(index: Mapping[Level, int], value: Any) -> int:
+    if is_missing(value):
+        return MISSING
+    level = as_level(value)
+    return index.get(level, index.get(spelling(level), UNSEEN))
+
+
+def source_column(expr: Expr, table: Mapping[str, Column]) -> Column:
+    """The values whose distinct ones are a category's levels."""
+    if expr.op == "column":
+        return table[expr.value]
+    return Column("boolean" if expr.op == "is" or expr.op in COMPARISONS else "number", evaluate(expr, table))

@@ -1,0 +1,156 @@
+"""From the summary of all rows to a Design, with notes on what was done to the data."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from logitkit.design.bases import polynomial_basis, spline_basis
+from logitkit.design.calls import LEARNT, Spec
+from logitkit.design.contrasts import code_terms
+from logitkit.design.design import Design, Term, variables_of
+from logitkit.design.expressions import Expr, number
+from logitkit.design.factors import Categorical, Factor, Numeric
+from logitkit.design.levels import categorical_factor, outcome_factor
+from logitkit.design.naming import term_name, with_distinct_names
+from logitkit.design.plans import Plan
+from logitkit.design.summaries import Summary, basis_key, is_categorical, is_learnt
+from logitkit.design.values import listed, suggestion
+from logitkit.errors import InputError
+from logitkit.privacy import Shareable
+
+
+class Learnt(NamedTuple):
+    design: Design
+    notes: list[str]
+    summary: Summary
+
+
+def learn(plan: Plan, summarise_all: Callable[[Plan], Summary]) -> Learnt:
+    """`summarise_all` merges the summaries of all chunks. It is called again only for nests like poly(scale(x), 2)."""
+    summary = summarise_all(plan)
+    if not summary.totals["rows"]:
+        raise InputError(" ".join(["There are no rows to fit.", *_row_notes(plan, summary)]))
+    while True:
+        specs = plan.formula.outcome, *plan.formula.factors
+        waiting = [index for index, spec in enumerate(specs) if spec.expr.args and not is_learnt(spec.expr)]
+        if not waiting:
+            break
+        outcome, *others = (spec._replace(expr=_lowered(spec, spec.expr, summary)) for spec in specs)
+        plan = plan._replace(formula=plan.formula._replace(outcome=outcome, factors=tuple(others)))
+        if any(index == 0 or others[index - 1].function or not is_learnt(others[index - 1].expr) for index in waiting):
+            summary = summarise_all(plan)
+    design = _design(plan, summary)
+    return Learnt(design, [*map(Shareable, _row_notes(plan, summary)), *_level_notes(plan, design, summary)], summary)
+
+
+def _lowered(spec: Spec, expr: Expr, summary: Summary) -> Expr:
+    """Turn each innermost center() and scale() into arithmetic."""
+    if expr.op not in LEARNT or not is_learnt(expr.args[0]):
+        return expr._replace(args=tuple(_lowered(spec, arg, summary) for arg in expr.args))
+    mean, _, spreads = summary.distributions[expr.args[0], 1].recurrence()
+    centred = Expr("-", (expr.args[0], number(mean)))
+    if expr.op == "center":
+        return centred
+    if not spreads:
+        raise InputError(f"{spec.name} cannot be scaled, since it is {mean:g} in every row used. Leave it out.")
+    count = summary.totals["weight"] / summary.unit_weight
+    return Expr("/", (centred, number(spreads[0] * math.sqrt(count / (count - 1)))))
+
+
+def _design(plan: Plan, summary: Summary) -> Design:
+    formula, used = plan.formula, set()
+
+    def reference(spec: Spec) -> Any:
+        keys = [key for key in plan.reference if str(key) in (spec.name, spec.expr.op == "column" and spec.expr.value)]
+        used.update(keys)
+        return plan.reference[keys[0]] if keys else None
+
+    factors: list[Factor] = []
+    for spec in formula.factors:
+        if is_categorical(spec, summary.kinds):
+            check_unmixed(spec, summary.kinds, summary.tallies[spec.expr].counts)
+            factors.append(categorical_factor(spec, summary.tallies[spec.expr], reference(spec)))
+        elif spec.function:
+            make = polynomial_basis if spec.function == "poly" else spline_basis
+            basis = make(spec, summary.distributions[basis_key(spec)], summary.unit_weight)
+            factors.append(Numeric(spec.name, spec.expr, basis))
+        else:
+            factors.append(Numeric(spec.name, spec.expr))
+    outcome: Factor = Numeric(formula.outcome.name, formula.outcome.expr)
+    if "trials" not in plan.roles:
+        outcome = outcome_factor(plan, summary.tallies[outcome.expr], reference(formula.outcome))
+    elif not (summary.totals["successes"] and summary.totals["failures"]):
+        lacking = "failures" if summary.totals["successes"] else "successes"
+        raise InputError(f"The outcome {outcome.name!r} has no {lacking} in the rows used. A model needs both.")
+    for key in plan.reference.keys() - used:
+        known = [factor.name for factor in factors if isinstance(factor, Categorical)]
+        hint = suggestion(str(key), known, "categories") if known and key not in summary.kinds else f"Write C({key})."
+        raise InputError(f"reference= names {key!r}, which is not a category in the formula. {hint}")
+    absorbed = plan.model in ("ordinal", "conditional")  # thresholds or strata stand in for the intercept
+    terms = make_terms(factors, formula.terms, formula.intercept or absorbed)
+    variables = {name: summary.kinds[name] for name in variables_of(factors)}
+    design = Design(tuple(factors), terms, formula.intercept and not absorbed, variables, outcome, formula.text)
+    if not design.n_columns and plan.model != "ordinal":
+        raise InputError(f"The formula {formula.text!r} leaves nothing to estimate. Add a predictor.")
+    return with_distinct_names(design)
+
+
+def check_unmixed(spec: Spec, kinds: dict[str, str], levels: Any) -> None:
+    if spec.function is None and kinds[spec.expr.value] == "mixed":
+        text = [level for level in levels if isinstance(level, str)]
+        raise InputError(
+            f"Column {spec.name!r} holds both numbers and text ({listed(text, 3)}). Correct those values, or convert "
+            "the column to text if it is a category."
+        )
+
+
+def make_terms(factors: Sequence[Factor], terms: tuple[tuple[int, ...], ...], intercept: bool) -> tuple[Term, ...]:
+    categorical = frozenset(index for index, factor in enumerate(factors) if isinstance(factor, Categorical))
+    return tuple(
+        Term(term_name([factors[index] for index in term]), term, products)
+        for term, products in zip(terms, code_terms(terms, categorical, intercept), strict=True)
+    )
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def _row_notes(plan: Plan, summary: Summary) -> Iterator[str]:
+    totals = summary.totals
+    if plan.subset:
+        yield f"Left out {_rows(totals['outside'])} outside the subset."
+    if totals["incomplete"]:
+        columns = ", ".join(f"{name}: {count:,}" for name, count in summary.missing.items())
+        given = totals["rows"] + totals["incomplete"] + totals["empty"]
+        yield f"Dropped {totals['incomplete']:,} of {_rows(given)} with missing values ({columns})."
+    if totals["empty"]:
+        columns = " or ".join(repr(plan.roles[role]) for role in ("weights", "trials") if role in plan.roles)
+        yield f"Left out {_rows(totals['empty'])} where {columns} is 0."
+
+
+def _level_notes(plan: Plan, design: Design, summary: Summary) -> Iterator[str]:
+    name, classes = plan.formula.outcome.name, design.classes
+    if classes is None:
+        yield Shareable(f"The event is a success: {name} counts them out of {plan.roles['trials']}.")
+    elif plan.model == "multinomial":
+        yield Shareable(f"The baseline class is {name} = {classes[0]!r}.")
+    elif plan.model == "ordinal":
+        yield Shareable(f"The order of {name} is {' < '.join(map(str, classes))}.")
+    else:
+        yield Shareable(f"The event is {name} = {classes[1]!r}, against {classes[0]!r}.")
+    for spec, factor in zip(
+        (plan.formula.outcome, *plan.formula.factors), (design.outcome, *design.factors), strict=True
+    ):
+        if isinstance(factor, Categorical):
+            asked = dict(spec.options).get("levels", summary.tallies[factor.expr].declared)
+            if factor is design.outcome and plan.order is not None:
+                asked = tuple(plan.order)
+            if isinstance(asked, tuple) and len(asked) > len(factor.levels):
+                unused = [level for level in asked if factor.code(level) < 0]
+                names = f": {listed(unused)}"
+                yield Shareable(f"Left out the levels of {factor.name} that no row used has{names}.", quoting=names)
+            if len(factor.levels) == 1:
+                yield Shareable(
+                    f"{factor.name} is {factor.levels[0]!r} in every row used, so it has no contrast to estimate."
+                )

@@ -1,0 +1,89 @@
+"""The two ways in for a table in memory: with a formula, or with every column as a predictor."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Ints
+from logitkit.design.calls import Spec
+from logitkit.design.columns import NUMERIC_KINDS, Column
+from logitkit.design.design import Design, Term
+from logitkit.design.encoding import Encoded
+from logitkit.design.expressions import column
+from logitkit.design.factors import Factor, Numeric
+from logitkit.design.learning import check_unmixed, learn, make_terms
+from logitkit.design.levels import categorical_factor
+from logitkit.design.naming import with_distinct_names
+from logitkit.design.plans import Plan, Rows, make_plan, select_rows
+from logitkit.design.problems import Problems
+from logitkit.design.summaries import Summary, summarise, tally
+from logitkit.design.tables import Table, as_table
+from logitkit.errors import InputError
+
+
+class Prepared(NamedTuple):
+    design: Design
+    rows: Rows  # those that are usable. Their arrays may be views of the caller's data: never write to them
+    notes: list[str]
+    plan: Plan
+    summary: Summary
+
+
+def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> Prepared:
+    """Learn a design from a table's usable rows. `options` are the keywords of `make_plan`."""
+    table = as_table(data)
+    plan = make_plan(formula, table, **options)
+    table.read_ahead(plan.columns, n_jobs)
+    rows = select_rows(plan, table)
+    design, notes, summary = learn(plan, lambda plan: summarise(plan, rows))
+    return Prepared(design, rows, notes, plan, summary)
+
+
+def group_codes(groups: Column) -> Ints:
+    """From 0, without gaps."""
+    codes = groups.coded[0].astype(np.intp, copy=False)
+    if groups.levels is None:  # numbers are coded without gaps already
+        return codes.copy()
+    return (np.cumsum(np.bincount(codes) > 0) - 1).take(codes)
+
+
+def prepare_columns(
+    data: Any, *, intercept: bool = True, all_levels: bool = False, n_jobs: int | None = 1
+) -> tuple[Design, Encoded]:
+    """Learn and encode a design with every column as a main effect. A missing value raises.
+
+    `all_levels` gives each level of a category a column, as a penalty needs; otherwise the first is the reference.
+    """
+    table = as_table(data)
+    if not table.n_rows or not table:
+        raise InputError(f"The table has {table.n_rows:,} rows and {len(table):,} columns, so there is nothing to fit.")
+    table.read_ahead(table, n_jobs)
+    design = design_of_columns(summarise_columns(table), intercept, all_levels)
+    return design, design.encode(table, "all")
+
+
+def summarise_columns(table: Table) -> Summary:
+    kinds, tallies = {name: values.kind for name, values in table.items()}, {}
+    for name, kind in kinds.items():
+        if kind not in NUMERIC_KINDS:
+            Problems(table, "all").check_present(name)
+            tallies[column(name)] = tally(table[name])
+    return Summary(Counter(), Counter(), kinds, tallies, {})
+
+
+def design_of_columns(summary: Summary, intercept: bool, all_levels: bool) -> Design:
+    kinds = summary.kinds
+    factors: list[Factor] = []
+    for name, kind in kinds.items():
+        if kind in NUMERIC_KINDS:
+            factors.append(Numeric(name, column(name)))
+        else:
+            spec, levels = Spec(name, column(name)), summary.tallies[column(name)]
+            check_unmixed(spec, kinds, levels.counts)
+            factors.append(categorical_factor(spec, levels))
+    if all_levels:
+        terms = tuple(Term(factor.name, (index,), (((index, False),),)) for index, factor in enumerate(factors))
+    else:
+        terms = make_terms(factors, tuple((index,) for index in range(len(factors))), intercept)
+    return with_distinct_names(Design(tuple(factors), terms, intercept, kinds))

@@ -1,0 +1,153 @@
+"""What learning needs to know about a chunk of rows, in a form that adds up over chunks."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.design.bases import polynomial_degree
+from logitkit.design.calls import LEARNT, Spec
+from logitkit.design.columns import NUMERIC_KINDS, Column
+from logitkit.design.distributions import Distribution
+from logitkit.design.expressions import Expr, evaluate, numbers_in, walk
+from logitkit.design.factors import source_column
+from logitkit.design.plans import Plan, Rows, fractional
+from logitkit.design.problems import Problems
+from logitkit.design.values import Level
+from logitkit.design.weights import are_sampling_weights
+from logitkit.errors import InputError
+
+
+class Tally(NamedTuple):
+    """The total weight of each level met, and the order that the column declares, if any."""
+
+    counts: Mapping[Level, float]
+    declared: tuple[Level, ...] | None
+    is_ordered: bool = False  # whether that order is one of rank
+
+    def merge(self, other: "Tally") -> "Tally":
+        # Chunks that declare different orders took them from their own rows, so neither means anything.
+        declared = self.declared if self.declared == other.declared else None
+        counts: Mapping[Level, float] = Counter(self.counts) + Counter(other.counts)
+        if {type(level) for level in (*self.counts, *other.counts)} == {int, float}:  # as one column would hold them
+            counts = {float(level): count for level, count in counts.items()}
+        return Tally(counts, declared, self.is_ordered and other.is_ordered and declared is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    totals: Counter[str]  # rows, weight, empty, incomplete, outside, sampling and, with trials, successes, failures
+    missing: Counter[str]
+    kinds: dict[str, str]
+    tallies: dict[Expr, Tally]
+    distributions: dict[tuple[Expr, int | None], Distribution]
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        return self.totals["sampling"] > 0  # the number of chunks that show it
+
+    @property
+    def unit_weight(self) -> float:
+        """The weight that counts as one row: the mean of sampling weights, and otherwise 1 or any smaller mean."""
+        mean = self.totals["weight"] / self.totals["rows"]
+        return mean if self.has_sampling_weights else min(1.0, mean)
+
+    def merge(self, other: "Summary") -> "Summary":
+        kinds = other.kinds | {name: _common_kind(name, kind, other.kinds) for name, kind in self.kinds.items()}
+        tallies, distributions = _merged(self.tallies, other.tallies), _merged(self.distributions, other.distributions)
+        return Summary(self.totals + other.totals, self.missing + other.missing, kinds, tallies, distributions)
+
+    def compact(self) -> "Summary":
+        """The same summary without whole columns in it, for sending between processes."""
+        return replace(self, distributions={key: part.compact() for key, part in self.distributions.items()})
+
+
+def _merged(ours: dict[Any, Any], theirs: dict[Any, Any]) -> dict[Any, Any]:
+    return theirs | {key: part.merge(theirs[key]) if key in theirs else part for key, part in ours.items()}
+
+
+def _common_kind(name: str, kind: str, others: dict[str, str]) -> str:
+    pair = {kind, others.get(name, kind)}
+    if len(pair) == 1:
+        return kind
+    if pair <= {"number", "integer", "boolean", "duration"}:
+        return "number"
+    if pair == {"text", "category"}:
+        return "text"
+    raise InputError(f"Column {name!r} is {kind} in some parts of the data and {others[name]} in others.")
+
+
+def is_learnt(expr: Expr) -> bool:
+    return not any(node.op in LEARNT for node in walk(expr))
+
+
+def is_categorical(spec: Spec, kinds: Mapping[str, str]) -> bool:
+    bare = spec.function is None and spec.expr.op == "column"
+    return spec.function == "C" or (bare and kinds[spec.expr.value] not in NUMERIC_KINDS)
+
+
+def basis_key(spec: Spec) -> tuple[Expr, int | None]:
+    return spec.expr, polynomial_degree(spec) if spec.function == "poly" else None
+
+
+def tally(column: Column, weights: Floats | None = None) -> Tally:
+    codes, levels = column.coded
+    counts = np.bincount(codes.astype(np.intp, copy=False), weights, len(levels)).tolist()
+    met: dict[Level, float] = {}
+    for level, count in zip(levels, counts, strict=True):
+        if count:
+            met[level] = met.get(level, 0) + count
+    return Tally(met, tuple(levels) if column.kind == "category" else None, column.is_ordered)
+
+
+def summarise(plan: Plan, rows: Rows) -> Summary:
+    table, weights = rows.table, rows.roles.get("weights")
+    totals = Counter(rows=table.n_rows, empty=rows.n_empty, incomplete=rows.n_incomplete, outside=rows.n_outside)
+    summary = Summary(totals, Counter(rows.missing), {}, {}, {})
+    if not table.n_rows:
+        return summary
+    totals["weight"] = table.n_rows if weights is None else weights.sum()
+    totals["sampling"] = int(are_sampling_weights(weights, plan.weight_type))
+    summary.kinds.update({name: column.kind for name, column in table.items()})
+    problems = Problems(table, "all")
+
+    def checked(spec: Spec, expr: Expr) -> Floats:
+        for name in numbers_in(expr):
+            problems.check_numbers(name)
+        values = evaluate(expr, table)
+        problems.check_finite(spec.name, expr, values)
+        return values
+
+    outcome = plan.formula.outcome
+    for spec in (outcome, *plan.formula.factors):
+        for expr, degree in _distributions_needed(spec):
+            shares = np.broadcast_to(1.0, table.n_rows) if weights is None else weights
+            summary.distributions[expr, degree] = Distribution(checked(spec, expr), shares, degree)
+        if spec is outcome and "trials" in plan.roles:
+            if is_learnt(spec.expr):
+                totals.update(_successes(plan, checked(spec, spec.expr), rows.roles["trials"], problems))
+        elif (spec is outcome or is_categorical(spec, summary.kinds)) and is_learnt(spec.expr):
+            if spec.expr.op != "column" or table[spec.expr.value].kind == "number":
+                checked(spec, spec.expr)
+            summary.tallies[spec.expr] = tally(source_column(spec.expr, table), weights)
+    return summary
+
+
+def _distributions_needed(spec: Spec) -> Iterator[tuple[Expr, int | None]]:
+    if spec.expr.args:
+        yield from ((node.args[0], 1) for node in walk(spec.expr) if node.op in LEARNT and is_learnt(node.args[0]))
+    if spec.function not in (None, "C") and is_learnt(spec.expr):
+        yield basis_key(spec)
+
+
+def _successes(plan: Plan, y: Floats, trials: Floats, problems: Problems) -> dict[str, float]:
+    name, total = plan.formula.outcome.name, plan.roles["trials"]
+    problems.report(
+        (y < 0) | (y > trials) | fractional(y),
+        lambda row: f"column {name!r} is {y[row]:g} where {total!r} is {trials[row]:g}",
+        "With trials=, the outcome is a whole count of successes from 0 to the number of trials, not a share.",
+    )
+    return {"successes": float(y.sum()), "failures": float((trials - y).sum())}

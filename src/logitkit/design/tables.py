@@ -1,0 +1,165 @@
+"""Any table as columns by name, each read when it is first needed."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from logitkit import threads
+from logitkit.arrays import Ints
+from logitkit.design.columns import Column
+from logitkit.design.libraries import to_column
+from logitkit.design.values import suggestion
+from logitkit.errors import InputError
+
+LONE_DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
+MIN_THREADED_CELLS = 1 << 20
+MAX_LISTED_COLUMNS = 200  # past this, listing a pandas frame's names takes longer than looking up a model's few
+
+
+class _IndexedNames(Mapping[str, str]):
+    """A pandas index of distinct names, each standing for itself."""
+
+    def __init__(self, index: Any) -> None:
+        self._index = index
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._index.tolist())
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self._index:
+            raise KeyError(name)
+        return name
+
+
+class Table(Mapping[str, Column]):
+    """Columns by the text of their names. `origin` is each row's position in the user's table, if it has moved."""
+
+    def __init__(self, keys: Iterable[Any], fetch: Callable[[Any], Any], n_rows: int, origin: Ints | None = None):
+        self._keys: Mapping[str, Any]
+        self._repeated: Container[str] = ()
+        if isinstance(keys, _IndexedNames):
+            self._keys = keys
+        else:
+            keys = list(keys)
+            self._keys = {str(key): key for key in keys}
+            if len(keys) > len(self._keys):
+                self._repeated = Counter(map(str, keys)) - Counter(self._keys.keys())
+        self._fetch = fetch
+        self._read: dict[str, Column] = {}
+        self.n_rows = n_rows
+        self.origin = origin
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._keys
+
+    def __getitem__(self, name: str) -> Column:
+        return self._read[name] if name in self._read else self._converted(name, self._fetched(name))
+
+    def read_ahead(self, names: Iterable[str], n_jobs: int | None) -> None:
+        """Convert and check long columns on threads. Only this one touches the frame, which may not be thread-safe."""
+        unread = [name for name in dict.fromkeys(names) if name not in self._read]
+        if self.n_rows * len(unread) > MIN_THREADED_CELLS:
+            fetched = {name: self._fetched(name) for name in unread}
+            threads.each(lambda name: self._converted(name, fetched[name]).complete, unread, n_jobs)
+
+    def _fetched(self, name: str) -> Any:
+        if name not in self._keys:
+            raise no_such_column(name, self._keys)
+        if name in self._repeated:
+            raise InputError(f"More than one column is named {name!r}. Rename or remove the others.")
+        return self._fetch(self._keys[name])
+
+    def _converted(self, name: str, values: Any) -> Column:
+        try:
+            column = to_column(values)
+        except (TypeError, OverflowError) as error:
+            raise InputError(f"Column {name!r} must hold one number or label in each row ({error}).") from None
+        if len(column) != self.n_rows:
+            raise InputError(f"Column {name!r} has {len(column):,} rows, but the table has {self.n_rows:,}.")
+        self._read[name] = column
+        return column
+
+    def select(self, names: Iterable[str], rows: Ints | None = None) -> "Table":
+        """Some columns and rows, with no reference to the rest."""
+        columns = {name: self[name] if rows is None else self[name].take(rows) for name in names}
+        origin = self.origin if rows is None else rows if self.origin is None else self.origin[rows]
+        return Table(columns, columns.__getitem__, self.n_rows if rows is None else len(rows), origin)
+
+    def assign(self, name: str, value: Any) -> "Table":
+        """The same table with one column set to an array, or to one level or number in every row."""
+        column = to_column(value) if np.ndim(value) else to_column([value]).take(np.zeros(self.n_rows, np.intp))
+        names = dict.fromkeys([*self, name])
+        return Table(names, lambda key: column if key == name else self[key], self.n_rows, self.origin)
+
+    def row_name(self, row: int) -> str:
+        return f"row {(row if self.origin is None else self.origin[row]) + 1:,} (counting from 1)"
+
+
+def names_in_play(formula: str, names: Collection[str], written: Sequence[str]) -> tuple[str, ...]:
+    """The columns that a formula has `written` out, unless it needs all `names`: for `.`, or to suggest a spelling."""
+    is_enough = all(name in names for name in written) and not LONE_DOT.search(formula)
+    return tuple(written if is_enough else names)
+
+
+def no_such_column(name: str, names: Iterable[str]) -> InputError:
+    return InputError(f"There is no column {name[:200]!r}. {suggestion(name, names, 'columns')}")
+
+
+def as_table(data: Any) -> Table:
+    """Wrap a pandas, polars or Arrow table, a dict of columns or a list of rows. Nothing is read yet."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        keys = dict.fromkeys(key for row in data for key in row)
+        return Table(keys, lambda key: [row.get(key) for row in data], len(data))
+    # Narwhals takes longer to wrap these two than a small model takes to encode.
+    library, name = type(data).__module__.partition(".")[0], type(data).__name__
+    if (library, name) == ("pandas", "DataFrame"):
+        return Table(_pandas_names(data.columns), data.__getitem__, len(data))
+    if library == "polars" and name in ("DataFrame", "LazyFrame"):
+        data = data.collect() if name == "LazyFrame" else data
+        return Table(data.columns, data.get_column, data.height)
+    if (library, name) == ("pyarrow", "RecordBatch"):
+        return Table(data.schema.names, data.column, len(data))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return Table(data.dtype.names, data.__getitem__, len(data))
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(data, eager_only=True)
+    except TypeError:
+        raise InputError(
+            f"Expected a pandas, polars or Arrow table or a dict of columns, but got {library}.{name}."
+        ) from None
+    return Table(frame.columns, lambda key: frame.get_column(key).to_native(), len(frame))
+
+
+def _pandas_names(index: Any) -> Iterable[Any]:
+    if len(index) > MAX_LISTED_COLUMNS and index.inferred_type == "string" and index.is_unique:
+        return _IndexedNames(index)
+    return np.asarray(index, dtype=object).tolist()
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Table:
+    for key, values in data.items():
+        if isinstance(values, str) or not hasattr(values, "__len__"):
+            raise InputError(f"Column {key!r} is a single value. Give a list for each column, or use predict_one.")
+    indexed = [(key, values.index) for key, values in data.items() if hasattr(values, "iloc")]
+    for key, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise InputError(f"Columns {indexed[0][0]!r} and {key!r} have different pandas indexes. Align them first.")
+    return Table(data, data.__getitem__, len(next(iter(data.values()), ())))

@@ -1,0 +1,106 @@
+"""A design seen variable by variable, as odds ratios and margins report it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Ints
+from logitkit.design import Categorical, Design, Expr, Table
+from logitkit.design.design import variables_of
+from logitkit.design.expressions import COMPARISONS, column, columns_in
+from logitkit.design.factors import Factor, source_column
+from logitkit.design.values import date_label, suggestion
+from logitkit.errors import InputError
+
+
+def _is_step(factor: Factor) -> bool:
+    """A factor such as I(age > 65) has no slope in its column, so it is reported as a variable in its own right."""
+    if isinstance(factor, Categorical):
+        return factor.expr.op != "column"
+    return factor.basis is None and (factor.expr.op in COMPARISONS or factor.expr.op == "is")
+
+
+def _step_name(design: Design, factor: Factor) -> str:
+    """In brackets, if a column of the table is spelt the same."""
+    return f"({factor.name})" if factor.name in design.variables else factor.name
+
+
+def by_variable(design: Design) -> Design:
+    """The same columns, read from the table that `with_steps` makes."""
+    factors = tuple(replace(f, expr=column(_step_name(design, f))) if _is_step(f) else f for f in design.factors)
+    variables = {name: design.variables.get(name, "boolean") for name in variables_of(factors)}
+    return replace(design, factors=factors, variables=variables)
+
+
+def with_steps(design: Design, table: Table) -> Table:
+    steps = {_step_name(design, factor): factor.expr for factor in design.factors if _is_step(factor)}
+
+    def fetch(name: str) -> Any:
+        return source_column(steps[name], table) if name in steps else table[name]
+
+    return Table(dict.fromkeys([*table, *steps]), fetch, table.n_rows, table.origin)
+
+
+def involving(design: Design, variable: str) -> tuple[Design, Ints]:
+    """The design of only the terms that read a variable, and where its columns are in the whole."""
+    terms = design.terms_reading[variable]
+    place = {old: new for new, old in enumerate(sorted({index for term in terms for index in term.factors}))}
+    factors = tuple(design.factors[index] for index in place)
+    renumbered = tuple(
+        term._replace(
+            factors=tuple(place[index] for index in term.factors),
+            products=tuple(tuple((place[index], reduced) for index, reduced in product) for product in term.products),
+        )
+        for term in terms
+    )
+    part = Design(factors, renumbered, False, {name: design.variables[name] for name in variables_of(factors)})
+    return part, np.array([j for term in terms for j in design.term_columns[term.name]], np.intp)
+
+
+def levels_of(design: Design, variable: str) -> Sequence[Any]:
+    """Of a category, or of a column of 0 and 1."""
+    return design.categories[variable].levels if variable in design.categories else (0.0, 1.0)
+
+
+def level_codes(design: Design, variable: str, table: Table) -> Ints:
+    """Each row's position among `levels_of`."""
+    factor = design.categories.get(variable)
+    return table[variable].numbers.astype(np.intp) if factor is None else factor.codes(table)
+
+
+def is_linear(part: Design, variable: str) -> bool:
+    """Whether a step in the variable changes the linear predictor alike wherever it starts."""
+    reads = [variable in columns_in(factor.expr) for factor in part.factors]
+    if any(sum(reads[index] for index in term.factors) > 1 for term in part.terms):
+        return False
+    own = [factor for factor, is_read in zip(part.factors, reads, strict=True) if is_read]
+    return all(not isinstance(f, Categorical) and f.basis is None and _degree(f.expr, variable) <= 1 for f in own)
+
+
+def _degree(expr: Expr, variable: str) -> int:
+    """In one variable: 0, 1, or more for anything else."""
+    if not expr.args:
+        return int(expr == column(variable))
+    degrees = [_degree(arg, variable) for arg in expr.args]
+    if expr.op in ("+", "-") or (expr.op == "/" and not degrees[1]):
+        return max(degrees)
+    return sum(degrees) if expr.op == "*" else 2 * any(degrees)
+
+
+def require_variables(design: Design, option: str, names: Any) -> None:
+    for name in names:
+        if name not in design.variables:
+            hint = suggestion(str(name), design.variables, "variables")
+            raise InputError(f"{option} names {name!r}, which is not a variable of the model. {hint}")
+
+
+def shown(design: Design, variable: str, value: Any) -> str:
+    """A level or a value of a variable, as a label."""
+    if variable in design.categories or isinstance(value, str):
+        return str(value)
+    kind = design.variables[variable]
+    if kind == "date":
+        return date_label(value)
+    return str(bool(value)) if kind == "boolean" else f"{value:.10g}"

@@ -1,0 +1,172 @@
+"""Scoring the batches of a file, and writing them out as they come."""
+
+import io
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from logitkit import threads
+from logitkit.arrays import Floats
+from logitkit.design import Categorical, Encoded, as_table
+from logitkit.design.columns import EXACT, NUMERIC_KINDS
+from logitkit.design.expressions import walk
+from logitkit.design.problems import Problems
+from logitkit.design.values import spelling
+from logitkit.errors import InputError
+from logitkit.files import Batch, TableFile
+from logitkit.files.cells import name_key
+from logitkit.files.columns import ColumnType, Reading
+from logitkit.model.model import Model
+from logitkit.model.shares import shares_within
+from logitkit.model.sql import probability_names
+
+UNDETERMINED = "the training rows do not determine this combination of values"
+
+# Where a spreadsheet may start a cell (it may split on other marks than ours), and what starts a formula there.
+FORMULA_START = r"(^|[;,\t\r\n])([\s\"]*[=+\-@＝＋－＠])"  # noqa: RUF001
+
+
+def column_types(model: Model) -> dict[str, ColumnType]:
+    """How the readers of `logitkit.files` are to read each column that the model needs."""
+    design = model.design
+    labels: dict[str, list[str]] = {}
+    for factor in design.factors:
+        if isinstance(factor, Categorical) and not factor.expr.args:
+            labels.setdefault(factor.expr.value, []).extend(map(spelling, factor.levels))
+        for node in walk(factor.expr):
+            if node.op == "is":
+                labels.setdefault(node.args[0].value, []).append(node.value)
+    types: dict[str, str | list[str]] = {model.roles["offset"]: "number"} if "offset" in model.roles else {}
+    for name, kind in design.variables.items():
+        levels: Any = design.categories[name].levels if name in design.categories else ()
+        if kind in ("date", "boolean") or (levels and all(type(level) is bool for level in levels)):
+            types[name] = "date" if kind == "date" else "boolean"
+        elif levels:  # a long ID would not survive as a float
+            are_numbers = all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels)
+            types[name] = "number" if are_numbers else labels[name]
+        else:
+            types[name] = "number" if kind in NUMERIC_KINDS else labels.get(name, "number")
+    codes = {name for name, factor in design.categories.items() if factor.name.startswith("C(")} | {model.matched_by}
+    return {name: Reading(kind, name in codes, (design.signs or {}).get(name)) for name, kind in types.items()}
+
+
+def shares_of_strata(model: Model, file: TableFile) -> Floats | None:
+    """Every row's probability, if the model is conditional and the file has its strata, which may span batches."""
+    name = model.matched_by
+    if name is None or name_key(name) not in map(name_key, file.header):
+        return None
+    parts = []
+    for batch in file.batches({name: Reading("text", exact=True)} | column_types(model)):
+        encoded, eta, _ = _linear_predictor(model, batch)
+        parts.append((batch.frame[name], eta, model.design.departures(encoded)))
+    keys, etas, departures = zip(*parts, strict=True)
+    codes = as_table({name: pl.concat(keys)})[name].coded[0]
+    return shares_within(codes, np.concatenate(etas), np.concatenate(departures))
+
+
+def _linear_predictor(model: Model, batch: Batch) -> tuple[Encoded, Floats, list[Any]]:
+    """With arrays that each give some rows' reasons for having none."""
+    table = as_table(batch.frame if batch.frame.width else {"": np.empty(batch.cells.height)})
+    encoded = model.design.encode(table, "none")
+    with np.errstate(all="ignore"):
+        eta = model.linear_part(encoded)
+        reasons = [encoded.reasons] if encoded.unusable is not None else []
+        if model.has_undetermined_rows:
+            reasons.append(np.where(model.is_undetermined(encoded), UNDETERMINED, None))  # type: ignore[call-overload]
+        if offset := model.roles.get("offset"):
+            problems = Problems(table, "none")
+            problems.check_present(offset)
+            problems.check_numbers(offset)
+            if problems.rows is not None:
+                eta[problems.rows] = np.nan
+                reasons.append(problems.reasons)
+            eta += table[offset].numbers
+    return encoded, eta, reasons
+
+
+def score(model: Model, batch: Batch, threshold: float, shares: Floats | None = None) -> pl.DataFrame:
+    """The probabilities, the class, and for a row that has neither, the reason.
+
+    `shares` is what `shares_of_strata` gave, from this batch's first row on.
+    """
+    n_rows, names = batch.cells.height, probability_names(model)
+    _, eta, reasons = _linear_predictor(model, batch)
+    if shares is not None:
+        reasons.append(np.where(np.isfinite(eta), f"its stratum is missing, or {UNDETERMINED}", None))  # type: ignore[call-overload]
+    p = (model.probabilities(eta) if shares is None else shares[:n_rows]).reshape(n_rows, len(names))
+    unscored = np.flatnonzero(np.isnan(p[:, 0]))
+    codes = p.argmax(axis=1) if model.has_several_classes else (p[:, 0] >= threshold).astype(np.intp)
+
+    reason = pl.repeat(None, n_rows, dtype=pl.String, eager=True)
+    if len(unscored):
+        found = [batch.problems.gather(unscored), *(pl.Series(x[unscored].tolist(), dtype=pl.String) for x in reasons)]
+        first = pl.select(pl.coalesce(*(x.alias(str(j)) for j, x in enumerate(found)), pl.lit("a term overflows")))
+        reason = reason.scatter(unscored, inert(first.to_series()))
+    labels = model.classes or (0, 1)
+    classes = pl.Series(labels if len(set(map(type, labels))) == 1 else list(map(spelling, labels)))
+    columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, p.T, strict=True)]
+    chosen = classes.gather(pl.Series(codes).scatter(unscored, None) if len(unscored) else codes)
+    return pl.DataFrame([*columns, chosen.alias("class"), reason.alias("reason")])
+
+
+def inert(text: pl.Series) -> pl.Series:
+    """With an apostrophe before anything that a spreadsheet would run."""
+    return text.str.replace_all(FORMULA_START, "${1}'${2}")
+
+
+def beside(cells: pl.DataFrame, scores: pl.DataFrame, for_spreadsheet: bool) -> pl.DataFrame:
+    """The input's columns, untouched, and then the scores, under names that the input has not taken."""
+    if for_spreadsheet and scores["class"].dtype == pl.String:
+        labels = scores["class"].unique().drop_nulls()
+        risky = labels.filter((inert(labels) != labels) & ~labels.str.contains(r"^[+-]\d+(\.\d+)?$"))
+        if len(risky):
+            scores = scores.with_columns(scores["class"].replace(risky, inert(risky)))
+    taken, added = {name.casefold() for name in cells.columns}, []
+    for column, wanted in zip(scores, inert(pl.Series(scores.columns)), strict=True):
+        name, copy = wanted, 1
+        while name.casefold() in taken:
+            name = f"{wanted}_{(copy := copy + 1)}"
+        taken.add(name.casefold())
+        added.append(column.alias(name))
+    return cells.hstack(added)
+
+
+def write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO, separator: str) -> None:
+    first = next(frames)
+    for name, dtype in first.schema.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(f"Column {name!r} holds {dtype} values, which CSV cannot. Write a .parquet file.")
+
+    def write(frame: pl.DataFrame, include_header: bool) -> None:
+        text = io.BytesIO()  # given the file, polars would hide a closed pipe in an error of its own
+        frame.write_csv(text, include_header=include_header, separator=separator)
+        file.write(text.getbuffer())
+
+    with threads.Pool(1) as writer:  # writes one batch while the next is scored
+        writing = writer.submit(write, first, True)
+        del first
+        for frame in frames:
+            writing.result()
+            writing = writer.submit(write, frame, False)
+        writing.result()
+
+
+def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    first, failures = next(frames), []
+
+    def source(*_: Any) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], frames)
+        except Exception as error:  # polars would wrap it in one of its own
+            failures.append(error)
+
+    try:
+        register_io_source(source, schema=first.schema).sink_parquet(file)
+    except pl.exceptions.ComputeError as error:  # as for a full disk
+        raise OSError(f"Cannot write the output: {error}") from None
+    if failures:
+        raise failures[0]

@@ -1,0 +1,244 @@
+"""A fitted model: enough to score new rows, and no more."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.arrays import Bools, Floats, Ints
+from logitkit.design import Design, Encoded, Table, as_table
+from logitkit.design.problems import Problems, Raises
+from logitkit.design.values import Level
+from logitkit.errors import InputError
+from logitkit.links import LOGIT, link_named, softmax
+from logitkit.model.shares import shares_within
+from logitkit.partitions import is_dask, lazily
+
+if TYPE_CHECKING:
+    from logitkit.evaluation import Evaluation
+
+
+def require_aligned(new: Any, offset: Any) -> None:
+    if hasattr(new, "iloc") and hasattr(offset, "iloc") and not new.index.equals(offset.index):
+        raise InputError("The rows and offset= have different pandas indexes. Align them, or pass offset.to_numpy().")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What scoring needs of a fit. A `Result` is one."""
+
+    design: Design
+    model: str  # "binomial", "multinomial", "ordinal" or "conditional"
+    link: str
+    classes: tuple[Level, ...] | None  # the event is last, and a baseline is first; None for counts out of trials
+    params: Floats  # each row of `coef`, then any thresholds; NaN where aliased
+    roles: dict[str, str]  # the column named for weights, trials, offset, cluster and strata, where one was
+
+    def __post_init__(self) -> None:
+        self.params.flags.writeable = False
+
+    @property
+    def formula(self) -> str | None:
+        return self.design.formula
+
+    @property
+    def outcome(self) -> str:
+        """The outcome's name."""
+        return self.design.outcome.name if self.design.outcome else "y"
+
+    @property
+    def terms(self) -> list[str]:
+        """The name of each column of `coef`."""
+        return list(self.design.column_names)
+
+    @property
+    def event(self) -> Level | None:
+        return self.classes[1] if self.classes and not self.has_several_classes else None
+
+    @property
+    def has_several_classes(self) -> bool:
+        return self.model in ("multinomial", "ordinal")
+
+    @property
+    def is_matched(self) -> bool:
+        """Whether the model compares rows within strata, and so has no baseline risk."""
+        return self.model == "conditional"
+
+    @property
+    def matched_by(self) -> str | None:
+        """The column of a conditional model's strata."""
+        return self.roles.get("strata") if self.is_matched else None
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of rows of coefficients."""
+        return len(self.classes or ()) - 1 if self.model == "multinomial" else 1
+
+    @property
+    def n_coefs(self) -> int:
+        return self.n_outputs * self.design.n_columns
+
+    @property
+    def coef(self) -> Floats:
+        """One for each term, NaN where aliased. A multinomial model has a row for each class after the first."""
+        return self.like_coef(self.params)
+
+    @property
+    def thresholds(self) -> Floats | None:
+        """In an ordinal model, logit P(y <= class j) = thresholds[j] - x'coef."""
+        return self.params[self.n_coefs :] if self.model == "ordinal" else None
+
+    @cached_property
+    def param_names(self) -> list[str]:
+        classes, terms = self.classes or (), self.terms
+        if self.model == "multinomial":
+            return [f"{label}: {term}" for label in classes[1:] for term in terms]
+        return terms + [f"{classes[j]}|{classes[j + 1]}" for j in range(len(self.params) - self.n_coefs)]
+
+    def like_coef(self, values: Floats) -> Floats:
+        """Arrange one value (or row) for each of `params` as `coef` is arranged."""
+        values = values[: self.n_coefs]
+        return values.reshape(self.n_outputs, -1, *values.shape[1:]) if self.model == "multinomial" else values
+
+    def predict(self, new: Any, offset: Any = None) -> Floats:
+        """Each row's probability of the event, or of each class. `Result.predict` has the details."""
+        if is_dask(new):
+            if self.matched_by in list(map(str, getattr(new, "columns", ()))):
+                raise InputError(
+                    f"Shares need each stratum of {self.matched_by!r} whole, and a Dask frame may split one. Pass "
+                    "frame.compute(), or use linear_predictor."
+                )
+            return lazily(
+                self.bare().predict, new, offset, (len(self.classes or ()),) * self.has_several_classes, float
+            )
+        require_aligned(new, offset)
+        table = self.table_of(new)
+        encoded = self.design.encode(table)
+        eta = self._linear_predictor(table, encoded, offset, "unseen")
+        if (strata := self.strata_in(table)) is None:
+            return self.probabilities(eta)
+        return shares_within(strata, eta, self.design.departures(encoded))
+
+    def strata_in(self, table: Table) -> Ints | None:
+        """Each row's stratum, or -1, if the model is conditional and the table has that column."""
+        name = self.matched_by
+        return table[name].coded[0] if name is not None and name in table else None
+
+    def bare(self) -> "Model":
+        """Only what scoring needs, which is what is sent to a cluster's workers."""
+        return Model(self.design, self.model, self.link, self.classes, self.params, self.roles)
+
+    def evaluate(
+        self,
+        data: Any = None,
+        threshold: float | None = None,
+        *,
+        level: float = 0.95,
+        weights: str | None = None,
+        outcome: str | None = None,
+        **reading: Any,
+    ) -> "Evaluation":
+        """Log-loss, Brier score, AUC, calibration and the confusion matrix on a table or file, or else in-sample.
+
+        The event is predicted at `threshold` (0.5) or more, and `level` is that of the AUC's interval. `weights` and
+        `outcome` name those columns where they are not the fit's. Any other option is for reading a file.
+        """
+        from logitkit.evaluation import evaluate
+
+        return evaluate(self, data, threshold, level, weights, outcome, reading)
+
+    def linear_predictor(self, new: Any, offset: Any = None, raises: Raises = "unseen") -> Floats:
+        """x'coef plus any offset. A multinomial model has a column for each class after the first."""
+        if is_dask(new):
+            return lazily(
+                partial(self.bare().linear_predictor, raises=raises), new, offset, self.coef.shape[:-1], float
+            )
+        require_aligned(new, offset)
+        table = self.table_of(new)
+        return self._linear_predictor(table, self.design.encode(table, raises), offset, raises)
+
+    def linear_part(self, encoded: Encoded) -> Floats:
+        """x'coef, or NaN where that would depend on which of some aliased columns the fit left out."""
+        eta = encoded.linear_predictor(self.coef.T)
+        if self.has_undetermined_rows:
+            eta[self.is_undetermined(encoded)] = np.nan
+        return eta
+
+    def is_undetermined(self, encoded: Encoded) -> Bools:
+        return np.asarray((np.abs(self.design.departures(encoded)) > 1).any(axis=1))
+
+    @property
+    def has_undetermined_rows(self) -> bool:
+        """A conditional model's linear predictor is only ever relative, so `shares_within` judges whole strata."""
+        return bool(self.design.dependencies) and not self.is_matched
+
+    def _linear_predictor(self, table: Table, encoded: Encoded, offset: Any, raises: Raises) -> Floats:
+        eta = self.linear_part(encoded)
+        if offset is not None or "offset" in self.roles:
+            eta += self._offset(table, offset, raises)
+        return eta
+
+    def probabilities(self, eta: Floats) -> Floats:
+        """From linear predictors to what `predict` returns."""
+        with np.errstate(all="ignore"):
+            if self.model == "multinomial":
+                return softmax(np.vstack([np.zeros(len(eta)), eta.T]))[0].T
+            if self.thresholds is None:
+                return link_named(self.link).probability(eta)
+            # A product, where the usual difference of two cumulative probabilities would lose a rare class.
+            cuts = np.concatenate([[-np.inf], self.thresholds, [np.inf]])
+            over = eta[:, None] - cuts
+            return LOGIT.probability(over[:, :-1]) * LOGIT.probability(-over[:, 1:]) * -np.expm1(-np.diff(cuts))
+
+    def predict_one(self, row: Any, offset: float | None = None) -> Any:
+        """What `predict` gives for one row, a mapping from column names to values, in a few microseconds.
+
+        One row is no stratum, so a conditional model scores it as if it had none.
+        """
+        return self._row_scorer(row, offset)
+
+    @cached_property
+    def _row_scorer(self) -> Any:
+        from logitkit.model.one_row import RowScorer
+
+        return RowScorer(self)
+
+    def to_sql(self, dialect: str = "sqlite", label: Any = None) -> str:
+        """A SQL expression for the probability of the event, or of the class `label`, in sqlite, duckdb or postgres.
+
+        With several classes and no `label`, it is a list for SELECT: an expression for each, named probability_<class>.
+        A row with a missing input or an unseen level gives NULL, as does one that the data do not determine.
+        """
+        from logitkit.model.sql import to_sql
+
+        return to_sql(self, dialect, label)
+
+    def table_of(self, new: Any) -> Table:
+        """New rows as a table. A model that was fitted without a formula also takes a matrix, by position."""
+        is_sparse = hasattr(new, "tocsc")
+        if self.formula is not None or not (is_sparse or isinstance(new, np.ndarray)):
+            return as_table(new)
+        places = {name: j for j, name in enumerate(self.design.variables)}
+        if new.shape[1:] != (len(places),):
+            raise InputError(f"The model has {len(places):,} columns, but the rows given have the shape {new.shape}.")
+        if not is_sparse:
+            return Table(places, lambda name: new[:, places[name]], len(new))
+        columns = new.tocsc()
+        return Table(places, lambda name: columns[:, [places[name]]].toarray()[:, 0], new.shape[0])
+
+    def _offset(self, table: Table, given: Any, raises: Raises) -> Floats:
+        name = self.roles.get("offset")
+        if name is None:
+            raise InputError("The model was fitted without an offset. Drop offset=.")
+        if given is not None:
+            if np.shape(given) not in ((), (table.n_rows,)):
+                raise InputError(f"offset= must be one number, or one for each of the {table.n_rows:,} rows.")
+            table = table.assign(name, given)
+        elif name not in table:
+            raise InputError(
+                f"The model was fitted with an offset, so the rows need the column {name!r}. Add it, or pass offset= "
+                "(0 to leave it out)."
+            )
+        Problems(table, raises).check_numbers(name)
+        return np.where(np.isinf(table[name].numbers), np.nan, table[name].numbers)

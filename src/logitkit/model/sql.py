@@ -1,0 +1,153 @@
+"""A model's probabilities as SQL that needs no subquery, and raises on no input.
+
+Each is `CASE WHEN <a condition fails> THEN NULL ... ELSE <probability> END`. Only CASE promises an order of evaluation,
+and NULL has to be caught first because LEAST and GREATEST skip it.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from logitkit.design.expressions import column
+from logitkit.design.factors import find_level, level_index
+from logitkit.design.values import listed
+from logitkit.errors import InputError
+from logitkit.model.model import Model
+from logitkit.model.sql_dialects import (
+    MAX_SQLITE_CONSTANTS,
+    ONE,
+    ZERO,
+    Dialect,
+    Literal,
+    check_length,
+    dialect_named,
+    total,
+)
+from logitkit.model.sql_inputs import MAX_EXPONENT, Inputs
+from logitkit.model.sql_terms import Predictor, polynomial
+
+# No database here has erfc in every version. The normal tail beyond z is exp(-z^2 / 2) times the ratio of these
+# polynomials in z, to within 1e-15 (Hart and others, Computer Approximations, 1968).
+TAIL_NUMERATOR = [
+    220.206867912376, 221.213596169931, 112.079291497871, 33.912866078383, 6.37396220353165, 0.700383064443688,
+    0.0352624965998911,
+]  # fmt: skip
+TAIL_DENOMINATOR = [
+    440.413735824752, 793.826512519948, 637.333633378831, 296.564248779674, 86.7807322029461, 16.064177579207,
+    1.75566716318264, 0.0883883476483184,
+]  # fmt: skip
+
+
+def _exp(dialect: Dialect, eta: str) -> str:
+    return f"EXP({dialect.clamp(eta, -MAX_EXPONENT, MAX_EXPONENT)})"
+
+
+def _probit(dialect: Dialect, eta: str) -> str:
+    check_length(15 * len(eta))
+    z = dialect.clamp(f"ABS({eta})", 1e-20, 37)
+    ratio = f"{polynomial(dialect, TAIL_NUMERATOR, z)} / {polynomial(dialect, TAIL_DENOMINATOR, z)}"
+    return f"ABS(CASE WHEN {eta} > 0 THEN {ONE} ELSE {ZERO} END - {ratio} * EXP(-0.5e0 * POWER({z}, 2)))"
+
+
+PROBABILITIES: dict[str, Callable[[Dialect, str], str]] = {
+    "logit": lambda dialect, eta: f"1 / (1 + {_exp(dialect, f'- {eta}')})",
+    "probit": _probit,
+    # 1 - exp(-h), in a form that keeps the digits of a small h
+    "cloglog": lambda dialect, eta: f"2 / (1 + 1 / TANH({_exp(dialect, eta)} / 2))",
+    "cauchit": lambda dialect, eta: f"ATAN2({ONE}, - {eta}) / PI()",
+    "log": lambda dialect, eta: f"EXP({dialect.clamp(eta, -MAX_EXPONENT, 0)})",
+}
+
+
+def to_sql(model: Model, dialect: str, label: Any = None) -> str:
+    """The probability of `label` or of the event. With several classes and no label, a named one for each."""
+    spoken = dialect_named(dialect)
+    _check_names(model, spoken)
+    coef = np.atleast_2d(np.where(np.isnan(model.coef), 0.0, model.coef)).T
+    n_expressions = len(probability_names(model)) if label is None else 1
+    if spoken.name == "sqlite" and n_expressions * np.count_nonzero(coef) > MAX_SQLITE_CONSTANTS:
+        spoken = replace(spoken, anchor=min(map(spoken.identifier, model.design.variables), key=len, default=None))
+    inputs = Inputs(spoken, model.design.variables)
+    predictor = Predictor(model.design, coef, inputs)
+    if model.has_undetermined_rows:  # such as those in a crossing of levels that the fit never saw
+        relations = Predictor(replace(model.design, intercept=True), model.design.dependency_weights, inputs)
+        for weights in np.eye(len(model.design.dependencies)):
+            inputs.require(f"ABS({relations.sql(weights)}) <= 1")
+    offset = inputs.value(column(model.roles["offset"])) if "offset" in model.roles else ZERO
+    guards = "".join(f"  WHEN ({condition}) IS NOT TRUE THEN NULL\n" for condition in inputs.conditions)
+
+    def expression(code: int, copies: int = 1) -> str:
+        sql = _probability(model, predictor, offset, code, copies)
+        check_length(copies * (len(guards) + len(sql)))
+        return f"CASE\n{guards}  ELSE {sql}\nEND" if guards else f"({sql})"
+
+    if label is not None or not model.has_several_classes:
+        sql = expression(1 if label is None else _code(model, label))
+    else:
+        names = probability_names(model)
+        sql = ",\n".join(f"{expression(code, len(names))} AS {spoken.identifier(x)}" for code, x in enumerate(names))
+    if spoken.name == "sqlite":
+        _check_nesting(sql)
+    return sql
+
+
+def probability_names(model: Model) -> list[str]:
+    return [f"probability_{label}" for label in model.classes or ()] if model.has_several_classes else ["probability"]
+
+
+def _probability(model: Model, predictor: Predictor, offset: str, code: int, copies: int) -> str:
+    dialect = predictor.dialect
+    if model.model == "multinomial":
+        outputs = np.eye(model.n_outputs + 1)[:, 1:]
+        terms: list[str] = [ONE]
+        for weights in np.delete(outputs, code, axis=0) - outputs[code]:
+            terms.append(_exp(dialect, predictor.sql(weights)))
+            check_length(copies * model.n_outputs * len(terms[-1]))
+        return f"1 / {total(terms)}"
+    if model.thresholds is None:
+        event = PROBABILITIES[model.link](dialect, f"({predictor.sql(np.ones(1), more=offset)})")
+        return event if code else f"1 - {event}"
+    # As in `Model.probabilities`: a product, where a difference would lose a rare class.
+    low, high = [-math.inf, *model.thresholds.tolist(), math.inf][code : code + 2]
+    sql: str = Literal(-math.expm1(low - high))
+    for sign, cut in ("- ", low), ("", high):
+        if math.isfinite(cut):
+            sql = f"{sql} / (1 + {_exp(dialect, f'{sign}({predictor.sql(np.ones(1), -cut, offset)})')})"
+    return sql
+
+
+def _code(model: Model, label: Any) -> int:
+    if model.classes is None:
+        raise InputError("A model of counts has no classes. Drop label=.")
+    if (code := find_level(level_index(model.classes), label)) < 0:
+        raise InputError(f"{label!r} is not a class of the model, which has {listed(model.classes)}.")
+    return code
+
+
+def _check_nesting(sql: str) -> None:
+    """Ask SQLite's own parser, whose stack holds about 30 nested calls. It looks for the table only after parsing."""
+    import sqlite3
+
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute(f"SELECT {sql} FROM absent".encode(errors="replace").decode())
+        except sqlite3.OperationalError as error:
+            if "no such table" not in str(error):
+                raise InputError(
+                    f"The model is nested too deeply for SQLite ({error}). Use duckdb or postgres, or compute the "
+                    "deepest transform as a column and fit again."
+                ) from None
+
+
+def _check_names(model: Model, dialect: Dialect) -> None:
+    """Two names that the database takes for one would silently read the same column."""
+    seen: dict[bytes, str] = {}
+    for name in [*model.design.variables, *([model.roles["offset"]] if "offset" in model.roles else [])]:
+        encoded = name.encode(errors="replace")
+        other = seen.setdefault(encoded[:63] if dialect.name == "postgres" else encoded.lower(), name)
+        if other != name:
+            raise InputError(f"{other!r} and {name!r} are the same name in {dialect.name}. Rename one and fit again.")

@@ -1,0 +1,161 @@
+"""A model's columns, transforms and categories in SQL, with the conditions under which each is defined."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from logitkit.design import Categorical, Expr
+from logitkit.design.columns import EXACT, NUMERIC_KINDS
+from logitkit.design.values import Level, as_number, spelling
+from logitkit.model.sql_dialects import ONE, ZERO, Dialect, Literal, check_length
+
+LARGE = Literal(1e304)  # no value exceeds it, so thousands can be added
+TINY = Literal(5e-324)  # the least double above 0
+MAX_EXPONENT = 700
+TESTS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "==": "=", "!=": "<>"}
+# Each function of one argument, and the condition on that argument.
+FUNCTIONS = {
+    "log": ("LN({})", "{} > 0"),
+    "log2": (f"(LN({{}}) / {Literal(math.log(2))})", "{} > 0"),
+    "log10": ("LOG10({})", "{} > 0"),
+    "log1p": ("LN(1 + {})", "{} > -1"),
+    "sqrt": ("SQRT({})", "{} >= 0"),
+    "abs": ("ABS({})", None),
+    "floor": ("FLOOR({})", None),
+    "sin": ("SIN({})", None),
+    "cos": ("COS({})", None),
+}
+
+
+def _zero_if(underflows: str, sql: str) -> str:
+    """PostgreSQL raises where a result underflows, which Python and the other databases round to 0."""
+    return f"CASE WHEN {underflows} THEN {ZERO} ELSE {sql} END"
+
+
+class Inputs:
+    """Translates, and collects `conditions`. Each of those is safe to evaluate where the earlier ones hold."""
+
+    def __init__(self, dialect: Dialect, kinds: Mapping[str, str]) -> None:
+        self.dialect, self.kinds = dialect, kinds
+        self.conditions: dict[str, None] = {}
+
+    def require(self, condition: str) -> None:
+        self.conditions[condition] = None
+
+    def column(self, name: str, kind: str | None = None) -> str:
+        """As a double, which may be NaN or infinite."""
+        dialect, kind = self.dialect, kind or self.kinds.get(name)
+        cell = dialect.identifier(name)
+        if kind == "date":
+            return f"({self._seconds(name)} / 864e2)"
+        number = {"boolean": dialect.boolean, "duration": dialect.days}.get(kind or "", dialect.double).format(cell)
+        if dialect.name == "sqlite":  # which would cast '' or 'NA' to 0
+            self.require(f"{number} = {cell}")
+        return number
+
+    def _seconds(self, name: str) -> str:
+        """Since 1970. A cell that is no date, such as a number, makes the row NULL."""
+        cell = self.dialect.identifier(name)
+        if self.dialect.name == "sqlite":  # whose JULIANDAY also takes a number, 'now' and 30 February
+            self.require(f"DATE(SUBSTR({cell}, 1, 10), '+0 days') = SUBSTR({cell}, 1, 10)")
+        return self.dialect.seconds.format(cell)
+
+    def value(self, expr: Expr, limit: float = LARGE.value) -> str:
+        """An expression's value, which is required to be smaller than `limit`. It needs no further brackets."""
+        if expr.op == "number":
+            return Literal(expr.value)
+        if expr.op == "is":
+            sql = self._indicator(self._holds(expr.args[0].value, expr.value))
+        elif expr.op == "column":
+            sql = self.column(expr.value)
+        else:
+            sql = self._apply(expr.op, *map(self.value, expr.args))
+            check_length(4 * len(sql))
+        if expr.op == "column" or limit < LARGE.value:
+            self.require(f"ABS({sql}) < {Literal(min(limit, LARGE.value))}")  # NaN is greater than any number in SQL
+        return sql
+
+    def _indicator(self, condition: str) -> str:
+        return f"CASE WHEN {condition} THEN {ONE} ELSE {ZERO} END"
+
+    def _apply(self, op: str, a: str, b: str = "") -> str:
+        dialect = self.dialect
+        if op in FUNCTIONS:
+            template, domain = FUNCTIONS[op]
+            if domain:
+                self.require(domain.format(a))
+            return template.format(a)
+        match op:
+            case "+" | "-":
+                return f"({a} {op} {b})"
+            case "*":
+                self.require(f"ABS({a}) < {LARGE} / {dialect.greatest}(ABS({b}), {ONE})")
+                return self._product(a, b)
+            case "/":
+                self.require(f"ABS({a}) < {LARGE} * {dialect.least}(ABS({b}), {ONE})")
+                return self._quotient(a, b)
+            case "**":
+                return self._power(a, b)
+            case "exp":
+                self.require(f"{a} < {MAX_EXPONENT}")
+                return f"EXP({dialect.greatest}({a}, {Literal(-MAX_EXPONENT)}))"
+            case "minimum" | "maximum":
+                return f"{dialect.least if op == 'minimum' else dialect.greatest}({a}, {b})"
+            case "and" | "or":
+                return self._indicator(f"{a} <> 0 {op.upper()} {b} <> 0")
+        return self._indicator(f"{a} {TESTS[op]} {b}")
+
+    def _product(self, a: str, b: str) -> str:
+        if self.dialect.name != "postgres" or any(isinstance(x, Literal) and abs(x.value) >= 1 for x in (a, b)):
+            return f"({a} * {b})"
+        return _zero_if(f"ABS({a}) < {TINY} / LEAST(GREATEST(ABS({b}), {TINY}), {ONE})", f"{a} * {b}")
+
+    def _quotient(self, a: str, b: str) -> str:
+        if self.dialect.name != "postgres" or (isinstance(b, Literal) and abs(b.value) <= 1):
+            return f"({a} / {b})"
+        return _zero_if(f"ABS({a}) < {TINY} * GREATEST(ABS({b}), {ONE})", f"{a} / {b}")
+
+    def _power(self, a: str, b: str) -> str:
+        if not (isinstance(b, Literal) and b.value.is_integer()):
+            self.require(f"{a} >= 0 OR {b} = FLOOR({b})")
+        if not (isinstance(b, Literal) and b.value >= 0):
+            self.require(f"ABS({a}) > 1e-300 OR {b} >= 0")
+        logarithm = self.dialect.times(b, f"LN({self.dialect.greatest}(ABS({a}), 1e-300))")
+        self.require(f"{logarithm} < {MAX_EXPONENT}")
+        if self.dialect.name == "postgres":
+            return _zero_if(f"{logarithm} < -650", f"POWER({a}, {b})")
+        return f"POWER({a}, {b})"
+
+    def _holds(self, name: str, text: str) -> str:
+        """Whether a column's level is spelt `text`."""
+        level: Level = text
+        if self.kinds[name] == "boolean":
+            level = {"True": True, "False": False}.get(text, text)
+        elif self.kinds[name] in ("number", "integer", "duration"):
+            with suppress(ValueError):
+                level = float(text) if spelling(float(text)) == text else text
+        key, (literal,) = self._keyed(name, [level])
+        self.require(f"{key} IS NOT NULL")
+        return f"{key} = {literal}"
+
+    def category(self, factor: Categorical) -> tuple[str, list[str]]:
+        """What to compare, and each level's literal. Any other value is excluded."""
+        if factor.expr.op == "column":
+            key, literals = self._keyed(factor.expr.value, factor.levels)
+        else:
+            key = self.value(factor.expr)
+            literals = ["NULL" if isinstance(level, str) else Literal(level) for level in factor.levels]
+        self.require(f"{key} IN ({', '.join(literals)})")
+        return key, literals
+
+    def _keyed(self, name: str, levels: Sequence[Level]) -> tuple[str, list[str]]:
+        dialect, kind = self.dialect, self.kinds[name]
+        if kind == "date":
+            with suppress(ValueError):
+                moments: list[str] = [Literal(round(as_number(level, date=True) * 864e5)) for level in levels]
+                return f"ROUND({self._seconds(name)} * 1e3)", moments
+        if all(type(level) is bool for level in levels):
+            return self.column(name, "boolean"), [Literal(level) for level in levels]  # type: ignore[arg-type]
+        if all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels):
+            return self.column(name, kind if kind in NUMERIC_KINDS else "number"), [Literal(x) for x in levels]  # type: ignore[arg-type]
+        return dialect.as_text.format(dialect.identifier(name)), [dialect.text(spelling(level)) for level in levels]

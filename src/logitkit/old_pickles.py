@@ -1,0 +1,1 @@
+"""Opens the pickles that commit 307618e wrote."""

@@ -1,0 +1,165 @@
+"""Tables as text, Markdown and HTML. Whatever a user's names and levels hold, they stay text."""
+
+import html
+import math
+import re
+from collections.abc import Iterable, Mapping
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from rich.cells import cell_len
+
+from logitkit.errors import InputError
+
+# Control characters and the marks that reorder text could rewrite a terminal or disguise a label.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# An underscore inside a word, and < before a digit, mean nothing to Markdown. Addresses are broken, so none is a link.
+MARKDOWN = re.compile(r"[\\`*\[\]>|~$&#@]|<(?!\d)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+RULE = "1px solid currentColor"
+ESTIMATES = ("coef", "estimate", "odds_ratio", "risk_ratio", "hazard_ratio", "prob")  # columns that limits belong to
+MAX_DECIMALS = 6
+MAX_DIGITS = 15  # that a float always holds
+
+
+class Grid(NamedTuple):
+    """Formatted cells, column by column. Numbers are aligned to the right."""
+
+    header: list[str]
+    columns: list[list[str]]
+    is_numeric: list[bool]
+
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*self.columns, strict=True))
+
+
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def as_markdown(text: str) -> str:
+    return MARKDOWN.sub(r"\\\g<0>", printable(text))
+
+
+def as_html(text: str) -> str:
+    """A dollar sign has an element to itself, which keeps a notebook from reading a pair of them as mathematics."""
+    return html.escape(printable(text)).replace("$", "<span>$</span>")
+
+
+def format_number(value: float, digits: int = 4) -> str:
+    """With `digits` significant digits, in fixed notation unless that would be long."""
+    if not math.isfinite(value) or value == 0:
+        return "" if math.isnan(value) else f"{value + 0.0:g}"
+    decimals = digits - 1 - math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))
+    return f"{value:,.{max(decimals, 0)}f}" if -4 < decimals <= max(MAX_DECIMALS, digits) else f"{value:.{digits - 1}e}"
+
+
+def digits_for(estimate: float, lower: float, upper: float, digits: int) -> int:
+    """`digits`, or as many more as it takes to tell an estimate and its limits apart."""
+    figures = {x for x in (estimate, lower, upper) if math.isfinite(x)}
+    while digits < MAX_DIGITS and len({f"{x:.{digits - 1}e}" for x in figures}) < len(figures):
+        digits += 1
+    return digits
+
+
+def format_p(p: float) -> str:
+    return "" if math.isnan(p) else "<0.0001" if p < 0.0001 else f"{p:.4f}"
+
+
+def grid_of(table: Any, digits: int = 4) -> Grid:
+    """From a frame of any library, or a dict of columns."""
+    if not isinstance(table, Mapping):
+        import narwhals as nw
+
+        frame = nw.from_native(table, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            raise InputError(
+                f"Expected a table, not {type(table).__name__}. A summary has to_markdown() and to_html()."
+            )
+        index = nw.maybe_get_index(frame)  # pandas holds labels there after set_index or groupby
+        if index is not None and (any(index.names) or index.dtype.kind not in "iu"):
+            frame = nw.from_native(table.reset_index(drop=set(index.names) <= set(frame.columns)), eager_only=True)
+        table = frame.to_dict(as_series=False)
+    columns = {name: list(values) for name, values in table.items()}
+    precise = _digits_by_row(columns, digits)
+    formatted = [_cells(str(name), values, precise.get(name) or repeat(digits)) for name, values in columns.items()]
+    return Grid(list(map(str, table)), [cells for cells, _ in formatted], [is_numeric for _, is_numeric in formatted])
+
+
+def _digits_by_row(columns: dict[Any, list[Any]], digits: int) -> dict[str, tuple[int, ...]]:
+    """For the columns of an estimate and its limits, if the table has them."""
+    if not columns.keys() >= {"lower", "upper"}:
+        return {}
+    names = [next((name for name in ESTIMATES if name in columns), "lower"), "lower", "upper"]
+    figures = ([x if isinstance(x, float) else math.nan for x in columns[name]] for name in names)
+    return dict.fromkeys(names, tuple(digits_for(x, low, high, digits) for x, low, high in zip(*figures, strict=True)))
+
+
+def _cells(name: str, values: list[Any], digits: Iterable[int]) -> tuple[list[str], bool]:
+    from logitkit.design.values import NUMBER_TYPES, is_missing
+
+    present = [value for value in values if not is_missing(value)]
+    if not all(isinstance(value, NUMBER_TYPES) and not isinstance(value, bool) for value in present):
+        return ["" if is_missing(value) else str(value) for value in values], False
+    numbers = [math.nan if is_missing(value) else float(value) for value in values]
+    if name == "p":
+        return list(map(format_p, numbers)), True
+    if name == "z" or all(float(value).is_integer() and abs(value) < 1e15 for value in present):
+        return ["" if math.isnan(x) else f"{x:,.{2 * (name == 'z')}f}" for x in numbers], True
+    return list(map(format_number, numbers, digits)), True
+
+
+def _on_the_point(cells: list[str]) -> list[str]:
+    """Pad numbers on the right until their decimal points line up."""
+    tails = [len(cell) - cell.index(".") if "." in cell else 0 for cell in cells]
+    longest = max(tails, default=0)
+    return [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
+
+
+def _padded(cells: list[str], is_numeric: bool) -> list[str]:
+    widths = list(map(cell_len, cells))
+    widest = max(widths)
+    gaps = [" " * (widest - width) for width in widths]
+    return [gap + cell if is_numeric else cell + gap for cell, gap in zip(cells, gaps, strict=True)]
+
+
+def text_table(grid: Grid) -> str:
+    columns = [
+        _padded([printable(name), *(_on_the_point(cells) if is_numeric else map(printable, cells))], is_numeric)
+        for name, cells, is_numeric in zip(*grid, strict=True)
+    ]
+    header, *lines = ("  ".join(row) for row in zip(*columns, strict=True))
+    return "\n".join(line.rstrip() for line in [header, "-" * cell_len(header), *lines])
+
+
+def markdown_table(grid: Grid) -> str:
+    columns = []
+    for name, cells, is_numeric in zip(*grid, strict=True):
+        header, *body = _padded([as_markdown(name).ljust(3), *map(as_markdown, cells)], is_numeric)
+        dashes = "-" * (cell_len(header) - 1)
+        columns.append([header, dashes + ":" if is_numeric else ":" + dashes, *body])
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
+
+
+def html_table(grid: Grid) -> str:
+    """Styled inline, which is what survives a paste into a word processor."""
+
+    def row(tag: str, cells: Any, rules: str) -> str:
+        sides = ["right" if is_numeric else "left" for is_numeric in grid.is_numeric]
+        opened = [f'<{tag} style="text-align:{side};padding:2px 8px{rules}">' for side in sides]
+        return f"<tr>{''.join(f'{a}{as_html(b)}</{tag}>' for a, b in zip(opened, cells, strict=True))}</tr>"
+
+    rows = grid.rows()
+    body = [row("td", cells, f";border-bottom:{RULE}" * (k == len(rows))) for k, cells in enumerate(rows, 1)]
+    head = row("th", grid.header, f";border-top:{RULE};border-bottom:{RULE}")
+    opening = '<table style="border-collapse:collapse;font-variant-numeric:tabular-nums">'
+    return "\n".join([opening, f"<thead>{head}</thead>", "<tbody>", *body, "</tbody>", "</table>"])
+
+
+def to_markdown(table: Any, digits: int = 3) -> str:
+    """A table such as `fit.odds_ratios()` as Markdown, with `digits` significant digits."""
+    return markdown_table(grid_of(table, digits))
+
+
+def to_html(table: Any, digits: int = 3) -> str:
+    """A table such as `fit.odds_ratios()` as HTML that pastes into Word, with `digits` significant digits."""
+    return html_table(grid_of(table, digits))

@@ -1,0 +1,180 @@
+"""The "fit" section of a file: what a formula's result adds to its model."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.checked_json import Node, written
+from logitkit.design import Design
+from logitkit.design.variables import by_variable
+from logitkit.inference.records import Description, Separated, Statistics
+from logitkit.model.document import FilePath, write_document
+from logitkit.model.stored import Scoring
+from logitkit.privacy import MIN_ROWS, Shareable, for_files, is_rare
+from logitkit.result import Result
+
+METHODS = ("mle", "firth", "penalized")
+COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster", "survey")
+ROLES = ("weights", "trials", "cluster", "strata")
+LATER_ROLES = ("cluster2", "cluster3", "fpc")  # since version 2
+WEIGHT_TYPES = ("frequency", "sampling")
+# Version 1 held every note. These are the ones that quote cells or count a rare level's rows.
+QUOTING_IN_VERSION_1 = re.compile(r"', read |holds codes such as|which is a note|no row used has| [1-4] rows? where")
+
+
+def save_result(fit: Result, path: FilePath, covariance: bool) -> None:
+    fit = fit.detached()
+    section = {
+        "method": fit.method,
+        "penalty": fit.penalty,
+        "converged": bool(fit.converged),
+        "separated_terms": fit.separation and list(fit.separation.terms),
+        "columns": {role: fit.roles.get(role) for role in (*ROLES, *LATER_ROLES)},
+        "notes": for_files(fit.notes),
+        "library": fit.library,
+        "statistics": _statistics_data(fit.statistics),
+        "variables": _variables_data(fit),
+        "covariance": _covariance_data(fit) if covariance and fit.root is not None else None,
+    }
+    write_document(path, model=Scoring.of(fit).to_data(), fit=section)
+
+
+def _statistics_data(statistics: Statistics) -> dict[str, Any]:
+    figures = ("loglik", "penalized_loglik", "deviance", "null_deviance", "sum_weights", "class_totals")
+    counts = ("nobs", "n_clusters", "n_strata", "n_informative_strata", "df_resid")
+    values = statistics._asdict()
+    return {
+        **{name: written(values[name]) for name in (*figures, "class_counts")},
+        **{name: values[name] and int(values[name]) for name in counts},
+        "weight_type": statistics.weight_type,
+        "subset": statistics.subset,
+        "untestable": list(map(int, statistics.untestable)),
+    }
+
+
+def _covariance_data(fit: Result) -> dict[str, Any]:
+    return {
+        "type": fit.cov_type,
+        "root": written(fit.root),
+        "model_errors": None if fit.model_errors is None else written(fit.model_errors),
+        "profiles": None if fit.profiles is None else written(fit.profiles),
+    }
+
+
+def _variables_data(fit: Result) -> dict[str, Any]:
+    """Summaries, without those that amount to rows: an ID's counts are its outcome, and an extreme is one row's."""
+    # Nested categories, as towns are in regions, give each other's counts. They are aliased, unless penalised.
+    n_counted = sum(description.counts is not None for description in fit.descriptions.values())
+    may_be_nested = n_counted > 1 and (fit.method == "penalized" or fit.n_params < len(fit.params))
+    # A conditional model counts only the rows of its informative strata.
+    n_rows = min(fit.nobs, math.ceil(sum(fit.statistics.class_totals))) if fit.is_matched else fit.nobs
+    variables: dict[str, Any] = {}
+    for name, (counts, quartiles) in fit.descriptions.items():
+        if counts is not None:
+            variables[name] = {"counts": written(_without_rare(np.array(counts), n_rows, may_be_nested))}
+        elif quartiles is not None and fit.nobs >= 4 * MIN_ROWS:
+            variables[name] = {"quartiles": written(quartiles[1:4]), "range": written(_rounded_inwards(*quartiles))}
+    return variables
+
+
+def _without_rare(counts: Floats, n_rows: int, may_be_nested: bool) -> Floats:
+    """NaN for the rare levels, and for the smallest other one, so that the class totals do not give them away."""
+    is_hidden, sizes = is_rare(counts, n_rows), counts.sum(axis=1)
+    if is_hidden.any():
+        is_hidden[np.where(is_hidden | (sizes == 0), np.inf, sizes).argmin()] = True
+        is_hidden |= may_be_nested
+    return np.where(is_hidden[:, None], np.nan, counts)
+
+
+def _rounded_inwards(low: float, first: float, median: float, third: float, high: float) -> list[float]:
+    """To a power of ten that is at most a twentieth of the range. Outwards could leave a transform's domain."""
+    if not 1e-300 < high - low < math.inf:
+        return [first, third]
+    digits = -math.floor(math.log10((high - low) / 20))
+    step, lower, upper = 10.0**-digits, round(low, digits), round(high, digits)
+    lower, upper = round(lower + step * (lower < low), digits), round(upper - step * (upper > high), digits)
+    return [min(lower, first), max(upper, third)]
+
+
+def result_from(scoring: Scoring, node: Node, version: int) -> Result:
+    model = scoring.as_model()
+    n_params, n_classes = len(model.params), len(model.classes or (0, 1))
+    named = {role: node["columns"][role].optional(Node.text) for role in ROLES}
+    named |= {role: node["columns"].get(role).optional(Node.text) for role in LATER_ROLES}
+    roles = model.roles | {role: name for role, name in named.items() if name is not None}
+    statistics = _statistics(node["statistics"], n_classes, n_params)
+    has_strata, has_informative = statistics.n_strata is not None, statistics.n_informative_strata is not None
+    node["statistics"].require(has_informative == model.is_matched, "miscounts the informative strata")
+    node["statistics"].require(has_strata or not model.is_matched, "lacks the number of strata")
+    covariance = node["covariance"].optional(_covariance, n_params) or {}
+    needed = {
+        "trials": model.classes is None,
+        "strata": has_strata,
+        "cluster": covariance.get("cov_type") == "cluster",
+    }
+    node["columns"].require(all(role in roles for role in needed if needed[role]), "lacks a column that the fit used")
+    node["statistics"].require(not needed["cluster"] or statistics.n_clusters, "lacks the number of clusters")
+    separated = node["separated_terms"].optional(Node.texts)
+    return Result(
+        model.design, model.model, model.link, model.classes, model.params, roles,
+        method=node["method"].choice(METHODS),
+        statistics=statistics,
+        notes=[x if version == 1 and QUOTING_IN_VERSION_1.search(x) else Shareable(x) for x in node["notes"].texts()],
+        separation=None if separated is None else Separated(separated),
+        penalty=node["penalty"].optional(Node.text),
+        converged=node["converged"].flag(),
+        library=node["library"].text(),
+        kept_descriptions=_descriptions(node["variables"], by_variable(model.design), n_classes),
+        **covariance,
+    )  # fmt: skip
+
+
+def _statistics(node: Node, n_classes: int, n_params: int) -> Statistics:
+    class_counts = node.get("class_counts").optional(Node.numbers, n_classes)
+    statistics = Statistics(
+        class_totals=tuple(node["class_totals"].numbers(n_classes).tolist()),
+        nobs=node["nobs"].count(),
+        penalized_loglik=node["penalized_loglik"].optional(Node.number),
+        df_resid=node.get("df_resid").optional(Node.count),
+        weight_type=node.get("weight_type").optional(Node.choice, WEIGHT_TYPES),
+        class_counts=None if class_counts is None else tuple(class_counts.tolist()),
+        subset=node.get("subset").optional(Node.text),
+        untestable=tuple(place.count() for place in node.get("untestable").optional(Node.items) or ()),
+        **{name: node[name].number() for name in ("loglik", "deviance", "null_deviance", "sum_weights")},  # type: ignore[arg-type]
+        **{name: node[name].optional(Node.count) for name in ("n_clusters", "n_strata", "n_informative_strata")},  # type: ignore[arg-type]
+    )
+    sizes = statistics.nobs, statistics.sum_weights, sum(statistics.class_totals)
+    node.require(all(0 < size < math.inf for size in sizes) and min(statistics.class_totals) >= 0, "counts no rows")
+    node.require(statistics.loglik != (statistics.null_deviance - statistics.deviance) / 2, "has a perfect null model")
+    node.require(statistics.df_resid != 0, "has no degrees of freedom")
+    node.require(all(place < n_params for place in statistics.untestable), "names a parameter that the model lacks")
+    if statistics.class_counts is not None:
+        node.require(0 < sum(statistics.class_counts) < math.inf, "counts no rows")
+    return statistics
+
+
+def _covariance(node: Node, n_params: int) -> dict[str, Any]:
+    return {
+        "cov_type": node["type"].choice(COVARIANCES),
+        "root": node["root"].matrix(n_params),
+        "model_errors": node["model_errors"].optional(Node.numbers, n_params),
+        "kept_profiles": node["profiles"].optional(Node.matrix, n_params, 3),
+    }
+
+
+def _descriptions(node: Node, design: Design, n_classes: int) -> dict[str, Description]:
+    descriptions = {}
+    for name, entry in node.fields().items():
+        entry.require(name in design.variables, "is not a variable of the model")
+        category = design.categories.get(name)
+        if category or "counts" in entry:
+            counts = entry["counts"].matrix(len(category.levels) if category else 2, n_classes)
+            descriptions[name] = Description(counts.tolist(), None)
+        else:
+            values = np.insert(entry["range"].numbers(2), 1, entry["quartiles"].numbers(3))
+            entry.require(np.isfinite(values).all(), "should be finite")
+            descriptions[name] = Description(None, values.tolist())
+    return descriptions

@@ -1,0 +1,253 @@
+"""The summed loss plus a ridge."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.chunk import Chunk
+from logitkit.families import ChunkLoss, Family
+from logitkit.solvers.coordinates import Coordinates
+from logitkit.solvers.costs import estimate_costs
+from logitkit.solvers.curvature import (
+    MAX_DENSE_PARAMS,
+    BlockDiagonal,
+    CentredDiagonal,
+    Cholesky,
+    ConjugateGradients,
+    Curvature,
+    Differenced,
+)
+from logitkit.sources import Source, Summable
+
+ROUGH_CONDITIONING = 1e-5  # below this, single precision has too few digits even for a preconditioner
+MAX_BLOCKS_COST = 15  # in passes
+MAX_FACTORING_COST = 250  # in passes; past it, a penalised problem is left to L-BFGS and conjugate gradients
+
+
+class Point(NamedTuple):
+    params: Floats
+    value: float
+    gradient: Floats
+    hessian: Floats | None = None  # present where it came cheaply with the same read of the data
+    losses: Summable[ChunkLoss] | None = None  # present where the rows' terms were cheap to keep
+    certified_decrement: float = 0.0  # see `ChunkLoss.certified_decrement`; found only where it can save a dear pass
+    curvature: Curvature | None = None  # present where finding the value has already factored one
+
+
+class _Least(float):
+    """Adds up to the minimum."""
+
+    def __add__(self, other: float) -> "_Least":
+        return _Least(min(self, other))
+
+
+@dataclass
+class Objective:
+    """Never changed once made."""
+
+    source: Source  # the working columns
+    family: Family
+    coordinates: Coordinates
+    class_totals: Floats
+    intercept: bool
+    ridge: Floats | None = None  # half of coef' ridge coef is added: one strength per column, or a matrix
+
+    def __post_init__(self) -> None:
+        source, outputs = self.source, self.family.n_outputs
+        self.n_params = self.family.n_params(source.n_columns)
+        self.total_weight = float(np.add.reduce(self.class_totals))
+        self.has_exact_hessian = self.family.has_exact_hessian
+        cost, self.factoring_cost, self.blocks_cost = estimate_costs(source, outputs, self.n_params)
+        prefers_factoring = self.ridge is None or outputs * source.n_columns < 500 or cost < MAX_FACTORING_COST
+        self.is_factored = self.n_params <= MAX_DENSE_PARAMS and prefers_factoring
+        self.always_has_hessian = self.is_factored and cost <= 0.75
+        self.keeps_rows = source.is_small or (outputs == 1 and not self.is_factored)
+        self.hessian_cost = cost if self.keeps_rows or self.always_has_hessian else cost + 1  # in passes
+
+    def at(self, params: Floats, with_hessian: bool | None = None) -> Point:
+        family, with_hessian = self.family, self.always_has_hessian if with_hessian is None else with_hessian
+
+        def sums(local: ChunkLoss) -> tuple[Any, ...]:
+            return (local.loss, local.gradient, local.hessian()) if with_hessian else (local.loss, local.gradient)
+
+        held, certified_decrement = None, 0.0
+        if self.keeps_rows:
+            held = self.source.hold(lambda chunk: family.at(chunk, params))
+            value, gradient, *hessian = held.total(sums)
+        elif with_hessian and self.source.is_remote:
+            certified_decrement, value, gradient, *hessian = self._total_afresh(
+                params, lambda at: (_Least(at.certified_decrement()), *sums(at))
+            )
+        elif with_hessian:
+            value, gradient, *hessian = self._total_afresh(params, sums)
+        else:
+            value, gradient, *hessian = self.source.total(lambda chunk: family.loss_and_gradient(chunk, params))
+        if self.ridge is not None:
+            pull = self.ridge_times(params)
+            value, gradient = value + 0.5 * float(pull.dot(params)), gradient + pull
+        return Point(
+            params, value, gradient, self._add_ridge(hessian[0]) if hessian else None, held, certified_decrement
+        )
+
+    def total(self, at: Point | Floats, function: Callable[[ChunkLoss], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """Sum `function` over the chunks' likelihoods, at parameters or at a point of this objective."""
+        if not isinstance(at, Point):
+            return self._total_afresh(at, function)
+        return at.losses.total(function) if at.losses else self._total_afresh(at.params, function)
+
+    def _total_afresh(self, params: Floats, function: Callable[[ChunkLoss], tuple[Any, ...]]) -> tuple[Any, ...]:
+        family = self.family  # the closure may be sent to a worker, so it must not hold `self`
+        return self.source.total(lambda chunk: function(family.at(chunk, params)))
+
+    def hessian(self, at: Point | Floats, rough: bool = False) -> Floats:
+        if isinstance(at, Point) and at.hessian is not None:
+            return at.hessian
+        return self._add_ridge(self.total(at, lambda local: (local.hessian(rough),))[0])
+
+    def curvature(self, at: Point | Floats, conditioning: float = 1.0) -> Curvature:
+        """The Hessian, good enough to take Newton steps with. `conditioning` is what to expect of it."""
+        if isinstance(at, Point) and at.curvature is not None:
+            return at.curvature
+        if not self.is_factored:
+            return self._conjugate_gradients(at if isinstance(at, Point) else self.at(at))
+        if isinstance(at, Point) and at.hessian is not None:
+            return Cholesky(at.hessian)
+        if conditioning > ROUGH_CONDITIONING:
+            rough = Cholesky(self.hessian(at, rough=True))
+            if rough.conditioning > ROUGH_CONDITIONING:
+                return rough
+        return Cholesky(self.hessian(at))
+
+    def n_uncertified(self, at: Point | Floats, step: Floats) -> int:
+        """See `ChunkLoss.n_uncertified`."""
+        if isinstance(at, Point) and at.certified_decrement and step @ self.hessian(at) @ step < at.certified_decrement:
+            return 0
+        return self.total(at, lambda local: (local.n_uncertified(step),))[0]
+
+    def sample(self, n_rows: int) -> "Objective | None":
+        source = self.source.sample(n_rows, self.class_totals)
+        return None if source is None else replace(self, source=source)
+
+    def visit(self, function: Callable[["Objective"], Any]) -> Any:
+        """See `Source.visit`."""
+        others = self.family, self.coordinates, self.class_totals, self.intercept, self.ridge
+        kind = type(self)
+        return self.source.visit(lambda source: function(kind(source, *others)))
+
+    def null_params(self) -> Floats:
+        """The fit with no columns: exact without an offset, and a fair start with one."""
+        family, params = self.family, np.zeros(self.n_params)
+        intercepts = family.null_intercepts(self.class_totals)
+        params[self.n_params - family.n_extras :] = intercepts[family.n_outputs :]
+        if self.intercept or family.needs_negative_eta:
+            rows = self.source if family.needs_negative_eta else self.source.rows_at_hand()
+            sums, highest = zip(*rows.gather(_offset_summary), strict=True)
+            shift = max(highest) if family.needs_negative_eta else sum(sums) / self.total_weight
+            if not self.intercept:  # zero is outside the model, so the columns have to make up a constant
+                gram, sums = self.source.total(_normal_equations)
+                return Cholesky(gram).solve(sums) * (intercepts[0] - shift)
+            family.coef(params)[:, 0] = intercepts[: family.n_outputs] - shift
+        return params
+
+    def null_value(self) -> float:
+        """The loss of predicting every row by the classes' overall shares."""
+        return sum(total * math.log(self.total_weight / total) for total in self.class_totals.tolist())
+
+    def to_user(self, params: Floats) -> Floats:
+        return self.coordinates.to_user(self.family, params)
+
+    def ridge_times(self, params: Floats) -> Floats:
+        if self.ridge is None:
+            return np.zeros_like(params)
+        coef = self.family.ridge_coupling(self.family.coef(params))
+        pull = (coef * self.ridge if self.ridge.ndim == 1 else coef @ self.ridge).ravel()
+        return np.pad(pull, (0, self.family.n_extras)) if self.family.n_extras else pull
+
+    def _add_ridge(self, hessian: Floats) -> Floats:
+        if self.ridge is not None:
+            places, entries = self._ridge_entries
+            hessian.flat[places] += entries
+        return hessian
+
+    @cached_property
+    def _ridge_entries(self) -> tuple[Ints | slice, Floats]:
+        """Where the flattened Hessian of the ridge is not zero, and what it is there."""
+        assert self.ridge is not None
+        ridge, outputs, size = self.ridge, self.family.n_outputs, self.n_params
+        if outputs == 1 and ridge.ndim == 1:
+            return slice(0, len(ridge) * (size + 1), size + 1), ridge
+        rows, columns = (np.arange(len(ridge)),) * 2 if ridge.ndim == 1 else ridge.nonzero()
+        firsts, coupling = len(ridge) * np.arange(outputs)[:, None], self.family.ridge_coupling(np.eye(outputs))
+        entries = coupling[:, :, None] * (ridge if ridge.ndim == 1 else ridge[rows, columns])
+        return (size * (firsts + rows)[:, None] + firsts + columns).ravel(), entries.ravel()
+
+    def approximate_curvature(self, at: Point | Floats) -> Curvature:
+        """Far cheaper than `curvature`: it ignores what couples the classes and, if there are many, the columns."""
+        outputs, p = self.family.n_outputs, self.source.n_columns
+        ridge = np.zeros(p) if self.ridge is None else self.ridge
+        curvature: Curvature
+        if outputs > 1 and self.blocks_cost < MAX_BLOCKS_COST:
+            (grams,) = self.total(at, lambda local: (local.own_grams(),))
+            curvature = BlockDiagonal(grams + (np.diag(ridge) if ridge.ndim == 1 else ridge))
+        else:
+            diagonal, sums = self.total(at, own_moments)
+            means = np.zeros_like(sums)
+            if self.intercept:
+                means[:, 1:] = sums[:, 1:] / sums[:, :1]
+            diagonal = diagonal + (ridge if ridge.ndim == 1 else ridge.diagonal())
+            curvature = CentredDiagonal(self.with_extras(at, diagonal), means)
+        return curvature if outputs == 1 else Differenced(curvature, outputs)
+
+    def with_extras(self, at: Point | Floats, diagonal: Floats) -> Floats:
+        """The Hessian's whole diagonal, from the coefficients' part of it."""
+        if not self.family.n_extras:
+            return diagonal.ravel()
+        return np.append(diagonal, *self.total(at, lambda local: (local.extras_curvatures(),)))
+
+    def gap_bound(self, gradient: Floats) -> float:
+        """The most that the penalised coefficients can still gain, since the ridge alone curves this much.
+
+        Dummies can undo a move of the intercept on all but a few rows, so it counts as one more weakly held column.
+        So does each of the family's extras.
+        """
+        free = int(self.intercept)
+        if self.ridge is None or self.ridge.ndim > 1 or not self.ridge[free:].all():
+            return math.inf
+        rows = self.family.coef(gradient)
+        squares = rows[0] ** 2 if len(rows) == 1 else np.square(rows).sum(axis=0) + rows.sum(axis=0) ** 2
+        slack = 1 / self.ridge[free:]
+        unpenalised = squares[:free].sum() + np.square(gradient[rows.size :]).sum()
+        return 0.5 * float(squares[free:].dot(slack) + unpenalised * slack.max(initial=1.0))
+
+    def _conjugate_gradients(self, point: Point) -> Curvature:
+        if point.losses is None:
+            family, params = self.family, point.params
+            point = point._replace(losses=self.source.hold(lambda chunk: family.at(chunk, params)))
+
+        def times(step: Floats) -> Floats:
+            return self.total(point, lambda local: (local.hessian_times(step),))[0] + self.ridge_times(step)
+
+        return ConjugateGradients(times, self.approximate_curvature(point))
+
+
+def own_moments(local: ChunkLoss) -> tuple[Floats, Floats]:
+    matrix, curvatures = local.chunk.matrix, local.own_curvatures()
+    sums = matrix.rmatvec(curvatures) if len(curvatures) > 1 else matrix.rmatvec(curvatures[0])[None]
+    return np.stack([matrix.gram_diagonal(row) for row in curvatures]), sums
+
+
+def _normal_equations(chunk: Chunk) -> tuple[Floats, Floats]:
+    weights = chunk.weights_or_ones()
+    return chunk.matrix.gram(weights), chunk.matrix.rmatvec(weights)
+
+
+def _offset_summary(chunk: Chunk) -> tuple[float, float]:
+    if chunk.offset is None:
+        return 0.0, 0.0
+    weights = chunk.weights_or_ones()
+    return float(weights @ chunk.offset), float(chunk.offset.max(where=weights > 0, initial=-np.inf))

@@ -1,0 +1,130 @@
+"""The loss in the coordinates that a penalty applies to, where each of several classes has a row of its own."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.matrices.narrow import narrowed, sparse_gram, transposed_products
+from logitkit.penalties import Terms
+from logitkit.solvers.curvature import Cholesky
+from logitkit.solvers.objective import ROUGH_CONDITIONING, Objective, Point, own_moments
+from logitkit.sources import MemorySource
+
+MAX_GRAM_SIZE = 1_200  # past this many coefficients, products with the data cost less than sweeps of a Gram matrix
+MAX_SPARSE_GRAM_COST, MIN_ROWS_PER_SPARSE_PARAM = 12, 20
+
+
+class SymmetricLoss:
+    """A vector `x` holds a row of coefficients for each class (one row, if the family has one output), then extras."""
+
+    def __init__(self, objective: Objective) -> None:
+        """`objective` has no ridge."""
+        self.objective, self.family, self.source = objective, objective.family, objective.source
+        self.n_rows = len(self.family.symmetric(np.zeros((self.family.n_outputs, 1))))
+        self.differences = self.family.from_symmetric(np.eye(self.n_rows))
+        self.size = self.n_rows * self.source.n_columns + self.family.n_extras
+        self.is_sparse = self.source.entries_per_row < self.source.n_columns
+        self.has_products = self.family.has_products
+        is_held = self.is_sparse and isinstance(self.source, MemorySource)
+        self.keeps_rows = self.source.is_small or is_held or self.size > MAX_GRAM_SIZE
+        # Categories give tall data a few entries per row, and a Hessian with far fewer entries than the data.
+        is_tall = self.source.n_rows >= MIN_ROWS_PER_SPARSE_PARAM * self.size
+        is_thin = self.has_products and self.n_rows == 1 and self.source.gram_cost < MAX_SPARSE_GRAM_COST
+        self.has_sparse_gram = is_held and is_tall and is_thin
+
+    def rows(self, x: Any) -> Any:
+        """A view of the coefficients in one vector, or in each of several."""
+        return x[..., : self.size - self.family.n_extras].reshape(*x.shape[:-1], self.n_rows, -1)
+
+    def params(self, x: Floats) -> Floats:
+        """The family's own parameters."""
+        return x if self.n_rows == 1 else self.family.from_symmetric(self.rows(x)).ravel()
+
+    def from_params(self, params: Floats) -> Floats:
+        return params if self.n_rows == 1 else self.family.symmetric(self.family.coef(params)).ravel()
+
+    def spread(self, terms: Terms) -> Terms:
+        """From an entry for each column to one for each coordinate. Extras are free."""
+        fills = (np.full(self.family.n_extras, fill) for fill in (0.0, 0.0, -np.inf, np.inf, 0.0))
+        return Terms(
+            *(np.concatenate([field] * self.n_rows + [fill]) for field, fill in zip(terms, fills, strict=True))
+        )
+
+    def places(self, columns: Ints) -> Ints:
+        """Where the coordinates of `restricted(columns)` are."""
+        everywhere = np.arange(self.size)
+        return np.concatenate(
+            [self.rows(everywhere)[:, columns].ravel(), everywhere[self.size - self.family.n_extras :]]
+        )
+
+    def restricted(self, columns: Ints) -> "SymmetricLoss":
+        """The loss with every other column's coefficients at zero."""
+        n_jobs = self.source.n_jobs if isinstance(self.source, MemorySource) else 1
+        source = self.source.map(lambda chunk: chunk.with_matrix(narrowed(chunk.matrix, columns, n_jobs)))
+        return SymmetricLoss(replace(self.objective, source=source))
+
+    def sample(self, n_rows: int) -> "SymmetricLoss | None":
+        objective = self.objective.sample(n_rows)
+        return None if objective is None else SymmetricLoss(objective)
+
+    def at(self, x: Floats, keep_rows: bool = False) -> Point:
+        family, params, held = self.family, self.params(x), None
+        if keep_rows or self.keeps_rows:
+            held = self.source.hold(lambda chunk: family.at(chunk, params))
+            value, gradient = held.total(lambda local: (local.loss, local.gradient))
+        else:
+            value, gradient = self.source.total(lambda chunk: family.loss_and_gradient(chunk, params))
+        return Point(x, value, self._pull_back(gradient), None, held)
+
+    def widened(self, columns: Ints, narrow: Floats) -> Floats:
+        """A point of `restricted(columns)` in all the coordinates."""
+        x = np.zeros(self.size)
+        self.rows(x)[:, columns] = narrow[: self.n_rows * len(columns)].reshape(self.n_rows, -1)
+        x[self.size - self.family.n_extras :] = narrow[self.n_rows * len(columns) :]
+        return x
+
+    def gradients(self, narrow: "SymmetricLoss", columns: Ints, points: list[Floats]) -> Floats:
+        """The gradient in all the coefficients at several points of `narrow`, which is `restricted(columns)`."""
+        if len(points) == 1 or self.is_sparse or not isinstance(self.source, MemorySource):
+            return self.rows(np.array([self.at(self.widened(columns, x)).gradient for x in points]))
+        family: Any = self.family
+        parts = narrow.source.gather(
+            lambda chunk: np.vstack([family.at(chunk, narrow.params(x)).slopes for x in points])
+        )
+        # The slopes ride along as y, so that they are cut into the same chunks. One read then serves all the points.
+        source = self.source.map(lambda whole: whole._replace(y=np.hstack(parts).T))
+        (products,) = source.total(lambda chunk: (transposed_products(chunk.matrix, chunk.y.T),))
+        gradients = products.reshape(len(points), family.n_outputs, -1)
+        return gradients if self.n_rows == 1 else self.differences.T @ gradients
+
+    def gram(self, point: Point, rough: bool = False) -> Floats:
+        """`rough` allows single precision, if that leaves enough digits."""
+        hessian = self.objective.hessian(self._own(point), rough)
+        if rough and Cholesky(hessian).conditioning < ROUGH_CONDITIONING:
+            hessian = self.objective.hessian(self._own(point))
+        if self.n_rows == 1:
+            return hessian
+        half = (self.differences.T @ hessian.reshape(self.n_rows - 1, -1)).reshape(self.size, -1)
+        return (self.differences.T @ half.T.reshape(self.n_rows - 1, -1)).reshape(self.size, -1)
+
+    def sparse_gram(self, point: Point) -> Any:
+        return self.objective.total(point, lambda at: (sparse_gram(at.chunk.matrix, at.own_curvatures()[0]),))[0]
+
+    def hessian_times(self, point: Point, step: Floats) -> Floats:
+        step = self.params(step)
+        return self._pull_back(self.objective.total(point, lambda local: (local.hessian_times(step),))[0])
+
+    def hessian_diagonal(self, point: Point) -> tuple[Floats, Floats]:
+        """The Hessian's diagonal, and the intercept's entries, with a row for each of `rows`."""
+        return self.objective.total(self._own(point), own_moments)
+
+    def n_uncertified(self, point: Point, step: Floats) -> int:
+        return self.objective.n_uncertified(self._own(point), self.params(step))
+
+    def _own(self, point: Point) -> Point:
+        return point._replace(params=self.params(point.params))
+
+    def _pull_back(self, gradient: Floats) -> Floats:
+        return gradient if self.n_rows == 1 else (self.differences.T @ self.family.coef(gradient)).ravel()

@@ -1,0 +1,1 @@
+"""Every value that was chosen by timing."""
