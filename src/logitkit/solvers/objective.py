@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from logitkit.solvers.curvature import (
     Differenced,
 )
 from logitkit.sources import Source, Summable
+from logitkit.tuning import DEFAULT_TUNING, Tuning
 
 ROUGH_CONDITIONING = 1e-5  # below this, single precision has too few digits even for a preconditioner
 MAX_BLOCKS_COST = 15  # in passes
@@ -56,6 +57,7 @@ class Objective:
     class_totals: Floats
     intercept: bool
     ridge: Floats | None = None  # half of coef' ridge coef is added: one strength per column, or a matrix
+    tuning: Tuning = field(default=DEFAULT_TUNING, kw_only=True)
 
     def __post_init__(self) -> None:
         source, outputs = self.source, self.family.n_outputs
