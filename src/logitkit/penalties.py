@@ -74,6 +74,9 @@ class Terms(NamedTuple):
         return np.isinf(self.lower) & np.isinf(self.upper)
 
 
+PenaltyTerms = Terms
+
+
 @dataclass(frozen=True, eq=False)
 class Penalty:
     """alpha * sum(factor * (l1_ratio * |w| + (1 - l1_ratio) / 2 * w^2)) over every column but the intercept.

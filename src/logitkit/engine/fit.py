@@ -46,8 +46,11 @@ def fit(
     precise: bool = False,
     start: Floats | None = None,
     random_state: Any = None,
+    explain_separation: Any = None,
 ) -> Fit:
     """`precise` asks for coefficients within 1e-6 standard errors. `start` is in the caller's columns."""
+    if explain_separation:
+        problem.explain_separation = explain_separation
     solver = textbook.solver_named(solver)
     if not isinstance(on_separation, str) or on_separation not in REMEDIES:
         raise InputError(f"on_separation must be one of {', '.join(map(repr, REMEDIES))}, not {on_separation!r}.")

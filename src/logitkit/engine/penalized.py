@@ -122,6 +122,9 @@ class Penalized:
         return self.user_terms.levelled(family.symmetric(family.coef(self.loss.objective.to_user(self.loss.params(x)))))
 
 
+PenalizedProblem = Penalized
+
+
 def _ridge(problem: Problem, objective: Objective, tolerance: Tolerance, start: Floats | None) -> Fit:
     start = None if start is None else objective.coordinates.from_user(problem.family, start)
     spanned = _in_row_space(objective, tolerance) if start is None else None

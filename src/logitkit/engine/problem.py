@@ -13,7 +13,7 @@ from logitkit.engine import scaling
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.matrices.narrow import narrowed
-from logitkit.penalties import NO_PENALTY, Penalty
+from logitkit.penalties import NO_PENALTY, Penalty, PenaltyTerms
 from logitkit.solvers.coordinates import Coordinates
 from logitkit.solvers.objective import Objective
 from logitkit.sources import Source
@@ -53,6 +53,14 @@ class Problem:
                 "with. Check the weights, or leave the class out."
             )
         return totals
+
+    def with_class_totals(self, totals: Floats) -> "Problem":
+        problem = replace(self)
+        vars(problem)["class_totals"] = totals
+        return problem
+
+    def penalty_terms(self, penalty: Penalty) -> PenaltyTerms:
+        return penalty.terms(self.penalty_scales(penalty), self.intercept, self.name)
 
     @cached_property
     def weight_ratio(self) -> float:

@@ -1,0 +1,3 @@
+"""The new name of a module."""
+
+from logitkit.engine.memory import ColumnMoments, Memory, remember  # noqa: F401

@@ -1,0 +1,3 @@
+"""The new name of a module."""
+
+from logitkit.engine.online import Update, update  # noqa: F401
