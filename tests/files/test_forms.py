@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from logitkit.errors import InputError
-from logitkit.files import delimited, open_table, read_table, records
+from logitkit.files import delimited, open_table, read_table
 from tests.recorded import DATA, read
 
 CLEAN = pl.DataFrame(
@@ -282,7 +282,7 @@ def test_limits(save, tmp_path, monkeypatch):
         read_table(tmp_path / "far.xlsx")
     with pytest.raises(InputError, match="expands more than"):
         read_table(save("x,y\n" + f"{'a' * 100_000},1\n" * 800, "large.csv.gz"))
-    monkeypatch.setattr(records, "MAX_ROW_BYTES", 1000)
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 1000)
     with pytest.raises(InputError, match="has a row of more than"):
         read_table(save("x" * 2000))
     monkeypatch.setattr(delimited, "MAX_TABLE_BYTES", 50)
@@ -348,6 +348,6 @@ def test_true_and_one_are_the_same_value(save):
 def test_columns_typed_side_by_side_keep_their_order_and_notes(save, monkeypatch):
     path = save("a;b;c\n1,5;5%;x\n2,5;7%;X\n")
     usual = read_table(path)
-    monkeypatch.setattr("logitkit.files.table.MIN_THREADED_ROWS", 0)
+    monkeypatch.setattr("logitkit.files.reader.MIN_THREADED_ROWS", 0)
     assert_frame_equal(read_table(path).frame, usual.frame)
     assert read_table(path).notes == usual.notes

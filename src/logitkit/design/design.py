@@ -13,7 +13,7 @@ from logitkit.arrays import Floats
 from logitkit.design.encoding import Encoded, Evaluated, add, multiply
 from logitkit.design.expressions import column, columns_in, numbers_in
 from logitkit.design.factors import Categorical, Factor, Numeric
-from logitkit.design.problems import Problems, Raises
+from logitkit.design.row_checks import Raises, RowChecks
 from logitkit.design.tables import as_table
 from logitkit.design.values import Level
 from logitkit.errors import InputError
@@ -122,9 +122,9 @@ class Design:
         By default a row with a missing input is flagged, and an unseen level or an undefined transform raises.
         With "all", missing inputs raise too. With "none", every such row is flagged and given a reason.
         """
-        problems = Problems(as_table(data), raises)
-        self._check_size(problems.table.n_rows)
-        evaluated = self._evaluate(self.factors, problems)
+        checks = RowChecks(as_table(data), raises)
+        self._check_size(checks.table.n_rows)
+        evaluated = self._evaluate(self.factors, checks)
         blocks: list[Block] = []
         for term in self.terms:
             for product in filter(self.product_width, term.products):
@@ -132,9 +132,9 @@ class Design:
                 if len(product) > 1 and sum(isinstance(self.factors[index], Numeric) for index, _ in product) > 1:
                     for block in made:  # finite numbers can overflow together
                         values = block.values if isinstance(block, Indicators) else block
-                        problems.check_finite(term.name, None, values)  # type: ignore[arg-type]
+                        checks.check_finite(term.name, None, values)  # type: ignore[arg-type]
                 blocks += made
-        return Encoded(blocks, problems.table.n_rows, self.intercept, problems.rows, problems.reasons)
+        return Encoded(blocks, checks.table.n_rows, self.intercept, checks.rows, checks.reasons)
 
     @cached_property
     def dependency_weights(self) -> Floats:
@@ -150,9 +150,9 @@ class Design:
 
     def differentiate(self, data: Any, variable: str) -> Encoded:
         """The derivative of every design column in one numeric variable, through transforms and interactions."""
-        problems = Problems(as_table(data), "unseen")
-        evaluated = self._evaluate(self.factors, problems)
-        table = problems.table
+        checks = RowChecks(as_table(data), "unseen")
+        evaluated = self._evaluate(self.factors, checks)
+        table = checks.table
         slopes = {
             index: factor.slopes(table, variable)
             for index, factor in enumerate(self.factors)
@@ -167,16 +167,16 @@ class Design:
                     part = multiply(self._coded(product, evaluated | {index: slopes[index]}))
                     total = list(map(add, total, part)) if total else part
                 blocks += total or [Indicators(nothing, self.product_width(product))]
-        return Encoded(blocks, table.n_rows, self.intercept, problems.rows, constant=0.0)
+        return Encoded(blocks, table.n_rows, self.intercept, checks.rows, constant=0.0)
 
     def encode_outcome(self, data: Any) -> Floats:
         """Each row's position in `classes`, or its count of successes. NaN where missing."""
         if self.outcome is None:
             raise InputError("This model was fitted without a formula, so it has no outcome column.")
-        problems = Problems(as_table(data), "unseen")
-        values = self._evaluate([self.outcome], problems)[0]
+        checks = RowChecks(as_table(data), "unseen")
+        values = self._evaluate([self.outcome], checks)[0]
         y = values[0] if isinstance(values, list) else values[0].astype(np.float64).take(values[1])
-        return y if problems.rows is None else np.where(problems.rows, np.nan, y)
+        return y if checks.rows is None else np.where(checks.rows, np.nan, y)
 
     def _n_computed(self, term: Term) -> int:
         """How many full-length arrays `multiply` makes for a term, beyond the one that a plain column is."""
@@ -199,24 +199,24 @@ class Design:
                     "fewer rows at a time, and write a category before a spline that it interacts with."
                 )
 
-    def _evaluate(self, factors: Sequence[Factor], problems: Problems) -> dict[int, Any]:
+    def _evaluate(self, factors: Sequence[Factor], checks: RowChecks) -> dict[int, Any]:
         """Each factor's level lookup or list of columns."""
         for name in variables_of(factors):
-            problems.check_present(name)
+            checks.check_present(name)
         evaluated: dict[int, Any] = {}
         for index, factor in enumerate(factors):
             bare = factor.expr.op == "column"
             if isinstance(factor, Numeric) or not bare:
                 for name in numbers_in(factor.expr):
-                    problems.check_numbers(name, self.variables.get(name))
+                    checks.check_numbers(name, self.variables.get(name))
             if isinstance(factor, Categorical):
-                evaluated[index] = factor.lookup(problems.table)
-                problems.check_seen(factor, *evaluated[index])
+                evaluated[index] = factor.lookup(checks.table)
+                checks.check_seen(factor, *evaluated[index])
             else:
-                evaluated[index] = factor.columns(problems.table)
+                evaluated[index] = factor.columns(checks.table)
                 if factor.basis or not bare:
                     for values in evaluated[index]:
-                        problems.check_finite(factor.name, factor.expr, values)
+                        checks.check_finite(factor.name, factor.expr, values)
         return evaluated
 
     def _coded(self, product: Product, evaluated: dict[int, Any]) -> list[Evaluated]:
@@ -239,3 +239,26 @@ def numeric_design(names: Sequence[str], intercept: bool) -> Design:
 
 def variables_of(factors: Iterable[Any]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for factor in factors for name in columns_in(factor.expr)))
+
+
+def category_columns(design: Design, n_columns: int) -> list[int]:
+    """Their positions in a matrix of `n_columns` that ends with the design's, after any constant of its own."""
+    first = n_columns - design.n_columns
+    return [
+        first + column
+        for term in design.terms
+        if all(isinstance(design.factors[index], Categorical) for index in term.factors)
+        for column in design.term_columns[term.name]
+    ]
+
+
+def reduced_categories(design: Design, n_columns: int) -> list[range]:
+    """Likewise, the positions of each category of three or more levels whose reference level has no column."""
+    first = n_columns - design.n_columns
+    return [
+        range(first + span.start, first + span.stop)
+        for term, span in zip(design.terms, design.term_columns.values(), strict=True)
+        if isinstance(factor := design.factors[term.factors[0]], Categorical)
+        and len(term.factors) == 1
+        and 2 <= len(span) < factor.width()
+    ]

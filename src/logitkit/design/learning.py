@@ -1,19 +1,18 @@
 """From the summary of all rows to a Design, with notes on what was done to the data."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from logitkit.design.bases import polynomial_basis, spline_basis
 from logitkit.design.calls import LEARNT, Spec
-from logitkit.design.contrasts import code_terms
-from logitkit.design.design import Design, Term, variables_of
+from logitkit.design.design import Design, variables_of
 from logitkit.design.expressions import Expr, number
 from logitkit.design.factors import Categorical, Factor, Numeric
 from logitkit.design.levels import categorical_factor, outcome_factor
-from logitkit.design.naming import term_name, with_distinct_names
 from logitkit.design.plans import Plan
 from logitkit.design.summaries import Summary, basis_key, is_categorical, is_learnt
+from logitkit.design.terms import make_terms, with_distinct_names
 from logitkit.design.values import listed, suggestion
 from logitkit.errors import InputError
 from logitkit.privacy import Shareable
@@ -102,14 +101,6 @@ def check_unmixed(spec: Spec, kinds: dict[str, str], levels: Any) -> None:
             f"Column {spec.name!r} holds both numbers and text ({listed(text, 3)}). Correct those values, or convert "
             "the column to text if it is a category."
         )
-
-
-def make_terms(factors: Sequence[Factor], terms: tuple[tuple[int, ...], ...], intercept: bool) -> tuple[Term, ...]:
-    categorical = frozenset(index for index, factor in enumerate(factors) if isinstance(factor, Categorical))
-    return tuple(
-        Term(term_name([factors[index] for index in term]), term, products)
-        for term, products in zip(terms, code_terms(terms, categorical, intercept), strict=True)
-    )
 
 
 def _rows(count: int) -> str:

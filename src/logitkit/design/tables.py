@@ -1,22 +1,24 @@
-"""Any table as columns by name, each read when it is first needed."""
+"""Any library's table as columns by name, each read when it is first needed, and columns back to such a table."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Ints
-from logitkit.design.columns import Column
-from logitkit.design.libraries import to_column
+from logitkit.design.columns import Column, to_column
 from logitkit.design.values import suggestion
 from logitkit.errors import InputError
 
 LONE_DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
 MIN_THREADED_CELLS = 1 << 20
 MAX_LISTED_COLUMNS = 200  # past this, listing a pandas frame's names takes longer than looking up a model's few
+LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 class _IndexedNames(Mapping[str, str]):
@@ -163,3 +165,24 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
         if not index.equals(indexed[0][1]):
             raise InputError(f"Columns {indexed[0][0]!r} and {key!r} have different pandas indexes. Align them first.")
     return Table(data, data.__getitem__, len(next(iter(data.values()), ())))
+
+
+def library_of(data: Any) -> str:
+    """The library that a table belongs to, or polars, which is always installed."""
+    names = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
+    return next((name for name in names if name in LIBRARIES), "polars")
+
+
+def to_frame(columns: dict[str, Any], library: str) -> Any:
+    """Each column is an array of numbers, or a list of text and None."""
+    library = library if library in LIBRARIES and find_spec(library) else "polars"
+    module = import_module(library)
+    if library == "pandas":
+        return module.DataFrame(columns)
+    if library == "pyarrow":
+        return module.table({name: module.array(x, _text(x, module.string())) for name, x in columns.items()})
+    return module.DataFrame([module.Series(name, x, _text(x, module.String)) for name, x in columns.items()])
+
+
+def _text(values: Any, dtype: Any) -> Any:
+    return None if isinstance(values, np.ndarray) else dtype

@@ -2,30 +2,30 @@
 
     table = read_table(path, columns=["y", "age"], **options)   # .frame (polars), .notes, .locate(frame_row)
     file = open_table(path, **options)                          # cheap: .header, .match(names), .size, .notes
-    table = file.read(columns, types=..., **roles)
+    table = file.read(columns, types=..., **uses)
     for batch in file.batches(types): ...                       # scoring: .cells (untouched), .frame, .problems
-    stream = TableStream(open_tables(pattern), columns, **roles)
+    stream = TableStream(open_tables(pattern), columns, **uses)
     stream.until_settled(lambda: [table for table in stream])   # fitting, in flat memory
     why_unusable(column)                                        # as a predictor; None if it is usable
 
-The reader repairs spelling, never meaning. `options` are the fields of `ReadOptions`, and `roles` those of
-`typed.Roles`. `types` maps a column to a `columns.ColumnType`. Names match headers whatever their padding or case, and
-frames carry the names as they were asked for.
+The reader repairs spelling, never meaning. `options` are the fields of `ReadOptions`, and `uses` those of
+`rules.ColumnUses`. `types` maps a column to a `rules.ColumnType`. Names match headers whatever their padding or
+case, and frames carry the names as they were asked for.
 
 Text comes back as Int64, Float64, Boolean, Date, Datetime or String, missing values as null, and declared categories
 as Enum. Standard input ("-") can be opened once only: keep the `open_table` result.
 """
 
-from logitkit.files.folders import expand
+from logitkit.files.locations import expand
 from logitkit.files.options import ReadOptions
 from logitkit.files.predictors import why_unusable
+from logitkit.files.reader import Batch, FileRows, TableFile, open_table, open_tables, read_table
 from logitkit.files.stream import TableStream
-from logitkit.files.table import Batch, Table, TableFile, open_table, open_tables, read_table
 
 __all__ = [
     "Batch",
+    "FileRows",
     "ReadOptions",
-    "Table",
     "TableFile",
     "TableStream",
     "expand",
@@ -34,3 +34,4 @@ __all__ = [
     "read_table",
     "why_unusable",
 ]
+Table = FileRows

@@ -1,9 +1,12 @@
-"""CSV and its relatives as a source of cells."""
+"""CSV and its relatives: the separator, the text cut into blocks of whole rows, and each block parsed into cells."""
 
+import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -12,13 +15,12 @@ import polars as pl
 
 from logitkit.arrays import Bools, Ints
 from logitkit.errors import InputError
-from logitkit.files import records
-from logitkit.files.cells import name_key
+from logitkit.files.cells import NA, name_key
 from logitkit.files.decoding import TextFile
+from logitkit.files.grid import ROW, Grid, add_note, batch_scale, numbered, with_last
 from logitkit.files.layout import HEAD_ROWS, find_layout
 from logitkit.files.numbers import plain_dtype
-from logitkit.files.options import MAX_TABLE_BYTES, ReadOptions
-from logitkit.files.source import ROW, Source, add_note, batch_scale, numbered
+from logitkit.files.options import MAX_ROW_BYTES, MAX_TABLE_BYTES, ReadOptions, option
 from logitkit.privacy import Shareable
 
 BLOCK_BYTES = 4 << 20
@@ -26,9 +28,10 @@ MAPPED_BYTES = 1 << 29  # unused columns are held too, for a moment
 HEAD_BYTES = 1 << 18
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the earlier wins a tie
 MAX_SHORT_SHARE, MAX_SHORT_ROWS = 0.05, 1_000  # more show a program that leaves out the empty cells that end a row
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
 
 
-class Delimited(Source):
+class Delimited(Grid):
     separator: str
 
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
@@ -48,7 +51,7 @@ class Delimited(Source):
         text = "".join(lines)
         self._is_aligned = self.separator == " " and _is_aligned(text)
         text = _single_spaced(text) if self._is_aligned else text
-        rows = list(islice(records.split_rows(text, self.separator), n_rows))
+        rows = list(islice(split_rows(text, self.separator), n_rows))
         if self.separator == " ":
             _mend_spaced_head(rows, is_quoted=head.startswith('"'))
         self.layout = layout = find_layout(rows, self.name, options.header_row, asked)
@@ -62,7 +65,7 @@ class Delimited(Source):
             and self._line_end == "\n"
             and not self._is_aligned
             and [len(row) for row in body[:1]] == [layout.width]
-            and not records.pads_quotes(head.encode(), self.separator)
+            and not pads_quotes(head.encode(), self.separator)
         )
         self._dtypes = {
             name: plain_dtype([row[place] for row in body[:40] if place < len(row)], options.decimal)
@@ -76,7 +79,7 @@ class Delimited(Source):
         for chunk in self._text.chunks(HEAD_BYTES):
             head += chunk
             n_lines = max(head.count(b"\n"), head.count(b"\r"))
-            records.check_row_length(len(head) // (n_lines + 1), self.name)
+            check_row_length(len(head) // (n_lines + 1), self.name)
             if n_lines > n_rows or (n_lines > n_rows - HEAD_ROWS + 5 and len(head) > 4 * HEAD_BYTES):
                 break
         return head.decode()
@@ -95,7 +98,7 @@ class Delimited(Source):
         path = self._text.path
         if self._clean and path.stat().st_size <= MAPPED_BYTES and self._text.is_plain():
             with suppress(pl.exceptions.PolarsError, OSError):
-                frame = numbered(records.read_cells(path, self.separator, schema), 2)
+                frame = numbered(read_cells(path, self.separator, schema), 2)
                 self._look_for_short_rows(frame, self._blocks())
                 return frame
         return None
@@ -106,18 +109,18 @@ class Delimited(Source):
             n_bytes += len(block)
             if whole and max(n_bytes, self._text.path.stat().st_size) > MAX_TABLE_BYTES:
                 raise InputError(f"{self.name} holds over {MAX_TABLE_BYTES >> 30} GiB of text, too much to read whole.")
-            frame = records.parse(block, self.name, self.separator, schemas, first_row)
+            frame = parse(block, self.name, self.separator, schemas, first_row)
             first_row += frame.height
             self._look_for_short_rows(frame, [block])
-            yield frame if whole else records.without_empty_lines(frame, block)
+            yield frame if whole else without_empty_lines(frame, block)
 
     def _blocks(self) -> Iterator[bytes]:
         chunks = self._text.chunks(BLOCK_BYTES * batch_scale(self.layout.width))
         if self._line_end == "\r":
             chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
         if self._is_aligned:
-            chunks = (records.single_spaced(chunk) for chunk in chunks)
-        yield from records.blocks(chunks, self.name, self.separator, self.layout.start)
+            chunks = (single_spaced(chunk) for chunk in chunks)
+        yield from whole_rows(chunks, self.name, self.separator, self.layout.start)
 
     def _look_for_short_rows(self, frame: pl.DataFrame, blocks: Iterable[bytes]) -> None:
         """`blocks` are the frame's text. Once one row is found short, the whole file says what that means."""
@@ -131,9 +134,9 @@ class Delimited(Source):
                 if block.count(self.separator.encode()) == (self._n_cells - 1) * n_ends > 0:
                     n_lines += n_ends
                     continue
-            lines = records.lines_of(block)
+            lines = lines_of(block)
             gaps = last.slice(n_lines, len(lines)).is_null().arg_true()
-            counts = records.cell_counts(lines.gather(gaps).str.join("\n").cast(pl.Binary)[0], self.separator)
+            counts = cell_counts(lines.gather(gaps).str.join("\n").cast(pl.Binary)[0], self.separator)
             n_lines, has_short = n_lines + len(lines), has_short or bool(self._are_short(counts).any())
         if has_short or n_lines != frame.height:  # where a cell has a line break, lines are not rows
             self._measure_rows()
@@ -147,7 +150,7 @@ class Delimited(Source):
         short: list[int] = []
         n_rows = n_titles = 0
         for block in self._blocks():
-            counts = records.cell_counts(block, self.separator)
+            counts = cell_counts(block, self.separator)
             short += (np.flatnonzero(self._are_short(counts)) + n_rows + self.layout.start + 1).tolist()
             n_rows += len(counts)
             if self._n_cells > 2:
@@ -163,7 +166,7 @@ class Delimited(Source):
 
 def _widths(text: str, separator: str) -> Counter[int]:
     """How many rows a mark splits into each number of cells above one."""
-    return Counter(len(row) for row in records.split_rows(text, separator) if len(row) > 1)
+    return Counter(len(row) for row in split_rows(text, separator) if len(row) > 1)
 
 
 def _n_alike(widths: Counter[int]) -> int:
@@ -200,10 +203,136 @@ def _mend_spaced_head(rows: list[list[str]], is_quoted: bool) -> None:
 
 
 def _single_spaced(text: str) -> str:
-    return records.single_spaced(text.encode()).decode()
+    return single_spaced(text.encode()).decode()
 
 
 def _is_aligned(text: str) -> bool:
     """Whether runs of spaces line the columns up, rather than stand for empty cells."""
     single = _single_spaced(text)
     return single != text and _n_alike(_widths(single, " ")) >= _n_alike(_widths(text, " "))
+
+
+def whole_rows(chunks: Iterator[bytes], name: str, separator: str, skip: int) -> Iterator[bytes]:
+    """What follows the first `skip` rows, in one block or more, never cut inside a quoted cell."""
+    mark = re.escape(separator).encode()
+    # Atomic groups, since before Python 3.11.5 a possessive group keeps what its failed last try had consumed.
+    cell = rb'(?: *+"(?>(?:[^"]++|"")*)"|(?! *+"))[^%b\n]*+' % mark
+    row = rb"(?>%b(?>(?:%b%b)*)\n)" % (cell, mark, cell)
+    rest = b""
+    for chunk, last in with_last(chunks):
+        block, start = rest + chunk, 0
+        while skip and (above := re.compile(row).match(block, start)):
+            skip, start = skip - 1, above.end()
+        if last:
+            yield b"" if skip else block[start:]
+            return
+        end = start if skip else max(block.rfind(b"\n") + 1, start)
+        if b'"' in block and block.count(b'"', start, end) % 2:
+            end = re.compile(row + b"*").match(block, start).end()  # type: ignore[union-attr]
+        rest = block[end:]
+        check_row_length(len(rest), name)
+        if end > start:
+            yield block[start:end]
+
+
+def check_row_length(n_bytes: int, name: str) -> None:
+    if n_bytes > MAX_ROW_BYTES:
+        raise InputError(f"{name} has a row of more than {MAX_ROW_BYTES >> 20} MiB, or a quote that is never closed.")
+
+
+def parse(
+    block: bytes, name: str, separator: str, schemas: Sequence[Mapping[str, pl.DataType]], first_row: int
+) -> pl.DataFrame:
+    """The block's cells under the first schema that fits (the last is all text), and ROW."""
+    width = len(schemas[0])
+    if width > 64 and block.count(b"\n") * width > 16 * max(len(block), 1 << 20):  # short rows are padded in memory
+        raise InputError(f"Most rows of {name} have far fewer cells than its {width:,} columns.")
+    padded_quotes = pads_quotes(block, separator)
+    text = separator.join(schemas[0]).encode() + b"\n" + block
+    for schema in [] if padded_quotes else schemas:
+        try:
+            frame = read_cells(text, separator, schema)
+            break
+        except pl.exceptions.PolarsError:
+            continue
+    else:
+        frame = _parse_leniently(block, name, separator, list(schemas[0]), first_row)
+    return numbered(frame, first_row)
+
+
+def read_cells(text: bytes | Path, separator: str, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """The rows after the first. R writes NA so often that numbers with it must not have to be read as text."""
+    read = partial(pl.read_csv, text, has_header=False, skip_rows=1, separator=separator, schema=schema, glob=False)
+    try:
+        return read()
+    except pl.exceptions.ComputeError as error:
+        if f"`{NA}`" not in str(error):
+            raise
+        frame = read(null_values={name: NA for name, dtype in schema.items() if dtype != pl.String})
+        if frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():  # a row of NA would pass for a blank one
+            raise
+        return frame
+
+
+def pads_quotes(text: bytes, separator: str) -> bool:
+    """Whether spaces come before an opening quote, as in: 1, "Smith, J"."""
+    if separator == " " or b'"' not in text:
+        return False
+    return pl.Series([text]).cast(pl.String).str.contains(rf'\x{ord(separator):02x} +"(?:[^"]|$)')[0]
+
+
+def split_rows(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
+    padded = pads_quotes(text.encode(), separator)
+    text = text if separator == " " else re.sub(f'" +(?=[{re.escape(separator)}\r\n])', '"', text)
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=padded, strict=strict)
+
+
+def single_spaced(chunk: bytes) -> bytes:
+    """Columns that are lined up with runs of spaces, as if one space parted them. Quoted text is left alone."""
+    text = pl.Series([chunk]).cast(pl.String).str.replace_all(r'("[^"]*")|(?mR:^ +| +$)|( ) +', "${1}${2}")
+    return text.cast(pl.Binary)[0]
+
+
+def lines_of(block: bytes) -> pl.Series:
+    return pl.Series([block.removesuffix(b"\n")]).cast(pl.String).str.split("\n")[0]
+
+
+def cell_counts(block: bytes, separator: str) -> Ints:
+    """How many cells each row has, or 0 if it is blank. Polars pads a short row without a word."""
+    data = np.frombuffer(b"\n" + block.removesuffix(b"\n") + b"\n", np.uint8)
+    ends, marks, quotes = (np.flatnonzero(data == ord(sign)) for sign in ("\n", separator, '"'))
+    if len(quotes):
+        if not np.isin(data[quotes[::2] - 1], list(f'{separator}\n"'.encode())).all():  # as in: 5" pipe
+            return np.array([len(row) if any(row) else 0 for row in split_rows(block.decode(), separator)])
+        ends, marks = (places[quotes.searchsorted(places) % 2 == 0] for places in (ends, marks))
+    counts = np.diff(marks.searchsorted(ends)) + 1
+    return np.where(np.diff(ends) > counts + (data[ends[1:] - 1] == ord("\r")), counts, 0)
+
+
+def _parse_leniently(block: bytes, name: str, separator: str, columns: list[str], first_row: int) -> pl.DataFrame:
+    """Polars refuses a quote inside a bare cell (5" pipe), and does not say which row is too long."""
+    width = len(columns)
+    rows: list[list[str]] = []
+    try:
+        for row in split_rows(block.decode(), separator, strict=True):
+            if extra := "".join(row[width:]).strip():
+                raise InputError(
+                    f"Row {first_row + len(rows):,} of {name} has {len(row)} cells, more than the header, ending in "
+                    f"{extra[:40]!r}. Put quotes around cells that contain {separator!r}, or give "
+                    f"{option('separator')} or {option('header_row')}. Row names need a name in the header too."
+                )
+            rows.append(row[:width] + [""] * (width - len(row)))
+    except csv.Error:
+        raise InputError(
+            f"Row {first_row + len(rows):,} of {name} has a quoted cell that is not closed where the cell ends. "
+            'Close it, and double any quote inside it ("").'
+        ) from None
+    return pl.DataFrame(rows, schema=dict.fromkeys(columns, pl.String), orient="row").select(pl.all().replace("", None))
+
+
+def without_empty_lines(frame: pl.DataFrame, block: bytes) -> pl.DataFrame:
+    """An empty line is no row, whereas a line of bare separators is a row of missing values."""
+    if frame.width <= 2 or not all(frame.drop(ROW).null_count().row(0)[1:]):
+        return frame
+    lines = lines_of(block)
+    return frame.filter(lines.str.strip_chars(" \r") != "") if len(lines) == frame.height else frame

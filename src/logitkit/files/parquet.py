@@ -1,4 +1,4 @@
-"""A Parquet file as a source of cells. Polars decodes it, and pyarrow reads what polars drops or cannot hold."""
+"""A Parquet file as a grid of cells. Polars decodes it, and pyarrow reads what polars drops or cannot hold."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -9,16 +9,16 @@ from typing import Any
 import polars as pl
 
 from logitkit.errors import InputError
+from logitkit.files.grid import Grid, add_note, batch_scale, common_order, numbered
 from logitkit.files.layout import declared_layout
-from logitkit.files.source import Source, add_note, batch_scale, common_order, numbered
 from logitkit.privacy import Shareable
 
 BATCH_CELLS = 1_000_000
 BULK = 16  # a read decodes its row group from the start, so reads of a twentieth of one take five times as long
 
 
-class Parquet(Source):
-    self_typed = True
+class Parquet(Grid):
+    is_typed = True
     in_bulk = False  # spend memory on fewer, larger reads
 
     def __init__(self, path: Path, name: str) -> None:

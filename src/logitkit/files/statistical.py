@@ -1,4 +1,4 @@
-"""A Stata, SPSS or SAS file as a source of cells, with its value labels and without its declared missing values."""
+"""A Stata, SPSS or SAS file as a grid of cells, with its value labels and without its declared missing values."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -8,16 +8,16 @@ from typing import Any
 import polars as pl
 
 from logitkit.errors import InputError
+from logitkit.files.grid import Grid, add_note, numbered
 from logitkit.files.layout import declared_layout
 from logitkit.files.numbers import narrowed
-from logitkit.files.source import Source, add_note, numbered
 from logitkit.privacy import Shareable
 
 PROGRAMS = {"dta": "Stata", "sav": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}
 
 
-class Statistical(Source):
-    self_typed = True
+class Statistical(Grid):
+    is_typed = True
 
     def __init__(self, path: Path, name: str, kind: str, encoding: str | None) -> None:
         self.name, self._path, self._kind, self._encoding = name, path, kind, encoding

@@ -9,13 +9,12 @@ import polars as pl
 
 from logitkit.errors import InputError
 from logitkit.files.cells import is_blank
-from logitkit.files.columns import Context, Rule
+from logitkit.files.grid import ROW, common_order
 from logitkit.files.kinds import LEADING_ZERO, as_numbers, kind_of, pooled_sample, sample_of_counts
-from logitkit.files.names import check_same_columns
+from logitkit.files.layout import check_same_columns
 from logitkit.files.parquet import Parquet
-from logitkit.files.source import ROW, common_order
-from logitkit.files.table import Table, TableFile, signs_of
-from logitkit.files.typed import Roles, as_declared
+from logitkit.files.reader import FileRows, TableFile, signs_of
+from logitkit.files.rules import ColumnUses, Context, Rule, as_declared
 from logitkit.privacy import Shareable
 
 Answer = TypeVar("Answer")
@@ -32,15 +31,15 @@ class TableStream:
     the whole column is reviewed, and `Retyped` is raised if the rule changes. So it is at the end of the first pass,
     if some batch was given other labels than the whole column gives. Typed files need none of this.
 
-    Batches share no schema: whole numbers are integers. `roles` are those of `Roles`.
+    Batches share no schema: whole numbers are integers. `uses` are those of `ColumnUses`.
     """
 
-    def __init__(self, files: Sequence[TableFile], columns: Iterable[str], **roles: Any) -> None:
-        self.files, self.columns, self._roles = list(files), list(dict.fromkeys(columns)), Roles(**roles)
+    def __init__(self, files: Sequence[TableFile], columns: Iterable[str], **uses: Any) -> None:
+        self.files, self.columns, self._uses = list(files), list(dict.fromkeys(columns)), ColumnUses(**uses)
         for file in self.files:
             file.find_header(self.columns)
             check_same_columns(self.files[0].name, self.files[0].header, file.name, file.header)
-        self._is_typed = all(file.source.self_typed for file in self.files)
+        self._is_typed = all(file.grid.is_typed for file in self.files)
         self._notes: list[str] = []
         self._rules: dict[str, Rule] = {}
         self._declared: dict[str, tuple[str, pl.DataType]] = {}  # in the first typed file with a value, and its name
@@ -51,8 +50,8 @@ class TableStream:
         self._levels = self._declared_levels()
         self._read_first_values()
         for file in self.files:
-            if isinstance(file.source, Parquet):
-                file.source.in_bulk = True
+            if isinstance(file.grid, Parquet):
+                file.grid.in_bulk = True
 
     def until_settled(self, work: Callable[[], Answer]) -> Answer:
         """Do work that reads this stream, and start it again whenever the reading of a column changes."""
@@ -70,16 +69,16 @@ class TableStream:
 
     @property
     def signs(self) -> dict[str, str]:
-        """As in `Table`. Complete once every file has been read."""
+        """As in `FileRows`. Complete once every file has been read."""
         return signs_of(self._rules.values())
 
-    def __iter__(self) -> Iterator[Table]:
+    def __iter__(self) -> Iterator[FileRows]:
         self._restart()
         for file, cells in self._cells():
             context = file.context(cells[ROW], self._all_files)
             read = self._checked if self._is_typed else self._read
             frame = pl.DataFrame([read(cells[name], context) for name in self.columns])
-            yield Table(frame, [], file.name, cells[ROW], {}, self._categories if self._is_typed else {})
+            yield FileRows(frame, [], file.name, cells[ROW], {}, self._categories if self._is_typed else {})
         if not self._is_part:
             self._settle()
 
@@ -87,15 +86,15 @@ class TableStream:
         """Streams for other processes to read: each file, or slices of it if it is Parquet."""
         step = max(n_cells // len(self.columns), 1)
         for file in self.files:
-            rows = file.source.rows if isinstance(file.source, Parquet) else range(1)
+            rows = file.grid.rows if isinstance(file.grid, Parquet) else range(1)
             for start in rows[::step]:
                 part, own = copy(self), copy(file)
-                part.files, own.source, part._is_part = [own], copy(file.source), True
+                part.files, own.grid, part._is_part = [own], copy(file.grid), True
                 part._rules, part._reviewed = deepcopy(self._rules), set(self._reviewed)
                 if self._is_typed:
                     part._all_files = part.files
-                if isinstance(own.source, Parquet):
-                    own.source.rows = rows[start : start + step]
+                if isinstance(own.grid, Parquet):
+                    own.grid.rows = rows[start : start + step]
                 yield part
 
     def reconcile(self, parts: Sequence["TableStream"]) -> None:
@@ -124,7 +123,7 @@ class TableStream:
         for file in self.files:
             names = file.match(self.columns)
             for name, column in names.items():
-                if name not in self._roles.arithmetic and (order := file.source.levels(column)) is not None:
+                if name not in self._uses.arithmetic and (order := file.grid.levels(column)) is not None:
                     orders.setdefault(name, []).append(order)
             for name, is_ordered in file.categories(names).items():
                 self._categories[name] = is_ordered and self._categories.get(name, True)
@@ -146,12 +145,12 @@ class TableStream:
                 if self._is_typed:
                     self._declared[column.name] = file.name, column.dtype
                 else:
-                    self._rules[column.name] = self._roles.rule(column, lambda: [column])  # noqa: B023
+                    self._rules[column.name] = self._uses.rule(column, lambda: [column])  # noqa: B023
             if not unmet:
                 return
         if not has_rows:
             raise InputError(f"{self.files[0].name} has a header but no rows of data.")
-        self._rules |= {} if self._is_typed else {name: self._roles.as_labels(name) for name in unmet}
+        self._rules |= {} if self._is_typed else {name: self._uses.as_labels(name) for name in unmet}
 
     def _checked(self, cells: pl.Series, context: Context) -> pl.Series:
         """A batch of a typed file, if its type goes with the other files'."""
@@ -171,13 +170,13 @@ class TableStream:
         except InputError:
             if name not in self._reviewed:
                 self._review(name)
-            if rule.labels or not self._roles.may_mix(name):
+            if rule.labels or not self._uses.may_mix(name):
                 raise
-        self._rules[name] = self._roles.as_labels(name)
+        self._rules[name] = self._uses.as_labels(name)
         raise Retyped
 
     def _casts_doubt(self, few: pl.Series, rule: Rule) -> bool:
-        return _has_values(few) and self._roles.rule(few, lambda: [few]).kind != rule.kind
+        return _has_values(few) and self._uses.rule(few, lambda: [few]).kind != rule.kind
 
     def _review(self, name: str) -> None:
         """Settle a column's kind for good, from all its cells."""
@@ -191,14 +190,14 @@ class TableStream:
                     holds[file.name].update(as_numbers(values.filter(~is_blank(values))).is_null().unique())
                     yield cells
 
-        rule = self._roles.rule(pooled_sample(batches(), name), batches)
+        rule = self._uses.rule(pooled_sample(batches(), name), batches)
         numbers, words = ([file for file, found in holds.items() if is_word in found] for is_word in (False, True))
         if (
             rule.kind == "text"
             and numbers
             and words
             and set(numbers).isdisjoint(words)
-            and not self._roles.may_mix(name)
+            and not self._uses.may_mix(name)
         ):
             raise InputError(
                 f"Column {name!r} has only numbers in {numbers[0]}, but only words in {words[0]}. Code it alike in "
@@ -227,7 +226,7 @@ class TableStream:
             texts = {
                 name for name, rule in self._rules.items() if rule.kind not in ("number", "untouched") or rule.sign
             }
-            texts.update(self._roles.exact)
+            texts.update(self._uses.exact)
             numbers = {column for name, column in names.items() if name not in texts}
             for cells in file.cells(list(dict.fromkeys(names.values())), numbers):
                 if cells.height:
@@ -236,10 +235,10 @@ class TableStream:
             file.require_unchanged()
 
     def _as_stored(self, file: TableFile, name: str, cells: pl.Series) -> pl.Series:
-        if not file.source.self_typed:
+        if not file.grid.is_typed:
             return cells
-        is_declared = name in self._levels and file.source.levels(cells.name) is not None
-        return as_declared(file.source, cells.name, cells, self._levels[name] if is_declared else None)
+        is_declared = name in self._levels and file.grid.levels(cells.name) is not None
+        return as_declared(file.grid, cells.name, cells, self._levels[name] if is_declared else None)
 
 
 def _few_of(cells: pl.Series) -> pl.Series:

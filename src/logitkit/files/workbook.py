@@ -1,4 +1,4 @@
-"""A sheet of an Excel or OpenDocument workbook as a source of cells."""
+"""A sheet of an Excel or OpenDocument workbook as a grid of cells."""
 
 import re
 import zipfile
@@ -23,16 +23,16 @@ from python_calamine import (
 )
 
 from logitkit.errors import InputError
+from logitkit.files.grid import Grid, numbered
 from logitkit.files.layout import HEAD_ROWS, find_layout
 from logitkit.files.numbers import marks_shown
 from logitkit.files.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, ReadOptions, option
-from logitkit.files.source import Source, numbered
 from logitkit.privacy import Shareable
 
 Merged = list[tuple[tuple[int, int], tuple[int, int]]]  # each range's first and last (row, column)
 
 
-class Workbook(Source):
+class Workbook(Grid):
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
         self.notes: list[str] = []
         self._decimal, self._header_row = options.decimal, options.header_row

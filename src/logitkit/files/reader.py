@@ -1,10 +1,13 @@
 """One file, opened by its content and read whole or in batches."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import polars as pl
@@ -12,25 +15,36 @@ import polars as pl
 from logitkit import threads
 from logitkit.arrays import Ints
 from logitkit.errors import DataGone, InputError
-from logitkit.files.columns import ColumnType, Context, Rule, as_text
+from logitkit.files.data_rows import DataRows
 from logitkit.files.decoding import GZIP
 from logitkit.files.delimited import Delimited
-from logitkit.files.folders import expand, partition_keys
-from logitkit.files.footer import DataRows
-from logitkit.files.forks import require_working_reader
-from logitkit.files.formats import open_source
-from logitkit.files.names import check_found, columns_called
+from logitkit.files.grid import ROW, Grid, with_last
+from logitkit.files.layout import check_found, columns_called
+from logitkit.files.locations import FilePath, expand, partition_keys, rereadable
 from logitkit.files.options import ReadOptions
 from logitkit.files.parquet import Parquet
-from logitkit.files.paths import FilePath, rereadable
-from logitkit.files.source import ROW, with_last
-from logitkit.files.typed import Roles, as_declared, read_column
+from logitkit.files.rules import ColumnType, ColumnUses, Context, Rule, as_declared, as_text, read_column
+from logitkit.files.statistical import Statistical
 
 MIN_THREADED_ROWS = 100_000  # for typing columns side by side
+STATISTICAL = {  # by pyreadstat's name for each
+    "dta": rb"<stata_dta>|[h-s][\x01\x02]\x01",
+    "sav": rb"\$FL[23]@",
+    "sas7bdat": rb"\0{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*",
+}
+# Read as delimited text, these would get a message that is beside the point.
+UNREAD = {
+    "compressed, but not by gzip": rb"BZh[1-9]1AY|\xfd7zXZ|\(\xb5/\xfd|7z\xbc\xaf",
+    "an Arrow or Feather file": rb"ARROW1\0",
+    "HTML or XML": rb"(?i)\s*<(?:!doctype|html|table|\?xml)\b",
+    "JSON": rb'[\s\[]*\{\s*"',
+}
+ANSWER_SECONDS = 2.0  # a healthy pool takes under a millisecond
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class FileRows:
     frame: pl.DataFrame
     notes: list[str]
     name: str
@@ -40,7 +54,7 @@ class Table:
 
     @property
     def origin(self) -> Ints:
-        """`rows` counted from 0, which makes the messages of a `frames.Table` number rows as the file does."""
+        """`rows` counted from 0, which makes the messages of a `design.Table` number rows as the file does."""
         return self.rows.to_numpy().astype(int) - 1
 
     def locate(self, index: int) -> str:
@@ -48,7 +62,7 @@ class Table:
 
 
 @dataclass(frozen=True, slots=True)
-class Batch(Table):
+class Batch(FileRows):
     cells: pl.DataFrame  # every column, untouched
     problems: pl.Series  # why a row has an unreadable cell, else null
 
@@ -70,11 +84,12 @@ class TableFile:
         try:
             self.path, self.is_named = rereadable(path, self), os.path.isfile(os.path.expanduser(name))
             self.size, self._opened_as = self.path.stat().st_size, self.stamp()
-            self.source = open_source(self.path, name, options)
+            self.grid = _open_grid(self.path, name, options)
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
-        self.name, self.notes = self.source.name, self.source.notes
-        self._keys = {key: value for key, value in (keys or {}).items() if key not in self.source.layout.header}
+        self.source = self.grid
+        self.name, self.notes = self.grid.name, self.grid.notes
+        self._keys = {key: value for key, value in (keys or {}).items() if key not in self.grid.layout.header}
         self._ahead: Future[pl.DataFrame] | None = None
 
     @property
@@ -83,7 +98,7 @@ class TableFile:
 
     @property
     def _written(self) -> dict[str, str]:
-        return self.source.layout.header | {key: key for key in self._keys}
+        return self.grid.layout.header | {key: key for key in self._keys}
 
     def stamp(self) -> tuple[int, int] | None:
         """Something that changes whenever the file does. None if it is not there."""
@@ -96,9 +111,9 @@ class TableFile:
 
     def n_cells(self, n_columns: int) -> int:
         """About how many are held at once when that many columns are read whole. Text is parsed in all its columns."""
-        if isinstance(self.source, Parquet):
-            return len(self.source.rows) * n_columns
-        if not isinstance(self.source, Delimited):
+        if isinstance(self.grid, Parquet):
+            return len(self.grid.rows) * n_columns
+        if not isinstance(self.grid, Delimited):
             return 0  # the other formats can only be loaded whole
         with self.path.open("rb") as file:
             return self.size * (4 if file.read(2) == GZIP else 1) // 8  # gzipped or not, at 8 bytes a cell
@@ -110,7 +125,7 @@ class TableFile:
         if self._ahead:
             wait([self._ahead])
             self._ahead = None
-        self.source.lay_out(names)
+        self.grid.lay_out(names)
         return [name for name, found in columns_called(self._written, names).items() if not found]
 
     def match_all(self, names: Iterable[str]) -> dict[str, list[str]]:
@@ -132,7 +147,7 @@ class TableFile:
 
         `exact` should hold the columns that `read` will need as text, or else the file is read again.
         """
-        if self.source.separator is not None:
+        if self.grid.separator is not None:
             pool = threads.Pool(1)
             self._ahead = pool.submit(lambda: self._all_cells(self.header, set(self.header) - set(exact)).rechunk())
             pool.shutdown(wait=False)
@@ -142,17 +157,15 @@ class TableFile:
         columns: Iterable[str] | None = None,
         *,
         types: Mapping[str, ColumnType] | None = None,
-        **roles: Any,
-    ) -> Table:
-        """The named columns, or all. A cell that does not fit its column is an error. `roles` are those of `Roles`."""
-        uses, types, asked = Roles(**roles), types or {}, None if columns is None else list(columns)
+        **uses: Any,
+    ) -> FileRows:
+        """The named columns, or all. A cell that does not fit its column is an error. For `uses`, see `ColumnUses`."""
+        use, types, asked = ColumnUses(**uses), types or {}, None if columns is None else list(columns)
         self.find_header([*(asked or ()), *types])
         names = {column: column for column in self.header} if asked is None else self.match(asked)
         kinds = {column: types[name] for name, column in self.match(types).items()}
         known = {name: Rule(name, kinds[column]) for name, column in names.items() if column in kinds}
-        texts = {
-            names[name] for name in names if name in uses.exact or (name in known and known[name].kind != "number")
-        }
+        texts = {names[name] for name in names if name in use.exact or (name in known and known[name].kind != "number")}
         cells, self._ahead = self._ahead.result() if self._ahead else None, None
         if cells is None or any(cells[column].dtype != pl.String for column in texts):
             cells = self._all_cells(list(dict.fromkeys(names.values())), set(names.values()) - texts)
@@ -164,13 +177,13 @@ class TableFile:
             column = names[name]
             given = cells[column].alias(name)
             if rule := known.get(name):
-                if rule.labels and self.source.self_typed:
+                if rule.labels and self.grid.is_typed:
                     return None, self._labels(column, given)
                 return rule, rule.read(given, context, is_inferred=False)
-            if self.source.self_typed:
-                levels = None if name in uses.arithmetic else self.source.levels(column)
-                return None, as_declared(self.source, column, given, levels)
-            return read_column(given, context, uses)
+            if self.grid.is_typed:
+                levels = None if name in use.arithmetic else self.grid.levels(column)
+                return None, as_declared(self.grid, column, given, levels)
+            return read_column(given, context, use)
 
         with threads.Pool(pl.thread_pool_size()) as pool:
             done = list((pool.map if cells.height > MIN_THREADED_ROWS else map)(typed, names))
@@ -180,15 +193,15 @@ class TableFile:
                 rule.labels.settle()
         notes = [*self.notes, *(note for rule in rules for note in rule.notes())]
         frame = pl.DataFrame([values for _, values in done])
-        return Table(frame, notes, self.name, cells[ROW], signs_of(rules), self.categories(names))
+        return FileRows(frame, notes, self.name, cells[ROW], signs_of(rules), self.categories(names))
 
     def categories(self, names: Mapping[str, str]) -> dict[str, bool]:
-        declared = self.source.categories
+        declared = self.grid.categories
         return {name: declared[column] for name, column in names.items() if column in declared}
 
     def _labels(self, column: str, cells: pl.Series) -> pl.Series:
         """A typed file's labels, which are taken as they are."""
-        return as_text(self.source.labelled(column, cells))
+        return as_text(self.grid.labelled(column, cells))
 
     def _all_cells(self, columns: list[str], numbers: Collection[str]) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
@@ -213,15 +226,15 @@ class TableFile:
             values = []
             for name, column in names.items():
                 given, rule = cells[column].alias(name), rules[name]
-                if rule.labels and self.source.self_typed:
+                if rule.labels and self.grid.is_typed:
                     values.append(self._labels(column, given))
                     continue
                 value, bad, what = rule.convert(given, context)
                 values.append(value.cast(pl.Float64) if rule.kind == "number" else value)
                 if len(bad):
                     problems = problems.scatter(bad, f"{name} is not {what}: " + given.gather(bad).cast(str))
-            if self.source.short_rows:
-                is_short = cells[ROW].is_in(self.source.short_rows)
+            if self.grid.short_rows:
+                is_short = cells[ROW].is_in(self.grid.short_rows)
                 values = [value.zip_with(~is_short, value.clear(len(value))) for value in values]
                 problems = problems.set(is_short, "the row has fewer cells than the header")
             notes = [*self.notes, *(note for rule in rules.values() for note in rule.notes())]
@@ -232,16 +245,16 @@ class TableFile:
         self, columns: list[str], numbers: Collection[str] = (), *, whole: bool = False, keep_all: bool = False
     ) -> Iterator[pl.DataFrame]:
         """Batches of the data rows, with ROW. Columns among `numbers` may come already parsed."""
-        source, stored = self.source, list(self.source.layout.header)
-        if source.self_typed:
-            frames = source.frames([name for name in columns if name not in self._keys] or stored[:1], (), whole=whole)
+        grid, stored = self.grid, list(self.grid.layout.header)
+        if grid.is_typed:
+            frames = grid.frames([name for name in columns if name not in self._keys] or stored[:1], (), whole=whole)
         else:  # blank rows and totals are known by all their cells, not only those asked for
-            data_rows = DataRows(source, keep_all)
+            data_rows = DataRows(grid, keep_all)
             frames = (
                 data_rows(*batch)
-                for batch in with_last(source.frames(stored, set(numbers) - set(self._keys), whole=whole))
+                for batch in with_last(grid.frames(stored, set(numbers) - set(self._keys), whole=whole))
             )
-        keys = {key: value if source.self_typed else value.cast(pl.String) for key, value in self._keys.items()}
+        keys = {key: value if grid.is_typed else value.cast(pl.String) for key, value in self._keys.items()}
         for frame in frames:
             yield pl.DataFrame(
                 [keys[name].new_from_index(0, len(frame)) if name in keys else frame[name] for name in [*columns, ROW]]
@@ -265,7 +278,7 @@ class TableFile:
 
         own, every = partial(batches_in, [self] if files else []), partial(batches_in, files)
         where = partial(locate, self.name, rows)
-        return Context(self.options, self.name, self.source.separator, other_cells, where, own, every)
+        return Context(self.options, self.name, self.grid.separator, other_cells, where, own, every)
 
 
 def open_table(path: FilePath, **options: Any) -> TableFile:
@@ -289,6 +302,40 @@ def read_table(
     categorical: Collection[str] = (),
     dates: bool = True,
     **options: Any,
-) -> Table:
+) -> FileRows:
     """Read a whole file into a typed frame. `exact` names identifiers, of which no two are merged."""
     return open_table(path, **options).read(columns, types=types, exact=exact, categorical=categorical, dates=dates)
+
+
+def _open_grid(path: Path, name: str, options: ReadOptions) -> Grid:
+    with path.open("rb") as file:
+        start = file.read(32)
+    if start.startswith(b"PAR1\x15"):
+        return Parquet(path, name)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from logitkit.files.workbook import Workbook
+
+        return Workbook(path, name, options)
+    for kind, pattern in STATISTICAL.items():
+        if re.match(pattern, start):
+            return Statistical(path, name, kind, options.encoding)
+    for what, pattern in UNREAD.items():
+        if options.header_row is None and re.match(pattern, start):  # a table may follow a line of metadata
+            raise InputError(f"{name} is {what}. Save it as CSV, Excel or Parquet.")
+    return Delimited(path, name, options)
+
+
+def require_working_reader() -> None:
+    if threads.may_be_forked() and not _pool_answers(os.getpid()):
+        raise InputError(
+            "Files cannot be read in this process: it was forked from one that had used polars, whose threads do not "
+            'survive a fork. Start processes with multiprocessing.get_context("spawn"), or pass a pandas frame.'
+        )
+
+
+@cache
+def _pool_answers(process: int) -> bool:
+    query = Thread(target=pl.LazyFrame({"a": [2, 1], "b": [1, 2]}).sort("a", "b").collect, daemon=True)
+    query.start()
+    query.join(ANSWER_SECONDS)
+    return not query.is_alive()

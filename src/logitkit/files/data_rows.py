@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from logitkit.files.cells import is_blank, tidy
+from logitkit.files.grid import ROW, Grid, add_note
 from logitkit.files.layout import FIGURE
 from logitkit.files.numbers import Numbers
-from logitkit.files.source import ROW, Source, add_note
 from logitkit.privacy import Shareable
 
 TAIL_ROWS = 30
@@ -35,7 +35,7 @@ FOOTNOTE = re.compile(r"[#*(`©†]|(?:source|note|end of)s?\b|.*: |.*\d+ (?:row
 class DataRows:
     """Takes the rows that are not data out of a file's batches, by the same rules wherever a batch ends."""
 
-    source: Source
+    grid: Grid
     keep_all: bool  # blank and short rows, to be scored as missing
 
     def __call__(self, frame: pl.DataFrame, is_last: bool) -> pl.DataFrame:
@@ -45,8 +45,8 @@ class DataRows:
         frame = self._without_titles(self._without_repeated_headers(self._without_subtotals(frame)))
         if self.keep_all:
             return frame
-        if self.source.short_rows:
-            frame = self._skip(frame, frame[ROW].is_in(self.source.short_rows), "has fewer cells than the header")
+        if self.grid.short_rows:
+            frame = self._skip(frame, frame[ROW].is_in(self.grid.short_rows), "has fewer cells than the header")
         if all(column.dtype == pl.String or column.has_nulls() for column in _columns(frame)):
             frame = frame.filter(~_blank(frame))
         return frame
@@ -54,10 +54,10 @@ class DataRows:
     @cached_property
     def total_labels(self) -> set[str]:
         """The columns that name a grand total at the foot of the file. Before the last batch, that takes a read."""
-        return self._without_footer(deque(_text_frames(self.source), maxlen=1)[0])[1]
+        return self._without_footer(deque(_text_frames(self.grid), maxlen=1)[0])[1]
 
     def _without_footer(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, set[str]]:
-        end = _end_of_data(frame, self.source)
+        end = _end_of_data(frame, self.grid)
         if end == frame.height:
             return frame, set()
         texts = [column for column in _columns(frame.slice(end)) if column.dtype == pl.String]
@@ -66,7 +66,7 @@ class DataRows:
 
     def _without_subtotals(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Above a grand total, rows such as "East Total" that leave a cell empty."""
-        columns, figures = _columns(frame), set(self.source.layout.numeric) - {frame.columns[0]}
+        columns, figures = _columns(frame), set(self.grid.layout.numeric) - {frame.columns[0]}
         labels = [column.name for column in columns if column.dtype == pl.String and column.name not in figures]
         if not labels or not any(column.has_nulls() for column in columns):
             return frame
@@ -78,7 +78,7 @@ class DataRows:
         return frame
 
     def _without_repeated_headers(self, frame: pl.DataFrame) -> pl.DataFrame:
-        columns, header = _columns(frame), self.source.layout.header
+        columns, header = _columns(frame), self.grid.layout.header
         if len(columns) == 1 or any(column.dtype != pl.String for column in columns):
             return frame
         first = columns[0].str.strip_chars("\ufeff ") == header[columns[0].name].strip()
@@ -91,7 +91,7 @@ class DataRows:
     def _without_titles(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Words that stand alone in their row, where the first column holds figures."""
         first, *others = _columns(frame)
-        if first.dtype != pl.String or first.name not in self.source.layout.numeric[:1] or len(others) < 2:
+        if first.dtype != pl.String or first.name not in self.grid.layout.numeric[:1] or len(others) < 2:
             return frame
         if not all(column.has_nulls() for column in others):
             return frame
@@ -102,16 +102,16 @@ class DataRows:
         rows = frame[ROW].filter(is_skipped)
         if rows.is_empty():
             return frame
-        n_named = sum(note.endswith(f"which {why}.") for note in self.source.notes)
+        n_named = sum(note.endswith(f"which {why}.") for note in self.grid.notes)
         for row in rows.head(max(MAX_NAMED_ROWS - n_named, 0)):
-            add_note(self.source.notes, Shareable(f"Skipped row {row:,}, which {why}."))
-        if not all(f"Skipped row {row:,}, which {why}." in self.source.notes for row in rows):
-            add_note(self.source.notes, Shareable(f"Skipped every later row that {why}."))
+            add_note(self.grid.notes, Shareable(f"Skipped row {row:,}, which {why}."))
+        if not all(f"Skipped row {row:,}, which {why}." in self.grid.notes for row in rows):
+            add_note(self.grid.notes, Shareable(f"Skipped every later row that {why}."))
         return frame.filter(~is_skipped.fill_null(False))
 
 
-def _text_frames(source: Source) -> Iterator[pl.DataFrame]:
-    return source.frames(list(source.layout.header), (), whole=False)
+def _text_frames(grid: Grid) -> Iterator[pl.DataFrame]:
+    return grid.frames(list(grid.layout.header), (), whole=False)
 
 
 def _columns(frame: pl.DataFrame) -> list[pl.Series]:
@@ -127,7 +127,7 @@ def _blank(frame: pl.DataFrame) -> pl.Series:
     return blank
 
 
-def _end_of_data(frame: pl.DataFrame, source: Source) -> int:
+def _end_of_data(frame: pl.DataFrame, grid: Grid) -> int:
     """Walk up from the bottom. A lone word or a label may be data, unless something above it ends the table."""
     filled = (~_blank(frame)).arg_true().tail(TAIL_ROWS).to_list()
     table, rows = pl.DataFrame(_columns(frame)), frame[ROW]
@@ -138,7 +138,7 @@ def _end_of_data(frame: pl.DataFrame, source: Source) -> int:
         cells = _filled_cells(table, index)
         word = cells.get(table.columns[0], "0")
         label = next((name for name, cell in cells.items() if TOTAL.fullmatch(tidy(cell))), None)
-        if _is_total(frame.head(index), source, cells, label):
+        if _is_total(frame.head(index), grid, cells, label):
             kinds[place], end = ("a total", ""), place
         elif label:
             kinds[place] = "a total", ""
@@ -150,7 +150,7 @@ def _end_of_data(frame: pl.DataFrame, source: Source) -> int:
             break
     for place in range(end, len(filled)):
         kind, quote = kinds[place]
-        add_note(source.notes, Shareable(f"Skipped row {rows[filled[place]]:,}, which is {kind}.{quote}", quote))
+        add_note(grid.notes, Shareable(f"Skipped row {rows[filled[place]]:,}, which is {kind}.{quote}", quote))
     return filled[end - 1] + 1 if filled else 0
 
 
@@ -159,7 +159,7 @@ def _filled_cells(table: pl.DataFrame, index: int) -> dict[str, str]:
     return {name: text for name, cell in row.items() if cell is not None and (text := str(cell).strip())}
 
 
-def _is_total(above: pl.DataFrame, source: Source, cells: dict[str, str], label: str | None) -> bool:
+def _is_total(above: pl.DataFrame, grid: Grid, cells: dict[str, str], label: str | None) -> bool:
     """A label alone may be a level or a name, so the figures or the row's shape must bear it out."""
     figures = dict(islice(((name, cell) for name, cell in cells.items() if FIGURE.fullmatch(cell)), MAX_SUMMED_COLUMNS))
     has_gaps = len(cells) < above.width - 1
@@ -168,14 +168,14 @@ def _is_total(above: pl.DataFrame, source: Source, cells: dict[str, str], label:
             return False
         # Most last rows with a gap are data, and a look at their size saves adding up the file.
         is_outsize = any(_is_outsize(above[name], cell) for name, cell in figures.items())
-        return is_outsize and all(_summarise(above, source, figures, None)[0])
+        return is_outsize and all(_summarise(above, grid, figures, None)[0])
     if (above[label].str.strip_chars().str.to_lowercase() == cells[label].lower()).any():
         return False
     if any(FIGURE.fullmatch(cell) for cell in above[label].drop_nulls().tail(3)):
         return True
     if has_gaps and not DOUBTFUL.search(cells[label]):
         return True
-    sums, means = _summarise(above, source, figures, label)
+    sums, means = _summarise(above, grid, figures, label)
     return any(sums) or (above.height >= 5 and 2 * sum(means) > len(means))
 
 
@@ -194,11 +194,11 @@ def _is_outsize(column: pl.Series, figure: str) -> bool:
 
 
 def _summarise(
-    above: pl.DataFrame, source: Source, figures: dict[str, str], label: str | None
+    above: pl.DataFrame, grid: Grid, figures: dict[str, str], label: str | None
 ) -> tuple[list[bool], list[bool]]:
     """Whether each figure is the sum of its column, and whether it is the mean, under either decimal mark."""
     first_row = above[ROW][0]
-    earlier = _text_frames(source) if figures and first_row > source.layout.start + 1 else ()
+    earlier = _text_frames(grid) if figures and first_row > grid.layout.start + 1 else ()
     totals = {(name, mark): np.zeros(3) for name in figures for mark in ".,"}
     for frame in chain((frame.filter(frame[ROW] < first_row) for frame in earlier), [above]):
         if label is not None:

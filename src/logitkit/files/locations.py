@@ -1,17 +1,23 @@
-"""The files that a folder or a glob stands for, and the partition keys in their paths."""
+"""From what a user names (a path, a folder, a glob or a pipe) to local files that can be read more than once."""
 
 import glob
 import os
 import re
+import shutil
+import sys
+import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote
 
 import polars as pl
 
+from logitkit import temporary
 from logitkit.errors import InputError
-from logitkit.files.paths import FilePath
 
+FilePath = str | os.PathLike[str]
 READ = re.compile(r"(?i)[^._].*\.(?:(?:csv|tsv)(?:\.gz)?|parquet|pq)")
 OTHER_TABLE = re.compile(
     r"(?i)[^.~].*\.(?:csv|tsv|tab|psv|dat|data|parquet|pq|xls[xmb]?|ods|dta|z?sav|sas7bdat|xpt|feather|arrow|orc|avro"
@@ -19,6 +25,31 @@ OTHER_TABLE = re.compile(
 )
 UNCLEAR = re.compile(r"[^._][^.]*(?:\.txt|\.json)?")  # these may hold a table or notes
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+def rereadable(name: FilePath, owner: object) -> Path:
+    """An absolute path, which polars never takes for a URL. A pipe is kept on disk for as long as `owner` lives."""
+    if name == "-":
+        return _spooled(sys.stdin.buffer, owner)
+    path = Path(os.path.expanduser(name))
+    if "://" in os.fspath(name) and not path.exists():
+        raise InputError(f"{name} is an address, and only local files are read. Download it first.")
+    if path.is_file():
+        return path.absolute()
+    with path.open("rb") as pipe:
+        return _spooled(pipe, owner)
+
+
+def _spooled(stream: IO[bytes], owner: object) -> Path:
+    with tempfile.NamedTemporaryFile(prefix="logitkit-", delete=False) as copy:
+        temporary.register(copy.name)
+        weakref.finalize(owner, temporary.remove, copy.name)
+        try:
+            shutil.copyfileobj(stream, copy)
+            copy.close()
+        except OSError as error:
+            raise InputError(f"Cannot copy the input to {copy.name}: {error.strerror}. Set TMPDIR.") from None
+    return Path(copy.name)
 
 
 def expand(pattern: FilePath) -> list[str]:

@@ -1,4 +1,4 @@
-"""What each file format offers to the rest of the reader."""
+"""A file as a grid of cells under a header: what each format offers to the rest of the reader."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -12,14 +12,16 @@ ROW = "\0row"  # the column that holds each row's number in the file; no header 
 Item = TypeVar("Item")
 
 
-class Source(ABC):
+class Grid(ABC):
     name: str
     notes: list[str]
     layout: Layout
     separator: str | None = None
-    self_typed = False  # the format declares its columns' types, and has no titles or totals
+    is_typed = False  # the format declares its columns' types, and has no titles or totals
     categories: Mapping[str, bool] = {}  # whether each declared category is ordered, where an Enum would not say
     short_rows: Collection[int] = ()  # that lack cells in an otherwise full table; known by the time they are yielded
+
+    self_typed = property(lambda self: self.is_typed)
 
     @abstractmethod
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:

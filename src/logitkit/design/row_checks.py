@@ -1,0 +1,99 @@
+"""What to do about rows that cannot be encoded: raise, or flag them and carry on."""
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from logitkit.arrays import Bools, Floats, Ints
+from logitkit.design.columns import all_finite
+from logitkit.design.expressions import Expr, columns_in, evaluate
+from logitkit.design.factors import UNSEEN, Categorical, source_column
+from logitkit.design.tables import Table
+from logitkit.design.values import Level, as_number, listed
+from logitkit.errors import InputError
+
+# "unseen": a missing input is flagged and anything else raises. "all": everything raises. "none": nothing does.
+Raises: TypeAlias = Literal["unseen", "all", "none"]
+
+
+class RowChecks:
+    """The first thing wrong with each row of a table."""
+
+    def __init__(self, table: Table, raises: Raises):
+        self.table = table
+        self.raises = raises
+        self.rows: Bools | None = None
+        self.reasons = np.full(table.n_rows, None) if raises == "none" else None
+
+    def report(self, rows: Bools, reason: Callable[[int], str], advice: str, tolerated: bool = False) -> None:
+        fresh = rows if self.rows is None else rows & ~self.rows
+        if not fresh.any():
+            return
+        found = np.flatnonzero(fresh).tolist()
+        if self.reasons is not None:
+            self.reasons[found] = list(map(reason, found))
+        elif self.raises == "all" or not tolerated:
+            others = f" and {len(found) - 1:,} more" if len(found) > 1 else ""
+            sentence = f"{reason(found[0])} in {self.table.row_name(found[0])}{others}. {advice}"
+            raise InputError(sentence.replace("column", "Column", sentence.startswith("column ")))
+        self.rows = fresh if self.rows is None else self.rows | fresh
+
+    def check_present(self, name: str) -> None:
+        column = self.table[name]
+        if not column.complete:
+            reason = f"column {name!r} is missing (NaN)" if self.raises == "all" else f"column {name!r} is missing"
+            self.report(column.missing(), lambda row: reason, "Fill in or drop those rows.", tolerated=True)
+
+    def check_numbers(self, name: str, fitted_kind: str | None = None) -> None:
+        """Require finite numbers. Where dates are expected and ISO text is found, `table` gets them in its place."""
+        column, date = self.table[name], fitted_kind == "date"
+        if column.kind == "date" and fitted_kind not in (None, "date"):
+            raise InputError(f"Column {name!r} holds dates, but the model was fitted on numbers. Convert it likewise.")
+        if column.levels is None and column.complete:
+            return
+        cell = column.cell
+        if column.levels is not None:
+            numbers = np.array([*(_number_or_nan(level, date) for level in column.levels), np.nan]).take(column.values)
+            if date:
+                self.table = self.table.assign(name, numbers)
+            self.report(
+                np.isnan(numbers) & ~column.missing(),
+                lambda row: f"column {name!r} is not a {'date' if date else 'number'} ({cell(row)!r})",
+                "Correct those values, or convert the column.",
+            )
+        infinite = np.isinf(column.numbers)
+        self.report(infinite, lambda row: f"column {name!r} is infinite", "Correct or drop those rows.")
+
+    def check_finite(self, name: str, expr: Expr | None, values: Floats) -> None:
+        if not all_finite(values):
+            self.report(
+                ~np.isfinite(values),
+                lambda row: f"{name} is {'undefined' if np.isnan(values[row]) else 'infinite'}{self._where(expr, row)}",
+                "Correct or drop those rows, or change the transform.",
+            )
+
+    def check_seen(self, factor: Categorical, codes: Ints, rows: Ints) -> None:
+        """`codes` and `rows` are the factor's `lookup`."""
+        bare = factor.expr.op == "column"
+        if not bare:
+            self.check_finite(factor.name, factor.expr, evaluate(factor.expr, self.table))
+        if UNSEEN in codes.tolist():
+            levels = source_column(factor.expr, self.table).coded[1]
+            subject = f"column {factor.expr.value!r}" if bare else factor.name
+            self.report(
+                codes.take(rows) == UNSEEN,
+                lambda row: f"{subject} has the unseen level {levels[rows[row]]!r}",
+                f"The model knows {listed(factor.levels)}. Recode or drop those rows.",
+            )
+
+    def _where(self, expr: Expr | None, row: int) -> str:
+        cells = [f"{name!r} is {self.table[name].cell(row)!r}" for name in (columns_in(expr) if expr else ())]
+        return f" where {' and '.join(cells)}" if cells else ""
+
+
+def _number_or_nan(level: Level, date: bool) -> float:
+    try:
+        return as_number(level, date)
+    except ValueError:
+        return np.nan
