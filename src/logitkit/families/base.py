@@ -1,12 +1,33 @@
-"""The two protocols of a likelihood: the family, and its value on one chunk at one point."""
+"""The two protocols of a likelihood: the family, and its value on one chunk at one point.
 
+A new family is a subclass of each, in one file, and an entry in `FAMILIES`. No other code asks for a family by name.
+"""
+
+import math
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.chunk import Chunk
+from logitkit.families.curves import Curves, LinkCurves
+from logitkit.links import LOGIT, Link
+
+
+def expit(eta: float) -> float:
+    return 1 / (1 + math.exp(-eta)) if eta > -700 else math.exp(eta)
+
+
+# `Link.probability` of one number, for which NumPy's cost for each call would be most of the time.
+SCALAR_PROBABILITIES: dict[str, Callable[[float], float]] = {
+    "logit": expit,
+    "probit": lambda eta: 0.5 * math.erfc(-eta / math.sqrt(2)),
+    "cloglog": lambda eta: -math.expm1(-math.exp(min(eta, 700))),
+    "cauchit": lambda eta: math.atan2(1, -eta) / math.pi,
+    "log": lambda eta: math.exp(min(eta, 0.0)),
+}
 
 
 def extremes(*margins: Floats) -> tuple[float, float]:
@@ -21,6 +42,7 @@ class ChunkLoss(ABC):
     chunk: Chunk
     loss: float
     gradient: Floats
+    slopes: Floats  # of each row's loss in its linear predictor; [output, row] where there are several
 
     @abstractmethod
     def hessian(self, rough: bool = False) -> Floats:
@@ -54,6 +76,10 @@ class ChunkLoss(ABC):
         """The Hessian's diagonal in the family's extras."""
         return np.zeros(0)
 
+    def extras_slopes(self) -> Any:
+        """Each row's part of the gradient in the family's extras, as a sparse [extra, row]. None if it has no such."""
+        return None
+
     def own_grams(self) -> Floats:
         """A rough Gram matrix for each of `own_curvatures`."""
         return self.chunk.matrix.grams(self.own_curvatures(), rough=True)
@@ -64,18 +90,50 @@ class ChunkLoss(ABC):
 
 
 class Family(ABC):
-    """Parameters are one flat vector: a row of coefficients for each output, and then any extras."""
+    """All that differs between kinds of outcome. The defaults are those of two classes and one linear predictor.
 
-    name: str
+    The engine's parameters are one flat vector: a row of coefficients for each output (linear predictor), and then
+    any extras. The public parameters, which a fit reports, are the same unless `to_public` says otherwise.
+    """
+
+    # What kind of model this is. These can be read from the class, before the outcome's classes are known.
+    name: ClassVar[str]  # for files and messages
+    title: ClassVar[str]
+    has_several_classes: ClassVar[bool] = False  # y is a class's number, and every class's probability is reported
+    has_baseline_class: ClassVar[bool] = False  # every other class has its own row of coefficients
+    is_ordered: ClassVar[bool] = False  # the classes have an order, with a threshold between each pair
+    is_matched: ClassVar[bool] = False  # rows are compared within whole strata, so none has a probability of its own
+    is_glm: ClassVar[bool] = False  # independent rows with one linear predictor each, and so with a leverage
+    absorbs_intercept: ClassVar[bool] = False  # thresholds or strata stand in for it, so the design has none
+    n_added_columns: ClassVar[int] = 0  # columns of ones that the engine's matrix has before the design's
+    refused_options: ClassVar[tuple[str, ...]] = ()  # the formula functions' keywords that do not apply
+    supports_firth: ClassVar[bool] = False
+
+    link: Link = LOGIT
     n_classes: int = 2
     n_outputs: int = 1
     n_extras: int = 0
+
+    # What the solvers need to know.
     row_cost: float = 1.0  # the most time that a row's part of the Hessian may take, over a binomial row's
     has_exact_hessian: bool = True
     has_products: bool = False  # whether its Hessian is made only of products X' W X with a diagonal W
     needs_negative_eta: bool = False
-    supports_firth: bool = False
     supports_sgd: bool = False
+
+    @classmethod
+    @abstractmethod
+    def of(cls, n_classes: int, link: Link) -> Self: ...
+
+    # Fitting
+
+    def coded(self, y: Floats) -> Any:
+        """The outcome as a chunk holds it."""
+        return y.astype(np.intp) if self.has_several_classes else y
+
+    def prepared(self, chunk: Chunk) -> tuple[Chunk, Any]:
+        """The chunk that `at` takes, and an index that says which of the given rows each of its rows is."""
+        return chunk, slice(None)
 
     @abstractmethod
     def at(self, chunk: Chunk, params: Floats) -> ChunkLoss: ...
@@ -124,3 +182,42 @@ class Family(ABC):
     def coef(self, params: Floats) -> Floats:
         """A view of the coefficients, with one row per output."""
         return params[: len(params) - self.n_extras].reshape(self.n_outputs, -1)
+
+    # The public parameters
+
+    def to_public(self, params: Floats) -> Floats:
+        """From the engine's parameters, or from each column of a matrix of them. The map is linear."""
+        return params
+
+    @property
+    def n_thresholds(self) -> int:
+        """How many of the public parameters follow the coefficients."""
+        return 0
+
+    def param_names(self, terms: list[str], classes: Sequence[Any]) -> list[str]:
+        return terms
+
+    # Predicting. `eta` has a row for each data row, and `thresholds` is None unless the classes are ordered.
+
+    def probabilities(self, eta: Floats, thresholds: Floats | None) -> Floats:
+        """Each row's probability of the event, or with several classes, [row, class]."""
+        with np.errstate(all="ignore"):
+            return self.link.probability(eta)
+
+    def scalar_probabilities(self, thresholds: Floats | None) -> Callable[[Any], Any]:
+        """`probabilities` as a function of one row's eta, in plain Python."""
+        return SCALAR_PROBABILITIES[self.link.name]
+
+    def curves(self, eta: Floats, thresholds: Floats | None) -> Curves:
+        """`probabilities` with their derivatives."""
+        return LinkCurves(self.link, eta)
+
+    # Words
+
+    def outcome_note(self, outcome: str, classes: Sequence[Any]) -> str:
+        """Says how the outcome's labels were read."""
+        return f"The event is {outcome} = {classes[1]!r}, against {classes[0]!r}."
+
+    def event_names(self, outcome: str, classes: Sequence[Any]) -> list[str]:
+        """Each yes-or-no question that the model answers, by which its predictions can be judged."""
+        return [f"{outcome} = {classes[1]}"]

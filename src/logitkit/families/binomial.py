@@ -1,7 +1,7 @@
 """Events out of trials, through any link."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,7 +17,13 @@ class Binomial(Family):
 
     link: Link = LOGIT
     name = "binomial"
-    supports_firth = has_products = True
+    title = "Logistic regression"
+    refused_options = ("order",)
+    is_glm = supports_firth = has_products = True
+
+    @classmethod
+    def of(cls, n_classes: int, link: Link) -> Self:
+        return cls(link)
 
     @property
     def has_exact_hessian(self) -> bool:  # type: ignore[override]

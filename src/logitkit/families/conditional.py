@@ -1,7 +1,7 @@
 """Exact conditional logistic regression: given a stratum's number of cases, which of its rows are they?"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from logitkit.chunk import Chunk
 from logitkit.errors import InputError
 from logitkit.families.base import ChunkLoss, Family, extremes
 from logitkit.families.draws import OneCase, SeveralCases, strata_of_like_size
+from logitkit.links import Link
 from logitkit.matrices import Matrix, from_array
 from logitkit.matrices.base import median_row
 from logitkit.matrices.plain import PlainMatrix
@@ -25,7 +26,17 @@ class Conditional(Family):
     """Takes a chunk made by `matched`, which has no intercept and no weights."""
 
     name = "conditional"
+    title = "Conditional logistic regression"
+    refused_options = ("link", "trials", "order", "firth", "fpc")
+    is_matched = absorbs_intercept = True
     row_cost = 50.0  # a stratum's recursion visits each row once for each case
+
+    @classmethod
+    def of(cls, n_classes: int, link: Link) -> Self:
+        return cls()
+
+    def prepared(self, chunk: Chunk) -> tuple[Chunk, Ints]:
+        return matched(chunk)
 
     def at(self, chunk: Chunk, params: Floats) -> "ConditionalLoss":
         return ConditionalLoss(chunk, params)

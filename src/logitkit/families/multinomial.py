@@ -1,22 +1,32 @@
 """One of several unordered classes. The first is the reference, and has no coefficients."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.families.base import ChunkLoss, Family, extremes
+from logitkit.families.curves import SoftmaxCurves
+from logitkit.links import Link, softmax
 
 
 @dataclass(frozen=True)
 class Multinomial(Family):
     n_classes: int
     name = "multinomial"
-    supports_firth = supports_sgd = has_products = True
+    title = "Multinomial logistic regression"
+    refused_options = ("link", "trials", "offset", "event", "order")
+    has_several_classes = has_baseline_class = supports_firth = supports_sgd = has_products = True
+
+    @classmethod
+    def of(cls, n_classes: int, link: Link) -> Self:
+        return cls(n_classes)
 
     @property
     def n_outputs(self) -> int:  # type: ignore[override]
@@ -56,6 +66,33 @@ class Multinomial(Family):
     def ridge_coupling(self, coef: Floats) -> Floats:
         return coef - np.add.reduce(coef) / self.n_classes
 
+    def param_names(self, terms: list[str], classes: Sequence[Any]) -> list[str]:
+        return [f"{label}: {term}" for label in classes[1:] for term in terms]
+
+    def probabilities(self, eta: Floats, thresholds: Floats | None) -> Floats:
+        """`eta` has a column for each class, or for each after the baseline."""
+        by_class = eta.T if eta.shape[1] == self.n_classes else np.vstack([np.zeros(len(eta)), eta.T])
+        with np.errstate(all="ignore"):
+            return softmax(by_class)[0].T
+
+    def scalar_probabilities(self, thresholds: Floats | None) -> Callable[[Any], Any]:
+        return self._scalar_softmax
+
+    def _scalar_softmax(self, eta: list[float]) -> Floats:
+        by_class = eta if len(eta) == self.n_classes else [0.0, *eta]
+        top = max(by_class)
+        odds = [math.exp(x - top) for x in by_class]
+        return np.array(odds) / sum(odds)
+
+    def curves(self, eta: Floats, thresholds: Floats | None) -> SoftmaxCurves:
+        return SoftmaxCurves(self.probabilities(eta, thresholds).T)
+
+    def outcome_note(self, outcome: str, classes: Sequence[Any]) -> str:
+        return f"The baseline class is {outcome} = {classes[0]!r}."
+
+    def event_names(self, outcome: str, classes: Sequence[Any]) -> list[str]:
+        return [f"{outcome} = {label}" for label in classes]
+
 
 @cache
 def _pairs(n_classes: int) -> tuple[Ints, ...]:
@@ -69,7 +106,7 @@ class MultinomialLoss(ChunkLoss):
         self.gradient = gradient.ravel()
 
     @property
-    def slopes(self) -> Floats:
+    def slopes(self) -> Floats:  # type: ignore[override]
         return (self.probabilities[1:] - (self.chunk.y == np.arange(1, self.family.n_classes)[:, None])) * self.weights
 
     def hessian(self, rough: bool = False) -> Floats:

@@ -1,14 +1,18 @@
 """Ordered classes with proportional odds."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.chunk import Chunk
-from logitkit.families.base import ChunkLoss, Family, extremes
-from logitkit.links import logit_terms
+from logitkit.families.base import ChunkLoss, Family, expit, extremes
+from logitkit.families.curves import CumulativeCurves
+from logitkit.links import LOGIT, Link, logit_terms
 from logitkit.matrices import Matrix
 
 MAX_DENSE_CUTS = 12  # up to here, a full row for each cut is faster than sparse ones
@@ -23,6 +27,14 @@ class Ordinal(Family):
 
     n_classes: int
     name = "ordinal"
+    title = "Ordinal logistic regression (proportional odds)"
+    refused_options = ("link", "trials", "event", "firth")
+    has_several_classes = is_ordered = absorbs_intercept = True
+    n_added_columns = 1
+
+    @classmethod
+    def of(cls, n_classes: int, link: Link) -> Self:
+        return cls(n_classes)
 
     @property
     def n_extras(self) -> int:  # type: ignore[override]
@@ -59,6 +71,38 @@ class Ordinal(Family):
     def null_intercepts(self, class_totals: Floats) -> Floats:
         thresholds = np.log(np.cumsum(class_totals)[:-1] / np.cumsum(class_totals[::-1])[-2::-1])
         return np.concatenate([-thresholds[:1], thresholds[1:] - thresholds[0]])
+
+    def to_public(self, params: Floats) -> Floats:
+        first_extra = len(params) - self.n_extras
+        return np.concatenate([params[1:first_extra], -params[:1], params[first_extra:] - params[0]])
+
+    @property
+    def n_thresholds(self) -> int:
+        return self.n_classes - 1
+
+    def param_names(self, terms: list[str], classes: Sequence[Any]) -> list[str]:
+        return terms + [f"{lower}|{upper}" for lower, upper in pairwise(classes)]
+
+    def probabilities(self, eta: Floats, thresholds: Any) -> Floats:
+        """The product in `OrdinalLoss`. The usual difference of cumulative probabilities would lose a rare class."""
+        cuts = np.concatenate([[-np.inf], thresholds, [np.inf]])
+        with np.errstate(all="ignore"):
+            over = eta[:, None] - cuts
+            return LOGIT.probability(over[:, :-1]) * LOGIT.probability(-over[:, 1:]) * -np.expm1(-np.diff(cuts))
+
+    def scalar_probabilities(self, thresholds: Any) -> Callable[[Any], Any]:
+        cuts = pairwise([-math.inf, *thresholds.tolist(), math.inf])
+        bands = [(low, high, -math.expm1(low - high)) for low, high in cuts]
+        return lambda eta: np.array([expit(eta - low) * expit(high - eta) * share for low, high, share in bands])
+
+    def curves(self, eta: Floats, thresholds: Floats | None) -> CumulativeCurves:
+        return CumulativeCurves(self.probabilities(eta, thresholds).T)
+
+    def outcome_note(self, outcome: str, classes: Sequence[Any]) -> str:
+        return f"The order of {outcome} is {' < '.join(map(str, classes))}."
+
+    def event_names(self, outcome: str, classes: Sequence[Any]) -> list[str]:
+        return [f"{outcome} > {label}" for label in classes[:-1]]
 
 
 class OrdinalLoss(ChunkLoss):
@@ -104,7 +148,9 @@ class OrdinalLoss(ChunkLoss):
         return csc_array((values, cuts, np.arange(0, 2 * n + 1, 2)), shape=(self.family.n_classes + 1, n))[2:-1]
 
     def cut_slopes(self) -> Any:
-        """Each row's part of the gradient in the cuts, as a sparse matrix with a row for each cut."""
+        return self.extras_slopes()
+
+    def extras_slopes(self) -> Any:
         widening = np.pad(self.width_pulls, 1)[self.y] * self.chunk.weights_or_ones()
         return self._by_cut(widening - self.lower_slopes, -widening - self.upper_slopes)
 

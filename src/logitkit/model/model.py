@@ -11,7 +11,8 @@ from logitkit.design import Design, Encoded, Table, as_table
 from logitkit.design.problems import Problems, Raises
 from logitkit.design.values import Level
 from logitkit.errors import InputError
-from logitkit.links import LOGIT, link_named, softmax
+from logitkit.families import Family, family_named
+from logitkit.families.curves import Curves
 from logitkit.model.shares import shares_within
 from logitkit.partitions import is_dask, lazily
 
@@ -24,7 +25,7 @@ def require_aligned(new: Any, offset: Any) -> None:
         raise InputError("The rows and offset= have different pandas indexes. Align them, or pass offset.to_numpy().")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Model:
     """What scoring needs of a fit. A `Result` is one."""
 
@@ -35,8 +36,22 @@ class Model:
     params: Floats  # each row of `coef`, then any thresholds; NaN where aliased
     roles: dict[str, str]  # the column named for weights, trials, offset, cluster and strata, where one was
 
+    def __init__(self, *args: Any, **given: Any) -> None:  # until every caller passes a family
+        names = ["design", "model", "link", "classes", "params", "roles"]
+        if "family" in given or (len(args) > 1 and not isinstance(args[1], str)):
+            names[1:3] = ["family"]
+        given |= dict(zip(names, args, strict=False))
+        if "family" in given:
+            given |= {"model": given["family"].name, "link": given["family"].link.name}
+        self.__dict__.update(given)
+        self.__post_init__()
+
     def __post_init__(self) -> None:
         self.params.flags.writeable = False
+
+    @cached_property
+    def family(self) -> Family:
+        return family_named(self.model, len(self.classes or (0, 1)), self.link)
 
     @property
     def formula(self) -> str | None:
@@ -181,15 +196,11 @@ class Model:
 
     def probabilities(self, eta: Floats) -> Floats:
         """From linear predictors to what `predict` returns."""
-        with np.errstate(all="ignore"):
-            if self.model == "multinomial":
-                return softmax(np.vstack([np.zeros(len(eta)), eta.T]))[0].T
-            if self.thresholds is None:
-                return link_named(self.link).probability(eta)
-            # A product, where the usual difference of two cumulative probabilities would lose a rare class.
-            cuts = np.concatenate([[-np.inf], self.thresholds, [np.inf]])
-            over = eta[:, None] - cuts
-            return LOGIT.probability(over[:, :-1]) * LOGIT.probability(-over[:, 1:]) * -np.expm1(-np.diff(cuts))
+        return self.family.probabilities(eta, self.thresholds)
+
+    def curves(self, eta: Floats) -> Curves:
+        """`probabilities` with their derivatives."""
+        return self.family.curves(eta, self.thresholds)
 
     def predict_one(self, row: Any, offset: float | None = None) -> Any:
         """What `predict` gives for one row, a mapping from column names to values, in a few microseconds.

@@ -115,3 +115,11 @@ def _length_of_names(design: Design) -> float:
         for term in design.terms
         for product in term.products
     )
+
+
+def model_section(model: Model) -> dict[str, Any]:
+    return Scoring.of(model).to_data()
+
+
+def model_from(node: Node) -> Model:
+    return scoring_from(node).as_model()
