@@ -63,7 +63,6 @@ class Lane:
     peers: tuple[Entrant, ...] = ()  # the likeliest winner first, so that tuning abandons the others early
     task: Task = field(default_factory=Task)
     reference: Entrant | None = None  # run at its tightest tolerance to place the optimum; by default the first peer
-    unranked: tuple[Entrant, ...] = ()  # raced and shown, but not what the target is set against
     minimised: bool = True
     accuracy: float = 1e-9
     peer_accuracy: float = 1e-6

@@ -26,11 +26,7 @@ def _tables(results: dict) -> str:
     for heading, lanes in GROUPS.values():
         rows = [HEADER, ("---",) * len(HEADER), *(Standing(lane, results).cells() for lane in lanes)]
         lines += ["", f"### {heading}", "", *(f"| {' | '.join(row)} |" for row in rows)]
-    lines += ["", "<details><summary>Peers that could not run, or were abandoned short of the accuracy</summary>", ""]
-    for lane in LANES.values():
-        if absentees := Standing(lane, results).absentees():
-            lines.append(f"- `{lane.name}`: {'; '.join(absentees)}")
-    return "\n".join([*lines, "", "</details>"])
+    return "\n".join(lines)
 
 
 def _draw(results: dict) -> None:

@@ -35,11 +35,10 @@ def tune_peers(lane: Lane, workers: Workers) -> dict:
     """Tune the peers that have no stored findings, storing each as it ends so that an interrupted run resumes."""
     optimum = Optimum(lane, workers)
     stored = load_results().get(lane.name, {}).get("tuning", {})
-    entrants = (*lane.peers, *lane.unranked)
-    tuning = {peer.name: stored[peer.name] for peer in entrants if peer.name in stored}
-    for peer in entrants:
+    tuning = {peer.name: stored[peer.name] for peer in lane.peers if peer.name in stored}
+    for peer in lane.peers:
         if peer.name not in tuning or tuning[peer.name].get("unavailable"):
-            leaders = _ranking(lane.peers, tuning) if peer in lane.peers else []
+            leaders = _ranking(lane.peers, tuning)
             leader_seconds = tuning[leaders[0].name]["seconds"] if leaders else math.inf
             tuning[peer.name] = found = tune(lane, peer, leader_seconds, optimum, workers)
             print(f"  tuned {lane.name}, {peer.name}: {found.get('failure') or format(found['seconds'], '.3g') + ' s'}")
@@ -65,4 +64,4 @@ def race(lane: Lane, tuning: dict) -> dict:
 
     ranking = _ranking(lane.peers, tuning)
     close = [p for p in ranking[:2] if tuning[p.name]["seconds"] <= CLOSE * tuning[ranking[0].name]["seconds"]]
-    return {"logitkit": time_entrant(lane), **time_peers(close + _ranking(lane.unranked, tuning))}
+    return {"logitkit": time_entrant(lane), **time_peers(close)}

@@ -89,21 +89,15 @@ class Standing:
         return ", ".join(targets)
 
     def cells(self) -> tuple[str, ...]:
-        ours, peer, unranked = self.ours, self._fastest(self.lane.peers), self._fastest(self.lane.unranked)
-        aside = f" (unranked: {unranked[0]}, {duration(unranked[1])})" if unranked else ""
+        ours, peer = self.ours, self._fastest(self.lane.peers)
         return (
             f"{self.lane.title} (`{self.lane.name}`)",
             duration(ours["seconds"]) if "seconds" in ours else "",
             (f"{ours['gap']:.0e}" if ours["gap"] else "0") if "gap" in ours else "",
-            (peer[0] if peer else "") + aside,
+            peer[0] if peer else "",
             duration(peer[1]) if peer else "",
             f"{self.ratio:.2f}x" if self.ratio else "",
             f"{ours['bytes'] / 1e6:,.1f} MB" if "bytes" in ours else "",
             self._targets(),
             self.verdict,
         )
-
-    def absentees(self) -> list[str]:
-        """Return the peers that could not run or did not reach the accuracy, each with the reason."""
-        runs = self.record.get("tuning", {}) | self.record.get("race", {})
-        return [f"{name} ({run['failure']})" for name, run in runs.items() if "failure" in run and name != "logitkit"]

@@ -63,7 +63,7 @@ def measure(
     if peer is None:
         trial, release = lane.ours(data, lane.task), version("logitkit")
     else:
-        entrant = next(e for e in (*lane.peers, *lane.unranked, lane.reference) if e and e.name == peer)
+        entrant = next(e for e in (*lane.peers, lane.reference) if e and e.name == peer)
         trial = entrant.prepare(data, lane.task, tol, **variant)
         release = r.version(entrant.package) if entrant.environment == "R" else version(entrant.package)
     first, result = timed(trial, cap)

@@ -37,14 +37,14 @@ SCRIPT = (Entrant("statsmodels", "with pandas", script, "main"),)
 
 LANES = [
     Lane("help", "`logitkit --help`", TINY, our_help, scores.figures, seconds_limit=0.3),
-    Lane("command-tiny", "`logitkit fit`, CSV of 400 x 4", TINY, our_command, scores.table_loss, 1, SCRIPT),
+    Lane("command-tiny", "`logitkit fit`, CSV of 400 x 4", TINY, our_command, scores.table_loss, 2.7, SCRIPT),
     Lane(
         "command-mid",
         "`logitkit fit`, CSV of 50,000 x 20",
         Dataset(synthetic.table, 50_000, 20, csv=True),
         our_command,
         scores.table_loss,
-        2,
+        2.5,
         SCRIPT,
     ),
     Lane(
@@ -62,7 +62,7 @@ LANES = [
         Dataset(synthetic.table, 2_000, 8, (3, 5), csv=True),
         our_bootstrap,
         scores.figures,
-        1,
+        12,
         (r.entrant("rms", "validate"),),
         minimised=False,
         accuracy=5e-3,  # the corrected AUC, which varies with the resamples

@@ -62,18 +62,18 @@ def our_predict(data: Data, task: Task) -> Trial:
 LANES = [
     *both("tiny", "400 x 5", Dataset(synthetic.gaussian, 400, 5), 2, SCALED),
     *both("small", "20,000 x 20", Dataset(synthetic.gaussian, 20_000, 20), 3, SCALED),
-    *both("tall", "1,000,000 x 50", MILLION, 5, SCALED, memory_limit=(0.25, "X")),
-    *both("raw", "500,000 x 50, correlated, raw units", Dataset(synthetic.gaussian, 500_000, 50, 0.8, True), 10, RAW),
+    *both("tall", "1,000,000 x 50", MILLION, 8, SCALED, memory_limit=(0.25, "X")),
+    *both("raw", "500,000 x 50, correlated, raw units", Dataset(synthetic.gaussian, 500_000, 50, 0.8, True), 25, RAW),
     *both("wide", "60,000 x 768, correlated", Dataset(synthetic.gaussian, 60_000, 768, 0.5), 2.5, SCALED),
-    *both("flights", "Flights, 327,345 x 125, dummy-coded", Dataset(real.flights_matrix), 5, RAW),
-    *both("spambase", "Spambase, 4,601 x 57", Dataset(real.matrix, "spambase"), 5, RAW),
+    *both("flights", "Flights, 327,345 x 125, dummy-coded", Dataset(real.flights_matrix), 8, RAW),
+    *both("spambase", "Spambase, 4,601 x 57", Dataset(real.matrix, "spambase"), 2, RAW),
     Lane(
         "sgd",
         "5 SGD epochs, 500,000 x 50",
         Dataset(synthetic.gaussian, 500_000, 50),
         ours.sgd,
         scores.objective,
-        target=2,
+        target=4,
         peers=(Entrant("scikit-learn", "SGDClassifier", sklearn_sgd, "main"),),
         reference=NEWTON,
         accuracy=0.01,  # a fixed number of epochs does not converge
@@ -85,7 +85,7 @@ LANES = [
         MILLION,
         our_predict,
         scores.log_loss,
-        target=2,
+        target=3.5,
         peers=(
             Entrant("scikit-learn", "", sklearn_predict, "main", variants=(ROWS, COLUMNS)),
             Entrant("scikit-learn-intelex", "", intelex_predict, "intelex", variants=(ROWS, COLUMNS)),

@@ -16,8 +16,17 @@ CLUSTERED = Dataset(synthetic.grouped_table, 200_000, 10, 20, csv=True)
 ROBUST: dict[str, Any] = {"minimised": False, "accuracy": 1e-3, "peer_accuracy": 1e-3}  # small-sample factors differ
 
 
-def fit(name: str, title: str, dataset: Dataset, peers: tuple, score: Any = scores.log_loss, **options: Any) -> Lane:
-    return Lane(name, title, dataset, partial(tables.logitkit, **options), score, 2, peers)
+def fit(
+    name: str,
+    title: str,
+    dataset: Dataset,
+    peers: tuple,
+    score: Any = scores.log_loss,
+    *,
+    target: float,
+    **options: Any,
+) -> Lane:
+    return Lane(name, title, dataset, partial(tables.logitkit, **options), score, target, peers)
 
 
 def rustystats_classes(data: Data, task: Task, tol: float) -> Trial:
@@ -48,9 +57,9 @@ def statsmodels_conditional(data: Data, task: Task, tol: float) -> Trial:
     return Trial(lambda: model().fit(gtol=tol), lambda result: result.params)
 
 
-def conditional(name: str, title: str, shape: tuple[int, ...], peers: tuple) -> Lane:
+def conditional(name: str, title: str, shape: tuple[int, ...], peers: tuple, target: float) -> Lane:
     dataset = Dataset(synthetic.matched_table, *shape, csv=True)
-    return Lane(name, f"Conditional, {title}", dataset, our_conditional, scores.conditional_loss, 2, peers)
+    return Lane(name, f"Conditional, {title}", dataset, our_conditional, scores.conditional_loss, target, peers)
 
 
 def _relative(se: Any, coef: Any) -> Any:
@@ -106,8 +115,7 @@ LANES = [
         tables.logitkit,
         scores.log_loss,
         2,
-        (GLUM, STATSMODELS),
-        unranked=(RUSTYSTATS,),
+        (GLUM, RUSTYSTATS, STATSMODELS),
     ),
     *(
         fit(
@@ -116,8 +124,9 @@ LANES = [
             TEXT,
             (GLUM, RUSTYSTATS),
             library=library,
+            target=target,
         )
-        for library in ("pandas", "polars")
+        for library, target in (("pandas", 10), ("polars", 9.5))
     ),
     fit(
         "probit",
@@ -125,6 +134,7 @@ LANES = [
         CLUSTERED,
         (r.entrant("fixest", "feglm probit", decades(-1, -10)), statsmodels("probit")),
         link="probit",
+        target=5.9,
     ),
     Lane(
         "robust",
@@ -132,7 +142,7 @@ LANES = [
         CLUSTERED,
         partial(our_robust, cov="HC1"),
         scores.figures,
-        2,
+        6.5,
         (Entrant("rustystats", "", rustystats_robust, "main", decades(-1, -10)), *robust_peers(False)),
         **ROBUST,
     ),
@@ -142,7 +152,7 @@ LANES = [
         CLUSTERED,
         partial(our_robust, cluster="group"),
         scores.figures,
-        2,
+        5.4,
         robust_peers(True),
         **ROBUST,
     ),
@@ -153,8 +163,9 @@ LANES = [
         (Entrant("rustystats", "", rustystats_classes, "main", decades(-1, -10)), statsmodels("mnlogit")),
         scores.class_loss,
         model="multinomial",
+        target=7.8,
     ),
-    fit("ordinal", "Ordinal, 5 classes, 50,000 x 9", GRADED, ORDINAL, scores.class_loss, model="ordinal"),
+    fit("ordinal", "Ordinal, 5 classes, 50,000 x 9", GRADED, ORDINAL, scores.class_loss, model="ordinal", target=12),
     fit(
         "ordinal-small",
         "Ordinal, 4 classes, 500 x 4",
@@ -162,8 +173,11 @@ LANES = [
         ORDINAL + SLOW_ORDINAL,
         scores.class_loss,
         model="ordinal",
+        target=2.1,
     ),
-    conditional("pairs", "200 pairs x 4", (200, 4, 1, 1), (EXACT, BRESLOW, CONDITIONAL_LOGIT)),
-    conditional("matched", "20,000 strata of 1 case and 4 controls x 8", (20_000, 8, 1, 4), (EXACT, BRESLOW)),
-    conditional("strata", "50 strata of 30 cases and 170 controls x 8", (50, 8, 30, 170), (EXACT,)),
+    conditional("pairs", "200 pairs x 4", (200, 4, 1, 1), (EXACT, BRESLOW, CONDITIONAL_LOGIT), target=2.4),
+    conditional(
+        "matched", "20,000 strata of 1 case and 4 controls x 8", (20_000, 8, 1, 4), (EXACT, BRESLOW), target=11
+    ),
+    conditional("strata", "50 strata of 30 cases and 170 controls x 8", (50, 8, 30, 170), (EXACT,), target=6),
 ]

@@ -88,7 +88,7 @@ LANES = [
         our_batches,
         held_out_loss,
         reference=Entrant("logitkit", "one fit", one_fit, "logitkit"),
-        unranked=(Entrant("scikit-learn", "SGDClassifier", sgd_batches, "main"),),
+        peers=(Entrant("scikit-learn", "SGDClassifier", sgd_batches, "main"),),
         accuracy=0.01,
         peer_accuracy=0.1,
     ),

@@ -81,7 +81,7 @@ READ_WHOLE = Entrant("logitkit", "--no-stream", partial(our_file, flags=("--no-s
 ON_DASK = {"dataset": MATRIX, "ours": our_dask, "score": scores.objective, "reference": IN_MEMORY}
 
 LANES = [
-    Lane("dask", "Dask, 2,000,000 x 30, 2 workers", target=5, peers=DASK_GLM, **ON_DASK),
+    Lane("dask", "Dask, 2,000,000 x 30, 2 workers", target=5.4, peers=DASK_GLM, **ON_DASK),
     Lane("dask-overhead", "The same, against our own time in memory", target=0.2, peers=(IN_MEMORY,), **ON_DASK),
     Lane("dask-workers", "The same, against one worker", target=1.6, peers=(ONE_WORKER,), **ON_DASK),
     Lane(
@@ -97,8 +97,8 @@ LANES = [
         TABLE,
         our_file,
         scores.table_loss,
-        reference=READ_WHOLE,
-        unranked=(READ_WHOLE,),
+        target=0.77,  # within 1.3 times the time of reading the file whole
+        peers=(READ_WHOLE,),
         memory_limit=(2**30 / 1e9, "GB"),
     ),
 ]

@@ -75,7 +75,14 @@ FRAME_PEERS = (
 
 LANES = [
     fit("fifty", "50 x 3", Dataset(synthetic.gaussian, 50, 3), (LIBLINEAR, INTELEX, LBFGS)),
-    fit("thin", "5,000,000 x 3", Dataset(synthetic.gaussian, 5_000_000, 3), (INTELEX, LBFGS), reference=INTELEX),
+    fit(
+        "thin",
+        "5,000,000 x 3",
+        Dataset(synthetic.gaussian, 5_000_000, 3),
+        (INTELEX, LBFGS),
+        reference=INTELEX,
+        target=10,
+    ),
     fit(
         "square",
         "2,000 x 2,000, ridge",
@@ -91,22 +98,31 @@ LANES = [
         (INTELEX, LBFGS, NEWTON_CG),
         task=RIDGE,
         reference=NEWTON_CG,
+        target=4.5,
     ),
     fit(
         "float32",
         "float32, 300,000 x 50",
         Dataset(synthetic.single_precision, 300_000, 50),
         reference=Entrant("scikit-learn", "in float64", in_double_precision, "main", (1e-11,)),
+        target=3,
     ),
     fit(
         "fortran",
         "Fortran order, 300,000 x 50",
         Dataset(synthetic.gaussian, 300_000, 50),
         ours=partial(ours.fit, layout="columns"),
+        target=2.2,
     ),
-    fit("weights", "Weights, 300,000 x 50", Dataset(synthetic.weighted, 300_000, 50), (LBFGS, NEWTON, glum("irls-ls"))),
-    fit("strong", "A strong signal (AUC 0.997), 300,000 x 30", Dataset(synthetic.skewed, 300_000, 30, 20)),
-    fit("rare", "One event in 1,000, 300,000 x 30", Dataset(synthetic.skewed, 300_000, 30, 1.5, -8)),
+    fit(
+        "weights",
+        "Weights, 300,000 x 50",
+        Dataset(synthetic.weighted, 300_000, 50),
+        (LBFGS, NEWTON, glum("irls-ls")),
+        target=5.7,
+    ),
+    fit("strong", "A strong signal (AUC 0.997), 300,000 x 30", Dataset(synthetic.skewed, 300_000, 30, 20), target=6.6),
+    fit("rare", "One event in 1,000, 300,000 x 30", Dataset(synthetic.skewed, 300_000, 30, 1.5, -8), target=4),
     Lane(
         "separated",
         "Separated, 100,000 x 30; the peers cross-validate a ridge",
@@ -123,10 +139,10 @@ LANES = [
             TEXT,
             partial(our_frame, library),
             scores.log_loss,
-            2,
+            target,
             FRAME_PEERS,
         )
-        for library in ("pandas", "polars")
+        for library, target in (("pandas", 12), ("polars", 8))
     ),
     fit(
         "cold",
@@ -134,5 +150,6 @@ LANES = [
         Dataset(synthetic.gaussian, 20_000, 20),
         (Entrant("scikit-learn", "lbfgs", partial(script, "sklearn"), "main", (1e-4,)),),
         ours=partial(script, "logitkit"),
+        target=0.9,
     ),
 ]
