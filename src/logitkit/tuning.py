@@ -14,3 +14,6 @@ class Tuning(NamedTuple):
 
 
 DEFAULT_TUNING = Tuning()
+
+# Columns: a wider penalised formula fit gets the ordinary tolerance, as the last digits would double its time.
+MAX_PRECISE_COLUMNS = 500

@@ -32,7 +32,7 @@ def compacted(X: Floats, n_jobs: int | None) -> tuple[Floats, Any, Ints] | None:
 
     from scipy.sparse import csr_array
 
-    from logitkit.kernels.compact import split_rows
+    from logitkit.kernels.csr import split_rows
 
     dense, row_starts = np.empty((n_rows, len(full)), X.dtype), np.zeros(n_rows + 1, np.int64)
     size, read_only = ENTRIES_AT_ONCE // n_columns + 1, X.view()

@@ -47,7 +47,7 @@ def _dense_columns(matrix: Any, columns: Ints, n_jobs: int | None) -> Floats:
 def _sparse_columns(matrix: Any, columns: Ints) -> Any:
     from scipy.sparse import csr_array
 
-    from logitkit.kernels.columns import copy_columns
+    from logitkit.kernels.lasso import copy_columns
 
     whole = matrix.sparse
     row_starts = whole.indptr[matrix.start : matrix.stop + 1]
@@ -81,7 +81,7 @@ def transposed_products(matrix: Any, values: Floats) -> Floats:
         return matrix.rmatvec(values)
     X, sums = matrix.dense[matrix.start : matrix.stop], values.sum(axis=1, keepdims=True)
     if matrix.sparse is None and X.flags.c_contiguous:
-        from logitkit.kernels.columns import add_transposed_products
+        from logitkit.kernels.lasso import add_transposed_products
 
         paired = np.zeros((len(values) + len(values) % 2, len(X)))
         paired[: len(values)], n_whole = values, len(X) // 4 * 4

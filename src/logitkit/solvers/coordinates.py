@@ -29,13 +29,12 @@ class Coordinates:
         return aliased
 
     def to_user(self, family: Family, params: Floats) -> Floats:
-        """The caller's parameters, with zeros for aliased columns. The map is linear."""
-        coef = family.coef(params)
-        extras = params[coef.size :]
-        coef = coef.copy() if self.mix is None else coef @ self.mix.T
-        # A BLAS call here would leave its threads spinning.
-        coef[:, :1] -= np.add.reduce(coef * self.centre, 1, keepdims=True)
-        return np.concatenate([coef.ravel(), extras])
+        """The caller's parameters, with zeros for aliased columns. `params` is one vector, or one in each column."""
+        n_coefs, vectors = len(params) - family.n_extras, params.shape[1:]
+        coef = params[:n_coefs].reshape(family.n_outputs, n_coefs // family.n_outputs, *vectors)
+        coef = coef.copy() if self.mix is None else np.array([self.mix @ output for output in coef])
+        coef[:, :1] -= np.einsum("j,kj...->k...", self.centre, coef)[:, None]  # BLAS would leave its threads spinning
+        return np.concatenate([coef.reshape(family.n_outputs * len(self.centre), *vectors), params[n_coefs:]])
 
     def jacobian(self, family: Family) -> Any:
         """`to_user` as a SciPy sparse matrix."""
@@ -47,5 +46,5 @@ class Coordinates:
         return block_diag([block] * family.n_outputs + [eye_array(family.n_extras)], format="csr")
 
     def from_user(self, family: Family, params: Floats) -> Floats:
-        """The inverse of `to_user`, for a basis that only centres."""
+        """The inverse of `to_user`, for coordinates that only centre."""
         return Coordinates(-self.centre).to_user(family, params)

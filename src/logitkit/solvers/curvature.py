@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpocon, dpotrf, dpotri, dpotrs
+from scipy.linalg.lapack import dpocon, dpotrf, dpotri, dpotrs, dtrtri
 
 from logitkit.arrays import Floats
 from logitkit.threads import one_blas_thread
@@ -53,6 +53,12 @@ class Cholesky:
         with one_blas_thread():  # OpenBLAS threads this routine at any size, and then waits on a busy core
             lower = np.tril(dpotri(self.factor, 1)[0]) if len(self.scale) else self.factor
         return (lower + np.tril(lower, -1).T) / self.scale / self.scale[:, None]
+
+    def inverse_root(self) -> Floats:
+        """R such that R R' is the inverse."""
+        if not len(self.scale):
+            return self.factor
+        return np.tril(dtrtri(self.factor, 1)[0]).T / self.scale[:, None]
 
     def log_determinant(self) -> float:
         return 2 * float(np.log(self.factor.diagonal() * self.scale).sum())

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from logitkit.arrays import Floats
+from logitkit.solvers.checks import require_count, require_positive
 from logitkit.solvers.objective import Objective
-from logitkit.solvers.settings import require_count, require_positive
 from logitkit.solvers.solution import Solution, Status
 
 

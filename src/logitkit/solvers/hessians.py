@@ -5,7 +5,7 @@ from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dposv, spotrf
 
 from logitkit.arrays import Bools, Floats
-from logitkit.penalties import Terms
+from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.curvature import CentredDiagonal, Cholesky, ConjugateGradients
 from logitkit.solvers.objective import Point
 from logitkit.solvers.quadratic import Hessian, Step
@@ -56,11 +56,13 @@ class Gram(Hessian):
         solution[chosen] = Cholesky(block).solve(slopes[chosen]) if failed else found
         return solution
 
-    def approach(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> tuple[Step, Floats]:
+    def approach(
+        self, point: Point, terms: PenaltyTerms, negligible: float, guess: Floats | None
+    ) -> tuple[Step, Floats]:
         x = (point.params if guess is None else guess).copy()
         gain, gradient = self._model(point, terms, x, self.matrix if self._single is None else self._single)
         if self._single is not None:
-            from logitkit.kernels.columns import descend_coordinates
+            from logitkit.kernels.lasso import descend_coordinates
 
             drift, limits = np.zeros(len(x), np.float32), (1e-4 * negligible, self.slack, 30 + len(x) // 4)
             gained, is_done = descend_coordinates(self._single, x, gradient, drift, terms[:4], limits)
@@ -78,7 +80,7 @@ class Gram(Hessian):
         return tolerance >= MIN_SWEPT_TOLERANCE and bool(self._is_firm)
 
     @staticmethod
-    def _model(point: Point, terms: Terms, x: Floats, matrix: Floats) -> tuple[float, Floats]:
+    def _model(point: Point, terms: PenaltyTerms, x: Floats, matrix: Floats) -> tuple[float, Floats]:
         """The model's fall and its gradient at `x`."""
         step = x - point.params
         gradient = point.gradient + (matrix.dot(step.astype(matrix.dtype)) if step.any() else 0.0)

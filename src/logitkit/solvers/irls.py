@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.solvers.checks import require_count, require_positive
 from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.line_search import ROUNDING
 from logitkit.solvers.objective import Objective
-from logitkit.solvers.settings import require_count, require_positive
 from logitkit.solvers.solution import Solution, Status
 
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.penalties import Terms
+from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.hessians import MIN_SIZE_TO_KEEP_FACTOR, FactoredGram, Gram, Products, SparseGram
 from logitkit.solvers.line_search import MAX_TRIALS, ROUNDING, SUFFICIENT_DECREASE
 from logitkit.solvers.objective import Point
@@ -46,7 +46,7 @@ class ProximalNewton:
         self.waste = 0.0  # the iterations that a fresh Hessian might have saved
 
     def minimize(
-        self, terms: Terms, tolerance: Tolerance, guess: Floats | None = None, max_iterations: int = 300
+        self, terms: PenaltyTerms, tolerance: Tolerance, guess: Floats | None = None, max_iterations: int = 300
     ) -> Solution:
         """Stop once the model promises less than `tolerance`, and take that last step without evaluating it."""
         history: list[float] = []
@@ -145,12 +145,12 @@ class ProximalNewton:
 
     def _cost(self, rows: SymmetricLoss) -> float:
         """The time of a Gram matrix of these rows, in iterations."""
-        source, n_grams = self.loss.source, math.comb(max(rows.n_rows, 2), 2)
-        entries, square = source.entries_per_row + 8 * rows.n_rows, rows.size**2
+        source, n_grams = self.loss.source, math.comb(max(rows.n_coef_rows, 2), 2)
+        entries, square = source.entries_per_row + 8 * rows.n_coef_rows, rows.size**2
         gram = n_grams * (2 * rows.source.n_rows * entries * source.gram_cost + CALL_COST / 10) + 5 * square
-        return gram / (source.n_rows * entries * math.sqrt(rows.n_rows) + 4 * square + CALL_COST)
+        return gram / (source.n_rows * entries * math.sqrt(rows.n_coef_rows) + 4 * square + CALL_COST)
 
-    def _search(self, step: Step, terms: Terms, value: float) -> tuple[Point, float]:
+    def _search(self, step: Step, terms: PenaltyTerms, value: float) -> tuple[Point, float]:
         """Back off until the objective falls enough. Returns the present point if it never does."""
         point, length = self.point, 1.0
         direction = step.to - point.params
@@ -168,7 +168,7 @@ class ProximalNewton:
         return point, 0.0
 
 
-def start_from_sample(loss: SymmetricLoss, terms: Terms, x: Floats) -> Floats:
+def start_from_sample(loss: SymmetricLoss, terms: PenaltyTerms, x: Floats) -> Floats:
     """The optimum for a sample of the rows, if they are enough to say anything; otherwise `x`."""
     sample = None if loss.is_sparse or loss.family.needs_negative_eta else _sample(loss)
     if sample is None or sample.source.n_rows < ROWS_PER_PARAM / 2 * loss.size:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Bools, Floats
-from logitkit.penalties import Terms
+from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.objective import Point
 
 DAMPING = 0.03
@@ -44,11 +44,13 @@ class Hessian(ABC):
             DAMPING * math.sqrt(size / value if size < value else 1.0) if size > 2 * len(slopes) * negligible else 0.0
         )
 
-    def approach(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> tuple[Step, Floats]:
+    def approach(
+        self, point: Point, terms: PenaltyTerms, negligible: float, guess: Floats | None
+    ) -> tuple[Step, Floats]:
         """A cheap step that finds about the right face, and the model's gradient after it."""
         return Step(point.params, 0.0, False), point.gradient
 
-    def minimize(self, point: Point, terms: Terms, negligible: float, guess: Floats | None) -> Step:
+    def minimize(self, point: Point, terms: PenaltyTerms, negligible: float, guess: Floats | None) -> Step:
         """The minimum of the model at `point`. Only a gain near `negligible` is accurate."""
         if terms.is_smooth:
             slopes: Floats = point.gradient + terms.ridge * point.params
@@ -82,7 +84,7 @@ class Hessian(ABC):
                 free, gain_before = None, gain
         return Step(x, gain, False)
 
-    def _project(self, x: Floats, slopes: Floats, direction: Floats, terms: Terms) -> tuple[Step, Any, Bools]:
+    def _project(self, x: Floats, slopes: Floats, direction: Floats, terms: PenaltyTerms) -> tuple[Step, Any, Bools]:
         """Go along `direction`, with each coordinate stopping at the face's edge, as far as is worthwhile.
 
         Also returns the change in the gradient, and which coordinates were stopped.

@@ -234,7 +234,7 @@ class LossWithMemory(SymmetricLoss):
     @cached_property
     def _earlier_gram(self) -> Floats:
         matrix = self.memory.hessian.whole().matrix
-        if self.n_rows == 1:
+        if self.n_coef_rows == 1:
             return matrix
         differences = np.kron(self.differences, np.eye(self.source.n_columns))
         return differences.T @ matrix @ differences

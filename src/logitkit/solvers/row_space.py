@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices.plain import PlainMatrix
-from logitkit.penalties import Terms
+from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.symmetric import SymmetricLoss
 from logitkit.sources import MemorySource
 
@@ -19,7 +19,7 @@ ROUNDING, NEGLIGIBLE = 1e-15, 1e-7
 class RowSpace(NamedTuple):
     whole: SymmetricLoss
     loss: SymmetricLoss  # on the free columns, and then the axes
-    terms: Terms
+    terms: PenaltyTerms
     free: Ints  # the columns whose penalty does not follow alpha
     duals: Floats  # each axis as a combination of the scaled rows
     scaled: Floats  # the rows, in columns whose ridge is 1
@@ -36,7 +36,7 @@ class RowSpace(NamedTuple):
         return rows.ravel()
 
 
-def row_space(loss: SymmetricLoss, terms: Terms, least_alpha: float) -> RowSpace | None:
+def row_space(loss: SymmetricLoss, terms: PenaltyTerms, least_alpha: float) -> RowSpace | None:
     """None unless the penalty is a ridge, the data are wide and dense, and their units leave enough digits."""
     source, p = loss.source, loss.source.n_columns
     if not (terms.is_smooth and loss.has_products and isinstance(source, MemorySource)) or loss.is_sparse:

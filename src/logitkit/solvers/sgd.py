@@ -7,8 +7,8 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
+from logitkit.solvers.checks import require_count, require_positive
 from logitkit.solvers.objective import Objective
-from logitkit.solvers.settings import require_count, require_positive
 from logitkit.solvers.solution import Solution, Status
 from logitkit.sources import MemorySource
 
@@ -32,7 +32,7 @@ class SGD:
         self, objective: Objective, start: Floats, random_state: Any = None, t: int = 0, lasso: Floats | None = None
     ) -> Solution:
         """`t` is the number of rows already seen. `lasso` has a strength for each column, beside the ridge's."""
-        from logitkit.kernels.sgd import epoch
+        from logitkit.kernels.epoch import epoch
 
         family, source = objective.family, objective.source
         if not (isinstance(source, MemorySource) and family.supports_sgd):

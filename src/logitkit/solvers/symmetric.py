@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices.narrow import narrowed, sparse_gram, transposed_products
-from logitkit.penalties import Terms
+from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.objective import ROUGH_CONDITIONING, Objective, Point, own_moments
 from logitkit.sources import MemorySource
@@ -22,34 +22,35 @@ class SymmetricLoss:
     def __init__(self, objective: Objective) -> None:
         """`objective` has no ridge."""
         self.objective, self.family, self.source = objective, objective.family, objective.source
-        self.n_rows = len(self.family.symmetric(np.zeros((self.family.n_outputs, 1))))
-        self.differences = self.family.from_symmetric(np.eye(self.n_rows))
-        self.size = self.n_rows * self.source.n_columns + self.family.n_extras
+        self.n_coef_rows = len(self.family.symmetric(np.zeros((self.family.n_outputs, 1))))
+        self.n_rows = self.n_coef_rows
+        self.differences = self.family.from_symmetric(np.eye(self.n_coef_rows))
+        self.size = self.n_coef_rows * self.source.n_columns + self.family.n_extras
         self.is_sparse = self.source.entries_per_row < self.source.n_columns
         self.has_products = self.family.has_products
         is_held = self.is_sparse and isinstance(self.source, MemorySource)
         self.keeps_rows = self.source.is_small or is_held or self.size > MAX_GRAM_SIZE
         # Categories give tall data a few entries per row, and a Hessian with far fewer entries than the data.
         is_tall = self.source.n_rows >= MIN_ROWS_PER_SPARSE_PARAM * self.size
-        is_thin = self.has_products and self.n_rows == 1 and self.source.gram_cost < MAX_SPARSE_GRAM_COST
+        is_thin = self.has_products and self.n_coef_rows == 1 and self.source.gram_cost < MAX_SPARSE_GRAM_COST
         self.has_sparse_gram = is_held and is_tall and is_thin
 
     def rows(self, x: Any) -> Any:
         """A view of the coefficients in one vector, or in each of several."""
-        return x[..., : self.size - self.family.n_extras].reshape(*x.shape[:-1], self.n_rows, -1)
+        return x[..., : self.size - self.family.n_extras].reshape(*x.shape[:-1], self.n_coef_rows, -1)
 
     def params(self, x: Floats) -> Floats:
         """The family's own parameters."""
-        return x if self.n_rows == 1 else self.family.from_symmetric(self.rows(x)).ravel()
+        return x if self.n_coef_rows == 1 else self.family.from_symmetric(self.rows(x)).ravel()
 
     def from_params(self, params: Floats) -> Floats:
-        return params if self.n_rows == 1 else self.family.symmetric(self.family.coef(params)).ravel()
+        return params if self.n_coef_rows == 1 else self.family.symmetric(self.family.coef(params)).ravel()
 
-    def spread(self, terms: Terms) -> Terms:
+    def spread(self, terms: PenaltyTerms) -> PenaltyTerms:
         """From an entry for each column to one for each coordinate. Extras are free."""
         fills = (np.full(self.family.n_extras, fill) for fill in (0.0, 0.0, -np.inf, np.inf, 0.0))
-        return Terms(
-            *(np.concatenate([field] * self.n_rows + [fill]) for field, fill in zip(terms, fills, strict=True))
+        return PenaltyTerms(
+            *(np.concatenate([field] * self.n_coef_rows + [fill]) for field, fill in zip(terms, fills, strict=True))
         )
 
     def places(self, columns: Ints) -> Ints:
@@ -81,8 +82,8 @@ class SymmetricLoss:
     def widened(self, columns: Ints, narrow: Floats) -> Floats:
         """A point of `restricted(columns)` in all the coordinates."""
         x = np.zeros(self.size)
-        self.rows(x)[:, columns] = narrow[: self.n_rows * len(columns)].reshape(self.n_rows, -1)
-        x[self.size - self.family.n_extras :] = narrow[self.n_rows * len(columns) :]
+        self.rows(x)[:, columns] = narrow[: self.n_coef_rows * len(columns)].reshape(self.n_coef_rows, -1)
+        x[self.size - self.family.n_extras :] = narrow[self.n_coef_rows * len(columns) :]
         return x
 
     def gradients(self, narrow: "SymmetricLoss", columns: Ints, points: list[Floats]) -> Floats:
@@ -97,17 +98,17 @@ class SymmetricLoss:
         source = self.source.map(lambda whole: whole._replace(y=np.hstack(parts).T))
         (products,) = source.total(lambda chunk: (transposed_products(chunk.matrix, chunk.y.T),))
         gradients = products.reshape(len(points), family.n_outputs, -1)
-        return gradients if self.n_rows == 1 else self.differences.T @ gradients
+        return gradients if self.n_coef_rows == 1 else self.differences.T @ gradients
 
     def gram(self, point: Point, rough: bool = False) -> Floats:
         """`rough` allows single precision, if that leaves enough digits."""
         hessian = self.objective.hessian(self._own(point), rough)
         if rough and Cholesky(hessian).conditioning < ROUGH_CONDITIONING:
             hessian = self.objective.hessian(self._own(point))
-        if self.n_rows == 1:
+        if self.n_coef_rows == 1:
             return hessian
-        half = (self.differences.T @ hessian.reshape(self.n_rows - 1, -1)).reshape(self.size, -1)
-        return (self.differences.T @ half.T.reshape(self.n_rows - 1, -1)).reshape(self.size, -1)
+        half = (self.differences.T @ hessian.reshape(self.n_coef_rows - 1, -1)).reshape(self.size, -1)
+        return (self.differences.T @ half.T.reshape(self.n_coef_rows - 1, -1)).reshape(self.size, -1)
 
     def sparse_gram(self, point: Point) -> Any:
         return self.objective.total(point, lambda at: (sparse_gram(at.chunk.matrix, at.own_curvatures()[0]),))[0]
@@ -127,4 +128,4 @@ class SymmetricLoss:
         return point._replace(params=self.params(point.params))
 
     def _pull_back(self, gradient: Floats) -> Floats:
-        return gradient if self.n_rows == 1 else (self.differences.T @ self.family.coef(gradient)).ravel()
+        return gradient if self.n_coef_rows == 1 else (self.differences.T @ self.family.coef(gradient)).ravel()
