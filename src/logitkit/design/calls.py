@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from logitkit.design.expressions import FUNCTIONS, MAX_DEPTH, Expr, column, columns_in, number
-from logitkit.design.values import suggestion
+from logitkit.design.values import counted, suggestion
 from logitkit.errors import InputError
 
 # Functions that must be a whole factor, with their options in positional order.
@@ -26,10 +26,9 @@ TESTS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", a
 CONSTANTS = {"True": True, "False": False, "TRUE": True, "FALSE": False, "None": None}
 
 # A closing quote is optional, or the search would start again at every quote in unclosed text.
-PIECES = re.compile(
-    r"""(?P<text>"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)|(?P<caret>\^)|(?P<figure>\.?[0-9][\w.]*)"""
-    r"""|(?P<name>`[^`]*`|(?:[\w.]|[^\x00-\x7f\s])+)"""
-)
+QUOTED = r"""(?:"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)"""
+NAME = r"(?:[\w.]|[^\x00-\x7f\s])+"  # \w alone leaves out the vowel signs of Hindi and Thai
+PIECES = re.compile(rf"{QUOTED}|(?P<caret>\^)|\.?[0-9][\w.]*|(?P<name>`[^`]*`|{NAME})")
 
 
 class Spec(NamedTuple):
@@ -179,7 +178,7 @@ def _call(node: ast.Call, function: str) -> Expr:
         raise InputError(f"{function}() takes a column first, and cannot be used inside another function.")
     arity = len(FUNCTIONS[function].slopes) if function in FUNCTIONS else 1
     if len(node.args) != arity or node.keywords:
-        raise InputError(f"{ast.unparse(node)[:80]} must have exactly {arity} unnamed argument{'s' * (arity > 1)}.")
+        raise InputError(f"{ast.unparse(node)[:80]} must have exactly {counted(arity, 'unnamed argument')}.")
     if function == "Q" and _is_text(node.args[0]):
         return column(ast.literal_eval(node.args[0]))
     args = tuple(map(_expression, node.args))

@@ -1,27 +1,42 @@
-"""Formulas as lists of terms. Formulaic supplies the grammar, and never sees a name or any code."""
+"""From a formula's text to its terms: tokens, then a tree, then Wilkinson's algebra in formulaic's order.
+
+    formula  =  outcome "~" sum
+    sum      =  products joined by + and -, where 0 stands for -1
+    product  =  atoms joined by the operators of `PRECEDENCE`
+    atom     =  a factor  |  "."  |  a whole number  |  "(" sum ")"
+
+A factor is a name, a call such as `ns(x, 3)` or arithmetic in braces, and `calls` reads what is inside it.
+A new operator needs a place in `_Parser` and a meaning in `_Expansion`.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from logitkit.design.algebra import MAX_NESTING, Expansion
-from logitkit.design.calls import PIECES, Spec, read_factor
+from logitkit.design.calls import NAME, QUOTED, Spec, read_factor
 from logitkit.design.expressions import COMPARISONS, column, columns_in
 from logitkit.design.tables import no_such_column
 from logitkit.errors import InputError
 
 MAX_LENGTH = 200_000
+MAX_NESTING = 50
+MAX_TERMS = 50_000
+MAX_ORDER = 8  # factors in one interaction
+MAX_WORK = 500_000  # terms formed on the way, duplicates included: under a second
 
-WORD = re.compile(r"[\w.]|[^\x00-\x7f]")  # \w alone leaves out the vowel signs of Hindi and Thai
-# Inside a call, formulaic counts even the brackets of quoted text, such as "(0, 10]". Noncharacters stand in for them.
-MASKS = {ord(sign): 0xFDD0 + k for k, sign in enumerate("()[]{}`")}
-UNMASKS = {mask: sign for sign, mask in MASKS.items()}
+POWERS = ("**", "^")
+PRECEDENCE = (("*", "/", "%in%"), (":",), POWERS)  # loosest first; + and - are looser still
+CLOSERS = {"(": ")", "[": "]"}
+GRAMMAR = {"+", "-", *CLOSERS, *CLOSERS.values(), *(symbol for level in PRECEDENCE for symbol in level)}
+POWER_RULE = f"A power of terms must be a whole number from 1 to {MAX_ORDER}. For x², write I(x**2)."
 MISPLACED = {
     "~": "It may have only one `~`.",
     "|": "There are no random effects: give the groups as cluster=, or as the strata of a conditional model.",
     "::": "Leave out the package's name.",
 }
+TOKEN = re.compile(rf"`(?P<quoted>[^`]*)`|(?P<text>{QUOTED})|(?P<word>{NAME})|\*\*|::|%\w+%|[<>=!]=|\S")
+BRACKET = re.compile(rf"{QUOTED}|`[^`]*`|(?P<opens>[(\[{{])|(?P<closes>[)\]}}])")
 
 
 class Formula(NamedTuple):
@@ -34,50 +49,21 @@ class Formula(NamedTuple):
     intercept: bool
 
 
-@lru_cache(maxsize=64)
-def _read(text: str) -> tuple[Spec, dict[str, Spec], Any]:
-    """The outcome, the factors on the right, and the tree that combines those."""
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"The formula has over {MAX_LENGTH:,} characters. Write `.` for all other columns.")
-    try:
-        outcome, right = _split(text)
-        skeleton, specs = _hide_factors(right)
-        tree = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE).get_ast(skeleton)
-    except FormulaicError as error:
-        cause = re.sub(r"`_[0-9]+`|_[0-9]+", "a term", str(error).partition("\n")[0])
-        raise InputError(
-            f"Cannot read the formula {text[:200]!r}: {cause} Put a name with spaces or symbols in `backticks`."
-        ) from None
-    return outcome, specs, tree
+def parse_formula(text: str, names: Collection[str], reserved: Collection[str] = ()) -> Formula:
+    """Parse against a table's column names. `.` stands for those that are neither `reserved` nor in the outcome."""
+    syntax = _syntax(text)
+    known = set(names) if isinstance(names, Sequence) else names
+    for name in syntax.columns:
+        if name not in known:
+            check_backticks(text, name, names)
+            raise no_such_column(name, names)
+    taken = {*reserved, *columns_in(syntax.outcome.expr)}
+    return _formula(text, tuple(name for name in names if name not in taken) if syntax.has_dot else ())
 
 
 def columns_named(text: str) -> list[str]:
     """The columns that a formula writes out, as opposed to those that `.` stands for."""
-    outcome, specs, _ = _read(text)
-    return list(dict.fromkeys(name for spec in (outcome, *specs.values()) for name in columns_in(spec.expr)))
-
-
-@lru_cache(maxsize=64)
-def parse_formula(text: str, names: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Formula:
-    """Parse against a table's column names. `.` stands for those that are neither `reserved` nor in the outcome."""
-    outcome, specs, tree = _read(text)
-    known = set(names)
-    for name in columns_named(text):
-        if name not in known:
-            check_backticks(text, name, names)
-            raise no_such_column(name, names)
-    taken = {*reserved, *columns_in(outcome.expr)}
-    others = [Spec(name, column(name)) for name in names if name not in taken]
-    terms = Expansion(specs, others).expand(tree)
-    if frozenset([outcome]) in terms:
-        raise InputError(f"The outcome {outcome.name!r} is also a predictor. Remove it from the right of `~`.")
-    ordered = sorted(filter(None, terms.values()), key=len)
-    position = {spec: index for index, spec in enumerate(dict.fromkeys(spec for term in ordered for spec in term))}
-    indexed = tuple(tuple(position[spec] for spec in term) for term in ordered)
-    return Formula(text, outcome, tuple(position), indexed, frozenset() in terms)
+    return list(_syntax(text).columns)
 
 
 def check_backticks(text: str, absent: str, names: Iterable[str]) -> None:
@@ -89,57 +75,263 @@ def check_backticks(text: str, absent: str, names: Iterable[str]) -> None:
             raise InputError(f"There is no column {absent!r}. If you mean {name!r}, put it in backticks: `{name}`.")
 
 
-def _tokens(text: str) -> Iterable[Any]:
-    from formulaic.parser.algos.tokenize import tokenize
-
-    masked = PIECES.sub(lambda piece: piece[0].translate(MASKS) if piece["text"] else piece[0], text)
-    for token in tokenize(masked, word_chars=WORD):
-        token.token = token.token.translate(UNMASKS)
-        yield token
+class _Token(NamedTuple):
+    kind: str  # "name", "code" (a call, or what braces hold), "literal" (a number, "." or text), "symbol" or "end"
+    text: str
+    start: int
 
 
-def _factor(token: Any) -> Spec:
-    return Spec(token.token, column(token.token)) if token.kind.value == "name" else read_factor(token.token)
+class _Chain(NamedTuple):
+    """Operators applied from left to right. A long sum is one node, so that its length costs no recursion."""
+
+    first: "_Node"
+    links: tuple[tuple[str, "_Node"], ...]
 
 
-def _split(text: str) -> tuple[Spec, str]:
-    """The outcome, and the text of the predictors."""
-    tildes = (token for token in _tokens(text) if token.kind.value == "operator" and "~" in token.token)
-    at = next((text.find("~", token.source_start) for token in tildes), 0)
-    left = list(_tokens(text[:at]))
-    if not left or not text[at + 1 :].strip():
+# A string is "." or a whole number, and None is the empty set of terms.
+_Node: TypeAlias = Spec | _Chain | str | None
+
+
+class _Syntax(NamedTuple):
+    """All that a formula says before it has met a table."""
+
+    outcome: Spec
+    predictors: _Node
+    columns: tuple[str, ...]
+    has_dot: bool
+
+
+@lru_cache(maxsize=64)
+def _syntax(text: str) -> _Syntax:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"The formula has over {MAX_LENGTH:,} characters. Write `.` for all other columns.")
+    tokens = list(_tokens(text))
+    at = next((place for place, token in enumerate(tokens) if token[:2] == ("symbol", "~")), 0)
+    if not 0 < at < len(tokens) - 1:
         raise InputError(f"A formula reads 'outcome ~ predictors'. Got {text[:200]!r}.")
-    single = len(left) == 1 and left[0].kind.value in ("name", "python")
-    if single and left[0].token.startswith("cbind("):
+    outcome = _outcome(tokens[:at], text[: tokens[at].start])
+    parser = _Parser(text, tokens[at + 1 :])
+    predictors = parser.predictors()
+    columns = dict.fromkeys(name for spec in (outcome, *parser.factors) for name in columns_in(spec.expr))
+    return _Syntax(outcome, predictors, tuple(columns), parser.has_dot)
+
+
+def _tokens(text: str) -> Iterator[_Token]:
+    end = 0
+    while found := TOKEN.search(text, end):
+        word, (start, end) = found[0], found.span()
+        if found["quoted"] is not None:
+            yield _Token("name", found["quoted"], start)
+        elif found["text"] or re.fullmatch(r"[0-9.]+", word):
+            yield _Token("literal", word, start)
+        elif found["word"] and text.startswith(tuple(CLOSERS), end):
+            end = _end_of_brackets(text, end)
+            yield _Token("code", text[start:end], start)
+        elif word == "{":
+            end = _end_of_brackets(text, start)
+            yield _Token("code", text[start + 1 : end - 1], start)
+        elif word == "`":
+            raise _unreadable(text, "a backtick is never closed")
+        else:
+            yield _Token("name" if found["word"] else "symbol", word, start)
+
+
+def _end_of_brackets(text: str, start: int) -> int:
+    """Just past the bracket that closes the one at `start`. Those in quotes, as in "(0, 10]", do not count."""
+    depth = 0
+    for found in BRACKET.finditer(text, start):
+        depth += bool(found["opens"]) - bool(found["closes"])
+        if not depth and (text[start] == "{") == (found[0] == "}"):
+            return found.end()
+    raise _unreadable(text, f"a {text[start]!r} is never closed")
+
+
+def _unreadable(text: str, cause: str) -> InputError:
+    advice = "Put a name with spaces or symbols in `backticks`."
+    return InputError(f"Cannot read the formula {text[:200]!r}: {cause}. {advice}")
+
+
+def _not_a_term(word: str) -> InputError:
+    return InputError(f"{word[:80]} is not a term. Put a column's name in `backticks`, and arithmetic in I().")
+
+
+def _factor(token: _Token) -> Spec:
+    return Spec(token.text, column(token.text)) if token.kind == "name" else read_factor(token.text)
+
+
+def _outcome(tokens: list[_Token], text: str) -> Spec:
+    """One factor, or a comparison that needs no I() around it."""
+    is_factor = len(tokens) == 1 and tokens[0].kind in ("name", "code")
+    if is_factor and tokens[0].text.startswith("cbind("):
         raise InputError("Write the count of successes as the outcome, and name the column of totals with trials=.")
-    outcome = _factor(left[0]) if single else read_factor(text[:at])
-    if outcome.function not in (None, "C") or not (single or outcome.expr.op in (*COMPARISONS, "is", "column")):
+    outcome = _factor(tokens[0]) if is_factor else read_factor(text)
+    if outcome.function not in (None, "C") or not (is_factor or outcome.expr.op in (*COMPARISONS, "is", "column")):
         raise InputError(f"The outcome must be one column or a comparison, not {outcome.name[:80]}.")
-    return outcome, text[at + 1 :]
+    return outcome
 
 
-def _hide_factors(text: str) -> tuple[str, dict[str, Spec]]:
-    """Replace each factor by a placeholder, so that formulaic never sees code or an odd name."""
-    specs: dict[str, Spec] = {}
-    words = []
-    opened: list[str] = []
-    for token in _tokens(text):
-        word, kind = token.token, token.kind.value
-        if kind in ("name", "python"):
-            word = f"_{len(specs)}"
-            specs[word] = _factor(token)
-        elif kind == "value" and not re.fullmatch(r"\.|[0-9]{1,6}", word):
-            raise InputError(f"{word[:80]} is not a term. Put a column's name in `backticks`, and arithmetic in I().")
-        elif kind == "operator" and not re.fullmatch(r"in|(?!.*::)[-+*/:^]{1,20}", word):
-            advice = next(
-                (text for sign, text in MISPLACED.items() if sign in word), "Put arithmetic and comparisons in I()."
+class _Parser:
+    """Recursive descent over the tokens to the right of `~`, with a method for each rule of the grammar."""
+
+    def __init__(self, text: str, tokens: list[_Token]):
+        self.factors: list[Spec] = []
+        self.has_dot = False
+        self._text = text
+        self._ahead = [_Token("end", "", len(text)), *reversed(tokens)]  # the next one is last
+        self._depth = 0
+
+    def predictors(self) -> _Node:
+        tree = self._sum("1")  # the intercept is there until it is taken away
+        if self._ahead[-1].kind != "end":
+            raise self._unexpected("an operator")
+        return tree
+
+    def _sum(self, first: _Node) -> _Node:
+        links: list[tuple[str, _Node]] = []
+        while (signs := list(iter(lambda: self._take("+", "-"), None))) or not links:
+            node, n_minus = self._product(), signs.count("-")
+            if node == "0":
+                node, n_minus = "1", n_minus + 1
+            links.append(("-" if n_minus % 2 else "+", node))
+        is_bare = first is None and len(links) == 1 and links[0][0] == "+"
+        return links[0][1] if is_bare else _Chain(first, tuple(links))
+
+    def _product(self, level: int = 0) -> _Node:
+        if level == len(PRECEDENCE):
+            return self._atom()
+        first, links = self._product(level + 1), []
+        while symbol := self._take(*PRECEDENCE[level]):
+            links.append((symbol, self._product(level + 1)))
+        if PRECEDENCE[level] == POWERS and len(links) > 1:
+            raise InputError(POWER_RULE)
+        return _Chain(first, tuple(links)) if links else first
+
+    def _atom(self) -> _Node:
+        if opener := self._take(*CLOSERS):
+            return self._bracketed(opener)
+        if self._ahead[-1].kind in ("symbol", "end"):
+            raise self._unexpected("a term")
+        token = self._ahead.pop()
+        if token.kind != "literal":
+            self.factors.append(_factor(token))
+            return self.factors[-1]
+        if not re.fullmatch(r"\.|[0-9]{1,6}", token.text):
+            raise _not_a_term(token.text)
+        self.has_dot |= token.text == "."
+        return token.text
+
+    def _bracketed(self, opener: str) -> _Node:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise InputError(f"The formula's brackets are nested over {MAX_NESTING} deep. Simplify it.")
+        inside = self._sum(None)
+        if not self._take(CLOSERS[opener]):
+            raise self._unexpected(f"an operator or {CLOSERS[opener]!r}")
+        self._depth -= 1
+        return inside
+
+    def _take(self, *symbols: str) -> str | None:
+        """The next token, if it is one of these."""
+        token = self._ahead[-1]
+        return self._ahead.pop().text if token.kind == "symbol" and token.text in symbols else None
+
+    def _unexpected(self, wanted: str) -> InputError:
+        kind, word, _ = self._ahead[-1]
+        if kind == "symbol" and word not in GRAMMAR:
+            advice = MISPLACED.get(word, "Put arithmetic and comparisons in I().")
+            return InputError(f"The predictors can have no operator {word[:20]!r}. {advice}")
+        if kind == "symbol" and word in CLOSERS.values() and wanted != "a term":
+            return InputError(f"The formula has a {word!r} that closes nothing. Check its brackets.")
+        place = "at its end" if kind == "end" else f"before {word[:40]!r}"
+        return _unreadable(self._text, f"it lacks {wanted} {place}")
+
+
+@lru_cache(maxsize=64)
+def _formula(text: str, others: tuple[str, ...]) -> Formula:
+    """`others` are the columns that `.` stands for."""
+    outcome, predictors, _, _ = _syntax(text)
+    terms = _Expansion([Spec(name, column(name)) for name in others]).expand(predictors)
+    if frozenset([outcome]) in terms:
+        raise InputError(f"The outcome {outcome.name!r} is also a predictor. Remove it from the right of `~`.")
+    ordered = sorted(filter(None, terms.values()), key=len)
+    position = {spec: index for index, spec in enumerate(dict.fromkeys(spec for term in ordered for spec in term))}
+    indexed = tuple(tuple(position[spec] for spec in term) for term in ordered)
+    return Formula(text, outcome, tuple(position), indexed, frozenset() in terms)
+
+
+# An ordered set of terms. Each is keyed by its set of factors and keeps the order in which they were first written.
+# The intercept is the term with no factors.
+_Terms: TypeAlias = dict[frozenset[Spec], tuple[Spec, ...]]
+
+
+class _Expansion:
+    """The terms that a tree stands for, within limits on their number and on the work of forming them."""
+
+    def __init__(self, others: list[Spec]):
+        self._others = others
+        self._work = 0
+
+    def expand(self, node: _Node) -> _Terms:
+        if isinstance(node, _Chain):
+            terms = self.expand(node.first)
+            for symbol, right in node.links:
+                if symbol in POWERS:
+                    terms = self._power(terms, right)
+                else:
+                    terms = self._combine(symbol, terms, self.expand(right))
+                self._spend(0, len(terms))
+            return terms
+        if isinstance(node, Spec):
+            return _extend({}, [(node,)])
+        if node == ".":
+            self._spend(len(self._others), len(self._others))
+            return _extend({}, ((spec,) for spec in self._others))
+        if node is None:
+            return {}
+        if node != "1":
+            raise _not_a_term(node)
+        return _extend({}, [()])
+
+    def _combine(self, symbol: str, left: _Terms, right: _Terms) -> _Terms:
+        self._spend(len(right))
+        if symbol == "+":
+            return _extend(left, right.values())
+        if symbol == "-":
+            for key in right:
+                left.pop(key, None)
+            return left
+        if symbol in ("/", "%in%"):
+            parents, nested = (left, right) if symbol == "/" else (right, left)
+            common = tuple(dict.fromkeys(spec for term in parents.values() for spec in term))
+            return _extend(parents, self._cross({frozenset(common): common}, nested).values())
+        crossed = self._cross(left, right)
+        return crossed if symbol == ":" else _extend(_extend(left, right.values()), crossed.values())
+
+    def _power(self, base: _Terms, exponent: _Node) -> _Terms:
+        if not (isinstance(exponent, str) and exponent.isdigit() and 1 <= int(exponent) <= MAX_ORDER):
+            raise InputError(POWER_RULE)
+        terms = base
+        for _ in range(int(exponent) - 1):
+            terms = self._cross(terms, base)
+        return terms
+
+    def _cross(self, left: _Terms, right: _Terms) -> _Terms:
+        self._spend(len(left) * len(right))
+        terms = _extend({}, (tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values()))
+        if max(map(len, terms), default=0) > MAX_ORDER:
+            raise InputError(f"An interaction may have {MAX_ORDER} factors. Limit it with a power: (a + b + c)**2.")
+        return terms
+
+    def _spend(self, work: int, n_terms: int = 0) -> None:
+        self._work += work
+        if self._work > MAX_WORK or n_terms > MAX_TERMS:
+            raise InputError(
+                f"The formula expands to too many terms (the limit is {MAX_TERMS:,}). "
+                "Lower its powers, or write out the interactions that matter."
             )
-            raise InputError(f"The predictors can have no operator {word[:20]!r}. {advice}")
-        elif word in ("(", "["):
-            opened.append(word)
-            if len(opened) > MAX_NESTING:
-                raise InputError(f"The formula's brackets are nested over {MAX_NESTING} deep. Simplify it.")
-        elif word in (")", "]") and (not opened or opened.pop() + word not in ("()", "[]")):
-            raise InputError(f"The formula has a {word!r} that closes nothing. Check its brackets.")
-        words.append("%in%" if word == "in" else word)
-    return " ".join(words), specs
+
+
+def _extend(terms: _Terms, more: Iterable[tuple[Spec, ...]]) -> _Terms:
+    for term in more:
+        terms.setdefault(frozenset(term), term)
+    return terms

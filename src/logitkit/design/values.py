@@ -78,6 +78,10 @@ def in_order(levels: Iterable[Level]) -> list[Level]:
     return sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def listed(items: Sequence[Any], most: int = 8) -> str:
     shown = ", ".join(map(repr, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
