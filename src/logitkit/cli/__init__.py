@@ -3,10 +3,8 @@
 import click
 
 from logitkit import __version__
-from logitkit.cli.evaluate import evaluate
-from logitkit.cli.export import export
 from logitkit.cli.fit import fit
-from logitkit.cli.predict import predict
+from logitkit.cli.saved import evaluate, export, predict
 from logitkit.cli.startup import prepare_process
 
 

@@ -1,7 +1,9 @@
-"""`logitkit fit`."""
+"""`logitkit fit`: its options, and their translation into the formula functions' keywords."""
 
+import csv
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,15 @@ import click
 
 from logitkit.cli import terminal
 from logitkit.cli.commands import NOT_CONVERGED, READING, Command, Option, given, section
-from logitkit.cli.model_options import MODEL, PENALTY, RUNNING, TEXTBOOK, keywords
+from logitkit.errors import InputError
+
+MODELS = ("binomial", "multinomial", "ordinal", "conditional")
+BY_TERM = ("penalty_factors", "lower_bounds", "upper_bounds")
+
+
+def _strength(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
 
 COLUMNS = section(
     "Instead of a formula",
@@ -27,6 +37,52 @@ OUTPUT = section(
     Option("--test", "FILE", "Evaluate the model on this file."),
     Option("--validate", "N", "Correct the performance for optimism, by N bootstraps.", int),
     Option("--level", "X", "Of the confidence intervals (0.95).", default=0.95),
+)
+MODEL = section(
+    "Model",
+    Option("--model", "NAME", "binomial (the default), multinomial, ordinal or conditional (with --strata alone)."),
+    Option("--link", "NAME", "logit (the default), probit, cloglog, cauchit or log."),
+    Option("--event", "LABEL", "The outcome whose probability is modelled. By default, the later one."),
+    Option("--reference", "COLUMN=LEVEL", "A category's reference level. Repeat for each.", multiple=True),
+    Option("--order", "A,B,C", "An ordinal outcome's labels, lowest first."),
+    Option("--strata", "COLUMN", "The matched sets of a conditional model, or a survey's strata: see --model."),
+    Option("--trials", "COLUMN", "Numbers of trials, of which the outcome counts the successes."),
+    Option("--weights", "COLUMN", "Frequencies if they are whole numbers, and otherwise sampling weights."),
+    Option("--weight-type", "NAME", "frequency or sampling, whatever the weights' values."),
+    Option("--offset", "COLUMN", "Added to the linear predictor."),
+    Option("--cov", "NAME", "Robust standard errors: HC0, HC1, HC3 or cluster."),
+    Option("--cluster", "COLUMN", "The clusters, or a survey's PSUs. Repeat for two or three ways.", multiple=True),
+    Option("--fpc", "COLUMN", "The number of PSUs in each stratum of a survey's population."),
+    Option("--subset", "CONDITION", 'Fit a subpopulation, such as "age >= 20". The rest stays in the design.'),
+    Option("--firth", None, "Use Firth's penalised likelihood."),
+    Option("--on-separation", "NAME", "Where no estimate exists: firth (the default), ridge or raise."),
+)
+PENALTY = section(
+    "Penalty",
+    Option("--alpha", "X", "The penalty's strength, on the summed loss (1 / C), or auto. By default, none.", _strength),
+    Option("--l1-ratio", "X", "From 0 (ridge, the default) to 1 (lasso).", float),
+    Option("--standardize", None, "Penalise the numeric columns at unit variance."),
+    Option("--penalty-factor penalty_factors", "TERM=X", "Multiply a term's penalty. Repeat.", multiple=True),
+    Option("--lower-bound lower_bounds", "[TERM=]X", "Bound one coefficient (repeat), or all.", multiple=True),
+    Option("--upper-bound upper_bounds", "[TERM=]X", "Likewise, from above.", multiple=True),
+)
+RUNNING = section(
+    "Running",
+    Option("--solver", "NAME", "auto (the default), or the textbook gd, sgd or irls."),
+    Option("--seed random_state", "N", "The seed of sgd and of --validate. By default, 0.", int),
+    Option("--jobs n_jobs", "N", "Threads. By default, one for each core.", int),
+    Option("--stream/--no-stream", None, "Read in batches, or whole. By default, it goes by size."),
+    Option("--scheduler", "ADDRESS", "Fit on this Dask cluster, whose workers read the files."),
+)
+TEXTBOOK = section(
+    "The textbook solvers",
+    Option("--eta", "X", "gd: the step size (0.01).", float),
+    Option("--n-iters", "N", "gd: the most steps (10000). sgd: the epochs (5).", float),
+    Option("--eps", "X", "gd: stop when the mean loss changes by less (1e-8).", float),
+    Option("--t0", "X", "sgd: the rate is t0 / (t1 + rows seen) (5).", float),
+    Option("--t1", "X", "sgd: see --t0 (50).", float),
+    Option("--tol", "X", "irls: stop at a smaller step (1e-4).", float),
+    Option("--max-iter", "N", "irls: the most steps (100).", float),
 )
 
 
@@ -68,7 +124,7 @@ def fit(
     from logitkit.cli.loading import is_whole, open_files
     from logitkit.files import expand
 
-    paths, reading, (model, options) = expand(file), given(READING, others), keywords(others)
+    paths, reading, (model, options) = expand(file), given(READING, others), _keywords(others)
     terminal.check_outputs([save, report], [*paths, *([test] if test else [])])
     if test is not None and test != "-":
         Path(test).expanduser().stat()  # what can be refused is refused before the fit
@@ -104,3 +160,61 @@ def fit(
     # Stopping early is how gradient descent and SGD work. They warn if they end far from the optimum.
     if not result.converged and others["solver"] not in ("gd", "sgd"):
         raise SystemExit(NOT_CONVERGED)
+
+
+def _keywords(values: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The model, if it is named or implied, and the keywords for it."""
+    options = given([*MODEL, *PENALTY, *RUNNING], values)
+    model = options.pop("model", _model_implied(options))
+    model = "binomial" if model in ("binary", "logit") else model
+    if model not in (None, *MODELS):
+        raise InputError(f"There is no model {model!r}. Choose one of {', '.join(MODELS)}.")
+    if options.get("random_state", 0) < 0:
+        raise InputError("--seed must be 0 or more.")
+    if "order" in options:
+        labels = next(csv.reader([" ".join(options["order"].splitlines())], skipinitialspace=True))
+        options["order"] = [label.strip() for label in labels]
+    if "reference" in options:
+        options["reference"] = dict(map(_column_and_level, options["reference"]))
+    options |= {name: _by_term(name, options[name]) for name in BY_TERM if name in options}
+    if settings := given(TEXTBOOK, values):
+        options["solver"] = _solver_with(options.get("solver", "auto"), settings)
+    return model, options
+
+
+def _model_implied(options: dict[str, Any]) -> str | None:
+    """--strata gives matched sets, unless the other options are a survey's."""
+    if "order" in options:
+        return "ordinal"
+    has_weighted_psus = "weights" in options and "cluster" in options and "weight_type" not in options
+    is_survey = "fpc" in options or options.get("weight_type") == "sampling" or has_weighted_psus
+    return "conditional" if "strata" in options and not is_survey else None
+
+
+def _column_and_level(text: str) -> tuple[str, str]:
+    name, is_split, level = text.partition("=")
+    if not is_split:
+        raise InputError(f"--reference takes COLUMN=LEVEL, such as rank=4, not {text!r}.")
+    return name.strip(), level.strip()
+
+
+def _by_term(option: str, entries: list[str]) -> float | dict[str, float]:
+    flag = f"--{option.removesuffix('s').replace('_', '-')}"
+    try:
+        numbers = {term.strip(): float(number) for term, _, number in (text.rpartition("=") for text in entries)}
+    except ValueError:
+        raise InputError(f"{flag} takes TERM=NUMBER, such as age=0, or one number for all terms.") from None
+    if "" in numbers and len(entries) > 1:
+        raise InputError(f"{flag} takes either one number for all terms, or TERM=NUMBER for each.")
+    return numbers.get("", numbers)
+
+
+def _solver_with(name: str, settings: dict[str, float]) -> Any:
+    from logitkit.engine import solver_named
+
+    solver: Any = solver_named(name)
+    known = [field.name for field in fields(solver)] if solver else []
+    for setting in settings:
+        if setting not in known:
+            raise InputError(f"--{setting.replace('_', '-')} is not a setting of --solver {name}. See fit --help.")
+    return replace(solver, **settings)

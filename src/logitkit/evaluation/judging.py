@@ -14,10 +14,9 @@ from logitkit.design import as_table
 from logitkit.design.design import numeric_design
 from logitkit.design.values import as_level
 from logitkit.errors import InputError
-from logitkit.evaluation.clustered import Dependence
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
-from logitkit.evaluation.ranking import Ranking
-from logitkit.evaluation.records import Evaluation
+from logitkit.evaluation.ranking import Dependence, Ranking
+from logitkit.evaluation.records import Evaluation, Figures
 from logitkit.evaluation.rows import Scored, new_rows, own_rows, require_risks, weighed, with_outcome
 from logitkit.inference.wald import critical_value
 from logitkit.model.model import Model
@@ -110,8 +109,8 @@ def _judge(model: Model, rows: Scored, threshold: float | None, level: float) ->
     if "cluster" in model.roles and not rows.dependence.clusters:
         notes.append("The AUC's interval treats these rows as independent, not as clustered.")
     in_the_large = mean_of_known(np.array([split["calibration_in_the_large"] for split in splits.values()]))
-    return Evaluation(  # type: ignore[misc]
-        *figures,
+    return Evaluation(
+        Figures(*figures),
         calibration_in_the_large=float(in_the_large),
         auc_se=only.get("auc_se", math.nan),
         auc_ci=only.get("auc_ci", (math.nan, math.nan)),

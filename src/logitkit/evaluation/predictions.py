@@ -13,8 +13,7 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.dataset.observations import Observations
-from logitkit.evaluation.clustered import INDEPENDENT, Dependence
-from logitkit.evaluation.ranking import Ranked, Ranking
+from logitkit.evaluation.ranking import INDEPENDENT, Dependence, Ranked, Ranking
 from logitkit.links import link_named, softmax
 from logitkit.model.model import Model
 

@@ -2,11 +2,11 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.evaluation.clustered import INDEPENDENT, ClusteredRows, Dependence
+from logitkit.arrays import Floats, Ints
 from logitkit.evaluation.recalibration import Recalibration
 from logitkit.inference.wald import critical_value
 from logitkit.links import LOGIT, logit_terms
@@ -16,6 +16,43 @@ N_GROUPS = 10
 MAX_PLAIN_ROWS = 10_000  # up to here, NumPy recalibrates as fast as a kernel
 MAX_PLAIN_WORK = 500_000  # rows in all the recalibrations: up to here, they take less time than loading Numba
 ROWS_IN_CACHE = 1 << 14
+
+
+class Dependence(NamedTuple):
+    """How the judged rows differ from independent cases of equal weight."""
+
+    sampling_weights: Floats | None = None  # each row's factor in its counts that is not a frequency
+    clusters: tuple[Ints, ...] = ()  # each row's code from 0, for each way of clustering
+    df_resid: int | None = None
+
+
+INDEPENDENT = Dependence()
+
+
+class ClusteredRows(NamedTuple):
+    """The rows behind a ranking, for errors that allow for clusters (Obuchowski, 1997).
+
+    With several ways of clustering, a variance is the largest of theirs.
+    """
+
+    places: Ints  # among the ranking's distinct predictions
+    no: Floats
+    yes: Floats
+    clusters: tuple[Ints, ...]
+
+    def variances(self, of_no: Floats, of_yes: Floats, parts: Ints | None = None) -> Floats:
+        """Of a sum to which each case adds the value at its prediction, and whose total is 0.
+
+        `parts` gives each prediction one of several such sums, from 0.
+        """
+        scores = self.no * of_no[self.places] + self.yes * of_yes[self.places]
+        n_parts, own = (1, 0) if parts is None else (int(parts.max()) + 1, parts[self.places])
+        found = []
+        for codes in self.clusters:
+            n_clusters = int(codes.max()) + 1
+            sums = np.bincount(codes * n_parts + own, scores, n_clusters * n_parts).reshape(n_clusters, n_parts)
+            found.append(np.square(sums).sum(axis=0) * (n_clusters / (n_clusters - 1)))
+        return np.max(found, axis=0)
 
 
 class Ranked:

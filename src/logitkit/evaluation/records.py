@@ -67,13 +67,7 @@ class Evaluation(Printed):
     A weight of k counts as k rows, and so does a row of k trials. An undefined figure is NaN, and `notes` say why.
     """
 
-    log_loss: float
-    brier: float
-    auc: float
-    gini: float
-    ks: float
-    calibration_intercept: float
-    calibration_slope: float
+    figures: Figures  # each is an attribute of the evaluation too
     calibration_in_the_large: float
     auc_se: float  # DeLong's; with several classes, see `splits`
     auc_ci: tuple[float, float]
@@ -91,9 +85,16 @@ class Evaluation(Printed):
     notes: list[str]
     curves: dict[str, tuple[Floats, Floats]]  # each split's ROC and calibration, for the plots
 
+    def __getattr__(self, name: str) -> float:
+        return getattr(self.figures, name) if name in Figures._fields else object.__getattribute__(self, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *Figures._fields]
+
     def to_dict(self) -> dict[str, Any]:
-        """The fields as plain data, without the `curves`."""
-        plain = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "curves"}
+        """The figures and the other fields as plain data, without the `curves`."""
+        others = [field.name for field in fields(self) if field.name not in ("figures", "curves")]
+        plain = {name: getattr(self, name) for name in (*Figures._fields, *others)}
         return plain | {"confusion": self.confusion.tolist()}
 
     @property

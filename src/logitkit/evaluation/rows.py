@@ -18,8 +18,8 @@ from logitkit.design.parsing import Formula
 from logitkit.design.plans import SAMPLE_DESIGN, clusters_in
 from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import InputError
-from logitkit.evaluation.clustered import INDEPENDENT, Dependence
 from logitkit.evaluation.predictions import class_counts
+from logitkit.evaluation.ranking import INDEPENDENT, Dependence
 from logitkit.inference.training import Training
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable

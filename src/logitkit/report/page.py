@@ -1,11 +1,18 @@
 """One HTML page about a fit, which needs no other file, no script and no network."""
 
+import io
+import re
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from logitkit import __version__, plots
 from logitkit.design.variables import by_variable
@@ -15,17 +22,29 @@ from logitkit.inference.collinearity import vif
 from logitkit.inference.margins import margins
 from logitkit.inference.nested import drop1
 from logitkit.inference.ratios import RATIOS, readable_ratios
-from logitkit.plots.forest import forest_height
+from logitkit.plots.effects import forest_height
 from logitkit.privacy import for_files
 from logitkit.progress import progress
 from logitkit.render import grid_of, printable
-from logitkit.report.drawing import WIDTH, draw
 from logitkit.report.sentences import sentences
 from logitkit.result import Result
 
 MAX_EFFECTS = 24
 MAX_TABLE_ROWS = 500
 MAX_REFIT_WORK = 5e7  # rows times parameters times terms; past it, terms get Wald's tests, which need no refit
+WIDTH = 4.2  # inches: legible both on a phone and two abreast
+STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "logitkit",  # the same fit gives the same page
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "0.55",
+    "axes.formatter.use_mathtext": False,
+    "legend.edgecolor": "none",
+    "xtick.color": "0.3",
+    "ytick.color": "0.3",
+}
 
 
 def render(fit: Result, test: Any, validation: Validation | None, level: float) -> str:
@@ -39,15 +58,15 @@ def render(fit: Result, test: Any, validation: Validation | None, level: float) 
     effects = effects if effects and len(effects["variable"]) else None
     variables = list(by_variable(fit.design).variables)
 
-    effect = partial(draw, plots.plot_effect, fit, level=level, size=(3.3, 2.9))
+    effect = partial(_svg, plots.plot_effect, fit, level=level, size=(3.3, 2.9))
     drawings = {f"effect {name}": partial(effect, name) for name in variables[:MAX_EFFECTS]}
     if effects and has_ratios:
-        drawings["forest"] = partial(draw, plots.plot_forest, fit, ratios=effects, size=(WIDTH, forest_height(effects)))
+        drawings["forest"] = partial(_svg, plots.plot_forest, fit, ratios=effects, size=(WIDTH, forest_height(effects)))
     if evaluation:
-        drawings["roc"] = partial(draw, plots.plot_roc, evaluation, size=(WIDTH, 3.7))
-        drawings["calibration"] = partial(draw, plots.plot_calibration, evaluation, size=(WIDTH, 3.7))
-    drawings["influence"] = partial(draw, plots.plot_influence, fit)
-    drawings["convergence"] = partial(draw, plots.plot_convergence, fit)
+        drawings["roc"] = partial(_svg, plots.plot_roc, evaluation, size=(WIDTH, 3.7))
+        drawings["calibration"] = partial(_svg, plots.plot_calibration, evaluation, size=(WIDTH, 3.7))
+    drawings["influence"] = partial(_svg, plots.plot_influence, fit)
+    drawings["convergence"] = partial(_svg, plots.plot_convergence, fit)
     figures = {}
     with progress("Drawing the report", total=len(drawings)) as advance:
         for name, drawing in drawings.items():
@@ -76,6 +95,20 @@ def render(fit: Result, test: Any, validation: Validation | None, level: float) 
         max_rows=MAX_TABLE_ROWS,
         version=__version__,
     )
+
+
+def _svg(plot: Callable[..., Any], *arguments: Any, size: tuple[float, float] = (WIDTH, 3.0), **options: Any) -> Markup:
+    """A plot as inline SVG. Its labels stay text, so the browser's fonts show any script."""
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure, svg = Figure(size, dpi=72), io.StringIO()
+        plot(*arguments, ax=figure.add_subplot(), **options)
+        canvas = FigureCanvasSVG(figure)
+        ConstrainedLayoutEngine().execute(figure)  # savefig would draw everything once more to do this
+        canvas.print_svg(svg, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    # Matplotlib escapes all text, so these match only its own tags. Its groups' ids would repeat from plot to plot.
+    opened = re.sub(r'\A.*?<svg [^>]*(viewBox="[^"]*")[^>]*>', r'<svg role="img" \1>', svg.getvalue(), flags=re.DOTALL)
+    return Markup(re.sub(r'<g id="[^"]*"', "<g", opened))
 
 
 def _if_defined(compute: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

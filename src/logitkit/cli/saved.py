@@ -1,4 +1,4 @@
-"""`logitkit predict`: a saved model and a file in, the same rows with their scores out."""
+"""The commands that take a saved model: `evaluate`, `predict` and `export`."""
 
 import sys
 from collections.abc import Iterator
@@ -14,13 +14,49 @@ from logitkit.errors import InputError
 
 SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 PARQUET = (".parquet", ".pq")
-OPTIONS = [
+
+THRESHOLD = Option("--threshold", "P", "Predict the event at this probability or more (0.5).", float)
+EVALUATE = [
+    THRESHOLD,
+    Option("--outcome", "COLUMN", "The true outcomes, if not named as in the fit."),
+    Option("--weights", "COLUMN", "The rows' weights, if not named as in the fit."),
+    Option("--level", "X", "Of the AUC's interval (0.95).", default=0.95),
+    Option("--json as_json", None, "Print one JSON object instead of tables."),
+]
+PREDICT = [
     Option("--output -o", "FILE", "A .csv, .tsv or .parquet file. By default, CSV on standard output.", default="-"),
-    Option("--threshold", "P", "Predict the event at this probability or more (0.5).", float),
+    THRESHOLD,
+]
+EXPORT = [
+    Option("--to", "sql", "The language to write.", click.Choice(["sql"]), expose_value=False),
+    Option("--dialect", "NAME", "sqlite (the default), duckdb or postgres.", default="sqlite"),
+    Option("--label", "CLASS", "Give only this class's probability."),
 ]
 
 
-@click.command(cls=Command, params=[*OPTIONS, *READING])
+@click.command(cls=Command, params=[*EVALUATE, *READING])
+@click.argument("model")
+@click.argument("file")
+def evaluate(model: str, file: str, as_json: bool, **options: Any) -> None:
+    """Judge a saved model on rows with known outcomes.
+
+    MODEL was saved by `fit --save`, or in Python. FILE is a table as for `fit`, or - for standard input.
+
+    Prints the log-loss, Brier score, AUC with DeLong's interval, Gini, KS, calibration and the confusion matrix.
+    """
+    from logitkit.loading import load, load_model
+
+    fitted = load_model(model)
+    fitted = fitted if fitted.formula is None else load(model)  # whose likelihood tells its own rows from others
+    evaluation = fitted.evaluate(file, **options)
+    terminal.say_notes(evaluation.notes)
+    if as_json:
+        terminal.print_json(evaluation.to_dict())
+    else:
+        print(evaluation.tables())
+
+
+@click.command(cls=Command, params=[*PREDICT, *READING])
 @click.argument("model")
 @click.argument("file")
 def predict(model: str, file: str, output: str, threshold: float | None, **reading: Any) -> None:
@@ -74,3 +110,17 @@ def predict(model: str, file: str, output: str, threshold: float | None, **readi
             tables.write_csv(scored(), out, SEPARATORS[suffix])
     event = "" if fitted.event is None else f" The probability is that of {fitted.event!r}."
     terminal.say_notes([*reading_notes, *notes, f"Scored {n_rows - n_unscored:,} of {n_rows:,} rows.{event}"])
+
+
+@click.command(cls=Command, params=[*EXPORT])
+@click.argument("model")
+def export(model: str, dialect: str, label: str | None) -> None:
+    """Print a saved model's probability as SQL.
+
+    MODEL was saved by `fit --save`, or in Python. A binary model gives one expression, and a multinomial or ordinal
+    one a named expression for each class. Either goes between SELECT and FROM.
+    """
+    from logitkit.loading import load_model
+
+    # As bytes, since a level that the locale cannot spell must not be replaced by an escape.
+    sys.stdout.buffer.write(f"{load_model(model).to_sql(dialect, label)}\n".encode(errors="backslashreplace"))
