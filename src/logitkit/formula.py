@@ -4,8 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from logitkit.dataset.from_table import fit_table
-from logitkit.dataset.request import make_request
+from logitkit.dataset.bridge import fit_dataset
+from logitkit.dataset.dataset import Dataset
+from logitkit.dataset.from_table import from_table
+from logitkit.dataset.request import Request, make_request
 from logitkit.errors import InputError
 from logitkit.partitions import is_dask
 from logitkit.result import Result
@@ -90,17 +92,23 @@ def conditional(formula: str, data: Any, strata: str, **options: Any) -> Result:
 
 def _fit(model: str, formula: str, data: Any, **options: Any) -> Result:
     request = make_request(model, formula, options)
+    return fit_dataset(_dataset(request, data), request.settings)
+
+
+def _dataset(request: Request, data: Any) -> Dataset:
+    """The readers of files and of Dask frames are imported only if they are needed."""
     if isinstance(data, str | os.PathLike):
-        from logitkit.dataset.from_files import fit_files
+        from logitkit.dataset.from_files import from_files
         from logitkit.files import open_tables
 
-        return fit_files(request, open_tables(data, **request.reading))
-    if for_files := [*request.reading, *["stream"] * (request.stream is not None)]:
-        raise InputError(f"{for_files[0]}= applies only to a file, and the data is a table. Drop it.")
+        return from_files(request, open_tables(data, **request.reading))
+    if request.reading or request.stream is not None:
+        option = next(iter(request.reading), "stream")
+        raise InputError(f"{option}= applies only to a file, and the data is a table. Drop it.")
     if is_dask(data):
-        from logitkit.dataset.from_parts import fit_dask
+        from logitkit.dataset.from_dask import from_dask_frame
 
-        return fit_dask(request, data)
+        return from_dask_frame(request, data)
     if request.scheduler is not None:
         raise InputError("scheduler= applies to files and Dask frames, and this table is in memory. Drop it.")
-    return fit_table(request, data, [])
+    return from_table(request, data)

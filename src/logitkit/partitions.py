@@ -20,6 +20,11 @@ def is_dask_frame(data: Any) -> bool:
     return is_dask(data) and hasattr(data, "divisions")
 
 
+def refuse_dask(X: Any, purpose: str, way_out: str) -> None:
+    if is_dask(X):
+        raise InputError(f"{purpose} needs every row in memory, so it takes no Dask collection. {way_out}")
+
+
 @contextmanager
 def naming(part: str) -> Iterator[None]:
     """Say which part of the data an error is about, since its rows are counted within that part."""
@@ -29,18 +34,20 @@ def naming(part: str) -> Iterator[None]:
         raise (InputError(f"In {part}: {error}") if part else error) from None
 
 
-def aligned_blocks(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
-    """For each block of X's rows: that block, then the same rows of each side. A single number is repeated."""
+def aligned_blocks(X: Any, **others: Any) -> list[tuple[Any, ...]]:
+    """For each block of X's rows: that block, then the same rows of each of the others. A single number is repeated."""
     if getattr(X, "ndim", None) != 2:
         raise InputError("X must be a Dask array with two dimensions, or a Dask frame. Reshape it to (rows, columns).")
     blocks, lengths = _blocks(X)
     columns = [blocks]
-    for name, side in sides.items():
-        if not is_dask(side) and np.ndim(side) == 0:
-            columns.append([side] * len(blocks))
+    for name, other in others.items():
+        if not is_dask(other) and np.ndim(other) == 0:
+            columns.append([other] * len(blocks))
             continue
         own, own_lengths = (
-            _blocks(side) if is_dask(side) else ([side if hasattr(side, "iloc") else np.asarray(side)], (len(side),))
+            _blocks(other)
+            if is_dask(other)
+            else ([other if hasattr(other, "iloc") else np.asarray(other)], (len(other),))
         )
         if _shuffles(own[0]) != _shuffles(blocks[0]):
             raise InputError(
@@ -49,15 +56,15 @@ def aligned_blocks(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
                 "frame before you cut arrays from it."
             )
         is_unknown = isnan(sum(lengths) + sum(own_lengths))
-        if not (is_dask(side) and len(own) == len(blocks) and (is_unknown or own_lengths == lengths)):
+        if not (is_dask(other) and len(own) == len(blocks) and (is_unknown or own_lengths == lengths)):
             lengths, own_lengths = _counted(blocks, lengths), _counted(own, own_lengths)
             if sum(lengths) != sum(own_lengths):
                 raise InputError(
                     f"X has {sum(lengths):,} rows but {name} has {sum(own_lengths):,}. They must have the same length."
                 )
             own = _cut_again(own, own_lengths, lengths)
-        if is_dask_frame(X) and hasattr(side, "iloc" if not is_dask(side) else "divisions"):
-            own = _checked_against(blocks, own, name, is_numbered=not is_dask(side) and _counts_from_zero(side.index))
+        if is_dask_frame(X) and hasattr(other, "iloc" if not is_dask(other) else "divisions"):
+            own = _checked_against(blocks, own, name, is_numbered=not is_dask(other) and _counts_from_zero(other.index))
         columns.append(own)
     return list(zip(*columns, strict=True))
 
@@ -73,7 +80,7 @@ def _counts_from_zero(index: Any) -> bool:
 
 
 def _checked_against(blocks: list[Any], own: list[Any], name: str, is_numbered: bool) -> list[Any]:
-    """A side's pieces, as arrays, once their indexes are found to be those of X's blocks."""
+    """Another argument's pieces, as arrays, once their indexes are found to be those of X's blocks."""
     import dask
 
     def checked(block: Any, piece: Any) -> Any:

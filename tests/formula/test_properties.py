@@ -103,7 +103,7 @@ def test_chunks_and_compiled_storage_change_nothing(name, options, monkeypatch):
     expected = figures(whole)
     monkeypatch.setattr(build, "MAX_PLAIN_ENTRIES", 0)
     monkeypatch.setattr(memory, "MIN_THREADED_ENTRIES", 2000)
-    monkeypatch.setattr(observations, "PIECE_ROWS", 70)
+    monkeypatch.setattr(observations, "SLICE_ROWS", 70)
     assert_allclose(figures(fit_model(name, data, predictors, weights="w", **options)), expected, rtol=1e-5, atol=1e-6)
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from logitkit.cli import choosing, terminal
 from logitkit.cli.loading import is_whole, load_numba_meanwhile
-from logitkit.dataset.file_columns import columns_needed
-from logitkit.dataset.from_files import fit_files, fit_read
+from logitkit.dataset.bridge import fit_dataset
+from logitkit.dataset.from_files import columns_needed, from_batch, from_files
 from logitkit.dataset.request import make_request
 from logitkit.design.plans import GROUPINGS, options_naming
 from logitkit.errors import InputError
@@ -15,10 +15,12 @@ from logitkit.privacy import Shareable
 from logitkit.result import Result
 
 
-def with_formula(files: list[TableFile], formula: str, model: str | None, options: dict[str, Any]) -> Result:
-    request = make_request(model or "binomial", formula, options)
+def with_formula(
+    files: list[TableFile], formula: str, model: str | None, options: dict[str, Any], is_only_fit: bool = True
+) -> Result:
+    request = make_request(model or "binomial", formula, options, is_only_fit)
     load_numba_meanwhile(files[0], len(columns_needed(request, files[0])[0]))
-    return fit_files(request, files)
+    return fit_dataset(from_files(request, files), request.settings)
 
 
 def with_outcome(
@@ -28,6 +30,7 @@ def with_outcome(
     options: dict[str, Any],
     drop: Iterable[str],
     coded: Iterable[str],
+    is_only_fit: bool = True,
 ) -> Result:
     columns = choosing.sort_columns(files[0], outcome, options, drop, coded)
     load_numba_meanwhile(files[0], len(columns.names))
@@ -47,8 +50,10 @@ def with_outcome(
             stream = TableStream(files, columns.names, **reading)
             found = stream.until_settled(lambda: choosing.survey((batch.frame for batch in stream), columns))
     except InputError as error:
-        advice = " With --outcome, --drop leaves a column out, and --categorical reads it as labels."
-        raise InputError(str(error) + advice * str(error).startswith("Column ")) from None
+        if not str(error).startswith("Column "):
+            raise
+        advice = "With --outcome, --drop leaves a column out, and --categorical reads it as labels."
+        raise InputError(f"{error} {advice}") from None
 
     left_out = [name for name in columns.candidates if name in found.reasons]
     notes: list[str] = [Shareable(f"Left out {name!r}: {found.reasons[name]}.") for name in left_out]
@@ -56,8 +61,11 @@ def with_outcome(
         advice = "the model is multinomial. If they are ordered, give --order."
         notes.append(Shareable(f"With {len(found.classes):,} classes, {advice}"))
     terminal.say_notes((table.notes if table else []) + notes)  # before any error, which they may explain
-    request = make_request(model or "binomial", choosing.formula_for(columns, found, table is not None), options)
-    result = fit_files(request, files, notes) if table is None else fit_read(request, table, notes)
+    request = make_request(
+        model or "binomial", choosing.formula_for(columns, found, table is not None), options, is_only_fit
+    )
+    dataset = from_files(request, files, notes) if table is None else from_batch(request, table, notes)
+    result = fit_dataset(dataset, request.settings)
     if "subset" not in options and (warning := choosing.warning_of_gaps(found, result.nobs)):
         terminal.say("warning", warning)
     return result

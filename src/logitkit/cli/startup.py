@@ -4,8 +4,6 @@ import atexit
 import gc
 import io
 import sys
-from importlib.util import find_spec, module_from_spec
-from typing import Any
 
 from logitkit import temporary
 
@@ -18,19 +16,3 @@ def prepare_process() -> None:
     # Imports make many objects and no garbage, so the collector should look seldom, and not at all on the way out.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-    _defer_package("formulaic")  # only its parser is used, and its __init__ imports pandas
-
-
-def _defer_package(name: str) -> None:
-    """Let a package's modules be imported without its __init__, which runs only if one of its own names is wanted."""
-    spec: Any = find_spec(name)
-    if name in sys.modules or spec is None:
-        return
-    package = sys.modules[name] = module_from_spec(spec)
-
-    def load(attribute: str) -> Any:
-        del package.__getattr__
-        spec.loader.exec_module(package)
-        return getattr(package, attribute)
-
-    package.__getattr__ = load  # type: ignore[method-assign]

@@ -1,103 +1,162 @@
-"""A formula fit on files: read whole if they are small, streamed if not, or read by the workers of a cluster."""
+"""Files to a Dataset: read whole if they are small, streamed if not, or read by the workers of a cluster."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import polars as pl
 
-from logitkit.dataset.file_columns import columns_needed, rows_in, rows_of, with_signs
-from logitkit.dataset.from_table import fit_table
+from logitkit.dataset.dataset import Dataset
+from logitkit.dataset.from_parts import from_parts, refuse_unless_divisible
+from logitkit.dataset.from_table import from_table
+from logitkit.dataset.observations import Observations
 from logitkit.dataset.request import Request
-from logitkit.design import Plan, make_plan
+from logitkit.dataset.selection import select_part
+from logitkit.design import Plan, Table, as_table, make_plan
+from logitkit.design.columns import Column, to_column
+from logitkit.design.expressions import numbers_in
+from logitkit.design.parsing import check_backticks, columns_named
+from logitkit.design.plans import GROUPINGS, sides_named, subset_columns
 from logitkit.errors import InputError
-from logitkit.files import Table as Batch
+from logitkit.files import FileRows as Batch
 from logitkit.files import TableFile, TableStream
 from logitkit.files.options import MAX_WHOLE_CELLS
 from logitkit.files.stream import Retyped
-from logitkit.result import Result
+from logitkit.sources.dask import client_for, from_tasks
+from logitkit.sources.parts import Streamed
 
 CELLS_PER_TASK = 1 << 23
 PARQUET_PASS_COST = 20.0
+PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # a column in Parquet, but none in the frame that wrote it
 
 
-def is_large(files: Sequence[TableFile], n_columns: int | None = None) -> bool:
-    """Whether the files are streamed, if that many of their columns (by default, all) are needed."""
-    return sum(file.n_cells(n_columns or len(file.header)) for file in files) > MAX_WHOLE_CELLS
-
-
-def fit_files(request: Request, files: Sequence[TableFile], notes: Sequence[str] = ()) -> Result:
+def from_files(request: Request, files: Sequence[TableFile], notes: Sequence[str] = ()) -> Dataset:
     names, roles = columns_needed(request, files[0])
-    is_whole = request.scheduler is None and not (
-        is_large(files, len(names)) if request.stream is None else request.stream
-    )
+    is_whole = request.scheduler is None and not _is_streamed(request, files, len(names))
     if is_whole and len(files) == 1:
-        return fit_read(request, files[0].read(names, **roles), notes)
+        return from_batch(request, files[0].read(names, **roles), notes)
     if not is_whole:
-        from logitkit.dataset.from_parts import refuse_unless_divisible
-
         way_out = "If the files fit in memory, pass stream=False (--no-stream) and no scheduler."
         refuse_unless_divisible(request.settings, way_out)
     stream = TableStream(files, names, **roles)
-    fit = _fit_whole if is_whole else _fit_streamed if request.scheduler is None else _fit_on_cluster
-    return with_signs(stream.until_settled(lambda: fit(request, stream, list(notes))), stream.signs)
+    read = _read_whole if is_whole else _read_streamed if request.scheduler is None else _read_on_cluster
+    dataset = stream.until_settled(lambda: read(request, stream))
+    return _as_written(dataset, [*notes, *stream.notes], stream.signs)
 
 
-def fit_read(request: Request, read: Batch, notes: Sequence[str]) -> Result:
-    """Fit one file that has been read whole."""
-    return with_signs(fit_table(request, rows_in(read), [*read.notes, *notes]), read.signs)
+def from_batch(request: Request, batch: Batch, notes: Sequence[str]) -> Dataset:
+    """From one file that has been read whole."""
+    table = _as_table(batch.frame, batch.categories, batch.origin)
+    return _as_written(from_table(request, table), [*batch.notes, *notes], batch.signs)
 
 
-def _fit_whole(request: Request, stream: TableStream, notes: list[str]) -> Result:
+def _is_streamed(request: Request, files: Sequence[TableFile], n_columns: int) -> bool:
+    if request.stream is not None:
+        return request.stream
+    return sum(file.n_cells(n_columns) for file in files) > MAX_WHOLE_CELLS
+
+
+def _as_written(dataset: Dataset, notes: list[str], signs: Mapping[str, str]) -> Dataset:
+    """With the reader's notes, and the percent and currency signs of the predictors, by which new rows are read."""
+    design = dataset.design
+    if kept := {name: sign for name, sign in signs.items() if name in design.variables}:
+        design = replace(design, signs=kept)
+    return replace(dataset, predictors=design, notes=notes + dataset.notes)
+
+
+def columns_needed(request: Request, file: TableFile) -> tuple[list[str], dict[str, Any]]:
+    """Their names, spelt as the request spells them, and their roles (see `files.rules.ColumnUses`)."""
+    written = columns_named(request.formula)
+    asked = [*written, *sides_named(request.plan).values(), *subset_columns(request.plan, file.header)]
+    for name in file.find_header(asked):
+        check_backticks(request.formula, name, file.header)
+    spelt = {column: name for name, column in file.match(asked).items()}
+    header = [spelt.get(column, column) for column in file.header if column in spelt or not PANDAS_INDEX.match(column)]
+    plan = make_plan(request.formula, header, **request.plan)
+    # In the file's order, which `.` follows. A name that only follows a minus sign must exist, but may hold anything.
+    used = set(plan.columns)
+    unused = set(spelt.values()) - used
+    return [name for name in header if name in used or name in unused], _reading_roles(plan, unused)
+
+
+def _reading_roles(plan: Plan, unused: set[str]) -> dict[str, Any]:
+    outcome = plan.formula.outcome
+    whole, coded, computed = set[str](), set[str](), set[str]()  # used as they are, inside C(), and in arithmetic
+    for spec in outcome, *plan.formula.factors:
+        if spec.expr.op == "column" and spec.function == "C":
+            coded.add(spec.expr.value)
+        elif spec.expr.op == "column" and not spec.name.startswith("I("):
+            whole.add(spec.expr.value)
+        else:
+            computed.update(numbers_in(spec.expr))
+    computed.update(numbers_in(plan.subset.expr) if plan.subset else ())
+    computed.update(name for role, name in plan.roles.items() if role not in GROUPINGS)
+    groups = {name for role, name in plan.roles.items() if role in GROUPINGS}
+    ordered = {outcome.expr.value} if plan.order is not None else set()
+    return {
+        "exact": coded | groups,
+        "measured": whole | computed,
+        "categorical": ordered | unused,
+        "arithmetic": computed - whole - coded,
+    }
+
+
+def _as_table(frame: pl.DataFrame, categories: Mapping[str, bool], origin: Any = None) -> Table:
+    """`categories` says of each column that a file declares as one whether its levels are ordered."""
+
+    def fetch(name: str) -> Any:
+        if name not in categories:
+            return frame[name]
+        return Column("category", *to_column(frame[name]).coded, is_ordered=categories[name])
+
+    table = Table(frame.columns, fetch, frame.height) if categories else as_table(frame)
+    table.origin = origin
+    return table
+
+
+def _read_whole(request: Request, stream: TableStream) -> Dataset:
     batches = list(stream)
     frame = pl.concat([batch.frame for batch in batches], how="vertical_relaxed")
-    return fit_table(request, rows_of(frame, batches[0].categories), notes + stream.notes)
+    return from_table(request, _as_table(frame, batches[0].categories))
 
 
-def _fit_streamed(request: Request, stream: TableStream, notes: list[str]) -> Result:
-    from logitkit.dataset.from_parts import fit_pieces
-    from logitkit.sources.parts import Parts, Streamed
-
+def _read_streamed(request: Request, stream: TableStream) -> Dataset:
     plan = make_plan(request.formula, stream.columns, **request.plan)
-    is_parquet = all(file.source.self_typed for file in stream.files)
-    batches: Parts[Batch] = Streamed(
-        stream.__iter__, request.settings.n_jobs, PARQUET_PASS_COST if is_parquet else 10.0
-    )
-    pieces = batches.map(partial(_piece, plan))
-    pieces = pieces if is_parquet else pieces.keep()  # text is parsed only once
-    return fit_pieces(request.settings, plan, pieces, lambda: notes + stream.notes, "polars", is_stored=False)
+    batches: Streamed[Batch] = Streamed(stream.__iter__, request.settings.n_jobs)
+    if all(file.grid.is_typed for file in stream.files):
+        parts = replace(batches, read_cost=PARQUET_PASS_COST).map(partial(_select, plan))
+    else:
+        parts = batches.map(partial(_select, plan)).keep()  # so that text is parsed only once
+    return from_parts(request.settings, plan, parts, "polars", is_stored=False)
 
 
-def _fit_on_cluster(request: Request, stream: TableStream, notes: list[str]) -> Result:
+def _read_on_cluster(request: Request, stream: TableStream) -> Dataset:
     """Each worker reads whole text files or slices of Parquet ones, with the types that `stream` has settled."""
-    from logitkit.dataset.from_parts import fit_pieces
-    from logitkit.sources.dask import client_for, from_tasks
-
     if not all(file.is_named for file in stream.files):
         raise InputError("A cluster's workers cannot read standard input or a pipe. Save it to a file that they share.")
     plan, client = make_plan(request.formula, stream.columns, **request.plan), client_for(request.scheduler)
-    tasks = [(part,) for part in stream.split(CELLS_PER_TASK)]
-    read = from_tasks(partial(_read_part, plan), tasks, client, None)
-    stream.reconcile(read.map(lambda item: item if isinstance(item, TableStream) else None).gather(lambda part: part))
-    pieces = read.map(lambda item: None if isinstance(item, TableStream) else item)
-    return fit_pieces(request.settings, plan, pieces, lambda: notes + stream.notes, "polars", is_stored=True)
+    tasks = [(share,) for share in stream.split(CELLS_PER_TASK)]
+    read = from_tasks(partial(_read_share, plan), tasks, client, None)
+    stream.reconcile(read.map(lambda item: item if isinstance(item, TableStream) else None).gather(lambda item: item))
+    parts = read.map(lambda item: None if isinstance(item, TableStream) else item)
+    return from_parts(request.settings, plan, parts, "polars", is_stored=True)
 
 
-def _read_part(plan: Plan, part: TableStream) -> list[Any]:
-    """The pieces, and then the stream with what it has learnt."""
-    for file in part.files:
+def _read_share(plan: Plan, share: TableStream) -> list[Any]:
+    """One worker's parts, and then its stream, which has learnt how their columns are written."""
+    for file in share.files:
         if file.stamp() is None:
             raise InputError(f"A worker cannot find {file.path}. Every worker must see the files at the same path.")
     try:
-        return [*(_piece(plan, batch) for batch in part), part]
+        return [*(_select(plan, batch) for batch in share), share]
     except Retyped:
-        return [part]
+        return [share]
     finally:
-        for file in part.files:
+        for file in share.files:
             file.require_unchanged()
 
 
-def _piece(plan: Plan, batch: Batch) -> Any:
-    from logitkit.dataset.first_pass import piece_of
-
-    return piece_of(plan, batch.name, rows_in(batch))
+def _select(plan: Plan, batch: Batch) -> Observations:
+    return select_part(plan, batch.name, _as_table(batch.frame, batch.categories, batch.origin))

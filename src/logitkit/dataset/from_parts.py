@@ -1,150 +1,151 @@
-"""A formula fit on a table that is never whole in this process: streamed files, or parts on a cluster."""
+"""Rows that are never whole in this process, to a Dataset: streamed files, and Dask frames and arrays.
+
+Each part is read as `Observations`. A first pass learns the classes and the columns, and each part is then encoded
+where it is. Only summaries, sums and a small sample ever leave it.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.dataset.first_pass import MAX_LEVELS, SAMPLE_CELLS, Piece, Sample, piece_of, survey
-from logitkit.dataset.from_table import encode_rows, settle_plan
+from logitkit.dataset.dataset import Dataset, Remote
+from logitkit.dataset.first_pass import MAX_LEVELS, SAMPLE_CELLS, Reservoir, learn_from_parts
+from logitkit.dataset.from_table import family_and_sampling
 from logitkit.dataset.groupings import KEYS, groupings
-from logitkit.dataset.in_memory import private_table, problem_of, unstored
-from logitkit.dataset.observations import Observations
-from logitkit.dataset.request import Request
+from logitkit.dataset.observations import Observations, Totals, private_table, unstored_predictors
 from logitkit.dataset.roster import Roster, roster_of_part, unstratified
 from logitkit.dataset.sampling import Sampling
+from logitkit.dataset.selection import encode_rows, select_rows
 from logitkit.dataset.settings import Settings
-from logitkit.design import Design, Learnt, Plan, as_table, make_plan, select_rows
+from logitkit.design import Design, Plan, Summary, Table
 from logitkit.design.plans import SAMPLE_DESIGN
-from logitkit.engine.textbook import solver_named
+from logitkit.engine import solver_named
 from logitkit.errors import InputError
-from logitkit.inference.assemble import fit_result
-from logitkit.inference.training import Facts
+from logitkit.families import Family
 from logitkit.partitions import naming
-from logitkit.result import Result
 from logitkit.solvers.curvature import MAX_DENSE_PARAMS
 from logitkit.solvers.sgd import SGD
-from logitkit.sources.dask import client_for, from_tasks
 from logitkit.sources.parts import Parts
 from logitkit.sources.remote import sampled, stack, with_sample
 
-
-class _Encoded(NamedTuple):
-    chunk: Chunk
-    rows: Observations  # whose table has only the predictors that the matrix does not hold as they are
+# A part in both its forms. The table has only the predictors that the matrix does not hold as they are.
+EncodedPart: TypeAlias = tuple[Chunk, Observations]
 
 
 def refuse_unless_divisible(settings: Settings, way_out: str) -> None:
-    if settings.model == "conditional":
-        raise InputError(f"A conditional model needs each stratum whole, so its data must be in memory. {way_out}")
+    if settings.kind.is_matched:
+        raise InputError(f"A {settings.model} model needs each stratum whole, so its data must be in memory. {way_out}")
     if isinstance(solver_named(settings.solver), SGD):
         raise InputError(f'SGD shuffles all the rows, so they must be in memory. Use solver="auto". {way_out}')
 
 
-def fit_dask(request: Request, frame: Any) -> Result:
-    if not hasattr(frame, "columns"):
-        raise InputError("A formula needs named columns. Pass a Dask frame, or give the array to LogitRegression.")
-    refuse_unless_divisible(request.settings, "If the frame fits in memory, pass frame.compute().")
-    labels = {str(label): label for label in frame.columns}
-    plan = make_plan(request.formula, labels, **request.plan)
-    tasks = list(enumerate(frame[[labels[name] for name in plan.columns]].to_delayed()))
-    pieces = from_tasks(partial(_partition, plan), tasks, client_for(request.scheduler), request.settings.n_jobs)
-    return fit_pieces(request.settings, plan, pieces, list, "pandas", is_stored=True)
-
-
-def _partition(plan: Plan, number: int, frame: Any) -> list[Piece]:
-    return [piece_of(plan, f"partition {number}", frame)] if len(frame) else []
-
-
-def fit_pieces(
-    settings: Settings, plan: Plan, pieces: Parts[Piece], notes: Callable[[], list[str]], library: str, is_stored: bool
-) -> Result:
-    """With `is_stored`, the pieces are encoded once and kept. Otherwise every pass reads and encodes them afresh."""
+def from_parts(settings: Settings, plan: Plan, parts: Parts[Observations], library: str, is_stored: bool) -> Dataset:
+    """With `is_stored`, the parts are encoded once and kept. Otherwise every pass reads and encodes them afresh."""
     max_levels = MAX_LEVELS if settings.penalty.is_active else MAX_DENSE_PARAMS + 1
-    learnt, sample = survey(plan, pieces, max_levels, draws=not is_stored)
-    design, n_rows = learnt.design, learnt.summary.totals["rows"]
-    n_classes = len(design.classes or (0, 1))
-    settings.check_size(design, n_classes)
-    family = settings.family(n_classes)
-    settings, sampling, cautions = settle_plan(settings, plan, learnt.summary)
+    (design, notes, summary), reservoir = learn_from_parts(plan, parts, max_levels, draws=not is_stored)
+    family, sampling, cautions = family_and_sampling(settings, plan, design, summary)
+    intercept = settings.has_constant(design)
+    encode = partial(_encode, plan, design, family, intercept, sampling)
+    if sampling.cov == "survey":
+        sampling = sampling._replace(roster=_roster(plan, summary, parts, sampling.weight_type == "frequency"))
+    encoded = parts.map(encode).keep() if is_stored else parts.map(encode)
+    totals, class_totals, class_counts = _totals(plan, design, summary, encoded)
+    sample = None if is_stored else _encoded_sample(plan, reservoir, encode)
+    size = len(design.terms) + 1, design.n_columns
+    return Dataset(
+        design,
+        family,
+        intercept,
+        design.classes,
+        plan.roles,
+        remote=remote_rows(encoded, design, family, totals, class_totals, *size, sample, settings.n_jobs),
+        sampling=sampling._replace(class_counts=class_counts),
+        notes=notes + cautions,
+        library=library,
+        n_jobs=settings.n_jobs,
+    )
 
-    encode = partial(_encode, plan, design, settings.has_constant(design), settings.cov, sampling)
-    if settings.cov == "survey":
-        sampling = sampling._replace(roster=_roster(plan, learnt, pieces, sampling.weight_type == "frequency"))
-    encoded = pieces.map(encode).keep() if is_stored else pieces.map(encode)
-    del pieces  # so that a cluster can free them
-    chunks, parts = encoded.map(_chunk), encoded.map(partial(_observations, design))
-    totals, class_totals, class_counts = _totals(plan, learnt, encoded)
-    sampling = sampling._replace(class_counts=class_counts)
-    if is_stored:
-        width, n_params = len(design.terms) + 1, family.n_params(design.n_columns)
-        source = sampled(chunks, n_rows, width, n_params, class_totals, family.n_outputs)
+
+def remote_rows(
+    encoded: Parts[EncodedPart],
+    design: Design | None,
+    family: Family,
+    totals: Totals,
+    class_totals: Floats,
+    entries_per_row: int,
+    n_columns: int,
+    sample: Chunk | None = None,
+    n_jobs: int | None = None,
+) -> Remote:
+    """The solver starts from a sample. Unless the first pass drew one, it is drawn here from the stored parts."""
+    chunks = encoded.map(itemgetter(0))
+    if sample is None:
+        n_params = family.n_params(n_columns)
+        source = sampled(chunks, totals.n_rows, entries_per_row, n_params, class_totals, family.n_outputs)
     else:
-        source = with_sample(chunks, n_rows, _stacked(plan, sample, encode), family.n_outputs, settings.n_jobs)
-    del sample
-    facts = Facts(design, design.classes, plan.roles, notes() + learnt.notes + cautions, library, totals, sampling)
-    problem = problem_of(settings, facts, source)
-    problem.class_totals = class_totals
-    return fit_result(settings, facts, problem, parts)
+        source = with_sample(chunks, totals.n_rows, sample, family.n_outputs, n_jobs)
+    return Remote(source, encoded.map(partial(_with_predictors, design)), totals, class_totals)
 
 
-def _roster(plan: Plan, learnt: Learnt, pieces: Parts[Piece], has_frequencies: bool) -> Roster:
-    if plan.roles.keys().isdisjoint(SAMPLE_DESIGN):  # then no pass is needed
-        return unstratified(sum(learnt.summary.totals[kind] for kind in ("rows", "empty", "incomplete", "outside")))
-    rosters = pieces.map(lambda piece: roster_of_part(plan.roles, piece.rows.sampled, has_frequencies))
-    return rosters.total(lambda roster: (roster,))[0]
+def _with_predictors(design: Design | None, part: EncodedPart) -> Observations:
+    chunk, rows = part
+    return rows if design is None else rows._replace(table=private_table(design, rows.table, chunk.matrix))
 
 
 def _encode(
-    plan: Plan, design: Design, has_constant: bool, cov: str | None, sampling: Sampling, piece: Piece
-) -> _Encoded | None:
-    table = piece.rows.table
+    plan: Plan, design: Design, family: Family, intercept: bool, sampling: Sampling, usable: Observations
+) -> EncodedPart | None:
+    table = usable.table
     if not table.n_rows:
         return None
-    with naming(piece.name):
-        matrix, rows = encode_rows(design, piece.rows, has_constant, compiled=True)
-    rows = sampling.weighted(rows)
-    chunk = rows.chunk(matrix, plan.model)
-    if cov != "model":
-        rows = rows._replace(cluster=groupings(cov, plan.roles, table, KEYS))
-        chunk = chunk._replace(copies=rows.counted().weights, cluster=rows.cluster)
-    return _Encoded(chunk, rows._replace(table=unstored(design, table), kept=None))
+    with naming(usable.part):
+        matrix, rows = encode_rows(design, usable, intercept, compiled=True)
+    rows, is_robust = sampling.weighted(rows), sampling.cov != "model"
+    cluster = groupings(sampling.cov, plan.roles, table, KEYS) if is_robust else None
+    rows = rows._replace(table=unstored_predictors(design, table), cluster=cluster, kept=None)
+    return rows.chunk(matrix, family, for_sandwich=is_robust), rows
 
 
-def _chunk(encoded: _Encoded) -> Chunk:
-    return encoded.chunk
+def _roster(plan: Plan, summary: Summary, parts: Parts[Observations], has_frequencies: bool) -> Roster:
+    if plan.roles.keys().isdisjoint(SAMPLE_DESIGN):  # then no pass is needed
+        return unstratified(sum(summary.totals[kind] for kind in ("rows", "empty", "incomplete", "outside")))
+
+    def roster(rows: Observations) -> Roster | None:
+        assert rows.left_out is not None
+        return roster_of_part(plan.roles, rows.left_out.sampled, has_frequencies)
+
+    return parts.map(roster).total(lambda roster: (roster,))[0]
 
 
-def _observations(design: Design, encoded: _Encoded) -> Observations:
-    return encoded.rows._replace(table=private_table(design, encoded.rows.table, encoded.chunk.matrix))
-
-
-def _totals(plan: Plan, learnt: Learnt, encoded: Parts[_Encoded]) -> tuple[Any, Any, tuple[float, ...] | None]:
-    """`Observations.totals`, each class's weight, and its count if that differs. Frequencies alone need no pass."""
-    n_classes, is_sampling = len(learnt.design.classes or (0, 1)), learnt.summary.has_sampling_weights
+def _totals(
+    plan: Plan, design: Design, summary: Summary, encoded: Parts[EncodedPart]
+) -> tuple[Totals, Floats, tuple[float, ...] | None]:
+    """The totals, each class's weight, and its count if that differs. Frequencies alone need no pass."""
+    n_classes, is_sampling = len(design.classes or (0, 1)), summary.has_sampling_weights
     if "trials" in plan.roles or is_sampling:
 
-        def sums(part: _Encoded) -> tuple[Any, ...]:
-            rows = part.rows
+        def sums(rows: Observations) -> tuple[Any, ...]:
             return rows.outcome_totals(n_classes), rows.counted().outcome_totals(n_classes), *rows.totals()
 
-        class_totals, class_counts, *totals = encoded.total(sums)
-        return tuple(totals), class_totals, tuple(class_counts.tolist()) if is_sampling else None
-    counts, outcome = learnt.summary.totals, learnt.design.outcome
-    assert outcome is not None
-    by_class = learnt.summary.tallies[outcome.expr].counts
-    class_totals = np.array([by_class[label] for label in learnt.design.classes or ()], np.float64)
-    return (counts["rows"], float(counts["weight"]), 0.0, 0.0), class_totals, None
+        class_totals, class_counts, *totals = encoded.map(itemgetter(1)).total(sums)
+        return Totals(*totals), class_totals, tuple(class_counts.tolist()) if is_sampling else None
+    assert design.outcome is not None
+    by_class = summary.tallies[design.outcome.expr].counts
+    class_totals = np.array([by_class[label] for label in design.classes or ()], np.float64)
+    return Totals(summary.totals["rows"], float(summary.totals["weight"])), class_totals, None
 
 
-def _stacked(plan: Plan, sample: Sample, encode: Callable[[Piece], Any]) -> Chunk:
-    def chunk(table: Any, counts: Any) -> Chunk:
-        drawn = encode(Piece("", select_rows(plan, as_table(table)))).chunk
+def _encoded_sample(plan: Plan, reservoir: Reservoir, encode: Callable[[Observations], Any]) -> Chunk:
+    def chunk(table: Table, counts: Floats) -> Chunk:
+        drawn, _ = encode(select_rows(plan, table))
         return drawn._replace(weights=counts * drawn.weights_or_ones())
 
     # Splines and interactions can make a row far wider than it was in the file.
-    n_entries = chunk(*sample.drawn[0]).matrix.entries_per_row * sum(table.n_rows for table, _ in sample.drawn)
-    sample = sample.halved(sample.n_halvings + int(n_entries / SAMPLE_CELLS / 1.5).bit_length())
-    return stack([chunk(*drawn) for drawn in sample.drawn])
+    n_entries = chunk(*reservoir.drawn[0]).matrix.entries_per_row * sum(table.n_rows for table, _ in reservoir.drawn)
+    reservoir = reservoir.halved(reservoir.n_halvings + int(n_entries / SAMPLE_CELLS / 1.5).bit_length())
+    return stack([chunk(*drawn) for drawn in reservoir.drawn])

@@ -1,57 +1,73 @@
-"""A formula fit on a table in memory."""
+"""A formula and a table in memory, to a Dataset."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from logitkit.dataset.in_memory import fit_in_memory, private_table
-from logitkit.dataset.observations import Observations
+from logitkit.dataset.dataset import Dataset
+from logitkit.dataset.observations import Observations, private_table
 from logitkit.dataset.request import Request
-from logitkit.dataset.sampling import Sampling, arranged, question_frequencies, settle
+from logitkit.dataset.sampling import Sampling, question_frequencies, settle, with_groups
+from logitkit.dataset.selection import encode_rows, select_rows, summarise
 from logitkit.dataset.settings import Settings
-from logitkit.design import Design, Plan, Rows, Summary, prepare
-from logitkit.design.native_frames import library_of
-from logitkit.inference.training import Facts
-from logitkit.matrices import Matrix, from_blocks
-from logitkit.result import Result
+from logitkit.dataset.targets import refuse_measurements
+from logitkit.design import Design, Plan, Summary, as_table, learn, make_plan
+from logitkit.design.tables import library_of
+from logitkit.families import Family
 
 
-def fit_table(request: Request, data: Any, notes: list[str]) -> Result:
-    """`notes` say how the table was read."""
-    design, usable, learnt_notes, plan, summary = prepare(
-        request.formula, data, request.settings.n_jobs, **request.plan
+class Prepared(NamedTuple):
+    design: Design
+    rows: Observations  # those that are usable, not yet encoded
+    notes: list[str]
+    plan: Plan
+    summary: Summary
+
+
+def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> Prepared:
+    """Learn a design from a table's usable rows. `options` are the keywords of `make_plan`."""
+    table = as_table(data)
+    plan = make_plan(formula, table, **options)
+    table.read_ahead(plan.columns, n_jobs)
+    rows = select_rows(plan, table)
+    design, notes, summary = learn(plan, lambda plan: summarise(plan, rows))
+    return Prepared(design, rows, notes, plan, summary)
+
+
+def from_table(request: Request, data: Any) -> Dataset:
+    """The data set shares no memory with the table."""
+    settings = request.settings
+    design, usable, notes, plan, summary = prepare(request.formula, data, settings.n_jobs, **request.plan)
+    family, sampling, cautions = family_and_sampling(settings, plan, design, summary)
+    intercept = settings.has_constant(design)
+    matrix, rows = encode_rows(design, usable, intercept, is_only_fit=request.is_only_fit)
+    assert usable.left_out is not None
+    has_frequencies = sampling.weight_type == "frequency"
+    rows, sampling = with_groups(rows, sampling, plan.roles, usable.left_out.sampled, family, has_frequencies)
+    return Dataset(
+        design,
+        family,
+        intercept,
+        design.classes,
+        plan.roles,
+        rows=rows._replace(table=private_table(design, rows.table, matrix)),
+        matrix=matrix,
+        sampling=sampling,
+        notes=notes + cautions,
+        library=library_of(data),
+        n_jobs=settings.n_jobs,
     )
-    n_classes = len(design.classes or (0, 1))
-    request.settings.check_size(design, n_classes)
-    settings, sampling, cautions = settle_plan(request.settings, plan, summary)
-    matrix, rows = encode_rows(design, usable, settings.has_constant(design))
-    rows, sampling = arranged(
-        settings, sampling, plan.roles, usable.sampled, rows, n_classes, sampling.weight_type == "frequency"
-    )
-    rows = rows._replace(table=private_table(design, rows.table, matrix))
-    n_strata = None if rows.strata is None else int(rows.strata.max()) + 1
-    notes = [*notes, *learnt_notes, *cautions]
-    facts = Facts(design, design.classes, plan.roles, notes, library_of(data), rows.totals(), sampling, n_strata)
-    del usable, summary  # their columns can be as large as the matrix
-    return fit_in_memory(settings, facts, rows, matrix)
 
 
-def settle_plan(settings: Settings, plan: Plan, summary: Summary) -> tuple[Settings, Sampling, list[str]]:
-    """`settle`, with any doubt about the weights as a note."""
+def family_and_sampling(
+    settings: Settings, plan: Plan, design: Design, summary: Summary
+) -> tuple[Family, Sampling, list[str]]:
+    """What follows from the summary of all rows, with any doubt about the weights as a note."""
     n_rows, total = summary.totals["rows"], float(summary.totals["weight"])
+    classes = design.classes or (0, 1)
+    refuse_measurements(classes, max(n_rows, total), f"The outcome {plan.formula.outcome.name!r}")
+    family = settings.family(len(classes))
+    settings.check_size(design, family)
     subset = plan.subset.name if plan.subset else None
-    settings, sampling = settle(settings, plan.roles, summary.has_sampling_weights, total / n_rows, subset)
+    sampling = settle(settings, plan.roles, summary.has_sampling_weights, total / n_rows, subset)
     if sampling.weight_type != "frequency" or plan.weight_type is not None:
-        return settings, sampling, []
-    return settings, sampling, question_frequencies(settings, repr(plan.roles["weights"]), n_rows, total)
-
-
-def encode_rows(design: Design, rows: Rows, has_constant: bool, compiled: bool = False) -> tuple[Matrix, Observations]:
-    """Of what this returns, only the table may share memory with the caller's data."""
-    table, roles = rows.table, rows.roles
-    matrix = from_blocks(design.encode(table, "all").blocks, table.n_rows, has_constant, compiled)
-    y, trials = design.encode_outcome(table), roles.get("trials")
-    if trials is not None:
-        y, trials = np.rint(y), np.rint(trials)
-    weights, offset = (roles[role].copy() if role in roles else None for role in ("weights", "offset"))
-    return matrix, Observations(table, y, weights, trials, offset, kept=rows.kept)
+        return family, sampling, []
+    return family, sampling, question_frequencies(settings, repr(plan.roles["weights"]), n_rows, total)

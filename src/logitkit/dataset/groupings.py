@@ -11,7 +11,6 @@ from logitkit.arrays import Ints
 from logitkit.design import Table
 from logitkit.design.columns import EXACT, Column
 from logitkit.design.plans import clusters_in
-from logitkit.design.preparing import group_codes
 
 
 class Numbering(NamedTuple):
@@ -45,6 +44,14 @@ def distinct(numbers: Ints) -> tuple[Ints, Ints]:
         is_met = np.bincount(numbers) > 0
         return np.flatnonzero(is_met), numbers if is_met.all() else (np.cumsum(is_met) - 1).take(numbers)
     return np.unique(numbers, return_inverse=True)
+
+
+def group_codes(groups: Column) -> Ints:
+    """From 0, without gaps."""
+    codes = groups.coded[0].astype(np.intp, copy=False)
+    if groups.levels is None:  # numbers are coded without gaps already
+        return codes.copy()
+    return (np.cumsum(np.bincount(codes) > 0) - 1).take(codes)
 
 
 def _pair_codes(first: Ints, second: Ints) -> Ints:

@@ -7,6 +7,7 @@ from logitkit.dataset.settings import Settings, covariance_named
 from logitkit.design.plans import sides_named
 from logitkit.design.values import suggestion
 from logitkit.errors import InputError
+from logitkit.families import FAMILIES
 from logitkit.penalties import NO_PENALTY, Penalty
 
 GROUPS = {
@@ -29,12 +30,6 @@ GROUPS = {
     "settings": ("link", "firth", "on_separation", "solver", "cov", "random_state", "n_jobs"),
 }
 GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
-NOT_FOR = {
-    "binomial": ("order",),
-    "multinomial": ("link", "trials", "offset", "event", "order"),
-    "ordinal": ("link", "trials", "event", "firth"),
-    "conditional": ("link", "trials", "order", "firth", "fpc"),
-}
 FROM_ELSEWHERE = {
     "family": "Drop it: the outcome is binomial, and link= chooses the link.",
     "cov_type": "Use cov=, or cluster= with the name of a column.",
@@ -46,15 +41,17 @@ FROM_ELSEWHERE = {
 
 class Request(NamedTuple):
     formula: str
-    plan: dict[str, Any]  # the keywords of `frames.make_plan`
+    plan: dict[str, Any]  # the keywords of `design.make_plan`
     reading: dict[str, Any]  # the fields of `files.ReadOptions`
     settings: Settings
     scheduler: Any = None  # a Dask scheduler's address, or a client
     stream: bool | None = None  # for files; None decides by their size
+    is_only_fit: bool = False  # whether the process will end after this fit: see `matrices.from_blocks`
 
 
-def make_request(model: str, formula: str, options: dict[str, Any]) -> Request:
+def make_request(model: str, formula: str, options: dict[str, Any], is_only_fit: bool = False) -> Request:
     """An option that is None takes its default."""
+    family = FAMILIES[model]
     given: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
     for name, value in options.items():
         if name not in GROUP_OF:
@@ -62,7 +59,7 @@ def make_request(model: str, formula: str, options: dict[str, Any]) -> Request:
             raise TypeError(f"Unknown option {name!r}. {hint}")
         if value is None or (name == "firth" and value is False) or (name == "link" and value == "logit"):
             continue
-        if name in NOT_FOR[model]:
+        if name in family.refused_options:
             raise InputError(f"{name}= does not apply to {model} models. Drop it, or choose another model.")
         given[GROUP_OF[name]][name] = value
     plan, settings = given["plan"], given["settings"]
@@ -71,15 +68,17 @@ def make_request(model: str, formula: str, options: dict[str, Any]) -> Request:
             f"The formula must be text such as 'y ~ x', not {type(formula).__name__}. It comes first. For arrays, use "
             "LogitRegression().infer(X, y)."
         )
-    if model == "conditional" and "strata" not in plan:
-        raise InputError("A conditional model needs strata=, the column that says which rows are matched.")
-    if model == "conditional" and plan.get("weight_type") == "sampling":
+    if family.is_matched and "strata" not in plan:
+        raise InputError(f"A {model} model needs strata=, the column that says which rows are matched.")
+    if family.is_matched and plan.get("weight_type") == "sampling":
         raise InputError(
-            "A conditional model counts rows, so it takes no sampling weights. For a survey's strata, use logit()."
+            f"A {model} model counts rows, so it takes no sampling weights. For a survey's strata, use logit()."
         )
-    settings["cov"] = covariance_named(settings.get("cov"), sides_named(plan), model)
+    settings["cov"] = covariance_named(settings.get("cov"), sides_named(plan), family.is_matched)
     penalty = Penalty(**given["penalty"]) if given["penalty"] else NO_PENALTY
     if not isinstance(given["place"].get("stream", False), bool):
         raise InputError(f"stream must be True, False or None (decide by size), not {options['stream']!r}.")
     chosen = Settings(model, penalty=penalty, **settings)
-    return Request(formula, plan | {"model": model}, given["reading"], chosen, **given["place"])
+    return Request(
+        formula, plan | {"model": model}, given["reading"], chosen, **given["place"], is_only_fit=is_only_fit
+    )

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit.design import Design
 from logitkit.errors import InputError
-from logitkit.families import Binomial, Conditional, Family, Multinomial, Ordinal
+from logitkit.families import FAMILIES, Binomial, Family, Multinomial, family_named
 from logitkit.links import link_named
 from logitkit.penalties import NO_PENALTY, Penalty
 from logitkit.solvers.curvature import MAX_DENSE_PARAMS
@@ -19,13 +19,13 @@ COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster")  # that cov= may name; a
 
 @dataclass(frozen=True)
 class Settings:
-    model: str = "binomial"
+    model: str = "binomial"  # the name of the family
     link: str = "logit"
     penalty: Penalty = NO_PENALTY
     firth: bool = False
     on_separation: str = "firth"
     solver: Any = "auto"
-    cov: str | None = None  # None until `sampling.settle` has seen the weights
+    cov: str | None = None  # as asked for. `Sampling.cov` is what follows once the weights have been seen
     random_state: Any = 0
     n_jobs: int | None = None
     class_factors: tuple[float, ...] | None = None  # the part of each class's weights that is not a frequency
@@ -34,30 +34,30 @@ class Settings:
         link_named(self.link)
         if not isinstance(self.firth, bool | np.bool_):
             raise InputError(f"firth must be True or False, not {self.firth!r}.")
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
-            raise InputError(f"n_jobs must be None (every core) or a whole number other than 0, not {self.n_jobs!r}.")
+        check_n_jobs(self.n_jobs)
         if self.cov not in (None, "model") and self.penalty.is_active:
             raise InputError(
                 "A penalised fit has no standard errors. Drop cov, cluster and any survey design, or the penalty."
             )
-        if self.cov == "HC3" and self.model != "binomial":
+        if self.cov == "HC3" and not self.kind.is_glm:
             raise InputError(f"HC3 is not defined for {self.model} models, whose rows have no one leverage. Use HC1.")
-        if self.model == "multinomial" and self.penalty.has_bounds:
+        if self.kind.has_baseline_class and self.penalty.has_bounds:
             raise InputError("Bounds are not available for contrasts with a baseline class. Use LogitRegression.")
 
+    @property
+    def kind(self) -> type[Family]:
+        """The family's class, which says what it supports before the outcome has been read."""
+        return FAMILIES[self.model]
+
     def family(self, n_classes: int) -> Family:
-        if self.model == "binomial":
-            return Binomial(link_named(self.link))
-        if self.model == "conditional":
-            return Conditional()
-        return Multinomial(n_classes) if self.model == "multinomial" else Ordinal(n_classes)
+        return family_named(self.model, n_classes, self.link)
 
     def has_constant(self, design: Design) -> bool:
         """Whether the engine's matrix starts with a column of ones. An ordinal model's stands for its thresholds."""
-        return design.intercept or self.model == "ordinal"
+        return design.intercept or self.kind.n_added_columns > 0
 
-    def check_size(self, design: Design, n_classes: int) -> None:
-        n_params = self.family(n_classes).n_params(design.n_columns + (self.model == "ordinal"))
+    def check_size(self, design: Design, family: Family) -> None:
+        n_params = family.n_params(design.n_columns + family.n_added_columns)
         if n_params > MAX_DENSE_PARAMS and not self.penalty.is_active:
             widths = {name: len(columns) for name, columns in design.term_columns.items()}
             widest = max(widths, key=widths.__getitem__)
@@ -68,7 +68,12 @@ class Settings:
             )
 
 
-def covariance_named(cov: Any, roles: Collection[str], model: str) -> str | None:
+def check_n_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
+        raise InputError(f"n_jobs must be None (every core) or a whole number other than 0, not {n_jobs!r}.")
+
+
+def covariance_named(cov: Any, roles: Collection[str], is_matched: bool) -> str | None:
     """Giving clusters or a survey design, among the `roles` of columns, is enough to ask for their covariance."""
     if cov is not None and not (isinstance(cov, str) and cov in COVARIANCES):
         raise InputError(f"cov must be one of {', '.join(map(repr, COVARIANCES))}, not {cov!r}.")
@@ -76,7 +81,7 @@ def covariance_named(cov: Any, roles: Collection[str], model: str) -> str | None
         raise InputError('cov="cluster" needs cluster=, which says what cluster each row is in.')
     if cov not in (None, "cluster") and "cluster" in roles:
         raise InputError(f'cov={cov!r} would ignore cluster=. Use cov="cluster", or drop cluster=.')
-    design = next((role for role in ("strata", "fpc") if role in roles and model != "conditional"), None)
+    design = next((role for role in ("strata", "fpc") if role in roles and not is_matched), None)
     if design is None:
         return "cluster" if "cluster" in roles else cov
     if cov not in (None, "cluster"):
@@ -84,3 +89,22 @@ def covariance_named(cov: Any, roles: Collection[str], model: str) -> str | None
     if "cluster2" in roles:
         raise InputError(f"With {design}=, cluster= names one column, the PSUs. Of several stages, give the first.")
     return "survey"
+
+
+class ArraySettings(NamedTuple):
+    """What reading X and y needs to know of a classifier."""
+
+    owner: str  # its name, for messages
+    link: str
+    intercept: bool
+    class_weight: Any
+    all_levels: bool  # whether each level of a category gets a column, as a penalty needs
+    n_jobs: int | None
+
+    def family(self, n_classes: int, offset: Any) -> Family:
+        link = link_named(self.link)
+        if n_classes == 2:
+            return Binomial(link)
+        if link.name != "logit" or offset is not None:
+            raise InputError(f"y has {n_classes} classes, but an offset or a link other than logit needs two. Drop it.")
+        return Multinomial(n_classes)

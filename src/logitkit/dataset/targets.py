@@ -1,14 +1,15 @@
 """The labels, weights and offset that go with X."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from logitkit.arrays import Floats, Ints
+from logitkit.design.columns import to_column
+from logitkit.design.levels import MAX_CLASSES
 from logitkit.errors import InputError
 from logitkit.partitions import is_dask_frame
 
@@ -29,33 +30,55 @@ def read_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any, cla
     if classes is not None:
         found, codes = classes, _recode(found, classes)[codes.astype(np.intp)]
 
-    weights = read_weights(sample_weight, n_rows)
-    if classes is None and len(found) > MANY_CLASSES:
-        _refuse_measurements(found, n_rows if weights is None else max(n_rows, weights.sum()), _described("y", y))
+    given = Targets(found, codes, read_weights(sample_weight, n_rows))
+    return weigh_classes(given, n_rows, class_weight, _described("y", y), are_fixed=classes is not None)
+
+
+def weigh_classes(given: Targets, n_rows: int, class_weight: Any, name: str, are_fixed: bool = False) -> Targets:
+    """Multiply in the class weights and, unless the classes `are_fixed`, drop those that are left with no weight.
+
+    An entry of `given` may stand for many of the `n_rows`, with their total weight.
+    """
+    classes, codes, weights = given
+    if not are_fixed and len(classes) > MANY_CLASSES:
+        n_cases = n_rows if weights is None else max(n_rows, weights.sum())
+        rule = f"; past {MAX_CLASSES:,} of them, they need {MIN_ROWS_PER_CLASS} rows each on average"
+        refuse_measurements(classes.tolist(), n_cases, name, rule)
     if weights is not None or class_weight is not None:
         codes = codes.astype(np.intp, copy=False)
-        totals: Any = np.bincount(codes, weights, len(found))
+        totals: Any = np.bincount(codes, weights, len(classes))
         if class_weight is not None:
-            factors = _class_factors(class_weight, found, totals)
+            factors = _read_class_weight(class_weight, classes, totals)
             weights, totals = factors[codes] * (1.0 if weights is None else weights), totals * factors
         if not totals.any():
             raise InputError("Every weight is zero, so there is nothing to fit. Give some rows a positive weight.")
-        if classes is None and not totals.all():
-            found, codes = found[totals > 0], np.maximum(np.cumsum(totals > 0) - 1, 0)[codes]
-    if len(found) < 2:
+        if not are_fixed and not totals.all():
+            classes, codes = classes[totals > 0], np.maximum(np.cumsum(totals > 0) - 1, 0)[codes]
+    if len(classes) < 2:
         raise InputError(
-            f"{_described('y', y)} has only one class, {found.tolist()[0]!r}, among the rows that count, and a fit "
+            f"{name} has only one class, {classes.tolist()[0]!r}, among the rows that count, and a fit "
             "needs two. Check the outcome and any filter or weights on the rows."
         )
-    return Targets(found, codes.astype(np.float64 if len(found) == 2 else np.intp, copy=False), weights)
+    return Targets(classes, codes.astype(np.float64 if len(classes) == 2 else np.intp, copy=False), weights)
 
 
-def _refuse_measurements(labels: Any, n_rows: float, name: str) -> None:
+def class_factors(weighted: Targets, given: Floats | None) -> tuple[float, ...]:
+    """What each class's `given` weights were multiplied by. It is 1 for a class that has none."""
+    assert weighted.weights is not None
+    codes, n_classes, kept = weighted.y.astype(np.intp), len(weighted.classes), weighted.weights > 0
+    before = np.bincount(codes, kept if given is None else kept * given, n_classes)
+    after = np.bincount(codes, weighted.weights, n_classes)
+    return tuple(np.divide(after, before, out=np.ones(n_classes), where=before > 0).tolist())
+
+
+def refuse_measurements(labels: Sequence[Any], n_rows: float, name: str, further_rule: str = "") -> None:
     """Prices or IDs, passed as labels by mistake, would be fitted for hours. Names and codes from 0 may be meant."""
-    from logitkit.design.levels import MAX_CLASSES
-
-    is_numeric = isinstance(labels[0], Real)
-    is_measured = is_numeric and float(labels[-1]) - float(labels[0]) >= 1.1 * len(labels)  # a fold may lack a few
+    if len(labels) <= MANY_CLASSES:
+        return
+    is_measured = False
+    if all(isinstance(label, Real) for label in labels):
+        numbers = np.array(labels, np.float64)
+        is_measured = np.ptp(numbers) >= 1.1 * len(labels) or (numbers % 1).any()  # a fold may lack a few codes
     if len(labels) > MAX_CLASSES:
         is_mistake = is_measured or n_rows < MIN_ROWS_PER_CLASS * len(labels)
     else:
@@ -63,15 +86,18 @@ def _refuse_measurements(labels: Any, n_rows: float, name: str) -> None:
     if is_mistake:
         raise InputError(
             f"{name} has {len(labels):,} classes in {n_rows:,.0f} rows, so it looks like a measurement or an ID. Cut "
-            "it into a few bands, or use a regression model. If they are classes, number them from 0; past "
-            f"{MAX_CLASSES:,} of them, they need {MIN_ROWS_PER_CLASS} rows each on average."
+            f"it into a few bands, or use a regression model. If they are classes, number them from 0{further_rule}."
         )
+
+
+def require_labels(y: Any) -> None:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[Any, Any]:
     """The sorted labels that occur, and each row's code."""
-    if y is None:
-        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    require_labels(y)
     if not n_rows:
         raise InputError("X has no rows. Check any filter on them.")
     name = _described("y", y)
@@ -82,6 +108,8 @@ def read_labels(y: Any, n_rows: int) -> tuple[Any, Any]:
     if np.ma.isMaskedArray(y) and np.ma.is_masked(y):
         raise InputError(f"{name} is masked in row {np.ma.getmaskarray(y).argmax()}. Drop the rows with no label.")
     if labels.ndim != 1:
+        from sklearn.utils import column_or_1d  # formula fits do without scikit-learn
+
         labels = column_or_1d(labels, warn=True)
     _require_length("y", labels if places is None else places, n_rows)
     found, codes = _encode(labels, name)
@@ -116,8 +144,6 @@ def _without_repeats(y: Any) -> tuple[Any, Ints | None]:
         return y, None
     if isinstance(y, np.ndarray) and len(set(map(str, y[:100]))) <= 2:  # `_encode` is quicker still
         return y, None
-    from logitkit.design.libraries import to_column
-
     try:
         column = to_column(y)
     except TypeError:
@@ -209,7 +235,7 @@ def _recode(found: Any, classes: Any) -> Any:
     return np.array([places[label] for label in found.tolist()])
 
 
-def _class_factors(class_weight: Any, classes: Any, totals: Any) -> Floats:
+def _read_class_weight(class_weight: Any, classes: Any, totals: Any) -> Floats:
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
     if not isinstance(class_weight, Mapping):

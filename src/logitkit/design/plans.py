@@ -11,7 +11,7 @@ from logitkit.design.calls import Spec
 from logitkit.design.design import variables_of
 from logitkit.design.expressions import columns_in
 from logitkit.design.parsing import Formula, columns_named, parse_formula
-from logitkit.design.problems import Problems
+from logitkit.design.row_checks import RowChecks
 from logitkit.design.subsets import is_in_subset, read_subset
 from logitkit.design.tables import Table, as_table, names_in_play, no_such_column
 from logitkit.design.weights import check_weight_type
@@ -151,7 +151,7 @@ def select_rows(plan: Plan, data: Any) -> Rows:
 
 
 def _side(table: Table, role: str, name: str) -> Floats:
-    problems = Problems(table, "all")
+    problems = RowChecks(table, "all")
     problems.check_numbers(name)
     values = table[name].numbers
     if role != "offset":

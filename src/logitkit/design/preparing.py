@@ -12,13 +12,13 @@ from logitkit.design.design import Design, Term
 from logitkit.design.encoding import Encoded
 from logitkit.design.expressions import column
 from logitkit.design.factors import Factor, Numeric
-from logitkit.design.learning import check_unmixed, learn, make_terms
+from logitkit.design.learning import check_unmixed, learn
 from logitkit.design.levels import categorical_factor
-from logitkit.design.naming import with_distinct_names
 from logitkit.design.plans import Plan, Rows, make_plan, select_rows
-from logitkit.design.problems import Problems
+from logitkit.design.row_checks import RowChecks
 from logitkit.design.summaries import Summary, summarise, tally
 from logitkit.design.tables import Table, as_table
+from logitkit.design.terms import make_terms, with_distinct_names
 from logitkit.errors import InputError
 
 
@@ -67,7 +67,7 @@ def summarise_columns(table: Table) -> Summary:
     kinds, tallies = {name: values.kind for name, values in table.items()}, {}
     for name, kind in kinds.items():
         if kind not in NUMERIC_KINDS:
-            Problems(table, "all").check_present(name)
+            RowChecks(table, "all").check_present(name)
             tallies[column(name)] = tally(table[name])
     return Summary(Counter(), Counter(), kinds, tallies, {})
 

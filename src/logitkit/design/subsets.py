@@ -7,7 +7,7 @@ import numpy as np
 from logitkit.arrays import Bools, Floats
 from logitkit.design.calls import LEARNT, Spec, read_factor
 from logitkit.design.expressions import Expr, column, evaluate, number, numbers_in, walk
-from logitkit.design.problems import Problems
+from logitkit.design.row_checks import RowChecks
 from logitkit.design.tables import Table
 from logitkit.errors import InputError
 
@@ -31,7 +31,7 @@ def read_subset(text: object, names: Collection[str] = ()) -> Spec:
 
 def is_in_subset(subset: Spec, table: Table) -> Bools:
     """A row for which the condition is unknown is outside, as in R and SQL."""
-    problems = Problems(table, "all")
+    problems = RowChecks(table, "all")
     for name in numbers_in(subset.expr):
         problems.check_numbers(name)
     truth = _truth(subset.expr, table)

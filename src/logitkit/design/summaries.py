@@ -15,7 +15,7 @@ from logitkit.design.distributions import Distribution
 from logitkit.design.expressions import Expr, evaluate, numbers_in, walk
 from logitkit.design.factors import source_column
 from logitkit.design.plans import Plan, Rows, fractional
-from logitkit.design.problems import Problems
+from logitkit.design.row_checks import RowChecks
 from logitkit.design.values import Level
 from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import InputError
@@ -112,7 +112,7 @@ def summarise(plan: Plan, rows: Rows) -> Summary:
     totals["weight"] = table.n_rows if weights is None else weights.sum()
     totals["sampling"] = int(are_sampling_weights(weights, plan.weight_type))
     summary.kinds.update({name: column.kind for name, column in table.items()})
-    problems = Problems(table, "all")
+    problems = RowChecks(table, "all")
 
     def checked(spec: Spec, expr: Expr) -> Floats:
         for name in numbers_in(expr):
@@ -143,7 +143,7 @@ def _distributions_needed(spec: Spec) -> Iterator[tuple[Expr, int | None]]:
         yield basis_key(spec)
 
 
-def _successes(plan: Plan, y: Floats, trials: Floats, problems: Problems) -> dict[str, float]:
+def _successes(plan: Plan, y: Floats, trials: Floats, problems: RowChecks) -> dict[str, float]:
     name, total = plan.formula.outcome.name, plan.roles["trials"]
     problems.report(
         (y < 0) | (y > trials) | fractional(y),

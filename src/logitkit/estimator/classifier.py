@@ -8,15 +8,15 @@ import numpy as np
 
 from logitkit import engine
 from logitkit.arrays import Floats, Ints
-from logitkit.engine import online
-from logitkit.engine.memory import Memory, remember
-from logitkit.engine.penalized import terms_of
-from logitkit.engine.textbook import continue_sgd, solver_named
+from logitkit.dataset.dataset import Dataset
+from logitkit.engine import Problem, batches, solver_named
+from logitkit.engine.batch_memory import Memory, remember
+from logitkit.engine.textbook import continue_sgd
 from logitkit.errors import InputError
-from logitkit.estimator.base import LinearClassifier, Training
-from logitkit.estimator.distributed import refuse_dask
+from logitkit.estimator.base import LinearClassifier
 from logitkit.estimator.infer import InferenceMixin
 from logitkit.model.features import Features
+from logitkit.partitions import refuse_dask
 from logitkit.penalties import Penalty
 from logitkit.solvers.sgd import SGD
 
@@ -42,13 +42,12 @@ class PenalizedClassifier(LinearClassifier):
     def _penalty_at(self, alpha: float | str, l1_ratio: float) -> Penalty:
         return Penalty(alpha, l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds)
 
-    def _adopt_penalized(self, training: Training, fit: engine.Fit, penalty: Penalty) -> None:
+    def _adopt_penalized(self, dataset: Dataset, problem: Problem, fit: engine.Fit, penalty: Penalty) -> None:
         """Under a lasso or bounds, several classes' coefficients need not sum to 0."""
-        self._adopt_fit(training, fit)
+        self._adopt_fit(dataset, problem, fit)
         self.alpha_, penalty = float(fit.penalty.alpha), fit.penalty if penalty.chooses_alpha else penalty
         if len(self.coef_) > 1 and not penalty.is_plain_ridge:
-            problem = training.problem
-            terms = terms_of(problem, penalty).take(np.arange(problem.intercept, problem.source.n_columns))
+            terms = problem.penalty_terms(penalty).take(np.arange(problem.intercept, problem.source.n_columns))
             self.coef_: Floats = terms.levelled(self.coef_)
 
 
@@ -89,6 +88,7 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
     aliased_ : True for each column that was left out, with a coefficient of 0, because earlier ones determine it.
     """
 
+    __module__ = "logitkit"  # so that a pickle names nothing internal
     _memory: Memory | None = None  # of the rows so far, for `partial_fit`
 
     def __init__(
@@ -148,11 +148,12 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
         if not (isinstance(decay, Real) and 0 < decay <= 1):
             raise InputError(f"decay must be above 0 and at most 1 (which forgets nothing), not {decay!r}.")
         penalty, solver = self._penalty(), solver_named(self.solver)
-        training, start, memory = self._read_batch(X, y, classes, sample_weight, offset)
+        dataset, start, memory = self._read_batch(X, y, classes, sample_weight, offset)
+        problem = dataset.problem()
         n_earlier = self.t_ if self.__sklearn_is_fitted__() else 0
-        with engine.computing(training.problem):
+        with engine.computing(problem):
             if not isinstance(solver, SGD):
-                self._adopt_update(training, online.update(training.problem, penalty, memory.decayed(decay), start))
+                self._adopt_update(dataset, problem, batches.update(problem, penalty, memory.decayed(decay), start))
             elif decay == 1 and not penalty.chooses_alpha:
                 # A fixed seed would shuffle every batch alike.
                 seed = (
@@ -160,40 +161,39 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
                     if n_earlier and isinstance(self.random_state, int)
                     else self.random_state
                 )
-                fit = continue_sgd(solver, training.problem, penalty, start, n_earlier, seed)
-                self._adopt_penalized(training, replace(fit, penalty=penalty), penalty)
+                fit = continue_sgd(solver, problem, penalty, start, n_earlier, seed)
+                self._adopt_penalized(dataset, problem, replace(fit, penalty=penalty), penalty)
                 self._memory = None
             else:
                 raise InputError('SGD takes neither decay nor alpha="auto" in partial_fit. Use solver="auto".')
-        self.t_: int = n_earlier + training.problem.source.n_rows
+        self.t_: int = n_earlier + dataset.source.n_rows
         return self
 
     def _read_batch(
         self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any
-    ) -> tuple[Training, Floats, Memory]:
+    ) -> tuple[Dataset, Floats, Memory]:
         """The batch, and the present parameters and memory in its columns."""
         classes, shrinks = None if classes is None else np.unique(classes), self._penalty().shrinks
         if not self.__sklearn_is_fitted__():
-            training = self._read(X, y, sample_weight, offset, shrinks, None, classes)
-            family, n_columns = training.problem.family, training.problem.source.n_columns
-            return training, np.zeros(family.n_params(n_columns)), Memory.blank(family, training.problem.intercept)
+            dataset = self._read(X, y, sample_weight, offset, shrinks, None, classes)
+            family, n_columns = dataset.family, dataset.source.n_columns
+            return dataset, np.zeros(family.n_params(n_columns)), Memory.blank(family, dataset.intercept)
         if classes is not None and not np.array_equal(classes, self.classes_):
             raise InputError(f"classes must stay {self.classes_.tolist()}, as before. Clone the model to start over.")
         if self._has_offset and offset is None:
             raise InputError("The earlier rows had an offset, so this batch needs one. Pass offset=0 if it is zero.")
         features, places = _with_new_levels(self._features, X, self.coef_.shape[1])
-        training = self._read(X, y, sample_weight, offset, shrinks, features, self.classes_)
-        family, intercept, memory = training.problem.family, training.problem.intercept, self._memory
+        dataset = self._read(X, y, sample_weight, offset, shrinks, features, self.classes_)
+        family, intercept, memory = dataset.family, dataset.intercept, self._memory
         places = np.r_[0, 1 + places] if intercept else places
-        params = np.zeros(family.n_params(training.problem.source.n_columns))
-        family.coef(params)[:, places] = family.coef(self._fitted_params(training))
+        params = np.zeros(family.n_params(dataset.source.n_columns))
+        family.coef(params)[:, places] = family.coef(self._fitted_params(dataset))
         if memory is None or (memory.loss.hessian.family, memory.loss.hessian.intercept) != (family, intercept):
-            return training, params, Memory.blank(family, intercept, self.t_)
-        return training, params, memory._replace(columns=places[memory.columns])
+            return dataset, params, Memory.blank(family, intercept, self.t_)
+        return dataset, params, memory._replace(columns=places[memory.columns])
 
-    def _adopt_update(self, training: Training, update: online.Update) -> None:
-        problem = training.problem
-        self._adopt(training, problem.family.from_symmetric(update.rows).ravel(), update.history)
+    def _adopt_update(self, dataset: Dataset, problem: Problem, update: batches.Update) -> None:
+        self._adopt(dataset, problem, problem.family.from_symmetric(update.rows).ravel(), update.history)
         self.coef_, self.history_ = update.rows[:, int(problem.intercept) :], np.array(update.history)
         self.method_, self.alpha_, self._memory = update.method, update.alpha, update.memory
         self.separation_, self.aliased_ = None, np.zeros(self.coef_.shape[1], bool)
@@ -205,9 +205,9 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
         penalty = self._penalty()
         if isinstance(solver_named(solver), SGD):
             refuse_dask(X, "SGD", 'Use solver="auto".')
-        training = self._read(X, y, sample_weight, offset, all_levels=penalty.shrinks)
-        start = self._fitted_params(training) if self._can_start_warm(training) else None
-        with engine.computing(problem := training.problem):
+        dataset = self._read(X, y, sample_weight, offset, all_levels=penalty.shrinks)
+        start = self._fitted_params(dataset) if self._can_start_warm(dataset) else None
+        with engine.computing(problem := dataset.problem()):
             fit = engine.fit(
                 problem,
                 penalty,
@@ -218,26 +218,26 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
             )
             # A textbook solver may have stopped anywhere, so its gradient is not known.
             self._memory = remember(problem, fit, penalty) if solver_named(solver) is None else None
-        self._adopt_penalized(training, fit, penalty)
+        self._adopt_penalized(dataset, problem, fit, penalty)
         epochs = len(self.history_) if isinstance(solver_named(solver), SGD) else 1
-        self.t_ = epochs * training.problem.source.n_rows
+        self.t_ = epochs * dataset.source.n_rows
         return self
 
-    def _can_start_warm(self, training: Training) -> bool:
+    def _can_start_warm(self, dataset: Dataset) -> bool:
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return False
-        return training.features.names == self.terms_ and np.array_equal(training.classes, self.classes_)
+        return dataset.features.names == self.terms_ and np.array_equal(dataset.classes, self.classes_)
 
-    def _fitted_params(self, training: Training) -> Floats:
-        coef = np.column_stack([self.intercept_, self.coef_]) if training.problem.intercept else self.coef_
-        return training.problem.family.from_symmetric(coef).ravel()
+    def _fitted_params(self, dataset: Dataset) -> Floats:
+        coef = np.column_stack([self.intercept_, self.coef_]) if dataset.intercept else self.coef_
+        return dataset.family.from_symmetric(coef).ravel()
 
 
 def _with_new_levels(features: Features, X: Any, n_coefficients: int) -> tuple[Features, Ints]:
     """The features with any levels that X adds, and where the present coefficients are among theirs."""
     if features.design is None or not features.design.categories or not hasattr(X, "columns"):
         return features, np.arange(n_coefficients)
-    from logitkit.design.widening import widened
+    from logitkit.design.levels import widened
 
     design, places = widened(features.design, X)
     return replace(features, design=design), places[design.intercept :] - design.intercept

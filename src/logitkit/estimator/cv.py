@@ -11,18 +11,17 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from logitkit import engine
 from logitkit.arrays import Floats
+from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.targets import read_targets, require_aligned
-from logitkit.engine.folds import Fold, log_losses
-from logitkit.engine.path import choose_alphas
-from logitkit.engine.penalized import Penalized
+from logitkit.engine import Problem
+from logitkit.engine.penalized import PenalizedProblem
+from logitkit.engine.regularization_path import Fold, choose_alphas, log_losses
 from logitkit.errors import InputError, LogitkitWarning, warn
-from logitkit.estimator.base import Training
 from logitkit.estimator.classifier import LogitRegression, PenalizedClassifier
-from logitkit.estimator.distributed import refuse_dask
 from logitkit.estimator.scorers import scorer_on
+from logitkit.partitions import refuse_dask
 from logitkit.penalties import Penalty
 from logitkit.progress import progress
-from logitkit.sources import MemorySource
 
 
 class LogitRegressionCV(PenalizedClassifier):
@@ -48,6 +47,8 @@ class LogitRegressionCV(PenalizedClassifier):
 
     The others are those of `LogitRegression`.
     """
+
+    __module__ = "logitkit"  # so that a pickle names nothing internal
 
     def __init__(
         self,
@@ -90,20 +91,24 @@ class LogitRegressionCV(PenalizedClassifier):
             raise InputError("One score chooses alpha, so scoring must be a single scorer or name. Pick one.")
         require_aligned(X=X, groups=groups)
         refuse_dask(X, "LogitRegressionCV", "Use logit_path, and score it on rows that you hold out.")
-        training = self._read(X, y, sample_weight, offset, all_levels=True)
-        problem, folds = training.problem, self._folds(training, X, groups)
+        dataset = self._read(X, y, sample_weight, offset, all_levels=True)
+        problem = dataset.problem()
+        folds = self._folds(dataset, problem, X, groups)
         with engine.computing(problem):
             grids = np.array(
-                [choose_alphas(Penalized(problem, p), self.alphas, p.l1_ratio, self.min_ratio) for p in penalties]
+                [
+                    choose_alphas(PenalizedProblem(problem, p), self.alphas, p.l1_ratio, self.min_ratio)
+                    for p in penalties
+                ]
             )
-            scores, starts = self._search(training, X, folds, penalties, grids)
+            scores, starts = self._search(dataset, problem, X, folds, penalties, grids)
             scores, shares = _scored(scores, np.array([fold.test_weight for fold in folds]))
             mean = np.average(scores, 0, shares)
             errors = np.sqrt(np.average((scores - mean) ** 2, 0, shares) / max(len(shares) - 1, 1))
             row, place = _choose(grids, mean, errors * bool(self.one_standard_error))
         penalty = replace(penalties[row], alpha=float(grids[row, place]))
         start = None if starts is None or problem.family.needs_negative_eta else starts[row, place].ravel()
-        self._adopt_penalized(training, engine.fit(problem, penalty, start=start), penalty)
+        self._adopt_penalized(dataset, problem, engine.fit(problem, penalty, start=start), penalty)
         self.alpha_, self.l1_ratio_ = penalty.alpha, penalty.l1_ratio
         tried = slice(None) if np.ndim(self.l1_ratio) else 0
         self.alphas_, self.scores_ = grids[tried], scores[:, tried]
@@ -137,11 +142,8 @@ class LogitRegressionCV(PenalizedClassifier):
         if offset is not None and self.scoring is not None:
             raise InputError("A scikit-learn scorer cannot pass on an offset. Use scoring=None, the log-loss.")
 
-    def _folds(self, training: Training, X: Any, groups: Any) -> list[Fold]:
-        problem = training.problem
-        if not isinstance(problem.source, MemorySource):
-            raise InputError("LogitRegressionCV needs its rows in memory. Choose alpha on a sample that fits there.")
-        codes = problem.source.whole.y.astype(np.intp)
+    def _folds(self, dataset: Dataset, problem: Problem, X: Any, groups: Any) -> list[Fold]:
+        codes = dataset.require_rows("LogitRegressionCV").y.astype(np.intp)
         cv = GroupKFold(self.cv) if groups is not None and isinstance(self.cv, Integral) else self.cv
         splits = check_cv(cv, codes, classifier=True).split(X if hasattr(X, "shape") else codes, codes, groups)
         folds = [Fold(problem, train, test) for train, test in splits]
@@ -154,10 +156,10 @@ class LogitRegressionCV(PenalizedClassifier):
         return usable
 
     def _search(
-        self, training: Training, X: Any, folds: list[Fold], penalties: list[Penalty], grids: Floats
+        self, dataset: Dataset, problem: Problem, X: Any, folds: list[Fold], penalties: list[Penalty], grids: Floats
     ) -> tuple[Floats, Floats | None]:
         """Each fold's scores, and the coefficients of a fold that has every class, as a start for the final fit."""
-        scores, starts, family = np.empty((len(folds), *grids.shape)), None, training.problem.family
+        scores, starts, family = np.empty((len(folds), *grids.shape)), None, dataset.family
         remarks: dict[type[LogitkitWarning], LogitkitWarning] = {}
         with progress("Cross-validating", scores.size) as advance:
             for fold, fold_scores in zip(folds, scores, strict=True):
@@ -165,7 +167,11 @@ class LogitRegressionCV(PenalizedClassifier):
                 for penalty, alphas, out in zip(penalties, grids, fold_scores, strict=True):
                     rows, met = fold.fit_path(penalty, alphas, advance)
                     remarks |= {type(remark): remark for remark in met}
-                    out[:] = -log_losses(fold, rows) if self.scoring is None else self._score(training, X, fold, rows)
+                    out[:] = (
+                        -log_losses(fold, rows)
+                        if self.scoring is None
+                        else self._score(dataset, problem, X, fold, rows)
+                    )
                     paths.append(rows)
                 if len(fold.classes) == family.n_classes and fold is folds[-1]:
                     starts = np.array([[family.from_symmetric(coef) for coef in rows] for rows in paths])
@@ -173,11 +179,11 @@ class LogitRegressionCV(PenalizedClassifier):
             warn(kind(f"In a fold: {remark}"))
         return scores, starts
 
-    def _score(self, training: Training, X: Any, fold: Fold, path: Floats) -> list[float]:
+    def _score(self, dataset: Dataset, problem: Problem, X: Any, fold: Fold, path: Floats) -> list[float]:
         """The scorer gets a real model and the real rows, since it may use either in any way."""
         whole = fold.whole
         model = LogitRegression(link=self.link, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
-        model._adopt(training, np.zeros(training.problem.family.n_params(path.shape[-1])), [])
+        model._adopt(dataset, problem, np.zeros(dataset.family.n_params(path.shape[-1])), [])
         weights = None if whole.weights is None else whole.weights[fold.test]
         X, codes = _safe_indexing(indexable(X)[0], fold.test), whole.y[fold.test].astype(np.intp)
         score = scorer_on(self.scoring, model, X, codes, weights)

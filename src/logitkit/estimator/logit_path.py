@@ -7,8 +7,8 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.engine import computing
-from logitkit.engine.path import choose_alphas, fit_path
-from logitkit.engine.penalized import Penalized
+from logitkit.engine.penalized import PenalizedProblem
+from logitkit.engine.regularization_path import choose_alphas, fit_path
 from logitkit.errors import warn
 from logitkit.estimator.classifier import LogitRegression
 from logitkit.progress import progress
@@ -70,17 +70,17 @@ def logit_path(
         n_jobs=n_jobs,
     )
     penalty = reader._penalty()
-    training = reader._read(X, y, sample_weight, offset, all_levels=True)
-    with computing(training.problem):
-        model = Penalized(training.problem, penalty)
+    dataset = reader._read(X, y, sample_weight, offset, all_levels=True)
+    with computing(problem := dataset.problem()):
+        model = PenalizedProblem(problem, penalty)
         alphas = choose_alphas(model, alphas, l1_ratio, min_ratio)
         with progress("Fitting the path", len(alphas)) as advance:
             rows, remarks = fit_path(model, alphas, advance)
-        scales = training.problem.penalty_scales(penalty)[int(fit_intercept) :] if standardize else None
+        scales = problem.penalty_scales(penalty)[int(fit_intercept) :] if standardize else None
     for remark in remarks:
         warn(remark)
-    rows = rows[:, 0] if len(training.classes) == 2 else rows
+    rows = rows[:, 0] if len(dataset.classes) == 2 else rows
     intercepts = rows[..., 0] if fit_intercept else np.zeros(rows.shape[:-1])
     return LogitPath(
-        alphas, rows[..., int(fit_intercept) :], intercepts, training.features.names, training.classes, scales
+        alphas, rows[..., int(fit_intercept) :], intercepts, dataset.features.names, dataset.classes, scales
     )

@@ -51,13 +51,16 @@ def for_fitting(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
     return matrix
 
 
-def from_blocks(blocks: Sequence[Block], n_rows: int, intercept: bool, compiled: bool = False) -> Matrix:
+def from_blocks(
+    blocks: Sequence[Block], n_rows: int, intercept: bool, compiled: bool = False, is_only_fit: bool = False
+) -> Matrix:
     """Copy blocks into one matrix. Wide indicators stay as one code per row.
 
     With `compiled`, the storage depends on the blocks' widths alone, as the chunks of one data set require.
+    `is_only_fit` says that the process will end after one fit, which would have to repay loading the kernels.
     """
     widths = [b.width if isinstance(b, Indicators) else 1 if b.ndim == 1 else b.shape[1] for b in blocks]
-    limit = MAX_PLAIN_ENTRIES_ONCE if is_only_fit.get() else MAX_PLAIN_ENTRIES
+    limit = MAX_PLAIN_ENTRIES_ONCE if is_only_fit else MAX_PLAIN_ENTRIES
     if not compiled and n_rows * sum(widths) <= limit:
         return PlainMatrix(_fill([np.ones(n_rows)] * intercept + list(blocks), [1] * intercept + widths, n_rows))
     is_coded = [isinstance(b, Indicators) and b.width > MAX_DENSE_INDICATORS for b in blocks]
@@ -79,7 +82,7 @@ def _checked_rows(X: Any, dtype: Any) -> Any:
     """CSR whose indices kernels can trust. They may be unsorted, but none is repeated."""
     from scipy.sparse import csr_array
 
-    from logitkit.kernels.compact import count_faults
+    from logitkit.kernels.csr import count_faults
 
     rows = csr_array(X, dtype=dtype)
     n_rows, n_columns = rows.shape

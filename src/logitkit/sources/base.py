@@ -8,7 +8,7 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 
 class Summable(ABC, Generic[Item]):
@@ -19,7 +19,7 @@ class Summable(ABC, Generic[Item]):
         """Add up, place by place, the tuples that `function` returns."""
 
     @abstractmethod
-    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+    def gather(self, function: Callable[[Item], Value]) -> list[Value]:
         """Each item's result, in row order."""
 
 
@@ -36,7 +36,7 @@ class Source(Summable[Chunk]):
         """The same rows with other columns, weights or offsets."""
 
     @abstractmethod
-    def hold(self, function: Callable[[Chunk], Result]) -> Summable[Result]:
+    def hold(self, function: Callable[[Chunk], Value]) -> Summable[Value]:
         """Each chunk's result, kept beside the chunk for repeated use."""
 
     @abstractmethod
@@ -55,7 +55,7 @@ class Source(Summable[Chunk]):
         """Rows that are at hand and stand for all, for a rough figure that is not worth a pass."""
         return self
 
-    def visit(self, function: Callable[["Source"], Result]) -> Result:
+    def visit(self, function: Callable[["Source"], Value]) -> Value:
         """Run `function` on a sample in the process that holds it, where its passes are cheap."""
         return function(self)
 

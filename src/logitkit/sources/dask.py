@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from logitkit.errors import DataGone, InputError
 from logitkit.progress import progress
-from logitkit.sources.base import Item, Result, add_up
+from logitkit.sources.base import Item, Value, add_up
 from logitkit.sources.parts import Parts, Steps, Streamed, through
 from logitkit.sources.spool import Spool, take_apart
 
@@ -47,7 +47,7 @@ class Distributed(Parts[Item]):
     def pass_cost(self, n_entries: float) -> float:
         return 1 + ROUND_ENTRIES * min(self.n_threads, len(self.futures)) / n_entries
 
-    def map(self, function: Callable[[Item], Result | None]) -> "Distributed[Result]":
+    def map(self, function: Callable[[Item], Value | None]) -> "Distributed[Value]":
         return replace(self, steps=(*self.steps, function))  # type: ignore[return-value]
 
     def keep(self) -> "Distributed[Item]":
@@ -60,7 +60,7 @@ class Distributed(Parts[Item]):
     def total(self, function: Callable[[Item], tuple[Any, ...]]) -> tuple[Any, ...]:
         return _added(*self._fetch(self._sums(function)))
 
-    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+    def gather(self, function: Callable[[Item], Value]) -> list[Value]:
         task = partial(_gathered, self.steps, function)
         return [result for results in self._fetch(self._each(task, "gather")) for result in results]
 

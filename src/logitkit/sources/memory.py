@@ -7,7 +7,7 @@ from typing import Any
 from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.sources.base import Item, Result, Source, Summable, add_up
+from logitkit.sources.base import Item, Source, Summable, Value, add_up
 from logitkit.sources.sampling import draw, spread_rows
 
 MIN_THREADED_ENTRIES = 1 << 21  # less is done before a second thread has woken
@@ -24,7 +24,7 @@ class Threaded(Summable[Item]):
             return function(self.items[0])
         return add_up(threads.in_lanes(lambda share: add_up(map(function, share)), self.items, self.n_jobs))
 
-    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+    def gather(self, function: Callable[[Item], Value]) -> list[Value]:
         return [function(self.items[0])] if len(self.items) == 1 else threads.each(function, self.items, self.n_jobs)
 
 
@@ -50,7 +50,7 @@ class MemorySource(Threaded[Chunk], Source):
     def for_work(self, n_passes: int) -> "MemorySource":
         return MemorySource(self.whole, self.n_jobs, n_passes * self.n_outputs) if self.is_small else self
 
-    def hold(self, function: Callable[[Chunk], Result]) -> Summable[Result]:
+    def hold(self, function: Callable[[Chunk], Value]) -> Summable[Value]:
         return Threaded(self.gather(function), self.n_jobs)
 
     def sample(self, n_rows: int, class_totals: Floats) -> "MemorySource | None":

@@ -12,7 +12,7 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.progress import progress
-from logitkit.sources.base import Item, Result, Summable, add_up
+from logitkit.sources.base import Item, Summable, Value, add_up
 from logitkit.sources.spool import Spool
 
 MAX_THREADS = 4  # each holds a batch and its encoding, and more would only wait for the reader
@@ -27,7 +27,7 @@ class Parts(Summable[Item]):
         """The time of one pass over a matrix of that size, in passes over it in memory."""
 
     @abstractmethod
-    def map(self, function: Callable[[Item], Result | None]) -> "Parts[Result]":
+    def map(self, function: Callable[[Item], Value | None]) -> "Parts[Value]":
         """Each item's result, computed whenever it is read. None drops the item."""
 
     @abstractmethod
@@ -60,7 +60,7 @@ class Streamed(Parts[Item]):
     def pass_cost(self, n_entries: float) -> float:
         return self.read_cost
 
-    def map(self, function: Callable[[Item], Result | None]) -> "Streamed[Result]":
+    def map(self, function: Callable[[Item], Value | None]) -> "Streamed[Value]":
         return replace(self, steps=(*self.steps, function))  # type: ignore[return-value]
 
     def keep(self) -> "Streamed[Item]":
@@ -75,13 +75,13 @@ class Streamed(Parts[Item]):
     def total(self, function: Callable[[Item], tuple[Any, ...]]) -> tuple[Any, ...]:
         return add_up(self._results(function))
 
-    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+    def gather(self, function: Callable[[Item], Value]) -> list[Value]:
         return list(self._results(function))
 
-    def _results(self, function: Callable[[Item], Result]) -> Iterator[Result]:
+    def _results(self, function: Callable[[Item], Value]) -> Iterator[Value]:
         """In order, so that sums repeat. This thread reads ahead while the others compute."""
         n_threads, steps = min(threads.count(self.n_jobs), MAX_THREADS), (*self.steps, lambda item: [function(item)])
-        waiting: deque[Future[list[list[Result]]]] = deque()
+        waiting: deque[Future[list[list[Value]]]] = deque()
         title, n_read = f"Reading the data, pass {len(self.lengths) + 1}", count()
         with (
             progress(title, self.lengths[-1] if self.lengths else None) as advance,

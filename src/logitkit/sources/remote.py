@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.sources.base import Result, Source, Summable
+from logitkit.sources.base import Source, Summable, Value
 from logitkit.sources.memory import MemorySource
 from logitkit.sources.parts import Parts
 from logitkit.sources.sampling import RUN, draw, spread_rows
@@ -32,14 +32,14 @@ class RemoteSource(Source):
     def total(self, function: Callable[[Chunk], tuple[Any, ...]]) -> tuple[Any, ...]:
         return self.parts.total(function)
 
-    def gather(self, function: Callable[[Chunk], Result]) -> list[Result]:
+    def gather(self, function: Callable[[Chunk], Value]) -> list[Value]:
         return self.parts.gather(function)
 
     def map(self, function: Callable[[Chunk], Chunk]) -> "RemoteSource":
         drawn = self.drawn and self.drawn.map(function)
         return RemoteSource(self.parts.map(function), self.n_rows, self.specimen.map(function), drawn)
 
-    def hold(self, function: Callable[[Chunk], Result]) -> Summable[Result]:
+    def hold(self, function: Callable[[Chunk], Value]) -> Summable[Value]:
         results = self.parts.map(function)
         return results.keep() if results.is_distributed else results
 
@@ -53,7 +53,7 @@ class RemoteSource(Source):
     def rows_at_hand(self) -> Source:
         return self.specimen
 
-    def visit(self, function: Callable[[Source], Result]) -> Result:
+    def visit(self, function: Callable[[Source], Value]) -> Value:
         n_outputs = self.specimen.n_outputs
         (result,) = self.gather(lambda whole: function(MemorySource(whole, None, n_outputs)))
         return result

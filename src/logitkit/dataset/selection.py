@@ -1,0 +1,144 @@
+"""The three steps that a table goes through, whole or part by part: select its usable rows, summarise, encode."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Bools, Floats
+from logitkit.dataset.observations import LeftOut, Observations
+from logitkit.design import Design, Plan, Summary, Table, as_table
+from logitkit.design.calls import LEARNT, Spec
+from logitkit.design.distributions import Distribution
+from logitkit.design.expressions import Expr, evaluate, numbers_in, walk
+from logitkit.design.factors import source_column
+from logitkit.design.plans import GROUPINGS, SAMPLE_DESIGN
+from logitkit.design.row_checks import RowChecks
+from logitkit.design.subsets import is_in_subset
+from logitkit.design.summaries import basis_key, is_categorical, is_learnt, tally
+from logitkit.design.weights import are_sampling_weights
+from logitkit.matrices import Matrix, from_blocks
+from logitkit.partitions import naming
+
+
+def select_part(plan: Plan, part: str, data: Any) -> Observations:
+    """`select_rows` of one file or partition, which any error will name."""
+    with naming(part):
+        return select_rows(plan, data)._replace(part=part)
+
+
+def select_rows(plan: Plan, data: Any) -> Observations:
+    """Drop the rows that are outside the subset, count for nothing or are incomplete.
+
+    The arrays may be views of the caller's data: never write to them.
+    """
+    table = as_table(data).select(plan.columns)
+    sampled = table.select(name for role, name in plan.roles.items() if role in (*SAMPLE_DESIGN, "weights"))
+    outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~is_in_subset(plan.subset, table)
+    ignored = outside
+    for role in plan.roles.keys() & {"weights", "trials"}:
+        ignored = ignored | (table[plan.roles[role]].numbers == 0)
+    dropped, missing = ignored, {}
+    for name in plan.model_columns:
+        if not table[name].complete and (absent := table[name].missing() & ~ignored).any():
+            missing[name] = int(np.count_nonzero(absent))
+            dropped = dropped | absent
+    n_outside, n_ignored, n_dropped = (int(np.count_nonzero(rows)) for rows in (outside, ignored, dropped))
+    kept = np.flatnonzero(~dropped) if n_dropped else None
+    if kept is not None:
+        table = table.select(table, kept)
+    numbers = {role: _checked_role(table, role, name) for role, name in plan.roles.items() if role not in GROUPINGS}
+    return Observations(
+        table,
+        weights=numbers.get("weights"),
+        trials=numbers.get("trials"),
+        offset=numbers.get("offset"),
+        kept=kept,
+        left_out=LeftOut(n_outside, n_ignored - n_outside, n_dropped - n_ignored, missing, sampled),
+    )
+
+
+def _checked_role(table: Table, role: str, name: str) -> Floats:
+    problems = RowChecks(table, "all")
+    problems.check_numbers(name)
+    values = table[name].numbers
+    if role != "offset":
+        problems.report(
+            values < 0, lambda row: f"column {name!r} is negative ({values[row]:g})", f"The {role} must be 0 or more."
+        )
+    if role == "trials":
+        problems.report(
+            _is_fractional(values), lambda row: f"column {name!r} is {values[row]:g}", "Trials must be whole numbers."
+        )
+    return values
+
+
+def _is_fractional(counts: Floats) -> Bools:
+    """Allows for the rounding in a count that was computed as a share times a total."""
+    return np.abs(counts - np.rint(counts)) > 1e-7 * np.maximum(1, np.abs(counts))
+
+
+def summarise(plan: Plan, rows: Observations) -> Summary:
+    """What the design is learnt from. This also checks the outcome and the predictors."""
+    assert rows.left_out is not None
+    table, weights, (n_outside, n_empty, n_incomplete, missing, _) = rows.table, rows.weights, rows.left_out
+    totals = Counter(rows=table.n_rows, empty=n_empty, incomplete=n_incomplete, outside=n_outside)
+    summary = Summary(totals, Counter(missing), {}, {}, {})
+    if not table.n_rows:
+        return summary
+    totals["weight"] = table.n_rows if weights is None else weights.sum()
+    totals["sampling"] = int(are_sampling_weights(weights, plan.weight_type))
+    summary.kinds.update({name: column.kind for name, column in table.items()})
+    problems = RowChecks(table, "all")
+
+    def checked(spec: Spec, expr: Expr) -> Floats:
+        for name in numbers_in(expr):
+            problems.check_numbers(name)
+        values = evaluate(expr, table)
+        problems.check_finite(spec.name, expr, values)
+        return values
+
+    outcome = plan.formula.outcome
+    for spec in (outcome, *plan.formula.factors):
+        for expr, degree in _distributions_needed(spec):
+            shares = np.broadcast_to(1.0, table.n_rows) if weights is None else weights
+            summary.distributions[expr, degree] = Distribution(checked(spec, expr), shares, degree)
+        if spec is outcome and rows.trials is not None:
+            if is_learnt(spec.expr):
+                totals.update(_successes(plan, checked(spec, spec.expr), rows.trials, problems))
+        elif (spec is outcome or is_categorical(spec, summary.kinds)) and is_learnt(spec.expr):
+            if spec.expr.op != "column" or table[spec.expr.value].kind == "number":
+                checked(spec, spec.expr)
+            summary.tallies[spec.expr] = tally(source_column(spec.expr, table), weights)
+    return summary
+
+
+def _distributions_needed(spec: Spec) -> Iterator[tuple[Expr, int | None]]:
+    if spec.expr.args:
+        yield from ((node.args[0], 1) for node in walk(spec.expr) if node.op in LEARNT and is_learnt(node.args[0]))
+    if spec.function not in (None, "C") and is_learnt(spec.expr):
+        yield basis_key(spec)
+
+
+def _successes(plan: Plan, y: Floats, trials: Floats, problems: RowChecks) -> dict[str, float]:
+    name, total = plan.formula.outcome.name, plan.roles["trials"]
+    problems.report(
+        (y < 0) | (y > trials) | _is_fractional(y),
+        lambda row: f"column {name!r} is {y[row]:g} where {total!r} is {trials[row]:g}",
+        "With trials=, the outcome is a whole count of successes from 0 to the number of trials, not a share.",
+    )
+    return {"successes": float(y.sum()), "failures": float((trials - y).sum())}
+
+
+def encode_rows(
+    design: Design, rows: Observations, intercept: bool, *, compiled: bool = False, is_only_fit: bool = False
+) -> tuple[Matrix, Observations]:
+    """Of what this returns, only the table may share memory with the caller's data. See `from_blocks` for the rest."""
+    table = rows.table
+    matrix = from_blocks(design.encode(table, "all").blocks, table.n_rows, intercept, compiled, is_only_fit)
+    y, trials = design.encode_outcome(table), rows.trials
+    if trials is not None:
+        y, trials = np.rint(y), np.rint(trials)
+    weights, offset = (None if values is None else values.copy() for values in (rows.weights, rows.offset))
+    return matrix, Observations(table, y, weights, trials, offset, kept=rows.kept)
