@@ -1,5 +1,9 @@
-"""Dask collections as delayed blocks of rows. Dask is imported only once one has been met."""
+"""Pairing the rows of X with those of y, the weights and the offset: whole, or in a Dask collection's partitions.
 
+Dask is imported only once one of its collections has been met.
+"""
+
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
@@ -8,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.arrays import Floats
 from logitkit.errors import InputError
 
 
@@ -32,6 +37,47 @@ def naming(part: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise (InputError(f"In {part}: {error}") if part else error) from None
+
+
+def per_row(name: str, values: Any, n_rows: int) -> Floats | None:
+    if values is None:
+        return None
+    try:
+        array = np.asarray(
+            np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values, np.float64
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers, with none missing ({error}).") from None
+    if array.ndim == 0:
+        array = np.full(n_rows, array)
+    if array.ndim != 1:
+        raise InputError(f"{name} must have one number per row, but its shape is {array.shape}. Flatten it.")
+    require_length(name, array, n_rows)
+    if not np.isfinite(array).all():
+        row = int(np.argmin(np.isfinite(array)))
+        raise InputError(f"{name} is {array[row]} in row {row}. Drop or fill the rows with NaN or infinity.")
+    return np.ascontiguousarray(array)
+
+
+def require_aligned(**arguments: Any) -> None:
+    """Rows are paired by position, which is a silent mistake if pandas objects label them differently."""
+    if (pandas := sys.modules.get("pandas")) is None:
+        return
+    kinds = (pandas.Series, pandas.DataFrame)
+    indexed = [(name, value.index) for name, value in arguments.items() if isinstance(value, kinds)]
+    if isinstance(arguments.get("X"), kinds):  # a Dask series beside it will be computed whole
+        indexed += [(name, x.index.compute()) for name, x in arguments.items() if is_dask_frame(x)]
+    for name, index in indexed[1:]:
+        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
+            raise InputError(
+                f"The pandas indexes of {indexed[0][0]} and {name} differ, so their rows may not correspond. "
+                f"Align them with .loc, or pass {name}.to_numpy() to pair rows by position."
+            )
+
+
+def require_length(name: str, values: Any, n_rows: int) -> None:
+    if len(values) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows but {name} has {len(values):,}. They must have the same length.")
 
 
 def aligned_blocks(X: Any, **others: Any) -> list[tuple[Any, ...]]:

@@ -10,11 +10,11 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.dataset.observations import Observations
 from logitkit.dataset.selection import summarise
-from logitkit.design import Learnt, Plan, Summary, Table, learn
+from logitkit.design import Learnt, Plan, Table, learn
 from logitkit.design.distributions import MAX_POINTS, Distribution, Scattered
 from logitkit.design.expressions import Expr, evaluate
 from logitkit.design.factors import source_column
-from logitkit.design.summaries import basis_key, is_learnt
+from logitkit.design.summaries import DataSummary, basis_key, is_learnt
 from logitkit.errors import InputError
 from logitkit.partitions import naming
 from logitkit.sources.parts import Parts
@@ -50,7 +50,7 @@ class Reservoir(NamedTuple):
 class _Summaries(NamedTuple):
     """Summaries that add up, and stop the pass as soon as a category is too large to fit."""
 
-    summary: Summary
+    summary: DataSummary
     max_levels: int
 
     def __add__(self, other: Any) -> "_Summaries":
@@ -69,7 +69,7 @@ def learn_from_parts(plan: Plan, parts: Parts[Observations], max_levels: int, dr
     """The sample is empty unless `draws`."""
     samples: list[Reservoir] = []
 
-    def summarise_all(plan: Plan) -> Summary:
+    def summarise_all(plan: Plan) -> DataSummary:
         is_drawing = draws and not samples
 
         def look(rows: Observations) -> tuple[_Summaries, Reservoir]:
@@ -98,7 +98,7 @@ def _drawn(plan: Plan, rows: Observations) -> tuple[Table, Floats]:
     return table.select(table, drawn.matrix), drawn.weights / (1.0 if sizes is None else sizes[drawn.matrix])
 
 
-def _with_exact_knots(plan: Plan, summary: Summary, parts: Parts[Observations]) -> Summary:
+def _with_exact_knots(plan: Plan, summary: DataSummary, parts: Parts[Observations]) -> DataSummary:
     """A merged distribution is only a sketch. This lets a spline go back to the parts for its exact quantiles."""
     distributions: dict[Any, Any] = dict(summary.distributions)
     for spec in plan.formula.factors:

@@ -10,7 +10,7 @@ from logitkit.dataset.dataset import CLASS_WEIGHTS, Dataset
 from logitkit.dataset.observations import Observations, private_table
 from logitkit.dataset.sampling import question_frequencies, settle, with_groups
 from logitkit.dataset.settings import ArraySettings, Settings, covariance_named
-from logitkit.dataset.targets import class_factors, per_row, read_targets, require_aligned
+from logitkit.dataset.targets import class_factors, read_targets
 from logitkit.design import Table, as_table
 from logitkit.design.columns import Column
 from logitkit.design.plans import CLUSTERS
@@ -19,7 +19,7 @@ from logitkit.design.values import as_level
 from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import InputError
 from logitkit.model.features import Features
-from logitkit.partitions import is_dask
+from logitkit.partitions import is_dask, per_row, require_aligned
 from logitkit.privacy import Shareable
 
 

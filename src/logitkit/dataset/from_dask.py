@@ -12,24 +12,16 @@ from logitkit.dataset.observations import Observations, Totals
 from logitkit.dataset.request import Request
 from logitkit.dataset.selection import select_part
 from logitkit.dataset.settings import ArraySettings
-from logitkit.dataset.targets import (
-    Targets,
-    class_factors,
-    per_row,
-    read_labels,
-    read_weights,
-    require_aligned,
-    require_labels,
-    weigh_classes,
-)
-from logitkit.design import Design, Plan, Summary, as_table, make_plan
+from logitkit.dataset.targets import Targets, class_factors, read_labels, read_weights, require_labels, weigh_classes
+from logitkit.design import Design, Plan, as_table, make_plan
 from logitkit.design.columns import Column
 from logitkit.design.preparing import design_of_columns, summarise_columns
+from logitkit.design.summaries import DataSummary
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.matrices import from_array, from_blocks
 from logitkit.model.features import Features, as_array, has_plain_numbers
-from logitkit.partitions import aligned_blocks, naming
+from logitkit.partitions import aligned_blocks, naming, per_row, require_aligned
 from logitkit.sources.dask import client_for, from_tasks
 
 # A block of X, and its rows. Their table has one column, "y", whose levels are the labels that occur in the block.
@@ -56,7 +48,7 @@ class _BlockSummary(NamedTuple):
     entries_per_row: int
     labels: Any
     label_weights: Floats
-    columns: Summary | None  # of a frame that has more than plain numbers
+    columns: DataSummary | None  # of a frame that has more than plain numbers
 
 
 def from_dask_arrays(settings: ArraySettings, X: Any, y: Any, sample_weight: Any, offset: Any) -> Dataset:
@@ -121,7 +113,7 @@ def _features(settings: ArraySettings, X: Any, summaries: list[_BlockSummary]) -
         raise InputError("X has several columns of one name. Give each column its own name.")
     if not (columns := [block.columns for block in summaries if block.columns is not None]):
         return Features(len(labels), labels)
-    design = design_of_columns(reduce(Summary.merge, columns), settings.intercept, settings.all_levels)
+    design = design_of_columns(reduce(DataSummary.merge, columns), settings.intercept, settings.all_levels)
     return Features(len(labels), labels, design)
 
 

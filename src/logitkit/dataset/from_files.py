@@ -18,7 +18,7 @@ from logitkit.design import Plan, Table, as_table, make_plan
 from logitkit.design.columns import Column, to_column
 from logitkit.design.expressions import numbers_in
 from logitkit.design.parsing import check_backticks, columns_named
-from logitkit.design.plans import GROUPINGS, sides_named, subset_columns
+from logitkit.design.plans import GROUPINGS, roles_named, subset_columns
 from logitkit.errors import InputError
 from logitkit.files import FileRows as Batch
 from logitkit.files import TableFile, TableStream
@@ -69,7 +69,7 @@ def _as_written(dataset: Dataset, notes: list[str], signs: Mapping[str, str]) ->
 def columns_needed(request: Request, file: TableFile) -> tuple[list[str], dict[str, Any]]:
     """Their names, spelt as the request spells them, and their roles (see `files.rules.ColumnUses`)."""
     written = columns_named(request.formula)
-    asked = [*written, *sides_named(request.plan).values(), *subset_columns(request.plan, file.header)]
+    asked = [*written, *roles_named(request.plan).values(), *subset_columns(request.plan, file.header)]
     for name in file.find_header(asked):
         check_backticks(request.formula, name, file.header)
     spelt = {column: name for name, column in file.match(asked).items()}

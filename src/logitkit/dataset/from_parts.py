@@ -22,8 +22,9 @@ from logitkit.dataset.roster import Roster, roster_of_part, unstratified
 from logitkit.dataset.sampling import Sampling
 from logitkit.dataset.selection import encode_rows, select_rows
 from logitkit.dataset.settings import Settings
-from logitkit.design import Design, Plan, Summary, Table
+from logitkit.design import Design, Plan, Table
 from logitkit.design.plans import SAMPLE_DESIGN
+from logitkit.design.summaries import DataSummary
 from logitkit.engine import solver_named
 from logitkit.errors import InputError
 from logitkit.families import Family
@@ -111,7 +112,7 @@ def _encode(
     return rows.chunk(matrix, family, for_sandwich=is_robust), rows
 
 
-def _roster(plan: Plan, summary: Summary, parts: Parts[Observations], has_frequencies: bool) -> Roster:
+def _roster(plan: Plan, summary: DataSummary, parts: Parts[Observations], has_frequencies: bool) -> Roster:
     if plan.roles.keys().isdisjoint(SAMPLE_DESIGN):  # then no pass is needed
         return unstratified(sum(summary.totals[kind] for kind in ("rows", "empty", "incomplete", "outside")))
 
@@ -123,7 +124,7 @@ def _roster(plan: Plan, summary: Summary, parts: Parts[Observations], has_freque
 
 
 def _totals(
-    plan: Plan, design: Design, summary: Summary, encoded: Parts[EncodedPart]
+    plan: Plan, design: Design, summary: DataSummary, encoded: Parts[EncodedPart]
 ) -> tuple[Totals, Floats, tuple[float, ...] | None]:
     """The totals, each class's weight, and its count if that differs. Frequencies alone need no pass."""
     n_classes, is_sampling = len(design.classes or (0, 1)), summary.has_sampling_weights

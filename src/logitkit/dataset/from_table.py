@@ -9,7 +9,8 @@ from logitkit.dataset.sampling import Sampling, question_frequencies, settle, wi
 from logitkit.dataset.selection import encode_rows, select_rows, summarise
 from logitkit.dataset.settings import Settings
 from logitkit.dataset.targets import refuse_measurements
-from logitkit.design import Design, Plan, Summary, as_table, learn, make_plan
+from logitkit.design import Design, Plan, as_table, learn, make_plan
+from logitkit.design.summaries import DataSummary
 from logitkit.design.tables import library_of
 from logitkit.families import Family
 
@@ -19,7 +20,7 @@ class Prepared(NamedTuple):
     rows: Observations  # those that are usable, not yet encoded
     notes: list[str]
     plan: Plan
-    summary: Summary
+    summary: DataSummary
 
 
 def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> Prepared:
@@ -58,7 +59,7 @@ def from_table(request: Request, data: Any) -> Dataset:
 
 
 def family_and_sampling(
-    settings: Settings, plan: Plan, design: Design, summary: Summary
+    settings: Settings, plan: Plan, design: Design, summary: DataSummary
 ) -> tuple[Family, Sampling, list[str]]:
     """What follows from the summary of all rows, with any doubt about the weights as a note."""
     n_rows, total = summary.totals["rows"], float(summary.totals["weight"])

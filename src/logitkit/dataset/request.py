@@ -4,7 +4,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from logitkit.dataset.settings import Settings, covariance_named
-from logitkit.design.plans import sides_named
+from logitkit.design.plans import roles_named
 from logitkit.design.values import suggestion
 from logitkit.errors import InputError
 from logitkit.families import FAMILIES
@@ -74,7 +74,7 @@ def make_request(model: str, formula: str, options: dict[str, Any], is_only_fit:
         raise InputError(
             f"A {model} model counts rows, so it takes no sampling weights. For a survey's strata, use logit()."
         )
-    settings["cov"] = covariance_named(settings.get("cov"), sides_named(plan), family.is_matched)
+    settings["cov"] = covariance_named(settings.get("cov"), roles_named(plan), family.is_matched)
     penalty = Penalty(**given["penalty"]) if given["penalty"] else NO_PENALTY
     if not isinstance(given["place"].get("stream", False), bool):
         raise InputError(f"stream must be True, False or None (decide by size), not {options['stream']!r}.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.dataset.observations import LeftOut, Observations
-from logitkit.design import Design, Plan, Summary, Table, as_table
+from logitkit.design import Design, Plan, Table, as_table
 from logitkit.design.calls import LEARNT, Spec
 from logitkit.design.distributions import Distribution
 from logitkit.design.expressions import Expr, evaluate, numbers_in, walk
@@ -16,7 +16,7 @@ from logitkit.design.factors import source_column
 from logitkit.design.plans import GROUPINGS, SAMPLE_DESIGN
 from logitkit.design.row_checks import RowChecks
 from logitkit.design.subsets import is_in_subset
-from logitkit.design.summaries import basis_key, is_categorical, is_learnt, tally
+from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt, tally
 from logitkit.design.weights import are_sampling_weights
 from logitkit.matrices import Matrix, from_blocks
 from logitkit.partitions import naming
@@ -79,12 +79,12 @@ def _is_fractional(counts: Floats) -> Bools:
     return np.abs(counts - np.rint(counts)) > 1e-7 * np.maximum(1, np.abs(counts))
 
 
-def summarise(plan: Plan, rows: Observations) -> Summary:
+def summarise(plan: Plan, rows: Observations) -> DataSummary:
     """What the design is learnt from. This also checks the outcome and the predictors."""
     assert rows.left_out is not None
     table, weights, (n_outside, n_empty, n_incomplete, missing, _) = rows.table, rows.weights, rows.left_out
     totals = Counter(rows=table.n_rows, empty=n_empty, incomplete=n_incomplete, outside=n_outside)
-    summary = Summary(totals, Counter(missing), {}, {}, {})
+    summary = DataSummary(totals, Counter(missing), {}, {}, {})
     if not table.n_rows:
         return summary
     totals["weight"] = table.n_rows if weights is None else weights.sum()

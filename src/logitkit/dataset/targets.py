@@ -1,6 +1,5 @@
-"""The labels, weights and offset that go with X."""
+"""The labels and weights that go with X, and the rule that tells class labels from measurements."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
@@ -11,7 +10,8 @@ from logitkit.arrays import Floats, Ints
 from logitkit.design.columns import to_column
 from logitkit.design.levels import MAX_CLASSES
 from logitkit.errors import InputError
-from logitkit.partitions import is_dask_frame
+from logitkit.partitions import per_row, require_length
+from logitkit.partitions import require_aligned as require_aligned
 
 MANY_LABELS = 5_000
 MANY_CLASSES = 100  # up to here, any labels are taken as classes
@@ -111,7 +111,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[Any, Any]:
         from sklearn.utils import column_or_1d  # formula fits do without scikit-learn
 
         labels = column_or_1d(labels, warn=True)
-    _require_length("y", labels if places is None else places, n_rows)
+    require_length("y", labels if places is None else places, n_rows)
     found, codes = _encode(labels, name)
     return found, codes if places is None else codes.take(places)
 
@@ -156,50 +156,9 @@ def _without_repeats(y: Any) -> tuple[Any, Ints | None]:
     return y.take(rows) if hasattr(y, "take") else y[rows], (np.cumsum(examples >= 0) - 1).take(column.values)
 
 
-def per_row(name: str, values: Any, n_rows: int) -> Floats | None:
-    if values is None:
-        return None
-    try:
-        array = np.asarray(
-            np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values, np.float64
-        )
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be numbers, with none missing ({error}).") from None
-    if array.ndim == 0:
-        array = np.full(n_rows, array)
-    if array.ndim != 1:
-        raise InputError(f"{name} must have one number per row, but its shape is {array.shape}. Flatten it.")
-    _require_length(name, array, n_rows)
-    if not np.isfinite(array).all():
-        row = int(np.argmin(np.isfinite(array)))
-        raise InputError(f"{name} is {array[row]} in row {row}. Drop or fill the rows with NaN or infinity.")
-    return np.ascontiguousarray(array)
-
-
-def require_aligned(**arguments: Any) -> None:
-    """Rows are paired by position, which is a silent mistake if pandas objects label them differently."""
-    if (pandas := sys.modules.get("pandas")) is None:
-        return
-    kinds = (pandas.Series, pandas.DataFrame)
-    indexed = [(name, value.index) for name, value in arguments.items() if isinstance(value, kinds)]
-    if isinstance(arguments.get("X"), kinds):  # a Dask series beside it will be computed whole
-        indexed += [(name, x.index.compute()) for name, x in arguments.items() if is_dask_frame(x)]
-    for name, index in indexed[1:]:
-        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
-            raise InputError(
-                f"The pandas indexes of {indexed[0][0]} and {name} differ, so their rows may not correspond. "
-                f"Align them with .loc, or pass {name}.to_numpy() to pair rows by position."
-            )
-
-
 def _described(argument: str, values: Any) -> str:
     name = getattr(values, "name", None)
     return f"{argument} ({name!r})" if isinstance(name, str) and name not in ("", argument) else argument
-
-
-def _require_length(name: str, values: Any, n_rows: int) -> None:
-    if len(values) != n_rows:
-        raise InputError(f"X has {n_rows:,} rows but {name} has {len(values):,}. They must have the same length.")
 
 
 def _encode(labels: Any, name: str) -> tuple[Any, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,25 +16,29 @@ from logitkit.design.subsets import is_in_subset, read_subset
 from logitkit.design.tables import Table, as_table, names_in_play, no_such_column
 from logitkit.design.weights import check_weight_type
 from logitkit.errors import InputError
+from logitkit.families import FAMILIES, Family
 
-Model: TypeAlias = Literal["binomial", "multinomial", "ordinal", "conditional"]
 CLUSTERS = ("cluster", "cluster2", "cluster3")  # the roles of the columns that cluster= lists
 GROUPINGS = (*CLUSTERS, "strata")  # these hold labels, and the other roles hold numbers
 SAMPLE_DESIGN = (*GROUPINGS, "fpc")
-SIDES = ("weights", "trials", "offset", "cluster", "strata", "fpc")  # the options that name columns
+ROLE_OPTIONS = ("weights", "trials", "offset", "cluster", "strata", "fpc")  # the options that name columns
 
 
 class Plan(NamedTuple):
-    """`roles` names the column for each role in use: see `sides_named`."""
+    """`roles` names the column for each role in use: see `roles_named`."""
 
     formula: Formula
-    model: Model
+    model: str  # the name of the family
     roles: dict[str, str]
     event: Any
     order: Sequence[Any] | None
     reference: Mapping[str, Any]
     weight_type: str | None = None
     subset: Spec | None = None
+
+    @property
+    def family(self) -> type[Family]:
+        return FAMILIES[self.model]
 
     @property
     def model_columns(self) -> list[str]:
@@ -47,9 +51,9 @@ class Plan(NamedTuple):
         return list(dict.fromkeys([*self.model_columns, *(columns_in(self.subset.expr) if self.subset else ())]))
 
 
-def sides_named(options: Mapping[str, Any]) -> dict[str, str]:
+def roles_named(options: Mapping[str, Any]) -> dict[str, str]:
     """The column for each role that the options fill. A list of clusters fills those of `CLUSTERS` in turn."""
-    named = {role: options[role] for role in SIDES if options.get(role) is not None}
+    named = {role: options[role] for role in ROLE_OPTIONS if options.get(role) is not None}
     if isinstance(clusters := named.get("cluster"), list | tuple):
         if not 0 < len(set(map(str, clusters))) == len(clusters) <= len(CLUSTERS):
             raise InputError("cluster= must be the name of a column, or a list of two or three different names.")
@@ -66,8 +70,10 @@ def clusters_in(roles: Mapping[str, str]) -> list[str]:
 
 
 def options_naming(roles: Mapping[str, str]) -> dict[str, Any]:
-    """The inverse of `sides_named`."""
-    return {role: clusters_in(roles) if role == "cluster" else name for role, name in roles.items() if role in SIDES}
+    """The inverse of `roles_named`."""
+    return {
+        role: clusters_in(roles) if role == "cluster" else name for role, name in roles.items() if role in ROLE_OPTIONS
+    }
 
 
 def subset_columns(options: Mapping[str, Any], names: Sequence[str]) -> tuple[str, ...]:
@@ -79,7 +85,7 @@ def make_plan(
     formula: str,
     names: Iterable[str],
     *,
-    model: Model = "binomial",
+    model: str = "binomial",
     weights: str | None = None,
     trials: str | None = None,
     offset: str | None = None,
@@ -97,20 +103,22 @@ def make_plan(
         raise InputError("reference= must map columns to levels, as in reference={'rank': 4}.")
     if isinstance(order, str):
         raise InputError("order= must be a list of the outcome's levels, lowest first.")
-    if event is not None and (trials is not None or model in ("multinomial", "ordinal")):
+    if event is not None and (trials is not None or FAMILIES[model].has_several_classes):
         raise InputError("event= applies only to an outcome with two labels, not to counts or to several classes.")
     names = names if isinstance(names, Collection) else tuple(names)
-    roles = sides_named(dict(zip(SIDES, (weights, trials, offset, cluster, strata, fpc), strict=True)))
+    roles = roles_named(dict(zip(ROLE_OPTIONS, (weights, trials, offset, cluster, strata, fpc), strict=True)))
     condition = None if subset is None else read_subset(subset, names)
     for name in [*roles.values(), *(columns_in(condition.expr) if condition else ())]:
         if name not in names:
             raise no_such_column(name, names)
     check_weight_type(weight_type, "weights" in roles)
-    if model == "conditional":
+    if FAMILIES[model].is_matched:
         weight_type = "frequency"  # its likelihood counts rows
     elif "strata" in roles or "fpc" in roles:
         weight_type = weight_type or "sampling"
-    reserved = (*roles.values(), *([condition.expr.value] if condition and condition.expr.op == "column" else []))
+    reserved = tuple(roles.values())  # which `.` does not stand for
+    if condition and condition.expr.op == "column":
+        reserved += (condition.expr.value,)
     parsed = parse_formula(formula, names_in_play(formula, names, columns_named(formula)), reserved)
     return Plan(parsed, model, roles, event, order, reference or {}, weight_type, condition)
 
@@ -168,3 +176,6 @@ def _side(table: Table, role: str, name: str) -> Floats:
 def fractional(counts: Floats) -> Bools:
     """Allows for the rounding in a count that was computed as a share times a total."""
     return np.abs(counts - np.rint(counts)) > 1e-7 * np.maximum(1, np.abs(counts))
+
+
+sides_named = roles_named

@@ -16,7 +16,7 @@ from logitkit.design.learning import check_unmixed, learn
 from logitkit.design.levels import categorical_factor
 from logitkit.design.plans import Plan, Rows, make_plan, select_rows
 from logitkit.design.row_checks import RowChecks
-from logitkit.design.summaries import Summary, summarise, tally
+from logitkit.design.summaries import DataSummary, summarise, tally
 from logitkit.design.tables import Table, as_table
 from logitkit.design.terms import make_terms, with_distinct_names
 from logitkit.errors import InputError
@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
     rows: Rows  # those that are usable. Their arrays may be views of the caller's data: never write to them
     notes: list[str]
     plan: Plan
-    summary: Summary
+    summary: DataSummary
 
 
 def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> Prepared:
@@ -63,16 +63,16 @@ def prepare_columns(
     return design, design.encode(table, "all")
 
 
-def summarise_columns(table: Table) -> Summary:
+def summarise_columns(table: Table) -> DataSummary:
     kinds, tallies = {name: values.kind for name, values in table.items()}, {}
     for name, kind in kinds.items():
         if kind not in NUMERIC_KINDS:
             RowChecks(table, "all").check_present(name)
             tallies[column(name)] = tally(table[name])
-    return Summary(Counter(), Counter(), kinds, tallies, {})
+    return DataSummary(Counter(), Counter(), kinds, tallies, {})
 
 
-def design_of_columns(summary: Summary, intercept: bool, all_levels: bool) -> Design:
+def design_of_columns(summary: DataSummary, intercept: bool, all_levels: bool) -> Design:
     kinds = summary.kinds
     factors: list[Factor] = []
     for name, kind in kinds.items():

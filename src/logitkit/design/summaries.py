@@ -38,7 +38,7 @@ class Tally(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class DataSummary:
     totals: Counter[str]  # rows, weight, empty, incomplete, outside, sampling and, with trials, successes, failures
     missing: Counter[str]
     kinds: dict[str, str]
@@ -55,12 +55,12 @@ class Summary:
         mean = self.totals["weight"] / self.totals["rows"]
         return mean if self.has_sampling_weights else min(1.0, mean)
 
-    def merge(self, other: "Summary") -> "Summary":
+    def merge(self, other: "DataSummary") -> "DataSummary":
         kinds = other.kinds | {name: _common_kind(name, kind, other.kinds) for name, kind in self.kinds.items()}
         tallies, distributions = _merged(self.tallies, other.tallies), _merged(self.distributions, other.distributions)
-        return Summary(self.totals + other.totals, self.missing + other.missing, kinds, tallies, distributions)
+        return DataSummary(self.totals + other.totals, self.missing + other.missing, kinds, tallies, distributions)
 
-    def compact(self) -> "Summary":
+    def compact(self) -> "DataSummary":
         """The same summary without whole columns in it, for sending between processes."""
         return replace(self, distributions={key: part.compact() for key, part in self.distributions.items()})
 
@@ -103,10 +103,10 @@ def tally(column: Column, weights: Floats | None = None) -> Tally:
     return Tally(met, tuple(levels) if column.kind == "category" else None, column.is_ordered)
 
 
-def summarise(plan: Plan, rows: Rows) -> Summary:
+def summarise(plan: Plan, rows: Rows) -> DataSummary:
     table, weights = rows.table, rows.roles.get("weights")
     totals = Counter(rows=table.n_rows, empty=rows.n_empty, incomplete=rows.n_incomplete, outside=rows.n_outside)
-    summary = Summary(totals, Counter(rows.missing), {}, {}, {})
+    summary = DataSummary(totals, Counter(rows.missing), {}, {}, {})
     if not table.n_rows:
         return summary
     totals["weight"] = table.n_rows if weights is None else weights.sum()
@@ -151,3 +151,6 @@ def _successes(plan: Plan, y: Floats, trials: Floats, problems: RowChecks) -> di
         "With trials=, the outcome is a whole count of successes from 0 to the number of trials, not a share.",
     )
     return {"successes": float(y.sum()), "failures": float((trials - y).sum())}
+
+
+Summary = DataSummary

@@ -12,14 +12,14 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 from logitkit import engine
 from logitkit.arrays import Floats
 from logitkit.dataset.dataset import Dataset
-from logitkit.dataset.targets import read_targets, require_aligned
+from logitkit.dataset.targets import read_targets
 from logitkit.engine import Problem
 from logitkit.engine.penalized import PenalizedProblem
 from logitkit.engine.regularization_path import Fold, choose_alphas, log_losses
 from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.estimator.classifier import LogitRegression, PenalizedClassifier
 from logitkit.estimator.scorers import scorer_on
-from logitkit.partitions import refuse_dask
+from logitkit.partitions import refuse_dask, require_aligned
 from logitkit.penalties import Penalty
 from logitkit.progress import progress
 

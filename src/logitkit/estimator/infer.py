@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 from logitkit.dataset.from_arrays import with_sample_design
 from logitkit.dataset.settings import Settings
-from logitkit.dataset.targets import require_aligned
 from logitkit.design.weights import check_weight_type
 from logitkit.estimator.base import LinearClassifier
-from logitkit.partitions import refuse_dask
+from logitkit.partitions import refuse_dask, require_aligned
 from logitkit.penalties import Penalty
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.sources.base import Item, Source, Summable, Value, add_up
-from logitkit.sources.sampling import draw, spread_rows
+from logitkit.sources.subsamples import draw, spread_rows
 
 MIN_THREADED_ENTRIES = 1 << 21  # less is done before a second thread has woken
 MAX_CHUNK_ENTRIES = 1 << 23  # keeps per-row temporaries in cache, and Ctrl-C prompt

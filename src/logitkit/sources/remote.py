@@ -10,7 +10,7 @@ from logitkit.chunk import Chunk
 from logitkit.sources.base import Source, Summable, Value
 from logitkit.sources.memory import MemorySource
 from logitkit.sources.parts import Parts
-from logitkit.sources.sampling import RUN, draw, spread_rows
+from logitkit.sources.subsamples import RUN, draw, spread_rows
 
 SAMPLE_SHARE = 1 / 8  # of the rows, at most
 SAMPLE_ENTRIES = 1 << 21

@@ -1,0 +1,43 @@
+"""Subsamples. They only ever give a start, a centre or a preconditioner, never an answer."""
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.chunk import Chunk
+
+RUN = 8  # consecutive rows drawn together: one cache line of a column
+ROWS_FOR_A_CENTRE = 31
+MAX_UNEVENNESS = 2.5  # no row's chance of being drawn is further below the average than this
+EVEN_WEIGHTS = 4  # times their mean: up to here, weights need not guide the draw
+RARE_SHARE = 0.25  # of an equal share of the rows; a class with less is drawn more often
+
+
+def spread_rows(chunk: Chunk) -> Ints:
+    """A few rows that count, from all over the chunk."""
+    rows = np.arange(len(chunk.y)) if len(chunk.y) < 256 else np.arange(0, len(chunk.y), len(chunk.y) // 128)
+    if chunk.weights is not None:
+        rows = rows[chunk.weights[rows] > 0]
+        rows = rows if len(rows) >= ROWS_FOR_A_CENTRE else np.flatnonzero(chunk.weights)
+    return rows[:: len(rows) // ROWS_FOR_A_CENTRE + 1]
+
+
+def draw(chunk: Chunk, n_rows: int, class_totals: Floats) -> Chunk:
+    """About `n_rows` rows, each weighted by the inverse of its chance of being drawn."""
+    rng, n = np.random.default_rng(0), len(chunk.y)
+    boosts = np.maximum(RARE_SHARE * class_totals.mean() / class_totals, 1.0)
+    if boosts.max() == 1.0 and (chunk.weights is None or chunk.weights.max() <= EVEN_WEIGHTS * chunk.weights.mean()):
+        # One run from each of many equal stretches: sorted rows are covered evenly, and no period is matched.
+        edges = np.linspace(0, n, n_rows // RUN + 1).astype(np.intp)
+        starts = edges[:-1] + (rng.random(len(edges) - 1) * (np.diff(edges) - RUN + 1)).astype(np.intp)
+        rows = (starts[:, None] + np.arange(RUN)).ravel()
+        drawn = chunk.take(rows)
+        return drawn._replace(weights=drawn.weights_or_ones() * (n / len(rows)))
+    importance = boosts[(chunk.y + 0.5).astype(np.intp)]
+    if chunk.weights is not None:
+        importance *= np.maximum(chunk.weights, chunk.weights.mean()) * (chunk.weights > 0)
+    cumulative = np.cumsum(importance)
+    spacing = cumulative[-1] / n_rows
+    hits = np.searchsorted(cumulative, (np.arange(n_rows) + rng.random(n_rows)) * spacing).clip(max=n - 1)
+    rows = hits[np.diff(hits, prepend=-1) > 0]
+    drawn = chunk.take(rows)
+    return drawn._replace(weights=drawn.weights_or_ones() * np.maximum(spacing / importance[rows], 1.0))
