@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.errors import InputError
 
 INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
@@ -28,15 +27,20 @@ def written(numbers: Any) -> Any:
     return cells.tolist()
 
 
-@dataclass(frozen=True, slots=True)
 class Node:
-    """A value, and where in the file it is. Each reader returns what it promises or raises InputError."""
+    """A value, and where in the file it is. Each reader returns what it promises or raises InputError.
 
-    value: Any
-    place: str = ""
+    A pickle holds the same fields, but is read without `is_checked`: it must bring back whatever was in memory, even
+    what no file could hold. Its lists of numbers may be NumPy arrays.
+    """
+
+    __slots__ = ("is_checked", "place", "value")
+
+    def __init__(self, value: Any, place: str = "", is_checked: bool = True) -> None:
+        self.value, self.place, self.is_checked = value, place, is_checked
 
     def require(self, condition: Any, fault: str) -> None:
-        if not condition:
+        if self.is_checked and not condition:
             raise InputError(f"It is damaged: {self.place or 'the file'} {fault}.")
 
     def of_type(self, kind: type[Item], words: str) -> Item:
@@ -48,17 +52,18 @@ class Node:
 
     def __getitem__(self, key: str) -> "Node":
         self.require(key in self, f"lacks {key!r}")
-        return Node(self.value[key], f"{self.place}.{key[:60]}".lstrip("."))
+        return self.get(key)
 
     def get(self, key: str) -> "Node":
         """A field that an earlier version of the format lacks, in which it reads as null."""
-        return self[key] if key in self else Node(None, f"{self.place}.{key}".lstrip("."))
+        place = f"{self.place}.{key[:60]}".lstrip(".")
+        return Node(self.of_type(dict, "an object").get(key), place, self.is_checked)
 
     def fields(self) -> dict[str, "Node"]:
         return {key: self[key] for key in self.of_type(dict, "an object")}
 
     def items(self, length: int | None = None) -> list["Node"]:
-        return [Node(item, f"{self.place}[{j}]") for j, item in enumerate(self.listed(length))]
+        return [Node(item, f"{self.place}[{j}]", self.is_checked) for j, item in enumerate(self.listed(length))]
 
     def listed(self, length: int | None = None) -> list[Any]:
         found = len(self.of_type(list, "a list"))
@@ -86,6 +91,11 @@ class Node:
         self.require(0 <= self.of_type(int, "a whole number") < MAX_COUNT, "is out of range")
         return self.value
 
+    def counts(self) -> Ints:
+        if isinstance(self.value, np.ndarray):
+            return self.value
+        return np.array([item.count() for item in self.items()], np.intp)
+
     def labels(self) -> tuple[Any, ...]:
         for label in self.listed():
             is_number = type(label) in (int, float) and abs(label) < 1e308
@@ -94,9 +104,11 @@ class Node:
         return tuple(self.value)
 
     def number(self) -> float:
-        return float(Node([self.value], self.place).numbers(1)[0])
+        return float(Node([self.value], self.place, self.is_checked).numbers(1)[0])
 
     def numbers(self, length: int | None = None) -> Floats:
+        if isinstance(self.value, np.ndarray):
+            return self.value
         cells = self.listed(length)
         if not set(map(type, cells)) <= {float}:
             cells = [INFINITIES.get(cell, cell) if type(cell) is str else cell for cell in cells]
@@ -105,6 +117,8 @@ class Node:
         return np.array(cells, np.float64)
 
     def matrix(self, n_rows: int | None = None, n_columns: int | None = None) -> Floats:
+        if isinstance(self.value, np.ndarray):
+            return self.value
         rows = self.items(n_rows)
         if n_columns is None:
             n_columns = len(rows[0].listed()) if rows else 0

@@ -1,14 +1,12 @@
-"""Models that leave the process: a JSON file, SQL, and scoring a row or a file at a time.
+"""Opening a model file, which docs/model-format.md describes. A formula's model needs only NumPy to load and score."""
 
-Loading a formula's model and scoring with it need only NumPy. docs/model-format.md describes the file.
-"""
-
+from dataclasses import replace
 from typing import Any
 
 from logitkit.checked_json import Node
 from logitkit.model.document import FilePath, read_document, reading
 from logitkit.model.model import Model
-from logitkit.model.stored import scoring_from
+from logitkit.model.stored import Scoring, model_from
 from logitkit.result.saving import result_from
 
 __all__ = ["load", "load_model"]
@@ -18,19 +16,28 @@ def load(path: FilePath) -> Any:
     """The result or the estimator that `save` wrote. The file is only data: nothing in it is run."""
     with reading(path):
         document = read_document(path)
-        scoring = scoring_from(document["model"])
-        if "estimator" not in document:
-            return result_from(scoring, document["fit"], document["version"].count())
-        from logitkit.estimator.storing import restored
+        if "estimator" in document:
+            return _estimator(document)
+        return result_from(Scoring(model_from(document["model"])), document["fit"], document["version"].count())
 
-        return restored(scoring, document["estimator"])
+
+def _estimator(document: Node) -> Any:
+    from logitkit.estimator.classifier import LogitRegression
+    from logitkit.estimator.cv import LogitRegressionCV
+    from logitkit.estimator.storing import restore
+
+    kinds = {kind.__name__: kind for kind in (LogitRegression, LogitRegressionCV)}
+    estimator = kinds[document["estimator"]["class"].choice(kinds)]()
+    restore(estimator, document["model"], document["estimator"])
+    return estimator
 
 
 def load_model(path: FilePath) -> Model:
     """Only what scoring needs. An estimator's file loads like any other, and without scikit-learn."""
     with reading(path):
         document = read_document(path)
-        scoring = scoring_from(document["model"])
-        if document["version"].count() == 1 and "fit" in document:  # which names the strata only there
-            scoring = scoring._replace(strata=document["fit"]["columns"]["strata"].optional(Node.text))
-        return scoring.as_model()
+        model = model_from(document["model"])
+        if document["version"].count() > 1 or "fit" not in document:
+            return model
+        strata = document["fit"]["columns"]["strata"].optional(Node.text)  # version 1 names them only there
+        return model if strata is None else replace(model, roles=model.roles | {"strata": strata})

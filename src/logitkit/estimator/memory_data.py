@@ -1,5 +1,6 @@
-"""What `partial_fit` remembers, to and from a model file."""
+"""What `partial_fit` remembers, to and from a model file or a pickle."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,23 +14,36 @@ from logitkit.solvers.quadratic_memory import MAX_WHOLE_PARAMS, DiagonalHessian,
 
 
 def memory_data(memory: Memory, n_rows: int) -> dict[str, Any]:
-    loss, moments = memory.loss, memory.moments
+    """For a file, which must not give rows away."""
+    hessian = memory.loss.hessian
     # A rare indicator's products with the other columns would spell out its few rows.
-    hessian = loss.hessian.diagonal() if _has_rare_indicator(loss.hessian.diagonal(), n_rows) else loss.hessian
+    if _has_rare_indicator(hessian.diagonal(), n_rows):
+        hessian = hessian.diagonal()
+    data = _fields(memory, hessian, written) | {"columns": memory.columns.tolist()}
+    if isinstance(hessian, WholeHessian):
+        data["hessian"] = written(hessian.matrix[np.tril_indices(len(hessian.matrix))])
+    return data
+
+
+def memory_state(memory: Memory) -> dict[str, Any]:
+    """For a pickle, which keeps the arrays whole."""
+    return _fields(memory, memory.loss.hessian, np.asarray)
+
+
+def _fields(memory: Memory, hessian: WholeHessian | DiagonalHessian, numbers: Callable[[Any], Any]) -> dict[str, Any]:
+    loss, moments = memory.loss, memory.moments
     return {
         "intercept": hessian.intercept,
-        "columns": memory.columns.tolist(),
-        "centre": written(memory.centre),
+        "columns": memory.columns,
+        "centre": numbers(memory.centre),
         "loss": float(loss.value),
-        "gradient": written(loss.gradient),
-        "hessian": written(hessian.matrix[np.tril_indices(len(hessian.matrix))])
-        if isinstance(hessian, WholeHessian)
-        else None,
-        "diagonal": written([hessian.squares, hessian.sums]) if isinstance(hessian, DiagonalHessian) else None,
-        "class_totals": written(memory.class_totals),
-        "moments": moments and {"weight": float(moments.weight), "columns": written(moments[1:])},
+        "gradient": numbers(loss.gradient),
+        "hessian": hessian.matrix if isinstance(hessian, WholeHessian) else None,
+        "diagonal": [numbers(hessian.squares), numbers(hessian.sums)] if isinstance(hessian, DiagonalHessian) else None,
+        "class_totals": numbers(memory.class_totals),
+        "moments": moments and {"weight": float(moments.weight), "columns": numbers(moments[1:])},
         "strength": float(memory.strength),
-        "unsummed_rows": memory.n_unsummed,
+        "unsummed_rows": None if memory.n_unsummed is None else float(memory.n_unsummed),
     }
 
 
@@ -41,9 +55,8 @@ def _has_rare_indicator(hessian: DiagonalHessian, n_rows: int) -> bool:
     return bool((is_indicator & (squares < MIN_ROWS * squares[0] / max(n_rows, 1)))[1:].any())
 
 
-def memory_from(node: Node, family: Family, n_coefficients: int) -> Memory:
-    intercept = node["intercept"].flag()
-    columns = np.array([place.count() for place in node["columns"].items()], np.intp)
+def memory_from(node: Node, family: Family, n_coefficients: float = np.inf) -> Memory:
+    intercept, columns = node["intercept"].flag(), node["columns"].counts()
     is_ordered = len(columns) and columns[0] == 0 and (np.diff(columns) > 0).all()
     node["columns"].require(is_ordered and columns[-1] < intercept + n_coefficients, "are not the model's")
     width, size = len(columns), family.n_params(len(columns))
@@ -59,9 +72,8 @@ def memory_from(node: Node, family: Family, n_coefficients: int) -> Memory:
         hessian = DiagonalHessian(family, intercept, *halves)
     else:
         node["hessian"].require(size <= MAX_WHOLE_PARAMS, "is too large")
-        hessian = WholeHessian(
-            family, intercept, _mirrored(finite("hessian", node["hessian"].numbers(size * (size + 1) // 2)), size)
-        )
+        entries = finite("hessian", node["hessian"].numbers(size * (size + 1) // 2))
+        hessian = WholeHessian(family, intercept, entries if entries.ndim == 2 else _mirrored(entries, size))
     moments = None
     if node["moments"].value is not None:
         weight = finite("moments", node["moments"]["weight"].number(), 0)

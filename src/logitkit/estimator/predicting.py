@@ -1,7 +1,9 @@
-"""What a fitted classifier says of new rows, and how well it does on them."""
+"""What a fitted classifier says of new rows. These methods read scikit-learn's arguments, and its model computes."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -11,73 +13,60 @@ from logitkit.chunk import Chunk
 from logitkit.dataset.targets import per_row, read_targets, require_aligned, share_right
 from logitkit.engine import Problem
 from logitkit.errors import InputError
-from logitkit.estimator.distributed import accuracy, lazy, refuse_dask
-from logitkit.estimator.exporting import ExportMixin
+from logitkit.estimator.distributed import refuse_dask
+from logitkit.estimator.storing import StoringMixin
 from logitkit.families import Binomial
-from logitkit.links import softmax
-from logitkit.matrices.scoring import for_scoring
-from logitkit.partitions import is_dask
+from logitkit.model.classifier_model import ClassifierModel
+from logitkit.model.features import Features
+from logitkit.partitions import aligned_blocks, is_dask, lazily
 from logitkit.sources import MemorySource
 
 if TYPE_CHECKING:
     from logitkit.evaluation import Evaluation
 
-RARE = 1e-5  # the logarithm of 1 minus this still has 11 right digits
+
+def _lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Given a Dask collection, a method that scores rows returns a Dask array and computes nothing."""
+
+    @wraps(method)
+    def scoring(self: Any, X: Any, offset: Any = None) -> Any:
+        if not is_dask(X):
+            return method(self, X, offset)
+        sent = self._for_workers()
+        example = method(sent, _example_row(sent._features, X), None if offset is None else 0.0)
+        return lazily(getattr(sent, method.__name__), X, offset, example.shape[1:], example.dtype)
+
+    return scoring
 
 
-class PredictingMixin(ExportMixin):
+def _example_row(features: Features, X: Any) -> Any:
+    """One row that can be scored if X's columns are right. It shows the output's shape, and any mistake at once."""
+    if not hasattr(X, "columns"):
+        return np.zeros((1, *X.shape[1:]))
+    categories = features.design.categories if features.design else {}
+    cells = {label: [categories[str(label)].levels[0] if str(label) in categories else 0.0] for label in X.columns}
+    return type(X._meta)(cells)
+
+
+class PredictingMixin(StoringMixin):
     n_jobs: int | None
 
-    @lazy
+    @_lazy_on_dask
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The linear predictor: one per row for two classes, and otherwise one per row and class."""
+        return self._scored(ClassifierModel.matrix_eta, X, offset)
 
-        def write(chunk: Chunk, coef: Floats, out: Floats) -> bool:
-            out[:] = chunk.matrix.matvec(coef).T
-            if chunk.offset is not None:
-                out += chunk.offset
-            return bool(np.isfinite(out).all())
-
-        check_is_fitted(self)
-        return self._by_chunk(X, offset, write, () if len(self.classes_) == 2 else self.classes_.shape)
-
-    @lazy
+    @_lazy_on_dask
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """Each class's probability, with one column per class."""
+        return self._scored(ClassifierModel.matrix_probabilities, X, offset)
 
-        def write(chunk: Chunk, coef: Floats, out: Floats) -> bool:
-            if coef.ndim == 1:
-                return chunk.matrix.write_probabilities(self._link, coef, chunk.offset, out)
-            eta = chunk.matrix.matvec(coef)
-            out[:] = softmax(eta)[0].T
-            return bool(np.isfinite(eta).all())
-
-        check_is_fitted(self)
-        return self._by_chunk(X, offset, write, self.classes_.shape)
-
-    @lazy
+    @_lazy_on_dask
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithms of `predict_proba`, finite even where that underflows to 0."""
+        return self._scored(ClassifierModel.matrix_log_probabilities, X, offset)
 
-        def write(chunk: Chunk, coef: Floats, out: Floats) -> bool:
-            if coef.ndim == 2:
-                eta = chunk.matrix.matvec(coef)
-                out[:] = softmax(eta)[1].T
-                return bool(np.isfinite(eta).all())
-            is_finite = chunk.matrix.write_probabilities(self._link, coef, chunk.offset, out)
-            extreme = np.flatnonzero(out.ravel() < RARE) // 2
-            np.log(out, out=out)
-            if len(extreme):
-                eta = chunk.matrix.matvec(coef)[extreme] + (0.0 if chunk.offset is None else chunk.offset[extreme])
-                # The log link's probability stops at 1, where the non-event's logarithm is undefined.
-                out[extreme, 0] = np.fmax(self._link.non_event(eta).log_probability, -np.inf)
-                out[extreme, 1] = np.minimum(self._link.event(eta).log_probability, 0.0)
-            return is_finite
-
-        check_is_fitted(self)
-        return self._by_chunk(X, offset, write, self.classes_.shape)
-
-    @lazy
+    @_lazy_on_dask
     def predict_probability(self, X: Any, offset: Any = None) -> Floats:
         """The probability of the event, `classes_[1]`, as a 1-D array."""
         probabilities = self.predict_proba(X, offset)
@@ -85,16 +74,36 @@ class PredictingMixin(ExportMixin):
             raise InputError("A model of several classes has no one event. Use predict_proba.")
         return probabilities[:, 1].copy()
 
-    @lazy
+    @_lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> Any:
         """The likeliest class. Of two, that is the event at a probability of 0.5 or more."""
         codes = self._likeliest(X, offset)
         return self.classes_.take(codes)
 
+    def predict_one(self, row: Any, offset: float | None = None) -> Any:
+        """The event's probability for one row, or with several classes, an array of each one's.
+
+        The row maps column names to values, or lists the values in order. A missing value gives NaN.
+        """
+        is_vector = type(row) is np.ndarray and row.dtype.kind in "fiub" and offset is None
+        if is_vector and (scored := self._model().predict_vector(row)) is not None:
+            return scored
+        model = self._model_for_rows(offset is not None)
+        if not hasattr(row, "keys"):
+            names, values = model.design.variables, np.atleast_1d(row).tolist() if hasattr(row, "dtype") else row
+            if not isinstance(values, list | tuple) or len(values) != len(names):
+                raise InputError(f"The row must be a mapping from names to values, or a list of {len(names):,} values.")
+            row = dict(zip(names, values, strict=True))
+        return model.predict_one(row, offset)
+
+    def to_sql(self, dialect: str = "sqlite", label: Any = None) -> str:
+        """As `Result.to_sql`. An array's columns are called x0, x1 and so on, and an offset's is called offset."""
+        return self._model().to_sql(dialect, label)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows that `predict` gets right."""
         if is_dask(X):
-            return accuracy(self, X, y, sample_weight, offset)
+            return self._score_blocks(X, y, sample_weight, offset)
         require_aligned(X=X, y=y, sample_weight=sample_weight)
         predicted = self._likeliest(X, offset)
         return share_right(y, self.classes_, predicted, sample_weight)
@@ -121,22 +130,51 @@ class PredictingMixin(ExportMixin):
         _, codes, weights = read_targets(y, len(eta), sample_weight, None, self.classes_)
         return evaluate_scores(self._link.name, self.classes_, eta, codes, weights, threshold, level)
 
-    def _likeliest(self, X: Any, offset: Any) -> Any:
-        eta = self.decision_function(X, offset)
-        return eta.argmax(axis=1) if eta.ndim == 2 else eta >= self._link.quantile(0.5)
-
-    def _by_chunk(self, X: Any, offset: Any, write: Callable[[Chunk, Floats, Floats], bool], shape: Any) -> Floats:
-        if self._has_offset and offset is None:
-            raise InputError("The model was fitted with an offset, so pass offset= here too (0 to leave it out).")
-        if offset is not None and len(self.classes_) > 2:
-            raise InputError("A model of several classes takes no offset. Drop it.")
+    def _scored(self, method: Callable[..., Floats | None], X: Any, offset: Any) -> Floats:
+        model = self._model()
+        model.check_offset(offset)
         require_aligned(X=X, offset=offset)
-        matrix = for_scoring(self._features.matrix(X, True, type(self).__name__), len(self.coef_))
-        coef = np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
-        out = np.empty((matrix.n_rows, *shape))
-        # The output rides along as y, so that it is cut into the same chunks.
-        source = MemorySource(Chunk(matrix, out, None, per_row("offset", offset, len(out))), self.n_jobs, len(coef))
-        with np.errstate(all="ignore"):
-            if not all(source.gather(lambda chunk: write(chunk, coef[0] if len(coef) == 1 else coef, chunk.y))):
-                Problem(source, Binomial(), True, self._features.namer(True)).refuse_numbers()
-        return out
+        matrix = model.features.matrix(X, True, type(self).__name__)
+        scores = method(model, matrix, per_row("offset", offset, matrix.n_rows), self.n_jobs)
+        if scores is None:  # the engine finds the cell that is to blame, as it does in a fit
+            source = MemorySource(Chunk(matrix, np.zeros(matrix.n_rows)), self.n_jobs)
+            with np.errstate(all="ignore"):
+                Problem(source, Binomial(), True, model.features.namer(True)).refuse_numbers()
+        return scores
+
+    def _likeliest(self, X: Any, offset: Any) -> Any:
+        return self._model().likeliest(self.decision_function(X, offset))
+
+    def _model_for_rows(self, is_offset_given: bool) -> ClassifierModel:
+        """Preparing to score single rows is slow, so the model is kept for as long as the coefficients stay."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        has_offset = self._has_offset or (is_offset_given and len(self.classes_) == 2)
+        state = self._features, self._link, has_offset, self.coef_.tobytes(), self.intercept_.tobytes()
+        kept = self._kept_model
+        if kept is None or kept[0] != state:
+            kept = self._kept_model = state, self._model(has_offset)
+        return kept[1]
+
+    def _for_workers(self) -> Self:
+        """A copy that a later fit does not change, without what only fitting needs."""
+        check_is_fitted(self)
+        sent = copy(self)
+        for name in ("separation_", "_memory"):
+            vars(sent).pop(name, None)
+        return sent
+
+    def _score_blocks(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        import dask
+
+        sent = self._for_workers()
+
+        def right_and_all(X: Any, y: Any, sample_weight: Any, offset: Any) -> Any:
+            weights = per_row("sample_weight", sample_weight, X.shape[0]) if X.shape[0] else None
+            total = X.shape[0] if weights is None else weights.sum()
+            return np.array([total * sent.score(X, y, weights, offset) if total else 0, total])
+
+        count = dask.delayed(right_and_all, pure=False)
+        blocks = aligned_blocks(X, y=y, sample_weight=sample_weight, offset=offset)
+        right, total = np.sum(dask.compute(*(count(*block) for block in blocks)), axis=0)
+        return float(right / total)

@@ -1,23 +1,29 @@
-"""The "estimator" section of a model file: what an estimator adds to its model."""
+"""A classifier's fitted state, in a model file and in a pickle.
 
+A file is only data, so its "estimator" section leaves out settings that are code. A pickle keeps every public
+attribute as it is, and holds the private ones in the file's own terms, so that it names nothing internal.
+"""
+
+import json
+import math
 import re
-from typing import Any
+from dataclasses import asdict, fields
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from logitkit.checked_json import Node, written
-from logitkit.design.values import as_level
-from logitkit.engine.separation import Separation
+from logitkit.design import design_from_data, design_to_data
+from logitkit.engine import Separation
 from logitkit.errors import InputError
-from logitkit.estimator.classifier import LogitRegression
-from logitkit.estimator.cv import LogitRegressionCV
-from logitkit.estimator.memory_data import memory_data, memory_from
-from logitkit.estimator.saved_settings import is_label, not_saved, setting_data, setting_from
-from logitkit.families import Binomial, Multinomial
-from logitkit.links import link_named
+from logitkit.estimator.memory_data import memory_data, memory_from, memory_state
+from logitkit.families import Binomial, Family, Multinomial
+from logitkit.links import Link, link_named
+from logitkit.model.classifier_model import ClassifierModel, plain_labels
+from logitkit.model.document import FilePath, envelope, opened, write_document
 from logitkit.model.features import Features
-from logitkit.model.stored import Scoring
-from logitkit.result.saving import METHODS
+from logitkit.model.stored import Coefficients, coefficients_from, model_section, outcome_from, roles_from
 from logitkit.solvers.descent import GradientDescent
 from logitkit.solvers.irls import IRLS
 from logitkit.solvers.sgd import SGD
@@ -28,33 +34,108 @@ LABEL_TYPES = re.compile(
     r"bool|u?int(8|16|32|64)|float(16|32|64)|str|bytes|object|(datetime|timedelta)64\[[a-zA-Z]{1,2}\]"
 )
 SEARCH = ("alpha", "l1_ratio", "alphas", "scores", "mean_scores", "score_errors")
+MAX_SETTING_DEPTH = 4
+PICKLED = "_logitkit_state"  # the key, in a pickle, that stands for the private attributes
 
 
-def plain_labels(classes: Any) -> tuple[Any, ...]:
-    if classes.dtype.kind == "S":
-        return tuple(label.decode("latin-1") for label in classes.tolist())
-    if classes.dtype.kind in "Mm":
-        return tuple(classes.astype(str if classes.dtype.kind == "M" else np.int64).tolist())
-    return tuple(map(as_level, classes.tolist()))
+class StoringMixin:
+    coef_: Any
+    intercept_: Any
+    classes_: Any
+    _features: Features
+    _has_offset: bool
+    _link: Link
+    _kept_model: tuple[Any, ClassifierModel] | None = None  # by `predict_one`, with the state that it was made from
+
+    def _model(self, has_offset: bool = False) -> ClassifierModel:
+        """A view of the attributes as they are now. `has_offset` lets it take one though the fit had none."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        family, has_offset = _family(len(self.classes_), self._link), has_offset or self._has_offset
+        return ClassifierModel(self._features, family, self.classes_, self.intercept_, self.coef_, has_offset)
+
+    def save(self, path: FilePath) -> None:
+        """Write a JSON file, with no training rows and no code, that `logitkit.load` turns back into this estimator."""
+        model = self._model()
+        write_document(path, model=model_section(model, model.coefficients), estimator=_estimator_section(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())  # type: ignore[call-overload]
+        state.pop("_kept_model", None)
+        if "_features" in state:
+            state[PICKLED] = _packed(state)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if PICKLED in state:
+            state |= _unpacked(opened(state.pop(PICKLED)))
+        super().__setstate__(state)  # type: ignore[misc]
+
+    def __copy__(self) -> Self:  # by way of the pickled state, a copy would share less and cost more
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
 
-def estimator_data(estimator: Any) -> dict[str, Any]:
+def _family(n_classes: int, link: Link) -> Family:
+    return Binomial(link) if n_classes == 2 else Multinomial(n_classes)
+
+
+# Pickles
+
+
+def _packed(state: dict[str, Any]) -> dict[str, Any]:
+    """Take every object of an internal class out of `state`, and return them as plain data."""
+    features, link = state.pop("_features"), state.pop("_link")
+    sections = {
+        "link": link.name,
+        "n_features": features.n_features,
+        "columns": features.labels,
+        # As text, since skops writes a record for every entry of a list.
+        "design": features.design and json.dumps(design_to_data(features.design)),
+    }
+    if isinstance(state.get("separation_"), Separation):
+        separation = state.pop("separation_")
+        sections["separation"] = {"terms": separation.met, "is_borderline": bool(separation.is_borderline)}
+    if state.get("_memory") is not None:
+        sections["memory"] = memory_state(state.pop("_memory"))
+    return envelope(**sections)
+
+
+def _unpacked(node: Node) -> dict[str, Any]:
+    link = link_named(node["link"].text())
+    design = node["design"].optional(lambda text: design_from_data(Node(json.loads(text.value), is_checked=False)))
+    state = {"_link": link, "_features": Features(node["n_features"].count(), node["columns"].value, design)}
+    if "separation" in node:
+        terms, is_borderline = node["separation"]["terms"].texts(), node["separation"]["is_borderline"].flag()
+        state["separation_"] = Separation(terms, is_borderline=is_borderline)
+    if "memory" in node:
+        n_classes = len(node["memory"]["class_totals"].numbers())
+        state["_memory"] = memory_from(node["memory"], _family(n_classes, link))
+    return state
+
+
+# Model files
+
+
+def _estimator_section(estimator: Any) -> dict[str, Any]:
     kind: Any = next(kind for kind in type(estimator).__mro__ if kind.__name__ in ESTIMATORS)
     classes, labels = estimator.classes_, estimator._features.labels
     for label in [*(classes if classes.dtype == object else ()), *(labels or ())]:
-        if not is_label(label.item() if isinstance(label, np.generic) else label):
+        if not _is_label(label.item() if isinstance(label, np.generic) else label):
             raise InputError(
                 f"The label {label!r} cannot be saved. Fit with labels that are text, numbers or booleans."
             )
     settings = {name: getattr(estimator, name) for name in kind().get_params()}
     if isinstance(settings.get("cv"), list | tuple):  # the training rows' numbers
-        settings["cv"] = not_saved(settings["cv"])
+        settings["cv"] = _not_saved(settings["cv"])
     separation = getattr(estimator, "separation_", None)
     return {
         "class": kind.__name__,
-        "settings": {name: setting_data(value, SOLVERS) for name, value in settings.items()},
+        "settings": {name: _setting_data(value) for name, value in settings.items()},
         "label_type": {"U": "str", "T": "str", "S": "bytes"}.get(classes.dtype.kind, classes.dtype.name),
-        "columns": labels and setting_data(list(labels), SOLVERS),
+        "columns": labels and _setting_data(list(labels)),
         "method": estimator.method_,
         "separated_terms": separation and list(separation.met),
         "aliased": np.flatnonzero(estimator.aliased_).tolist(),
@@ -66,41 +147,42 @@ def estimator_data(estimator: Any) -> dict[str, Any]:
     }
 
 
-def restored(scoring: Scoring, node: Node) -> Any:
-    is_search = node["class"].choice(ESTIMATORS) == "LogitRegressionCV"
-    estimator: Any = LogitRegressionCV() if is_search else LogitRegression()
+def restore(estimator: Any, model: Node, node: Node) -> None:
+    """Give a new estimator what a file's "model" and "estimator" sections hold."""
+    from logitkit.result.saving import METHODS
+
+    family, classes = outcome_from(model)
+    coefficients = coefficients_from(model, family)
     known = estimator.get_params()
     for name, setting in node["settings"].fields().items():
         if name in known:
-            setattr(estimator, name, setting_from(setting, SOLVERS))
+            setattr(estimator, name, _setting_from(setting))
 
-    coef, intercepts, n_classes = scoring.coefficients, scoring.intercepts, len(scoring.classes or ())
-    shape = ("binomial", 1) if n_classes == 2 else ("multinomial", n_classes)
+    intercepts, coef, n_classes = coefficients.intercepts, coefficients.rows, len(classes or ())
     is_whole = intercepts is not None and np.isfinite(coef).all() and np.isfinite(intercepts).all()
-    node.require(is_whole and (scoring.family, len(coef)) == shape, "does not match the model")
+    has_its_shape = family == _family(n_classes, family.link) and len(coef) == (1 if n_classes == 2 else n_classes)
+    node.require(is_whole and has_its_shape, "does not match the model")
     estimator.coef_, estimator.intercept_ = coef, intercepts
-    estimator.classes_ = _classes(scoring.classes, node["label_type"])
-    estimator._features = features = _features(scoring, node["columns"])
-    estimator._has_offset, estimator._link = scoring.offset is not None, link_named(scoring.link)
+    estimator.classes_ = _classes(classes, node["label_type"])
+    estimator._features = features = _features(coefficients, node["columns"])
+    estimator._has_offset, estimator._link = "offset" in roles_from(model, family), family.link
     estimator.n_features_in_ = features.n_features
     if features.labels and all(isinstance(label, str) for label in features.labels):
         estimator.feature_names_in_ = np.array(features.labels, object)
 
     estimator.method_ = node["method"].choice(METHODS)
     estimator.separation_ = node["separated_terms"].optional(lambda terms: Separation(terms.texts()))
-    estimator.aliased_ = np.isin(np.arange(coef.shape[1]), [place.count() for place in node["aliased"].items()])
+    estimator.aliased_ = np.isin(np.arange(coef.shape[1]), node["aliased"].counts())
     estimator.history_ = node["history"].numbers()
     estimator.n_iter_ = np.array([len(estimator.history_)])
-    if is_search:
+    if node["class"].value == "LogitRegressionCV":
         for name in SEARCH:
             setattr(estimator, f"{name}_", _array(node["search"][name]))
     else:
         estimator.t_ = node["rows_seen"].count()
         if (alpha := node.get("alpha").optional(Node.number)) is not None:
             estimator.alpha_ = alpha
-        family = Binomial(estimator._link) if n_classes == 2 else Multinomial(n_classes)
         estimator._memory = node.get("memory").optional(memory_from, family, coef.shape[1])
-    return estimator
 
 
 def _classes(labels: Any, node: Node) -> Any:
@@ -114,14 +196,14 @@ def _classes(labels: Any, node: Node) -> Any:
     return classes
 
 
-def _features(scoring: Scoring, node: Node) -> Features:
+def _features(coefficients: Coefficients, node: Node) -> Features:
     if node.value is None:
-        node.require(scoring.terms is None, "should name the columns")
-        return Features(scoring.coefficients.shape[1])
-    labels = tuple(setting_from(label, SOLVERS) for label in node.items())
-    names = list(scoring.design.variables) if scoring.design else scoring.terms
-    node.require(is_label(labels) and list(map(str, labels)) == names, "are not the model's")
-    return Features(len(labels), labels, scoring.design)
+        node.require(coefficients.terms is None, "should name the columns")
+        return Features(coefficients.rows.shape[1])
+    labels = tuple(_setting_from(label) for label in node.items())
+    names = list(coefficients.design.variables) if coefficients.design else coefficients.terms
+    node.require(_is_label(labels) and list(map(str, labels)) == names, "are not the model's")
+    return Features(len(labels), labels, coefficients.design)
 
 
 def _array(node: Node) -> Any:
@@ -133,3 +215,66 @@ def _array(node: Node) -> Any:
         return (node.number, node.numbers, node.matrix)[depth]()
     shape = node.items()[0].matrix().shape
     return np.array([item.matrix(*shape) for item in node.items()])
+
+
+# Settings and column labels. Anything that is code, or holds rows, is left out.
+
+
+def _setting_data(value: Any, depth: int = 0) -> Any:
+    """Plain values and lists are themselves, and anything else is an object that says what it is."""
+
+    def each(items: Any) -> list[Any]:
+        return [_setting_data(item, depth + 1) for item in items]
+
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"number": written(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if depth < MAX_SETTING_DEPTH:
+        if type(value) in SOLVERS.values():
+            arguments = asdict(value)
+            return {
+                "solver": type(value).__name__,
+                "arguments": dict(zip(arguments, each(arguments.values()), strict=True)),
+            }
+        if hasattr(value, "items"):  # a pandas Series is read by its labels, like a mapping
+            return {"pairs": [each(pair) for pair in value.items()]}
+        if isinstance(value, tuple):
+            return {"tuple": each(value)}
+        if isinstance(value, list | range) or hasattr(value, "__array__"):
+            return each(value if isinstance(value, list | range) else np.atleast_1d(value).tolist())
+    return _not_saved(value)
+
+
+def _not_saved(value: Any) -> str:
+    """Text that no setting accepts, so that a refit stops where it would otherwise differ without a word."""
+    return f"<{type(value).__name__}, not saved>"
+
+
+def _setting_from(node: Node, depth: int = 0) -> Any:
+    def each(parent: Node, length: int | None = None) -> list[Any]:
+        return [_setting_from(item, depth + 1) for item in parent.items(length)]
+
+    node.require(depth <= MAX_SETTING_DEPTH, "is nested too deeply")
+    if not isinstance(node.value, dict):
+        return each(node) if isinstance(node.value, list) else node.value
+    if "number" in node:
+        return node["number"].number()
+    if "tuple" in node:
+        return tuple(each(node["tuple"]))
+    if "pairs" in node:
+        pairs = [each(pair, 2) for pair in node["pairs"].items()]
+        node.require(all(_is_label(key) for key, _ in pairs), "has a key that is not a label")
+        return {key: item for key, item in pairs}  # noqa: C416
+    solver, given = SOLVERS[node["solver"].choice(SOLVERS)], node["arguments"].fields()
+    node.require(given.keys() <= {field.name for field in fields(solver)}, "has an unknown argument")
+    for argument in given.values():
+        argument.require(argument.value is not None and math.isfinite(argument.number()), "should be a number")
+    return solver(**{name: argument.value for name, argument in given.items()})
+
+
+def _is_label(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_label, value))
+    return value is None or isinstance(value, str | int | float)

@@ -20,8 +20,24 @@ MAX_CONTAINERS = 4_000_000  # lists and objects, which take 20 times as much mem
 LINE_WIDTH = 120
 
 
+def envelope(**sections: Any) -> dict[str, Any]:
+    return {"format": FORMAT, "version": VERSION, "written_by": f"logitkit {__version__}", **sections}
+
+
+def opened(document: dict[str, Any]) -> Node:
+    """An `envelope` that was pickled, and so has no checksum and no limit on its size."""
+    _check_version(Node(document))
+    return Node(document, is_checked=False)
+
+
+def _check_version(root: Node) -> None:
+    if (version := root["version"].count()) > VERSION:
+        raise InputError(f"Its format is version {version}, newer than this logitkit's {VERSION}. Upgrade logitkit.")
+    root["version"].require(version, "is 0")
+
+
 def write_document(path: FilePath, **sections: Any) -> None:
-    document = {"format": FORMAT, "version": VERSION, "written_by": f"logitkit {__version__}", **sections}
+    document = envelope(**sections)
     text = _laid_out(document | {"checksum": checksum(document)}) + "\n"
     content = text.encode(errors="backslashreplace")  # a lone surrogate becomes JSON's own escape
     if excess := _excess(content):
@@ -87,10 +103,7 @@ def read_document(path: FilePath) -> Node:
         raise InputError(f"It is truncated, damaged or not JSON ({error}). Use a file that save wrote.") from None
     if not is_ours:
         raise InputError("It is not a logitkit model. Use a file that save, or logitkit fit --save, wrote.")
-    root = Node(document)
-    if (version := root["version"].count()) > VERSION:
-        raise InputError(f"Its format is version {version}, newer than this logitkit's {VERSION}. Upgrade logitkit.")
-    root["version"].require(version, "is 0")
+    _check_version(root := Node(document))
     if not is_intact:
         raise InputError("It was altered after it was saved: the checksum does not match. Restore it, or save again.")
     return root

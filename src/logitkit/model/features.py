@@ -1,4 +1,4 @@
-"""X, in whatever container, to a matrix."""
+"""A classifier's X, in whatever container, to a matrix."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -21,11 +21,11 @@ class Features:
 
     n_features: int
     labels: tuple[Any, ...] | None = None  # a frame's column labels
-    design: Any = None  # a `frames.Design`, where a frame had columns other than plain numbers
+    design: Any = None  # a `Design`, where a frame had columns other than plain numbers
 
     @classmethod
     def learn(cls, X: Any, intercept: bool, all_levels: bool, n_jobs: int | None) -> tuple["Features", Matrix]:
-        labels = _labels(X)
+        labels = labels_of(X)
         if labels is not None and len(set(labels)) < len(labels):
             repeated = next(label for label in labels if labels.count(label) > 1)
             raise InputError(f"X has several columns named {repeated!r}. Give each column its own name.")
@@ -42,7 +42,7 @@ class Features:
         is_plain_frame = self.design is None and self.labels is not None and _is_pandas(X)
         if is_plain_frame and X.shape[1] > MAX_LISTED_PER_USED * self.n_features:
             X = X[[label for label in self.labels or () if label in X.columns]]
-        labels = _labels(X)
+        labels = labels_of(X)
         if self.design is not None and labels is not None:
             return from_blocks(self.design.encode(X, "all").blocks, len(X), intercept)
         if self.design is not None and (self.design.categories or "date" in self.design.variables.values()):
@@ -71,7 +71,7 @@ class Features:
 
         def name(column: int) -> str:
             if not names:  # built on first use, since a wide matrix has very many
-                names.extend(["Intercept"] * intercept + self.names)
+                names.extend(["Intercept", *self.names] if intercept else self.names)
             return names[column]
 
         return name
@@ -91,7 +91,7 @@ def _is_pandas(X: Any) -> bool:
     return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
 
 
-def _labels(X: Any) -> tuple[Any, ...] | None:
+def labels_of(X: Any) -> tuple[Any, ...] | None:
     if isinstance(X, np.ndarray):
         return None
     if _is_pandas(X):

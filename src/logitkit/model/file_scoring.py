@@ -11,20 +11,17 @@ from polars.io.plugins import register_io_source
 
 from logitkit import threads
 from logitkit.arrays import Floats
-from logitkit.design import Categorical, Encoded, as_table
+from logitkit.design import Categorical, as_table
 from logitkit.design.columns import EXACT, NUMERIC_KINDS
 from logitkit.design.expressions import walk
-from logitkit.design.problems import Problems
 from logitkit.design.values import spelling
 from logitkit.errors import InputError
 from logitkit.files import Batch, TableFile
 from logitkit.files.cells import name_key
-from logitkit.files.columns import ColumnType, Reading
-from logitkit.model.model import Model
+from logitkit.files.rules import ColumnType, Reading
+from logitkit.model.model import UNDETERMINED, LinearPredictor, Model
 from logitkit.model.shares import shares_within
 from logitkit.model.sql import probability_names
-
-UNDETERMINED = "the training rows do not determine this combination of values"
 
 # Where a spreadsheet may start a cell (it may split on other marks than ours), and what starts a formula there.
 FORMULA_START = r"(^|[;,\t\r\n])([\s\"]*[=+\-@＝＋－＠])"  # noqa: RUF001
@@ -61,31 +58,18 @@ def shares_of_strata(model: Model, file: TableFile) -> Floats | None:
         return None
     parts = []
     for batch in file.batches({name: Reading("text", exact=True)} | column_types(model)):
-        encoded, eta, _ = _linear_predictor(model, batch)
+        eta, encoded, _ = _linear_predictor(model, batch)
         parts.append((batch.frame[name], eta, model.design.departures(encoded)))
     keys, etas, departures = zip(*parts, strict=True)
     codes = as_table({name: pl.concat(keys)})[name].coded[0]
     return shares_within(codes, np.concatenate(etas), np.concatenate(departures))
 
 
-def _linear_predictor(model: Model, batch: Batch) -> tuple[Encoded, Floats, list[Any]]:
-    """With arrays that each give some rows' reasons for having none."""
+def _linear_predictor(model: Model, batch: Batch) -> LinearPredictor:
+    # A model with no inputs still needs the number of rows.
     table = as_table(batch.frame if batch.frame.width else {"": np.empty(batch.cells.height)})
-    encoded = model.design.encode(table, "none")
     with np.errstate(all="ignore"):
-        eta = model.linear_part(encoded)
-        reasons = [encoded.reasons] if encoded.unusable is not None else []
-        if model.has_undetermined_rows:
-            reasons.append(np.where(model.is_undetermined(encoded), UNDETERMINED, None))  # type: ignore[call-overload]
-        if offset := model.roles.get("offset"):
-            problems = Problems(table, "none")
-            problems.check_present(offset)
-            problems.check_numbers(offset)
-            if problems.rows is not None:
-                eta[problems.rows] = np.nan
-                reasons.append(problems.reasons)
-            eta += table[offset].numbers
-    return encoded, eta, reasons
+        return model.score_table(table, raises="none")
 
 
 def score(model: Model, batch: Batch, threshold: float, shares: Floats | None = None) -> pl.DataFrame:
@@ -94,7 +78,7 @@ def score(model: Model, batch: Batch, threshold: float, shares: Floats | None = 
     `shares` is what `shares_of_strata` gave, from this batch's first row on.
     """
     n_rows, names = batch.cells.height, probability_names(model)
-    _, eta, reasons = _linear_predictor(model, batch)
+    eta, _, reasons = _linear_predictor(model, batch)
     if shares is not None:
         reasons.append(np.where(np.isfinite(eta), f"its stratum is missing, or {UNDETERMINED}", None))  # type: ignore[call-overload]
     p = (model.probabilities(eta) if shares is None else shares[:n_rows]).reshape(n_rows, len(names))

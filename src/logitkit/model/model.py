@@ -1,14 +1,19 @@
-"""A fitted model: enough to score new rows, and no more."""
+"""A fitted model: enough to score new rows, and no more.
+
+A prediction is the design's columns times the coefficients, which gives the linear predictor eta, and then the
+family's probabilities at eta. Tables take the first step here, in NumPy alone. `one_row` and `sql` spell the same
+sum in plain Python and in SQL, and a `ClassifierModel` hands it to the kernels.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.design import Design, Encoded, Table, as_table
-from logitkit.design.problems import Problems, Raises
+from logitkit.design.row_checks import Raises, RowChecks
 from logitkit.design.values import Level
 from logitkit.errors import InputError
 from logitkit.families import Family, family_named
@@ -19,6 +24,14 @@ from logitkit.partitions import is_dask, lazily
 if TYPE_CHECKING:
     from logitkit.evaluation import Evaluation
 
+UNDETERMINED = "the training rows do not determine this combination of values"
+
+
+class LinearPredictor(NamedTuple):
+    eta: Floats
+    encoded: Encoded
+    reasons: list[Any]  # where nothing raises, arrays that each give some rows' reasons for having no eta
+
 
 def require_aligned(new: Any, offset: Any) -> None:
     if hasattr(new, "iloc") and hasattr(offset, "iloc") and not new.index.equals(offset.index):
@@ -27,7 +40,7 @@ def require_aligned(new: Any, offset: Any) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Model:
-    """What scoring needs of a fit. A `Result` is one."""
+    """What scoring needs of a fit. `Estimates` hold one, and a classifier's is a `ClassifierModel`."""
 
     design: Design
     model: str  # "binomial", "multinomial", "ordinal" or "conditional"
@@ -73,12 +86,12 @@ class Model:
 
     @property
     def has_several_classes(self) -> bool:
-        return self.model in ("multinomial", "ordinal")
+        return self.family.has_several_classes
 
     @property
     def is_matched(self) -> bool:
         """Whether the model compares rows within strata, and so has no baseline risk."""
-        return self.model == "conditional"
+        return self.family.is_matched
 
     @property
     def matched_by(self) -> str | None:
@@ -88,7 +101,7 @@ class Model:
     @property
     def n_outputs(self) -> int:
         """The number of rows of coefficients."""
-        return len(self.classes or ()) - 1 if self.model == "multinomial" else 1
+        return self.family.n_outputs
 
     @property
     def n_coefs(self) -> int:
@@ -102,19 +115,16 @@ class Model:
     @property
     def thresholds(self) -> Floats | None:
         """In an ordinal model, logit P(y <= class j) = thresholds[j] - x'coef."""
-        return self.params[self.n_coefs :] if self.model == "ordinal" else None
+        return self.params[self.n_coefs :] if self.family.is_ordered else None
 
     @cached_property
     def param_names(self) -> list[str]:
-        classes, terms = self.classes or (), self.terms
-        if self.model == "multinomial":
-            return [f"{label}: {term}" for label in classes[1:] for term in terms]
-        return terms + [f"{classes[j]}|{classes[j + 1]}" for j in range(len(self.params) - self.n_coefs)]
+        return self.family.param_names(self.terms, self.classes or ())
 
     def like_coef(self, values: Floats) -> Floats:
         """Arrange one value (or row) for each of `params` as `coef` is arranged."""
         values = values[: self.n_coefs]
-        return values.reshape(self.n_outputs, -1, *values.shape[1:]) if self.model == "multinomial" else values
+        return values.reshape(self.n_outputs, -1, *values.shape[1:]) if self.family.has_baseline_class else values
 
     def predict(self, new: Any, offset: Any = None) -> Floats:
         """Each row's probability of the event, or of each class. `Result.predict` has the details."""
@@ -124,13 +134,11 @@ class Model:
                     f"Shares need each stratum of {self.matched_by!r} whole, and a Dask frame may split one. Pass "
                     "frame.compute(), or use linear_predictor."
                 )
-            return lazily(
-                self.bare().predict, new, offset, (len(self.classes or ()),) * self.has_several_classes, float
-            )
+            shape = (self.family.n_classes,) if self.has_several_classes else ()
+            return lazily(self.bare().predict, new, offset, shape, float)
         require_aligned(new, offset)
         table = self.table_of(new)
-        encoded = self.design.encode(table)
-        eta = self._linear_predictor(table, encoded, offset, "unseen")
+        eta, encoded, _ = self.score_table(table, offset)
         if (strata := self.strata_in(table)) is None:
             return self.probabilities(eta)
         return shares_within(strata, eta, self.design.departures(encoded))
@@ -170,8 +178,19 @@ class Model:
                 partial(self.bare().linear_predictor, raises=raises), new, offset, self.coef.shape[:-1], float
             )
         require_aligned(new, offset)
-        table = self.table_of(new)
-        return self._linear_predictor(table, self.design.encode(table, raises), offset, raises)
+        return self.score_table(self.table_of(new), offset, raises).eta
+
+    def score_table(self, table: Table, offset: Any = None, raises: Raises = "unseen") -> LinearPredictor:
+        """`raises` is as in `Design.encode`."""
+        encoded = self.design.encode(table, raises)
+        eta, reasons = self.linear_part(encoded), [encoded.reasons]
+        if raises == "none" and self.has_undetermined_rows:
+            reasons.append(np.where(self.is_undetermined(encoded), UNDETERMINED, None))  # type: ignore[call-overload]
+        if offset is not None or "offset" in self.roles:
+            offsets, checks = self._offsets(table, offset, raises)
+            eta += offsets
+            reasons.append(checks.reasons)
+        return LinearPredictor(eta, encoded, [found for found in reasons if found is not None])
 
     def linear_part(self, encoded: Encoded) -> Floats:
         """x'coef, or NaN where that would depend on which of some aliased columns the fit left out."""
@@ -187,12 +206,6 @@ class Model:
     def has_undetermined_rows(self) -> bool:
         """A conditional model's linear predictor is only ever relative, so `shares_within` judges whole strata."""
         return bool(self.design.dependencies) and not self.is_matched
-
-    def _linear_predictor(self, table: Table, encoded: Encoded, offset: Any, raises: Raises) -> Floats:
-        eta = self.linear_part(encoded)
-        if offset is not None or "offset" in self.roles:
-            eta += self._offset(table, offset, raises)
-        return eta
 
     def probabilities(self, eta: Floats) -> Floats:
         """From linear predictors to what `predict` returns."""
@@ -238,7 +251,7 @@ class Model:
         columns = new.tocsc()
         return Table(places, lambda name: columns[:, [places[name]]].toarray()[:, 0], new.shape[0])
 
-    def _offset(self, table: Table, given: Any, raises: Raises) -> Floats:
+    def _offsets(self, table: Table, given: Any, raises: Raises) -> tuple[Floats, RowChecks]:
         name = self.roles.get("offset")
         if name is None:
             raise InputError("The model was fitted without an offset. Drop offset=.")
@@ -251,5 +264,8 @@ class Model:
                 f"The model was fitted with an offset, so the rows need the column {name!r}. Add it, or pass offset= "
                 "(0 to leave it out)."
             )
-        Problems(table, raises).check_numbers(name)
-        return np.where(np.isinf(table[name].numbers), np.nan, table[name].numbers)
+        checks, cells = RowChecks(table, raises), table[name]
+        if raises == "none":  # otherwise a missing offset needs no reason, and its NaN is enough
+            checks.check_present(name)
+        checks.check_numbers(name)
+        return np.where(np.isinf(cells.numbers), np.nan, cells.numbers), checks

@@ -8,38 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
 from logitkit.design import Categorical, Design, row_function
 from logitkit.design.design import Product
 from logitkit.design.expressions import numbers_in, walk
 from logitkit.design.values import DATE_TYPES, as_number, is_missing
 from logitkit.errors import InputError
-from logitkit.model.model import Model
 
 NO_COLUMN = -(1 << 40)  # a reference level's step, which leaves any position negative
 
 # The position of a product's first column, each category's (slot, step for each level), and the slots to multiply.
 Entry = tuple[int, tuple[tuple[int, list[int]], ...], tuple[int, ...]]
-
-
-def _expit(eta: float) -> float:
-    return 1 / (1 + math.exp(-eta)) if eta > -700 else math.exp(eta)
-
-
-def shares(eta: list[float]) -> Floats:
-    """The softmax."""
-    top = max(eta)
-    odds = [math.exp(x - top) for x in eta]
-    return np.array(odds) / sum(odds)
-
-
-PROBABILITIES: dict[str, Callable[[float], float]] = {
-    "logit": _expit,
-    "probit": lambda eta: 0.5 * math.erfc(-eta / math.sqrt(2)),
-    "cloglog": lambda eta: -math.expm1(-math.exp(min(eta, 700))),
-    "cauchit": lambda eta: math.atan2(1, -eta) / math.pi,
-    "log": lambda eta: math.exp(min(eta, 0.0)),
-}
 
 
 class RowScorer:
@@ -48,7 +26,8 @@ class RowScorer:
     A row that is in any way unusual is scored as a table, so both give the same answers and the same errors.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Any) -> None:
+        """`model` is the `Model` that owns this scorer."""
         design = model.design
         self.model, self.offset = model, model.roles.get("offset")
         self.dates = frozenset(name for name, kind in design.variables.items() if kind == "date")
@@ -63,10 +42,10 @@ class RowScorer:
         coef = np.where(np.isnan(model.coef), 0.0, model.coef)
         self.coef: Any = coef.tolist() if coef.ndim == 1 else np.ascontiguousarray(coef.T)
         self.largest = float(np.abs(coef).max(initial=0))
-        self.probability = _probability(model)
+        self.probability = model.family.scalar_probabilities(model.thresholds)
         # Each dependency's constant, and its weights by the design's columns.
         self.dependencies = [
-            (constant, [0.0] * design.intercept + weights)
+            (constant, [0.0, *weights] if design.intercept else weights)
             for constant, *weights in (design.dependencies if model.has_undetermined_rows else ())
         ]
 
@@ -108,7 +87,7 @@ class RowScorer:
         return scored if scored.ndim else float(scored)
 
     def _unknown(self) -> Any:
-        return np.full(len(self.model.classes or ()), np.nan) if self.model.has_several_classes else math.nan
+        return np.full(self.model.family.n_classes, np.nan) if self.model.has_several_classes else math.nan
 
     def _score(self, row: Mapping[str, Any], offset: Any) -> Any:
         slots = [x if type(x := row[name]) is float else self._number(name, x) for name in self.inputs]
@@ -178,14 +157,3 @@ def _entries(design: Design, product: Product, start: int, slots: dict[int, int]
         stride *= factor.width(reduced)
     for choice in itertools.product(*choices) if stride else ():
         yield start + sum(step for step, _ in choice), tuple(categories), tuple(slot for _, slot in choice)
-
-
-def _probability(model: Model) -> Callable[[Any], Any]:
-    """`Model.probabilities` for one row."""
-    if model.model == "multinomial":
-        return lambda eta: shares([0.0, *eta])
-    if model.thresholds is None:
-        return PROBABILITIES[model.link]
-    cuts = itertools.pairwise([-math.inf, *model.thresholds.tolist(), math.inf])
-    bands = [(low, high, -math.expm1(low - high)) for low, high in cuts]
-    return lambda eta: np.array([_expit(eta - low) * _expit(high - eta) * share for low, high, share in bands])

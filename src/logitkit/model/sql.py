@@ -101,7 +101,7 @@ def probability_names(model: Model) -> list[str]:
 
 def _probability(model: Model, predictor: Predictor, offset: str, code: int, copies: int) -> str:
     dialect = predictor.dialect
-    if model.model == "multinomial":
+    if model.family.has_baseline_class:
         outputs = np.eye(model.n_outputs + 1)[:, 1:]
         terms: list[str] = [ONE]
         for weights in np.delete(outputs, code, axis=0) - outputs[code]:
@@ -109,9 +109,9 @@ def _probability(model: Model, predictor: Predictor, offset: str, code: int, cop
             check_length(copies * model.n_outputs * len(terms[-1]))
         return f"1 / {total(terms)}"
     if model.thresholds is None:
-        event = PROBABILITIES[model.link](dialect, f"({predictor.sql(np.ones(1), more=offset)})")
+        event = PROBABILITIES[model.family.link.name](dialect, f"({predictor.sql(np.ones(1), more=offset)})")
         return event if code else f"1 - {event}"
-    # As in `Model.probabilities`: a product, where a difference would lose a rare class.
+    # As in `Ordinal.probabilities`: a product, where a difference would lose a rare class.
     low, high = [-math.inf, *model.thresholds.tolist(), math.inf][code : code + 2]
     sql: str = Literal(-math.expm1(low - high))
     for sign, cut in ("- ", low), ("", high):

@@ -1,4 +1,4 @@
-"""The "model" section of a file: all that scoring needs, alike for formula results and estimators."""
+"""The "model" section of a file: all that scoring needs, alike for formula results and classifiers."""
 
 import math
 from dataclasses import replace
@@ -9,98 +9,107 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.checked_json import Node, written
 from logitkit.design import Categorical, Design, design_from_data, design_to_data
-from logitkit.design.design import numeric_design, variables_of
+from logitkit.design.design import numeric_design
 from logitkit.design.values import Level
+from logitkit.families import FAMILIES, Family, family_named
 from logitkit.links import LINKS
 from logitkit.model.document import MAX_BYTES
 from logitkit.model.model import Model
 
-FAMILIES = ("binomial", "multinomial", "ordinal", "conditional")
 
+class Coefficients(NamedTuple):
+    """A model's coefficients and columns, laid out as in a file and as in scikit-learn."""
 
-class Scoring(NamedTuple):
-    family: str
-    link: str
-    classes: tuple[Level, ...] | None
-    design: Design | None  # None where the inputs are the columns themselves
-    terms: list[str] | None  # None where those have no names
     intercepts: Floats | None
-    coefficients: Floats  # a multinomial model has a row for each class, or for each after the first
-    thresholds: Floats | None = None
-    offset: str | None = None
-    strata: str | None = None  # a conditional model's
+    rows: Floats  # with a baseline class, a row for each class or for each after the first
+    terms: list[str] | None  # None where the columns have no names
+    design: Design | None  # None where the inputs are the columns themselves
 
-    @classmethod
-    def of(cls, model: Model) -> "Scoring":
-        design, rows = model.design, np.atleast_2d(model.coef)
-        first = int(design.intercept)
-        return cls(
-            model.model, model.link, model.classes, design, model.terms[first:], rows[:, 0] if first else None,
-            rows[:, first:], model.thresholds, model.roles.get("offset"), model.matched_by,
-        )  # fmt: skip
+    def full_design(self) -> Design:
+        """One that reads a table, and has the intercept if there is one."""
+        design = self.design or numeric_design(self.terms or [f"x{j}" for j in range(self.rows.shape[1])], False)
+        return replace(design, intercept=self.intercepts is not None)
 
-    def as_model(self) -> Model:
-        rows, intercept = self.coefficients, self.intercepts is not None
-        design = self.design or numeric_design(self.terms or [f"x{j}" for j in range(rows.shape[1])], intercept=False)
-        if self.intercepts is not None:
-            rows = np.column_stack([self.intercepts, rows])
-        if self.family == "multinomial" and len(rows) == len(self.classes or ()):
-            rows = rows[1:] - rows[0]
-        params = np.concatenate([rows.ravel(), [] if self.thresholds is None else self.thresholds])
-        roles = {role: name for role, name in (("offset", self.offset), ("strata", self.strata)) if name is not None}
-        return Model(replace(design, intercept=intercept), self.family, self.link, self.classes, params, roles)
-
-    def to_data(self) -> dict[str, Any]:
-        return {
-            "family": self.family,
-            "link": self.link,
-            "classes": self.classes and list(self.classes),
-            "terms": self.terms,
-            "intercepts": None if self.intercepts is None else written(self.intercepts),
-            "coefficients": written(self.coefficients),
-            "thresholds": None if self.thresholds is None else written(self.thresholds),
-            "offset": self.offset,
-            "strata": self.strata,
-            "design": self.design and design_to_data(self.design),
-        }
+    def params(self, family: Family) -> Floats:
+        """As a `Model` has them, before any thresholds."""
+        rows = self.rows if self.intercepts is None else np.column_stack([self.intercepts, self.rows])
+        return (rows if len(rows) == family.n_outputs else family.from_symmetric(rows)).ravel()
 
 
-def scoring_from(node: Node) -> Scoring:
-    family = node["family"].choice(FAMILIES)
-    link = node["link"].choice(LINKS if family == "binomial" else ["logit"])
+def model_section(model: Model, coefficients: Coefficients | None = None) -> dict[str, Any]:
+    """A classifier gives its own `coefficients`, so that they come back to the last bit."""
+    intercepts, rows, terms, design = coefficients or _coefficients_of(model)
+    return {
+        "family": model.family.name,
+        "link": model.family.link.name,
+        "classes": model.classes and list(model.classes),
+        "terms": terms,
+        "intercepts": None if intercepts is None else written(intercepts),
+        "coefficients": written(rows),
+        "thresholds": None if model.thresholds is None else written(model.thresholds),
+        "offset": model.roles.get("offset"),
+        "strata": model.matched_by,
+        "design": design and design_to_data(design),
+    }
+
+
+def _coefficients_of(model: Model) -> Coefficients:
+    rows = np.atleast_2d(model.coef)
+    if model.design.intercept:
+        return Coefficients(rows[:, 0], rows[:, 1:], model.terms[1:], model.design)
+    return Coefficients(None, rows, model.terms, model.design)
+
+
+def model_from(node: Node) -> Model:
+    family, classes = outcome_from(node)
+    coefficients = coefficients_from(node, family)
+    params = coefficients.params(family)
+    if family.is_ordered:
+        thresholds = node["thresholds"].numbers(family.n_thresholds)
+        in_order = np.isfinite(thresholds).all() and (thresholds[1:] >= thresholds[:-1]).all()
+        node["thresholds"].require(in_order, "should be finite and in order")
+        params = np.concatenate([params, thresholds])
+    return Model(coefficients.full_design(), family, classes, params, roles_from(node, family))
+
+
+def outcome_from(node: Node) -> tuple[Family, tuple[Level, ...] | None]:
+    kind = FAMILIES[node["family"].choice(FAMILIES)]
+    link = node["link"].choice(["logit"] if "link" in kind.refused_options else LINKS)
     classes = node["classes"].optional(Node.labels)
-    n_classes = 2 if classes is None and family == "binomial" else len(classes or ())
-    is_binary = family in ("binomial", "conditional")
-    node["classes"].require(n_classes == 2 or (n_classes > 2 and not is_binary), "has the wrong number of labels")
+    counts_trials = classes is None and "trials" not in kind.refused_options
+    n_classes = 2 if counts_trials else len(classes or ())
+    is_allowed = n_classes == 2 or (n_classes > 2 and kind.has_several_classes)
+    node["classes"].require(is_allowed, "has the wrong number of labels")
+    return family_named(kind.name, n_classes, link), classes
 
+
+def coefficients_from(node: Node, family: Family) -> Coefficients:
     design, terms = node["design"].optional(_design), node["terms"].optional(Node.texts)
     width = design.n_columns - design.intercept if design else None if terms is None else len(terms)
     rows = node["coefficients"].matrix(None, width)
-    n_rows = (n_classes - 1, n_classes) if family == "multinomial" else (1,)
-    node["coefficients"].require(len(rows) in n_rows, "has the wrong number of rows")
+    has_every_class = family.has_baseline_class and len(rows) == family.n_classes
+    node["coefficients"].require(len(rows) == family.n_outputs or has_every_class, "has the wrong number of rows")
     if design:
         node["terms"].require(terms == design.column_names[design.intercept :], "are not the design's columns")
     else:
         node["terms"].require(rows.size and len(set(terms or ())) == len(terms or ()), "are empty or repeated")
-
     intercepts = node["intercepts"].optional(Node.numbers, len(rows))
     for name, values in ("coefficients", rows), ("intercepts", intercepts):
         node[name].require(values is None or not np.isinf(values).any(), "should be finite")
-    thresholds = node["thresholds"].numbers(n_classes - 1) if family == "ordinal" else None
-    if thresholds is not None:
-        in_order = np.isfinite(thresholds).all() and (thresholds[1:] >= thresholds[:-1]).all()
-        node["thresholds"].require(in_order, "should be finite and in order")
-    offset = node["offset"].optional(Node.text)
-    node["offset"].require(offset is None or family != "multinomial", "does not apply to a multinomial model")
-    strata = node.get("strata").optional(Node.text)
-    return Scoring(family, link, classes, design, terms, intercepts, rows, thresholds, offset, strata)
+    return Coefficients(intercepts, rows, terms, design)
+
+
+def roles_from(node: Node, family: Family) -> dict[str, str]:
+    offset, strata = node["offset"].optional(Node.text), node.get("strata").optional(Node.text)
+    takes_offset = "offset" not in family.refused_options
+    node["offset"].require(offset is None or takes_offset, f"does not apply to a {family.name} model")
+    return {role: name for role, name in (("offset", offset), ("strata", strata)) if name is not None}
 
 
 def _design(node: Node) -> Design:
-    """An object's keys have no order in JSON, but a matrix's columns are matched to the variables by position."""
-    design = design_from_data(node.value)
+    design = design_from_data(node)
     node.require(_length_of_names(design) <= MAX_BYTES, "has columns whose names no file could hold")
-    return replace(design, variables={name: design.variables[name] for name in variables_of(design.factors)})
+    return design
 
 
 def _length_of_names(design: Design) -> float:
@@ -117,9 +126,15 @@ def _length_of_names(design: Design) -> float:
     )
 
 
-def model_section(model: Model) -> dict[str, Any]:
-    return Scoring.of(model).to_data()
+class Scoring(NamedTuple):  # until result/saving.py takes a Model
+    model: Model
 
+    @classmethod
+    def of(cls, model: Model) -> "Scoring":
+        return cls(model)
 
-def model_from(node: Node) -> Model:
-    return scoring_from(node).as_model()
+    def as_model(self) -> Model:
+        return self.model
+
+    def to_data(self) -> dict[str, Any]:
+        return model_section(self.model)
