@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from logitkit.arrays import Bools, Floats, Ints
 from logitkit.errors import InputError
 
 
-class Terms(NamedTuple):
+class PenaltyTerms(NamedTuple):
     """lasso * |x| + ridge / 2 * x^2, for x between its bounds. Each field has one entry for each coefficient."""
 
     lasso: Floats
@@ -21,11 +21,11 @@ class Terms(NamedTuple):
     upper: Floats
     remedy: Floats  # the part of `ridge` that is there to cure separation, and does not follow alpha
 
-    def times(self, alpha: float) -> "Terms":
+    def times(self, alpha: float) -> "PenaltyTerms":
         return self._replace(lasso=alpha * self.lasso, ridge=alpha * (self.ridge - self.remedy) + self.remedy)
 
-    def take(self, places: Ints) -> "Terms":
-        return Terms(*(field[places] for field in self))
+    def take(self, places: Ints) -> "PenaltyTerms":
+        return PenaltyTerms(*(field[places] for field in self))
 
     def value(self, x: Floats) -> float:
         return float(self.lasso.dot(np.abs(x)) + 0.5 * (self.ridge * x).dot(x))
@@ -39,7 +39,9 @@ class Terms(NamedTuple):
         smooth = gradient + self.ridge * x
         upward = smooth + np.where(x >= 0, self.lasso, -self.lasso)
         downward = smooth + np.where(x > 0, self.lasso, -self.lasso)
-        return np.minimum(upward, 0.0) * (x < self.upper) + np.maximum(downward, 0.0) * (x > self.lower)
+        upward[x >= self.upper] = 0.0
+        downward[x <= self.lower] = 0.0
+        return np.minimum(upward, 0.0) + np.maximum(downward, 0.0)
 
     def levelled(self, rows: Floats) -> Floats:
         """Each class's coefficients, with each column shifted to where it costs least. No probability changes.
@@ -74,7 +76,7 @@ class Terms(NamedTuple):
         return np.isinf(self.lower) & np.isinf(self.upper)
 
 
-PenaltyTerms = Terms
+Terms = PenaltyTerms
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +89,7 @@ class Penalty:
 
     alpha: Any = 0.0  # a number, or "auto"
     l1_ratio: float = 0.0
-    standardize: bool | str = (
-        False  # True and "auto" penalise the coefficients of scaled columns: see engine/scaling.py
-    )
+    standardize: bool | str = False  # True and "auto" penalise scaled columns: see engine/scaling.py
     penalty_factors: Any = None
     lower_bounds: Any = None
     upper_bounds: Any = None
@@ -132,9 +132,27 @@ class Penalty:
     def method(self) -> str:
         return "penalized" if self.is_active else "mle"
 
-    def terms(self, scales: Floats, intercept: bool, name: Callable[[int], str]) -> Terms:
+    def at_unit_alpha(self) -> "Penalty":
+        """The penalty whose multiples an alpha of "auto" is chosen among. Its columns are always scaled."""
+        return replace(self, alpha=1.0, standardize=self.standardize or "auto")
+
+    def in_words(self) -> str:
+        """For a summary, once alpha is a number."""
+        words = []
+        if self.alpha:
+            pure: dict[float, str] = {0: "ridge", 1: "lasso"}
+            words += [pure.get(self.l1_ratio, f"elastic net, l1_ratio = {self.l1_ratio:g}"), f"alpha = {self.alpha:g}"]
+            if self.standardize:
+                words.append("on scaled columns" if _is_auto(self.standardize) else "on standardised columns")
+        if self.penalty_factors is not None:
+            words.append("with penalty factors")
+        if self.has_bounds:
+            words.append("within bounds")
+        return ", ".join(words)
+
+    def terms(self, scales: Floats, intercept: bool, name: Callable[[int], str]) -> PenaltyTerms:
         """For each column, given what its coefficient is multiplied by before it is penalised."""
-        columns = _Columns(len(scales), int(intercept), name)
+        columns = _PerColumnOptions(len(scales), int(intercept), name)
         factors = columns.read("penalty_factors", self.penalty_factors, 1.0)
         lower = columns.read("lower_bounds", self.lower_bounds, -np.inf)
         upper = columns.read("upper_bounds", self.upper_bounds, np.inf)
@@ -147,14 +165,17 @@ class Penalty:
             j = int(empty[0])
             raise InputError(f"No coefficient of {name(j)!r} lies from {lower[j]:g} to {upper[j]:g}. Check its bounds.")
         strengths = self.alpha * np.where(np.isinf(factors), 1.0, factors) * scales
-        return Terms(self.l1_ratio * strengths, (1 - self.l1_ratio) * strengths * scales, lower, upper, 0 * scales)
+        lasso, ridge = self.l1_ratio * strengths, (1 - self.l1_ratio) * strengths * scales
+        return PenaltyTerms(lasso, ridge, lower, upper, np.zeros(len(scales)))
 
 
 def _is_auto(option: Any) -> bool:
     return isinstance(option, str) and option == "auto"
 
 
-class _Columns(NamedTuple):
+class _PerColumnOptions(NamedTuple):
+    """Reads an option that has a number for each column."""
+
     total: int
     first: int  # after any intercept; the caller's positions count from here
     name: Callable[[int], str]

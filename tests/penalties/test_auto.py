@@ -12,8 +12,8 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import logitkit as lk
 from logitkit.engine import computing, leverage
-from logitkit.engine.leave_one_out import criterion_for
-from logitkit.engine.penalized import TRIAL, Penalized
+from logitkit.engine.alpha import criterion_for
+from logitkit.engine.penalized import TRIAL, PenalizedProblem
 from logitkit.penalties import Penalty
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.SeparationWarning")
@@ -41,12 +41,12 @@ def loss_over_constant(model, X, y):
 
 
 def problem_of(X, y, weights=None, **options):
-    return lk.LogitRegression(**options)._read(X, y, weights, None, all_levels=True).problem
+    return lk.LogitRegression(**options)._read(X, y, weights, None, all_levels=True).problem()
 
 
 def estimated_loss(problem, alpha):
     with computing(problem):
-        model = Penalized(problem, Penalty(1.0))
+        model = PenalizedProblem(problem, Penalty(1.0))
         return criterion_for(problem, model.user_terms)(model.fit(alpha, TRIAL, None).params, alpha).loss
 
 
@@ -121,13 +121,13 @@ def test_the_three_ways_to_a_leverage_agree(n_classes, monkeypatch):
     X, y = drawn(2, 200, 150, n_classes, density=0.03)
     problem = problem_of(X, y, np.arange(200) % 3 / 2)
     ways = {
-        "rows": lambda _, objective: leverage.ByRows(objective),
-        "columns": lambda *given: leverage.ByColumns(*given, np.ones(151, bool)),
-        "uncorrelated": lambda *given: leverage.ByColumns(*given, np.arange(151) < 10),
+        "rows": lambda _, objective: leverage.VariancesByRows(objective),
+        "columns": lambda *given: leverage.VariancesByColumns(*given, np.ones(151, bool)),
+        "uncorrelated": lambda *given: leverage.VariancesByColumns(*given, np.arange(151) < 10),
     }
     losses = {}
     for name, way in ways.items():
-        monkeypatch.setattr("logitkit.engine.leave_one_out.variances_for", way)
+        monkeypatch.setattr("logitkit.engine.alpha.variances_for", way)
         losses[name] = estimated_loss(problem, 1.0)
     assert losses["rows"] == pytest.approx(losses["columns"], rel=1e-8)
     assert losses["uncorrelated"] == pytest.approx(losses["columns"], rel=0.01)
@@ -205,7 +205,7 @@ def test_probing_a_wide_conditional_model_chooses_as_factoring_does(monkeypatch)
         "set": np.arange(n) // 4,
     }
     probed = lk.conditional("y ~ g", data, alpha="auto", strata="set").penalty
-    monkeypatch.setattr("logitkit.engine.leave_one_out.MAX_CHEAP_INVERSE", 1000)
+    monkeypatch.setattr("logitkit.engine.alpha.MAX_CHEAP_INVERSE", 1000)
     assert probed == lk.conditional("y ~ g", data, alpha="auto", strata="set").penalty
     assert "alpha = 3.16" in probed  # the effects' true precision is 2
 

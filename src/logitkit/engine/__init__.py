@@ -1,11 +1,21 @@
-"""The one place that picks a solver and deals with aliased columns and separation."""
+"""From a `Problem` to a `Fit`: the one place that picks a solver and deals with aliased columns and separation.
 
-from logitkit.engine.boundary import approach_edge
-from logitkit.engine.boundary import softened as with_barrier
-from logitkit.engine.estimate import Fit
-from logitkit.engine.fit import computing, fit, tolerance_for
-from logitkit.engine.likelihood import maximize as maximize_likelihood
-from logitkit.engine.problem import Problem
+The problem           problem, scaling
+The way in and out    fitting, fitted, accuracy
+Maximum likelihood    likelihood, aliasing
+Separation            separation, recession, linear_program
+Firth's method        firth
+Penalties             penalized, regularization_path
+Choosing alpha        alpha, leverage
+Batches               batches, batch_memory
+Textbook solvers      textbook
+"""
+
+from logitkit.engine.fit import tolerance_for
+from logitkit.engine.fitted import Fit
+from logitkit.engine.fitting import fit
+from logitkit.engine.likelihood import approach_edge, maximize_likelihood, with_barrier
+from logitkit.engine.problem import Problem, computing
 from logitkit.engine.separation import Separation
 from logitkit.engine.textbook import solver_named
 

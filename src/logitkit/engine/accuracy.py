@@ -1,32 +1,45 @@
-"""The two ways in which double precision can leave a converged fit short of the promised accuracy."""
+"""How close to its minimum a fit must leave the objective, and the two ways in which rounding can prevent that.
+
+The *gap* is the objective less its minimum. Near the minimum it is d' H d / 2, for an error d in the coefficients and
+the Hessian H, so a gap of g leaves every coefficient within sqrt(2 g) standard errors.
+"""
 
 import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.engine.estimate import Fit
-from logitkit.engine.problem import Problem
+from logitkit.engine.fitted import Fit
+from logitkit.engine.problem import Problem, weight_range
 from logitkit.solvers.objective import own_moments
+from logitkit.solvers.solution import Tolerance
 
+RELATIVE_GAP = 1e-9  # of the objective: the accuracy that the docs promise
+PRECISE_GAP = 5e-14  # for coefficients within 1e-6 standard errors
 ROUNDING = 2 * float(np.finfo(np.float64).eps)  # of a term, which is rounded as a product and again in a sum
 HARMLESS_TERMS = 1e9  # in eta: rounding terms of this size costs under 1e-12 of the loss
 MAX_WEIGHT_RATIO = 1e15  # past this, a light row's terms are lost when they are added to a heavy row's
 LIGHT = 1e-12  # of the largest weight
 
 
-def shortfall(problem: Problem, fit: Fit, promised: float) -> str:
-    """A warning's text if rounding may leave the objective more than the share `promised` off, and otherwise ''."""
-    return _from_cancellation(problem, fit, promised) or _from_weights(problem, fit)
+def tolerance_for(problem: Problem, precise: bool) -> Tolerance:
+    if not precise:
+        return Tolerance(RELATIVE_GAP)
+    mean_weight = float(problem.class_totals.sum()) / problem.source.n_rows
+    return Tolerance(RELATIVE_GAP, PRECISE_GAP * min(mean_weight, 1.0))
 
 
-def _from_cancellation(problem: Problem, fit: Fit, promised: float) -> str:
+def rounding_advice(problem: Problem, fit: Fit) -> str:
+    """A warning's text if rounding may leave a converged fit short of `RELATIVE_GAP`, and otherwise ''."""
+    return _from_cancellation(problem, fit) or _from_weights(problem, fit)
+
+
+def _from_cancellation(problem: Problem, fit: Fit) -> str:
     """Rounding a coefficient b by b * ROUNDING raises the loss by half its square, times the Hessian's diagonal."""
     family, basis = problem.family, fit.objective.coordinates
-    if (
-        basis.mix is None
-        and not np.abs(family.coef(fit.solution.params) * basis.centre).max(initial=0) > HARMLESS_TERMS
-    ):
-        return ""
+    if basis.mix is None:
+        largest_term = np.abs(family.coef(fit.solution.params) * basis.centre).max(initial=0)
+        if not largest_term > HARMLESS_TERMS:
+            return ""
     params = fit.params
 
     def diagonal(chunk: Chunk) -> tuple[Floats]:
@@ -34,7 +47,7 @@ def _from_cancellation(problem: Problem, fit: Fit, promised: float) -> str:
 
     costs = 0.5 * (problem.source.total(diagonal)[0] * np.square(ROUNDING * family.coef(params))).sum(axis=0)
     share = costs.sum() / fit.objective.total(fit.solution.params, lambda local: (local.loss,))[0]
-    if not share > promised:
+    if not share > RELATIVE_GAP:
         return ""
     costs[: int(problem.intercept)] = 0.0
     return (
@@ -45,9 +58,8 @@ def _from_cancellation(problem: Problem, fit: Fit, promised: float) -> str:
 
 
 def _from_weights(problem: Problem, fit: Fit) -> str:
-    objective = fit.objective
-    ranges = [found for found in problem.source.rows_at_hand().gather(_weight_range) if found]
-    least, most = (min(low for low, _ in ranges), max(high for _, high in ranges)) if ranges else (1.0, 1.0)
+    """Very light rows are lost in the sums, which matters only if the heavy ones leave a coefficient undetermined."""
+    objective, (least, most) = fit.objective, weight_range(problem.source.rows_at_hand())
     if most < MAX_WEIGHT_RATIO * least:
         return ""
 
@@ -68,10 +80,3 @@ def _from_weights(problem: Problem, fit: Fit) -> str:
         f"The weights differ by a factor of {most / least:.0e}, which is beyond double precision, so a coefficient "
         "that only the light rows determine may be short of its optimum. Drop those rows, or raise their weights."
     )
-
-
-def _weight_range(chunk: Chunk) -> tuple[float, float] | None:
-    weights = chunk.weights
-    if weights is None or not len(weights):
-        return None
-    return weights.min() or weights.min(where=weights > 0, initial=np.inf), weights.max()

@@ -1,3 +1,286 @@
-"""The new name of a module."""
+"""Fit one more batch: minimise its loss, plus a quadratic that stands for all earlier rows, plus the penalty.
 
-from logitkit.engine.online import Update, update  # noqa: F401
+The batch's own expansion at the new optimum then joins the quadratic. This is the recursive Laplace approximation
+(Spiegelhalter and Lauritzen 1990, Networks 20, 579-605), and would be exact for least squares. The penalty stays out of
+the memory, so it is counted once, and may change.
+
+While the rows so far leave an unpenalised coefficient undetermined, those get a ridge on scaled columns, which is
+dropped once it makes no difference. Its strength starts as `fit` chooses it. With no rows to leave out, it then moves,
+as fast as rows are added, towards the one with the best marginal likelihood, which solves MacKay's equation
+(1992, Neural Computation 4, 415-447):
+
+    strength = (degrees of freedom + 1) / (sum of squared scaled coefficients + 1).
+
+The ones are a weak prior. On nearly separable data, such as text, that is ten times the strength that predicts best,
+so it is multiplied by an empirical factor, sqrt(loss / null loss).
+
+A model from an old file or a textbook solver has no quadratic. Its next batches are *stand-ins* for the earlier rows.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr
+
+from logitkit import threads
+from logitkit.arrays import Bools, Floats, Ints
+from logitkit.engine import scaling
+from logitkit.engine.accuracy import RELATIVE_GAP
+from logitkit.engine.batch_memory import ColumnMoments, Memory, balancing_gradient
+from logitkit.engine.penalized import fit_unpenalized_columns, remedy_for, with_alpha_chosen
+from logitkit.engine.problem import Problem, params_in_columns
+from logitkit.errors import ConvergenceWarning, warn
+from logitkit.penalties import Penalty, PenaltyTerms
+from logitkit.solvers.coordinates import Coordinates
+from logitkit.solvers.objective import Objective
+from logitkit.solvers.proximal import ProximalNewton
+from logitkit.solvers.quadratic_memory import MAX_WHOLE_PARAMS, LossWithMemory, Quadratic, picked
+from logitkit.solvers.solution import Solution, Status, Tolerance
+
+# Columns that are mostly zero seldom overlap, so a diagonal serves: on hashed flights it is within 0.2% of one fit.
+MAX_WHOLE_SPARSE_PARAMS, SPARSE_SHARE = 500, 0.1
+UNDETERMINED_ERROR = 5.0  # a standard error beyond this, on a scaled column, calls for the ridge
+NEGLIGIBLE_SHRINKAGE = 0.01  # the ridge is dropped once it takes no more than this share from any coefficient
+MACKAY_STEPS = 20
+MIN_UNEXPLAINED = 0.01  # of the null loss; separable rows would otherwise take the strength down to 0
+SAME_STRENGTH = 1.25  # a change by less than this factor is not worth another solve
+MAX_SOLVES = 4  # of one batch; the next goes on adjusting the strength
+UNSEEN_CLASS_RIDGE = 0.1  # on the intercepts; it gives a class with no rows about as much chance as half a row would
+UNSEEN_SHARE = 1e-9  # of the weight, down to which a class may decay before it counts as unseen
+STAND_INS_PER_PARAM = 10  # how many rows should share the weight of earlier ones that left no sums
+
+
+class Update(NamedTuple):
+    rows: Floats  # the coefficients, as from `family.symmetric`
+    history: list[float]  # the objective for all the rows so far, over their weight
+    memory: Memory
+    alpha: float
+    method: str
+
+
+@threads.one_blas_thread()  # however small the batch, the memory may be large
+def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -> Update:
+    """`problem` is the batch, which may lack some classes. `params` are the present ones, in the caller's columns."""
+    family = problem.family
+    is_like_a_fit = not (memory.class_totals.any() or memory.has_stand_ins) and bool(problem.class_totals.all())
+    columns = _columns_in_play(problem, memory, params)
+    batch = problem if len(columns) == problem.source.n_columns else problem.with_columns(columns)
+    objective, memory = _in_common_columns(batch, memory, columns)
+    anchor = objective.coordinates.from_user(family, params_in_columns(family, params, columns))
+    moments = _moments(batch, memory).without_counts(batch.categories, penalty.standardize)
+    memory = memory._replace(moments=moments, class_totals=memory.class_totals + batch.class_totals)
+    tuned = _TunedPenalty(problem, batch, penalty, memory)
+
+    pace = 0.0  # the share of the way, in logs, that the strength moves towards MacKay's
+    if memory.has_stand_ins:
+        first_strength = float(penalty.chooses_alpha)
+        memory = _with_stand_ins(batch, objective, memory, anchor, tuned.at(first_strength))
+    elif is_like_a_fit:  # the first rows, with every class
+        first_strength = _strength_as_in_fit(problem, penalty)
+    elif memory.strength:
+        first_strength, pace = memory.strength, min(2 * objective.total_weight / memory.class_totals.sum(), 1.0)
+    else:
+        first_strength, pace = tuned.strength_needed(memory.loss), 1.0
+
+    start, next_strength = anchor, first_strength
+    history: list[float] = []
+    for _ in range(MAX_SOLVES):
+        strength = next_strength
+        terms = tuned.at(strength)
+        earlier = _balanced(memory.loss, terms, anchor, memory.loss.is_flat)
+        solution = _solve(problem, LossWithMemory(objective, earlier, anchor), terms, start)
+        start, history = solution.params, history + solution.history
+        loss = earlier.after(start - anchor).plus(Quadratic.of(objective, start, earlier.is_whole))
+        if pace and strength:
+            next_strength = first_strength ** (1 - pace) * tuned.better_strength(strength, loss, start) ** pace
+        if next_strength / SAME_STRENGTH <= strength <= next_strength * SAME_STRENGTH:
+            break
+
+    coef = np.zeros((family.n_outputs, problem.source.n_columns))
+    coef[:, columns] = family.coef(objective.to_user(start))
+    rows = np.clip(tuned.given.levelled(family.symmetric(coef)), tuned.given.lower, tuned.given.upper)
+    alpha = strength if penalty.chooses_alpha or not penalty.shrinks else penalty.alpha
+    method = "penalized" if strength or penalty.is_active else "mle"
+    mean_history = [value / memory.class_totals.sum() for value in history]
+    return Update(rows, mean_history, memory._replace(loss=loss, strength=next_strength), float(alpha), method)
+
+
+class _TunedPenalty:
+    """The caller's penalty, and the part of it, or the remedy beside it, whose strength the data choose.
+
+    `given` is on the caller's columns and `terms` on the memory's. `unit_ridge` is what a strength of 1 adds.
+    """
+
+    def __init__(self, problem: Problem, batch: Problem, penalty: Penalty, memory: Memory) -> None:
+        self.family, self.is_auto, totals = problem.family, penalty.chooses_alpha, memory.class_totals
+        self.unit = batch.observation_weight
+        self.null_loss = float(entr(totals / totals.sum()).sum() * totals.sum())
+        if self.is_auto:
+            penalty = penalty.at_unit_alpha()
+        scales = np.ones(problem.source.n_columns)
+        scales[memory.columns] = _scales(batch, memory.moments, penalty.standardize)
+        self.given = penalty.terms(scales, problem.intercept, problem.name)
+        self.terms = terms = self.given.take(memory.columns)
+        is_free = terms.is_unpenalized & (terms.lower < terms.upper)
+        is_free[: int(problem.intercept)] = False
+        self.remedy = np.zeros(len(is_free))
+        if is_free.any():
+            self.remedy[is_free] = _scales(batch, memory.moments, "auto")[is_free] ** 2
+        self.unit_ridge = self.remedy + terms.ridge if self.is_auto else self.remedy
+        self.intercept_ridge = np.zeros(len(is_free))
+        is_class_unseen = totals.min() <= UNSEEN_SHARE * totals.sum()
+        if problem.intercept and is_class_unseen and not memory.has_stand_ins:
+            self.intercept_ridge[0] = UNSEEN_CLASS_RIDGE * self.unit
+
+    def at(self, strength: float) -> PenaltyTerms:
+        terms = self.terms.times(strength) if self.is_auto else self.terms
+        return terms._replace(ridge=terms.ridge + strength * self.remedy + self.intercept_ridge)
+
+    def strength_needed(self, loss: Quadratic) -> float:
+        """One to start from if the earlier rows leave some coefficient all but free, and otherwise 0."""
+        if self.is_auto:
+            return self.unit
+        is_needed = self.unit_ridge.any() and self._shrinkage(self.unit / UNDETERMINED_ERROR**2, loss).max() > 0.5
+        return self.unit if is_needed else 0.0
+
+    def better_strength(self, strength: float, loss: Quadratic, params: Floats) -> float:
+        """MacKay's for a ridge, or 0 once a remedy makes no difference. A lasso keeps the strength that it has."""
+        if not self.unit_ridge.any() and not self.is_auto:
+            return 0.0
+        if self.is_auto and self.terms.lasso.any():
+            return strength
+        shrinkage = self._shrinkage(strength, loss)
+        if shrinkage.max(initial=0.0) < NEGLIGIBLE_SHRINKAGE and not self.is_auto:
+            return 0.0
+        squares = np.square(self.family.symmetric(self.family.coef(params))).sum(axis=0) * self.unit_ridge
+        likeliest = _likeliest_strength(
+            strength / self.unit, shrinkage, squares[self.unit_ridge > 0], self.family.n_outputs
+        )
+        unexplained = np.clip(loss.value / self.null_loss, MIN_UNEXPLAINED, 1.0) if self.null_loss else 1.0
+        return float(np.sqrt(unexplained) * likeliest * self.unit)
+
+    def _shrinkage(self, strength: float, loss: Quadratic) -> Floats:
+        """The share of its degrees of freedom that each tuned column loses."""
+        variances = loss.hessian.variances(self.at(strength).ridge)
+        return (strength * self.unit_ridge * variances / self.family.n_outputs)[self.unit_ridge > 0]
+
+
+def _likeliest_strength(present: float, shrinkage: Floats, squares: Floats, n_outputs: int) -> float:
+    """MacKay's fixed point, with each coefficient following the strength as it would if it were the only one."""
+    strength, kept = present, np.clip(1 - shrinkage, 0.0, 1.0)
+    for _ in range(MACKAY_STEPS):
+        growth = 1 / (kept + (1 - kept) * strength / present)
+        strength = float((n_outputs * kept.dot(growth) + 1) / (squares.dot(growth * growth) + 1))
+    return strength
+
+
+def _columns_in_play(problem: Problem, memory: Memory, params: Floats) -> Ints:
+    """Those that some row has had a value in. With hashed features, they are a small share."""
+    (squares,) = problem.source.total(lambda chunk: (chunk.matrix.gram_diagonal(chunk.weights_or_ones()),))
+    if not np.isfinite(squares).all():
+        problem.refuse_numbers()
+    in_play = (squares > 0) | problem.family.coef(params).any(axis=0)
+    in_play[memory.columns] |= ~memory.loss.is_flat | (memory.centre != 0)
+    in_play[0] = True
+    return np.flatnonzero(in_play)
+
+
+def _in_common_columns(batch: Problem, memory: Memory, columns: Ints) -> tuple[Objective, Memory]:
+    """The batch's loss and the memory, over the same columns with the same centre."""
+    found = np.searchsorted(memory.columns, columns).clip(max=len(memory.columns) - 1)
+    places = np.where(memory.columns[found] == columns, found, -1)
+    objective, before = batch.objective(), picked(memory.centre, places)
+    own = objective.coordinates.centre
+    # The first batch sets the centre. It gives way only to 0, which is all that a sparse column can have.
+    centre = np.where(own != 0, before, 0.0) if memory.class_totals.any() else own
+    source = batch.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.centred(centre)))
+    most = MAX_WHOLE_SPARSE_PARAMS if batch.nonzero_shares.mean() < SPARSE_SHARE else MAX_WHOLE_PARAMS
+    loss = memory.loss.rearranged(places, centre - before, whole=objective.n_params <= most)
+    moments = memory.moments and memory.moments.picked(places)
+    memory = memory._replace(columns=columns, centre=centre, loss=loss, moments=moments)
+    return replace(objective, source=source, coordinates=Coordinates(centre)), memory
+
+
+def _with_stand_ins(
+    batch: Problem, objective: Objective, memory: Memory, anchor: Floats, terms: PenaltyTerms
+) -> Memory:
+    """Take earlier rows that left no sums to have been like this batch, or like the next few if it is small.
+
+    A batch may say next to nothing of a column, so each also gets, once, a curvature of 1 on its own scale. That
+    takes the place of the ridge, which would pull the coefficients that those rows gave towards 0.
+    """
+    loss, n_rows, n_unsummed = memory.loss, batch.source.n_rows, memory.n_unsummed or 0.0
+    prior = np.where(loss.is_flat, batch.observation_weight * _scales(batch, memory.moments, "auto") ** 2, 0.0)
+    loss = loss._replace(hessian=loss.hessian.with_ridge(prior))
+    if not n_unsummed:
+        return memory._replace(loss=loss)
+    copies = n_unsummed / max(n_rows, min(STAND_INS_PER_PARAM * objective.n_params, n_unsummed / STAND_INS_PER_PARAM))
+    loss = loss.plus(Quadratic.of(objective, anchor, loss.is_whole).scaled(copies))
+    return memory._replace(
+        loss=_balanced(loss, terms, anchor, np.ones(len(prior), bool)),
+        class_totals=memory.class_totals + copies * batch.class_totals,
+        n_unsummed=float(round(n_unsummed - copies * n_rows)),
+    )
+
+
+def _balanced(loss: Quadratic, terms: PenaltyTerms, anchor: Floats, is_unknown: Bools) -> Quadratic:
+    """In the columns where the earlier rows' pull is unknown, assume that it would leave the coefficients be."""
+    if not is_unknown.any():
+        return loss
+    family = loss.hessian.family
+    balance = balancing_gradient(family, terms, terms.levelled(family.symmetric(family.coef(anchor))))
+    return loss._replace(gradient=np.where(is_unknown, balance, loss.gradient))
+
+
+def _moments(batch: Problem, memory: Memory) -> ColumnMoments:
+    """Of the earlier rows and the batch together. If a fit took none, those that its Hessian implies will do."""
+    own, earlier = ColumnMoments.of(batch), memory.moments
+    weight = float(memory.class_totals.sum())
+    if earlier is None and weight:
+        hessian = memory.loss.hessian.diagonal()
+        total = hessian.squares[:, 0].sum() if batch.intercept else weight / 4  # a row's greatest curvature
+        means, variances = memory.centre + hessian.means.mean(axis=0), hessian.centred.sum(axis=0) / max(total, 1e-300)
+        variances[: int(batch.intercept)] = 0.0
+        is_indicator = np.isclose(variances, means * (1 - means), rtol=0.01, atol=0.0)
+        earlier = ColumnMoments(weight, means, variances, np.where(is_indicator, means, 1.0))
+    return own if earlier is None else earlier.pooled(own)
+
+
+def _scales(batch: Problem, moments: ColumnMoments | None, standardize: bool | str) -> Floats:
+    """`Problem.penalty_scales` for all the rows so far."""
+    if not standardize or moments is None:
+        return batch.scales_from(None)
+    sizes = np.sqrt(moments.variances)
+    if standardize == "auto":
+        sizes = scaling.typical_sizes(batch.source, moments.nonzero_shares, moments.means, sizes)
+    return batch.scales_from(sizes)
+
+
+def _strength_as_in_fit(problem: Problem, penalty: Penalty) -> float:
+    """Aliased columns get a ridge too, since later rows may tell them apart."""
+    if penalty.chooses_alpha:
+        return float(with_alpha_chosen(problem, penalty)[0].alpha)
+    terms = problem.penalty_terms(penalty)
+    unpenalized = fit_unpenalized_columns(problem, terms)
+    if unpenalized.separation:
+        return float(remedy_for(problem, terms).alpha)
+    return problem.observation_weight if len(unpenalized.aliased) else 0.0
+
+
+def _solve(problem: Problem, loss: LossWithMemory, terms: PenaltyTerms, start: Floats) -> Solution:
+    """The solution's `params` are the family's, in working columns."""
+    x = loss.from_params(start).copy()
+    loss.rows(x)[:] = np.clip(terms.levelled(loss.rows(x)), terms.lower, terms.upper)
+    point = loss.at(x)
+    if not np.isfinite(point.value) and problem.intercept:  # a new row is outside the model, as a link may allow
+        fresh = replace(loss.objective, class_totals=loss.objective.class_totals + 1).null_params()
+        x = loss.from_params(fresh)
+        loss.rows(x)[:] = np.clip(loss.rows(x), terms.lower, terms.upper)
+        point = loss.at(x)
+    solution = ProximalNewton(loss, point, terms.is_smooth).minimize(loss.spread(terms), Tolerance(RELATIVE_GAP))
+    if solution.status is Status.NOT_FINITE:
+        problem.refuse_numbers()
+    if solution.status is Status.ITERATION_LIMIT:
+        warn(ConvergenceWarning(f"The solver {solution.status.value} on this batch. Look for extreme values in it."))
+    return solution._replace(params=loss.params(solution.params))

@@ -1,40 +1,47 @@
-"""Firth's estimate."""
+"""Firth's estimate, which is finite even under separation. For the Fisher information I, it minimises
+
+    loss(b) - log det I(b) / 2
+
+(Firth 1993, Biometrika 80, 27-38; Heinze and Schemper 2002, Statistics in Medicine 21, 2409-2419). That need not be
+convex, so the start matters.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 
-from logitkit.engine.likelihood import Outcome
+from logitkit.engine.aliasing import well_posed
+from logitkit.engine.fitted import Fit
+from logitkit.engine.likelihood import Maximum
 from logitkit.engine.problem import Problem
-from logitkit.engine.rank import well_posed
 from logitkit.penalties import Penalty
 from logitkit.progress import progress
 from logitkit.solvers import auto
 from logitkit.solvers.curvature import MAX_DENSE_PARAMS
 from logitkit.solvers.firth_objective import FirthObjective
-from logitkit.solvers.objective import Objective
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
 START_RIDGE = Penalty(1.0, standardize=True)
-MAX_WORK_FOR_A_SECOND_START = 1e8  # rows times coefficients squared
 
 
-def is_defined(problem: Problem) -> bool:
+def is_firth_defined(problem: Problem) -> bool:
     family = problem.family
     is_small_enough = family.n_params(problem.source.n_columns) <= MAX_DENSE_PARAMS
     return family.supports_firth and not family.needs_negative_eta and is_small_enough
 
 
-def estimate(problem: Problem, outcome: Outcome, tolerance: Tolerance) -> tuple[Objective, Solution]:
+def fit_firth(problem: Problem, maximum: Maximum, tolerance: Tolerance) -> Fit:
     with progress("Firth's method") as advance:
-        objective, solution = _highest_peak(problem, outcome, tolerance, advance)
-    return objective, solution._replace(history=[value - objective.shift for value in solution.history])
+        objective, solution = _lowest_minimum(problem, maximum, tolerance, advance)
+    history = [value - objective.shift for value in solution.history]
+    return Fit(objective, solution._replace(history=history), "firth", maximum.separation)
 
 
-def _highest_peak(
-    problem: Problem, outcome: Outcome, tolerance: Tolerance, advance: Callable[[], None]
+def _lowest_minimum(
+    problem: Problem, maximum: Maximum, tolerance: Tolerance, advance: Callable[[], None]
 ) -> tuple[FirthObjective, Solution]:
-    plain, mle, separation = outcome
+    """Start from the maximum-likelihood estimate. If there is none, start from a ridge, and perhaps again from 0."""
+    plain, mle, separation = maximum
     if mle is not None:
         objective = FirthObjective.of(plain)
         return objective, minimize(objective, mle.params, tolerance, on_step=advance)
@@ -42,10 +49,12 @@ def _highest_peak(
     working = replace(problem, source=objective.source).objective(START_RIDGE)
     start = working.to_user(auto.solve(working, Tolerance(1e-5)).params)
     first = minimize(objective, start, tolerance, on_step=advance)
-    # Under separation the penalised likelihood can have several peaks, though empty cells alone seldom make them.
-    work = problem.source.n_rows * objective.n_params**2 * (100 if separation and separation.is_columnwise else 1)
-    if work > MAX_WORK_FOR_A_SECOND_START and first.status is Status.CONVERGED:
+    # Under separation there can be several local minima, though empty cells alone seldom make them.
+    work = problem.source.n_rows * objective.n_params**2
+    if separation and separation.is_columnwise:
+        work *= 100
+    if work > 1e8 and first.status is Status.CONVERGED:
         return objective, first
     second = minimize(objective, objective.null_params(), tolerance, on_step=advance)
-    is_first_higher = first.history and first.history[-1] < min(second.history, default=1e300) - 1e-6
-    return objective, first if is_first_higher else second
+    is_first_lower = first.history and first.history[-1] < min(second.history, default=1e300) - 1e-6
+    return objective, first if is_first_lower else second

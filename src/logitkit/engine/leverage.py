@@ -34,19 +34,24 @@ def is_rare_column(problem: Problem) -> Bools:
     return problem.nonzero_shares <= RARE_SHARE + ROUNDING
 
 
-def variances_for(problem: Problem, objective: Objective) -> "ByColumns | ByRows":
+def variances_for(problem: Problem, objective: Objective) -> "VariancesByColumns | VariancesByRows":
+    """The smaller exact way, unless treating the rare columns as uncorrelated would save most of its work."""
     is_used, is_common = problem.nonzero_shares > 0, ~is_rare_column(problem)
     affordable = max(MAX_CHEAP_INVERSE, 2 * is_common.sum())
     if min(problem.n_observations, is_used.sum()) > affordable:
-        return ByColumns(problem, objective, is_common)
-    return ByRows(objective) if problem.n_counted_rows < is_used.sum() else ByColumns(problem, objective, is_used)
+        return VariancesByColumns(problem, objective, is_common)
+    return (
+        VariancesByRows(objective)
+        if problem.n_counted_rows < is_used.sum()
+        else VariancesByColumns(problem, objective, is_used)
+    )
 
 
 def curvatures(local: ChunkLoss) -> Floats:
     return np.maximum(local.own_curvatures(), 0.0)
 
 
-class ByRows:
+class VariancesByRows:
     """With K = X P^-1 X', a row's leverage is 1 less its diagonal entry of (I + D^1/2 K D^1/2)^-1."""
 
     def __init__(self, objective: Objective) -> None:
@@ -62,7 +67,7 @@ class ByRows:
         self._last: tuple[Floats, Floats] | None = None
 
     def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
-        """See `ByColumns.total`."""
+        """See `VariancesByColumns.total`."""
         locals_ = [self.family.at(chunk, params) for chunk in self.chunks]
         variances = []
         for weights, strengths in zip(np.hstack([*map(curvatures, locals_)]), ridge, strict=True):
@@ -84,7 +89,7 @@ class ByRows:
         return self._last[1]
 
 
-class _Rows(NamedTuple):
+class _PreparedChunk(NamedTuple):
     """What is kept of a chunk from one alpha to the next."""
 
     chunk: Chunk
@@ -99,21 +104,21 @@ class _Rows(NamedTuple):
         return local, curvatures(local) / self.counts
 
 
-class ByColumns:
+class VariancesByColumns:
     """Inverts the Hessian of the `is_exact` columns. The other, rare, ones get belief propagation.
 
-    There, a row tells a column less than its curvature d, since its other columns can explain it too: it tells
-    d / (1 + d r), where r is the variance that those others give it.
+    There, a row of curvature d adds only an *effective* curvature d / (1 + d r) to a column's precision, where r is the
+    variance that its other columns give it (Weiss and Freeman 2001, Neural Computation 13, 2173-2200).
     """
 
     def __init__(self, problem: Problem, objective: Objective, is_exact: Bools) -> None:
         exact, rare = np.flatnonzero(is_exact), np.flatnonzero(~is_exact & (problem.nonzero_shares > 0))
         scales, units, centre = problem.typical_sizes[rare], problem.unit_weights, objective.coordinates.centre
 
-        def prepared(chunk: Chunk) -> _Rows:
+        def prepared(chunk: Chunk) -> _PreparedChunk:
             matrix, counts = chunk.matrix.centred(centre), np.maximum(observation_counts(chunk, units), 1.0)
             powers = _powers(chunk.matrix, rare, scales) if len(rare) else (None, None)
-            return _Rows(chunk.with_matrix(matrix), counts, _only(matrix, exact), *powers)
+            return _PreparedChunk(chunk.with_matrix(matrix), counts, _only(matrix, exact), *powers)
 
         self.family, self.exact, self.rare, self.scales = objective.family, exact, rare, scales
         self.rows = problem.source.hold(prepared)
@@ -126,20 +131,20 @@ class ByColumns:
         family, moving = self.family, np.flatnonzero(np.isfinite(ridge[:, self.exact]).any(axis=0))
         rare = self._rare_variances(params, alpha * ridge[:, self.rare] / self.scales**2) if len(self.rare) else None
 
-        def through_rare(rows: _Rows, own: Floats) -> tuple[Any, Floats]:
-            """The variance that the rare columns give an observation, and what it then tells the exact ones."""
-            variances = 0.0 if rare is None else _messages(rows, own, rare)[1]
+        def through_rare(rows: _PreparedChunk, own: Floats) -> tuple[Any, Floats]:
+            """The variance that the rare columns give an observation, and its effective curvature for the rest."""
+            variances = 0.0 if rare is None else _propagate(rows, own, rare)[1]
             return variances, own / (1 + own * variances)
 
-        def information(rows: _Rows) -> tuple[Floats]:
-            _, told = through_rare(rows, rows.at(family, params)[1])
-            return (_only(rows.exact_columns, moving).grams(told * rows.counts),)
+        def information(rows: _PreparedChunk) -> tuple[Floats]:
+            _, effective = through_rare(rows, rows.at(family, params)[1])
+            return (_only(rows.exact_columns, moving).grams(effective * rows.counts),)
 
-        def scored(rows: _Rows) -> tuple[Floats]:
+        def scored(rows: _PreparedChunk) -> tuple[Floats]:
             local, own = rows.at(family, params)
-            variances, told = through_rare(rows, own)
+            variances, effective = through_rare(rows, own)
             forms = np.array([*map(_only(rows.exact_columns, moving).quadratic_forms, covariances)])
-            without_own = variances + forms / (1 - np.minimum(told * forms, MAX_LEVERAGE))
+            without_own = variances + forms / (1 - np.minimum(effective * forms, MAX_LEVERAGE))
             return (score(local, without_own / (1 + own * without_own)),)
 
         covariances = [*map(_covariance, self.rows.total(information)[0], alpha * ridge[:, self.exact[moving]])]
@@ -150,10 +155,10 @@ class ByColumns:
         family = self.family
 
         def swept(known: Floats | None) -> Floats:
-            def information(rows: _Rows) -> tuple[Floats]:
+            def information(rows: _PreparedChunk) -> tuple[Floats]:
                 _, own = rows.at(family, params)
-                told = own if known is None else _messages(rows, own, known)[0]
-                return ((told * rows.counts) @ rows.squares,)
+                effective = own if known is None else _propagate(rows, own, known)[0]
+                return ((effective * rows.counts) @ rows.squares,)
 
             return 1 / (ridge + self.rows.total(information)[0])
 
@@ -182,12 +187,12 @@ def _powers(matrix: Matrix, columns: Ints, scales: Floats) -> tuple[Any, Any]:
     return csr_array((squares, X.indices, X.indptr), X.shape), csr_array((squares**2, X.indices, X.indptr), X.shape)
 
 
-def _messages(rows: _Rows, own: Floats, column_variances: Floats) -> tuple[Floats, Floats]:
-    """What an observation tells its rare columns, and the variance that they would give it if it told them nothing."""
+def _propagate(rows: _PreparedChunk, own: Floats, column_variances: Floats) -> tuple[Floats, Floats]:
+    """An observation's effective curvature for its rare columns, and the variance that they give it if left out."""
     sums = np.maximum((rows.squares @ column_variances.T).T, 1e-150)
     # A typical term of that sum, where each counts by its size.
     typical = (rows.fourth_powers @ np.square(column_variances).T).T / sums
-    # told = d / (1 + d r), with r = (sums - typical) / (1 - told * typical), is a quadratic equation.
+    # effective = d / (1 + d r), with r = (sums - typical) / (1 - effective * typical), is a quadratic equation.
     middle = 1 + own * sums
-    told = 2 * own / (middle + np.sqrt(np.maximum(middle**2 - 4 * own * typical, 0.0)))
-    return told, sums / (1 - np.minimum(told * typical, MAX_LEVERAGE))
+    effective = 2 * own / (middle + np.sqrt(np.maximum(middle**2 - 4 * own * typical, 0.0)))
+    return effective, sums / (1 - np.minimum(effective * typical, MAX_LEVERAGE))

@@ -1,6 +1,11 @@
-"""Maximum likelihood: the estimate, or proof that there is none.
+"""Maximum likelihood: the b at which the loss's gradient is zero, or proof that there is none.
 
-Ordinary data are settled by the first solve. Everything after it runs only when that solve saw something odd.
+A unique one exists if no column is aliased (aliasing.py) and the data are not separated (separation.py). The solver
+certifies both as it converges, so ordinary data take one solve. Only if that fails do the dearer checks run, in order:
+
+    1. a column, or a reference level, that separates the data alone (first of all, if there are dummies)
+    2. aliased and nearly aliased columns, and then a second solve
+    3. a search for a separating direction, by Newton's method and then by a linear program
 """
 
 from dataclasses import replace
@@ -11,73 +16,76 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
+from logitkit.engine.aliasing import well_posed
 from logitkit.engine.problem import Problem
-from logitkit.engine.rank import well_posed
 from logitkit.engine.recession import NOT_FOUND, find_recession
-from logitkit.engine.separation import CLEAR_MARGIN, Separation, interpolates, margin_range, separating_columns
-from logitkit.families import Binomial
+from logitkit.engine.separation import Separation, separates_completely, separating_columns
 from logitkit.solvers import auto
 from logitkit.solvers.objective import Objective
+from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
-MAX_QUICK_PARAMS = 100  # with more, the linear program can take many seconds
-MAX_ENTRIES_TO_NAME_ALL = 500_000  # up to here, finding every separated term takes a moment
+# With weights further apart, rounding in a residual column on a heavy row can outweigh the light rows, and so fake the
+# solver's certificate.
+MAX_WEIGHT_RATIO_TO_CERTIFY = 1e6
 MAX_COLUMNS_TO_SET_ASIDE = 30  # each costs a pass
+BARRIER_SHARES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-11)
 
 
-class Outcome(NamedTuple):
+class Maximum(NamedTuple):
     objective: Objective
     solution: Solution | None = None  # exactly one of these two is present
     separation: Separation | None = None
 
 
-def maximize(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Outcome:
-    centred = problem.objective()
-    # A dummy that separates is common, and finding it is far cheaper than a solve. With many, it is the rule.
-    source = problem.source
-    has_dummies = np.count_nonzero(centred.coordinates.centre) < source.n_columns - 1 and not source.is_remote
-    looks_first = has_dummies or source.n_columns > 10 * source.entries_per_row
-    if looks_first and len(columns := separating_columns(problem)):
-        return Outcome(centred, separation=_from_columns(problem, centred, columns))
-
-    # With more columns than rows, which ones count as aliased is an accident of their order.
-    counts_all = source.n_rows < source.n_columns
-    if counts_all and interpolates(problem, centred):
-        return Outcome(centred, separation=Separation(_names(problem, np.arange(source.n_columns))))
+def maximize_likelihood(problem: Problem, tolerance: Tolerance, start: Floats | None) -> Maximum:
+    """`start` is in the caller's columns."""
+    problem.require_every_class()
+    centred, source = problem.objective(), problem.source
+    checks_columns_first = _may_have_empty_cells(centred)
+    if checks_columns_first and (separation := _separation_by_columns(problem, centred)):
+        return Maximum(centred, separation=separation)
 
     start = None if start is None else centred.coordinates.from_user(problem.family, start)
     solution = auto.solve(centred, tolerance, start, certify_existence=True)
     # Conjugate gradients can overlook the direction of a few separated rows, so only a factored Hessian is proof.
     if solution.status is Status.CONVERGED and centred.is_factored:
-        return Outcome(centred, solution)
+        return Maximum(centred, solution)
     if solution.status is Status.NOT_FINITE:
         problem.refuse_numbers()
-    if counts_all and margin_range(centred, solution.params)[0] > CLEAR_MARGIN:
-        return Outcome(centred, separation=Separation(_names(problem, np.arange(source.n_columns))))
-    if not looks_first and len(columns := separating_columns(problem)):
-        return Outcome(centred, separation=_from_columns(problem, centred, columns))
+    # With more columns than rows, which are aliased is an accident of their order, so complete separation names all.
+    is_wide = source.n_rows < source.n_columns
+    if is_wide and separates_completely(centred, solution.params):
+        return Maximum(centred, separation=Separation(problem.names(range(source.n_columns))))
+    if not checks_columns_first and (separation := _separation_by_columns(problem, centred)):
+        return Maximum(centred, separation=separation)
 
     objective = well_posed(problem, centred) if centred.is_factored else centred
     if objective is not centred:
         solution = auto.solve(objective, tolerance, certify_existence=True)
-        # Rounding in a residual column, on a heavy row, can outweigh all the light rows, and so fake the proof.
-        if solution.status is Status.CONVERGED and problem.weight_ratio < 1e6:
-            return Outcome(objective, solution)
+        if solution.status is Status.CONVERGED and problem.weight_ratio < MAX_WEIGHT_RATIO_TO_CERTIFY:
+            return Maximum(objective, solution)
 
     infinite, is_borderline = _infinite_columns(centred, objective, solution.params)
     if len(infinite):
-        is_complete = counts_all and len(infinite) == objective.source.n_columns
-        names = _names(problem, np.arange(source.n_columns) if is_complete else infinite)
-        return Outcome(objective, separation=Separation(names, is_borderline=is_borderline))
+        names_all = is_wide and len(infinite) == objective.source.n_columns
+        names = problem.names(range(source.n_columns) if names_all else infinite)
+        return Maximum(objective, separation=Separation(names, is_borderline=is_borderline))
+
+    # The estimate exists, so the solver may finish without a certificate.
     is_at_edge = solution.status is Status.STALLED and problem.family.needs_negative_eta
     if is_at_edge or (solution.status is Status.CONVERGED and not objective.is_factored):
-        return Outcome(objective, solution)
+        return Maximum(objective, solution)
     finished = auto.solve(objective, tolerance, solution.params)
-    return Outcome(objective, finished._replace(history=solution.history + finished.history))
+    return Maximum(objective, finished._replace(history=solution.history + finished.history))
 
 
-def _names(problem: Problem, columns: Ints) -> list[str]:
-    return [problem.name(column) for column in columns.tolist()]
+def _may_have_empty_cells(centred: Objective) -> bool:
+    """Whether a separating dummy is likely enough to repay a pass. On files and clusters, that takes many dummies."""
+    source = centred.source
+    if source.is_remote:
+        return source.n_columns > 10 * source.entries_per_row
+    return np.count_nonzero(centred.coordinates.centre) < source.n_columns - 1  # a dummy's centre is usually 0
 
 
 def _infinite_columns(centred: Objective, objective: Objective, start: Floats) -> tuple[Ints, bool]:
@@ -85,7 +93,7 @@ def _infinite_columns(centred: Objective, objective: Objective, start: Floats) -
 
     Newton's method settles most data. The rest go to a linear program, which is exact but slow with many columns.
     """
-    is_narrow = objective.n_params <= MAX_QUICK_PARAMS
+    is_narrow = objective.n_params <= 100
     # The program reads the rows far fewer times, which is what counts on files and clusters.
     found = NOT_FOUND if is_narrow and objective.source.is_remote else find_recession(objective, start)
     if found.is_proven or not objective.is_factored or (found.is_runaway and not is_narrow):
@@ -98,37 +106,68 @@ def _infinite_columns(centred: Objective, objective: Objective, start: Floats) -
         return found.columns if len(found.columns) else np.flatnonzero(~objective.coordinates.aliased), True
 
 
-def _from_columns(problem: Problem, centred: Objective, columns: Ints) -> Separation:
-    """`columns` are known to be separated. Others may be so too."""
+def _separation_by_columns(problem: Problem, centred: Objective) -> Separation | None:
+    """Once some columns separate the data alone, large data name any other infinite ones only on request."""
+    columns = separating_columns(problem)
+    if not len(columns):
+        return None
 
     def find_all() -> list[str]:
         with np.errstate(all="ignore"), threads.one_blas_thread():
             if centred.is_factored and _rest_has_estimate(problem, columns):
-                return _names(problem, columns)
+                return problem.names(columns)
             objective = well_posed(problem, centred) if centred.is_factored else centred
             found, _ = _infinite_columns(centred, objective, objective.null_params())
-        return _names(problem, np.union1d(columns, found))
+        return problem.names(np.union1d(columns, found))
 
     entries = centred.n_params * problem.source.n_rows * problem.family.row_cost
-    if centred.n_params <= MAX_QUICK_PARAMS and entries <= MAX_ENTRIES_TO_NAME_ALL:
+    if centred.n_params <= 100 and entries <= 500_000:
         names = find_all()
         return Separation(names, is_columnwise=len(names) == len(columns))
-    return Separation(_names(problem, columns), find_all)
+    return Separation(problem.names(columns), find_all)
 
 
 def _rest_has_estimate(problem: Problem, columns: Ints) -> bool:
     """Whether the rows where `columns` are zero determine every other coefficient. Those are then all finite."""
     family, others = problem.family, np.delete(np.arange(problem.source.n_columns), columns)
-    is_suited = isinstance(family, Binomial) and not family.needs_negative_eta
+    is_suited = family.is_glm and not family.needs_negative_eta
     is_reference = problem.intercept and columns[0] == 0  # the intercept is non-zero on every row
     if is_reference or not (is_suited and len(others) and len(columns) <= MAX_COLUMNS_TO_SET_ASIDE):
         return False
 
     def untouched(chunk: Chunk) -> Chunk:
         is_touched = np.any([chunk.matrix.column(column) != 0 for column in columns.tolist()], axis=0)
-        return chunk._replace(matrix=chunk.matrix.select(others), weights=chunk.weights_or_ones() * ~is_touched)
+        return chunk._replace(
+            matrix=chunk.matrix.select(others), weights=np.where(is_touched, 0.0, chunk.weights_or_ones())
+        )
 
     rest = replace(problem, source=problem.source.map(untouched))
-    (rest.class_totals,) = rest.source.total(lambda chunk: (family.class_totals(chunk),))
-    is_mixed = bool(rest.class_totals.all())
-    return is_mixed and auto.solve(rest.objective(), Tolerance(1e-6), certify_existence=True).status is Status.CONVERGED
+    if not rest.class_totals.all():
+        return False
+    return auto.solve(rest.objective(), Tolerance(1e-6), certify_existence=True).status is Status.CONVERGED
+
+
+def approach_edge(objective: Objective, tolerance: Tolerance) -> Solution:
+    """The log link's optimum may lie on the edge of the model, where some row's probability is 1.
+
+    This follows the optimum as a barrier at the edge is lowered (Boyd and Vandenberghe 2004, Convex Optimization,
+    section 11.3).
+    """
+    params, status = objective.null_params(), Status.ON_EDGE
+    history: list[float] = []
+    for share in BARRIER_SHARES:
+        solution = minimize(with_barrier(objective, share), params, Tolerance(tolerance.relative / 100))
+        assert solution.last is not None
+        params, history = solution.last.params, history + solution.history  # an unevaluated step may cross the edge
+        if solution.status is not Status.CONVERGED:
+            status = solution.status
+    inside = minimize(objective, params, tolerance, certify_existence=True)
+    return inside if inside.status is Status.CONVERGED else Solution(params, status, history)
+
+
+def with_barrier(objective: Objective, share: float) -> Objective:
+    """Count `share` of each event as a non-event. Its term -log(1 - p) is then a barrier at the edge."""
+    return replace(objective, source=objective.source.map(lambda chunk: chunk._replace(y=chunk.y * (1 - share))))
+
+
+maximize = maximize_likelihood  # OLD

@@ -1,7 +1,15 @@
-"""Decide separation exactly, with a linear program over as few of the comparisons as will settle it."""
+"""Decide separation exactly, by a linear program in the comparisons A (see separation.py):
+
+    maximise sum(t)  over d and t,  subject to  0 <= t <= 1  and  t <= A d.
+
+Then t is 1 for each comparison that some separating direction wins, and 0 for the rest (compare Konis 2007, Linear
+programming algorithms for detecting separated data in binary logistic regression models, Oxford DPhil thesis).
+
+A has a row or more for each row of data, so the program starts from a few hundred, and adds those that its answer
+violates until there are none. This is constraint generation.
+"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +19,9 @@ from scipy.sparse import diags_array, eye_array, hstack, vstack
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
+from logitkit.engine.aliasing import without_aliased
+from logitkit.engine.problem import params_in_columns
 from logitkit.families import Family
-from logitkit.solvers.coordinates import Coordinates
 from logitkit.solvers.objective import Objective
 from logitkit.sources.base import add_up
 
@@ -22,11 +31,11 @@ MAX_ROUNDS = 200
 ENTRIES_AT_ONCE = 1 << 20
 # Outliers make the program hard, and HiGHS then fails on one statement of it but not on another. Each try is its
 # options, the margin that counts as won, and a bound on the direction, which gives up on margins under 1e-7.
-TRIES: list[tuple[dict[str, float], float, float | None]] = [
-    ({"primal_feasibility_tolerance": 1e-10}, 1, None),
-    ({"presolve": False}, 1, None),
-    ({}, 1, None),
-    ({"primal_feasibility_tolerance": 1e-10}, 1e-3, None),
+TRIES: list[tuple[dict[str, float], float, float]] = [
+    ({"primal_feasibility_tolerance": 1e-10}, 1, np.inf),
+    ({"presolve": False}, 1, np.inf),
+    ({}, 1, np.inf),
+    ({"primal_feasibility_tolerance": 1e-10}, 1e-3, np.inf),
     ({}, 1, 1e7),
 ]
 
@@ -41,18 +50,15 @@ def infinite_columns(objective: Objective, kept: Ints | None, guess: Floats) -> 
     `objective` is centred, and its columns `kept` have full rank. Mixing them would blur exact ties with rounding.
     `guess`, in the caller's columns, only suggests which comparisons to try first.
     """
-    family, basis = objective.family, objective.coordinates
-    guess = basis.from_user(family, guess)
+    family = objective.family
+    guess = objective.coordinates.from_user(family, guess)
     if kept is not None:
-        source = objective.source.map(lambda chunk: chunk.with_matrix(chunk.matrix.select(kept)))
-        basis = Coordinates(basis.centre, eye_array(len(basis.centre), format="csr")[:, kept], kept)
-        objective = replace(objective, source=source, coordinates=basis)
-        guess = np.concatenate([family.coef(guess)[:, kept].ravel(), guess[len(guess) - family.n_extras :]])
-    scale = _typical_sizes(objective)
+        objective, guess = without_aliased(objective, kept), params_in_columns(family, guess, kept)
+    scale = _geometric_sizes(objective)
     span = _separating_span(objective, scale, np.nan_to_num(guess * scale))
     if span is None:
         return np.arange(0)
-    to_user = _unit_rows(basis.jacobian(family) @ diags_array(1 / scale))
+    to_user = _unit_rows(objective.coordinates.jacobian(family) @ diags_array(1 / scale))
     return np.flatnonzero(family.coef(np.linalg.norm(to_user @ span, axis=1)).max(axis=0) > ZERO)
 
 
@@ -63,9 +69,9 @@ def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floa
     """
     batch = max(200, 3 * objective.n_params)
     rng = np.random.default_rng(0)
-    rows = _worst(objective, scale, guess, None, np.inf, batch)
+    rows = _most_violated(objective, scale, guess, None, np.inf, batch)
     for _ in range(MAX_ROUNDS):
-        direction, is_won = _win_most(rows)
+        direction, is_won = _solve_program(rows)
         tied = rows[~is_won].toarray()
         span = null_space(np.linalg.qr(tied, mode="r"), ZERO / 10) if len(tied) else np.eye(len(scale))
         if span.shape[1] == 0:
@@ -73,7 +79,7 @@ def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floa
         probe = span @ rng.standard_normal(span.shape[1])
         direction = span @ (span.T @ direction)
         clear = min(ZERO * float(np.linalg.norm(direction)) + ZERO, 0.5)
-        violated = _worst(objective, scale, direction, probe / np.linalg.norm(probe), clear, batch)
+        violated = _most_violated(objective, scale, direction, probe / np.linalg.norm(probe), clear, batch)
         violated = violated[~np.isin(_fingerprints(violated), _fingerprints(rows))]
         if violated.shape[0] == 0:
             return span if is_won.any() else None
@@ -81,15 +87,15 @@ def _separating_span(objective: Objective, scale: Floats, guess: Floats) -> Floa
     raise Undecided
 
 
-def _win_most(rows: Any) -> tuple[Floats, Bools]:
-    """Maximise the sum of t, where 0 <= t <= 1 and t <= A d. Then t is 1 on every row that any d can win."""
+def _solve_program(rows: Any) -> tuple[Floats, Bools]:
+    """The program's d for these comparisons, and which of them it wins."""
     m, q = rows.shape
-    for options, unit, reach in TRIES:
+    for options, unit, bound in TRIES:
         found = linprog(
             np.concatenate([np.zeros(q), -np.ones(m)]),
             hstack([-rows, eye_array(m)]),
             np.zeros(m),
-            bounds=[(reach and -reach, reach)] * q + [(0, unit)] * m,
+            bounds=[(-bound, bound)] * q + [(0, unit)] * m,
             options=options,
         )
         if found.success:
@@ -97,18 +103,24 @@ def _win_most(rows: Any) -> tuple[Floats, Bools]:
     raise Undecided
 
 
-def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats | None, below: float, n: int) -> Any:
+def _most_violated(
+    objective: Objective, scale: Floats, direction: Floats, probe: Floats | None, below: float, n: int
+) -> Any:
     """The `n` comparisons with the lowest margins under `below`, of those not already known to be tied.
 
-    Those are the ones that are zero on `probe`. Without one, a sample of the rows is searched for the margins nearest
-    zero, where the classes overlap most: the lowest would all be won by turning `direction` round.
+    `probe` is a random direction that ties the known ties, so any comparison that is zero on it is tied too. The first
+    round has none, and searches a sample of the rows for the margins nearest zero, where the classes overlap most.
+    The lowest would all be won by turning `direction` round.
     """
     family, share = objective.family, 10 * n / objective.source.n_rows
     floor = ZERO / 4 if objective.intercept else 0.0  # the intercept makes every comparison at least 1 long
 
     def lowest(rows: Any) -> Any:
         margins = rows @ direction
-        found = np.flatnonzero((margins < below) & (True if probe is None else np.abs(rows @ probe) > ZERO))
+        is_wanted = margins < below
+        if probe is not None:
+            is_wanted &= np.abs(rows @ probe) > ZERO
+        found = np.flatnonzero(is_wanted)
         found = np.random.default_rng(0).permutation(found)  # so that equal margins are met in all kinds of rows
         _, distinct = np.unique(_fingerprints(rows[found]), return_index=True)
         found = found[np.sort(distinct)]
@@ -116,19 +128,19 @@ def _worst(objective: Objective, scale: Floats, direction: Floats, probe: Floats
         return rows[found[np.argsort(keys, kind="stable")[:n]]]
 
     def lowest_in(chunk: Chunk) -> Any:
-        chunk = _thinned(chunk, share) if probe is None else _touched(family, chunk, probe / scale, floor)
+        chunk = _sampled(chunk, share) if probe is None else _moved_rows(family, chunk, probe / scale, floor)
         pieces = (_unit_rows(rows @ diags_array(1 / scale)) for rows in _comparisons(family, chunk))
         return lowest(vstack([lowest(rows) for rows in pieces], format="csr"))
 
     return lowest(vstack(objective.source.gather(lowest_in), format="csr"))
 
 
-def _thinned(chunk: Chunk, share: float) -> Chunk:
+def _sampled(chunk: Chunk, share: float) -> Chunk:
     is_whole = share > 0.5 or chunk.strata is not None
     return chunk if is_whole else chunk.take(np.flatnonzero(np.random.default_rng(0).random(len(chunk.y)) < share))
 
 
-def _touched(family: Family, chunk: Chunk, direction: Floats, floor: float) -> Chunk:
+def _moved_rows(family: Family, chunk: Chunk, direction: Floats, floor: float) -> Chunk:
     """The rows that `direction` moves. Finding them costs far less than writing out every row's comparisons."""
     coef = family.coef(direction)
     if chunk.strata is not None or (np.abs(direction[coef.size :]) > floor).any():
@@ -137,6 +149,7 @@ def _touched(family: Family, chunk: Chunk, direction: Floats, floor: float) -> C
 
 
 def _fingerprints(rows: Any) -> Floats:
+    """A number for each row, which only equal rows share."""
     return rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1])
 
 
@@ -152,7 +165,7 @@ def _unit_rows(rows: Any) -> Any:
     return (diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ rows).tocsr().sorted_indices()
 
 
-def _typical_sizes(objective: Objective) -> Floats:
+def _geometric_sizes(objective: Objective) -> Floats:
     """Each column's geometric mean over its non-zeros, which outliers barely move."""
     family, q = objective.family, objective.n_params
 
@@ -165,9 +178,9 @@ def _typical_sizes(objective: Objective) -> Floats:
         return np.array(objective.source.total(lambda chunk: add_up(map(sums, _comparisons(family, choose(chunk))))))
 
     share = ROWS_FOR_SIZES / objective.source.n_rows
-    totals = over(lambda chunk: _thinned(chunk, share))
+    totals = over(lambda chunk: _sampled(chunk, share))
     is_rare = totals[0] < 10
     if share <= 0.5 and is_rare.any():
-        probe = is_rare * np.random.default_rng(0).uniform(1, 2, q)
-        totals[:, is_rare] = over(lambda chunk: _touched(family, chunk, probe, 0.0))[:, is_rare]
+        probe = np.where(is_rare, np.random.default_rng(0).uniform(1, 2, q), 0.0)
+        totals[:, is_rare] = over(lambda chunk: _moved_rows(family, chunk, probe, 0.0))[:, is_rare]
     return np.exp(totals[1] / np.maximum(totals[0], 1))

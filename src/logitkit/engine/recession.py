@@ -1,8 +1,9 @@
 """Find separation by following Newton's method until the separated rows have left the Hessian.
 
-A separating direction, or direction of recession, wins some of the family's comparisons and ties the rest. As a fit
-runs on, the won comparisons lose their curvature and the tied ones settle at a finite optimum. The Hessian H is then
-flat exactly along the separating directions, and the flat part of the parameters is one of them. With a faint ridge R,
+A separating direction, or direction of recession (Geyer 2009, Electronic Journal of Statistics 3, 259-289), wins some
+comparisons and ties the rest: see separation.py. As a fit runs on, the won comparisons lose their curvature and the
+tied ones settle at a finite optimum. The Hessian H is then flat exactly along the separating directions, and the flat
+part of the parameters is one of them. With a faint ridge R,
 
     d <- d - (H + R)^-1 H d
 
@@ -18,18 +19,18 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.engine.separation import CLEAR_MARGIN, margin_range
+from logitkit.engine.separation import margin_range, separates_completely
 from logitkit.families import ChunkLoss
 from logitkit.solvers.curvature import Curvature
 from logitkit.solvers.line_search import backtrack, extend
 from logitkit.solvers.objective import Objective, Point
 
-FAINT = 1e-10  # the ridge, as a share of each column's sum of squares: a direction with less curvature is flat
+FAINT_RIDGE = 1e-10  # as a share of each column's sum of squares: a direction with less curvature is flat
 TIED = 1e-11  # of the terms that make up a margin: less is rounding
 NEARLY_TIED = 1e-7  # likewise, for a direction that is not proof, but leaves no estimate worth having
 NOISE = 1e-9  # of a direction's largest entry, in columns of length 1: smaller entries are rounding
 TILT = 1e-3  # in eta: a move that is small beside any won margin, and large beside rounding
-PUSH = 8  # times the flat part: going this much further along it takes the last of the won rows' curvature
+OVERSHOOT = 8  # times the flat part: going this much further along it takes the last of the won rows' curvature
 RUNAWAY = 1e3  # in eta: the size of the terms on rows that are still uncertain
 MAX_STEPS = 50
 MAX_ATTEMPTS = 3
@@ -49,25 +50,26 @@ def find_recession(objective: Objective, start: Floats) -> Recession:
     """`objective` has no ridge."""
     (squares,) = objective.source.total(lambda chunk: (chunk.matrix.gram_diagonal(chunk.weights_or_ones()),))
     squares[squares == 0] = 1.0
-    damped = replace(objective, ridge=FAINT * squares)
+    damped = replace(objective, ridge=FAINT_RIDGE * squares)
     sizes = _for_params(objective, np.sqrt(squares / objective.total_weight))
     point, found, n_attempts = objective.at(start, with_hessian=False), NOT_FOUND, 0
     for _ in range(MAX_STEPS):
-        if margin_range(objective, point.params)[0] > CLEAR_MARGIN:  # every comparison is won
+        if separates_completely(objective, point.params):
             return Recession(np.flatnonzero(~objective.coordinates.aliased), True)
         curvature = damped.curvature(point._replace(hessian=None), conditioning=0.0)
         step = -curvature.solve(point.gradient, math.inf)
         reached = backtrack(objective, point, step)
         if reached and reached[1] < 0.1 and objective.family.needs_negative_eta:
             reached = None  # the step met the edge of the model
-        if reached is None or not objective.n_uncertified(point, step):  # what is not flat is near its optimum
-            found, n_attempts = _Flats(objective, point, curvature, sizes).examine(), n_attempts + 1
+        # The step is damped along flat directions. Once it barely moves any row, the rest are near their optimum.
+        if reached is None or not objective.n_uncertified(point, step):
+            found, n_attempts = _FlatDirections(objective, point, curvature, sizes).search(), n_attempts + 1
             is_at_rest = reached is None or not objective.n_uncertified(point, step / TILT)
             if found.is_proven or is_at_rest or n_attempts == MAX_ATTEMPTS:
                 return found
         assert reached is not None
         point = extend(objective, reached[0], step) if reached[1] == 1 else reached[0]
-    if _Flats(objective, point, curvature, sizes).tied_terms(point.params) > RUNAWAY:
+    if _FlatDirections(objective, point, curvature, sizes).tied_terms(point.params) > RUNAWAY:
         return Recession(np.flatnonzero(~objective.coordinates.aliased), False, is_runaway=True)
     return found
 
@@ -78,7 +80,7 @@ def _for_params(objective: Objective, sizes: Floats) -> Floats:
 
 
 @dataclass
-class _Flats:
+class _FlatDirections:
     """The directions in which the loss has no curvature left at `point`."""
 
     objective: Objective
@@ -86,12 +88,13 @@ class _Flats:
     curvature: Curvature  # H + R, here or nearby
     sizes: Floats  # of each parameter's column
 
-    def examine(self) -> Recession:
+    def search(self) -> Recession:
+        """If the flat part of the parameters wins anything, move further along it, and try for a proof there."""
         objective, params = self.objective, self.point.params
         rough = self.project(params, n_times=2)
         if not margin_range(objective, rough)[1] > 1:
             return NOT_FOUND
-        return replace(self, point=objective.at(params + PUSH * rough, with_hessian=False)).prove()
+        return replace(self, point=objective.at(params + OVERSHOOT * rough, with_hessian=False)).prove()
 
     def prove(self) -> Recession:
         objective, direction = self.objective, self.project(self.point.params)

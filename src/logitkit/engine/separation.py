@@ -1,4 +1,16 @@
-"""Separation: what is known of it, and the proofs that cost no more than a pass."""
+"""Separation, and the proofs of it that cost about a pass.
+
+A family's *comparisons* are the rows of a matrix A: for a binary outcome, x for an event and -x for a non-event. The
+entries of A d are the *margins* of a direction d, which *wins* a comparison with a positive margin and *ties* one with
+a zero. The data are separated if
+
+    A d >= 0  and  A d != 0  for some d.
+
+Moving along d then lowers the loss for ever, so no maximum-likelihood estimate exists (Albert and Anderson 1984,
+Biometrika 71, 1-10). The separation is complete if d wins every comparison.
+
+This file guesses d. Where no guess works, recession.py and linear_program.py search for it.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,22 +23,18 @@ from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
 from logitkit.engine.scaling import FIRST_ROWS
 from logitkit.matrices.plain import PlainMatrix
-from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.objective import Objective
-from logitkit.sources import MemorySource
 
 NAMES_SHOWN = 8
-MAX_ROWS_TO_INTERPOLATE = 600  # with more, solving is usually the quicker proof
-MIN_ENTRIES_TO_TRY_REFERENCES = 50_000  # with fewer, a solve finds an empty reference level in a few milliseconds
-MAX_RUNS_TO_TRY = 3  # each costs a pass
+MAX_CATEGORIES_TO_TRY = 3  # each costs a pass
 SAME_SHARE = 1e-10  # of a class's weight: sums that differ by less may differ only by rounding
-CLEAR_MARGIN = 1e-3  # in eta, of a fit: rounding errors are too small to pass for this
+CLEAR_MARGIN = 1e-3  # in eta: too large to be rounding error
 
 
 class Separation:
     """Some direction lowers the loss for ever, so no maximum-likelihood estimate exists."""
 
-    is_borderline = False
+    is_borderline = False  # for pickles that lack it
 
     def __init__(
         self,
@@ -35,7 +43,9 @@ class Separation:
         is_columnwise: bool = False,
         is_borderline: bool = False,
     ) -> None:
-        """`is_columnwise` says that each of the terms is known to separate the data alone, as an empty cell does.
+        """`met` names the terms known to have no finite estimate. If there may be more, `find_all` names them all.
+
+        `is_columnwise` says that each of the terms is known to separate the data alone, as an empty cell does.
 
         `is_borderline` says that the classes are too nearly separated for double precision to tell whether they are.
         """
@@ -97,7 +107,7 @@ def separating_columns(problem: Problem) -> Ints:
 
     if len(candidates):
         candidates = candidates[~problem.source.total(signs)[0].all(axis=0)]
-    is_large = problem.source.n_rows * problem.source.n_columns > MIN_ENTRIES_TO_TRY_REFERENCES
+    is_large = problem.source.n_rows * problem.source.n_columns > 50_000
     if len(candidates) or not (problem.intercept and is_large):
         return candidates
     return _separating_reference(problem, class_sums)
@@ -111,58 +121,49 @@ def _sign_totals(chunk: Chunk) -> Floats:
 
 def _separating_reference(problem: Problem, class_sums: Floats) -> Ints:
     """The intercept and the dummies of a category whose reference level separates the data, or nothing."""
-    family, runs = problem.family, _covering_runs(class_sums)
-    if len(runs) > MAX_RUNS_TO_TRY:  # counts agree by chance, but sums with random weights do not
+    family, spans = problem.family, _candidate_categories(class_sums)
+    if len(spans) > MAX_CATEGORIES_TO_TRY:  # counts agree by chance, but sums with random weights do not
 
         def random_sums(chunk: Chunk) -> tuple[Floats]:
             jitter = np.random.default_rng(0).uniform(1, 2, len(chunk.y))
             return (chunk.matrix.rmatvec(family.class_shares(chunk) * jitter),)
 
-        runs = _covering_runs(*problem.source.total(random_sums))
+        spans = _candidate_categories(*problem.source.total(random_sums))
 
-    def reference_totals(recipe: Floats, chunk: Chunk) -> tuple[Any, Any]:
-        reference = chunk.matrix.matvec(recipe)
+    def reference_totals(combination: Floats, chunk: Chunk) -> tuple[Any, Any]:
+        reference = chunk.matrix.matvec(combination)
         return family.class_shares(chunk) @ (reference > 0), chunk.weights_or_ones() @ (reference < 0)
 
-    for start, stop in runs[:MAX_RUNS_TO_TRY]:
-        recipe = np.zeros(problem.source.n_columns)
-        recipe[0], recipe[start:stop] = 1.0, -1.0
-        totals, negative = problem.source.total(partial(reference_totals, recipe))
+    for start, stop in spans[:MAX_CATEGORIES_TO_TRY]:
+        combination = np.zeros(problem.source.n_columns)
+        combination[0], combination[start:stop] = 1.0, -1.0
+        totals, negative = problem.source.total(partial(reference_totals, combination))
         if negative == 0 and family.separated_by(totals[:, None] > 0)[0]:
-            return np.flatnonzero(recipe)
+            return np.flatnonzero(combination)
     return np.arange(0)
 
 
-def _covering_runs(class_sums: Floats) -> Ints:
-    """Starts and stops of the runs of columns that add up to the intercept in some classes, and to less in the rest."""
+def _candidate_categories(class_sums: Floats) -> Ints:
+    """Starts and stops of the spans of columns that add up to the intercept in some classes, and to less in the rest.
+
+    A category's dummies do that if its reference level has no rows in those classes.
+    """
     shares = class_sums / class_sums[:, :1]
     is_dummy_like = ((shares >= 0) & (shares <= 1 + SAME_SHARE)).all(axis=0)
-    ends = np.cumsum(np.where(is_dummy_like, shares, 2.0), axis=1)  # the 2 keeps other columns out of every run
-    # From each start, go as far as no class overflows.
+    ends = np.cumsum(np.where(is_dummy_like, shares, 2.0), axis=1)  # the 2 keeps other columns out of every span
+    # From each start, go as far as no class's shares add up to more than 1.
     stops = np.min([np.searchsorted(row, row + 1 + SAME_SHARE, "right") for row in ends], axis=0)
     is_covered = ends[:, stops - 1] - ends > 1 - SAME_SHARE
     starts = 1 + np.flatnonzero(is_covered.any(axis=0) & ~is_covered.all(axis=0))
     return np.column_stack([starts, stops[starts - 1]])
 
 
-def interpolates(problem: Problem, objective: Objective) -> bool:
-    """Whether least squares puts every row on its own side, as it does where the rows are independent."""
-    source, family = objective.source, problem.family
-    is_dense = source.entries_per_row >= source.n_columns
-    is_cheap = source.n_rows <= MAX_ROWS_TO_INTERPOLATE and source.n_rows * source.n_columns <= 1 << 24
-    if not (isinstance(source, MemorySource) and family.has_products and is_dense and is_cheap):
-        return False
-    X, shares = source.whole.matrix.to_dense(), family.class_shares(source.whole)
-    lengths = np.linalg.norm(X, axis=0)
-    lengths[lengths == 0] = 1.0
-    scaled = X / lengths
-    products = Cholesky(scaled @ scaled.T)
-    duals = np.array([products.solve(side) for side in np.sign(shares[1:] - shares[0])])
-    return margin_range(objective, (duals @ scaled / lengths).ravel())[0] > CLEAR_MARGIN
+def separates_completely(objective: Objective, direction: Floats) -> bool:
+    return margin_range(objective, direction)[0] > CLEAR_MARGIN
 
 
 def margin_range(objective: Objective, direction: Floats) -> tuple[float, float]:
-    """The least and the greatest amount by which `direction` wins a comparison. See `Family.comparisons`."""
+    """The least and the greatest margin."""
     family = objective.family
     least, most = np.array(objective.source.gather(lambda chunk: family.margin_range(chunk, direction))).T
     return float(least.min()), float(most.max())

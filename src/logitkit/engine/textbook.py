@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.engine import penalized
-from logitkit.engine.estimate import Fit
+from logitkit.engine.fitted import Fit
+from logitkit.engine.penalized import fit_penalized
 from logitkit.engine.problem import Problem
 from logitkit.errors import InputError
 from logitkit.penalties import Penalty
@@ -21,7 +21,7 @@ from logitkit.solvers.solution import Solution, Tolerance
 
 Textbook = GradientDescent | SGD | IRLS
 SOLVERS: dict[str, Textbook | None] = {"auto": None, "gd": GradientDescent(), "sgd": SGD(), "irls": IRLS()}
-SHORT = {GradientDescent: 1e-4, SGD: 1e-4, IRLS: 1e-8}  # a relative excess of loss that is worth a warning
+MAX_RELATIVE_GAP = {GradientDescent: 1e-4, SGD: 1e-4, IRLS: 1e-8}  # more is worth a warning
 
 
 def solver_named(solver: Any) -> Textbook | None:
@@ -37,48 +37,48 @@ def solver_named(solver: Any) -> Textbook | None:
 
 def continue_sgd(solver: SGD, problem: Problem, penalty: Penalty, start: Floats, t: int, random_state: Any) -> Fit:
     """One epoch over a further batch, which may lack some classes. `t` rows came before, and share the penalty."""
-    source, family = problem.source, problem.family
-    (totals,) = source.total(lambda chunk: (family.class_totals(chunk),))
-    problem.class_totals = totals
-    share = source.n_rows / (t + source.n_rows)
+    share = problem.source.n_rows / (t + problem.source.n_rows)
     penalty = replace(penalty, alpha=penalty.alpha * share)
-    objective, lasso = _penalize(solver, problem, problem.objective(penalty, centred=False), penalty)
+    objective, lasso = _with_penalty(solver, problem, problem.objective(penalty, centred=False), penalty)
     solution = replace(solver, n_iters=1).run(objective, start, random_state, t, lasso)
     if not np.isfinite(solution.params).all():
         problem.refuse_numbers()
     return Fit(objective, solution, penalty.method)
 
 
-def run(
+def run_textbook(
     solver: Textbook,
     problem: Problem,
     objective: Objective,
+    penalty: Penalty,
     start: Floats | None,
     random_state: Any,
-    penalty: Penalty,
 ) -> tuple[Solution, str]:
     """The solution, and advice if it is short of the optimum."""
-    family, (objective, lasso) = problem.family, _penalize(solver, problem, objective, penalty)
+    family, (objective, lasso) = problem.family, _with_penalty(solver, problem, objective, penalty)
     if start is not None and objective.coordinates.mix is None:
         start = objective.coordinates.from_user(family, start)
     elif family.n_extras or family.needs_negative_eta:
         start = objective.null_params()  # zero is outside these models
     else:
         start = np.zeros(objective.n_params)
-    is_sgd = isinstance(solver, SGD)
-    solution = solver.run(objective, start, *((random_state, 0, lasso) if is_sgd else ()))
+    if isinstance(solver, SGD):
+        solution = solver.run(objective, start, random_state, 0, lasso)
+    else:
+        solution = solver.run(objective, start)
 
     reached = objective.at(solution.params, with_hessian=False)
     if not (np.isfinite(reached.value) and np.isfinite(reached.gradient).all()):
         problem.refuse_numbers()
-    tolerance = Tolerance(SHORT[type(solver)] / 10)
+    # The default solver says what is reachable.
+    tolerance = Tolerance(MAX_RELATIVE_GAP[type(solver)] / 10)
     if lasso is not None:
-        value, better = solution.history[-1], penalized.minimize(problem, penalty, tolerance, None).solution
+        value, better = solution.history[-1], fit_penalized(problem, penalty, tolerance, None).solution
     else:
         centred = objective if isinstance(solver, IRLS) else replace(problem.objective(), ridge=objective.ridge)
         value, better = reached.value, auto.solve(centred, tolerance, certify_existence=True)
     best = min(better.history, default=value)
-    if value - best <= SHORT[type(solver)] * value:
+    if value - best <= MAX_RELATIVE_GAP[type(solver)] * value:
         return solution, ""
     digits = max(2, 1 - math.floor(math.log10(1 - best / value)))  # enough to tell the two apart
     return solution, (
@@ -88,7 +88,7 @@ def run(
     )
 
 
-def _penalize(
+def _with_penalty(
     solver: Textbook, problem: Problem, objective: Objective, penalty: Penalty
 ) -> tuple[Objective, Floats | None]:
     """The objective with the penalty's ridge, and any lasso strengths, if the solver can handle them."""
@@ -99,7 +99,7 @@ def _penalize(
         raise InputError(f'{name} cannot keep coefficients within bounds. Use fit with solver="auto".')
     if penalty.l1_ratio and not isinstance(solver, SGD):
         raise InputError(f'{name} needs a smooth objective, and the lasso is not. Use solver="auto", or l1_ratio=0.')
-    terms = penalized.terms_of(problem, penalty)
+    terms = problem.penalty_terms(penalty)
     if not terms.is_unbounded.all():
         raise InputError(f'{name} cannot apply an infinite penalty factor. Drop the column, or use solver="auto".')
     if isinstance(solver, IRLS):  # its objective is the default solver's

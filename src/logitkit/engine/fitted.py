@@ -1,4 +1,4 @@
-"""What the engine returns."""
+"""What the engine returns for a problem."""
 
 from dataclasses import dataclass
 

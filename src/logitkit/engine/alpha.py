@@ -1,0 +1,208 @@
+"""Let the data choose a penalty's strength: walk downhill, in half decades of alpha, on the estimated loss of new rows.
+
+That is estimated from one fit, by approximate leave-one-out (Rahnama Rad and Maleki 2020, JRSS B 82, 965-996). One
+Newton step takes an observation out of the fit, and moves its linear predictor by
+
+    slope * v / (1 - curvature * v)
+
+where those are its loss's derivatives and v is the predictor's variance (leverage.py). A matched row cannot be left out
+alone, and with the log link the step can leave the model. Those use Laplace's approximation to minus the log marginal
+likelihood, for the loss's Hessian H and the ridge P:
+
+    loss(b) + b' P b / 2 + log det(I + P^-1 H) / 2.
+
+Neither draws folds, so row order cannot change the choice, and both count a weight of k as k rows.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.chunk import Chunk
+from logitkit.engine.leverage import MAX_CHEAP_INVERSE, MAX_LEVERAGE, curvatures, is_rare_column, variances_for
+from logitkit.engine.problem import Problem, observation_counts
+from logitkit.families import ChunkLoss, Family
+from logitkit.links import softmax
+from logitkit.penalties import PenaltyTerms
+from logitkit.progress import progress
+from logitkit.solvers.curvature import Cholesky
+from logitkit.solvers.objective import Objective
+
+STEPS_PER_DECADE = 2
+MAX_STEPS = 16  # in either direction
+FIRST_VARIANCE = 10.0  # of the linear predictor, under the prior that the first alpha stands for
+# The loss that a step has to gain, in observations. A weaker penalty is bolder and slower to fit, so it needs more.
+GAIN_TO_STRENGTHEN, GAIN_TO_WEAKEN = 0.05, 0.5
+GAIN_TO_WEAKEN_PER_OBSERVATION = 5e-5  # where that is more
+FAINT_RIDGE = 1e-4  # per unit of alpha on a scaled column: it stands for no ridge, and keeps every matrix invertible
+# Leaving a row out can send a rare column's coefficient to 0 and no further, but the lasso has no curvature to stop it.
+# This share of the ridge with the lasso's slope does. It matched the held-out loss best on text and one-hot data.
+LASSO_CURVATURE = 0.1
+N_PROBES, N_LANCZOS_STEPS = 4, 15  # for a log-determinant too large to factor
+
+
+class Trial(NamedTuple):
+    step: int
+    params: Floats
+    loss: float  # in observations
+    error: float  # how far chance moves that loss: as for a chi-squared, the root of twice the degrees of freedom
+
+    @property
+    def alpha(self) -> float:
+        return _alpha(self.step)
+
+
+def choose_alpha(problem: Problem, terms: PenaltyTerms, fit_at: Callable[[float, Floats | None], Floats]) -> Trial:
+    """The fit at the bottom of the walk.
+
+    `terms` are those of alpha = 1. `fit_at` takes an alpha and a start, and returns parameters in the caller's columns.
+    """
+    criterion, mean_weight = criterion_for(problem, terms), problem.observation_weight
+    # The lasso's criterion jumps as columns enter, so one bad step does not end its walk.
+    patience = 2 if terms.lasso.any() else 1
+    trials: dict[int, Trial] = {}
+
+    def trial(step: int, start: Floats | None) -> Trial:
+        params = fit_at(_alpha(step), start)
+        loss, optimism = (figure / mean_weight for figure in criterion(params, _alpha(step)))
+        trials[step] = Trial(step, params, math.inf if math.isnan(loss) else loss, math.sqrt(2 * optimism))
+        advance()
+        return trials[step]
+
+    def walk(first: Trial, direction: int, gain: float) -> Trial:
+        best = last = first
+        while abs(last.step - best.step) < patience and abs(last.step - first.step) < MAX_STEPS:
+            last = trial(last.step + direction, last.params)
+            if last.loss < best.loss - gain:
+                best = last
+        return best
+
+    with progress("Choosing alpha") as advance:
+        first = trial(round(STEPS_PER_DECADE * math.log10(mean_weight * _first_alpha(problem, terms))), None)
+        if (best := walk(first, 1, GAIN_TO_STRENGTHEN)) is first:
+            best = walk(first, -1, max(GAIN_TO_WEAKEN, GAIN_TO_WEAKEN_PER_OBSERVATION * problem.n_observations))
+    # With a weak signal, the lowest estimate is often a lucky one, so the next alpha up wins if chance can explain it.
+    return min(best, trials.get(best.step + 1, best), key=lambda trial: trial.loss + trial.error)
+
+
+def _alpha(step: int) -> float:
+    return 10.0 ** (step / STEPS_PER_DECADE)
+
+
+def _first_alpha(problem: Problem, terms: PenaltyTerms) -> float:
+    """More columns need a stronger ridge, so this starts the walk near its end."""
+    is_ridged = terms.ridge > 0
+    variance = float(np.sum(problem.standard_deviations[is_ridged] ** 2 / terms.ridge[is_ridged]))
+    return max(variance / FIRST_VARIANCE, 1.0)
+
+
+# The criteria
+
+
+class NewLoss(NamedTuple):
+    loss: float
+    optimism: float = 0.0  # its excess over the fitted loss, which is about the degrees of freedom
+
+
+Criterion = Callable[[Floats, float], NewLoss]  # of parameters in the caller's columns, and their alpha
+
+
+def criterion_for(problem: Problem, terms: PenaltyTerms) -> Criterion:
+    """`terms` are those of alpha = 1."""
+    objective, family = problem.objective(), problem.family
+    if family.is_matched or family.needs_negative_eta:
+        return lambda *fit: NewLoss(_marginal_loss(objective, terms, problem.n_observations, *fit))
+    variances, units = variances_for(problem, objective), problem.unit_weights
+    faint = FAINT_RIDGE * problem.scales_from(problem.typical_sizes) ** 2
+    faint[: int(problem.intercept)] = FAINT_RIDGE
+    own_ridge = np.where(terms.ridge > 0, terms.ridge, faint)
+    rare_lasso = np.where(is_rare_column(problem), terms.lasso, 0.0)
+
+    def leave_one_out(params: Floats, alpha: float) -> NewLoss:
+        rows = _penalized_rows(family, terms, params)
+        ridge = own_ridge + LASSO_CURVATURE * rare_lasso / np.where(rows == 0, 1.0, np.abs(rows))
+        ridge[~terms.is_smooth_at(rows)] = np.inf
+        working = objective.coordinates.from_user(family, params)
+        left_out, fitted = variances.total(working, alpha, ridge, partial(_left_out_loss, family, working, units))
+        return NewLoss(float(left_out), max(float(left_out - fitted), 0.0))
+
+    return leave_one_out
+
+
+def _penalized_rows(family: Family, terms: PenaltyTerms, params: Floats) -> Floats:
+    """The coefficients that the penalty applies to, with the lasso's zeros exact."""
+    rows = family.symmetric(family.coef(params))
+    return rows if terms.is_smooth else terms.levelled(rows)
+
+
+def _left_out_loss(
+    family: Family, params: Floats, units: Floats | float, local: ChunkLoss, variances: Floats
+) -> Floats:
+    """The approximate leave-one-out loss, and the loss as fitted."""
+    chunk, total = local.chunk, 0.0
+    parts = [local]
+    if chunk.y.dtype.kind == "f" and chunk.y @ (1 - chunk.y) > 0:  # a row of trials holds observations of both outcomes
+        outcomes = enumerate(family.class_shares(chunk))
+        parts = [family.at(chunk._replace(y=np.full(len(w), float(y)), weights=w), params) for y, w in outcomes]
+    for part in parts:
+        step_per_slope = variances / np.maximum(observation_counts(part.chunk, units), 1.0)
+        step_per_slope /= 1 - np.minimum(curvatures(part) * step_per_slope, MAX_LEVERAGE)
+        total += _shifted_loss(family, params, part.chunk, part.slopes, step_per_slope)
+    return np.array([total, local.loss])
+
+
+def _shifted_loss(family: Family, params: Floats, chunk: Chunk, slopes: Floats, step_per_slope: Floats) -> float:
+    if len(step_per_slope) == 1:
+        offset = slopes * step_per_slope[0] + (0.0 if chunk.offset is None else chunk.offset)
+        return family.loss_and_gradient(chunk._replace(offset=offset), params)[0]
+    eta = np.vstack([-slopes.sum(axis=0), slopes]) * step_per_slope  # the classes' slopes add up to 0
+    eta[1:] += chunk.matrix.matvec(family.coef(params))
+    return -float(softmax(eta)[1][chunk.y, np.arange(len(chunk.y))] @ chunk.weights_or_ones())
+
+
+def _marginal_loss(
+    objective: Objective, terms: PenaltyTerms, n_observations: float, params: Floats, alpha: float
+) -> float:
+    """Minus the log marginal likelihood: Laplace's approximation for a ridge, and Schwarz's for the lasso."""
+    family, working = objective.family, objective.coordinates.from_user(objective.family, params)
+    coef, ridge = family.coef(params)[0], alpha * terms.ridge
+    is_moving = terms.is_smooth_at(coef)
+    (loss,) = objective.total(working, lambda local: (local.loss,))
+    if terms.lasso.any():
+        return loss + 0.5 * math.log(n_observations) * np.count_nonzero(is_moving)
+    # Only the penalised coefficients are integrated out. Scaled by these, each has a ridge of 1.
+    columns = np.flatnonzero(is_moving & (ridge > 0))
+    scales, value = ridge[columns] ** -0.5, loss + 0.5 * float(ridge @ coef**2)
+    if objective.n_params <= MAX_CHEAP_INVERSE:
+        hessian = objective.hessian(working)[np.ix_(columns, columns)] * scales * scales[:, None]
+        return value + 0.5 * Cholesky(hessian + np.eye(len(columns))).log_determinant()
+    held = objective.source.hold(lambda chunk: family.at(chunk, working))
+
+    def times(vector: Floats) -> Floats:
+        step = np.zeros(objective.n_params)
+        step[columns] = vector * scales
+        return held.total(lambda local: (local.hessian_times(step),))[0][columns] * scales
+
+    # The probes are in the coefficients, so they do not depend on the rows.
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (N_PROBES, len(columns)))
+    return value + 0.5 * float(np.mean([_log1p_form(times, probe) for probe in probes])) if len(columns) else value
+
+
+def _log1p_form(times: Callable[[Floats], Floats], probe: Floats) -> float:
+    """probe' log(I + H) probe by Lanczos quadrature. Its mean over random signs is the log-determinant of I + H.
+
+    See Ubaru, Chen and Saad 2017, SIAM Journal on Matrix Analysis and Applications 38, 1075-1099.
+    """
+    basis, products = [probe / np.linalg.norm(probe)], []
+    for _ in range(N_LANCZOS_STEPS):
+        products.append(times(basis[-1]))
+        rest = products[-1] - np.array(basis) @ products[-1] @ basis
+        if not np.linalg.norm(rest) > 1e-6 * np.linalg.norm(products[-1]):
+            break
+        basis.append(rest / np.linalg.norm(rest))
+    values, vectors = np.linalg.eigh(np.nan_to_num(np.array(basis[: len(products)]) @ np.transpose(products)))
+    return float(probe @ probe * (vectors[0] ** 2 @ np.log1p(np.maximum(values, 0.0))))
