@@ -1,19 +1,133 @@
-"""Every value that steers a fit and was chosen by timing. They change how long a fit takes, never its answer.
+"""Every value that steers a fit and was chosen by timing. They set how long a fit takes, never its accuracy.
 
-Each comment gives the unit, the meaning, and in brackets the benchmark lanes that depend on the value. A *pass* is one
-read of all the rows for the loss and its gradient, and an *entry* is one stored number of the matrix.
+Each comment gives the unit, the meaning, and in brackets the benchmark lanes that chose the value. A *pass* is one read
+of all the rows for the loss and its gradient, and an *entry* is one stored number of the matrix. Limits, margins of
+safety and constants that follow from mathematics are beside their code.
 """
 
 from typing import NamedTuple
 
 
+class Costs(NamedTuple):
+    """What each kind of Hessian costs, in passes."""
+
+    hessian: float  # summing and factoring it, once the rows' curvatures are at hand
+    factoring: float  # the part of that which does not shrink with the rows
+    blocks: float  # summing and factoring one block for each class
+
+
 class Tuning(NamedTuple):
     """The choices of route. A problem and its objectives carry one, so a test can force a route on small data."""
 
-    hessian_cost: float | None = None  # passes: replaces the estimate of what a Hessian costs
+    costs: Costs | None = None  # replaces `estimate_costs`
+
+    # The sample that gives a start and a Hessian
+    min_entries_to_sample: int = 300_000  # entries: with fewer, all the rows serve [small-mle, spambase-mle]
+    sample_share: float = 1 / 8  # of the rows: the usual sample [small-mle, wide-mle]
+    max_sample_share: float = 1 / 3  # of the rows: a larger sample saves too little [spambase-mle]
+    min_sample_rows: int = 500  # rows [small-mle]
+    min_rows_per_param: int = 8  # rows per coefficient: the fewest for a Hessian [wide-mle]
+    rows_per_param_to_start: int = 30  # rows per coefficient: the fewest for a start [wide-mle, lasso]
+    ample_rows_per_param: int = 1_000  # rows per coefficient: their Hessian gains three digits a pass [tall-mle]
+    ample_rows: int = 30_000  # rows: the same, for few coefficients [thin]
+    max_sample_entries: int = 1 << 24  # entries: bounds the copy's memory [grow-array-10x]
+    min_cost_for_small_sample: float = 5  # passes: a cheaper Hessian uses no sample too small to start [spambase-ridge]
+
+    # Which Hessian the default solver starts with
+    max_cost_for_newton: float = 0.75  # passes: up to here, every pass also sums the Hessian [tiny-mle, thin]
+    max_first_hessian_cost: float = 12  # passes: past it, start from a diagonal or blocks [wide-ridge, classes-100]
+    many_classes_discount: float = 0.6  # on that cost, in place of the sample's share, as blocks serve well [classes]
+    max_blocks_cost: float = 15  # passes: past it, a diagonal replaces the class blocks [classes, tissue]
+    max_factoring_cost: float = 250  # passes: past it, a ridge fit never forms the Hessian [frame-aircraft]
+    max_imbalance_to_scale: float = 4  # the largest class over the smallest: up to here, scale the first step [tiny-mle]
+    max_first_scale: float = 2.5  # times Newton's first step [tiny-mle, frame-tiny]
+
+    # When it takes another
+    n_secant_pairs: int = 12  # steps that L-BFGS remembers [square, sms-ridge]
+    min_params_to_halve_pairs: int = 5_000  # coefficients: from here, half as many if they rival the data [text-ridge]
+    upgrade_margin: float = 1.5  # times its cost, that a better Hessian has to save [letter, spambase-mle]
+    steps_after_retaking: float = 2  # steps: what is left to do after a new full Hessian [spambase-mle]
+    steps_after_upgrading: float = 4  # steps: the same, where it replaces a sample's [letter]
+    patience: float = 1 / 4  # steps per pass that a better Hessian costs, before progress counts as slow [letter]
+    max_steps_averaged: int = 10  # steps: over which the rate of progress is measured [letter]
+    max_cost_to_judge_at_once: float = 3  # passes: a cheaper Hessian is judged by its first step [spambase-mle]
+    max_approximate_steps: int = 300  # steps: on a diagonal or blocks, whatever the progress [text-ridge]
+    fall_to_retake: float = 0.1  # of the objective, times the squared cost in passes [classes, sms-ridge]
+    fall_to_rescale: float = 0.05  # of the objective [letter]
+    max_approximate_cost: float = 2  # passes: what a new diagonal or blocks count as [classes-100]
+    conjugate_gradients_cost: float = 150  # passes: of all the steps left, if they use conjugate gradients [text-ridge]
+
+    # Going beyond a Newton step
+    min_slope_to_extrapolate: float = 0.15  # of the first slope, left at the step's end [spambase-mle]
+    extrapolation: float = 3  # steps per share of the slope left [spambase-mle]
+    max_extrapolation: float = 1.5  # steps [spambase-mle]
+
+    # Confirming the end
+    confirming_share: float = 0.01  # of the rows: those whose Hessian is asked first [tall-mle, flights-ridge]
+    confirming_rows_per_param: int = 3  # rows per coefficient: the fewest of those [wide-mle]
+    min_confirming_rows: int = 400  # rows [spambase-ridge]
+    min_rows_to_confirm_on_fewer: int = 4_000  # rows: a Hessian of fewer is simply taken again [small-mle]
+    accurate_step_cost: float = 20  # passes: of one accurate step by conjugate gradients [text-ridge, tissue]
+    pairwise_bound_cost: float = 12  # passes: with the further steps that it calls for [classes-100-mle]
+
+    # Proximal Newton
+    max_gram_size: int = 1_200  # coefficients: past it, products with the data beat a Gram matrix [sms-lasso]
+    max_ridge_gram_cost: float = 100  # passes: the same on a ridge path, whose matrix is factored [search]
+    cheap_ridge_gram_size: int = 500  # coefficients: with fewer, a ridge path has a Gram matrix anyway [search]
+    max_orthogonal_gram_size: int = 100  # coefficients: the same on principal axes, where a diagonal serves [tissue]
+    min_size_to_keep_factor: int = 150  # coefficients: from here, a ridge path reuses its factor [path-ridge]
+    max_sparse_gram_cost: float = 12  # passes: up to here, sparse data get a sparse Gram matrix [path-levels]
+    rows_per_param_for_sparse_gram: int = 20  # rows per coefficient: the fewest for that [path-levels]
+    solutions_per_confirmation: int = 8  # alphas: how often a path checks for outliers, until it meets one [path-tall]
+    poor_rate: float = 0.1  # of the gap: a step that leaves more had a poor Hessian [path-tall]
+    poor_step_cost: float = 3  # iterations: what such a step wastes [path-tall]
+    stale_fall: float = 0.1  # of the loss: a Hessian from before such a fall is out of date [lasso]
+    max_start_iterations: int = 6  # iterations: on the sample, for a start [lasso]
+
+    # Working sets
+    alphas_per_check: int = 12  # alphas: one read of the data checks them all [path-wide]
+    screening_cost: int = 100  # columns read: the copies and checks [lasso, path-tall]
+    spare_columns: int = 50  # columns: let in beyond those that seem needed [path-wide]
+    entry_margin: float = 1.5  # columns let in for each that violates its condition [text-lasso]
+    min_violation_to_enter: float = 0.6  # of the gradient that would move a column from zero [path-wide]
+    min_alphas_to_rotate: int = 5  # alphas: from here, a wide ridge path is fitted on principal axes [tissue]
+
+    # Firth's method
+    min_factoring_cost_to_eliminate: float = 50  # passes: from here, a category's levels are eliminated [long-tail]
+    min_share_to_eliminate: float = 2 / 3  # of the columns: with fewer, one dense factorisation is as quick [long-tail]
+    elimination_cost: float = 25  # passes [long-tail]
+
+    # The engine
+    min_entries_to_try_references: int = 50_000  # entries: with fewer, a solve finds an empty level [empty-reference]
+    max_params_for_linear_program: int = 100  # coefficients: with more, Newton's method goes first [separated-class]
+    max_entries_to_name_all: int = 500_000  # entries: with more, all separated terms are sought on request [empty-cell]
+    max_work_for_second_start: float = 1e8  # rows times coefficients squared: with more, Firth starts once [empty-cell]
 
 
 DEFAULT_TUNING = Tuning()
 
-# Columns: a wider penalised formula fit gets the ordinary tolerance, as the last digits would double its time.
-MAX_PRECISE_COLUMNS = 500
+# The values below are needed before there is a problem, or by code that never sees one.
+
+# Fitting
+MAX_PRECISE_COLUMNS = 500  # columns: a wider penalised formula fit gets the ordinary tolerance [frame-aircraft]
+MAX_TINY_WORK = 200_000  # rows times entries per row squared: below this, BLAS starts no threads [fifty, tiny-mle]
+MAX_PLAIN_CLASS_WORK = 4_000_000  # rows times outputs times (columns + 20): past it, use kernels [separated-class]
+MIN_SIZE_TO_SWEEP = 65  # coefficients: a smaller lasso is as fast by LAPACK, which compiles nothing [path-wide]
+MIN_SIZE_FOR_TRIANGULAR_SOLVES = 100  # coefficients: past it, two BLAS calls beat LAPACK's one [wide-mle]
+PASS_OVERHEAD = 100_000  # entries read: the Python around one pass [tiny-mle]
+PROXIMAL_OVERHEAD = 500_000  # entries read: the Python around one iteration of proximal Newton [path-wide]
+
+# Tiles of a compiled matrix
+KERNEL_TILE_BYTES = 1 << 16  # bytes: stays in the fastest caches [tall-mle]
+BLAS_TILE_BYTES = 1 << 20  # bytes: with less, threads spend their time handing over the GIL [wide-mle]
+MIN_TILE_ROWS = 512  # rows: with fewer, the time goes into the output [wide-mle]
+MAX_COLUMNS_WITHOUT_BLAS = 160  # columns: up to here, the kernels' Gram matrix beats BLAS's [tall-mle, wide-mle]
+
+# Copies of a matrix
+MIN_COLUMNS_TO_COMPACT = 24  # columns: a narrower array stays dense, however many zeros it has [flights-mle]
+MAX_SPARSE_DENSITY = 0.12  # of a column's entries: with more that are not zero, it stays dense [flights-mle]
+MAX_COMPACT_SHARE = 0.2  # of the array's bytes: a larger copy is not made [flights-mle, spambase-mle]
+DENSITY_PROBE_ROWS = 200  # rows: from which the densities are estimated [flights-mle]
+ENTRIES_COMPACTED_AT_ONCE = 1 << 21  # entries: one thread's task [flights-mle]
+MIN_THREADED_COPY = 1 << 16  # entries: of a working set, nearly every one of which is a cache miss [path-wide]
+MAX_PLAIN_ROWS = 2_000  # rows: up to here, BLAS on a whole working set beats the kernels [path-wide]
