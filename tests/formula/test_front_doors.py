@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from logitkit import InputError, SeparationError, SeparationWarning
 from logitkit.formula import conditional, logit, multinomial, ordinal
+from logitkit.inference.fitting import refit
 from tests.formula.cases import MODELS, fit_model, simulated
 
 DATA = simulated()
@@ -132,9 +133,9 @@ def test_scoring_imports_nothing_heavy(tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_refit_is_a_fit_of_the_rows_drawn(name):
     rows = np.random.default_rng(0).integers(0, len(DATA), len(DATA))
-    assert_allclose(
-        fit_model(name, DATA).training.refit(rows).params, fit_model(name, DATA.iloc[rows]).params, atol=1e-4
-    )
+    estimates = fit_model(name, DATA).estimates
+    model = refit(estimates.dataset.take(rows), estimates.optimum.settings)
+    assert_allclose(model.params, fit_model(name, DATA.iloc[rows]).params, atol=1e-4)
 
 
 def test_a_copy_keeps_the_training_rows():

@@ -192,7 +192,7 @@ def test_clusters_that_outnumber_a_chunks_rows_are_added_up_across_chunks():
 
 
 def test_a_summary_that_cannot_profile_every_separated_term_starts_with_the_cause(monkeypatch):
-    monkeypatch.setattr("logitkit.inference.profile.SUMMARY_WORK", 4e6)
+    monkeypatch.setattr("logitkit.inference.profiles.SUMMARY_WORK", 4e6)
     with pytest.warns(lk.SeparationWarning):
         fit = lk.logit("I(x > 0) ~ z + off + g + x", DATA)
     assert np.flatnonzero(~np.isnan(fit.profiles[:, 2])).tolist() == [fit.terms.index("x")]

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import chi2
 
-from logitkit import AliasingWarning, ConvergenceWarning, InputError, SeparationWarning
+from logitkit import AliasingWarning, ConvergenceWarning, InputError, Result, SeparationWarning
 from logitkit.formula import conditional, logit, multinomial
-from logitkit.inference import profile
+from logitkit.inference import profiles
 from tests.formula.cases import MODELS, fit_case, fit_model, numbers, simulated
 from tests.recorded import FAULTS, REFERENCE, read
 
@@ -18,12 +18,14 @@ DATA = simulated()
 WITH_RISKS = [name for name in MODELS if name != "conditional"]
 
 
+def with_params(fit, params):
+    return Result(replace(fit.estimates, model=replace(fit.estimates.model, params=params)))
+
+
 def gradient(function, fit):
     """Of a function of a result, in its parameters, by central differences."""
     steps = np.diag(1e-4 * fit.errors)
-    moved = [
-        function(replace(fit, params=fit.params + h)) - function(replace(fit, params=fit.params - h)) for h in steps
-    ]
+    moved = [function(with_params(fit, fit.params + h)) - function(with_params(fit, fit.params - h)) for h in steps]
     return np.moveaxis(moved, 0, -1) / (2 * steps.diagonal())
 
 
@@ -128,7 +130,7 @@ def test_drop1_is_a_comparison_of_fits(name):
     fit, smaller = fit_model(name, DATA), fit_model(name, DATA, "x + z")
     row = fit.drop1().iloc[-1]
     assert fit.compare(smaller) == smaller.compare(fit) == pytest.approx((row.lr, row.df, row.p), abs=1e-6)
-    assert row.df == 2 * fit.n_outputs
+    assert row.df == 2 * fit.estimates.model.n_outputs
 
 
 def test_an_aliased_column_stands_in_for_a_dropped_one():
@@ -178,7 +180,7 @@ def test_influence_of_a_weighted_row_is_that_of_a_copy():
 def test_firth_profiles_only_separated_terms_when_all_would_be_slow(monkeypatch):
     with pytest.warns(SeparationWarning):
         fit = fit_case(REFERENCE["endometrial_separation"])
-    monkeypatch.setattr(profile, "SUMMARY_WORK", 1)
+    monkeypatch.setattr(profiles, "SUMMARY_WORK", 1)
     assert_allclose(fit.conf_int()[1], REFERENCE["endometrial_firth"]["expect"]["profile_ci"][1], rtol=1e-5)
     assert_allclose(fit.conf_int()[[0, 2, 3]], fit.conf_int("wald")[[0, 2, 3]])
     assert "limits for NV; otherwise Wald" in " ".join(fit.summary().split())
@@ -186,12 +188,13 @@ def test_firth_profiles_only_separated_terms_when_all_would_be_slow(monkeypatch)
 
 def test_a_profile_that_meets_a_higher_peak_says_so():
     fit = logit("y ~ x + z", DATA)
-    engine_fit = fit.training.fit
+    optimum = fit.estimates.optimum
+    engine_fit = optimum.fit
     short = replace(
         engine_fit, solution=engine_fit.solution._replace(params=engine_fit.solution.params + 0.5 * np.eye(3)[0])
     )
     with pytest.warns(ConvergenceWarning, match="not the highest peak"):
-        replace(fit, training=replace(fit.training, fit=short)).conf_int("profile")
+        Result(replace(fit.estimates, optimum=replace(optimum, fit=short))).conf_int("profile")
 
 
 def test_a_large_multinomial_keeps_to_its_constraints():
@@ -201,4 +204,4 @@ def test_a_large_multinomial_keeps_to_its_constraints():
     fit = multinomial("y ~ .", data)
     places = [fit.param_names.index(f"{label}: x1") for label in fit.classes[1:]]
     expected = multinomial("y ~ . - x1", data).deviance - fit.deviance
-    assert fit.training.profile(fit).likelihood_ratio(places) == pytest.approx(expected, abs=1e-4)
+    assert profiles.Profile(fit.estimates.optimum).likelihood_ratio(places) == pytest.approx(expected, abs=1e-4)

@@ -16,7 +16,7 @@ FAMILIES = ["logit", "probit", "log", "trials", "multinomial", "ordinal"]
 
 def assert_is_mean_change(fit, name, low, high, per=1.0, rows=ROWS):
     def change(params):
-        model = replace(fit.bare(), params=params)
+        model = replace(fit.estimates.model, params=params)
         changes = model.predict(rows.assign(**{name: high})) - model.predict(rows.assign(**{name: low}))
         return np.atleast_1d(np.average(changes, 0, rows.n if "trials" in fit.roles else None)) / per
 

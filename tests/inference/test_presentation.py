@@ -124,7 +124,7 @@ def test_every_summary_states_outcome_method_and_dropped_rows(name):
     for text in (summary, summary.to_markdown().replace("\\", ""), html.unescape(fit._repr_html_())):
         assert "Dropped 3 of 240 rows with missing values (x: 3)." in text
         assert ("Firth" if "firth" in name else "maximum likelihood") in text
-        assert ("Outcome" if fit.has_several_classes else "Event") in text
+        assert ("Outcome" if fit.estimates.model.family.has_several_classes else "Event") in text
         assert all(term in text for term in fit.terms)
 
 

@@ -201,6 +201,42 @@ def test_a_coefficient_that_rests_on_one_cluster_has_no_error():
     assert set(fit.margins().dropna(subset="se").variable) == {"x"}
 
 
+def with_a_level_that_is_one_site(name):
+    """The fit, and which rows are of that level."""
+    rows = DATA.assign(kind=np.where(DATA.site // 3 == 1, "own", "usual"), site=DATA.site // 3)
+    with pytest.warns(LogitkitWarning, match="no robust standard error"):
+        fit = fit_model(name, rows, "x + kind", cluster="site", reference={"kind": "usual"})
+    return fit, rows, (rows.kind == "own").to_numpy()
+
+
+@pytest.mark.parametrize("name", ["logit", "cloglog", "trials", "multinomial", "ordinal"])
+def test_a_prediction_that_depends_on_such_a_coefficient_has_no_limits(name):
+    fit, rows, is_own = with_a_level_that_is_one_site(name)
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        table = each.predict_interval(rows)
+        is_unknown = is_own[table.row] if "row" in table else is_own
+        assert_allclose(table.prob, fit.predict(rows).ravel())
+        for column in table.filter(["link_se", "prob_se", "lower", "upper"]):
+            assert table[column].isna().tolist() == is_unknown.tolist()
+
+
+def test_the_other_predictions_keep_their_errors():
+    fit, rows, is_own = with_a_level_that_is_one_site("logit")
+    X = np.column_stack([np.ones(len(rows)), rows.x])[~is_own]
+    expected = np.sqrt(np.einsum("ij,jk,ik->i", X, fit.covariance[:2, :2], X))
+    assert_allclose(fit.predict_interval(rows).link_se[~is_own], expected, rtol=1e-10)
+
+
+def test_a_share_has_limits_where_such_a_coefficient_cancels():
+    rows = DATA.assign(site=DATA.site // 3, own=(DATA.site // 3 == 1) * (DATA.index % 2) * 1.0)
+    with pytest.warns(LogitkitWarning, match="no robust standard error for own"):
+        fit = lk.conditional("y ~ x + own", rows, strata="pair", cluster="site")
+    new = pd.DataFrame({"x": [0.3, 1.1, -0.7] * 3, "own": [0, 0, 0, 0, 1, 0, 1, 1, 1], "pair": np.arange(9) // 3})
+    table = fit.predict_interval(new)
+    assert table.lower.isna().tolist() == [False] * 3 + [True] * 3 + [False] * 3
+    assert_allclose(table.prob_se[6:], table.prob_se[:3])
+
+
 def test_firths_remedy_does_not_hide_such_coefficients():
     with pytest.warns(LogitkitWarning):
         fit = lk.logit("y ~ x + C(wave)", DATA.assign(y=DATA.y * (DATA.wave != 3)), cluster="wave")

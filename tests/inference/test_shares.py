@@ -58,7 +58,9 @@ def test_a_stratum_in_which_a_choosers_variable_differs_has_no_shares():
 
 def test_the_errors_of_shares_are_the_delta_methods():
     steps = 1e-5 * np.eye(len(FIT.params))
-    shares = [[replace(FIT.bare(), params=FIT.params + k * step).predict(ROWS) for step in steps] for k in (1, -1)]
+    shares = [
+        [replace(FIT.estimates.model, params=FIT.params + k * step).predict(ROWS) for step in steps] for k in (1, -1)
+    ]
     table = FIT.predict_interval(ROWS)
     assert_allclose(table["prob"], FIT.predict(ROWS))
     assert_allclose(table["prob_se"], np.linalg.norm(np.subtract(*shares).T / 2e-5 @ FIT.root, axis=1), rtol=1e-6)

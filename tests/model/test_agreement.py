@@ -15,7 +15,7 @@ pytestmark = pytest.mark.parametrize("name", NAMES, ids=lambda name: name[:32])
 
 def alone(fit, frame):
     """One row and SQL cannot see the rest of a conditional model's stratum."""
-    return fit.predict(frame.drop(fit.matched_by or []))
+    return fit.predict(frame.drop(fit.estimates.model.matched_by or []))
 
 
 def test_a_reloaded_result_is_identical(name, tmp_path):

@@ -46,7 +46,7 @@ def test_sql_never_raises_and_is_null_or_right(name, in_sql):
     frame = pl.DataFrame(list(itertools.product(values, values)), ["x", "z"], orient="row")
     frame = frame.with_columns(g=pl.lit("b"), n=3, w1=2, flag=True, off=0.5)
     with np.errstate(all="ignore"):
-        expected = fit.probabilities(fit.linear_predictor(frame, raises="none"))
+        expected = fit.estimates.model.probabilities(fit.linear_predictor(frame, raises="none"))
     found = in_sql(fit, frame)
     assert_allclose(found[~np.isnan(found)], expected[~np.isnan(found)], atol=1e-10)
     is_modest = frame.select(pl.all_horizontal(pl.col("x", "z").abs().is_in([0.0, 1e-30, 1.0]))).to_numpy()[:, 0]
@@ -79,7 +79,9 @@ def test_coefficients_tied_to_a_column_for_sqlite_give_the_same(name, monkeypatc
     fit, frame = fitted(name)
     sql = fit.to_sql("sqlite")
     assert ("IFNULL" in sql) == bool(fit.design.variables)
-    assert_allclose(in_sqlite(sql, frame), fit.predict(frame.drop(fit.matched_by or [])), rtol=0, atol=1e-10)
+    assert_allclose(
+        in_sqlite(sql, frame), fit.predict(frame.drop(fit.estimates.model.matched_by or [])), rtol=0, atol=1e-10
+    )
 
 
 def test_sqlite_takes_neither_text_nor_an_absent_column_for_zero():
@@ -161,4 +163,4 @@ def test_one_row_takes_cells_and_rows_of_any_kind():
     with pytest.raises(lk.InputError, match="mapping"):
         fit.predict_one([0.5])
     with pytest.raises(lk.InputError, match="without an offset"):
-        replace(fit, roles={}).predict_one(ROW, offset=1.0)
+        replace(fit.estimates.model, roles={}).predict_one(ROW, offset=1.0)

@@ -49,7 +49,7 @@ def tall(n=60_000):
 def test_a_formula_fit_equals_one_in_memory(client, case):
     model, formula, options = CASES[case]
     fit, expected = (getattr(lk, model)(formula, data, **options) for data in (partitioned(), FRAME))
-    assert fit.training.parts.is_distributed
+    assert fit.estimates.dataset.parts.is_distributed
     assert_same_fit(fit, expected)
     assert fit.notes == expected.notes
 
@@ -121,7 +121,7 @@ def test_the_hessian_may_come_from_the_sample_on_a_worker(client, monkeypatch):
     X, y = tall()
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
     fit = lk.logit("y ~ .", dd.from_pandas(frame, 4))
-    assert not fit.training.fit.objective.always_has_hessian
+    assert not fit.estimates.optimum.fit.objective.always_has_hessian
     assert_same_fit(fit, lk.logit("y ~ .", frame))
 
 

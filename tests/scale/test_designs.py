@@ -34,7 +34,7 @@ def check(name, parts, **place):
 
 @pytest.mark.parametrize("name", DESIGNS)
 def test_streamed(name, tmp_path, small_batches, monkeypatch):
-    monkeypatch.setattr("logitkit.inference.clusters.MAX_ENTRIES", 100 if name == "logit" else 5000)
+    monkeypatch.setattr("logitkit.inference.scores.MAX_ENTRIES", 100 if name == "logit" else 5000)
     DATA.to_parquet(tmp_path / "rows.parquet", row_group_size=200)
     check(name, tmp_path / "rows.parquet", stream=True)
 

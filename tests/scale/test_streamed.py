@@ -39,7 +39,7 @@ def test_a_streamed_fit_equals_one_in_memory(files, case):
     fit, expected = (
         getattr(lk, model)(formula, data, **options, **how) for data, how in [(files, {"stream": True}), (FRAME, {})]
     )
-    assert fit.training.rows is None
+    assert fit.estimates.dataset.rows is None
     assert_same_fit(fit, expected)
     assert fit.notes[-len(expected.notes) :] == expected.notes
 
@@ -49,8 +49,8 @@ def test_size_alone_decides_whether_to_stream(files, monkeypatch):
     assert_same_fit(whole, lk.logit("y ~ x + g + C(rank)", FRAME))
     assert len(whole.residuals()) == len(FRAME)
     monkeypatch.setattr("logitkit.dataset.from_files.MAX_WHOLE_CELLS", 5_000)
-    assert lk.logit("y ~ x + g", files.parent).training.rows is None
-    assert lk.logit("y ~ x + g", files, stream=False).training.rows is not None
+    assert lk.logit("y ~ x + g", files.parent).estimates.dataset.rows is None
+    assert lk.logit("y ~ x + g", files, stream=False).estimates.dataset.rows is not None
 
 
 def test_what_follows_a_fit_works_or_says_why_not(files):
@@ -178,7 +178,7 @@ def test_a_spline_that_needs_every_value_is_refused(files, monkeypatch):
 
 @pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + site"])
 def test_clusters_too_many_to_hold_are_summed_in_turn(files, monkeypatch, formula):
-    monkeypatch.setattr("logitkit.inference.clusters.MAX_ENTRIES", 400 if formula == "y ~ x" else 9_000)
+    monkeypatch.setattr("logitkit.inference.scores.MAX_ENTRIES", 400 if formula == "y ~ x" else 9_000)
     assert_same_fit(lk.logit(formula, files, cluster="person", stream=True), lk.logit(formula, FRAME, cluster="person"))
 
 

@@ -1,1 +1,8 @@
-"""From a fit and its data set to standard errors, tests, intervals, effects and diagnostics."""
+"""From a dataset to estimates, and from those to tests, intervals, effects and diagnostics.
+
+`fitting.estimate` makes `Estimates`. The modules that read them differ in what else they need:
+
+- the estimates alone, so that a saved result will do: `wald`, `intervals` and `ratios`;
+- the `Dataset` too: `descriptions`, `margins` and the residuals in `diagnostics`;
+- the engine's `Optimum` too: `covariance`, `profiles`, `nested` and the rest of `diagnostics`.
+"""

@@ -1,20 +1,57 @@
-"""A model with its likelihood and covariance, and the figures that follow from those alone."""
+"""A model with its covariance and likelihood, and the figures that follow from those alone.
+
+Loading a saved result imports this module, so it imports the engine only when the training rows are used.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.inference.records import Statistics
-from logitkit.inference.wald import lengths
+from logitkit.inference.descriptions import Description, describe
+from logitkit.inference.roots import lengths, spreads_of
 from logitkit.model.model import Model
+from logitkit.privacy import for_files
 
-CLASS_WEIGHTS = "(class weights)"  # what `roles` calls weights that include a classifier's
+if TYPE_CHECKING:
+    from logitkit.dataset.dataset import Dataset
+    from logitkit.dataset.observations import Observations
+    from logitkit.inference.optimum import Optimum
+
 NOT_IN_LIKELIHOOD = {"cluster": "the clusters", "survey": "the survey design (sampling weights, strata and clusters)"}
+
+
+class Statistics(NamedTuple):
+    """A frequency weight of k counts as k rows in all of these but `nobs`.
+
+    Without a penalty, sampling weights are scaled to a mean of 1 in all but `sum_weights`.
+    """
+
+    loglik: float  # with no penalty; with trials, it includes the binomial coefficients
+    deviance: float
+    null_deviance: float
+    nobs: int
+    sum_weights: float
+    class_totals: tuple[float, ...]  # with trials, the failures and the successes
+    penalized_loglik: float | None = None  # Firth's
+    n_clusters: int | None = None
+    n_strata: int | None = None
+    n_informative_strata: int | None = None  # of a conditional model
+    df_resid: int | None = None  # of the t distribution; None where tests are normal
+    weight_type: str | None = None  # "frequency" or "sampling"; None without weights
+    class_counts: tuple[float, ...] | None = None  # with sampling weights, `class_totals` without them
+    subset: str | None = None  # the condition that chose the rows
+    untestable: tuple[int, ...] = ()  # the parameters whose variance a sandwich cannot estimate
+
+
+class Separated(NamedTuple):
+    """What estimates without their training data know of separation."""
+
+    terms: list[str]
 
 
 def _statistic(name: str) -> Any:
@@ -22,20 +59,27 @@ def _statistic(name: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates(Model):
-    """The figures of a `Result`, which describes them."""
+class Estimates:
+    """All that a fit found. `Result` describes the figures that users see."""
 
+    model: Model
     method: str  # "mle", "firth" or "penalized"
     statistics: Statistics
     notes: list[str]
     separation: Any = None  # None, or an object whose `terms` have no finite maximum-likelihood estimate
     penalty: str | None = None  # in words
     converged: bool = True
-    # The covariance of `params` is root @ root.T. For a raw cubic or a timestamp, x'Cx would cancel to noise where
-    # |root'x| keeps its digits. An aliased parameter's row is zero, and a penalised fit has None.
+    # Of the covariance of the model's `params`: see `roots`. An aliased parameter's row is zero, and a penalised fit
+    # has None.
     root: Floats | None = None
-    cov_type: str = "model"  # or "HC0", "HC1", "HC3", "cluster", "survey"
-    model_errors: Floats | None = None  # with a robust `cov_type`, the usual standard errors of `params`
+    cov_type: str = "model"  # or a name in `covariance.MEATS`
+    model_errors: Floats | None = None  # with a robust `cov_type`, the usual standard errors
+    library: str = "polars"  # whose frames the tables are
+    kept_profiles: Floats | None = None  # `profiles`, where there is no `optimum` to find them from
+    kept_descriptions: dict[str, Description] | None = None  # `descriptions`, where there is no `dataset`
+    # Neither of these is saved or pickled.
+    dataset: "Dataset | None" = None
+    optimum: "Optimum | None" = None
 
     loglik, deviance, null_deviance = _statistic("loglik"), _statistic("deviance"), _statistic("null_deviance")
     nobs, sum_weights, n_clusters = _statistic("nobs"), _statistic("sum_weights"), _statistic("n_clusters")
@@ -44,77 +88,80 @@ class Estimates(Model):
     df_resid, weight_type = _statistic("df_resid"), _statistic("weight_type")
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.root is not None:  # sums follow the layout, and a reloaded result must give the same bits
             object.__setattr__(self, "root", np.ascontiguousarray(self.root))
+
+    # Standard errors
 
     @property
     def is_robust(self) -> bool:
         """Whether the covariance is a sandwich. Then only Wald's tests and limits follow it."""
         return self.cov_type != "model"
 
-    @property
-    def has_true_likelihood(self) -> bool:
-        """With sampling weights it is a pseudo-likelihood, which gives estimates but no information criteria."""
-        return self.method != "penalized" and self.weight_type != "sampling"
-
-    def require_likelihood(self, purpose: str, way_out: str) -> None:
-        if not self.is_robust:
-            return
-        if self.roles.get("weights") == CLASS_WEIGHTS:
-            raise InputError(f"{purpose} would count class weights as rows. Use {way_out}, or drop class_weight.")
-        ignored = NOT_IN_LIKELIHOOD.get(self.cov_type, f"the robust covariance ({self.cov_type})")
-        raise InputError(f"{purpose} would ignore {ignored}, which this fit's errors allow for. Use {way_out}.")
-
-    def require_root(self, purpose: str) -> Floats:
-        if self.root is None:
-            cause = "is penalised" if self.method == "penalized" else "has none"
-            raise InputError(
-                f"{purpose} needs standard errors, and this fit {cause}. Use a maximum-likelihood or Firth fit."
-            )
-        return self.root
-
     @cached_property
     def errors(self) -> Floats:
-        """The standard error of each of `params`. NaN where aliased or untestable, and throughout a penalised fit."""
-        errors = np.full(len(self.params), np.nan) if self.root is None else lengths(self.root) + 0 * self.params
+        """The standard error of each parameter. NaN where aliased or untestable, and throughout a penalised fit."""
+        params = self.model.params
+        errors = np.full(len(params), np.nan) if self.root is None else lengths(self.root)
+        errors[np.isnan(params)] = np.nan
         errors[list(self.statistics.untestable)] = np.nan
         errors.flags.writeable = False
         return errors
 
     @property
     def se(self) -> Floats:
-        """The standard error of each of `coef`, of the kind that `cov_type` names."""
-        return self.like_coef(self.errors)
+        """The standard error of each of the model's `coef`, of the kind that `cov_type` names."""
+        return self.model.like_coef(self.errors)
 
     @property
     def se_model(self) -> Floats:
         """The usual standard errors, whatever `se` is."""
-        return self.se if self.model_errors is None else self.like_coef(self.model_errors)
+        return self.se if self.model_errors is None else self.model.like_coef(self.model_errors)
 
     @property
     def thresholds_se(self) -> Floats | None:
-        return None if self.thresholds is None else self.errors[self.n_coefs :]
+        return None if self.model.thresholds is None else self.errors[self.model.n_coefs :]
 
     @property
     def z(self) -> Floats:
-        return self.coef / self.se
+        return self.model.coef / self.se
 
     @property
     def covariance(self) -> Floats:
-        """Of `params`, with NaN for those that have no standard error."""
+        """Of the parameters, with NaN for those that have no standard error."""
         root = self.require_root("The covariance")
         is_unknown = np.isnan(self.errors)
         return np.where(is_unknown | is_unknown[:, None], np.nan, root @ root.T)
 
+    def values_of(self, contrasts: Floats) -> Floats:
+        """The estimate of each linear combination of the parameters. NaN for one that involves an aliased one."""
+        params = self.model.params
+        is_aliased = np.isnan(params)
+        return np.where(contrasts[:, is_aliased].any(axis=1), np.nan, contrasts @ np.where(is_aliased, 0.0, params))
+
+    def errors_of(self, contrasts: Floats) -> Floats:
+        """The standard error of each linear combination. NaN for one that involves an untestable parameter."""
+        errors = lengths(spreads_of(contrasts, self.require_root("An interval")))
+        errors[contrasts[:, list(self.statistics.untestable)].any(axis=1)] = np.nan
+        return errors
+
+    # The likelihood
+
+    @property
+    def has_true_likelihood(self) -> bool:
+        """With sampling weights it is a pseudo-likelihood, which gives estimates but no information criteria."""
+        return self.method != "penalized" and self.weight_type != "sampling"
+
     @property
     def n_params(self) -> int:
-        return int(np.count_nonzero(~np.isnan(self.params)))
+        """The number of parameters that are not aliased."""
+        return int(np.count_nonzero(~np.isnan(self.model.params)))
 
     @property
     def n_nonzero(self) -> int:
         """The number of slopes that are neither zero nor aliased."""
-        return int(np.count_nonzero(np.abs(self.coef[..., int(self.design.intercept) :]) > 0))
+        slopes = self.model.coef[..., int(self.model.design.intercept) :]
+        return int(np.count_nonzero(np.abs(slopes) > 0))
 
     @property
     def aic(self) -> float:
@@ -127,4 +174,79 @@ class Estimates(Model):
     @property
     def mcfadden_r2(self) -> float:
         null_loglik = self.loglik - (self.null_deviance - self.deviance) / 2
-        return 1 - self.loglik / null_loglik if null_loglik else float("nan")
+        return 1 - self.loglik / null_loglik if null_loglik else math.nan
+
+    # What is found from the training rows when it is first asked for, and kept when they are dropped
+
+    @cached_property
+    def profiles(self) -> Floats | None:
+        """Each parameter's 95% profile limits and likelihood-ratio p-value, where Wald's would mislead.
+
+        That is for a Firth fit, and for a log-link fit on the edge of its model, unless the covariance is robust. A row
+        is NaN where Wald's figures stand in: see `profiles.default_profiles`.
+        """
+        if self.optimum is None or self.root is None or self.is_robust or self.optimum.is_nearly_quadratic:
+            return self.kept_profiles
+        from logitkit.inference.profiles import default_profiles
+
+        return default_profiles(self.optimum, self.errors)
+
+    @cached_property
+    def descriptions(self) -> dict[str, Description]:
+        """Each variable's counts or quartiles."""
+        return (self.kept_descriptions or {}) if self.dataset is None else describe(self.dataset)
+
+    def detached(self) -> "Estimates":
+        """The same estimates with no training rows, as they are pickled or saved."""
+        if self.dataset is None:
+            return self
+        return replace(
+            self,
+            notes=for_files(self.notes),
+            separation=self.separation and Separated(list(self.separation.met)),
+            kept_profiles=self.profiles,
+            kept_descriptions=self.descriptions,
+            dataset=None,
+            optimum=None,
+        )
+
+    # Refusals. `purpose` names what the user asked for.
+
+    def require_root(self, purpose: str) -> Floats:
+        if self.root is None:
+            cause = "is penalised" if self.method == "penalized" else "has none"
+            raise InputError(
+                f"{purpose} needs standard errors, and this fit {cause}. Use a maximum-likelihood or Firth fit."
+            )
+        return self.root
+
+    def require_likelihood(self, purpose: str, way_out: str) -> None:
+        """Refuse a method that rests on the likelihood, if the errors allow for something that the likelihood lacks."""
+        if not self.is_robust:
+            return
+        from logitkit.dataset.dataset import CLASS_WEIGHTS
+
+        if self.model.roles.get("weights") == CLASS_WEIGHTS:
+            raise InputError(f"{purpose} would count class weights as rows. Use {way_out}, or drop class_weight.")
+        ignored = NOT_IN_LIKELIHOOD.get(self.cov_type, f"the robust covariance ({self.cov_type})")
+        raise InputError(f"{purpose} would ignore {ignored}, which this fit's errors allow for. Use {way_out}.")
+
+    def require_dataset(self, purpose: str) -> "Dataset":
+        if self.dataset is None:
+            raise _lacks_training_data(purpose)
+        return self.dataset
+
+    def require_rows(self, purpose: str) -> "Observations":
+        """All the training rows, in memory."""
+        return self.require_dataset(purpose).require_rows(purpose)
+
+    def require_optimum(self, purpose: str) -> "Optimum":
+        if self.optimum is None:
+            raise _lacks_training_data(purpose)
+        return self.optimum
+
+
+def _lacks_training_data(purpose: str) -> InputError:
+    return InputError(
+        f"{purpose} needs the training data, which a saved or pickled result does not hold. Fit it again."
+    )

@@ -1,80 +1,159 @@
-"""Predictions with standard errors and limits."""
+"""Confidence limits of parameters, of their combinations, and of predictions."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.design import Table
-from logitkit.inference.wald import critical_value, lengths
+from logitkit.errors import InputError
+from logitkit.families.curves import by_class
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.roots import lengths
+from logitkit.inference.significance import DEFAULT_LEVEL, critical_value, wald_limits
 from logitkit.links import LOGIT
-from logitkit.model.curves import Curves, by_class
-from logitkit.model.model import require_aligned
+from logitkit.model.model import Model, require_aligned
 from logitkit.model.shares import from_stratum_means
-from logitkit.result.result import Result
 
 ENTRIES_AT_ONCE = 1 << 19
 DENSE_COLUMNS_PER_BLOCK = 20  # BLAS multiplies this many columns in the time that one category's rows are looked up
+ROUNDING = 1e-12  # of a value: what is left of it when the mean of equal values is taken away
 
 
-def predict_interval(fit: Result, new: Any, level: float, offset: Any) -> dict[str, Any]:
+def limits(
+    estimates: Estimates, level: float, method: str | None = None, contrasts: Floats | None = None, tests: bool = True
+) -> Floats:
+    """Columns of lower limits, upper limits and p-values, for the parameters or for `contrasts` of them.
+
+    With no `method`, they are from the profile likelihood where a parameter in play has `Estimates.profiles`, and
+    otherwise Wald's. Without `tests`, a p-value that would need a profile of its own is NaN.
+    """
+    if method not in (None, "wald", "profile"):
+        hint = " Give a level by name, as in level=0.9." if isinstance(method, Real) else ""
+        raise InputError(f'method must be "wald" or "profile", not {method!r}.{hint}')
+    if method == "profile":
+        estimates.require_likelihood("A profile interval", 'method="wald"')
+    if contrasts is None:
+        values, errors = estimates.model.params, estimates.errors
+    else:
+        values, errors = estimates.values_of(contrasts), estimates.errors_of(contrasts)
+    table = wald_limits(values, errors, level, estimates.df_resid)
+    if method == "wald" or (method is None and estimates.profiles is None):
+        return table
+
+    known = np.full((len(estimates.model.params), 3), np.nan) if estimates.profiles is None else estimates.profiles
+    for row in np.flatnonzero(~np.isnan(table[:, 0])).tolist():
+        places = np.array([row]) if contrasts is None else np.flatnonzero(contrasts[row])
+        multipliers = np.ones(1) if contrasts is None else contrasts[row, places]
+        is_known = ~np.isnan(known[places, 2])
+        if len(places) == 1 and is_known[0] and level == DEFAULT_LEVEL:
+            table[row] = [*np.sort(multipliers * known[places[0], :2]), known[places[0], 2]]
+        elif len(places) and (method == "profile" or is_known.any()):
+            optimum = estimates.require_optimum('A profile interval (unlike method="wald")')
+            from logitkit.inference.profiles import Profile  # which imports the engine
+
+            table[row] = Profile(optimum).limits(places, multipliers, level, tests)
+    return table
+
+
+def coefficients(estimates: Estimates, level: float) -> dict[str, Any]:
+    """The columns of a summary's table."""
+    model, errors = estimates.model, estimates.errors
+    columns: dict[str, Any] = {"term": model.param_names, "coef": model.params}
+    if model.family.has_baseline_class:
+        labels = [str(label) for label in (model.classes or ())[1:] for _ in range(model.design.n_columns)]
+        columns = {"class": labels, "term": model.terms * model.n_outputs, "coef": model.params}
+    if estimates.root is None:
+        return columns
+    lower, upper, p = limits(estimates, level).T
+    return columns | {"se": errors, "z": model.params / errors, "p": p, "lower": lower, "upper": upper}
+
+
+def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) -> dict[str, Any]:
+    """Predictions with delta-method errors. Those are NaN where a prediction depends on an untestable parameter."""
     require_aligned(new, offset)
-    root, reach, table = fit.require_root("predict_interval"), critical_value(level, fit.df_resid), fit.table_of(new)
-    eta = fit.linear_predictor(table, offset)
-    n_classes = len(fit.classes or ()) if fit.has_several_classes else 1
-    size = max(ENTRIES_AT_ONCE // (n_classes * (root.shape[1] + n_classes)), 16)
-    batches = np.array_split(np.arange(len(eta)), len(eta) // size + 1)
-    errors = np.concatenate([_errors(fit, table.select(fit.design.variables, rows), eta[rows]) for rows in batches])
-    if fit.has_several_classes:
-        return _of_classes(fit, fit.probabilities(eta), errors, reach)
-    errors = np.where(np.isnan(eta), np.nan, errors)
-    if (strata := fit.strata_in(table)) is not None:
-        return {"link": eta, "link_se": errors} | _of_shares(fit, table, strata, fit.predict(table, offset), reach)
-    with np.errstate(all="ignore"):
-        lower, upper = (fit.probabilities(eta + sign * reach * errors) for sign in (-1, 1))
-        prob_se = Curves(fit, eta).slopes.in_eta[0, 0] * errors
-    numbers = {"prob": fit.probabilities(eta), "prob_se": prob_se, "lower": lower, "upper": upper}
-    return {"link": eta, "link_se": errors} | numbers
+    model, delta = estimates.model, _DeltaMethod(estimates)
+    reach, table = critical_value(level, estimates.df_resid), model.table_of(new)
+    eta = model.linear_predictor(table, offset)
+    if model.family.has_several_classes:
+        prob = model.probabilities(eta)
+        n_rows, n_classes = prob.shape
+        columns = _logit_limits(prob, prob @ (1 - np.eye(n_classes)), delta.in_batches(table, eta), reach)
+        labels = {"row": np.arange(n_rows).repeat(n_classes), "class": list(map(str, model.classes or ())) * n_rows}
+        return labels | {name: values.ravel() for name, values in columns.items()}
+
+    errors = np.where(np.isnan(eta), np.nan, delta.in_batches(table, eta))
+    if (strata := model.strata_in(table)) is not None:
+        shares = model.predict(table, offset)
+        columns = _logit_limits(shares, 1 - shares, delta.of_shares(table, strata, shares), reach)
+    else:
+        with np.errstate(all="ignore"):
+            lower, upper = (model.probabilities(eta + sign * reach * errors) for sign in (-1, 1))
+            prob_se = model.curves(eta).slopes.in_eta[0, 0] * errors
+        columns = {"prob": model.probabilities(eta), "prob_se": prob_se, "lower": lower, "upper": upper}
+    return {"link": eta, "link_se": errors} | columns
 
 
-def _with_limits(prob: Floats, rest: Floats, errors: Floats, reach: float) -> dict[str, Floats]:
-    """On the logit scale, which keeps the limits between 0 and 1. `rest` is 1 - prob."""
+def _logit_limits(prob: Floats, rest: Floats, errors: Floats, reach: float) -> dict[str, Floats]:
+    """Limits found on the logit scale, which keeps them between 0 and 1. `rest` is 1 - prob."""
     with np.errstate(all="ignore"):
         logit, margin = np.log(prob) - np.log(rest), np.where(prob * rest > 0, reach * errors / (prob * rest), 0.0)
+        margin[np.isnan(errors)] = np.nan
         lower, upper = (LOGIT.probability(logit + sign * margin) for sign in (-1, 1))
     return {"prob": prob, "prob_se": errors, "lower": lower, "upper": upper}
 
 
-def _of_shares(fit: Result, table: Table, strata: Ints, shares: Floats, reach: float) -> dict[str, Floats]:
-    """A share's gradient is the share times its row's distance from the stratum's mean row."""
-    errors = shares * lengths(from_stratum_means(strata, shares, _spreads(fit, table)[0]))
-    return _with_limits(shares, 1 - shares, errors, reach)
+class _DeltaMethod:
+    """Standard errors of predictions: the lengths of their gradients times the covariance's root.
 
+    The root is given one more column for each untestable parameter, which picks that parameter out of a gradient. So
+    the same product shows which predictions depend on one.
+    """
 
-def _of_classes(fit: Result, prob: Floats, errors: Floats, reach: float) -> dict[str, Any]:
-    n_rows, n_classes = prob.shape
-    numbers = _with_limits(prob, prob @ (1 - np.eye(n_classes)), errors, reach)
-    labels = {"row": np.arange(n_rows).repeat(n_classes), "class": list(map(str, fit.classes or ())) * n_rows}
-    return labels | {name: values.ravel() for name, values in numbers.items()}
+    def __init__(self, estimates: Estimates) -> None:
+        self.model: Model = estimates.model
+        self.root = estimates.require_root("predict_interval")
+        self.width = self.root.shape[1]
+        if untestable := estimates.statistics.untestable:
+            self.root = np.hstack([self.root, np.arange(len(self.root))[:, None] == untestable])
 
+    def in_batches(self, table: Table, eta: Floats) -> Floats:
+        """The error of each row's linear predictor or, with several classes, of each of its probabilities."""
+        model = self.model
+        n_reported = model.family.n_classes if model.family.has_several_classes else 1
+        size = max(ENTRIES_AT_ONCE // (n_reported * (self.width + n_reported)), 16)
+        batches = np.array_split(np.arange(len(eta)), len(eta) // size + 1)
+        return np.concatenate(
+            [self._of_rows(table.select(model.design.variables, rows), eta[rows]) for rows in batches]
+        )
 
-def _spreads(fit: Result, table: Table) -> list[Floats]:
-    """For each linear predictor, the rows times the covariance's root."""
-    root, encoded = fit.require_root("predict_interval"), fit.design.encode(table)
-    by_output = root[: fit.n_coefs].reshape(fit.n_outputs, -1, root.shape[1])
-    if fit.design.n_columns <= DENSE_COLUMNS_PER_BLOCK * len(encoded.blocks):
-        return list(encoded.dense() @ by_output)
-    return [encoded.linear_predictor(rows) for rows in by_output]
+    def of_shares(self, table: Table, strata: Ints, shares: Floats) -> Floats:
+        """A share's gradient is the share times its row's distance from the stratum's mean row."""
+        (spreads,) = self._spreads(table)
+        centred = from_stratum_means(strata, shares, spreads)
+        # A column that is the same throughout a stratum cancels from its shares.
+        picked = centred[:, self.width :]
+        picked[np.abs(picked) <= ROUNDING * np.abs(spreads[:, self.width :])] = 0.0
+        return shares * self._errors(centred)
 
+    def _of_rows(self, table: Table, eta: Floats) -> Floats:
+        model, spreads = self.model, self._spreads(table)
+        if not model.family.has_several_classes:
+            return self._errors(spreads[0])
+        slopes = model.curves(eta).slopes
+        total = np.einsum("ckn,knr->cnr", slopes.in_eta, spreads)
+        if model.thresholds is not None:
+            total += by_class(slopes.in_thresholds[:, :, None] * self.root[model.n_coefs :, None], len(total))
+        return self._errors(total).T
 
-def _errors(fit: Result, table: Table, eta: Floats) -> Floats:
-    """Of the linear predictor, or with several classes, of each probability."""
-    spreads = _spreads(fit, table)
-    if not fit.has_several_classes:
-        return lengths(spreads[0])
-    slopes = Curves(fit, eta).slopes
-    total = np.einsum("ckn,knr->cnr", slopes.in_eta, spreads)
-    if fit.thresholds is not None:
-        of_thresholds = fit.require_root("predict_interval")[fit.n_coefs :, None]
-        total += by_class(slopes.in_thresholds[:, :, None] * of_thresholds, len(total))
-    return lengths(total).T
+    def _spreads(self, table: Table) -> list[Floats]:
+        """For each linear predictor, the rows times the root."""
+        model, encoded = self.model, self.model.design.encode(table)
+        by_output = self.root[: model.n_coefs].reshape(model.n_outputs, -1, self.root.shape[1])
+        if model.design.n_columns <= DENSE_COLUMNS_PER_BLOCK * len(encoded.blocks):
+            return list(encoded.dense() @ by_output)
+        return [encoded.linear_predictor(rows) for rows in by_output]
+
+    def _errors(self, spreads: Floats) -> Floats:
+        return np.where(spreads[..., self.width :].any(axis=-1), np.nan, lengths(spreads[..., : self.width]))

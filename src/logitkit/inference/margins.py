@@ -1,4 +1,7 @@
-"""Average marginal effects: the mean slope of a probability in a number, or its mean change from a reference level."""
+"""Average marginal effects: the mean slope of a probability in a number, or its mean change from a reference level.
+
+Standard errors are by the delta method, so each effect is summed over the rows together with its gradient.
+"""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,16 +10,17 @@ import numpy as np
 
 from logitkit import engine
 from logitkit.arrays import Floats, Ints
+from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.observations import Observations
 from logitkit.design import Design
 from logitkit.design.variables import by_variable, involving, require_variables, shown, with_steps
 from logitkit.errors import InputError
-from logitkit.inference.estimable import is_estimable
-from logitkit.inference.training import Training
-from logitkit.inference.wald import lengths, limits_and_p, places_of
-from logitkit.model.curves import Curves, Slopes, by_class
+from logitkit.families.curves import Curves, Slopes, by_class
+from logitkit.inference.aliasing import is_estimable, places_of
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.roots import lengths
+from logitkit.inference.significance import wald_limits
 from logitkit.model.model import Model
-from logitkit.result import Result
 
 ENTRIES_AT_ONCE = 1 << 17
 FIRST_ROWS = 100  # nearly always enough to show that a column is not all 0 and 1
@@ -30,52 +34,70 @@ class _Variable(NamedTuple):
     levels: list[Any]  # the others; [None] for a slope
 
 
-def margins(result: Result, names: Any, level: float) -> dict[str, Any]:
-    if result.is_matched:
-        raise InputError("margins is not defined for conditional models, which have no baseline risk. Use odds_ratios.")
-    training, design = result.require_training("margins"), by_variable(result.design)
-    names = design.variables if names is None else [names] if np.isscalar(names) else list(names)
+def margins(estimates: Estimates, names: Any, level: float) -> dict[str, Any]:
+    model, family = estimates.model, estimates.model.family
+    if family.is_matched:
+        raise InputError(
+            f"margins is not defined for {family.name} models, which have no baseline risk. Use odds_ratios."
+        )
+    dataset, design = estimates.require_dataset("margins"), by_variable(model.design)
+    if names is None:
+        names = design.variables
+    names = [names] if np.isscalar(names) else list(names)
     require_variables(design, "margins", names)
-    model, binary = result.bare(), _binary_columns(training, design, names)
+    binary = _binary_columns(dataset, design, names)
     variables = [_variable(design, name, name in binary) for name in names]
-    classes = list(map(str, result.classes or ())) if result.has_several_classes else [""]
+    classes = list(map(str, model.classes or ())) if family.has_several_classes else [""]
     rows = [(variable, each, label) for variable in variables for each in variable.levels for label in classes]
-    shape = (len(rows), 1 + result.n_coefs + (result.thresholds is not None))
 
-    def sums(part: Observations) -> tuple[Floats]:
-        n_batches = len(part.y) * len(classes) * model.n_outputs // ENTRIES_AT_ONCE + 1
-        batches = [part] if n_batches == 1 else map(part.take, np.array_split(np.arange(len(part.y)), n_batches))
-        return (sum((np.reshape(_Rows(model, batch).effects(variables), shape) for batch in batches), np.zeros(shape)),)
-
-    with engine.computing(training.problem):
-        means = training.parts.total(sums)[0] / sum(result.statistics.class_totals)
-    means[~np.isfinite(means).all(axis=1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
-    estimates, gradients = means[:, 0].copy(), means[:, 1 : 1 + result.n_coefs]
-    if result.thresholds is not None:
-        bands = [by_class(np.diag(gains[:-1]), len(classes)) for gains in means[:, -1].reshape(-1, len(classes))]
-        gradients = np.hstack([gradients, np.reshape(bands, (len(rows), len(result.thresholds)))])
-    ends = np.cumsum([len(variable.levels) * len(classes) for variable in variables])
-    is_untestable = np.zeros(len(rows), bool)
-    for variable, own in zip(variables, np.split(np.arange(len(rows)), ends), strict=False):
+    effects, gradients = _mean_effects(model, dataset, variables, len(classes))
+    is_untestable, start = np.zeros(len(rows), bool), 0
+    for variable in variables:
+        own = np.arange(start, start + len(variable.levels) * len(classes))
+        places, start = places_of(model, variable.columns.tolist()), start + len(own)
         # An effect is unknown if the variable enters only through flat steps, or if aliasing leaves it open.
-        places = places_of(result, variable.columns.tolist())
         moves = gradients[own][:, places].any(axis=1)
-        is_untestable[own] = not set(result.statistics.untestable).isdisjoint(places)
-        estimates[own[~(moves & is_estimable(result, variable.columns, gradients[own]))]] = np.nan
+        effects[own[~(moves & is_estimable(model, variable.columns, gradients[own]))]] = np.nan
+        is_untestable[own] = not set(estimates.statistics.untestable).isdisjoint(places)
+
     columns: dict[str, Any] = {
         "variable": [variable.name for variable, _, _ in rows],
         "level": [None if each is None else shown(design, variable.name, each) for variable, each, _ in rows],
-        **({"class": [label for _, _, label in rows]} if result.has_several_classes else {}),
-        "estimate": estimates,
     }
-    if result.root is None:
+    if family.has_several_classes:
+        columns["class"] = [label for _, _, label in rows]
+    columns["estimate"] = effects
+    if estimates.root is None:
         return columns
-    errors = np.where(is_untestable | np.isnan(estimates), np.nan, lengths(gradients @ result.root))
-    lower, upper, p = limits_and_p(estimates, errors, level, result.df_resid).T
-    return columns | {"se": errors, "z": estimates / errors, "p": p, "lower": lower, "upper": upper}
+    errors = np.where(is_untestable | np.isnan(effects), np.nan, lengths(gradients @ estimates.root))
+    lower, upper, p = wald_limits(effects, errors, level, estimates.df_resid).T
+    return columns | {"se": errors, "z": effects / errors, "p": p, "lower": lower, "upper": upper}
 
 
-def _binary_columns(training: Training, design: Design, names: list[str]) -> set[str]:
+def _mean_effects(model: Model, dataset: Dataset, variables: list[_Variable], n_reported: int) -> tuple[Floats, Floats]:
+    """The effect of each level of each variable on each of the `n_reported` classes, and its gradient in `params`."""
+    n_effects = n_reported * sum(len(variable.levels) for variable in variables)
+    shape = (n_effects, 1 + model.n_coefs + int(model.thresholds is not None))
+
+    def sums(part: Observations) -> tuple[Floats]:
+        n_batches = len(part.y) * n_reported * model.n_outputs // ENTRIES_AT_ONCE + 1
+        batches = [part] if n_batches == 1 else map(part.take, np.array_split(np.arange(len(part.y)), n_batches))
+        total = np.zeros(shape)
+        for batch in batches:
+            total += np.reshape(_EffectSums(model, batch).effects(variables), shape)
+        return (total,)
+
+    with engine.computing(dataset.problem()):
+        means = dataset.parts.total(sums)[0] / sum(dataset.class_totals.tolist())
+    means[~np.isfinite(means).all(axis=1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
+    gradients = means[:, 1 : 1 + model.n_coefs]
+    if model.thresholds is not None:
+        in_thresholds = [by_class(np.diag(gains[:-1]), n_reported) for gains in means[:, -1].reshape(-1, n_reported)]
+        gradients = np.hstack([gradients, np.reshape(in_thresholds, (n_effects, len(model.thresholds)))])
+    return means[:, 0].copy(), gradients
+
+
+def _binary_columns(dataset: Dataset, design: Design, names: list[str]) -> set[str]:
     """Those of the numbers named that take the values 0 and 1, and no other."""
     numbers = [x for x in names if x not in design.categories and design.variables[x] in ("number", "integer")]
 
@@ -83,13 +105,13 @@ def _binary_columns(training: Training, design: Design, names: list[str]) -> set
         found = np.zeros((len(numbers), 3))  # whether there is a 0, a 1, and any other value
         for flags, name in zip(found, numbers, strict=True):
             values = part.table[name].numbers
-            flags[2] = any(((some != 0) & (some != 1)).any() for some in (values[:FIRST_ROWS], values))
-            flags[:2] = (0, 0) if flags[2] else (not values.all(), values.any())
+            has_other = any(((some != 0) & (some != 1)).any() for some in (values[:FIRST_ROWS], values))
+            flags[:] = (False, False, True) if has_other else (not values.all(), values.any(), False)
         return (found,)
 
     if not numbers:
         return set()
-    (found,) = training.parts.total(seen) if training.rows is None else seen(training.rows)
+    (found,) = dataset.parts.total(seen) if dataset.rows is None else seen(dataset.rows)
     return {name for name, (zero, one, other) in zip(numbers, found, strict=True) if zero and one and not other}
 
 
@@ -103,7 +125,7 @@ def _variable(design: Design, name: str, is_binary: bool) -> _Variable:
     return _Variable(name, *involving(design, name), None, [None])
 
 
-class _Rows:
+class _EffectSums:
     """Each method sums over some rows. It gives a row for each class: the effect, then its gradient in `coef`.
 
     An ordinal model adds one column, what each class gains from the threshold above it. The gradient in all the
@@ -118,7 +140,7 @@ class _Rows:
 
     @cached_property
     def curves(self) -> Curves:
-        return Curves(self.model, self.eta)
+        return self.model.curves(self.eta)
 
     def effects(self, variables: list[_Variable]) -> list[Floats]:
         effects = []
@@ -155,7 +177,9 @@ class _Rows:
     def _at_level(self, variable: _Variable, level: Any, coef: Floats, rest: Floats) -> Floats:
         changed = variable.part.encode(self.table.assign(variable.name, level))
         eta = rest + changed.linear_predictor(coef)
-        curves = Curves(self.model, eta + level if variable.name == self.offset_name else eta)
+        if variable.name == self.offset_name:
+            eta = eta + level
+        curves = self.model.curves(eta)
         slopes = curves.slopes.in_eta * self.sizes
         gradient = self.encoded.column_sums(slopes)
         gradient[..., variable.columns] = changed.column_sums(slopes)

@@ -1,4 +1,4 @@
-"""Tests of a model against a smaller one."""
+"""Tests of a model against a smaller one: dropping each term, and comparing two fits."""
 
 from typing import Any
 
@@ -6,133 +6,147 @@ import numpy as np
 
 from logitkit import engine
 from logitkit.arrays import Floats
-from logitkit.engine import boundary, likelihood
-from logitkit.engine.fit import tolerance_for
+from logitkit.dataset.observations import Observations
 from logitkit.errors import InputError
-from logitkit.inference.assemble import with_columns
-from logitkit.inference.records import Test
-from logitkit.inference.training import Training
-from logitkit.inference.wald import Untestable, chi_squared, places_of, test_of_spread
+from logitkit.inference.aliasing import estimated_places
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.optimum import Optimum
+from logitkit.inference.profiles import Profile
+from logitkit.inference.significance import Test, chi_squared
+from logitkit.inference.wald import Untestable, all_zero, wald_test
 from logitkit.matrices import Matrix, from_array
 from logitkit.progress import progress
-from logitkit.result import Result
 from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.solution import Status
 
+SPAN_TOLERANCE = 1e-6  # of a linear predictor's length: the most that the larger model may miss it by
 
-def drop1(result: Result, test: str) -> dict[str, Any]:
+
+def drop1(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
+    test = test or ("wald" if estimates.is_robust else "lr")
     if test not in ("lr", "wald"):
         raise InputError(f'test must be "lr" or "wald", not {test!r}.')
-    result.require_root("drop1")
-    design = result.design
-    interactions = [set(term.factors) for term in design.terms if len(term.factors) > 1]
-    terms = [term.name for term in design.terms if not any(map(set(term.factors).__lt__, interactions))]
-    tests = [_wald_of_term(result, term) for term in terms] if test == "wald" else _likelihood_ratios(result, terms)
+    if test == "lr":
+        estimates.require_likelihood("A likelihood ratio", 'test="wald"')
+    estimates.require_root("drop1")
+    factors = {term.name: set(term.factors) for term in estimates.model.design.terms}
+    interactions = [own for own in factors.values() if len(own) > 1]
+    terms = [name for name, own in factors.items() if not any(own < other for other in interactions)]
+    tests = (
+        [_wald_of_term(estimates, term) for term in terms] if test == "wald" else _likelihood_ratios(estimates, terms)
+    )
     statistics, df, p = np.array(tests).reshape(-1, 3).T
-    denominator = {} if result.df_resid is None else {"df_resid": np.full(len(terms), result.df_resid)}
+    denominator = {} if estimates.df_resid is None else {"df_resid": np.full(len(terms), estimates.df_resid)}
     return {"term": terms, "df": df.astype(np.int64), **denominator, test: statistics, "p": p}
 
 
-def _wald_of_term(result: Result, term: str) -> Test:
-    places = _estimated(result, result.design.term_columns[term])
+def _wald_of_term(estimates: Estimates, term: str) -> Test:
+    places = estimated_places(estimates.model, estimates.model.design.term_columns[term])
     try:
-        return Test(*result.wald_test(term)[2:]) if places else chi_squared(0, 0)
+        return _joint_wald(estimates, term) if places else chi_squared(0, 0)
     except Untestable:  # the other terms still have their tests
         return Test(np.nan, len(places), np.nan)
 
 
-def _estimated(result: Result, columns: Any) -> list[int]:
-    return [place for place in places_of(result, columns) if not np.isnan(result.params[place])]
+def _joint_wald(estimates: Estimates, hypotheses: Any) -> Test:
+    test = wald_test(estimates, hypotheses)
+    return Test(test.statistic, test.df, test.p)
 
 
-def _likelihood_ratios(result: Result, terms: list[str]) -> list[Test]:
-    training = result.require_training('drop1 (unlike test="wald")')
-    profile, tests = training.profile(result), []
+def _likelihood_ratios(estimates: Estimates, terms: list[str]) -> list[Test]:
+    model, optimum = estimates.model, estimates.require_optimum('drop1 (unlike test="wald")')
+    may_change_rank = estimates.method == "mle" and estimates.n_params < len(model.params)
+    profile, tests = Profile(optimum), []
     with progress("Dropping terms", total=len(terms)) as advance:
         for term in terms:
-            columns = result.design.term_columns[term]
-            places, test = _estimated(result, columns), None
-            if places and result.method == "mle" and result.n_params < len(result.params):
-                test = _refitted(training, columns, profile.restrictions.lowest)
+            columns = model.design.term_columns[term]
+            places = estimated_places(model, columns)
+            test = _refitted(optimum, columns, profile.lowest) if places and may_change_rank else None
             tests.append(test or chi_squared(profile.likelihood_ratio(places) if places else 0, len(places)))
             advance()
     return tests
 
 
-def _refitted(training: Training, columns: range, lowest: float) -> Test | None:
+def _refitted(optimum: Optimum, columns: range, lowest: float) -> Test | None:
     """A column that was aliased may stand in for one that is dropped, so the rank has to be found again."""
-    problem, first = training.problem, int(training.settings.model == "ordinal")
-    kept = np.delete(np.arange(problem.source.n_columns), np.array(columns, np.intp) + first)
+    problem = optimum.problem
+    kept = np.delete(np.arange(problem.source.n_columns), np.array(columns, np.intp) + problem.family.n_added_columns)
     if not len(kept):
         return None
     with engine.computing(problem):
-        objective, solution, _ = likelihood.maximize(with_columns(problem, kept), tolerance_for(problem, True), None)
+        tolerance = engine.tolerance_for(problem, True)
+        objective, solution, _ = engine.maximize_likelihood(problem.with_columns(kept), tolerance, None)
         if solution is None:
             return None
         if problem.family.needs_negative_eta and solution.status is not Status.CONVERGED:
-            solution = boundary.approach_edge(objective, tolerance_for(problem, True))
-        df = training.fit.objective.n_params - objective.n_params
+            solution = engine.approach_edge(objective, tolerance)
+        df = optimum.fit.objective.n_params - objective.n_params
         return chi_squared(2 * (objective.at(solution.params).value - lowest) if df else 0, df)
 
 
-def compare(first: Result, second: Result) -> Test:
-    if not isinstance(second, Result):
-        raise InputError(f"compare takes another fit, not {type(second).__name__}.")
-    small, large = sorted([first, second], key=lambda result: result.n_params)
-    for result in (small, large):
-        result.require_root("compare")
+def compare(first: Estimates, second: Estimates) -> Test:
+    small, large = sorted([first, second], key=lambda each: each.n_params)
+    for each in (small, large):
+        each.require_root("compare")
     _require_same_rows(small, large)
     if small.is_robust and not large.is_robust:
         raise InputError(
             "The smaller fit has robust errors and the larger has not, so a test would ignore them. Give both the "
             "same cov=, cluster= and survey design."
         )
-    is_subset = set(small.terms) <= set(large.terms)
+    is_subset = set(small.model.terms) <= set(large.model.terms)
     # Columns of the same name may hold different values, so names are trusted only where the rows are not at hand.
-    has_rows = all(result.training and result.training.rows for result in (small, large))
+    has_rows = all(_rows_of(each) is not None for each in (small, large))
     if small.n_params == large.n_params or not ((is_subset and not has_rows) or _spans(large, small)):
         raise InputError("Neither model is a smaller case of the other, so there is no test. Compare their aic or bic.")
-    places = _estimated(large, [j for j, name in enumerate(large.terms) if name not in set(small.terms)])
+    places = estimated_places(
+        large.model, [j for j, name in enumerate(large.model.terms) if name not in set(small.model.terms)]
+    )
     if large.is_robust:
         if is_subset and len(places) == large.n_params - small.n_params:
-            return Test(*large.wald_test([{large.param_names[place]: 1.0} for place in places])[2:])
+            return _joint_wald(large, [{large.model.param_names[place]: 1.0} for place in places])
         return _wald_outside_span(large, small)
     if small.method == large.method == "mle":
         return chi_squared(2 * (large.loglik - small.loglik), large.n_params - small.n_params)
     if not is_subset:
         raise InputError("To compare Firth fits, the larger must have all the smaller's columns. Write it that way.")
-    profile = large.require_training("Comparing Firth fits").profile(large)
+    profile = Profile(large.require_optimum("Comparing Firth fits"))
     return chi_squared(profile.likelihood_ratio(places), len(places))
 
 
-def _require_same_rows(small: Result, large: Result) -> None:
-    if (small.model, small.link, small.classes) != (large.model, large.link, large.classes):
+def _require_same_rows(small: Estimates, large: Estimates) -> None:
+    kinds = [(model.family.name, model.family.link.name, model.classes) for model in (small.model, large.model)]
+    if kinds[0] != kinds[1]:
         raise InputError("The fits differ in their model, link or classes, so there is no test. Compare their aic.")
-    rows = [result.training.rows if result.training else None for result in (small, large)]
+    rows = [_rows_of(small), _rows_of(large)]
     totals = small.statistics.class_totals, large.statistics.class_totals
     is_same = small.nobs == large.nobs and np.allclose(totals[0], totals[1], rtol=1e-12, atol=0)
     if is_same and rows[0] and rows[1]:
         roles = [(each.y, each.weights, each.trials, each.offset, each.strata) for each in rows if each]
         is_same = all(np.array_equal(a, b) for a, b in zip(*roles, strict=True))
-    if not is_same or any(small.roles.get(role) != large.roles.get(role) for role in ("offset", "strata")):
+    if not is_same or any(small.model.roles.get(role) != large.model.roles.get(role) for role in ("offset", "strata")):
         raise InputError(
             f"The fits, of {small.nobs:,} and {large.nobs:,} rows, differ in their rows, outcome, weights, offset or "
             "strata. Fit both to the same table, after dropping the rows that either finds incomplete."
         )
 
 
-def _spans(large: Result, small: Result) -> bool:
+def _rows_of(estimates: Estimates) -> Observations | None:
+    return None if estimates.dataset is None else estimates.dataset.rows
+
+
+def _spans(large: Estimates, small: Estimates) -> bool:
     """Whether the larger model can make a random linear predictor of the smaller, as a spline can make a line."""
     (_, X), (inner, Z) = _with_matrix(large), _with_matrix(small)
     draws = np.random.default_rng(0).standard_normal(inner.working_root.shape[1])
     target = Z.matvec((inner.working_root @ draws)[: Z.n_columns])
     _, residual = _regression(X, Cholesky(X.gram(np.ones(X.n_rows))), target)
-    return bool(np.linalg.norm(residual) <= 1e-6 * np.linalg.norm(target))
+    return bool(np.linalg.norm(residual) <= SPAN_TOLERANCE * np.linalg.norm(target))
 
 
-def _wald_outside_span(large: Result, small: Result) -> Test:
+def _wald_outside_span(large: Estimates, small: Estimates) -> Test:
     """Test that the larger fit's coefficients are some that the smaller model could make."""
-    from logitkit.inference.robust import sandwich  # which loads SciPy's sparse arrays
+    from logitkit.inference.covariance import sandwich  # which loads SciPy's sparse arrays
 
     (outer, X), (_, Z) = _with_matrix(large), _with_matrix(small)
     gram = Cholesky(X.gram(np.ones(X.n_rows)))
@@ -142,8 +156,8 @@ def _wald_outside_span(large: Result, small: Result) -> Test:
     family, params = outer.problem.family, outer.fit.solution.params
     contrasts = np.pad(np.kron(np.eye(family.n_outputs), outside), [(0, 0), (0, family.n_extras)])
     with engine.computing(outer.problem):
-        spread = contrasts @ sandwich(outer, large).root
-    return test_of_spread(contrasts @ params, spread, len(contrasts), large.df_resid)
+        spreads = contrasts @ sandwich(large.require_dataset("compare"), outer).root
+    return all_zero(contrasts @ params, spreads, len(contrasts), large.df_resid)
 
 
 def _regression(X: Matrix, gram: Cholesky, target: Floats) -> tuple[Floats, Floats]:
@@ -155,17 +169,14 @@ def _regression(X: Matrix, gram: Cholesky, target: Floats) -> tuple[Floats, Floa
     return coef, residual
 
 
-def _with_matrix(result: Result) -> tuple[Training, Matrix]:
+def _with_matrix(estimates: Estimates) -> tuple[Optimum, Matrix]:
+    """The optimum, and its working matrix in a form that another fit's to the same rows can be compared with."""
     purpose = "Comparing fits whose terms differ"
-    training = result.require_training(purpose)
-    training.require_rows(purpose)
-    return training, _comparable_matrix(training)
-
-
-def _comparable_matrix(training: Training) -> Matrix:
-    """Each conditional fit takes its strata relative to rows of its own choice. Here it is their first rows."""
-    chunk = training.fit.objective.source.whole  # type: ignore[attr-defined]
+    estimates.require_rows(purpose)
+    optimum = estimates.require_optimum(purpose)
+    chunk = optimum.fit.objective.source.whole  # type: ignore[attr-defined]
     if chunk.strata is None:
-        return chunk.matrix
+        return optimum, chunk.matrix
+    # Each conditional fit takes its strata relative to rows of its own choice. Here it is their first rows.
     X = chunk.matrix.to_dense()
-    return from_array(X - X[chunk.strata.searchsorted(chunk.strata)], intercept=False)
+    return optimum, from_array(X - X[chunk.strata.searchsorted(chunk.strata)], intercept=False)

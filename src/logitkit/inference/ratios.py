@@ -1,167 +1,300 @@
-"""Odds ratios as a paper reports them: contrasts between values of a variable, never one per basis column."""
+"""Odds ratios as a paper reports them: contrasts between values of a variable, never one per basis column.
+
+Each variable has some steps, such as from the reference level to another. A step is reported at every crossing of the
+values of the `others`, the variables that it interacts with. `part` is the design of the terms that read the variable.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.design import Design, as_table
-from logitkit.design.variables import by_variable, involving, is_linear, level_codes, require_variables, shown
+from logitkit.design.factors import find_level, level_index
+from logitkit.design.values import as_number, suggestion
+from logitkit.design.variables import (
+    by_variable,
+    involving,
+    is_linear,
+    level_codes,
+    levels_of,
+    require_variables,
+    shown,
+)
 from logitkit.errors import InputError
-from logitkit.inference.estimable import is_estimable
-from logitkit.inference.steps import Step, reference_first, settings_of, steps_of
-from logitkit.inference.wald import estimates_of, inference
-from logitkit.result.result import Result
+from logitkit.inference.aliasing import is_estimable
+from logitkit.inference.descriptions import crossed_totals
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.intervals import limits
+from logitkit.model.model import Model
 
-RATIOS = {"logit": "odds_ratio", "log": "risk_ratio", "cloglog": "hazard_ratio"}
+RATIOS = {"logit": "odds_ratio", "log": "risk_ratio", "cloglog": "hazard_ratio"}  # by link
+REFERENCE = " (reference)"
 MAX_ENTRIES = 50_000_000  # rows of the table times the parameters; a plain category is always within it
 
 
+class Step(NamedTuple):
+    """One comparison of a variable's values."""
+
+    label: str
+    start: Any
+    end: Any
+    is_level: bool = False  # whether it speaks of the rows whose value is `end`, and not of all
+
+
 def odds_ratios(
-    fit: Result, per: Mapping[str, Any], between: Mapping[str, Any], at: Mapping[str, Any], level: float, method: Any
+    estimates: Estimates,
+    per: Mapping[str, Any],
+    between: Mapping[str, Any],
+    at: Mapping[str, Any],
+    level: float,
+    method: Any,
 ) -> dict[str, Any]:
-    kind = ratio_name(fit)
-    design = by_variable(fit.design)
+    kind = ratio_name(estimates)
+    design = by_variable(estimates.model.design)
     for option, names in {"per=": per, "between=": between, "at=": at}.items():
         if not isinstance(names, Mapping):
             raise InputError(f"{option} must be a dict keyed by variable, as in per={{'age': 10}}, not {names!r}.")
         require_variables(design, option, names)
     rows: list[tuple[str, str, str | None]] = []
     changes: list[tuple[Any, Floats]] = []
-    counts: list[Floats] = [np.empty((0, len(fit.statistics.class_totals)))]
+    counts: list[Floats] = [np.empty((0, len(estimates.statistics.class_totals)))]
     for name in design.variables:
         part, columns = involving(design, name)
-        steps = list(steps_of(fit, part, name, per.get(name), between.get(name)))
-        others = {other: settings_of(fit, design, other, at) for other in part.variables if steps and other != name}
+        steps = list(_steps_of(estimates, part, name, per.get(name), between.get(name)))
+        others = {
+            other: _values_at(estimates, design, other, at) for other in part.variables if steps and other != name
+        }
         n_rows = len(steps) * math.prod(map(len, others.values()))
         if n_rows * len(columns) > MAX_ENTRIES:
             raise InputError(f"{name!r} would have too many ratios. Fix the variables it interacts with by at=.")
         if not n_rows:
             continue
         change, against = _changes(part, others, name, steps), {}
-        if fit.is_matched and (other := _needs_reference(fit, part, columns, change, others)):
-            reference, *levels = reference_first(part, other)
-            others[other] = [x for x in others[other] if x != reference] or levels
+        if estimates.model.family.is_matched and (other := _needs_reference(estimates, part, columns, change, others)):
+            reference, *levels = _reference_first(part, other)
+            others[other] = [value for value in others[other] if value != reference] or levels
             at_reference = others | {other: [reference] * len(others[other])}
             change = _changes(part, others, name, steps) - _changes(part, at_reference, name, steps)
             against[other] = f" vs {shown(design, other, reference)}"
-        phrases = ([f"{x} = {shown(design, x, value)}{against.get(x, '')}" for value in others[x]] for x in others)
+        phrases = [
+            [f"{other} = {shown(design, other, value)}{against.get(other, '')}" for value in values]
+            for other, values in others.items()
+        ]
         changes.append((columns, change))
-        counts.append(_counts(fit, part, others, name, steps))
+        counts.append(_counts(estimates, part, others, name, steps))
         rows += [(name, step.label, ", ".join(where) or None) for where in product(*phrases) for step in steps]
-    tables = [_estimates(fit, k, columns, x, level, method) for k in range(fit.n_outputs) for columns, x in changes]
+    tables = [
+        _ratios(estimates, k, columns, x, level, method)
+        for k in range(estimates.model.n_outputs)
+        for columns, x in changes
+    ]
     ratio, lower, upper, p = np.concatenate([np.empty((0, 4)), *tables]).T
-    limits = {} if fit.root is None else {"lower": lower, "upper": upper, "p": p}
-    return _labels(fit, rows, np.concatenate(counts)) | {kind: ratio} | limits
+    table = _labels(estimates.model, rows, np.concatenate(counts)) | {kind: ratio}
+    return table if estimates.root is None else table | {"lower": lower, "upper": upper, "p": p}
+
+
+def readable_ratios(estimates: Estimates, level: float = 0.95) -> dict[str, Any]:
+    """The columns of `odds_ratios`. A number of very wide or narrow spread is per a power of ten, so none is 1.000."""
+    design, per = by_variable(estimates.model.design), {}
+    for name, description in estimates.descriptions.items():
+        if (spread := description.spread) and not 0.5 <= spread < 50 and is_linear(involving(design, name)[0], name):
+            per[name] = 10.0 ** math.floor(math.log10(spread))
+    return odds_ratios(estimates, per, {}, {}, level, None)
+
+
+def ratio_name(estimates: Estimates) -> str:
+    link = estimates.model.family.link.name
+    if link not in RATIOS:
+        raise InputError(f"A {link} coefficient is not the log of a ratio, so there are no odds ratios. Use margins.")
+    return RATIOS[link]
+
+
+# Which values are compared
+
+
+def _steps_of(estimates: Estimates, part: Design, name: str, unit: Any, ends: Any) -> Iterator[Step]:
+    """`part` has the terms that read the variable. `unit` and `ends` are what per= and between= say of it."""
+    if ends is not None:
+        if unit is not None or np.asarray(ends, object).ndim != 1 or len(ends) < 2:
+            raise InputError(
+                f"between= needs two or more values for {name!r}, as in (30, 50), and it cannot also be in per=."
+            )
+        start, *others = (_value(part, name, value) for value in ends)
+        yield from (_between(part, name, start, end) for end in others)
+    elif unit is not None:
+        if not is_linear(part, name):
+            raise InputError(
+                f"The effect of {name!r} is not the same for every step, so per= cannot apply. Use between=."
+            )
+        if not (isinstance(unit, Real) and math.isfinite(unit) and unit):
+            raise InputError(f"per= needs a number other than 0 for {name!r}, not {unit!r}.")
+        yield _per(part, name, float(unit))
+    elif name not in estimates.descriptions:  # text that the formula only compares, or a column of a huge sparse matrix
+        if is_linear(part, name):
+            yield _per(part, name, 1.0)
+    elif (quartiles := _rounded_quartiles(estimates, name)) is None:
+        reference, *others = _reference_first(part, name)
+        yield Step(shown(part, name, reference) + REFERENCE, reference, reference, True)
+        yield from (Step(shown(part, name, level), reference, level, True) for level in others)
+    elif is_linear(part, name):
+        yield _per(part, name, 1.0)
+    else:
+        least, first, _, third, most = quartiles
+        yield _between(part, name, *((first, third) if first < third else (least, most)))
+
+
+def _values_at(estimates: Estimates, design: Design, name: str, at: Mapping[str, Any]) -> list[Any]:
+    """The values of a variable at which those it interacts with are reported."""
+    if name in at:
+        return [_value(design, name, x) for x in (at[name] if np.ndim(at[name]) else [at[name]])]
+    if name not in estimates.descriptions:
+        raise InputError(f"This result holds no typical value of {name!r} to report the ratios at. Give one by at=.")
+    quartiles = _rounded_quartiles(estimates, name)
+    return list(levels_of(design, name)) if quartiles is None else quartiles[2:3]
+
+
+def _reference_first(design: Design, name: str) -> list[Any]:
+    levels = list(levels_of(design, name))
+    return [levels.pop(design.categories[name].reference if name in design.categories else 0), *levels]
+
+
+def _rounded_quartiles(estimates: Estimates, name: str) -> list[float] | None:
+    if (quartiles := estimates.descriptions[name].quartiles) is None:
+        return None
+    spread = estimates.descriptions[name].spread
+    return [quartiles[0], *(_rounded(value, spread) for value in quartiles[1:4]), quartiles[4]]
+
+
+def _rounded(value: float, spread: float) -> float:
+    """To three digits of the spread, or of the value if that is smaller: a figure that a paper can print."""
+    size = min(abs(value), spread)
+    return round(value, 2 - math.floor(math.log10(size))) if size else value
+
+
+def _value(design: Design, name: str, value: Any) -> Any:
+    if name in design.categories:
+        levels = design.categories[name].levels
+        if (code := find_level(level_index(levels), value)) < 0:
+            raise InputError(f"{name!r} has no level {value!r}. {suggestion(str(value), map(str, levels), 'levels')}")
+        return levels[code]
+    if design.variables[name] in ("text", "category"):
+        return value
+    try:
+        number = as_number(value, design.variables[name] == "date")
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"{name!r} is a number or a date, so it cannot be {value!r}.")
+    return number
+
+
+def _per(design: Design, name: str, unit: float) -> Step:
+    days = (" day" if unit == 1 else " days") if design.variables[name] == "date" else ""
+    return Step(f"per {unit:g}{days}", 0.0, unit)
+
+
+def _between(design: Design, name: str, start: Any, end: Any) -> Step:
+    return Step(f"{shown(design, name, end)} vs {shown(design, name, start)}", start, end)
+
+
+# From steps to contrasts, counts and ratios
 
 
 def _changes(part: Design, others: dict[str, list[Any]], name: str, steps: list[Step]) -> Floats:
     """How each step moves the columns of `part`, at each crossing of the other variables' values."""
-    *settings, repeated = zip(*product(*others.values(), steps), strict=True)
-    fixed = {other: list(values) for other, values in zip(others, settings, strict=True)}
+    *crossed, repeated = zip(*product(*others.values(), steps), strict=True)
+    fixed = {other: list(values) for other, values in zip(others, crossed, strict=True)}
     ends = part.encode(fixed | {name: [step.end for step in repeated]}, "all").dense()
     return ends - part.encode(fixed | {name: [step.start for step in repeated]}, "all").dense()
 
 
-def _needs_reference(fit: Result, part: Design, columns: Ints, change: Floats, others: dict[str, Any]) -> str | None:
+def _needs_reference(
+    estimates: Estimates, part: Design, columns: Ints, change: Floats, others: dict[str, Any]
+) -> str | None:
     """The variable against whose reference level a conditional model must report these changes, if any.
 
     A chooser's income is the same for every mode of travel, so it has no effect on one mode alone. What it changes is
     the odds of a mode against the reference mode.
     """
     moving = change[change.any(axis=1)]
-    if not np.isnan(fit.params[columns]).any() or is_estimable(fit, columns, _contrasts(fit, columns, moving)).any():
+    if (
+        not np.isnan(estimates.model.params[columns]).any()
+        or is_estimable(estimates.model, columns, _contrasts(estimates.model, columns, moving)).any()
+    ):
         return None
-    candidates = [other for other, values in others.items() if _are_levels(fit, part, other, values)]
-    return next((other for other in candidates if _varies_within_strata(fit, other)), None)
+    candidates = [other for other, values in others.items() if _are_levels(estimates, part, other, values)]
+    return next((other for other in candidates if _varies_within_strata(estimates.model, other)), None)
 
 
-def _varies_within_strata(fit: Result, name: str) -> bool:
+def _varies_within_strata(model: Model, name: str) -> bool:
     """Whether its own columns, those of the term with the fewest factors, have any estimate."""
-    design = by_variable(fit.design)
+    design = by_variable(model.design)
     term = min(design.terms_reading[name], key=lambda term: len(term.factors))
-    return not np.isnan(fit.params[design.term_columns[term.name]]).all()
+    return not np.isnan(model.params[design.term_columns[term.name]]).all()
 
 
-def _contrasts(fit: Result, places: Ints, changes: Floats) -> Floats:
-    contrasts = np.zeros((len(changes), len(fit.params)))
+def _contrasts(model: Model, places: Ints, changes: Floats) -> Floats:
+    contrasts = np.zeros((len(changes), len(model.params)))
     contrasts[:, places] = changes
     return contrasts
 
 
-def readable_ratios(fit: Result, level: float = 0.95) -> dict[str, Any]:
-    """The columns of `odds_ratios`. A number of very wide or narrow spread is per a power of ten, so none is 1.000."""
-    design, per = by_variable(fit.design), {}
-    for name, description in fit.descriptions.items():
-        if (spread := description.spread) and not 0.5 <= spread < 50 and is_linear(involving(design, name)[0], name):
-            per[name] = 10.0 ** math.floor(math.log10(spread))
-    return odds_ratios(fit, per, {}, {}, level, None)
-
-
-def ratio_name(fit: Result) -> str:
-    if fit.link not in RATIOS:
-        raise InputError(
-            f"A {fit.link} coefficient is not the log of a ratio, so there are no odds ratios. Use margins."
-        )
-    return RATIOS[fit.link]
-
-
-def _counts(fit: Result, part: Design, others: dict[str, list[Any]], name: str, steps: list[Step]) -> Floats:
+def _counts(estimates: Estimates, part: Design, others: dict[str, list[Any]], name: str, steps: list[Step]) -> Floats:
     """For each ratio, the total of each class in the rows with its levels. A number's value selects no rows."""
     axes = others | {name: [step.end for step in steps]}
-    is_level = {other: _are_levels(fit, part, other, values) for other, values in others.items()}
+    is_level = {other: _are_levels(estimates, part, other, values) for other, values in others.items()}
     is_level[name] = steps[0].is_level
     wanted = {key: level_codes(part, key, as_table({key: axes[key]})) for key in axes if is_level[key]}
-    totals: Any = fit.statistics.class_counts or fit.statistics.class_totals
+    totals: Any = estimates.statistics.class_counts or estimates.statistics.class_totals
     if len(wanted) == 1:
         ((key, codes),) = wanted.items()
-        totals = np.array(fit.descriptions[key].counts)[codes]
+        totals = np.array(estimates.descriptions[key].counts)[codes]
     elif wanted:
-        from logitkit.inference.crossings import crossed_totals
-
-        totals = crossed_totals(fit, wanted)
-    n_classes = len(fit.statistics.class_totals)
-    if totals is None or others.keys() - fit.descriptions.keys():
+        totals = None if estimates.dataset is None else crossed_totals(estimates.dataset, wanted)
+    n_classes = len(estimates.statistics.class_totals)
+    if totals is None or others.keys() - estimates.descriptions.keys():
         totals = np.full(n_classes, np.nan)
     else:
         totals = np.reshape(totals, [*(len(axes[key]) if is_level[key] else 1 for key in axes), n_classes])
     return np.broadcast_to(totals, [*map(len, axes.values()), n_classes]).reshape(-1, n_classes)
 
 
-def _are_levels(fit: Result, part: Design, name: str, values: list[Any]) -> bool:
-    has_levels = name in fit.descriptions and fit.descriptions[name].quartiles is None
+def _are_levels(estimates: Estimates, part: Design, name: str, values: list[Any]) -> bool:
+    has_levels = name in estimates.descriptions and estimates.descriptions[name].quartiles is None
     return has_levels and (name in part.categories or set(values) <= {0, 1})
 
 
-def _labels(fit: Result, rows: list[tuple[str, str, str | None]], counts: Floats) -> dict[str, Any]:
-    copies, labels = fit.n_outputs, dict[str, Any]()
-    if fit.model == "multinomial":
-        labels["class"] = [str(label) for label in (fit.classes or ())[1:] for _ in rows]
+def _labels(model: Model, rows: list[tuple[str, str, str | None]], counts: Floats) -> dict[str, Any]:
+    copies, labels = model.n_outputs, dict[str, Any]()
+    if model.family.has_baseline_class:
+        labels["class"] = [str(label) for label in (model.classes or ())[1:] for _ in rows]
     labels |= {"variable": [row[0] for row in rows] * copies, "level": [row[1] for row in rows] * copies}
     if any(where for _, _, where in rows):
         labels["at"] = [where for _, _, where in rows] * copies
     if (counts % 1 == 0).all() and counts.sum() < 2**53:
         counts = counts.astype(np.int64)
     labels["n"] = np.tile(counts.sum(axis=1), copies)
-    return labels if fit.model == "ordinal" else labels | {"events": counts[:, 1:].T.ravel()}
+    return labels if model.family.is_ordered else labels | {"events": counts[:, 1:].T.ravel()}
 
 
-def _estimates(fit: Result, output: int, columns: Any, changes: Floats, level: float, method: Any) -> Floats:
+def _ratios(estimates: Estimates, output: int, columns: Any, changes: Floats, level: float, method: Any) -> Floats:
     """The ratio, its limits and its p-value. A reference row has only the ratio."""
-    table, places = np.full((len(changes), 4), np.nan), output * fit.design.n_columns + columns
-    is_aliased = np.isnan(fit.params[places])
-    if fit.root is None and not is_aliased.any():  # a penalised category may be too wide for a table of contrasts
-        table[:, 0] = changes @ fit.params[places]
+    table, places = np.full((len(changes), 4), np.nan), output * estimates.model.design.n_columns + columns
+    is_aliased = np.isnan(estimates.model.params[places])
+    if estimates.root is None and not is_aliased.any():  # a penalised category may be too wide for a table of contrasts
+        table[:, 0] = changes @ estimates.model.params[places]
     else:
-        contrasts, moves = _contrasts(fit, places, changes), changes.any(axis=1)
-        if is_aliased.any():  # a NaN in play marks the unknown
-            contrasts[:, places[is_aliased]] = ~is_estimable(fit, columns, contrasts)[:, None]
-        table[:, 0] = estimates_of(fit, contrasts)
-        if fit.root is not None:
-            table[moves, 1:] = inference(fit, level, method, contrasts[moves])
+        contrasts, moves = _contrasts(estimates.model, places, changes), changes.any(axis=1)
+        if is_aliased.any():  # an unknown contrast is made to involve an aliased parameter, and a known one not to
+            contrasts[:, places[is_aliased]] = ~is_estimable(estimates.model, columns, contrasts)[:, None]
+        table[:, 0] = estimates.values_of(contrasts)
+        if estimates.root is not None:
+            table[moves, 1:] = limits(estimates, level, method, contrasts[moves])
     with np.errstate(over="ignore"):
         table[:, :3] = np.exp(table[:, :3])
     return table

@@ -1,26 +1,114 @@
-"""Each row's part of the gradient, summed within groups. The sums are a dense or a sparse matrix."""
+"""Scores, which are each row's part of the gradient at the estimate, squared row by row or summed within groups.
 
-from collections.abc import Sequence
-from typing import Any
+A table of summed scores has a row for each group. It is a dense or a sparse matrix, as the design is.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, issparse, vstack
 
 from logitkit.arrays import Floats, Ints
-from logitkit.families.ordinal import OrdinalLoss
+from logitkit.dataset.groupings import distinct
+from logitkit.errors import InputError
+from logitkit.families import ChunkLoss, Family
+from logitkit.families.ordinal import matrix_products
 from logitkit.matrices.base import group_adder
+from logitkit.sources import Source
+from logitkit.sources.base import add_up
+
+MAX_ENTRIES = 1 << 23  # of scores held at once; more groups than that allows take further passes
+SPARSE_SHARE = 0.25  # of the columns: with fewer entries per row than this, groups' sums are held sparsely
+
+# Takes some groups' numbers and their table of summed scores, and returns figures that add up over groups.
+Reduction = Callable[[Ints, Any], tuple[Any, ...]]
 
 
-def sums_by(groups: Ints, n_groups: int, local: Any, as_sparse: bool) -> Any:
+class Scores(NamedTuple):
+    """The scores of a source's rows. They are found chunk by chunk, and never all held."""
+
+    source: Source
+    family: Family
+    params: Floats
+
+    def over_chunks(self, function: Callable[[ChunkLoss], tuple[Any, ...]]) -> tuple[Any, ...]:
+        family, params = self.family, self.params  # the closure may be sent to a worker, so it must not hold `self`
+        return self.source.total(lambda chunk: function(family.at(chunk, params)))
+
+    def over_groups(self, grouping: int, reduction: Reduction) -> tuple[Any, ...]:
+        """The total of `reduction` over the groups in one column of `Chunk.cluster`. Each group is seen once, whole."""
+        as_sparse = self.source.entries_per_row < SPARSE_SHARE * self.source.n_columns
+        sums = partial(_chunk_sums, self.family, self.params, grouping, as_sparse)
+        if self.source.is_remote:
+            return self._in_passes(sums, reduction)
+        met, tables = zip(*self.source.gather(sums), strict=True)
+        groups, places = distinct(np.concatenate(met))
+        return reduction(groups, merged(places, len(groups), tables))
+
+    def _in_passes(self, sums: Callable[..., tuple[Ints, Any]], reduction: Reduction) -> tuple[Any, ...]:
+        """Each pass takes as many of the lowest-numbered groups not yet done as `MAX_ENTRIES` allows."""
+        source: Any = self.source
+        most = max(MAX_ENTRIES // len(self.params), 2)
+
+        def lowest(done: int | None, chunk: Any) -> tuple[_LowestGroups]:
+            groups, table = sums(chunk, done)
+            return (_LowestGroups(groups[:most], table[:most], most),)
+
+        def reduced(total: tuple[_LowestGroups]) -> tuple[tuple[Any, ...], int, int]:
+            groups, table, _ = total[0]
+            return reduction(groups, table), len(groups), int(groups.max(initial=np.iinfo(np.int64).min))
+
+        found, done = [], None
+        while True:
+            ((figures, n_groups, done),) = source.parts.merged(partial(lowest, done)).gather(reduced)
+            found.append(figures)
+            if n_groups < most:
+                return add_up(found)
+
+
+class _LowestGroups(NamedTuple):
+    """The summed scores of the `most` lowest-numbered groups. One that is among the lowest of all is never cut."""
+
+    groups: Ints
+    table: Any
+    most: int
+
+    def __add__(self, other: Any) -> "_LowestGroups":
+        groups, places = distinct(np.append(self.groups, other.groups))
+        table = merged(places, len(groups), [self.table, other.table])
+        return _LowestGroups(groups[: self.most], table[: self.most], self.most)
+
+
+def _chunk_sums(
+    family: Family, params: Floats, grouping: int, as_sparse: bool, chunk: Any, done: int | None = None
+) -> tuple[Ints, Any]:
+    """The groups in one chunk whose numbers are above `done`, and their table."""
+    if done is not None:
+        chunk = chunk.take(np.flatnonzero(chunk.cluster[:, grouping] > done))
+    of_rows = chunk.cluster[:, grouping]
+    if chunk.strata is not None and ((np.diff(of_rows) != 0) & (np.diff(chunk.strata) == 0)).any():
+        raise InputError("A stratum has rows in several clusters. Each cluster must hold whole strata.")
+    groups, places = distinct(of_rows)
+    if not len(groups):
+        nothing = np.zeros((0, len(params)))
+        return groups, csr_array(nothing) if as_sparse else nothing
+    return groups, sums_by(places, len(groups), family.at(chunk, params), as_sparse)
+
+
+def sums_by(groups: Ints, n_groups: int, local: ChunkLoss, as_sparse: bool) -> Any:
+    """The table of one chunk's scores. `groups` has each row's group, from 0."""
     matrix, outputs = local.chunk.matrix, np.atleast_2d(local.slopes)
     if as_sparse:
         X = matrix.to_sparse()
         sums = [group_adder(groups, n_groups, slopes) @ X for slopes in outputs]
     else:
         sums = [matrix.sums_by_group(groups, n_groups, slopes) for slopes in outputs]
-    if isinstance(local, OrdinalLoss):
-        cuts = merged(groups, n_groups, [local.cut_slopes().T.tocsr()])
-        sums.append(cuts if as_sparse else cuts.toarray())
+    if (extras := local.extras_slopes()) is not None:
+        in_extras = merged(groups, n_groups, [extras.T.tocsr()])
+        sums.append(in_extras if as_sparse else in_extras.toarray())
     return hstack(list(map(csr_array, sums)), format="csr") if as_sparse else np.hstack(sums)
 
 
@@ -31,5 +119,21 @@ def merged(groups: Ints, n_groups: int, sums: Sequence[Any]) -> Any:
 
 
 def square(sums: Any) -> Floats:
+    """The sum of the outer products of a table's rows."""
     product = sums.T @ sums
     return product if isinstance(product, np.ndarray) else product.toarray()
+
+
+def squared_rows(local: ChunkLoss, scale: Floats) -> Floats:
+    """The sum of the outer products of one chunk's scores, each score times its `scale`, without writing them out."""
+    matrix, slopes = local.chunk.matrix, np.atleast_2d(local.slopes) * scale
+    blocks: list[list[Any]] = [[None] * len(slopes) for _ in slopes]
+    for a, b in combinations_with_replacement(range(len(slopes)), 2):
+        product = slopes[a] * slopes[b]
+        gram = matrix.gram(np.maximum(product, 0.0))  # a Gram matrix takes no negative weights
+        blocks[a][b] = blocks[b][a] = gram if a == b else gram - matrix.gram(np.maximum(-product, 0.0))
+    if (extras := local.extras_slopes()) is None:
+        return np.block(blocks)
+    extras = extras.multiply(scale).tocsr()
+    cross = matrix_products(extras.multiply(slopes), matrix)
+    return np.block([[blocks[0][0], cross.T], [cross, square(extras.T)]])

@@ -1,5 +1,322 @@
-"""What a formula fit returns."""
+"""What a formula fit returns. Its methods only route: the layers below compute.
 
-from logitkit.result.result import Result
+Those that need the engine or a plotting library import it when they are called, so that a saved result opens quickly.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from logitkit.arrays import Floats
+from logitkit.design import Design
+from logitkit.design.row_checks import Raises
+from logitkit.design.tables import to_frame
+from logitkit.design.values import Level
+from logitkit.errors import InputError
+from logitkit.inference import intervals
+from logitkit.inference.descriptions import Description
+from logitkit.inference.estimates import Estimates, Statistics
+from logitkit.inference.significance import Test
+from logitkit.inference.wald import WaldTest, wald_test
+from logitkit.result import saving
+
+if TYPE_CHECKING:
+    from logitkit.evaluation import Evaluation, Validation
+    from logitkit.report.summary import Summary
 
 __all__ = ["Result"]
+
+# What users of statsmodels, R and scikit-learn look for.
+KNOWN_AS = {
+    "bse": "se", "pvalues": "p", "tvalues": "z", "llf": "loglik", "prsquared": "mcfadden_r2", "coef_": "coef",
+    "cov_params": "covariance", "vcov": "covariance", "confint": "conf_int()", "get_margeff": "margins()",
+    "fittedvalues": "predict()", "fitted": "predict()", "predict_proba": "predict()", "anova": "drop1() or compare()",
+    "get_prediction": "predict_interval()", "get_influence": "influence()", "fit": "the result itself, which is fitted",
+}  # fmt: skip
+
+
+def _view(path: str) -> Any:
+    """A read-only attribute that is found at `path` in the result's estimates."""
+    return property(attrgetter(f"estimates.{path}"))
+
+
+class Result:
+    """A fitted model with its standard errors, tests and notes, as `logit` and the other formula functions return.
+
+    Start with `summary()` or `odds_ratios()`. Tables are frames of the library that the data came from.
+
+    Attributes
+    ----------
+    terms, coef, se, z, p : The coefficients' names, and NumPy arrays in that order, with NaN where one is aliased.
+    params, param_names, errors, covariance : All coefficients and any thresholds, as one vector.
+    loglik, deviance, null_deviance, aic, bic, mcfadden_r2, nobs, sum_weights : The fit's statistics.
+    cov_type, df_resid, weight_type : The covariance, the degrees of freedom of its t tests, and what weights mean.
+    classes, event : The outcome's labels, and the one whose probability is modelled.
+    method : "mle", "firth" or "penalized".
+    separation : None, or an object whose `terms` have no finite maximum-likelihood estimate.
+    notes : What was done to the data, such as the rows that were dropped.
+    """
+
+    __module__ = "logitkit"  # so that a pickle names nothing internal
+
+    model: str = _view("model.family.name")
+    link: str = _view("model.family.link.name")
+    design: Design = _view("model.design")
+    formula: str | None = _view("model.formula")
+    outcome: str = _view("model.outcome")
+    classes: tuple[Level, ...] | None = _view("model.classes")
+    event: Level | None = _view("model.event")
+    roles: dict[str, str] = _view("model.roles")
+    terms: list[str] = _view("model.terms")
+    coef: Floats = _view("model.coef")
+    thresholds: Floats | None = _view("model.thresholds")
+    params: Floats = _view("model.params")
+    param_names: list[str] = _view("model.param_names")
+
+    se: Floats = _view("se")
+    se_model: Floats = _view("se_model")
+    thresholds_se: Floats | None = _view("thresholds_se")
+    z: Floats = _view("z")
+    errors: Floats = _view("errors")
+    covariance: Floats = _view("covariance")
+    root: Floats | None = _view("root")
+    cov_type: str = _view("cov_type")
+    df_resid: int | None = _view("df_resid")
+    weight_type: str | None = _view("weight_type")
+    profiles: Floats | None = _view("profiles")
+
+    statistics: Statistics = _view("statistics")
+    loglik: float = _view("loglik")
+    penalized_loglik: float | None = _view("penalized_loglik")
+    deviance: float = _view("deviance")
+    null_deviance: float = _view("null_deviance")
+    aic: float = _view("aic")
+    bic: float = _view("bic")
+    mcfadden_r2: float = _view("mcfadden_r2")
+    nobs: int = _view("nobs")
+    sum_weights: float = _view("sum_weights")
+    n_params: int = _view("n_params")
+    n_nonzero: int = _view("n_nonzero")
+    n_clusters: int | None = _view("n_clusters")
+    n_strata: int | None = _view("n_strata")
+    n_informative_strata: int | None = _view("n_informative_strata")
+    descriptions: dict[str, Description] = _view("descriptions")
+
+    method: str = _view("method")
+    penalty: str | None = _view("penalty")
+    separation: Any = _view("separation")
+    converged: bool = _view("converged")
+    notes: list[str] = _view("notes")
+    library: str = _view("library")
+
+    def __init__(self, estimates: Estimates) -> None:
+        self.estimates = estimates
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.model} {self.formula or 'model'}, method {self.method}, {self.nobs:,} rows>"
+
+    if not TYPE_CHECKING:  # a type checker would take any name for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name in KNOWN_AS:
+                raise AttributeError(f"A result has no {name!r}. Use {KNOWN_AS[name]}.")
+            return object.__getattribute__(self, name)
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+    def _frame(self, columns: dict[str, Any]) -> Any:
+        return to_frame(columns, self.library)
+
+    # Storing
+
+    def __getstate__(self) -> dict[str, Any]:
+        return saving.to_state(self.estimates)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.estimates = saving.from_state(state)
+
+    def __copy__(self) -> "Result":  # unlike a pickle, a copy keeps the training rows, which never change
+        return Result(replace(self.estimates, notes=list(self.notes)))
+
+    def __deepcopy__(self, memo: Any) -> "Result":
+        return self.__copy__()
+
+    def detached(self) -> "Result":
+        """The same result with no training rows, as it is pickled or saved."""
+        return self if self.estimates.dataset is None else Result(self.estimates.detached())
+
+    def save(self, path: Any, covariance: bool = True) -> None:
+        """Write a JSON file for `logitkit.load`, with no training rows. Without the `covariance` it is far smaller."""
+        saving.save(self.estimates, path, covariance)
+
+    # Predicting
+
+    def predict(self, new: Any = None, offset: Any = None) -> Floats:
+        """Each row's probability of the event, or of each class in the order of `classes`. NaN if an input is missing.
+
+        It is NaN too where the training rows do not determine it, as for a crossing of levels that had none. Without
+        `new`, the rows are those used in the fit, as in `residuals`. An offset is read from the column that the fit
+        used, unless `offset` gives a number or one for each row. A conditional model gives each row's share of its
+        stratum or, without that column, the chance that it is the case of a pair whose other row has a linear
+        predictor of 0.
+        """
+        model = self.estimates.model
+        if new is None:
+            rows = self.estimates.require_rows("predict without a table")
+            new, offset = rows.table, rows.offset if offset is None else offset
+            if model.matched_by is not None and model.matched_by not in new:
+                new = new.assign(model.matched_by, rows.strata)
+        return model.predict(new, offset)
+
+    def linear_predictor(self, new: Any, offset: Any = None, raises: Raises = "unseen") -> Floats:
+        """x'coef plus any offset. A multinomial model has a column for each class after the first."""
+        return self.estimates.model.linear_predictor(new, offset, raises)
+
+    def predict_one(self, row: Any, offset: float | None = None) -> Any:
+        """What `predict` gives for one row, a mapping from column names to values, in a few microseconds.
+
+        One row is no stratum, so a conditional model scores it as if it had none.
+        """
+        return self.estimates.model.predict_one(row, offset)
+
+    def to_sql(self, dialect: str = "sqlite", label: Any = None) -> str:
+        """A SQL expression for the probability of the event, or of the class `label`, in sqlite, duckdb or postgres.
+
+        With several classes and no `label`, it is a list for SELECT: an expression for each, named probability_<class>.
+        A row with a missing input or an unseen level gives NULL, as does one that the data do not determine.
+        """
+        return self.estimates.model.to_sql(dialect, label)
+
+    # Inference, evaluation and diagnostics
+
+    @property
+    def p(self) -> Floats:
+        """The p-values of the summary: Wald's, or those of any `profiles`."""
+        return self.estimates.model.like_coef(intervals.limits(self.estimates, 0.95)[:, 2])
+
+    def conf_int(self, method: str | None = None, level: float = 0.95) -> Floats:
+        """Lower and upper limits along a last axis. `method` is "wald" or "profile"; the default is the summary's."""
+        self.estimates.require_root("conf_int")
+        return self.estimates.model.like_coef(intervals.limits(self.estimates, level, method, tests=False)[:, :2])
+
+    def summary(self, level: float = 0.95) -> "Summary":
+        """Text to print, which a notebook shows as a table, and which has `to_markdown()` and `to_html()`."""
+        from logitkit.report.summary import summarise
+
+        return summarise(self.estimates, level)
+
+    def coefficients(self, level: float = 0.95) -> Any:
+        """The summary's table as a frame."""
+        return self._frame(intervals.coefficients(self.estimates, level))
+
+    def odds_ratios(
+        self,
+        per: Mapping[str, float] | None = None,
+        between: Mapping[str, Sequence[Any]] | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        method: str | None = None,
+    ) -> Any:
+        """A row for each level against its reference, each number `per` a unit, and each curve `between` values.
+
+        `per={"age": 10}` gives the ratio for ten years, and `between={"age": (40, 50, 60)}` gives 50 and 60 against 40.
+        A variable in an interaction has a ratio at each level (or the median) of the others, or `at` the values given.
+        `method` is "wald" or "profile", and by default the summary's.
+        """
+        from logitkit.inference.ratios import odds_ratios
+
+        return self._frame(odds_ratios(self.estimates, per or {}, between or {}, at or {}, level, method))
+
+    def predict_interval(self, new: Any, level: float = 0.95, offset: Any = None) -> Any:
+        """A table of predictions with standard errors and Wald limits. Several classes have a row each."""
+        return self._frame(intervals.predict_interval(self.estimates, new, level, offset))
+
+    def wald_test(self, hypotheses: Any, value: Any = 0.0) -> WaldTest:
+        """Test that linear combinations equal `value`. Each is a name, a dict of multipliers, or a row of them."""
+        return wald_test(self.estimates, hypotheses, value)
+
+    def drop1(self, test: str | None = None) -> Any:
+        """Test each term that no interaction contains, by "lr" (likelihood ratio; penalised, for Firth) or "wald".
+
+        The default is "lr", but a robust covariance allows only "wald", which is an F test if there is a `df_resid`.
+        """
+        from logitkit.inference.nested import drop1
+
+        return self._frame(drop1(self.estimates, test))
+
+    def compare(self, other: "Result") -> Test:
+        """Test this fit against a nested one on the same rows, in either order.
+
+        The test is a likelihood ratio or, if the larger fit's covariance is robust, Wald's.
+        """
+        from logitkit.inference.nested import compare
+
+        if not isinstance(other, Result):
+            raise InputError(f"compare takes another fit, not {type(other).__name__}.")
+        return compare(self.estimates, other.estimates)
+
+    def margins(self, variables: Any = None, level: float = 0.95) -> Any:
+        """Each variable's average marginal effect on the probability, with its delta-method error."""
+        from logitkit.inference.margins import margins
+
+        return self._frame(margins(self.estimates, variables, level))
+
+    def evaluate(
+        self,
+        data: Any = None,
+        threshold: float | None = None,
+        *,
+        level: float = 0.95,
+        weights: str | None = None,
+        outcome: str | None = None,
+        **reading: Any,
+    ) -> "Evaluation":
+        """Log-loss, Brier score, AUC, calibration and the confusion matrix on a table or file, or else in-sample.
+
+        The event is predicted at `threshold` (0.5) or more, and `level` is that of the AUC's interval. `weights` and
+        `outcome` name those columns where they are not the fit's. Any other option is for reading a file.
+        """
+        from logitkit.evaluation import evaluate
+
+        return evaluate(self.estimates, data, threshold, level=level, weights=weights, outcome=outcome, **reading)
+
+    def validate(self, bootstrap: int = 200, random_state: Any = 0) -> "Validation":
+        """The figures of `evaluate`, corrected for optimism by refitting to `bootstrap` resamples."""
+        from logitkit.evaluation import validate
+
+        return validate(self.estimates, bootstrap, random_state)
+
+    def report(self, path: Any, test: Any = None, validation: "Validation | None" = None, level: float = 0.95) -> None:
+        """Write one self-contained HTML page. Performance is judged on the table or file `test`, or else in-sample."""
+        from logitkit.report.page import render
+        from logitkit.writing import replacing
+
+        page = render(self.estimates, test, validation, level).encode()
+        with replacing(path) as file:
+            file.write(page)
+
+    def residuals(self, kind: str = "deviance") -> Floats:
+        """The "deviance", "pearson" or "response" residual of each row used."""
+        from logitkit.inference.diagnostics import residuals
+
+        return residuals(self.estimates, kind)
+
+    def influence(self) -> Any:
+        """Each row's fitted probability, residuals, leverage and Cook's distance."""
+        from logitkit.inference.diagnostics import influence
+
+        return self._frame(influence(self.estimates))
+
+    def vif(self, kind: str = "terms") -> Any:
+        """Generalised variance inflation of each term, or with "design", 1 / (1 - R2) of each column."""
+        from logitkit.inference.diagnostics import vif
+
+        return self._frame(vif(self.estimates, kind))
+
+    def condition_number(self) -> float:
+        """Of the design matrix, without its aliased columns."""
+        from logitkit.inference.diagnostics import condition_number
+
+        return condition_number(self.estimates)

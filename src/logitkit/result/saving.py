@@ -1,7 +1,11 @@
-"""The "fit" section of a file: what a formula's result adds to its model."""
+"""The "fit" section of a model file or a pickle: what estimates add to their model. See docs/model-format.md.
+
+A file is for sharing, so it leaves out summaries that amount to rows. A pickle gives back the same result.
+"""
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +14,12 @@ from logitkit.arrays import Floats
 from logitkit.checked_json import Node, written
 from logitkit.design import Design
 from logitkit.design.variables import by_variable
-from logitkit.inference.records import Description, Separated, Statistics
-from logitkit.model.document import FilePath, write_document
-from logitkit.model.stored import Scoring
+from logitkit.inference.descriptions import Description
+from logitkit.inference.estimates import Estimates, Separated, Statistics
+from logitkit.model.document import FilePath, envelope, opened, write_document
+from logitkit.model.model import Model
+from logitkit.model.stored import model_from, model_section
 from logitkit.privacy import MIN_ROWS, Shareable, for_files, is_rare
-from logitkit.result import Result
 
 METHODS = ("mle", "firth", "penalized")
 COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster", "survey")
@@ -25,21 +30,46 @@ WEIGHT_TYPES = ("frequency", "sampling")
 QUOTING_IN_VERSION_1 = re.compile(r"', read |holds codes such as|which is a note|no row used has| [1-4] rows? where")
 
 
-def save_result(fit: Result, path: FilePath, covariance: bool) -> None:
-    fit = fit.detached()
-    section = {
-        "method": fit.method,
-        "penalty": fit.penalty,
-        "converged": bool(fit.converged),
-        "separated_terms": fit.separation and list(fit.separation.terms),
-        "columns": {role: fit.roles.get(role) for role in (*ROLES, *LATER_ROLES)},
-        "notes": for_files(fit.notes),
-        "library": fit.library,
-        "statistics": _statistics_data(fit.statistics),
-        "variables": _variables_data(fit),
-        "covariance": _covariance_data(fit) if covariance and fit.root is not None else None,
+def save(estimates: Estimates, path: FilePath, covariance: bool) -> None:
+    estimates = estimates.detached()
+    root = written(estimates.root) if covariance and estimates.root is not None else None
+    section = _fit_section(estimates, _shareable_variables(estimates), root)
+    write_document(path, model=model_section(estimates.model), fit=section)
+
+
+def to_state(estimates: Estimates) -> dict[str, Any]:
+    """What a pickle holds. The root stays an array, since it may have millions of entries."""
+    estimates = estimates.detached()
+    section = _fit_section(estimates, _whole_variables(estimates), estimates.root)
+    return envelope(model=model_section(estimates.model), fit=section)
+
+
+def from_state(state: dict[str, Any]) -> Estimates:
+    document = opened(state)
+    return estimates_from(model_from(document["model"]), document["fit"], document["version"].count())
+
+
+def _fit_section(estimates: Estimates, variables: dict[str, Any], root: Any) -> dict[str, Any]:
+    covariance = {
+        "type": estimates.cov_type,
+        "root": root,
+        "model_errors": None if estimates.model_errors is None else written(estimates.model_errors),
+        "profiles": None if estimates.profiles is None else written(estimates.profiles),
     }
-    write_document(path, model=Scoring.of(fit).to_data(), fit=section)
+    return {
+        "method": estimates.method,
+        "penalty": estimates.penalty,
+        "converged": bool(estimates.converged),
+        "separated_terms": estimates.separation and list(estimates.separation.terms),
+        "columns": {role: estimates.model.roles.get(role) for role in (*ROLES, *LATER_ROLES)},
+        "notes": list(
+            map(str.__str__, for_files(estimates.notes))
+        ),  # as plain text, whose class a pickle need not name
+        "library": estimates.library,
+        "statistics": _statistics_data(estimates.statistics),
+        "variables": variables,
+        "covariance": None if root is None else covariance,
+    }
 
 
 def _statistics_data(statistics: Statistics) -> dict[str, Any]:
@@ -55,27 +85,31 @@ def _statistics_data(statistics: Statistics) -> dict[str, Any]:
     }
 
 
-def _covariance_data(fit: Result) -> dict[str, Any]:
+def _whole_variables(estimates: Estimates) -> dict[str, Any]:
     return {
-        "type": fit.cov_type,
-        "root": written(fit.root),
-        "model_errors": None if fit.model_errors is None else written(fit.model_errors),
-        "profiles": None if fit.profiles is None else written(fit.profiles),
+        name: {"counts": written(counts)}
+        if quartiles is None
+        else {"quartiles": written(quartiles[1:4]), "range": written(quartiles[::4])}
+        for name, (counts, quartiles) in estimates.descriptions.items()
     }
 
 
-def _variables_data(fit: Result) -> dict[str, Any]:
+def _shareable_variables(estimates: Estimates) -> dict[str, Any]:
     """Summaries, without those that amount to rows: an ID's counts are its outcome, and an extreme is one row's."""
     # Nested categories, as towns are in regions, give each other's counts. They are aliased, unless penalised.
-    n_counted = sum(description.counts is not None for description in fit.descriptions.values())
-    may_be_nested = n_counted > 1 and (fit.method == "penalized" or fit.n_params < len(fit.params))
+    n_counted = sum(description.counts is not None for description in estimates.descriptions.values())
+    may_be_nested = n_counted > 1 and (
+        estimates.method == "penalized" or estimates.n_params < len(estimates.model.params)
+    )
     # A conditional model counts only the rows of its informative strata.
-    n_rows = min(fit.nobs, math.ceil(sum(fit.statistics.class_totals))) if fit.is_matched else fit.nobs
+    n_rows = estimates.nobs
+    if estimates.model.family.is_matched:
+        n_rows = min(n_rows, math.ceil(sum(estimates.statistics.class_totals)))
     variables: dict[str, Any] = {}
-    for name, (counts, quartiles) in fit.descriptions.items():
+    for name, (counts, quartiles) in estimates.descriptions.items():
         if counts is not None:
             variables[name] = {"counts": written(_without_rare(np.array(counts), n_rows, may_be_nested))}
-        elif quartiles is not None and fit.nobs >= 4 * MIN_ROWS:
+        elif quartiles is not None and estimates.nobs >= 4 * MIN_ROWS:
             variables[name] = {"quartiles": written(quartiles[1:4]), "range": written(_rounded_inwards(*quartiles))}
     return variables
 
@@ -95,20 +129,23 @@ def _rounded_inwards(low: float, first: float, median: float, third: float, high
         return [first, third]
     digits = -math.floor(math.log10((high - low) / 20))
     step, lower, upper = 10.0**-digits, round(low, digits), round(high, digits)
-    lower, upper = round(lower + step * (lower < low), digits), round(upper - step * (upper > high), digits)
+    if lower < low:
+        lower = round(lower + step, digits)
+    if upper > high:
+        upper = round(upper - step, digits)
     return [min(lower, first), max(upper, third)]
 
 
-def result_from(scoring: Scoring, node: Node, version: int) -> Result:
-    model = scoring.as_model()
+def estimates_from(model: Model, node: Node, version: int) -> Estimates:
+    """From the "fit" section. `model` is that of the "model" section."""
     n_params, n_classes = len(model.params), len(model.classes or (0, 1))
     named = {role: node["columns"][role].optional(Node.text) for role in ROLES}
     named |= {role: node["columns"].get(role).optional(Node.text) for role in LATER_ROLES}
     roles = model.roles | {role: name for role, name in named.items() if name is not None}
     statistics = _statistics(node["statistics"], n_classes, n_params)
     has_strata, has_informative = statistics.n_strata is not None, statistics.n_informative_strata is not None
-    node["statistics"].require(has_informative == model.is_matched, "miscounts the informative strata")
-    node["statistics"].require(has_strata or not model.is_matched, "lacks the number of strata")
+    node["statistics"].require(has_informative == model.family.is_matched, "miscounts the informative strata")
+    node["statistics"].require(has_strata or not model.family.is_matched, "lacks the number of strata")
     covariance = node["covariance"].optional(_covariance, n_params) or {}
     needed = {
         "trials": model.classes is None,
@@ -118,8 +155,8 @@ def result_from(scoring: Scoring, node: Node, version: int) -> Result:
     node["columns"].require(all(role in roles for role in needed if needed[role]), "lacks a column that the fit used")
     node["statistics"].require(not needed["cluster"] or statistics.n_clusters, "lacks the number of clusters")
     separated = node["separated_terms"].optional(Node.texts)
-    return Result(
-        model.design, model.model, model.link, model.classes, model.params, roles,
+    return Estimates(
+        replace(model, roles=roles),
         method=node["method"].choice(METHODS),
         statistics=statistics,
         notes=[x if version == 1 and QUOTING_IN_VERSION_1.search(x) else Shareable(x) for x in node["notes"].texts()],
@@ -129,7 +166,7 @@ def result_from(scoring: Scoring, node: Node, version: int) -> Result:
         library=node["library"].text(),
         kept_descriptions=_descriptions(node["variables"], by_variable(model.design), n_classes),
         **covariance,
-    )  # fmt: skip
+    )
 
 
 def _statistics(node: Node, n_classes: int, n_params: int) -> Statistics:
