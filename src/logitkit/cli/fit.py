@@ -4,7 +4,6 @@ import csv
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import fields, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -131,18 +130,18 @@ def fit(
     files = open_files(file, reading, options, formula, categorical)
 
     from logitkit.cli import fitting, showing
-    from logitkit.inference.wald import critical_value
-    from logitkit.matrices import is_only_fit
+    from logitkit.inference.significance import critical_value
 
     critical_value(level)
     names = showing.tables_named(show)
-    refits = validate is not None or not {"profile", "drop1"}.isdisjoint(names)
-    click.get_current_context().call_on_close(partial(is_only_fit.reset, is_only_fit.set(not refits)))
+    is_only_fit = validate is None and {"profile", "drop1"}.isdisjoint(names)
     with terminal.waiting("Fitting") if is_whole(files, options) else nullcontext():  # streams count passes
         if formula is not None:
-            result = fitting.with_formula(files, formula, model, options)
+            result = fitting.with_formula(files, formula, model, options, is_only_fit=is_only_fit)
         else:
-            result = fitting.with_outcome(files, outcome or "", model, options, drop, categorical)
+            result = fitting.with_outcome(
+                files, outcome or "", model, options, drop, categorical, is_only_fit=is_only_fit
+            )
     terminal.say_notes(result.notes)
     if save is not None:
         result.save(save)

@@ -44,11 +44,12 @@ def evaluate(model: str, file: str, as_json: bool, **options: Any) -> None:
 
     Prints the log-loss, Brier score, AUC with DeLong's interval, Gini, KS, calibration and the confusion matrix.
     """
+    from logitkit.evaluation import evaluate
     from logitkit.loading import load, load_model
 
     fitted = load_model(model)
-    fitted = fitted if fitted.formula is None else load(model)  # whose likelihood tells its own rows from others
-    evaluation = fitted.evaluate(file, **options)
+    # A formula's file also holds the fit's likelihood, which tells its own rows from others.
+    evaluation = evaluate(fitted if fitted.formula is None else load(model).estimates, file, **options)
     terminal.say_notes(evaluation.notes)
     if as_json:
         terminal.print_json(evaluation.to_dict())

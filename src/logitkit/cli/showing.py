@@ -6,29 +6,39 @@ from typing import Any
 
 from logitkit.cli import terminal
 from logitkit.errors import InputError
+from logitkit.inference.intervals import limits
 from logitkit.inference.ratios import RATIOS, readable_ratios
-from logitkit.inference.wald import inference
 from logitkit.render import grid_of, text_table
 from logitkit.report.summary import Summary
 from logitkit.result import Result
 
 N_INFLUENTIAL = 10
 MAX_RATIOS_UNASKED = 100
+# A result's attributes in --json, before and after its tests and limits.
+MODEL_KEYS = ("model", "link", "formula", "classes", "event", "terms", "coef", "se")
+FIT_KEYS = (
+    "loglik", "deviance", "null_deviance", "aic", "bic", "nobs", "method", "penalty", "cov_type", "converged",
+    "df_resid", "weight_type",
+)  # fmt: skip
 
 Columns = dict[str, Any]
 
 
 def _profile(fit: Result, level: float) -> Columns:
-    fit.require_root("--show profile")
-    lower, upper, p = inference(fit, level, "profile").T
+    fit.estimates.require_root("--show profile")
+    lower, upper, p = limits(fit.estimates, level, "profile").T
     return {"term": fit.param_names, "coef": fit.params, "lower": lower, "upper": upper, "p": p}
 
 
 def _influential(fit: Result, level: float) -> Columns:
-    table, origin = fit.influence(), fit.require_training("influence").require_rows("influence").table.origin
+    table, origin = fit.influence(), fit.estimates.require_rows("influence").table.origin
     if origin is not None:
         table = table.with_columns(row=origin + 1)
     return _columns(table.fill_nan(None).sort("cooks", descending=True, nulls_last=True).head(N_INFLUENTIAL))
+
+
+def _inflation(fit: Result, level: float) -> Columns:
+    return _columns(fit.vif("design" if fit.estimates.model.family.has_baseline_class else "terms"))
 
 
 def _columns(frame: Any) -> Columns:
@@ -37,17 +47,11 @@ def _columns(frame: Any) -> Columns:
 
 # Each is a title, and what computes the table. An evaluation has its own title.
 TABLES: dict[str, tuple[str, Callable[[Result, float], Any]]] = {
-    "odds_ratios": ("Ratios", readable_ratios),
+    "odds_ratios": ("Ratios", lambda fit, level: readable_ratios(fit.estimates, level)),
     "profile": ("Profile-likelihood intervals and tests", _profile),
-    "drop1": (
-        "Tests of leaving out each term",
-        lambda fit, _: _columns(fit.drop1()),
-    ),
+    "drop1": ("Tests of leaving out each term", lambda fit, _: _columns(fit.drop1())),
     "margins": ("Average marginal effects", lambda fit, level: _columns(fit.margins(level=level))),
-    "vif": (
-        "Variance inflation",
-        lambda fit, _: _columns(fit.vif("design" if fit.model == "multinomial" else "terms")),
-    ),
+    "vif": ("Variance inflation", _inflation),
     "influence": ("The most influential rows, numbered as in the file", _influential),
     "performance": ("", lambda fit, level: fit.evaluate(level=level)),
 }
@@ -66,7 +70,7 @@ def parts(fit: Result, names: list[str], level: float, as_json: bool) -> dict[st
     found = {}
     if not as_json and "odds_ratios" not in names and fit.design.terms and len(fit.params) <= MAX_RATIOS_UNASKED:
         with suppress(InputError):
-            found["odds_ratios"] = readable_ratios(fit, level)
+            found["odds_ratios"] = readable_ratios(fit.estimates, level)
     return found | {name: TABLES[name][1](fit, level) for name in names}
 
 
@@ -90,25 +94,10 @@ def show(fit: Result, parts: dict[str, Any], level: float, as_json: bool) -> Non
 
 
 def _record(fit: Result, level: float) -> dict[str, Any]:
-    tests = inference(fit, level)
-    record = {
-        name: getattr(fit, name) for name in ("model", "link", "formula", "classes", "event", "terms", "coef", "se")
-    }
-    record |= {"p": fit.like_coef(tests[:, 2]), "conf_int": fit.like_coef(tests[:, :2]), "level": level}
+    tests, like_coef = limits(fit.estimates, level), fit.estimates.model.like_coef
+    record = {name: getattr(fit, name) for name in MODEL_KEYS}
+    record |= {"p": like_coef(tests[:, 2]), "conf_int": like_coef(tests[:, :2]), "level": level}
     if fit.thresholds is not None:
         record |= {"thresholds": fit.thresholds, "thresholds_se": fit.thresholds_se}
-    names: tuple[str, ...] = (
-        "loglik",
-        "deviance",
-        "null_deviance",
-        "aic",
-        "bic",
-        "nobs",
-        "method",
-        "penalty",
-        "cov_type",
-        "converged",
-    )
-    names += ("df_resid", "weight_type")
-    separation = fit.separation and {"terms": fit.separation.met}
-    return record | {name: getattr(fit, name) for name in names} | {"separation": separation, "notes": fit.notes}
+    record |= {name: getattr(fit, name) for name in FIT_KEYS}
+    return record | {"separation": fit.separation and {"terms": fit.separation.met}, "notes": fit.notes}

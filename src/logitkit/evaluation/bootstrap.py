@@ -2,13 +2,13 @@
 
 import warnings
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
+from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.groupings import distinct
 from logitkit.dataset.observations import Observations
 from logitkit.dataset.roster import Roster
@@ -18,50 +18,47 @@ from logitkit.errors import ConvergenceWarning, InputError, LogitkitWarning, Sep
 from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
 from logitkit.evaluation.records import Figures, Validation
 from logitkit.evaluation.rows import class_factors, require_risks
-from logitkit.inference.training import Training
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.fitting import refit
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable
 from logitkit.progress import progress
-from logitkit.result import Result
-from logitkit.solvers.settings import require_count, require_positive
+from logitkit.solvers.checks import require_count, require_positive
 
 MANY_FAILURES = 0.1  # of the refits; past this share, the rest may not be typical
 
 
-def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
-    require_risks(fit, "validate")
+def validate(estimates: Estimates, bootstrap: int, random_state: Any) -> Validation:
+    model = estimates.model
+    require_risks(model, "validate")
     require_count("bootstrap", bootstrap)
     if not (random_state is None or isinstance(random_state, np.random.Generator)):
         require_positive("random_state", random_state, or_zero=True)
         random_state = int(random_state)
-    training = fit.require_training("validate")
-    rows, random = training.require_rows("validate"), np.random.default_rng(random_state)
-    if (factors := class_factors(training)).ndim:
-        own = factors[rows.y.astype(np.intp)]
-        rest = None if rows.sampling_weights is None else rows.sampling_weights / own
-        rows = rows._replace(weights=rows.sizes_or_ones() / own, sampling_weights=rest)
-    encoded, counts = fit.design.encode(rows.table), class_counts(fit, rows)
-    resampler = _Resampler(fit, rows, training.facts.sampling.roster)
+    dataset, random = estimates.require_dataset("validate"), np.random.default_rng(random_state)
+    rows, factors = _without_class_weights(dataset), class_factors(dataset)
+    encoded, counts = model.design.encode(rows.table), class_counts(model, rows)
+    resampler = _Resampler(model, rows, dataset.sampling.roster)
 
-    def predictions(model: Model) -> Predictions:
+    def predictions_of(fitted: Model) -> Predictions:
         offset = 0.0 if rows.offset is None else rows.offset
-        return Predictions(model, encoded.linear_predictor(model.coef.T) + offset, 2 * int(bootstrap))
+        return Predictions(fitted, encoded.linear_predictor(fitted.coef.T) + offset, 2 * int(bootstrap))
 
     gaps, failures, n_separated, n_smaller = [], Counter[str](), 0, 0
     with progress("Bootstrap", total=bootstrap) as advance, threads.one_blas_thread():
         for _ in range(int(bootstrap)):
             drawn = resampler.draw(random)
             try:
-                model, is_separated = _refit(training, drawn * factors, fit.converged)
+                refitted, is_separated = _refit(estimates, drawn * factors)
             except InputError as error:
                 failures[str(error).partition(". ")[0].rstrip(".")] += 1
             else:
-                scored = predictions(model)
-                gaps.append(scored.figures(drawn) - scored.figures(counts))
+                predictions = predictions_of(refitted)
+                gaps.append(np.subtract(predictions.figures(drawn), predictions.figures(counts)))
                 n_separated += is_separated
-                n_smaller += int(np.count_nonzero(~np.isnan(model.params))) < fit.n_params
+                n_smaller += int(np.count_nonzero(~np.isnan(refitted.params))) < estimates.n_params
             advance()
-        apparent = predictions(fit).figures(counts)
+        apparent = predictions_of(model).figures(counts)
 
     n_failed, notes, cause = failures.total(), [], ""
     if failures:
@@ -76,11 +73,21 @@ def validate(fit: Result, bootstrap: int, random_state: Any) -> Validation:
     if n_smaller:
         notes.append(f"{n_smaller:,} refits could not estimate some term, such as a rare level, and left it out.")
     if resampler.account:
-        notes.append(resampler.account)
+        notes.append(f"{resampler.account}.")
     notes = [Shareable(note, quoting=cause) for note in notes]
-    optimism = mean_of_known(np.array(gaps))
-    columns = [Figures(*column.tolist()) for column in (apparent, optimism, apparent - optimism)]
-    return Validation(columns[0], columns[1], columns[2], int(bootstrap), n_failed, n_separated, notes)
+    optimism = Figures(*mean_of_known(np.array(gaps)).tolist())
+    corrected = Figures(*np.subtract(apparent, optimism).tolist())
+    return Validation(apparent, optimism, corrected, int(bootstrap), n_failed, n_separated, notes)
+
+
+def _without_class_weights(dataset: Dataset) -> Observations:
+    """The rows as they were sampled. Each refit applies a classifier's class weights afresh."""
+    rows = dataset.require_rows("validate")
+    if dataset.class_factors is None:
+        return rows
+    factors = class_factors(dataset)[rows.y.astype(np.intp)]
+    sampling_weights = None if rows.sampling_weights is None else rows.sampling_weights / factors
+    return rows._replace(weights=rows.sizes_or_ones() / factors, sampling_weights=sampling_weights)
 
 
 class _Resampler:
@@ -89,16 +96,16 @@ class _Resampler:
     Each is drawn within its stratum, if the sample has strata.
     """
 
-    def __init__(self, fit: Result, rows: Observations, roster: Roster | None) -> None:
+    def __init__(self, model: Model, rows: Observations, roster: Roster | None) -> None:
         counted = rows.counted()
         if counted.weights is not None and are_sampling_weights(counted.weights, None):  # they cannot be drawn singly
             counted = rows._replace(weights=None)
-        self.units = class_counts(fit, counted)
-        self.scales = (rows.sizes_or_ones() / counted.sizes_or_ones())[:, None]
+        self.units = class_counts(model, counted)  # [row, class]: how many single outcomes there are to draw
+        self.scales = (rows.sizes_or_ones() / counted.sizes_or_ones())[:, None]  # and the weight of each
         self.cells, self.cluster, self.account = np.nonzero(self.units), None, ""
         sizes = self.units[self.cells]
         strata: Ints = np.zeros(len(sizes), np.intp)
-        if names := clusters_in(fit.roles):
+        if names := clusters_in(model.roles):
             assert rows.cluster is not None
             way = int(rows.cluster[:, : len(names)].max(axis=0).argmin())  # of several, the one with fewest clusters
             groups, self.cluster = distinct(rows.cluster[:, way])
@@ -106,14 +113,14 @@ class _Resampler:
             self.account = f"Whole clusters of {names[way]} were resampled"
         elif rows.cluster is not None:
             groups, self.account = rows.cluster[self.cells[0], 0], "Rows were resampled"
-        if roster is not None and "strata" in fit.roles:
+        if roster is not None and "strata" in model.roles:
             strata = roster.strata[roster.groups.searchsorted(groups)]
-            self.account += f" within the strata of {fit.roles['strata']}"
-        self.account += "." if self.account else ""
+            self.account += f" within the strata of {model.roles['strata']}"
         order = np.argsort(strata, kind="stable")
         self.sizes, self.members = sizes, np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
 
     def draw(self, random: np.random.Generator) -> Floats:
+        """The weight of each class in each row of one resample."""
         times = np.empty(len(self.sizes))
         for members in self.members:
             sizes = self.sizes[members]
@@ -125,16 +132,17 @@ class _Resampler:
         return drawn * self.scales
 
 
-def _refit(training: Training, counts: Floats, must_converge: bool) -> tuple[Model, bool]:
+def _refit(estimates: Estimates, counts: Floats) -> tuple[Model, bool]:
     """A row drawn k times is fitted once with weight k. Also says whether the resample was separated."""
-    rows, sizes = training.require_rows("validate"), counts.sum(axis=1)
+    dataset, settings = estimates.require_dataset("validate"), estimates.require_optimum("validate").settings
+    rows, sizes = dataset.require_rows("validate"), counts.sum(axis=1)
     if rows.trials is None:
         rows = rows._replace(weights=sizes)
     else:
         rows = rows._replace(y=counts[:, 1], trials=sizes, weights=None)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        model = replace(training, rows=rows).refit(np.flatnonzero(sizes))
+        model = refit(dataset.with_rows(rows).take(np.flatnonzero(sizes)), settings)
     kinds = {warning.category for warning in caught or ()}
-    if must_converge and ConvergenceWarning in kinds:
+    if estimates.converged and ConvergenceWarning in kinds:
         raise InputError("The solver did not converge.")
     return model, SeparationWarning in kinds

@@ -9,67 +9,64 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats
-from logitkit.dataset.observations import Observations
-from logitkit.design import as_table
-from logitkit.design.design import numeric_design
-from logitkit.design.values import as_level
 from logitkit.errors import InputError
-from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
-from logitkit.evaluation.ranking import Dependence, Ranking
+from logitkit.evaluation.predictions import Predictions, mean_of_known
+from logitkit.evaluation.ranking import Ranking
 from logitkit.evaluation.records import Evaluation, Figures
-from logitkit.evaluation.rows import Scored, new_rows, own_rows, require_risks, weighed, with_outcome
-from logitkit.inference.wald import critical_value
+from logitkit.evaluation.rows import ScoredRows, labelled_rows, new_rows, own_rows, require_risks, with_outcome
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.significance import critical_value
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable
-from logitkit.result import Result
 
 
 class _Split(NamedTuple):
-    figures: list[float]
+    """What was found of one split of the classes into two."""
+
+    figures: Figures
     shown: dict[str, Any]
     curves: tuple[Floats, Floats]
     caveat: str  # with a place for the split's name
 
 
 def evaluate(
-    model: Model,
-    data: Any,
-    threshold: float | None,
-    level: float,
-    weights: str | None,
-    outcome: str | None,
-    reading: dict[str, Any],
+    fitted: Model | Estimates,
+    data: Any = None,
+    threshold: float | None = None,
+    *,
+    level: float = 0.95,
+    weights: str | None = None,
+    outcome: str | None = None,
+    **reading: Any,
 ) -> Evaluation:
+    """On a table or a file, or else on the training rows. `Result.evaluate` describes the options."""
+    model, estimates = (fitted, None) if isinstance(fitted, Model) else (fitted.model, fitted)
     require_risks(model, "evaluate")
-    threshold = _checked(model, threshold, level)
+    critical_value(level)  # refuses a bad level before any file is read
+    threshold = _threshold_to_use(model, threshold)
     for option, name in {"weights": weights, "outcome": outcome}.items():
         if name is not None and np.ndim(name):
             raise InputError(f"{option}= must be the name of a column. Add the values to the table and name them.")
     if data is not None:
-        judged = with_outcome(model, outcome)
-        return _judge(judged, new_rows(judged, data, weights, reading), threshold, level)
+        model = with_outcome(model, outcome)
+        return _judge(model, new_rows(model, estimates, data, weights, reading), threshold, level, estimates)
     if weights is not None or outcome is not None or reading:
         raise InputError("Without a table, evaluate uses the training rows as they were. Give a table, or no columns.")
-    return _judge(model, own_rows(model), threshold, level)
+    if estimates is None:
+        raise InputError("This model holds no training rows. Give it a table to be evaluated on.")
+    return _judge(model, own_rows(estimates), threshold, level, estimates)
 
 
 def evaluate_scores(
-    link: str, classes: Any, eta: Floats, codes: Any, weights: Floats | None, threshold: float | None, level: float
+    model: Model, eta: Floats, codes: Any, weights: Floats | None, threshold: float | None, level: float
 ) -> Evaluation:
-    """For a classifier: `eta` is its decision function, and `codes` the true labels' positions among `classes`."""
-    kind, eta = ("binomial", eta) if eta.ndim == 1 else ("multinomial", eta[:, 1:] - eta[:, :1])
-    model = Model(numeric_design([], True), kind, link, tuple(map(as_level, classes.tolist())), np.zeros(0), {})
-    rows = Observations(as_table({}), codes, weights)
-    if weights is not None:
-        used = np.flatnonzero(weights > 0)
-        eta, rows = eta[used], weighed(rows.take(used), None)
-    scored = Scored(eta, class_counts(model, rows), False, [], dependence=Dependence(rows.sampling_weights))
-    return _judge(model, scored, _checked(model, threshold, level), level)
-
-
-def _checked(model: Model, threshold: Any, level: float) -> float | None:
-    """The threshold to use."""
+    """`eta` is the decision function, and `codes` are the true labels' positions among the classes."""
     critical_value(level)
+    eta = eta if eta.ndim == 1 else eta[:, 1:] - eta[:, :1]  # against the first class, as a formula's model has it
+    return _judge(model, labelled_rows(model, eta, codes, weights), _threshold_to_use(model, threshold), level)
+
+
+def _threshold_to_use(model: Model, threshold: Any) -> float | None:
     if threshold is None:
         return None if model.has_several_classes else 0.5
     if np.ndim(threshold):
@@ -81,77 +78,68 @@ def _checked(model: Model, threshold: Any, level: float) -> float | None:
     return float(threshold)
 
 
-def _judge(model: Model, rows: Scored, threshold: float | None, level: float) -> Evaluation:
+def _judge(
+    model: Model, rows: ScoredRows, threshold: float | None, level: float, estimates: Estimates | None = None
+) -> Evaluation:
     predictions, counts = Predictions(model, rows.eta), rows.counts
-    names, notes = _split_names(model), list[str]()
+    names = [model.outcome] if model.classes is None else model.family.event_names(model.outcome, model.classes)
+    judge_split = partial(_judge_split, predictions, level, rows.dependence.df_resid)
     with threads.one_blas_thread():  # its threads would spin between the many short sums
-        judged = dict(
-            zip(
-                names,
-                predictions.by_split(
-                    counts, partial(_split, predictions, level, rows.dependence.df_resid), rows.dependence
-                ),
-                strict=True,
-            )
-        )
-        figures = predictions.figures(counts, [split.figures for split in judged.values()]).tolist()
+        splits = dict(zip(names, predictions.by_split(counts, judge_split, rows.dependence), strict=True))
+        figures = predictions.figures(counts, [split.figures for split in splits.values()])
         chosen = predictions.p.argmax(axis=0) if threshold is None else model.probabilities(rows.eta) >= threshold
         confusion = _confusion(counts, chosen)
-    splits = {name: split.shown for name, split in judged.items()}
-    notes += [split.caveat.format(name) for name, split in judged.items() if split.caveat]
-    only = {} if threshold is None else next(iter(splits.values()))
-    with np.errstate(invalid="ignore"):
-        recalls, precisions = (confusion.diagonal() / confusion.sum(axis=axis) for axis in (1, 0))
-    if only and math.isnan(precisions[1]):
-        notes.append(f"No prediction is {threshold:g} or more, so there is no precision. Lower the threshold.")
-    if model.link == "log" and (n_over := np.count_nonzero(rows.eta > 0)):
+
+    notes = [split.caveat.format(name) for name, split in splits.items() if split.caveat]
+    auc_se = sensitivity = specificity = precision = math.nan
+    auc_ci = (math.nan, math.nan)
+    if threshold is not None:  # two classes, and so one split
+        auc_se, auc_ci = splits[names[0]].shown["auc_se"], splits[names[0]].shown["auc_ci"]
+        with np.errstate(invalid="ignore"):
+            specificity, sensitivity = (confusion.diagonal() / confusion.sum(axis=1)).tolist()
+            precision = float(confusion[1, 1] / confusion[:, 1].sum())
+        if math.isnan(precision):
+            notes.append(f"No prediction is {threshold:g} or more, so there is no precision. Lower the threshold.")
+    if model.family.needs_negative_eta and (n_over := np.count_nonzero(rows.eta > 0)):
         notes.append(f"{n_over:,} predictions are over 1, as the log link allows. They count as 1.")
     if "cluster" in model.roles and not rows.dependence.clusters:
         notes.append("The AUC's interval treats these rows as independent, not as clustered.")
-    in_the_large = mean_of_known(np.array([split["calibration_in_the_large"] for split in splits.values()]))
+
+    in_the_large = mean_of_known(np.array([split.shown["calibration_in_the_large"] for split in splits.values()]))
     return Evaluation(
-        Figures(*figures),
+        figures,
         calibration_in_the_large=float(in_the_large),
-        auc_se=only.get("auc_se", math.nan),
-        auc_ci=only.get("auc_ci", (math.nan, math.nan)),
+        auc_se=auc_se,
+        auc_ci=auc_ci,
         level=level,
         threshold=threshold,
         classes=list(model.classes or ("failure", "success")),
         confusion=confusion,
         accuracy=float(confusion.trace() / confusion.sum()),
-        sensitivity=float(recalls[1]) if only else math.nan,
-        specificity=float(recalls[0]) if only else math.nan,
-        precision=float(precisions[1]) if only else math.nan,
-        splits=splits,
+        sensitivity=sensitivity,
+        specificity=specificity,
+        precision=precision,
+        splits={name: split.shown for name, split in splits.items()},
         nobs=len(counts),
-        in_sample=rows.in_sample or _are_training_rows(model, rows, figures[0]),
+        in_sample=rows.in_sample or _are_training_rows(estimates, rows, figures.log_loss),
         notes=[*rows.notes, *map(Shareable, notes)],
-        curves={name: split.curves for name, split in judged.items()},
+        curves={name: split.curves for name, split in splits.items()},
     )
 
 
-def _split_names(model: Model) -> list[str]:
-    outcome, classes = model.outcome, model.classes
-    if classes is None:
-        return [outcome]
-    if model.model == "ordinal":
-        return [f"{outcome} > {label}" for label in classes[:-1]]
-    return [f"{outcome} = {label}" for label in (classes if model.has_several_classes else classes[1:])]
-
-
-def _split(predictions: Predictions, level: float, df_resid: int | None, ranking: Ranking) -> _Split:
+def _judge_split(predictions: Predictions, level: float, df_resid: int | None, ranking: Ranking) -> _Split:
     figures, error = predictions.split_figures(ranking), ranking.auc_error()
-    _, _, auc, ks, intercept, slope = figures
+    reach = critical_value(level, df_resid) * error
     shown = {
-        "auc": auc,
+        "auc": figures.auc,
         "auc_se": error,
-        "auc_ci": tuple(np.clip(auc + critical_value(level, df_resid) * error * np.array([-1, 1]), 0, 1).tolist()),
-        "ks": ks,
-        "calibration_intercept": intercept,
-        "calibration_slope": slope,
+        "auc_ci": tuple(np.clip([figures.auc - reach, figures.auc + reach], 0, 1).tolist()),
+        "ks": figures.ks,
+        "calibration_intercept": figures.calibration_intercept,
+        "calibration_slope": figures.calibration_slope,
         "calibration_in_the_large": ranking.calibration_in_the_large(),
     }
-    caveat = _why_no_slope(ranking) if math.isnan(slope) else ""
+    caveat = _why_no_slope(ranking) if math.isnan(figures.calibration_slope) else ""
     return _Split(figures, shown, (ranking.roc(), ranking.calibration_groups(level)), caveat)
 
 
@@ -167,8 +155,8 @@ def _confusion(counts: Floats, chosen: Any) -> Floats:
     return np.array([np.bincount(chosen, column, counts.shape[1]) for column in counts.T], np.float64)
 
 
-def _are_training_rows(model: Model, rows: Scored, log_loss: float) -> bool:
+def _are_training_rows(estimates: Estimates | None, rows: ScoredRows, log_loss: float) -> bool:
     """Other rows would not give the fit's likelihood to nine digits."""
-    if not (isinstance(model, Result) and model.nobs == len(rows.counts)):
+    if estimates is None or estimates.nobs != len(rows.counts):
         return False
-    return math.isclose(rows.log_ways - log_loss * rows.counts.sum(), model.loglik, rel_tol=1e-9)
+    return math.isclose(rows.log_binomial - log_loss * rows.counts.sum(), estimates.loglik, rel_tol=1e-9)

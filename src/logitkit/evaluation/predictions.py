@@ -13,81 +13,91 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.dataset.observations import Observations
-from logitkit.evaluation.ranking import INDEPENDENT, Dependence, Ranked, Ranking
-from logitkit.links import link_named, softmax
+from logitkit.evaluation.ranking import INDEPENDENT, Dependence, Ranking, RowOrder
+from logitkit.evaluation.records import Figures
+from logitkit.families import Family
+from logitkit.links import LOGIT, softmax
 from logitkit.model.model import Model
 
-MIN_THREADED_ROWS = 20_000
+MIN_THREADED_ROWS = 20_000  # with fewer, a split takes less time than handing it to a thread
 
 
 def class_counts(model: Model, rows: Observations) -> Floats:
     """For each row, the weight of each class."""
-    return rows.class_totals(np.arange(len(rows.y)), len(rows.y), len(model.classes or (0, 1)))
+    return rows.class_totals(np.arange(len(rows.y)), len(rows.y), model.family.n_classes)
 
 
 class Predictions:
+    """The rows' order under each split, and with several classes their probabilities, `p[class, row]`."""
+
     def __init__(self, model: Model, eta: Floats, n_uses: int = 1) -> None:
         """`n_uses` is about how many such sets the caller will judge."""
-        self.model, n_uses = model, n_uses * (len(model.classes or (0, 1)) - 1)
+        family = model.family
+        self.model, n_rankings = model, n_uses * (family.n_classes - 1)
         self.n_jobs = 1 if len(eta) < MIN_THREADED_ROWS else None
         with np.errstate(all="ignore"):
-            if model.model == "multinomial":
+            if family.has_baseline_class:  # each class ranks the rows by its own log-odds against the rest
                 self.p, self.log_p = softmax(np.ascontiguousarray(np.vstack([np.zeros(len(eta)), eta.T])))
-                self.ranked = threads.each(
-                    lambda log_p: Ranked(log_p - np.log(-np.expm1(log_p)), n_uses), list(self.log_p), self.n_jobs
+                self.orders = threads.each(
+                    lambda log_p: RowOrder(log_p - np.log(-np.expm1(log_p)), n_rankings), list(self.log_p), self.n_jobs
                 )
-            elif model.model == "ordinal":
+            elif family.is_ordered:  # every cut ranks them by eta
                 self.p = model.probabilities(eta).T
-                self.log_p, self.ranked = np.log(self.p), [Ranked(eta, n_uses)]
+                self.log_p, self.orders = np.log(self.p), [RowOrder(eta, n_rankings)]
             else:
-                self.ranked = [Ranked(_logits(model.link, eta), n_uses)]
+                self.orders = [RowOrder(_logits(family, eta), n_rankings)]
 
     def by_split(
         self, counts: Floats, judge: Callable[[Ranking], Any], dependence: Dependence = INDEPENDENT
     ) -> list[Any]:
         """What `judge` makes of each split. With several classes a row has only one, so the differences are exact."""
         if not self.model.has_several_classes:
-            return [judge(self.ranked[0].count(counts[:, 0], counts[:, 1], 0.0, dependence))]
+            return [judge(self.orders[0].count(counts[:, 0], counts[:, 1], 0.0, dependence))]
         sizes, thresholds = counts.sum(axis=1), self.model.thresholds
         columns = np.ascontiguousarray(counts.T) if thresholds is None else np.cumsum(counts.T[:-1], axis=0)
 
         def split(k: int) -> Any:
             if thresholds is None:
-                return judge(self.ranked[k].count(sizes - columns[k], columns[k], 0.0, dependence))
-            return judge(self.ranked[0].count(columns[k], sizes - columns[k], -thresholds[k], dependence))
+                return judge(self.orders[k].count(sizes - columns[k], columns[k], 0.0, dependence))
+            return judge(self.orders[0].count(columns[k], sizes - columns[k], -thresholds[k], dependence))
 
         return threads.each(split, range(len(columns)), self.n_jobs)
 
-    def figures(self, counts: Floats, splits: list[list[float]] | None = None) -> Floats:
-        """The fields of `Figures`. Those of two classes are averaged over the `splits` in which they are defined."""
+    def figures(self, counts: Floats, splits: list[Figures] | None = None) -> Figures:
+        """The figures of two classes are averaged over the `splits` in which they are defined."""
         splits = splits or self.by_split(counts, self.split_figures)
-        log_loss, brier, auc, ks, intercept, slope = mean_of_known(np.array(splits)).tolist()
-        if self.model.has_several_classes:
-            sizes, met = counts.sum(axis=1), np.nonzero(counts)
-            squares = sizes @ (1 + np.einsum("kn,kn->n", self.p, self.p)) - 2 * counts[met] @ self.p.T[met]
-            log_loss, brier = -counts[met] @ self.log_p.T[met] / sizes.sum(), squares / sizes.sum()
-        auc = self._concordance(counts) if self.model.model == "ordinal" else auc
-        return np.array([log_loss, brier, auc, 2 * auc - 1, ks, intercept, slope])
+        mean = Figures(*mean_of_known(np.array(splits)).tolist())
+        if not self.model.has_several_classes:
+            return mean
+        sizes, met = counts.sum(axis=1), np.nonzero(counts)
+        loss = -counts[met] @ self.log_p.T[met]
+        squares = sizes @ (1 + np.einsum("kn,kn->n", self.p, self.p)) - 2 * counts[met] @ self.p.T[met]
+        auc = self._concordance(counts) if self.model.family.is_ordered else mean.auc
+        total = sizes.sum()
+        return mean._replace(log_loss=float(loss / total), brier=float(squares / total), auc=auc, gini=2 * auc - 1)
 
-    def split_figures(self, ranking: Ranking) -> list[float]:
-        losses = [math.nan] * 2 if self.model.has_several_classes else ranking.log_loss_and_brier()
-        return [*losses, ranking.auc, ranking.ks(), *ranking.calibration_line()]
+    def split_figures(self, ranking: Ranking) -> Figures:
+        """With several classes, the losses belong to no one split."""
+        log_loss, brier = (math.nan, math.nan) if self.model.has_several_classes else ranking.log_loss_and_brier()
+        return Figures(log_loss, brier, ranking.auc, 2 * ranking.auc - 1, ranking.ks(), *ranking.calibration_line())
 
     def _concordance(self, counts: Floats) -> float:
         """The share of pairs of unequal outcomes that are ranked in the right order."""
         lower, right, total = np.cumsum(counts, axis=1), 0.0, 0.0
         for k in range(1, counts.shape[1]):
             if lower[:, k - 1].any() and counts[:, k].any():
-                pair = self.ranked[0].count(lower[:, k - 1], counts[:, k])
+                pair = self.orders[0].count(lower[:, k - 1], counts[:, k])
                 right, total = right + pair.auc * pair.n_no * pair.n_yes, total + pair.n_no * pair.n_yes
         return right / total if total else math.nan
 
 
-def _logits(link_name: str, eta: Floats) -> Floats:
-    if link_name == "logit":
+def _logits(family: Family, eta: Floats) -> Floats:
+    """The log-odds of the event, whatever the link."""
+    link = family.link
+    if link is LOGIT:
         return eta
-    link = link_named(link_name)
-    eta = np.minimum(eta, -1e-100) if link_name == "log" else eta  # a probability over 1 counts as 1
+    if family.needs_negative_eta:  # a probability over 1 counts as 1
+        eta = np.minimum(eta, -1e-100)
     return np.nan_to_num(link.event(eta).log_probability - link.non_event(eta).log_probability)
 
 

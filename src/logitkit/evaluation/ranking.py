@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.evaluation.recalibration import Recalibration
-from logitkit.inference.wald import critical_value
+from logitkit.inference.significance import critical_value
 from logitkit.links import LOGIT, logit_terms
 
 ROC_POINTS = 1000
@@ -55,7 +55,7 @@ class ClusteredRows(NamedTuple):
         return np.max(found, axis=0)
 
 
-class Ranked:
+class RowOrder:
     """Rows in the order of their predictions, which serves any weighting of them."""
 
     def __init__(self, logits: Floats, n_uses: int = 1) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.groupings import distinct
 from logitkit.dataset.observations import Observations
 from logitkit.dataset.sampling import Sampling
@@ -20,25 +21,26 @@ from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import InputError
 from logitkit.evaluation.predictions import class_counts
 from logitkit.evaluation.ranking import INDEPENDENT, Dependence
-from logitkit.inference.training import Training
+from logitkit.inference.estimates import Estimates
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable
-from logitkit.result import Result
 
 MAX_GATHERED_ROWS = 20_000_000
 
 
-class Scored(NamedTuple):
+class ScoredRows(NamedTuple):
+    """Rows with their predictions and their true outcomes."""
+
     eta: Floats
-    counts: Floats
+    counts: Floats  # [row, class]: the weight of each class
     in_sample: bool
     notes: list[str]
-    log_ways: float = 0.0  # of the binomial coefficients, which a fit's log-likelihood includes
+    log_binomial: float = 0.0  # the log of the binomial coefficients, which a fit's log-likelihood includes
     dependence: Dependence = INDEPENDENT
 
 
 def require_risks(model: Model, purpose: str) -> None:
-    if model.model == "conditional":
+    if model.is_matched:
         raise InputError(
             f"{purpose} is not defined for conditional models, which give no row a probability of its own. "
             "Judge them by their likelihood, or fit an unconditional model."
@@ -57,46 +59,54 @@ def with_outcome(model: Model, outcome: str | None) -> Model:
     return replace(model, design=replace(model.design, outcome=replace(source, name=outcome, expr=column(outcome))))
 
 
-def class_factors(training: Training) -> Floats:
+def class_factors(dataset: Dataset) -> Floats:
     """A classifier's class weights. They steer its fit, but are not rows to be judged or resampled."""
-    return np.array(training.settings.class_factors or 1.0)
+    return np.array(dataset.class_factors or 1.0)
 
 
-def own_rows(model: Model) -> Scored:
-    if not isinstance(model, Result):
-        raise InputError("This model holds no training rows. Give it a table to be evaluated on.")
-
-    training, bare = model.require_training("evaluate without a table"), model.bare()
-    if training.rows is None and model.nobs > MAX_GATHERED_ROWS:
+def own_rows(estimates: Estimates) -> ScoredRows:
+    model, dataset = estimates.model, estimates.require_dataset("evaluate without a table")
+    if dataset.rows is None and estimates.nobs > MAX_GATHERED_ROWS:
         raise InputError(
             f"evaluate ranks every row's score in memory, and allows {MAX_GATHERED_ROWS:,} streamed or distributed "
-            f"rows, where this fit has {model.nobs:,}. Give it a table of held-out rows."
+            f"rows, where this fit has {estimates.nobs:,}. Give it a table of held-out rows."
         )
 
-    factors, n_ways = class_factors(training), len(clusters_in(model.roles))
+    factors, n_ways = class_factors(dataset), len(clusters_in(model.roles))
 
-    def score(part: Observations) -> tuple[Any, ...]:  # it may be sent to a cluster, so it holds no result
-        eta, counts = bare.linear_predictor(part.table, part.offset), class_counts(bare, part) / factors
+    def score(part: Observations) -> tuple[Any, ...]:  # it may be sent to a worker, so it holds only the model
+        eta, counts = model.linear_predictor(part.table, part.offset), class_counts(model, part) / factors
         ways = () if part.cluster is None else part.cluster.T[:n_ways]
         return eta, counts, part.counted().sizes_or_ones(), *ways
 
-    eta, counts, cases, *ways = map(np.concatenate, zip(*training.parts.gather(score), strict=True))
+    eta, counts, cases, *ways = map(np.concatenate, zip(*dataset.parts.gather(score), strict=True))
     sampling_weights = None
-    if model.weight_type == "sampling":
+    if estimates.weight_type == "sampling":
         counts *= cases.sum() / counts.sum()  # which is 1 already, unless the fit has a penalty or class weights
         sampling_weights = counts.sum(axis=1) / cases
     clusters = tuple(codes for met, codes in map(distinct, ways) if len(met) > 1)
-    return Scored(eta, counts, True, [], dependence=Dependence(sampling_weights, clusters, model.df_resid))
+    return ScoredRows(eta, counts, True, [], dependence=Dependence(sampling_weights, clusters, estimates.df_resid))
 
 
-def weighed(rows: Observations, weight_type: str | None) -> Observations:
+def labelled_rows(model: Model, eta: Floats, codes: Any, weights: Floats | None) -> ScoredRows:
+    """Rows that a classifier has scored, with their labels' positions among its classes."""
+    rows = Observations(as_table({}), codes, weights=weights)
+    if weights is not None:
+        used = np.flatnonzero(weights > 0)
+        eta, rows = eta[used], _with_sampling_weights(rows.take(used), None)
+    return ScoredRows(eta, class_counts(model, rows), False, [], dependence=Dependence(rows.sampling_weights))
+
+
+def _with_sampling_weights(rows: Observations, weight_type: str | None) -> Observations:
     """The rows, with any sampling weights marked as such and scaled to a mean of 1."""
     if rows.weights is None or not are_sampling_weights(rows.weights, weight_type):
         return rows
     return Sampling("sampling", float(rows.weights.mean())).weighted(rows)
 
 
-def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, Any]) -> Scored:
+def new_rows(
+    model: Model, estimates: Estimates | None, data: Any, weights: str | None, reading: dict[str, Any]
+) -> ScoredRows:
     """Incomplete rows are left out and counted, as in a fit."""
     design, roles = model.design, {role: name for role, name in model.roles.items() if role not in SAMPLE_DESIGN}
     roles |= {} if weights is None else {"weights": weights}
@@ -121,7 +131,8 @@ def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, An
     y, trials = design.encode_outcome(rows.table), rows.roles.get("trials")
     if trials is not None:
         summarise(_plan(design, (), roles), rows)  # checks the successes against the trials
-    seen = Observations(rows.table, np.rint(y), rows.roles.get("weights"), None if trials is None else np.rint(trials))
+        trials = np.rint(trials)
+    seen = Observations(rows.table, np.rint(y), weights=rows.roles.get("weights"), trials=trials)
     eta = model.linear_predictor(rows.table)
     if len(known := np.flatnonzero(~np.isnan(eta.reshape(len(eta), -1)[:, 0]))) < len(eta):
         n_unknown = len(eta) - len(known)
@@ -129,12 +140,13 @@ def new_rows(model: Model, data: Any, weights: str | None, reading: dict[str, An
         if not len(known):
             raise InputError(f"There are no rows to evaluate. {notes[-1]}")
         eta, seen = eta[known], seen.take(known)
-    is_as_fitted = isinstance(model, Result) and roles.get("weights") == model.roles.get("weights")
-    seen = weighed(seen, model.weight_type if is_as_fitted else None)  # type: ignore[attr-defined]
-    return Scored(eta, class_counts(model, seen), False, notes, seen.totals()[2], Dependence(seen.sampling_weights))
+    has_fitted_weights = roles.get("weights") == model.roles.get("weights")
+    seen = _with_sampling_weights(seen, estimates.weight_type if estimates and has_fitted_weights else None)
+    return ScoredRows(eta, class_counts(model, seen), False, notes, seen.totals()[2], Dependence(seen.sampling_weights))
 
 
 def _plan(design: Design, factors: Any, roles: dict[str, str]) -> Plan:
+    """Enough of a fit's plan to select the complete rows, and to check their weights and trials."""
     outcome, *specs = (Spec(factor.name, factor.expr) for factor in (design.outcome, *factors) if factor)
     return Plan(Formula("", outcome, tuple(specs), (), design.intercept), "binomial", roles, None, None, {})
 

@@ -7,8 +7,8 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from logitkit.errors import InputError
+from logitkit.inference.estimates import Estimates
 from logitkit.render import printable
-from logitkit.result import Result
 
 GUIDE = {"color": "0.6", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 MAX_LINES = 10  # as many as Matplotlib has default colours
@@ -18,12 +18,14 @@ CJK_FONTS = (
 )  # fmt: skip
 
 
-def require_result(fit: Any, plot: str) -> Result:
-    if not isinstance(fit, Result):
+def estimates_of(fit: Any, plot: str) -> Estimates:
+    """Users pass a result, which holds them, and the report passes them as they are."""
+    estimates = getattr(fit, "estimates", fit)
+    if not isinstance(estimates, Estimates):
         raise InputError(
             f"{plot} draws a result, not a {type(fit).__name__}. Pass a formula's fit, or a classifier's infer(X, y)."
         )
-    return fit
+    return estimates
 
 
 def axis(ax: Any, size: tuple[float, float] | None = None) -> Any:

@@ -17,8 +17,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from logitkit import __version__, plots
 from logitkit.design.variables import by_variable
 from logitkit.errors import InputError
-from logitkit.evaluation import Evaluation, Validation
-from logitkit.inference.collinearity import vif
+from logitkit.evaluation import Evaluation, Validation, evaluate
+from logitkit.inference.diagnostics import vif
+from logitkit.inference.estimates import Estimates
 from logitkit.inference.margins import margins
 from logitkit.inference.nested import drop1
 from logitkit.inference.ratios import RATIOS, readable_ratios
@@ -27,7 +28,7 @@ from logitkit.privacy import for_files
 from logitkit.progress import progress
 from logitkit.render import grid_of, printable
 from logitkit.report.sentences import sentences
-from logitkit.result import Result
+from logitkit.report.summary import summarise
 
 MAX_EFFECTS = 24
 MAX_TABLE_ROWS = 500
@@ -47,43 +48,33 @@ STYLE = {
 }
 
 
-def render(fit: Result, test: Any, validation: Validation | None, level: float) -> str:
-    """A part that is undefined for the model, or needs rows that the result does not hold, is left out."""
-    summary, has_ratios = fit.summary(level), fit.link in RATIOS
+def render(estimates: Estimates, test: Any, validation: Validation | None, level: float) -> str:
+    """A part that is undefined for the model, or needs rows that are no longer at hand, is left out."""
+    model, summary = estimates.model, summarise(estimates, level)
+    ratio = RATIOS.get(model.family.link.name, "")
     if test is not None:
-        evaluation = test if isinstance(test, Evaluation) else fit.evaluate(test, level=level)
+        evaluation = test if isinstance(test, Evaluation) else evaluate(estimates, test, level=level)
     else:
-        evaluation = _if_defined(fit.evaluate, level=level)
-    effects = _if_defined(readable_ratios, fit, level) if has_ratios else _if_defined(margins, fit, None, level)
+        evaluation = _if_defined(evaluate, estimates, level=level)
+    effects = _if_defined(readable_ratios, estimates, level) if ratio else _if_defined(margins, estimates, None, level)
     effects = effects if effects and len(effects["variable"]) else None
-    variables = list(by_variable(fit.design).variables)
+    variables = list(by_variable(model.design).variables)
+    figures = _figures(estimates, variables[:MAX_EFFECTS], effects if ratio else None, evaluation, level)
 
-    effect = partial(_svg, plots.plot_effect, fit, level=level, size=(3.3, 2.9))
-    drawings = {f"effect {name}": partial(effect, name) for name in variables[:MAX_EFFECTS]}
-    if effects and has_ratios:
-        drawings["forest"] = partial(_svg, plots.plot_forest, fit, ratios=effects, size=(WIDTH, forest_height(effects)))
-    if evaluation:
-        drawings["roc"] = partial(_svg, plots.plot_roc, evaluation, size=(WIDTH, 3.7))
-        drawings["calibration"] = partial(_svg, plots.plot_calibration, evaluation, size=(WIDTH, 3.7))
-    drawings["influence"] = partial(_svg, plots.plot_influence, fit)
-    drawings["convergence"] = partial(_svg, plots.plot_convergence, fit)
-    figures = {}
-    with progress("Drawing the report", total=len(drawings)) as advance:
-        for name, drawing in drawings.items():
-            figures[name] = _if_defined(drawing)
-            advance()
-
-    is_cheap = fit.nobs * len(fit.params) * len(fit.design.terms) <= MAX_REFIT_WORK
-    tests = _if_defined(drop1, fit, "lr" if is_cheap and fit.training and fit.cov_type == "model" else "wald")
-    inflation = _if_defined(vif, fit, "terms")
+    is_cheap = estimates.nobs * len(model.params) * len(model.design.terms) <= MAX_REFIT_WORK
+    refits = is_cheap and estimates.dataset is not None and not estimates.is_robust
+    tests = _if_defined(drop1, estimates, "lr" if refits else "wald")
+    inflation = _if_defined(vif, estimates, "terms")
     return _template().render(
-        fit=fit,
+        fit=estimates,
+        outcome=model.outcome,
+        has_edge=model.family.needs_negative_eta,
         summary=summary,
-        notes=[*for_files(fit.notes), *summary.notes[len(fit.notes) :]],
+        notes=[*for_files(estimates.notes), *summary.notes[len(estimates.notes) :]],
         performance_notes=for_files(note for part in (evaluation, validation) if part for note in part.notes),
         level=f"{100 * level:g}%",
-        ratio=RATIOS.get(fit.link, "").replace("_", " "),
-        sentences=sentences(fit, effects, level) if effects else {},
+        ratio=ratio.replace("_", " "),
+        sentences=sentences(model, effects, level) if effects else {},
         effects=effects and grid_of(effects, 3),
         figures=figures,
         effect_figures=[svg for name, svg in figures.items() if name.startswith("effect ") and svg],
@@ -91,10 +82,32 @@ def render(fit: Result, test: Any, validation: Validation | None, level: float) 
         evaluation=evaluation,
         validation=validation,
         tests=grid_of(tests) if tests and tests["term"] else None,
-        inflation=grid_of(inflation, 3) if inflation and len(fit.design.terms) > 1 else None,
+        inflation=grid_of(inflation, 3) if inflation and len(model.design.terms) > 1 else None,
         max_rows=MAX_TABLE_ROWS,
         version=__version__,
     )
+
+
+def _figures(
+    estimates: Estimates, variables: list[str], ratios: Any, evaluation: Evaluation | None, level: float
+) -> dict[str, Markup | None]:
+    """Each plot by the name that the template uses, or None if it is undefined."""
+    effect = partial(_svg, plots.plot_effect, estimates, level=level, size=(3.3, 2.9))
+    drawings = {f"effect {name}": partial(effect, name) for name in variables}
+    if ratios:
+        size = (WIDTH, forest_height(ratios))
+        drawings["forest"] = partial(_svg, plots.plot_forest, estimates, ratios=ratios, size=size)
+    if evaluation:
+        drawings["roc"] = partial(_svg, plots.plot_roc, evaluation, size=(WIDTH, 3.7))
+        drawings["calibration"] = partial(_svg, plots.plot_calibration, evaluation, size=(WIDTH, 3.7))
+    drawings["influence"] = partial(_svg, plots.plot_influence, estimates)
+    drawings["convergence"] = partial(_svg, plots.plot_convergence, estimates)
+    figures = {}
+    with progress("Drawing the report", total=len(drawings)) as advance:
+        for name, drawing in drawings.items():
+            figures[name] = _if_defined(drawing)
+            advance()
+    return figures
 
 
 def _svg(plot: Callable[..., Any], *arguments: Any, size: tuple[float, float] = (WIDTH, 3.0), **options: Any) -> Markup:

@@ -5,10 +5,9 @@ from collections import defaultdict
 from typing import Any
 
 from logitkit.design.variables import by_variable, shown
-from logitkit.inference.ratios import RATIOS
-from logitkit.inference.steps import REFERENCE
+from logitkit.inference.ratios import RATIOS, REFERENCE
+from logitkit.model.model import Model
 from logitkit.render import digits_for, format_number
-from logitkit.result import Result
 
 MAX_PER_VARIABLE = 8
 QUANTITIES = {"logit": "the odds of {} are", "log": "the risk of {} is", "cloglog": "the hazard of {} is"}
@@ -16,36 +15,36 @@ QUANTITIES = {"logit": "the odds of {} are", "log": "the risk of {} is", "cloglo
 Row = dict[str, Any]
 
 
-def sentences(fit: Result, table: dict[str, Any], level: float) -> dict[str, list[str]]:
+def sentences(model: Model, table: dict[str, Any], level: float) -> dict[str, list[str]]:
     """By variable, from the table of ratios or, for a link that has none, of average marginal effects."""
     said: dict[str, list[str]] = defaultdict(list)
     references: dict[str, str] = {}
-    design = by_variable(fit.design)
+    design = by_variable(model.design)
     for row in (dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True)):
         name = row["variable"]
-        if fit.link not in RATIOS:
+        if model.family.link.name not in RATIOS:
             factor = design.categories.get(name)
             reference = shown(design, name, factor.levels[factor.reference] if factor else False)
-            said[name].append(_of_margin(fit, row, reference, level))
+            said[name].append(_of_margin(model, row, reference, level))
         elif row["level"].endswith(REFERENCE):
             references[name] = row["level"].removesuffix(REFERENCE)
         else:
-            said[name].append(_of_ratio(fit, row, references.get(name), level))
+            said[name].append(_of_ratio(model, row, references.get(name), level))
     for lines in said.values():
         if len(lines) > MAX_PER_VARIABLE + 1:
             lines[MAX_PER_VARIABLE:] = [f"The table has {len(lines) - MAX_PER_VARIABLE:,} more."]
     return dict(said)
 
 
-def _of_ratio(fit: Result, row: Row, reference: str | None, level: float) -> str:
-    name, step, ratio = row["variable"], row["level"], row[RATIOS[fit.link]]
+def _of_ratio(model: Model, row: Row, reference: str | None, level: float) -> str:
+    name, step, ratio = row["variable"], row["level"], row[RATIOS[model.family.link.name]]
     if reference is not None:
         change = f"when {name} is {step} rather than {reference}"
     elif step.startswith("per "):
         change = f"for each rise of {step.removeprefix('per ')} in {name}"
     else:
         change = f"when {name} is {step.replace(' vs ', ' rather than ', 1)}"
-    quantity = QUANTITIES[fit.link].format(_event(fit, row))
+    quantity = QUANTITIES[model.family.link.name].format(_event(model, row))
     if math.isnan(ratio):
         sentence = f"the change {change} cannot be told apart from the other terms."
     else:
@@ -53,7 +52,7 @@ def _of_ratio(fit: Result, row: Row, reference: str | None, level: float) -> str
     return f"Where {row['at']}, {sentence}" if row.get("at") else sentence[0].upper() + sentence[1:]
 
 
-def _of_margin(fit: Result, row: Row, reference: str, level: float) -> str:
+def _of_margin(model: Model, row: Row, reference: str, level: float) -> str:
     name = row["variable"]
     points: Row = {key: 100 * row[key] for key in ("estimate", "lower", "upper") if key in row}
     change = f"when {name} is {row['level']} rather than {reference}" if row["level"] else f"per unit of {name}"
@@ -61,16 +60,16 @@ def _of_margin(fit: Result, row: Row, reference: str, level: float) -> str:
         return f"The change {change} has no estimate of its own."
     size = f"{format_number(abs(points['estimate']), 2)} points {'higher' if points['estimate'] > 0 else 'lower'}"
     limits = _limits(points, "change", points["estimate"], 0.0, level)
-    return f"On average, the percent chance of {_event(fit, row)} is {size} {change}{limits}"
+    return f"On average, the percent chance of {_event(model, row)} is {size} {change}{limits}"
 
 
-def _event(fit: Result, row: Row) -> str:
-    outcome = fit.outcome
-    if fit.model == "multinomial":
-        return f"{outcome} = {row['class']}, against {(fit.classes or ())[0]},"
-    if fit.model == "ordinal":
+def _event(model: Model, row: Row) -> str:
+    outcome = model.outcome
+    if model.family.has_baseline_class:
+        return f"{outcome} = {row['class']}, against {(model.classes or ())[0]},"
+    if model.family.is_ordered:
         return f"a higher {outcome}"
-    return outcome if fit.event is None else f"{outcome} = {fit.event}"
+    return outcome if model.event is None else f"{outcome} = {model.event}"
 
 
 def _size(ratio: float) -> str:
@@ -89,5 +88,5 @@ def _limits(row: Row, what: str, estimate: float, no_effect: float, level: float
         return "."
     digits = digits_for(estimate, lower, upper, 3)
     middle, low, high = (format_number(x, digits) for x in (estimate, lower, upper))
-    doubt = " The data are also consistent with no difference." * bool(lower <= no_effect <= upper)
+    doubt = " The data are also consistent with no difference." if lower <= no_effect <= upper else ""
     return f" ({what} {middle}, {100 * level:g}% interval {low} to {high}).{doubt}"

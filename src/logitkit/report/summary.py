@@ -8,17 +8,13 @@ from typing import Any
 import numpy as np
 
 from logitkit import render
-from logitkit.design import Categorical
+from logitkit.design import Categorical, Design
 from logitkit.design.plans import clusters_in
-from logitkit.inference.wald import chi_squared, coefficients
-from logitkit.result.result import Result
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.intervals import coefficients
+from logitkit.inference.significance import chi_squared
+from logitkit.links import LOGIT
 
-TITLES = {
-    "binomial": "Logistic regression",
-    "multinomial": "Multinomial logistic regression",
-    "ordinal": "Ordinal logistic regression (proportional odds)",
-    "conditional": "Conditional logistic regression",
-}
 METHODS = {"mle": "maximum likelihood", "firth": "Firth's penalised likelihood", "penalized": "penalised likelihood"}
 MAX_PENALISED_ROWS = 100
 WIDTH = 100
@@ -80,131 +76,138 @@ class Summary(str):
     _repr_html_ = to_html
 
 
-def summarise(fit: Result, level: float) -> Summary:
-    title = TITLES[fit.model] if fit.link == "logit" else f"Binomial regression with the {fit.link} link"
-    columns, notes = coefficients(fit, level), list(fit.notes)
-    if fit.root is None and len(fit.params) > MAX_PENALISED_ROWS:
-        largest = np.sort(np.argsort(-np.abs(fit.params), kind="stable")[:MAX_PENALISED_ROWS])
+def summarise(estimates: Estimates, level: float) -> Summary:
+    family, params = estimates.model.family, estimates.model.params
+    title = family.title if family.link is LOGIT else f"Binomial regression with the {family.link.name} link"
+    columns, notes = coefficients(estimates, level), list(estimates.notes)
+    if estimates.root is None and len(params) > MAX_PENALISED_ROWS:
+        largest = np.sort(np.argsort(-np.abs(params), kind="stable")[:MAX_PENALISED_ROWS])
         columns = {name: [values[j] for j in largest] for name, values in columns.items()}
-        notes.append(f"Shown are the {len(largest)} largest of {len(fit.params):,} coefficients: see coefficients().")
-    elif fit.profiles is not None:
+        notes.append(f"Shown are the {len(largest)} largest of {len(params):,} coefficients: see coefficients().")
+    elif estimates.profiles is not None:
         del columns["z"]  # it is not what the p-value comes from
     grid = render.grid_of(columns)
-    if fit.df_resid is not None and "z" in grid.header:
+    if estimates.df_resid is not None and "z" in grid.header:
         grid.header[grid.header.index("z")] = "t"
-    estimates = grid.columns[grid.header.index("coef")]
-    estimates[:] = [cell or "aliased" for cell in estimates]
-    if fit.root is not None:
+    cells = grid.columns[grid.header.index("coef")]
+    cells[:] = [cell or "aliased" for cell in cells]
+    if estimates.root is not None:
         grid.header[-2:] = [f"{bound} {100 * level:g}%" for bound in grid.header[-2:]]
-    return Summary(title, list(_facts(fit)), grid, list(_statistics(fit)), notes)
+    return Summary(title, list(_facts(estimates)), grid, list(_statistics(estimates)), notes)
 
 
 def _count(value: float) -> str:
     return f"{value:,.0f}" if math.isclose(value, round(value), rel_tol=1e-12) else render.format_number(value, 6)
 
 
-def _facts(fit: Result) -> Iterator[tuple[str, str]]:
-    if fit.formula is not None:
-        yield "Formula", fit.formula
-    yield _outcome(fit)
-    rows = [f"{fit.nobs:,}"]
-    if fit.statistics.subset is not None:
-        rows[0] += f" where {fit.statistics.subset}"
-    if fit.weight_type == "sampling":
-        rows.append(f"with sampling weights {fit.roles['weights']} that sum to {_count(fit.sum_weights)}")
-    elif "weights" in fit.roles:
-        rows.append(f"weighted by {fit.roles['weights']} to {_count(fit.sum_weights)} cases")
-    if fit.n_informative_strata is not None:
-        rows.append(f"in {fit.n_strata:,} strata of {fit.roles['strata']} ({fit.n_informative_strata:,} informative)")
+def _facts(estimates: Estimates) -> Iterator[tuple[str, str]]:
+    model, statistics = estimates.model, estimates.statistics
+    if model.formula is not None:
+        yield "Formula", model.formula
+    yield _outcome(estimates)
+    rows = [f"{estimates.nobs:,}"]
+    if statistics.subset is not None:
+        rows[0] += f" where {statistics.subset}"
+    if estimates.weight_type == "sampling":
+        rows.append(f"with sampling weights {model.roles['weights']} that sum to {_count(estimates.sum_weights)}")
+    elif "weights" in model.roles:
+        rows.append(f"weighted by {model.roles['weights']} to {_count(estimates.sum_weights)} cases")
+    if (n_informative := estimates.n_informative_strata) is not None:
+        rows.append(f"in {estimates.n_strata:,} strata of {model.roles['strata']} ({n_informative:,} informative)")
     yield "Rows", ", ".join(rows)
-    if design := _sample_design(fit):
-        yield "Design", design
-    if "offset" in fit.roles:
-        yield "Offset", fit.roles["offset"]
-    if references := _references(fit):
+    if sample_design := _sample_design(estimates):
+        yield "Design", sample_design
+    if "offset" in model.roles:
+        yield "Offset", model.roles["offset"]
+    if references := _references(model.design):
         yield "Reference", references
-    method = METHODS[fit.method] + (f" ({fit.penalty})" if fit.penalty else "")
-    yield (
-        "Method",
-        method + ", as the outcome is separated" * bool(fit.separation) + " (NOT CONVERGED)" * (not fit.converged),
-    )
-    if fit.root is not None:
-        yield "Inference", _inference(fit)
+    yield "Method", _method(estimates)
+    if estimates.root is not None:
+        yield "Inference", _inference(estimates)
 
 
-def _sample_design(fit: Result) -> str:
-    if fit.cov_type != "survey":
+def _method(estimates: Estimates) -> str:
+    method = METHODS[estimates.method]
+    if estimates.penalty:
+        method += f" ({estimates.penalty})"
+    if estimates.separation:
+        method += ", as the outcome is separated"
+    return method if estimates.converged else f"{method} (NOT CONVERGED)"
+
+
+def _sample_design(estimates: Estimates) -> str:
+    roles = estimates.model.roles
+    if estimates.cov_type != "survey":
         return ""
-    parts = [] if fit.n_clusters is None else [f"{fit.n_clusters:,} PSUs (clusters of {fit.roles['cluster']})"]
-    if fit.n_strata is not None:
-        parts.append(f"{fit.n_strata:,} strata of {fit.roles['strata']}")
-    if "fpc" in fit.roles:
-        parts.append(f"finite population correction from {fit.roles['fpc']}")
+    parts = [] if estimates.n_clusters is None else [f"{estimates.n_clusters:,} PSUs (clusters of {roles['cluster']})"]
+    if estimates.n_strata is not None:
+        parts.append(f"{estimates.n_strata:,} strata of {roles['strata']}")
+    if "fpc" in roles:
+        parts.append(f"finite population correction from {roles['fpc']}")
     return ", ".join(parts)
 
 
-def _outcome(fit: Result) -> tuple[str, str]:
-    name, totals = fit.outcome, fit.statistics.class_counts or fit.statistics.class_totals
-    if fit.has_several_classes:
-        counted = [f"{label} ({_count(total)})" for label, total in zip(fit.classes or (), totals, strict=True)]
-        if fit.model == "ordinal":
+def _outcome(estimates: Estimates) -> tuple[str, str]:
+    model, statistics = estimates.model, estimates.statistics
+    name, totals = model.outcome, statistics.class_counts or statistics.class_totals
+    if model.has_several_classes:
+        counted = [f"{label} ({_count(total)})" for label, total in zip(model.classes or (), totals, strict=True)]
+        if model.family.is_ordered:
             return "Outcome", f"{name}: {' < '.join(counted)}. A positive coefficient favours higher classes."
         return "Outcome", f"{name}: {', '.join(counted[1:])}, each against {counted[0]}"
     share = f"{_count(totals[1])} of {_count(sum(totals))} ({100 * totals[1] / sum(totals):.3g}%)"
-    if fit.statistics.class_counts is not None:
-        weighted = fit.statistics.class_totals
+    if statistics.class_counts is not None:
+        weighted = statistics.class_totals
         share = f"{share[:-1]}; weighted, {100 * weighted[1] / sum(weighted):.3g}%)"
-    if fit.classes is None:
-        return "Event", f"{name} out of {fit.roles['trials']}: {share}"
-    return "Event", f"{name} = {fit.event}: {share}"
+    if model.classes is None:
+        return "Event", f"{name} out of {model.roles['trials']}: {share}"
+    return "Event", f"{name} = {model.event}: {share}"
 
 
-def _references(fit: Result) -> str:
-    reduced = {index for term in fit.design.terms for product in term.products for index, is_cut in product if is_cut}
-    factors = [factor for index in sorted(reduced) if isinstance(factor := fit.design.factors[index], Categorical)]
+def _references(design: Design) -> str:
+    reduced = {index for term in design.terms for product in term.products for index, is_cut in product if is_cut}
+    factors = [factor for index in sorted(reduced) if isinstance(factor := design.factors[index], Categorical)]
     return ", ".join(f"{f.name if f.expr.args else f.expr.value} = {f.levels[f.reference]}" for f in factors)
 
 
-def _inference(fit: Result) -> str:
+def _inference(estimates: Estimates) -> str:
     kinds = {"model": "model-based", "cluster": "cluster-robust", "survey": "design-based (linearised)"}
-    wald = f"Wald tests and limits, {kinds.get(fit.cov_type, f'robust ({fit.cov_type})')} errors"
-    if fit.cov_type == "cluster":
-        ways = clusters_in(fit.roles)
+    wald = f"Wald tests and limits, {kinds.get(estimates.cov_type, f'robust ({estimates.cov_type})')} errors"
+    if estimates.cov_type == "cluster":
+        ways = clusters_in(estimates.model.roles)
         by = f"clusters of {ways[0]}" if len(ways) == 1 else f"or more clusters of each of {', '.join(ways)}"
-        wald += f" ({fit.n_clusters:,} {by})"
-    if fit.df_resid is not None:
-        wald += f", t on {fit.df_resid:,} df"
-    profiled = [] if fit.profiles is None else np.flatnonzero(~np.isnan(fit.profiles[:, 2])).tolist()
+        wald += f" ({estimates.n_clusters:,} {by})"
+    if estimates.df_resid is not None:
+        wald += f", t on {estimates.df_resid:,} df"
+    profiled = [] if estimates.profiles is None else np.flatnonzero(~np.isnan(estimates.profiles[:, 2])).tolist()
     profile = "likelihood-ratio tests and profile limits"
-    profile = f"penalised {profile}" if fit.method == "firth" else profile
-    if not profiled or len(profiled) == fit.n_params:
+    profile = f"penalised {profile}" if estimates.method == "firth" else profile
+    if not profiled or len(profiled) == estimates.n_params:
         return profile if profiled else wald
-    names = ", ".join(fit.param_names[j] for j in profiled)
+    names = ", ".join(estimates.model.param_names[j] for j in profiled)
     return f"{profile} for {names}; otherwise {wald}"
 
 
-def _statistics(fit: Result) -> Iterator[tuple[str, str]]:
+def _statistics(estimates: Estimates) -> Iterator[tuple[str, str]]:
     def listed(values: dict[str, float | None]) -> str:
         return ", ".join(f"{name} {_figure(x)}" for name, x in values.items() if x is not None and math.isfinite(x))
 
-    log = "log pseudo-likelihood" if fit.weight_type == "sampling" else "log"
-    yield "Likelihood", listed({log: fit.loglik, "penalised": fit.penalized_loglik, "AIC": fit.aic, "BIC": fit.bic})
-    yield "Deviance", listed({"model": fit.deviance, "null": fit.null_deviance})
-    if math.isfinite(fit.null_deviance):
-        yield "McFadden R2", f"{fit.mcfadden_r2:.4f}"
-    df = fit.n_params - fit.n_outputs * fit.design.intercept - (len(fit.params) - fit.n_coefs)
-    if (
-        fit.method == "mle"
-        and not fit.is_robust
-        and fit.weight_type != "sampling"
-        and df
-        and math.isfinite(fit.null_deviance)
-    ):
-        test = chi_squared(fit.null_deviance - fit.deviance, df)
+    model = estimates.model
+    log = "log pseudo-likelihood" if estimates.weight_type == "sampling" else "log"
+    likelihoods = {log: estimates.loglik, "penalised": estimates.penalized_loglik}
+    yield "Likelihood", listed(likelihoods | {"AIC": estimates.aic, "BIC": estimates.bic})
+    yield "Deviance", listed({"model": estimates.deviance, "null": estimates.null_deviance})
+    if math.isfinite(estimates.null_deviance):
+        yield "McFadden R2", f"{estimates.mcfadden_r2:.4f}"
+    n_intercepts = model.n_outputs if model.design.intercept else 0
+    df = estimates.n_params - n_intercepts - model.family.n_thresholds
+    has_likelihood_ratio = estimates.method == "mle" and estimates.has_true_likelihood and not estimates.is_robust
+    if has_likelihood_ratio and df and math.isfinite(estimates.null_deviance):
+        test = chi_squared(estimates.null_deviance - estimates.deviance, df)
         p = render.format_p(test.p).replace("<", "< ") if test.p < 0.0001 else f"= {test.p:.4f}"
         yield "Overall", f"likelihood ratio {_figure(test.statistic)} on {df:,} df, p {p}"
-    if fit.method == "penalized":
-        yield "Non-zero", f"{fit.n_nonzero:,} of {fit.n_coefs - fit.n_outputs * fit.design.intercept:,} slopes"
+    if estimates.method == "penalized":
+        yield "Non-zero", f"{estimates.n_nonzero:,} of {model.n_coefs - n_intercepts:,} slopes"
 
 
 def _figure(value: float) -> str:
