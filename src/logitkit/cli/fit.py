@@ -120,7 +120,7 @@ def fit(
         raise click.UsageError('Give either a formula, such as "y ~ a + b", or --outcome COLUMN.')
     if formula is not None and (drop or categorical):
         raise click.UsageError("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
-    from logitkit.cli.loading import is_whole, open_files
+    from logitkit.cli.opening import is_whole, open_files
     from logitkit.files import expand
 
     paths, reading, (model, options) = expand(file), given(READING, others), _keywords(others)
@@ -137,11 +137,9 @@ def fit(
     is_only_fit = validate is None and {"profile", "drop1"}.isdisjoint(names)
     with terminal.waiting("Fitting") if is_whole(files, options) else nullcontext():  # streams count passes
         if formula is not None:
-            result = fitting.with_formula(files, formula, model, options, is_only_fit=is_only_fit)
+            result = fitting.with_formula(files, formula, model, options, is_only_fit)
         else:
-            result = fitting.with_outcome(
-                files, outcome or "", model, options, drop, categorical, is_only_fit=is_only_fit
-            )
+            result = fitting.with_outcome(files, outcome or "", model, options, drop, categorical, is_only_fit)
     terminal.say_notes(result.notes)
     if save is not None:
         result.save(save)

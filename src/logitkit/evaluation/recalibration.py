@@ -7,8 +7,6 @@ import numpy as np
 from logitkit import engine
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.engine.fit import tolerance_for
-from logitkit.engine.likelihood import maximize
 from logitkit.families import Binomial
 from logitkit.links import LOGIT
 from logitkit.matrices import from_array
@@ -66,7 +64,7 @@ class Recalibration:
         if self.reach < MAX_LOGIT:
             problem = engine.Problem(MemorySource(rows), Binomial(LOGIT), True, str)
             with engine.computing(problem):
-                objective, solution, _ = maximize(problem, tolerance_for(problem, True), ideal)
+                objective, solution, _ = engine.maximize_likelihood(problem, engine.tolerance_for(problem, True), ideal)
             if solution is not None and not objective.coordinates.aliased.any():
                 return objective.to_user(solution.params).tolist()
         return [math.nan] * len(ideal)

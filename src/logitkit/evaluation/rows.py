@@ -11,7 +11,8 @@ from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.groupings import distinct
 from logitkit.dataset.observations import Observations
 from logitkit.dataset.sampling import Sampling
-from logitkit.design import Categorical, Design, Plan, Table, as_table, select_rows, summarise
+from logitkit.dataset.selection import select_rows, summarise
+from logitkit.design import Categorical, Design, Plan, Table, as_table
 from logitkit.design.calls import Spec
 from logitkit.design.design import variables_of
 from logitkit.design.expressions import column
@@ -121,18 +122,16 @@ def new_rows(
         notes.append(Shareable(f"There is no column {absent!r}, which weighted the fit, so each row counts once."))
 
     rows = select_rows(_plan(design, design.factors, roles), table)
-    if rows.n_incomplete:
-        causes = ", ".join(f"{name} ({count:,})" for name, count in rows.missing.items())
-        notes.append(
-            Shareable(f"Left out {rows.n_incomplete:,} of {table.n_rows:,} rows with missing values in {causes}.")
-        )
+    if rows.left_out and (n_incomplete := rows.left_out.n_incomplete):
+        causes = ", ".join(f"{name} ({count:,})" for name, count in rows.left_out.missing.items())
+        notes.append(Shareable(f"Left out {n_incomplete:,} of {table.n_rows:,} rows with missing values in {causes}."))
     if not rows.table.n_rows:
         raise InputError(" ".join(["There are no complete rows of any weight to evaluate.", *notes[-1:]]))
-    y, trials = design.encode_outcome(rows.table), rows.roles.get("trials")
+    y, trials = design.encode_outcome(rows.table), rows.trials
     if trials is not None:
         summarise(_plan(design, (), roles), rows)  # checks the successes against the trials
         trials = np.rint(trials)
-    seen = Observations(rows.table, np.rint(y), weights=rows.roles.get("weights"), trials=trials)
+    seen = Observations(rows.table, np.rint(y), weights=rows.weights, trials=trials)
     eta = model.linear_predictor(rows.table)
     if len(known := np.flatnonzero(~np.isnan(eta.reshape(len(eta), -1)[:, 0]))) < len(eta):
         n_unknown = len(eta) - len(known)
@@ -142,7 +141,9 @@ def new_rows(
         eta, seen = eta[known], seen.take(known)
     has_fitted_weights = roles.get("weights") == model.roles.get("weights")
     seen = _with_sampling_weights(seen, estimates.weight_type if estimates and has_fitted_weights else None)
-    return ScoredRows(eta, class_counts(model, seen), False, notes, seen.totals()[2], Dependence(seen.sampling_weights))
+    return ScoredRows(
+        eta, class_counts(model, seen), False, notes, seen.totals().log_binomial, Dependence(seen.sampling_weights)
+    )
 
 
 def _plan(design: Design, factors: Any, roles: dict[str, str]) -> Plan:
