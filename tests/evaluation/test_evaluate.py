@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import logitkit as lk
 from logitkit.evaluation import Figures
-from logitkit.evaluation.ranking import Ranked
+from logitkit.evaluation.ranking import RowOrder
 from tests.formula.cases import fit_case, fit_model, simulated
 from tests.recorded import REFERENCE
 
@@ -91,7 +91,7 @@ def test_delong_matches_its_definition_with_ties(pairs):
     score, y = np.array([*pairs, (1, 0), (2, 0), (2, 1), (3, 1)], float).T
     wins = (np.sign(score[y == 1, None] - score[y == 0]) + 1) / 2
     variance = wins.mean(axis=1).var(ddof=1) / len(wins) + wins.mean(axis=0).var(ddof=1) / wins.shape[1]
-    ranking = Ranked(score).count(1 - y, y)
+    ranking = RowOrder(score).count(1 - y, y)
     assert_allclose([ranking.auc, ranking.auc_error() ** 2], [wins.mean(), variance], atol=1e-12)
     assert_allclose(np.trapezoid(*ranking.roc()[::-1]), wins.mean())
 
@@ -165,7 +165,7 @@ def test_a_long_roc_curve_keeps_its_shape():
     random = np.random.default_rng(0)
     score = np.maximum(random.normal(size=20_000), 0)  # half are tied, in one long step
     y = 1.0 * (random.logistic(size=len(score)) < score)
-    false, true = Ranked(score).count(1 - y, y).roc()
+    false, true = RowOrder(score).count(1 - y, y).roc()
     assert len(false) < 2_100
     assert_allclose([false[[0, -1]], true[[0, -1]]], [[0, 1], [0, 1]])
     assert_allclose(np.trapezoid(true, false), metrics.roc_auc_score(y, score), atol=1e-5)
