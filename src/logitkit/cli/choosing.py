@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from logitkit.design.levels import MAX_CLASSES
-from logitkit.design.plans import sides_named, subset_columns
+from logitkit.design.plans import roles_named, subset_columns
 from logitkit.errors import InputError
 from logitkit.files import TableFile, why_unusable
 from logitkit.files.predictors import CONSTANT, EMPTY, POSTCODE_NAME
@@ -40,7 +40,7 @@ class Columns(NamedTuple):
 def sort_columns(
     file: TableFile, outcome: str, options: dict[str, Any], drop: Iterable[str], coded: Iterable[str]
 ) -> Columns:
-    named, read_by_subset = sides_named(options), subset_columns(options, file.header)
+    named, read_by_subset = roles_named(options), subset_columns(options, file.header)
     file.find_header([outcome, *named.values(), *read_by_subset, *drop, *coded])
     roles = {role: file.match([name])[name] for role, name in named.items()}
     outcome = file.match([outcome])[outcome]

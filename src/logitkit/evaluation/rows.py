@@ -22,6 +22,7 @@ from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import InputError
 from logitkit.evaluation.predictions import class_counts
 from logitkit.evaluation.ranking import INDEPENDENT, Dependence
+from logitkit.families import Binomial
 from logitkit.inference.estimates import Estimates
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable
@@ -149,7 +150,7 @@ def new_rows(
 def _plan(design: Design, factors: Any, roles: dict[str, str]) -> Plan:
     """Enough of a fit's plan to select the complete rows, and to check their weights and trials."""
     outcome, *specs = (Spec(factor.name, factor.expr) for factor in (design.outcome, *factors) if factor)
-    return Plan(Formula("", outcome, tuple(specs), (), design.intercept), "binomial", roles, None, None, {})
+    return Plan(Formula("", outcome, tuple(specs), (), design.intercept), Binomial.name, roles, None, None, {})
 
 
 def _read(
