@@ -32,7 +32,7 @@ from logitkit.partitions import naming
 from logitkit.solvers.curvature import MAX_DENSE_PARAMS
 from logitkit.solvers.sgd import SGD
 from logitkit.sources.parts import Parts
-from logitkit.sources.remote import sampled, stack, with_sample
+from logitkit.sources.remote import source_drawing_sample, source_with_sample, stack
 
 # A part in both its forms. The table has only the predictors that the matrix does not hold as they are.
 EncodedPart: TypeAlias = tuple[Chunk, Observations]
@@ -87,9 +87,9 @@ def remote_rows(
     chunks = encoded.map(itemgetter(0))
     if sample is None:
         n_params = family.n_params(n_columns)
-        source = sampled(chunks, totals.n_rows, entries_per_row, n_params, class_totals, family.n_outputs)
+        source = source_drawing_sample(chunks, totals.n_rows, entries_per_row, n_params, class_totals, family.n_outputs)
     else:
-        source = with_sample(chunks, totals.n_rows, sample, family.n_outputs, n_jobs)
+        source = source_with_sample(chunks, totals.n_rows, sample, family.n_outputs, n_jobs)
     return Remote(source, encoded.map(partial(_with_predictors, design)), totals, class_totals)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Settings:
         link_named(self.link)
         if not isinstance(self.firth, bool | np.bool_):
             raise InputError(f"firth must be True or False, not {self.firth!r}.")
-        check_n_jobs(self.n_jobs)
+        _check_n_jobs(self.n_jobs)
         if self.cov not in (None, "model") and self.penalty.is_active:
             raise InputError(
                 "A penalised fit has no standard errors. Drop cov, cluster and any survey design, or the penalty."
@@ -68,7 +68,7 @@ class Settings:
             )
 
 
-def check_n_jobs(n_jobs: Any) -> None:
+def _check_n_jobs(n_jobs: Any) -> None:
     if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
         raise InputError(f"n_jobs must be None (every core) or a whole number other than 0, not {n_jobs!r}.")
 
@@ -91,15 +91,22 @@ def covariance_named(cov: Any, roles: Collection[str], is_matched: bool) -> str 
     return "survey"
 
 
-class ArraySettings(NamedTuple):
+@dataclass(slots=True)
+class ArraySettings:
     """What reading X and y needs to know of a classifier."""
 
-    owner: str  # its name, for messages
     link: str
     intercept: bool
     class_weight: Any
     all_levels: bool  # whether each level of a category gets a column, as a penalty needs
     n_jobs: int | None
+    owner: str = ""  # its name, for the message about a later X that does not match
+
+    def __post_init__(self) -> None:
+        _check_n_jobs(self.n_jobs)
+        if not isinstance(self.intercept, bool | np.bool_):
+            raise InputError(f"fit_intercept must be True or False, not {self.intercept!r}.")
+        self.intercept = bool(self.intercept)
 
     def family(self, n_classes: int, offset: Any) -> Family:
         link = link_named(self.link)

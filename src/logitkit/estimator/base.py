@@ -1,5 +1,7 @@
 """What every logitkit classifier shares: its parameters, reading the training data, and the fitted attributes."""
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,28 +11,66 @@ from sklearn.utils.validation import check_is_fitted
 from logitkit.arrays import Floats
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.from_arrays import from_arrays
-from logitkit.dataset.settings import ArraySettings, check_n_jobs
+from logitkit.dataset.settings import ArraySettings
 from logitkit.engine import Fit, Problem
 from logitkit.errors import InputError
-from logitkit.estimator.hints import advice_on
 from logitkit.estimator.predicting import PredictingMixin
 from logitkit.links import link_named
 from logitkit.model.features import Features
+from logitkit.penalties import Penalty
+
+EXACT = "Drop it: the default solver always runs to the optimum."
+# What to write in place of the parameters of scikit-learn's LogisticRegression.
+HINTS = {
+    "C": "Use alpha, which is 1 / C.",
+    "Cs": "Use alphas, which are 1 / C.",
+    "penalty": "Set its strength with alpha (1 / C, or 0 for none), and l1_ratio=0 for l2 or 1 for l1.",
+    "l1_ratios": "Give l1_ratio a list.",
+    "max_iter": EXACT,
+    "tol": EXACT,
+    "dual": EXACT,
+    "verbose": "Drop it: history_ holds the objective after each iteration.",
+    "intercept_scaling": "Drop it: the intercept is never penalised.",
+    "multi_class": "Drop it: several classes get a multinomial model. OneVsRestClassifier gives the other kind.",
+    "positive": "Use lower_bounds=0.",
+}
+
+
+def _advice_on(estimator: Any, params: Mapping[str, Any]) -> str:
+    """On each of `params` that is scikit-learn's. A subclass may have added one, and then there is none to give."""
+    names = [name for name in params if name in HINTS and name not in estimator._get_param_names()]
+    return " ".join(f"{estimator.__name__} has no parameter {name!r}. {HINTS[name]}" for name in names)
+
+
+class _PenaltyName:
+    """Says "l1" of a lasso, so that `SelectFromModel` keeps every column that it kept. A subclass may overwrite it."""
+
+    def __get__(self, model: Any, owner: Any = None) -> str:
+        ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", None))
+        if isinstance(ratio, Real) and ratio == 1 and getattr(model, "alpha", 1) != 0:
+            return "l1"
+        raise AttributeError("There is no penalty attribute. See alpha and l1_ratio.")
 
 
 class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
     fit_intercept: bool
     class_weight: Any
     link: str
+    standardize: bool | str
+    penalty_factors: Any
+    lower_bounds: Any
+    upper_bounds: Any
+
+    penalty = _PenaltyName()
 
     def __new__(cls, *_: Any, **params: Any) -> Self:
-        if params and (advice := advice_on(cls, params)):
+        if params and (advice := _advice_on(cls, params)):
             raise TypeError(advice)
         return super().__new__(cls)
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters, as in scikit-learn."""
-        if advice := advice_on(type(self), params):
+        if advice := _advice_on(type(self), params):
             raise InputError(advice)
         return super().set_params(**params)
 
@@ -41,6 +81,9 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
+
+    def _penalty_at(self, alpha: float | str, l1_ratio: float) -> Penalty:
+        return Penalty(alpha, l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds)
 
     def _read(
         self,
@@ -53,11 +96,9 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
         classes: Any = None,
     ) -> Dataset:
         """`features` and `classes` are learnt from the data unless given."""
-        check_n_jobs(self.n_jobs)
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
-        name, intercept = type(self).__name__, bool(self.fit_intercept)
-        settings = ArraySettings(name, self.link, intercept, self.class_weight, all_levels, self.n_jobs)
+        settings = ArraySettings(
+            self.link, self.fit_intercept, self.class_weight, all_levels, self.n_jobs, type(self).__name__
+        )
         return from_arrays(settings, X, y, sample_weight, offset, features, classes)
 
     def _adopt(self, dataset: Dataset, problem: Problem, params: Floats, history: list[float]) -> None:
@@ -75,10 +116,15 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
         else:
             self.__dict__.pop("feature_names_in_", None)
 
-    def _adopt_fit(self, dataset: Dataset, problem: Problem, fit: Fit) -> None:
+    def _adopt_fit(self, dataset: Dataset, problem: Problem, fit: Fit, penalty: Penalty) -> None:
         self._adopt(dataset, problem, fit.params, fit.solution.history)
         self.method_, self.separation_ = fit.method, fit.separation
         self.aliased_ = fit.aliased[int(dataset.intercept) :]
+        self.alpha_, penalty = float(fit.penalty.alpha), fit.penalty if penalty.chooses_alpha else penalty
+        # Under a lasso or bounds, several classes' coefficients need not sum to 0.
+        if len(self.coef_) > 1 and not penalty.is_plain_ridge:
+            terms = problem.penalty_terms(penalty).take(np.arange(problem.intercept, problem.source.n_columns))
+            self.coef_ = terms.levelled(self.coef_)
 
     @property
     def interception_(self) -> float:

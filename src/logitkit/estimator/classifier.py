@@ -2,56 +2,32 @@
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from logitkit import engine
 from logitkit.arrays import Floats, Ints
 from logitkit.dataset.dataset import Dataset
+from logitkit.dataset.from_arrays import with_sample_design
+from logitkit.dataset.settings import Settings
+from logitkit.design.levels import widened
+from logitkit.design.weights import check_weight_type
 from logitkit.engine import Problem, batches, solver_named
 from logitkit.engine.batch_memory import Memory, remember
 from logitkit.engine.textbook import continue_sgd
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier
-from logitkit.estimator.infer import InferenceMixin
 from logitkit.model.features import Features
-from logitkit.partitions import refuse_dask
+from logitkit.partitions import refuse_dask, require_aligned
 from logitkit.penalties import Penalty
 from logitkit.solvers.sgd import SGD
 
-
-class _PenaltyName:
-    """Says "l1" of a lasso, so that `SelectFromModel` keeps every column that it kept. A subclass may overwrite it."""
-
-    def __get__(self, model: Any, owner: Any = None) -> str:
-        ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", None))
-        if isinstance(ratio, Real) and ratio == 1 and getattr(model, "alpha", 1) != 0:
-            return "l1"
-        raise AttributeError("There is no penalty attribute. See alpha and l1_ratio.")
+if TYPE_CHECKING:
+    from logitkit.result import Result
 
 
-class PenalizedClassifier(LinearClassifier):
-    standardize: bool | str
-    penalty_factors: Any
-    lower_bounds: Any
-    upper_bounds: Any
-
-    penalty = _PenaltyName()
-
-    def _penalty_at(self, alpha: float | str, l1_ratio: float) -> Penalty:
-        return Penalty(alpha, l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds)
-
-    def _adopt_penalized(self, dataset: Dataset, problem: Problem, fit: engine.Fit, penalty: Penalty) -> None:
-        """Under a lasso or bounds, several classes' coefficients need not sum to 0."""
-        self._adopt_fit(dataset, problem, fit)
-        self.alpha_, penalty = float(fit.penalty.alpha), fit.penalty if penalty.chooses_alpha else penalty
-        if len(self.coef_) > 1 and not penalty.is_plain_ridge:
-            terms = problem.penalty_terms(penalty).take(np.arange(problem.intercept, problem.source.n_columns))
-            self.coef_: Floats = terms.levelled(self.coef_)
-
-
-class LogitRegression(PenalizedClassifier, InferenceMixin):
+class LogitRegression(LinearClassifier):
     """Logistic regression, exact by default whatever the columns' units.
 
     Minimises `sum(weight * log_loss) + alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) / 2 * |coef|^2)`, with a free
@@ -162,12 +138,53 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
                     else self.random_state
                 )
                 fit = continue_sgd(solver, problem, penalty, start, n_earlier, seed)
-                self._adopt_penalized(dataset, problem, replace(fit, penalty=penalty), penalty)
+                self._adopt_fit(dataset, problem, replace(fit, penalty=penalty), penalty)
                 self._memory = None
             else:
                 raise InputError('SGD takes neither decay nor alpha="auto" in partial_fit. Use solver="auto".')
         self.t_: int = n_earlier + dataset.source.n_rows
         return self
+
+    def infer(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        cov: str | None = None,
+        cluster: Any = None,
+        weight_type: str | None = None,
+        strata: Any = None,
+        fpc: Any = None,
+        firth: bool = False,
+        on_separation: str | None = None,
+    ) -> "Result":
+        """Fit with this estimator's settings, and return what `logit` or `multinomial` would. It stays as it was.
+
+        `cluster`, `strata` and `fpc` have a value for each row, and `cluster` may have two or three columns. They and
+        `weight_type` mean what they do with a formula. So does separation, which gets Firth's estimate unless
+        `on_separation` here says otherwise or the estimator's is "raise". Class weights are sampling weights.
+        """
+        from logitkit.dataset.bridge import fit_dataset
+
+        refuse_dask(X, "infer", "Give a Dask frame to logit() or multinomial(), which return the same result.")
+        require_aligned(X=X, cluster=cluster, strata=strata, fpc=fpc)
+        check_weight_type(weight_type, sample_weight is not None)
+        penalty = self._penalty()
+        dataset = self._read(X, y, sample_weight, offset, all_levels=penalty.shrinks)
+        settings = Settings(
+            dataset.family.name,
+            self.link,
+            penalty,
+            firth,
+            on_separation or ("raise" if self.on_separation == "raise" else "firth"),
+            self.solver,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+        )
+        sampling = {"cov": cov, "weight_type": weight_type, "cluster": cluster, "strata": strata, "fpc": fpc}
+        return fit_dataset(with_sample_design(dataset, settings, X, sample_weight, **sampling), settings)
 
     def _read_batch(
         self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any
@@ -218,7 +235,7 @@ class LogitRegression(PenalizedClassifier, InferenceMixin):
             )
             # A textbook solver may have stopped anywhere, so its gradient is not known.
             self._memory = remember(problem, fit, penalty) if solver_named(solver) is None else None
-        self._adopt_penalized(dataset, problem, fit, penalty)
+        self._adopt_fit(dataset, problem, fit, penalty)
         epochs = len(self.history_) if isinstance(solver_named(solver), SGD) else 1
         self.t_ = epochs * dataset.source.n_rows
         return self
@@ -237,7 +254,5 @@ def _with_new_levels(features: Features, X: Any, n_coefficients: int) -> tuple[F
     """The features with any levels that X adds, and where the present coefficients are among theirs."""
     if features.design is None or not features.design.categories or not hasattr(X, "columns"):
         return features, np.arange(n_coefficients)
-    from logitkit.design.levels import widened
-
     design, places = widened(features.design, X)
     return replace(features, design=design), places[design.intercept :] - design.intercept

@@ -1,11 +1,9 @@
-"""Choose the penalty by cross-validation."""
+"""The classifier that chooses its penalty by cross-validation."""
 
-from dataclasses import replace
-from numbers import Integral
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
@@ -14,17 +12,15 @@ from logitkit.arrays import Floats
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.targets import read_targets
 from logitkit.engine import Problem
-from logitkit.engine.penalized import PenalizedProblem
-from logitkit.engine.regularization_path import Fold, choose_alphas, log_losses
-from logitkit.errors import InputError, LogitkitWarning, warn
-from logitkit.estimator.classifier import LogitRegression, PenalizedClassifier
-from logitkit.estimator.scorers import scorer_on
+from logitkit.engine.regularization_path import Fold
+from logitkit.errors import InputError
+from logitkit.estimator.alpha_search import cross_validate, make_folds, scorer_on
+from logitkit.estimator.base import LinearClassifier
+from logitkit.estimator.classifier import LogitRegression
 from logitkit.partitions import refuse_dask, require_aligned
-from logitkit.penalties import Penalty
-from logitkit.progress import progress
 
 
-class LogitRegressionCV(PenalizedClassifier):
+class LogitRegressionCV(LinearClassifier):
     """Penalised logistic regression, with alpha chosen by cross-validation and then fitted to all the rows.
 
     Parameters
@@ -93,26 +89,16 @@ class LogitRegressionCV(PenalizedClassifier):
         refuse_dask(X, "LogitRegressionCV", "Use logit_path, and score it on rows that you hold out.")
         dataset = self._read(X, y, sample_weight, offset, all_levels=True)
         problem = dataset.problem()
-        folds = self._folds(dataset, problem, X, groups)
+        folds = make_folds(dataset, problem, self.cv, X, groups)
+        scorer = None if self.scoring is None else partial(self._score, dataset, problem, X)
         with engine.computing(problem):
-            grids = np.array(
-                [
-                    choose_alphas(PenalizedProblem(problem, p), self.alphas, p.l1_ratio, self.min_ratio)
-                    for p in penalties
-                ]
-            )
-            scores, starts = self._search(dataset, problem, X, folds, penalties, grids)
-            scores, shares = _scored(scores, np.array([fold.test_weight for fold in folds]))
-            mean = np.average(scores, 0, shares)
-            errors = np.sqrt(np.average((scores - mean) ** 2, 0, shares) / max(len(shares) - 1, 1))
-            row, place = _choose(grids, mean, errors * bool(self.one_standard_error))
-        penalty = replace(penalties[row], alpha=float(grids[row, place]))
-        start = None if starts is None or problem.family.needs_negative_eta else starts[row, place].ravel()
-        self._adopt_penalized(dataset, problem, engine.fit(problem, penalty, start=start), penalty)
+            search = cross_validate(problem, folds, penalties, self.alphas, self.min_ratio, scorer)
+            penalty, start = search.choice(bool(self.one_standard_error))
+        self._adopt_fit(dataset, problem, engine.fit(problem, penalty, start=start), penalty)
         self.alpha_, self.l1_ratio_ = penalty.alpha, penalty.l1_ratio
         tried = slice(None) if np.ndim(self.l1_ratio) else 0
-        self.alphas_, self.scores_ = grids[tried], scores[:, tried]
-        self.mean_scores_, self.score_errors_ = mean[tried], errors[tried]
+        self.alphas_, self.scores_ = search.alphas[tried], search.scores[:, tried]
+        self.mean_scores_, self.score_errors_ = search.mean[tried], search.errors[tried]
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
@@ -142,43 +128,6 @@ class LogitRegressionCV(PenalizedClassifier):
         if offset is not None and self.scoring is not None:
             raise InputError("A scikit-learn scorer cannot pass on an offset. Use scoring=None, the log-loss.")
 
-    def _folds(self, dataset: Dataset, problem: Problem, X: Any, groups: Any) -> list[Fold]:
-        codes = dataset.require_rows("LogitRegressionCV").y.astype(np.intp)
-        cv = GroupKFold(self.cv) if groups is not None and isinstance(self.cv, Integral) else self.cv
-        splits = check_cv(cv, codes, classifier=True).split(X if hasattr(X, "shape") else codes, codes, groups)
-        folds = [Fold(problem, train, test) for train, test in splits]
-        usable = [fold for fold in folds if fold.test_weight > 0 and len(fold.classes) > 1]
-        reason = "two classes to train on and a row of those classes to test on"
-        if not usable:
-            raise InputError(f"No fold has {reason}. Use fewer folds, or stratified ones.")
-        if len(usable) < len(folds):
-            warn(LogitkitWarning(f"Only {len(usable)} of {len(folds)} folds have {reason}. The rest are left out."))
-        return usable
-
-    def _search(
-        self, dataset: Dataset, problem: Problem, X: Any, folds: list[Fold], penalties: list[Penalty], grids: Floats
-    ) -> tuple[Floats, Floats | None]:
-        """Each fold's scores, and the coefficients of a fold that has every class, as a start for the final fit."""
-        scores, starts, family = np.empty((len(folds), *grids.shape)), None, dataset.family
-        remarks: dict[type[LogitkitWarning], LogitkitWarning] = {}
-        with progress("Cross-validating", scores.size) as advance:
-            for fold, fold_scores in zip(folds, scores, strict=True):
-                paths = []
-                for penalty, alphas, out in zip(penalties, grids, fold_scores, strict=True):
-                    rows, met = fold.fit_path(penalty, alphas, advance)
-                    remarks |= {type(remark): remark for remark in met}
-                    out[:] = (
-                        -log_losses(fold, rows)
-                        if self.scoring is None
-                        else self._score(dataset, problem, X, fold, rows)
-                    )
-                    paths.append(rows)
-                if len(fold.classes) == family.n_classes and fold is folds[-1]:
-                    starts = np.array([[family.from_symmetric(coef) for coef in rows] for rows in paths])
-        for kind, remark in remarks.items():
-            warn(kind(f"In a fold: {remark}"))
-        return scores, starts
-
     def _score(self, dataset: Dataset, problem: Problem, X: Any, fold: Fold, path: Floats) -> list[float]:
         """The scorer gets a real model and the real rows, since it may use either in any way."""
         whole = fold.whole
@@ -193,21 +142,3 @@ class LogitRegressionCV(PenalizedClassifier):
             model.intercept_ = (rows[:, 0] if self.fit_intercept else 0.0) + fold.handicaps
             scores.append(score())
         return scores
-
-
-def _scored(scores: Floats, shares: Floats) -> tuple[Floats, Floats]:
-    """Without the folds that have no score at any alpha, as an AUC has none on rows of one class."""
-    has_score = np.isfinite(scores).any(axis=(1, 2))
-    if has_score.all() or not has_score.any():
-        return scores, shares
-    warn(LogitkitWarning(f"Only {has_score.sum()} of {len(scores)} folds have a score. The rest are left out."))
-    return scores[has_score], shares[has_score]
-
-
-def _choose(alphas: Floats, mean: Floats, margins: Floats) -> tuple[int, int]:
-    """The row of the best score, and in it the largest alpha within that score's margin."""
-    if not np.isfinite(mean).any():
-        raise InputError("No alpha has a finite score in every fold. Use larger folds, or another scoring.")
-    row, best = np.unravel_index(np.nanargmax(mean), mean.shape)
-    is_close = mean[row] >= mean[row, best] - margins[row, best]
-    return int(row), int(np.argmax(alphas[row] * is_close))

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.dataset.from_arrays import from_arrays
+from logitkit.dataset.settings import ArraySettings
 from logitkit.engine import computing
 from logitkit.engine.penalized import PenalizedProblem
 from logitkit.engine.regularization_path import choose_alphas, fit_path
 from logitkit.errors import warn
-from logitkit.estimator.classifier import LogitRegression
+from logitkit.penalties import Penalty
 from logitkit.progress import progress
 
 
@@ -57,20 +59,9 @@ def logit_path(
     `alphas` is a list, or a count: that many fall geometrically from the smallest alpha that keeps every coefficient
     at zero, to `min_ratio` of it. The other arguments are those of `LogitRegression` and its `fit`.
     """
-    reader = LogitRegression(
-        1.0,
-        l1_ratio,
-        link=link,
-        standardize=standardize,
-        penalty_factors=penalty_factors,
-        lower_bounds=lower_bounds,
-        upper_bounds=upper_bounds,
-        fit_intercept=fit_intercept,
-        class_weight=class_weight,
-        n_jobs=n_jobs,
-    )
-    penalty = reader._penalty()
-    dataset = reader._read(X, y, sample_weight, offset, all_levels=True)
+    penalty = Penalty(1.0, l1_ratio, standardize, penalty_factors, lower_bounds, upper_bounds)
+    settings = ArraySettings(link, fit_intercept, class_weight, all_levels=True, n_jobs=n_jobs)
+    dataset = from_arrays(settings, X, y, sample_weight, offset)
     with computing(problem := dataset.problem()):
         model = PenalizedProblem(problem, penalty)
         alphas = choose_alphas(model, alphas, l1_ratio, min_ratio)

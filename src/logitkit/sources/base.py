@@ -48,15 +48,15 @@ class Source(Summable[Chunk]):
         """A robust centre for the columns: see `Matrix.typical_row`."""
 
     def for_work(self, n_passes: int) -> "Source":
-        """The same rows, shared out for sums that each cost as much as `n_passes`."""
+        """The same rows, cut into enough chunks to keep the threads busy if each sum costs `n_passes` passes."""
         return self
 
     def rows_at_hand(self) -> "Source":
-        """Rows that are at hand and stand for all, for a rough figure that is not worth a pass."""
+        """Rows in this process that stand for all, for a rough figure that is not worth a pass."""
         return self
 
     def visit(self, function: Callable[["Source"], Value]) -> Value:
-        """Run `function` on a sample in the process that holds it, where its passes are cheap."""
+        """Run `function` on this source in the process that holds it. A cluster's subsample is on one worker."""
         return function(self)
 
 

@@ -29,8 +29,8 @@ class Bundle:
 
     @cached_property
     def size(self) -> int:
-        recipe, arrays = take_apart(self.items)
-        return len(recipe) + sum(array.nbytes for array in arrays)
+        pickled, arrays = take_apart(self.items)
+        return len(pickled) + sum(array.nbytes for array in arrays)
 
     def __sizeof__(self) -> int:
         return self.size // 8 if self.is_borrowed else self.size

@@ -11,8 +11,8 @@ import numpy as np
 from logitkit.errors import InputError
 
 
-class Place(NamedTuple):
-    recipe: bytes  # the pickle, without its arrays
+class Stored(NamedTuple):
+    pickled: bytes  # the item without its arrays; empty if that too is in the file
     arrays: list[Any]  # each one's buffer, or its start and size in the file
 
 
@@ -29,23 +29,23 @@ class Spool:
         self.memory, self.lock = memory, threading.Lock()
         self.file: IO[bytes] | None = None
 
-    def put(self, item: Any) -> Place:
-        recipe, arrays = take_apart(item)
+    def put(self, item: Any) -> Stored:
+        pickled, arrays = take_apart(item)
         with self.lock:
-            self.memory -= len(recipe) + sum(array.nbytes for array in arrays)
+            self.memory -= len(pickled) + sum(array.nbytes for array in arrays)
             if self.memory >= 0:
-                return Place(recipe, arrays)
+                return Stored(pickled, arrays)
             try:
-                return Place(b"", [self._write(memoryview(recipe)), *map(self._write, arrays)])
+                return Stored(b"", [self._write(memoryview(pickled)), *map(self._write, arrays)])
             except OSError as error:
                 raise InputError(
                     f"Cannot keep the parsed data in {tempfile.gettempdir()} ({error.strerror}). Set TMPDIR to a "
                     "folder with room for 8 bytes a cell, or convert the data to Parquet, which needs none."
                 ) from None
 
-    def get(self, place: Place) -> Any:
-        recipe, *arrays = [place.recipe, *place.arrays] if place.recipe else map(self._read, place.arrays)
-        return pickle.loads(recipe, buffers=arrays)
+    def get(self, stored: Stored) -> Any:
+        pickled, *arrays = [stored.pickled, *stored.arrays] if stored.pickled else map(self._read, stored.arrays)
+        return pickle.loads(pickled, buffers=arrays)
 
     def _write(self, array: memoryview) -> tuple[int, int]:
         if self.file is None:

@@ -32,6 +32,7 @@ def draw(chunk: Chunk, n_rows: int, class_totals: Floats) -> Chunk:
         rows = (starts[:, None] + np.arange(RUN)).ravel()
         drawn = chunk.take(rows)
         return drawn._replace(weights=drawn.weights_or_ones() * (n / len(rows)))
+    # Otherwise, systematic sampling with chances in proportion to importance, so that rare and heavy rows are met.
     importance = boosts[(chunk.y + 0.5).astype(np.intp)]
     if chunk.weights is not None:
         importance *= np.maximum(chunk.weights, chunk.weights.mean()) * (chunk.weights > 0)
