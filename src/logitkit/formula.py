@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from logitkit.dataset.bridge import fit_dataset
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.from_table import from_table
 from logitkit.dataset.request import Request, make_request
 from logitkit.errors import InputError
+from logitkit.inference.fitting import estimate
 from logitkit.partitions import is_dask
 from logitkit.result import Result
 
@@ -92,7 +92,7 @@ def conditional(formula: str, data: Any, strata: str, **options: Any) -> Result:
 
 def _fit(model: str, formula: str, data: Any, **options: Any) -> Result:
     request = make_request(model, formula, options)
-    return fit_dataset(_dataset(request, data), request.settings)
+    return Result(estimate(_dataset(request, data), request.settings))
 
 
 def _dataset(request: Request, data: Any) -> Dataset:

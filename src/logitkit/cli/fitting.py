@@ -5,12 +5,12 @@ from typing import Any
 
 from logitkit.cli import choosing, terminal
 from logitkit.cli.loading import is_whole, load_numba_meanwhile
-from logitkit.dataset.bridge import fit_dataset
 from logitkit.dataset.from_files import columns_needed, from_batch, from_files
 from logitkit.dataset.request import make_request
 from logitkit.design.plans import GROUPINGS, options_naming
 from logitkit.errors import InputError
 from logitkit.files import TableFile, TableStream
+from logitkit.inference.fitting import estimate
 from logitkit.privacy import Shareable
 from logitkit.result import Result
 
@@ -20,7 +20,7 @@ def with_formula(
 ) -> Result:
     request = make_request(model or "binomial", formula, options, is_only_fit)
     load_numba_meanwhile(files[0], len(columns_needed(request, files[0])[0]))
-    return fit_dataset(from_files(request, files), request.settings)
+    return Result(estimate(from_files(request, files), request.settings))
 
 
 def with_outcome(
@@ -65,7 +65,7 @@ def with_outcome(
         model or "binomial", choosing.formula_for(columns, found, table is not None), options, is_only_fit
     )
     dataset = from_files(request, files, notes) if table is None else from_batch(request, table, notes)
-    result = fit_dataset(dataset, request.settings)
+    result = Result(estimate(dataset, request.settings))
     if "subset" not in options and (warning := choosing.warning_of_gaps(found, result.nobs)):
         terminal.say("warning", warning)
     return result

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,16 @@ from logitkit.dataset.observations import Observations, Slices, Totals, fits_den
 from logitkit.dataset.sampling import Sampling
 from logitkit.design import Design
 from logitkit.design.design import category_columns, numeric_design, reduced_categories
+from logitkit.design.weights import CLASS_WEIGHTS as CLASS_WEIGHTS
 from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.matrices import Matrix
-from logitkit.model.features import Features
 from logitkit.sources import MemorySource, Source, Summable
 
-CLASS_WEIGHTS = "(class weights)"  # what `roles` calls weights that include a classifier's
+if TYPE_CHECKING:  # a formula fit has no use for it
+    from logitkit.model.features import Features
+
 MAX_PLAIN_CLASS_WORK = 4_000_000
 
 
@@ -36,7 +38,7 @@ class Remote(NamedTuple):
 class Dataset:
     """Its rows are either in memory, as `rows` and `matrix`, or `remote`. `source` and `parts` reach both kinds."""
 
-    predictors: Design | Features  # the classifier's are `Features`, since an array may have millions of columns
+    predictors: "Design | Features"  # the classifier's are `Features`, since an array may have millions of columns
     family: Family
     intercept: bool  # whether the matrix starts with a column of ones, which may stand for thresholds
     classes: Any  # a tuple, or None for counts of successes. The classifier's are an array of y's own type
@@ -57,9 +59,9 @@ class Dataset:
         return self.predictors.design or numeric_design(self.predictors.names, self.intercept)
 
     @property
-    def features(self) -> Features:
+    def features(self) -> "Features":
         """Of a data set that was made from X and y."""
-        assert isinstance(self.predictors, Features)
+        assert not isinstance(self.predictors, Design)
         return self.predictors
 
     @property
@@ -135,7 +137,7 @@ class Dataset:
         return self.rows, self.matrix
 
     def _namer(self) -> Callable[[int], str]:
-        if isinstance(self.predictors, Features):
+        if not isinstance(self.predictors, Design):
             return self.predictors.namer(self.intercept)
         design, n_added = self.predictors, self.family.n_added_columns
         return lambda column: "thresholds" if column < n_added else design.column_names[column - n_added]

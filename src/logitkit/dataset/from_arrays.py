@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.dataset.dataset import CLASS_WEIGHTS, Dataset
+from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.observations import Observations, private_table
 from logitkit.dataset.sampling import question_frequencies, settle, with_groups
 from logitkit.dataset.settings import ArraySettings, Settings, covariance_named
@@ -14,11 +14,13 @@ from logitkit.dataset.targets import class_factors, read_targets
 from logitkit.design import Table, as_table
 from logitkit.design.columns import Column
 from logitkit.design.plans import CLUSTERS
+from logitkit.design.preparing import prepare_columns
 from logitkit.design.tables import library_of
 from logitkit.design.values import as_level
-from logitkit.design.weights import are_sampling_weights
+from logitkit.design.weights import CLASS_WEIGHTS, are_sampling_weights
 from logitkit.errors import InputError
-from logitkit.model.features import Features
+from logitkit.matrices import Matrix, for_fitting, from_blocks
+from logitkit.model.features import Features, as_array, has_plain_numbers, labels_of
 from logitkit.partitions import is_dask, per_row, require_aligned
 from logitkit.privacy import Shareable
 
@@ -39,7 +41,7 @@ def from_arrays(
 
         return from_dask_arrays(settings, X, y, sample_weight, offset)
     if features is None:
-        features, matrix = Features.learn(X, settings.intercept, settings.all_levels, settings.n_jobs)
+        features, matrix = _learn_features(settings, X)
     else:
         matrix = features.matrix(X, settings.intercept, settings.owner)
     n_rows, factors = matrix.n_rows, None
@@ -59,6 +61,18 @@ def from_arrays(
         class_factors=factors,
         n_jobs=settings.n_jobs,
     )
+
+
+def _learn_features(settings: ArraySettings, X: Any) -> tuple[Features, Matrix]:
+    labels, intercept = labels_of(X), settings.intercept
+    if labels is not None and len(set(labels)) < len(labels):
+        repeated = next(label for label in labels if labels.count(label) > 1)
+        raise InputError(f"X has several columns named {repeated!r}. Give each column its own name.")
+    if labels is None or has_plain_numbers(X):
+        array = as_array(X)
+        return Features(array.shape[1], labels), for_fitting(array, intercept, settings.n_jobs)
+    design, encoded = prepare_columns(X, intercept=intercept, all_levels=settings.all_levels, n_jobs=settings.n_jobs)
+    return Features(len(labels), labels, design), from_blocks(encoded.blocks, len(X), intercept)
 
 
 def with_sample_design(

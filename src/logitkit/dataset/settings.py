@@ -28,7 +28,6 @@ class Settings:
     cov: str | None = None  # as asked for. `Sampling.cov` is what follows once the weights have been seen
     random_state: Any = 0
     n_jobs: int | None = None
-    class_factors: tuple[float, ...] | None = None  # the part of each class's weights that is not a frequency
 
     def __post_init__(self) -> None:
         link_named(self.link)

@@ -9,6 +9,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
 
+CLASS_WEIGHTS = "(class weights)"  # what `roles` calls weights that include a classifier's
 WEIGHT_TYPES = ("frequency", "sampling")
 # Whole weights on this many rows, with a mean above this, are more often a survey's than counts of cases.
 SURVEY_LIKE_ROWS = 200

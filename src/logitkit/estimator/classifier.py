@@ -166,7 +166,8 @@ class LogitRegression(LinearClassifier):
         `weight_type` mean what they do with a formula. So does separation, which gets Firth's estimate unless
         `on_separation` here says otherwise or the estimator's is "raise". Class weights are sampling weights.
         """
-        from logitkit.dataset.bridge import fit_dataset
+        from logitkit.inference.fitting import estimate
+        from logitkit.result import Result
 
         refuse_dask(X, "infer", "Give a Dask frame to logit() or multinomial(), which return the same result.")
         require_aligned(X=X, cluster=cluster, strata=strata, fpc=fpc)
@@ -184,7 +185,7 @@ class LogitRegression(LinearClassifier):
             n_jobs=self.n_jobs,
         )
         sampling = {"cov": cov, "weight_type": weight_type, "cluster": cluster, "strata": strata, "fpc": fpc}
-        return fit_dataset(with_sample_design(dataset, settings, X, sample_weight, **sampling), settings)
+        return Result(estimate(with_sample_design(dataset, settings, X, sample_weight, **sampling), settings))
 
     def _read_batch(
         self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any

@@ -139,6 +139,6 @@ class LogitRegressionCV(LinearClassifier):
         scores = []
         for rows in path:
             model.coef_ = rows[:, int(self.fit_intercept) :]
-            model.intercept_ = (rows[:, 0] if self.fit_intercept else 0.0) + fold.handicaps
+            model.intercept_ = (rows[:, 0] if self.fit_intercept else 0.0) + fold.class_offsets
             scores.append(score())
         return scores
