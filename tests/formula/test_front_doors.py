@@ -1,6 +1,7 @@
 """Options, files, refusals, and results without their data."""
 
 import copy
+import io
 import pickle
 import subprocess
 import sys
@@ -128,6 +129,21 @@ def test_scoring_imports_nothing_heavy(tmp_path):
         "fit.summary(); print({'sklearn', 'numba', 'pandas', 'formulaic', 'logitkit.engine'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "fit"], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_pickle_names_only_the_public_class(name):
+    names = set()
+
+    class Recording(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    fit = fit_model(name, DATA)
+    opened = Recording(io.BytesIO(pickle.dumps(fit))).load()
+    assert {name for name in names if not name.startswith("numpy")} == {"logitkit.Result"}
+    assert (opened.statistics, opened.descriptions) == (fit.statistics, fit.descriptions)
 
 
 @pytest.mark.parametrize("name", MODELS)

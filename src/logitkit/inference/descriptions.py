@@ -113,7 +113,7 @@ def empty_cells(dataset: "Dataset") -> str:
         return ""
     design = by_variable(dataset.design)
     sentences, n_cells, has_rare = [], 0, False
-    explained = set()  # levels that are empty on their own, whose crossings need no further word
+    explained: set[tuple[str, int]] = set()  # levels that are empty on their own, whose crossings need no further word
     for factors, shape, cells in _cells_of_terms(dataset, design):
         is_met = cells > 0
         used = np.unravel_index(np.flatnonzero(is_met.any(axis=1)), shape)
@@ -156,7 +156,7 @@ def _cells_of_terms(dataset: "Dataset", design: Design) -> list[tuple[list[Facto
     return list(zip(terms, shapes, dataset.parts.total(counts), strict=True))
 
 
-def _can_be_fitted_perfectly(is_met: Bools, is_ordered: bool) -> Bools:
+def _can_be_fitted_perfectly(is_met: Bools, is_ordered: bool) -> Any:
     """For each cell, from the classes that occur in it. With ordered classes, that takes one end of the scale alone."""
     if is_ordered:
         return (is_met.sum(axis=1) == 1) & (is_met[:, 0] | is_met[:, -1])

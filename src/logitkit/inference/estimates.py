@@ -13,7 +13,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.inference.descriptions import Description, describe
-from logitkit.inference.roots import lengths, spreads_of
+from logitkit.inference.roots import lengths, loadings_of
 from logitkit.model.model import Model
 from logitkit.privacy import for_files
 
@@ -141,7 +141,7 @@ class Estimates:
 
     def errors_of(self, contrasts: Floats) -> Floats:
         """The standard error of each linear combination. NaN for one that involves an untestable parameter."""
-        errors = lengths(spreads_of(contrasts, self.require_root("An interval")))
+        errors = lengths(loadings_of(contrasts, self.require_root("An interval")))
         errors[contrasts[:, list(self.statistics.untestable)].any(axis=1)] = np.nan
         return errors
 

@@ -130,24 +130,24 @@ class _DeltaMethod:
 
     def of_shares(self, table: Table, strata: Ints, shares: Floats) -> Floats:
         """A share's gradient is the share times its row's distance from the stratum's mean row."""
-        (spreads,) = self._spreads(table)
-        centred = from_stratum_means(strata, shares, spreads)
+        (loadings,) = self._loadings(table)
+        centred = from_stratum_means(strata, shares, loadings)
         # A column that is the same throughout a stratum cancels from its shares.
         picked = centred[:, self.width :]
-        picked[np.abs(picked) <= ROUNDING * np.abs(spreads[:, self.width :])] = 0.0
+        picked[np.abs(picked) <= ROUNDING * np.abs(loadings[:, self.width :])] = 0.0
         return shares * self._errors(centred)
 
     def _of_rows(self, table: Table, eta: Floats) -> Floats:
-        model, spreads = self.model, self._spreads(table)
+        model, loadings = self.model, self._loadings(table)
         if not model.family.has_several_classes:
-            return self._errors(spreads[0])
+            return self._errors(loadings[0])
         slopes = model.curves(eta).slopes
-        total = np.einsum("ckn,knr->cnr", slopes.in_eta, spreads)
+        total = np.einsum("ckn,knr->cnr", slopes.in_eta, loadings)
         if model.thresholds is not None:
             total += by_class(slopes.in_thresholds[:, :, None] * self.root[model.n_coefs :, None], len(total))
         return self._errors(total).T
 
-    def _spreads(self, table: Table) -> list[Floats]:
+    def _loadings(self, table: Table) -> list[Floats]:
         """For each linear predictor, the rows times the root."""
         model, encoded = self.model, self.model.design.encode(table)
         by_output = self.root[: model.n_coefs].reshape(model.n_outputs, -1, self.root.shape[1])
@@ -155,5 +155,5 @@ class _DeltaMethod:
             return list(encoded.dense() @ by_output)
         return [encoded.linear_predictor(rows) for rows in by_output]
 
-    def _errors(self, spreads: Floats) -> Floats:
-        return np.where(spreads[..., self.width :].any(axis=-1), np.nan, lengths(spreads[..., : self.width]))
+    def _errors(self, loadings: Floats) -> Floats:
+        return np.where(loadings[..., self.width :].any(axis=-1), np.nan, lengths(loadings[..., : self.width]))

@@ -156,8 +156,8 @@ def _wald_outside_span(large: Estimates, small: Estimates) -> Test:
     family, params = outer.problem.family, outer.fit.solution.params
     contrasts = np.pad(np.kron(np.eye(family.n_outputs), outside), [(0, 0), (0, family.n_extras)])
     with engine.computing(outer.problem):
-        spreads = contrasts @ sandwich(large.require_dataset("compare"), outer).root
-    return all_zero(contrasts @ params, spreads, len(contrasts), large.df_resid)
+        loadings = contrasts @ sandwich(large.require_dataset("compare"), outer).root
+    return all_zero(contrasts @ params, loadings, len(contrasts), large.df_resid)
 
 
 def _regression(X: Matrix, gram: Cholesky, target: Floats) -> tuple[Floats, Floats]:

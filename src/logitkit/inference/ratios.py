@@ -1,7 +1,7 @@
 """Odds ratios as a paper reports them: contrasts between values of a variable, never one per basis column.
 
-Each variable has some steps, such as from the reference level to another. A step is reported at every crossing of the
-values of the `others`, the variables that it interacts with. `part` is the design of the terms that read the variable.
+Each variable has some pairs of values, such as the reference level and another. A pair has a ratio at every crossing of
+the values of the `others`, the variables that it interacts with. `part` is the design of the terms that read it.
 """
 
 import math
@@ -37,13 +37,22 @@ REFERENCE = " (reference)"
 MAX_ENTRIES = 50_000_000  # rows of the table times the parameters; a plain category is always within it
 
 
-class Step(NamedTuple):
-    """One comparison of a variable's values."""
+class _Pair(NamedTuple):
+    """Two values of a variable that a ratio compares."""
 
     label: str
     start: Any
     end: Any
     is_level: bool = False  # whether it speaks of the rows whose value is `end`, and not of all
+
+
+class _Block(NamedTuple):
+    """One variable's rows of the table."""
+
+    labels: list[tuple[str, str, str | None]]  # the variable, its pair of values, and the others' values
+    columns: Ints  # the design's columns that read the variable
+    changes: Floats  # [row, one of `columns`]
+    counts: Floats  # [row, class]
 
 
 def odds_ratios(
@@ -54,47 +63,18 @@ def odds_ratios(
     level: float,
     method: Any,
 ) -> dict[str, Any]:
-    kind = ratio_name(estimates)
-    design = by_variable(estimates.model.design)
+    model, kind = estimates.model, ratio_name(estimates)
+    design = by_variable(model.design)
     for option, names in {"per=": per, "between=": between, "at=": at}.items():
         if not isinstance(names, Mapping):
             raise InputError(f"{option} must be a dict keyed by variable, as in per={{'age': 10}}, not {names!r}.")
         require_variables(design, option, names)
-    rows: list[tuple[str, str, str | None]] = []
-    changes: list[tuple[Any, Floats]] = []
-    counts: list[Floats] = [np.empty((0, len(estimates.statistics.class_totals)))]
-    for name in design.variables:
-        part, columns = involving(design, name)
-        steps = list(_steps_of(estimates, part, name, per.get(name), between.get(name)))
-        others = {
-            other: _values_at(estimates, design, other, at) for other in part.variables if steps and other != name
-        }
-        n_rows = len(steps) * math.prod(map(len, others.values()))
-        if n_rows * len(columns) > MAX_ENTRIES:
-            raise InputError(f"{name!r} would have too many ratios. Fix the variables it interacts with by at=.")
-        if not n_rows:
-            continue
-        change, against = _changes(part, others, name, steps), {}
-        if estimates.model.family.is_matched and (other := _needs_reference(estimates, part, columns, change, others)):
-            reference, *levels = _reference_first(part, other)
-            others[other] = [value for value in others[other] if value != reference] or levels
-            at_reference = others | {other: [reference] * len(others[other])}
-            change = _changes(part, others, name, steps) - _changes(part, at_reference, name, steps)
-            against[other] = f" vs {shown(design, other, reference)}"
-        phrases = [
-            [f"{other} = {shown(design, other, value)}{against.get(other, '')}" for value in values]
-            for other, values in others.items()
-        ]
-        changes.append((columns, change))
-        counts.append(_counts(estimates, part, others, name, steps))
-        rows += [(name, step.label, ", ".join(where) or None) for where in product(*phrases) for step in steps]
-    tables = [
-        _ratios(estimates, k, columns, x, level, method)
-        for k in range(estimates.model.n_outputs)
-        for columns, x in changes
-    ]
+    found = (_block(estimates, design, name, per.get(name), between.get(name), at) for name in design.variables)
+    blocks = [block for block in found if block is not None]
+    tables = [_ratios(estimates, output, block, level, method) for output in range(model.n_outputs) for block in blocks]
     ratio, lower, upper, p = np.concatenate([np.empty((0, 4)), *tables]).T
-    table = _labels(estimates.model, rows, np.concatenate(counts)) | {kind: ratio}
+    counts = np.concatenate([np.empty((0, model.family.n_classes)), *(block.counts for block in blocks)])
+    table = _labels(model, [row for block in blocks for row in block.labels], counts) | {kind: ratio}
     return table if estimates.root is None else table | {"lower": lower, "upper": upper, "p": p}
 
 
@@ -117,7 +97,7 @@ def ratio_name(estimates: Estimates) -> str:
 # Which values are compared
 
 
-def _steps_of(estimates: Estimates, part: Design, name: str, unit: Any, ends: Any) -> Iterator[Step]:
+def _pairs_of(estimates: Estimates, part: Design, name: str, unit: Any, ends: Any) -> Iterator[_Pair]:
     """`part` has the terms that read the variable. `unit` and `ends` are what per= and between= say of it."""
     if ends is not None:
         if unit is not None or np.asarray(ends, object).ndim != 1 or len(ends) < 2:
@@ -139,8 +119,8 @@ def _steps_of(estimates: Estimates, part: Design, name: str, unit: Any, ends: An
             yield _per(part, name, 1.0)
     elif (quartiles := _rounded_quartiles(estimates, name)) is None:
         reference, *others = _reference_first(part, name)
-        yield Step(shown(part, name, reference) + REFERENCE, reference, reference, True)
-        yield from (Step(shown(part, name, level), reference, level, True) for level in others)
+        yield _Pair(shown(part, name, reference) + REFERENCE, reference, reference, True)
+        yield from (_Pair(shown(part, name, level), reference, level, True) for level in others)
     elif is_linear(part, name):
         yield _per(part, name, 1.0)
     else:
@@ -193,24 +173,51 @@ def _value(design: Design, name: str, value: Any) -> Any:
     return number
 
 
-def _per(design: Design, name: str, unit: float) -> Step:
+def _per(design: Design, name: str, unit: float) -> _Pair:
     days = (" day" if unit == 1 else " days") if design.variables[name] == "date" else ""
-    return Step(f"per {unit:g}{days}", 0.0, unit)
+    return _Pair(f"per {unit:g}{days}", 0.0, unit)
 
 
-def _between(design: Design, name: str, start: Any, end: Any) -> Step:
-    return Step(f"{shown(design, name, end)} vs {shown(design, name, start)}", start, end)
+def _between(design: Design, name: str, start: Any, end: Any) -> _Pair:
+    return _Pair(f"{shown(design, name, end)} vs {shown(design, name, start)}", start, end)
 
 
-# From steps to contrasts, counts and ratios
+# From pairs to contrasts, counts and ratios
 
 
-def _changes(part: Design, others: dict[str, list[Any]], name: str, steps: list[Step]) -> Floats:
-    """How each step moves the columns of `part`, at each crossing of the other variables' values."""
-    *crossed, repeated = zip(*product(*others.values(), steps), strict=True)
+def _block(
+    estimates: Estimates, design: Design, name: str, unit: Any, ends: Any, at: Mapping[str, Any]
+) -> _Block | None:
+    part, columns = involving(design, name)
+    if not (pairs := list(_pairs_of(estimates, part, name, unit, ends))):
+        return None
+    others = {other: _values_at(estimates, design, other, at) for other in part.variables if other != name}
+    n_rows = len(pairs) * math.prod(map(len, others.values()))
+    if n_rows * len(columns) > MAX_ENTRIES:
+        raise InputError(f"{name!r} would have too many ratios. Fix the variables it interacts with by at=.")
+    if not n_rows:
+        return None
+    changes, against = _changes(part, others, name, pairs), {}
+    if estimates.model.family.is_matched and (other := _needs_reference(estimates, part, columns, changes, others)):
+        reference, *levels = _reference_first(part, other)
+        others[other] = [value for value in others[other] if value != reference] or levels
+        at_reference = others | {other: [reference] * len(others[other])}
+        changes = _changes(part, others, name, pairs) - _changes(part, at_reference, name, pairs)
+        against[other] = f" vs {shown(design, other, reference)}"
+    phrases = [
+        [f"{other} = {shown(design, other, value)}{against.get(other, '')}" for value in values]
+        for other, values in others.items()
+    ]
+    labels = [(name, pair.label, ", ".join(where) or None) for where in product(*phrases) for pair in pairs]
+    return _Block(labels, columns, changes, _counts(estimates, part, others, name, pairs))
+
+
+def _changes(part: Design, others: dict[str, list[Any]], name: str, pairs: list[_Pair]) -> Floats:
+    """How going from each pair's start to its end moves the columns of `part`, at each crossing of the others."""
+    *crossed, repeated = zip(*product(*others.values(), pairs), strict=True)
     fixed = {other: list(values) for other, values in zip(others, crossed, strict=True)}
-    ends = part.encode(fixed | {name: [step.end for step in repeated]}, "all").dense()
-    return ends - part.encode(fixed | {name: [step.start for step in repeated]}, "all").dense()
+    ends = part.encode(fixed | {name: [pair.end for pair in repeated]}, "all").dense()
+    return ends - part.encode(fixed | {name: [pair.start for pair in repeated]}, "all").dense()
 
 
 def _needs_reference(
@@ -221,14 +228,12 @@ def _needs_reference(
     A chooser's income is the same for every mode of travel, so it has no effect on one mode alone. What it changes is
     the odds of a mode against the reference mode.
     """
-    moving = change[change.any(axis=1)]
-    if (
-        not np.isnan(estimates.model.params[columns]).any()
-        or is_estimable(estimates.model, columns, _contrasts(estimates.model, columns, moving)).any()
-    ):
+    model, moving = estimates.model, change[change.any(axis=1)]
+    has_aliased = np.isnan(model.params[columns]).any()
+    if not has_aliased or is_estimable(model, columns, _contrasts(model, columns, moving)).any():
         return None
     candidates = [other for other, values in others.items() if _are_levels(estimates, part, other, values)]
-    return next((other for other in candidates if _varies_within_strata(estimates.model, other)), None)
+    return next((other for other in candidates if _varies_within_strata(model, other)), None)
 
 
 def _varies_within_strata(model: Model, name: str) -> bool:
@@ -244,11 +249,11 @@ def _contrasts(model: Model, places: Ints, changes: Floats) -> Floats:
     return contrasts
 
 
-def _counts(estimates: Estimates, part: Design, others: dict[str, list[Any]], name: str, steps: list[Step]) -> Floats:
+def _counts(estimates: Estimates, part: Design, others: dict[str, list[Any]], name: str, pairs: list[_Pair]) -> Floats:
     """For each ratio, the total of each class in the rows with its levels. A number's value selects no rows."""
-    axes = others | {name: [step.end for step in steps]}
+    axes = others | {name: [pair.end for pair in pairs]}
     is_level = {other: _are_levels(estimates, part, other, values) for other, values in others.items()}
-    is_level[name] = steps[0].is_level
+    is_level[name] = pairs[0].is_level
     wanted = {key: level_codes(part, key, as_table({key: axes[key]})) for key in axes if is_level[key]}
     totals: Any = estimates.statistics.class_counts or estimates.statistics.class_totals
     if len(wanted) == 1:
@@ -282,16 +287,17 @@ def _labels(model: Model, rows: list[tuple[str, str, str | None]], counts: Float
     return labels if model.family.is_ordered else labels | {"events": counts[:, 1:].T.ravel()}
 
 
-def _ratios(estimates: Estimates, output: int, columns: Any, changes: Floats, level: float, method: Any) -> Floats:
+def _ratios(estimates: Estimates, output: int, block: _Block, level: float, method: Any) -> Floats:
     """The ratio, its limits and its p-value. A reference row has only the ratio."""
-    table, places = np.full((len(changes), 4), np.nan), output * estimates.model.design.n_columns + columns
-    is_aliased = np.isnan(estimates.model.params[places])
+    model, columns, changes = estimates.model, block.columns, block.changes
+    table, places = np.full((len(changes), 4), np.nan), output * model.design.n_columns + columns
+    is_aliased = np.isnan(model.params[places])
     if estimates.root is None and not is_aliased.any():  # a penalised category may be too wide for a table of contrasts
-        table[:, 0] = changes @ estimates.model.params[places]
+        table[:, 0] = changes @ model.params[places]
     else:
-        contrasts, moves = _contrasts(estimates.model, places, changes), changes.any(axis=1)
+        contrasts, moves = _contrasts(model, places, changes), changes.any(axis=1)
         if is_aliased.any():  # an unknown contrast is made to involve an aliased parameter, and a known one not to
-            contrasts[:, places[is_aliased]] = ~is_estimable(estimates.model, columns, contrasts)[:, None]
+            contrasts[:, places[is_aliased]] = ~is_estimable(model, columns, contrasts)[:, None]
         table[:, 0] = estimates.values_of(contrasts)
         if estimates.root is not None:
             table[moves, 1:] = limits(estimates, level, method, contrasts[moves])

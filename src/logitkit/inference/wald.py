@@ -12,7 +12,7 @@ from logitkit.design.variables import involving
 from logitkit.errors import InputError
 from logitkit.inference.aliasing import estimated_places, places_of
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.roots import lengths, spreads_of
+from logitkit.inference.roots import lengths, loadings_of
 from logitkit.inference.significance import Test, joint_test
 from logitkit.model.model import Model
 
@@ -49,16 +49,16 @@ def wald_test(estimates: Estimates, hypotheses: Any, value: Any = 0.0) -> WaldTe
             name = model.param_names[place]
             raise Untestable(f"{name!r} has no robust standard error. Leave it out of the hypothesis.")
     _refuse_contradiction(contrasts * np.nan_to_num(estimates.errors), np.broadcast_to(wanted, found.shape))
-    spreads = spreads_of(contrasts, root)
+    loadings = loadings_of(contrasts, root)
     rank = int(np.linalg.matrix_rank(contrasts / lengths(contrasts)[:, None]))  # one may follow from the others
-    test = all_zero(found - wanted, spreads, rank, estimates.df_resid)
-    return WaldTest(found.tolist(), lengths(spreads).tolist(), *test)
+    test = all_zero(found - wanted, loadings, rank, estimates.df_resid)
+    return WaldTest(found.tolist(), lengths(loadings).tolist(), *test)
 
 
-def all_zero(values: Floats, spreads: Floats, rank: int, df_resid: int | None) -> Test:
-    """Test that `values`, whose covariance is spreads @ spreads.T, are all zero. `rank` of them are not redundant."""
-    errors = lengths(spreads)
-    directions, sizes, _ = np.linalg.svd(spreads / np.where(errors > 0, errors, 1.0)[:, None], full_matrices=False)
+def all_zero(values: Floats, loadings: Floats, rank: int, df_resid: int | None) -> Test:
+    """Test that `values`, whose covariance is loadings @ loadings.T, are all zero. `rank` of them are not redundant."""
+    errors = lengths(loadings)
+    directions, sizes, _ = np.linalg.svd(loadings / np.where(errors > 0, errors, 1.0)[:, None], full_matrices=False)
     df = int(np.count_nonzero(sizes > 1e-12 * sizes[0]))
     if df < rank:
         raise Untestable("The covariance has too low a rank for this test, as with few clusters. Test fewer terms.")
