@@ -8,10 +8,12 @@
 Each name is imported on first use, so importing the package is quick.
 """
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from logitkit import threads  # noqa: F401  (it must be imported while the main thread runs, and before any fork)
+from logitkit import old_pickles  # noqa: F401  (it lets `pickle` find the modules that old pickles name)
 from logitkit.errors import (
     AliasingWarning,
     ConvergenceWarning,
@@ -20,6 +22,12 @@ from logitkit.errors import (
     SeparationError,
     SeparationWarning,
 )
+
+# Python refuses to import its pools once the main thread has ended, so a thread that outlives it needs them imported
+# now. The command starts no such thread, and they would take a quarter of the time of its --help.
+_program = sys.orig_argv[-len(sys.argv) :][:1]  # a script's path, or the name after -m
+if [os.path.basename(path) for path in _program] != ["logitkit"]:
+    from logitkit import threads  # noqa: F401  (it also notes this process's id, before any fork)
 
 if TYPE_CHECKING:
     from logitkit import plots
