@@ -6,8 +6,9 @@ from typing import Any
 from logitkit.checked_json import Node
 from logitkit.model.document import FilePath, read_document, reading
 from logitkit.model.model import Model
-from logitkit.model.stored import Scoring, model_from
-from logitkit.result.saving import result_from
+from logitkit.model.stored import model_from
+from logitkit.result import Result
+from logitkit.result.saving import estimates_from
 
 __all__ = ["load", "load_model"]
 
@@ -18,7 +19,7 @@ def load(path: FilePath) -> Any:
         document = read_document(path)
         if "estimator" in document:
             return _estimator(document)
-        return result_from(Scoring(model_from(document["model"])), document["fit"], document["version"].count())
+        return Result(estimates_from(model_from(document["model"]), document["fit"], document["version"].count()))
 
 
 def _estimator(document: Node) -> Any:

@@ -35,7 +35,7 @@ ESTIMATES_FIELDS = (
 )  # fmt: skip
 
 
-def Result(design: Any, family: str, link: str, classes: Any, params: Any, roles: Any, *rest: Any) -> Any:  # noqa: N802
+def Result(design: Any, family: str, link: str, classes: Any, params: Any, roles: Any, *rest: Any) -> Any:
     """Stands in for the old class, which held everything itself."""
     from logitkit import result
     from logitkit.families import family_named

@@ -10,15 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.dataset.targets import per_row, read_targets, require_aligned, share_right
+from logitkit.dataset.targets import read_targets, share_right
 from logitkit.engine import Problem
 from logitkit.errors import InputError
-from logitkit.estimator.distributed import refuse_dask
 from logitkit.estimator.storing import StoringMixin
 from logitkit.families import Binomial
 from logitkit.model.classifier_model import ClassifierModel
 from logitkit.model.features import Features
-from logitkit.partitions import aligned_blocks, is_dask, lazily
+from logitkit.partitions import aligned_blocks, is_dask, lazily, per_row, refuse_dask, require_aligned
 from logitkit.sources import MemorySource
 
 if TYPE_CHECKING:
@@ -128,7 +127,7 @@ class PredictingMixin(StoringMixin):
         require_aligned(X=X, y=y, sample_weight=sample_weight)
         eta = self.decision_function(X, offset)
         _, codes, weights = read_targets(y, len(eta), sample_weight, None, self.classes_)
-        return evaluate_scores(self._link.name, self.classes_, eta, codes, weights, threshold, level)
+        return evaluate_scores(self._model(), eta, codes, weights, threshold, level)
 
     def _scored(self, method: Callable[..., Floats | None], X: Any, offset: Any) -> Floats:
         model = self._model()

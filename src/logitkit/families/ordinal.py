@@ -147,9 +147,6 @@ class OrdinalLoss(ChunkLoss):
         values, cuts, n = np.column_stack([lower, upper]).ravel(), (self.y[:, None] + [0, 1]).ravel(), len(self.y)
         return csc_array((values, cuts, np.arange(0, 2 * n + 1, 2)), shape=(self.family.n_classes + 1, n))[2:-1]
 
-    def cut_slopes(self) -> Any:
-        return self.extras_slopes()
-
     def extras_slopes(self) -> Any:
         widening = np.pad(self.width_pulls, 1)[self.y] * self.chunk.weights_or_ones()
         return self._by_cut(widening - self.lower_slopes, -widening - self.upper_slopes)

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
-from sklearn.utils import check_array
 
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, for_fitting, from_array, from_blocks
@@ -96,7 +94,7 @@ def labels_of(X: Any) -> tuple[Any, ...] | None:
         return None
     if _is_pandas(X):
         return tuple(X.columns.tolist())
-    if isinstance(X, Mapping) and not issparse(X):
+    if isinstance(X, Mapping) and not hasattr(X, "tocsr"):  # a DOK sparse matrix is a dict too
         raise InputError("X is a dict. Make a pandas or polars frame of it.")
     if hasattr(X, "collect"):
         raise InputError("X is a lazy frame. Pass X.collect().")
@@ -144,5 +142,7 @@ def as_array(X: Any, min_rows: int = 1) -> Any:
                     f"Column 'x{j}' is not all numbers ({error}). Pass a frame to use text as categories."
                 ) from None
         X = X.astype(np.float64)
+    from sklearn.utils import check_array
+
     array = check_array(X, True, dtype=[np.float64, np.float32], ensure_all_finite=False, ensure_min_samples=min_rows)
-    return array if issparse(array) else np.asarray(array)
+    return array if hasattr(array, "tocsr") else np.asarray(array)

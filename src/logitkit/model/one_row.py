@@ -13,6 +13,7 @@ from logitkit.design.design import Product
 from logitkit.design.expressions import numbers_in, walk
 from logitkit.design.values import DATE_TYPES, as_number, is_missing
 from logitkit.errors import InputError
+from logitkit.model.equation import Equation
 
 NO_COLUMN = -(1 << 40)  # a reference level's step, which leaves any position negative
 
@@ -26,8 +27,9 @@ class RowScorer:
     A row that is in any way unusual is scored as a table, so both give the same answers and the same errors.
     """
 
-    def __init__(self, model: Any) -> None:
-        """`model` is the `Model` that owns this scorer."""
+    def __init__(self, model: Equation, as_table: Callable[[dict[str, Any], Any], Any]) -> None:
+        """`as_table` scores a row's cells, and any offset, as a table of one row."""
+        self.as_table = as_table
         design = model.design
         self.model, self.offset = model, model.roles.get("offset")
         self.dates = frozenset(name for name, kind in design.variables.items() if kind == "date")
@@ -83,8 +85,7 @@ class RowScorer:
         needed = [*self.model.design.variables, *([self.offset] if self.offset and offset is None else [])]
         if cells.keys() >= set(needed) and any(_is_gap(cells[name]) for name in needed):  # common, so kept quick
             return self._unknown()
-        scored = self.model.probabilities(self.model.linear_predictor([cells], offset))[0]
-        return scored if scored.ndim else float(scored)
+        return self.as_table(cells, offset)
 
     def _unknown(self) -> Any:
         return np.full(self.model.family.n_classes, np.nan) if self.model.has_several_classes else math.nan

@@ -124,17 +124,3 @@ def _length_of_names(design: Design) -> float:
         for term in design.terms
         for product in term.products
     )
-
-
-class Scoring(NamedTuple):  # until result/saving.py takes a Model
-    model: Model
-
-    @classmethod
-    def of(cls, model: Model) -> "Scoring":
-        return cls(model)
-
-    def as_model(self) -> Model:
-        return self.model
-
-    def to_data(self) -> dict[str, Any]:
-        return model_section(self.model)
