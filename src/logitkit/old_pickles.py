@@ -41,9 +41,14 @@ def Result(design: Any, family: str, link: str, classes: Any, params: Any, roles
     from logitkit.families import family_named
     from logitkit.inference.estimates import Estimates
     from logitkit.model.model import Model
+    from logitkit.privacy import Shareable
+    from logitkit.result.saving import QUOTING_IN_VERSION_1
 
     model = Model(design, family_named(family, len(classes or (0, 1)), link), classes, params, roles)
-    return result.Result(Estimates(model, **dict(zip(ESTIMATES_FIELDS, rest[:-1], strict=True))))
+    fields = dict(zip(ESTIMATES_FIELDS, rest[:-1], strict=True))
+    # As in a version-1 file, a note that quotes no cell may be stored again.
+    fields["notes"] = [note if QUOTING_IN_VERSION_1.search(note) else Shareable(note) for note in fields["notes"]]
+    return result.Result(Estimates(model, **fields))
 
 
 class OldModules:
