@@ -1,9 +1,13 @@
 """A file gives the answer that its rows give: the reader repairs spelling, never meaning."""
 
 import io
+import subprocess
+import sys
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import partial
 from itertools import permutations
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -159,6 +163,54 @@ def test_parquet_that_polars_cannot_hold_is_read(tmp_path, stream, small_batches
         lk.logit("y ~ x + cost", path, stream=stream), lk.logit("y ~ x + cost", data.assign(cost=data.index % 9))
     )
     assert read_table(path).frame["at"].dt.epoch("s").to_list() == list(data.index)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.period_range("2024-01", periods=3, freq="M").insert(3, pd.NaT),
+        pd.period_range("2024-01", periods=3, freq="Q"),
+        pd.interval_range(0, 3),
+        pd.Index([UUID(int=k) for k in range(3)]),
+    ],
+    ids=["months", "quarters", "intervals", "uuids"],
+)
+def test_objects_that_arrow_stores_as_numbers_or_bytes_stay_labels(tmp_path, small_batches, values):
+    data = table(n=2_000).assign(v=values[np.arange(2_000) % len(values)])
+    data.to_parquet(path := tmp_path / "t.parquet")
+    expected = lk.logit("y ~ x + v", data)
+    assert len(expected.terms) == 4
+    assert_same(lk.logit("y ~ x + v", pa.Table.from_pandas(data)), expected)
+    for stream in False, True:
+        assert_same(lk.logit("y ~ x + v", path, stream=stream), expected)
+
+
+def test_periods_are_known_whether_or_not_pandas_is_there(tmp_path):
+    table(n=40).assign(v=pd.period_range("2024-01", periods=40, freq="M")).to_parquet(path := tmp_path / "t.parquet")
+    read = f"from logitkit.files import read_table; print(read_table({str(path)!r}).frame['v'][0])"
+    start = partial(subprocess.run, [sys.executable, "-c", read], cwd=tmp_path, capture_output=True, text=True)
+    assert start().stdout.strip() == "2024-01"
+    (tmp_path / "pandas.py").write_text("raise ImportError")
+    assert "Install pandas" in start().stderr
+
+
+def test_an_ordered_arrow_dictionary_of_numbers_is_a_category():
+    data = table(v=[1, 2, 3]).astype({"v": pd.CategoricalDtype([3, 1, 2], ordered=True)})
+    halves = pa.concat_tables([pa.Table.from_pandas(half) for half in (data[:200], data[200:])])
+    assert_same(lk.logit("y ~ x + v", halves), lk.logit("y ~ x + v", data))
+
+
+def test_a_category_of_dates_is_scored_from_parquet(tmp_path):
+    data = table(v=pd.date_range("2024-01-01", periods=3)).astype({"v": "category"})
+    data.to_parquet(path := tmp_path / "t.parquet")
+    (fit := lk.logit("y ~ x + v", data)).save(model := tmp_path / "m.json")
+    run("predict", model, path, "-o", scored := tmp_path / "scored.csv")
+    assert_allclose(pd.read_csv(scored)["probability"], fit.predict(data), rtol=1e-5)
+
+
+def test_a_late_cell_under_no_name_is_not_lost_in_silence(save):
+    assert read_table(save("a,b,\n" + "1,2,\n" * 150)).notes == []
+    assert "column 3, which has no name" in read_table(save("a,b,\n" + "1,2,\n" * 150 + "1,234,5\n")).notes[0]
 
 
 def test_stata_labels_and_missing_values(tmp_path):

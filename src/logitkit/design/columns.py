@@ -184,12 +184,16 @@ def _from_pandas(series: Any) -> Column:
 def _from_arrow(array: Any) -> Column:
     import polars as pl
 
-    series = pl.Series(array)
+    extension = getattr(array.type, "extension_name", "")
+    if extension.startswith("pandas."):  # a period or an interval, whose stored numbers mean nothing by themselves
+        return _from_pandas(array.to_pandas())
+    if extension == "arrow.uuid":
+        return _from_objects(array.to_pylist())
     if getattr(array.type, "ordered", False):
-        declared = array.combine_chunks().dictionary if hasattr(array, "chunks") else array.dictionary
-        if series.dtype in (pl.Categorical, pl.Enum):
-            series = series.cast(pl.String).cast(pl.Enum(declared.to_pylist()))
-    return _from_polars(series)
+        whole = array.combine_chunks() if hasattr(array, "chunks") else array
+        levels = list(map(cells.as_level, whole.dictionary.to_pylist()))
+        return Column("category", whole.indices.cast("int64").fill_null(-1).to_numpy(), levels, is_ordered=True)
+    return _from_polars(pl.Series(array))
 
 
 def _from_polars(series: Any) -> Column:

@@ -13,7 +13,7 @@ from logitkit.design.levels import categorical_factor, outcome_factor
 from logitkit.design.plans import Plan
 from logitkit.design.summaries import Summary, basis_key, is_categorical, is_learnt
 from logitkit.design.terms import make_terms, with_distinct_names
-from logitkit.design.values import listed, suggestion
+from logitkit.design.values import counted, listed, suggestion
 from logitkit.errors import InputError
 from logitkit.privacy import Shareable
 
@@ -103,21 +103,17 @@ def check_unmixed(spec: Spec, kinds: dict[str, str], levels: Any) -> None:
         )
 
 
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
-
-
 def _row_notes(plan: Plan, summary: Summary) -> Iterator[str]:
     totals = summary.totals
     if plan.subset:
-        yield f"Left out {_rows(totals['outside'])} outside the subset."
+        yield f"Left out {counted(totals['outside'], 'row')} outside the subset."
     if totals["incomplete"]:
         columns = ", ".join(f"{name}: {count:,}" for name, count in summary.missing.items())
         given = totals["rows"] + totals["incomplete"] + totals["empty"]
-        yield f"Dropped {totals['incomplete']:,} of {_rows(given)} with missing values ({columns})."
+        yield f"Dropped {totals['incomplete']:,} of {counted(given, 'row')} with missing values ({columns})."
     if totals["empty"]:
         columns = " or ".join(repr(plan.roles[role]) for role in ("weights", "trials") if role in plan.roles)
-        yield f"Left out {_rows(totals['empty'])} where {columns} is 0."
+        yield f"Left out {counted(totals['empty'], 'row')} where {columns} is 0."
 
 
 def _level_notes(plan: Plan, design: Design, summary: Summary) -> Iterator[str]:

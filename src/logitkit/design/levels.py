@@ -102,7 +102,8 @@ def widened(design: Design, data: Any) -> tuple[Design, Ints]:
 
     Reference levels stay, and sorted levels stay sorted.
     """
-    table, factors, is_old = as_table(data), list(design.factors), [True] * design.intercept
+    table, factors = as_table(data), list(design.factors)
+    is_old = [True] if design.intercept else []
     for term in design.terms:
         for ((index, reduced),) in term.products:
             factor = factors[index]

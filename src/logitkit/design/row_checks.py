@@ -1,5 +1,6 @@
 """What to do about rows that cannot be encoded: raise, or flag them and carry on."""
 
+import re
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
@@ -36,7 +37,7 @@ class RowChecks:
         elif self.raises == "all" or not tolerated:
             others = f" and {len(found) - 1:,} more" if len(found) > 1 else ""
             sentence = f"{reason(found[0])} in {self.table.row_name(found[0])}{others}. {advice}"
-            raise InputError(sentence.replace("column", "Column", sentence.startswith("column ")))
+            raise InputError(re.sub("^column ", "Column ", sentence))
         self.rows = fresh if self.rows is None else self.rows | fresh
 
     def check_present(self, name: str) -> None:

@@ -28,10 +28,13 @@ class TextFile:
     encoding: str | None  # unless given, settled by the first chunk that is not ASCII
     notes: list[str]
 
+    def is_gzipped(self) -> bool:
+        with self.path.open("rb") as file:
+            return file.read(2) == GZIP
+
     def is_plain(self) -> bool:
         """Whether the bytes on disk are UTF-8, as far as they have been read."""
-        with self.path.open("rb") as file:
-            return self.encoding in (None, "utf-8") and file.read(2) != GZIP
+        return self.encoding in (None, "utf-8") and not self.is_gzipped()
 
     def chunks(self, size: int) -> Iterator[bytes]:
         decoder = None

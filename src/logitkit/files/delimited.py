@@ -26,6 +26,7 @@ from logitkit.privacy import Shareable
 BLOCK_BYTES = 4 << 20
 MAPPED_BYTES = 1 << 29  # unused columns are held too, for a moment
 HEAD_BYTES = 1 << 18
+GZIP_RATIO, CELL_BYTES = 4, 8  # typical values, for judging a file by its size
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the earlier wins a tie
 MAX_SHORT_SHARE, MAX_SHORT_ROWS = 0.05, 1_000  # more show a program that leaves out the empty cells that end a row
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
@@ -60,7 +61,7 @@ class Delimited(Grid):
         self._layout_notes = layout.notes if self.separator == "," else [parted, *layout.notes]
         self.notes[:] = others + self._layout_notes
         body = rows[layout.start :]
-        self._clean = (
+        self._is_clean = (
             layout.start == 1
             and self._line_end == "\n"
             and not self._is_aligned
@@ -71,8 +72,13 @@ class Delimited(Grid):
             name: plain_dtype([row[place] for row in body[:40] if place < len(row)], options.decimal)
             for name, place in layout.places.items()
         }
-        self._n_cells = max(layout.places.values()) + 1  # in a full row, which may lack a closing separator
+        self._full_width = max(layout.places.values()) + 1  # in a full row, which may lack a closing separator
         self.short_rows, self._are_rows_measured = (), False
+
+    def n_cells(self, n_columns: int) -> int:
+        """Text is parsed in all its columns, whichever are wanted."""
+        n_bytes = self._text.path.stat().st_size
+        return (GZIP_RATIO * n_bytes if self._text.is_gzipped() else n_bytes) // CELL_BYTES
 
     def _head(self, n_rows: int) -> str:
         head = b""
@@ -91,12 +97,20 @@ class Delimited(Grid):
         frames = self._in_blocks([typed, text] if typed != text else [text], whole)
         clean = self._at_once(typed) if whole else None
         for frame in frames if clean is None else [clean]:
+            self._note_unnamed_cells(frame)
             yield pl.DataFrame({name: frame[place] for name, place in places.items()} | {ROW: frame[ROW]})
+
+    def _note_unnamed_cells(self, frame: pl.DataFrame) -> None:
+        """A column with no name and no value in the first rows is left out, so a later value in it would be lost."""
+        for place in sorted(set(range(self.layout.width)).difference(self.layout.places.values())):
+            if (frame[str(place)].str.strip_chars() != "").any():
+                lost = f"Ignored the cells of column {place + 1}, which has no name. Check that no row has shifted."
+                add_note(self.notes, Shareable(lost))
 
     def _at_once(self, schema: dict[str, pl.DataType]) -> pl.DataFrame | None:
         """A clean file goes straight to polars, which maps it into memory and so saves our copies."""
         path = self._text.path
-        if self._clean and path.stat().st_size <= MAPPED_BYTES and self._text.is_plain():
+        if self._is_clean and path.stat().st_size <= MAPPED_BYTES and self._text.is_plain():
             with suppress(pl.exceptions.PolarsError, OSError):
                 frame = numbered(read_cells(path, self.separator, schema), 2)
                 self._look_for_short_rows(frame, self._blocks())
@@ -124,14 +138,14 @@ class Delimited(Grid):
 
     def _look_for_short_rows(self, frame: pl.DataFrame, blocks: Iterable[bytes]) -> None:
         """`blocks` are the frame's text. Once one row is found short, the whole file says what that means."""
-        last = frame[str(self._n_cells - 1)]
+        last = frame[str(self._full_width - 1)]
         if self._are_rows_measured or not last.has_nulls():
             return
         n_lines, has_short = 0, False
         for block in blocks:  # only the lines whose last cell came out empty need counting
             if b'"' not in block:
                 n_ends = block.count(b"\n")
-                if block.count(self.separator.encode()) == (self._n_cells - 1) * n_ends > 0:
+                if block.count(self.separator.encode()) == (self._full_width - 1) * n_ends > 0:
                     n_lines += n_ends
                     continue
             lines = lines_of(block)
@@ -142,7 +156,7 @@ class Delimited(Grid):
             self._measure_rows()
 
     def _are_short(self, counts: Ints) -> Bools:
-        return (counts > 0) & (counts < self._n_cells)
+        return (counts > 0) & (counts < self._full_width)
 
     def _measure_rows(self) -> None:
         """A row that has lost a cell may have its others under the wrong names, unless such rows are the custom."""
@@ -153,7 +167,7 @@ class Delimited(Grid):
             counts = cell_counts(block, self.separator)
             short += (np.flatnonzero(self._are_short(counts)) + n_rows + self.layout.start + 1).tolist()
             n_rows += len(counts)
-            if self._n_cells > 2:
+            if self._full_width > 2:
                 n_titles += int((counts == 1).sum())
             if len(short) > MAX_SHORT_ROWS:
                 break

@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TypeVar
+from copy import copy
+from typing import Self, TypeVar
 
 import polars as pl
 
 from logitkit.files.layout import Layout
+from logitkit.files.numbers import without_nan
 
 ROW = "\0row"  # the column that holds each row's number in the file; no header keeps a control character
 Item = TypeVar("Item")
 
 
 class Grid(ABC):
+    """A format implements `frames`, and whichever other methods apply to it."""
+
     name: str
     notes: list[str]
     layout: Layout
@@ -21,14 +25,23 @@ class Grid(ABC):
     categories: Mapping[str, bool] = {}  # whether each declared category is ordered, where an Enum would not say
     short_rows: Collection[int] = ()  # that lack cells in an otherwise full table; known by the time they are yielded
 
-    self_typed = property(lambda self: self.is_typed)
-
     @abstractmethod
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
         """Yield `columns` and ROW below the header, in one batch or more.
 
         Columns among `numbers` may come already parsed. `whole` says that the caller keeps every batch.
         """
+
+    def n_cells(self, n_columns: int) -> int:
+        """About how many are held at once when that many columns are read whole. 0 if there is no other way."""
+        return 0
+
+    def prefer_large_reads(self) -> None:  # noqa: B027
+        """Spend memory to save time, since every batch will be read several times."""
+
+    def parts(self, n_rows: int) -> Iterator[Self]:
+        """Copies for other processes, which between them read each row once, in about `n_rows` each if possible."""
+        yield copy(self)
 
     def lay_out(self, asked: Collection[str]) -> None:  # noqa: B027
         """Find the header, with the help of names that the user expects in it. A typed file has no need to."""
@@ -40,6 +53,12 @@ class Grid(ABC):
     def labelled(self, column: str, cells: pl.Series) -> pl.Series:
         """The cells, with any value labels in place of their codes."""
         return cells
+
+    def as_declared(self, column: str, cells: pl.Series, levels: list[str] | None) -> pl.Series:
+        """A column of a typed file, as the frame that wrote it would be read. With `levels`, it is a category."""
+        if levels is not None:
+            return self.labelled(column, cells).cast(pl.String).cast(pl.Enum(levels))
+        return without_nan(cells.cast(pl.Float64)) if cells.dtype.is_float() or cells.dtype.is_decimal() else cells
 
 
 def batch_scale(n_columns: int) -> int:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 
 from logitkit.errors import InputError
 from logitkit.files.cells import BLANKS, name_key, tidy
@@ -203,16 +202,6 @@ def columns_called(header: Mapping[str, str], names: Iterable[str]) -> dict[str,
         found = [column for column in found if tidy(header[column]) == tidy(name)] or found
         matches[name] = [column for column in found if header[column] == name] or found
     return matches
-
-
-def check_found(file: str, header: Mapping[str, str], matches: Mapping[str, list[str]]) -> None:
-    for name, found in matches.items():
-        if not found:
-            by_key = {name_key(column): column for column in header}
-            close = [by_key[key] for key in get_close_matches(name_key(name), by_key, n=1)]
-            listed = ", ".join(map(repr, list(header)[:20])) + ", ..." * (len(header) > 20)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {listed}."
-            raise InputError(f"{file} has no column {name!r}. {hint}")
 
 
 def check_same_columns(first: str, first_header: Iterable[str], other: str, other_header: Iterable[str]) -> None:

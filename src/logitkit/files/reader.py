@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import starmap
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -14,16 +15,16 @@ import polars as pl
 
 from logitkit import threads
 from logitkit.arrays import Ints
+from logitkit.design.values import suggestion
 from logitkit.errors import DataGone, InputError
 from logitkit.files.data_rows import DataRows
-from logitkit.files.decoding import GZIP
 from logitkit.files.delimited import Delimited
 from logitkit.files.grid import ROW, Grid, with_last
-from logitkit.files.layout import check_found, columns_called
+from logitkit.files.layout import columns_called
 from logitkit.files.locations import FilePath, expand, partition_keys, rereadable
 from logitkit.files.options import ReadOptions
 from logitkit.files.parquet import Parquet
-from logitkit.files.rules import ColumnType, ColumnUses, Context, Rule, as_declared, as_text, read_column
+from logitkit.files.rules import ColumnType, ColumnUses, Context, Rule, as_text, notes_of, read_column, signs_of
 from logitkit.files.statistical import Statistical
 
 MIN_THREADED_ROWS = 100_000  # for typing columns side by side
@@ -40,11 +41,13 @@ UNREAD = {
     "HTML or XML": rb"(?i)\s*<(?:!doctype|html|table|\?xml)\b",
     "JSON": rb'[\s\[]*\{\s*"',
 }
-ANSWER_SECONDS = 2.0  # a healthy pool takes under a millisecond
+ANSWER_SECONDS = 2.0  # a healthy pool of polars' threads takes under a millisecond
 
 
 @dataclass(frozen=True, slots=True)
 class FileRows:
+    """The values of a file's rows, or of one batch of them."""
+
     frame: pl.DataFrame
     notes: list[str]
     name: str
@@ -63,6 +66,8 @@ class FileRows:
 
 @dataclass(frozen=True, slots=True)
 class Batch(FileRows):
+    """Rows to be scored, of which none is dropped or refused."""
+
     cells: pl.DataFrame  # every column, untouched
     problems: pl.Series  # why a row has an unreadable cell, else null
 
@@ -71,11 +76,9 @@ def locate(name: str, rows: pl.Series, index: int) -> str:
     return f"row {rows[int(index)]:,} of {name}"
 
 
-def signs_of(rules: Iterable[Rule]) -> dict[str, str]:
-    return {rule.name: rule.sign for rule in rules if rule.sign is not None}
-
-
 class TableFile:
+    """An opened file. Its format and header are known, and its rows are read on demand."""
+
     def __init__(self, path: FilePath, options: ReadOptions, keys: Mapping[str, pl.Series] | None = None) -> None:
         """`keys` are columns that have one value in the whole file, and are written in its path."""
         require_working_reader()
@@ -87,7 +90,6 @@ class TableFile:
             self.grid = _open_grid(self.path, name, options)
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
-        self.source = self.grid
         self.name, self.notes = self.grid.name, self.grid.notes
         self._keys = {key: value for key, value in (keys or {}).items() if key not in self.grid.layout.header}
         self._ahead: Future[pl.DataFrame] | None = None
@@ -110,13 +112,7 @@ class TableFile:
             raise DataGone(f"{self.name} has been changed or removed since the fit began to read it. Fit again.")
 
     def n_cells(self, n_columns: int) -> int:
-        """About how many are held at once when that many columns are read whole. Text is parsed in all its columns."""
-        if isinstance(self.grid, Parquet):
-            return len(self.grid.rows) * n_columns
-        if not isinstance(self.grid, Delimited):
-            return 0  # the other formats can only be loaded whole
-        with self.path.open("rb") as file:
-            return self.size * (4 if file.read(2) == GZIP else 1) // 8  # gzipped or not, at 8 bytes a cell
+        return self.grid.n_cells(n_columns)
 
     def find_header(self, names: Collection[str]) -> list[str]:
         """If the header lacks names that the user asked for, look for a row that has them. Returns those not found."""
@@ -131,7 +127,9 @@ class TableFile:
     def match_all(self, names: Iterable[str]) -> dict[str, list[str]]:
         """The entries of `header` that each name refers to, whatever its padding or case."""
         matches = columns_called(self._written, names)
-        check_found(self.name, self._written, matches)
+        for name, found in matches.items():
+            if not found:
+                raise InputError(f"{self.name} has no column {name!r}. {suggestion(name, self.header, 'columns')}")
         return matches
 
     def match(self, names: Iterable[str]) -> dict[str, str]:
@@ -160,48 +158,56 @@ class TableFile:
         **uses: Any,
     ) -> FileRows:
         """The named columns, or all. A cell that does not fit its column is an error. For `uses`, see `ColumnUses`."""
-        use, types, asked = ColumnUses(**uses), types or {}, None if columns is None else list(columns)
+        column_uses, types = ColumnUses(**uses), types or {}
+        asked = None if columns is None else list(columns)
         self.find_header([*(asked or ()), *types])
         names = {column: column for column in self.header} if asked is None else self.match(asked)
         kinds = {column: types[name] for name, column in self.match(types).items()}
-        known = {name: Rule(name, kinds[column]) for name, column in names.items() if column in kinds}
-        texts = {names[name] for name in names if name in use.exact or (name in known and known[name].kind != "number")}
-        cells, self._ahead = self._ahead.result() if self._ahead else None, None
-        if cells is None or any(cells[column].dtype != pl.String for column in texts):
-            cells = self._all_cells(list(dict.fromkeys(names.values())), set(names.values()) - texts)
-        if cells.is_empty():
-            raise InputError(f"{self.name} has a header but no rows of data.")
+        given = {name: Rule(name, kinds[column]) for name, column in names.items() if column in kinds}
+        texts = {*column_uses.exact, *(name for name, rule in given.items() if rule.kind != "number")}
+        cells = self._whole(list(dict.fromkeys(names.values())), {names[name] for name in names.keys() & texts})
         context = self.context(cells[ROW])
 
-        def typed(name: str) -> tuple[Rule | None, pl.Series]:
-            column = names[name]
-            given = cells[column].alias(name)
-            if rule := known.get(name):
-                if rule.labels and self.grid.is_typed:
-                    return None, self._labels(column, given)
-                return rule, rule.read(given, context, is_inferred=False)
-            if self.grid.is_typed:
-                levels = None if name in use.arithmetic else self.grid.levels(column)
-                return None, as_declared(self.grid, column, given, levels)
-            return read_column(given, context, use)
+        def read_one(name: str) -> tuple[Rule | None, pl.Series]:
+            column, rule = names[name], given.get(name)
+            stored = cells[column].alias(name)
+            if rule is None and self.grid.is_typed:
+                levels = None if name in column_uses.arithmetic else self.grid.levels(column)
+                return None, self.grid.as_declared(column, stored, levels)
+            if rule is None:
+                return read_column(stored, context, column_uses)
+            if rule.labels and self.grid.is_typed:
+                return None, self._labels(column, stored)
+            return rule, rule.read(stored, context, is_inferred=False)
 
         with threads.Pool(pl.thread_pool_size()) as pool:
-            done = list((pool.map if cells.height > MIN_THREADED_ROWS else map)(typed, names))
+            done = list((pool.map if cells.height > MIN_THREADED_ROWS else map)(read_one, names))
         rules = [rule for rule, _ in done if rule]
         for rule in rules:
             if rule.labels:
                 rule.labels.settle()
-        notes = [*self.notes, *(note for rule in rules for note in rule.notes())]
         frame = pl.DataFrame([values for _, values in done])
-        return FileRows(frame, notes, self.name, cells[ROW], signs_of(rules), self.categories(names))
+        return FileRows(
+            frame, self.notes + notes_of(rules), self.name, cells[ROW], signs_of(rules), self.categories(names)
+        )
 
     def categories(self, names: Mapping[str, str]) -> dict[str, bool]:
         declared = self.grid.categories
         return {name: declared[column] for name, column in names.items() if column in declared}
 
     def _labels(self, column: str, cells: pl.Series) -> pl.Series:
-        """A typed file's labels, which are taken as they are."""
-        return as_text(self.grid.labelled(column, cells))
+        """A typed file's labels, unrepaired. Dates stay dates, which the design spells as it did in the fit."""
+        return cells if cells.dtype == pl.Datetime else as_text(self.grid.labelled(column, cells))
+
+    def _whole(self, columns: list[str], texts: set[str]) -> pl.DataFrame:
+        """The cells of `read_ahead` if they will do, which needs the columns among `texts` to be still unparsed."""
+        ahead, self._ahead = self._ahead, None
+        cells = ahead.result() if ahead else None
+        if cells is None or any(cells[column].dtype != pl.String for column in texts):
+            cells = self._all_cells(columns, set(columns) - texts)
+        if cells.is_empty():
+            raise InputError(f"{self.name} has a header but no rows of data.")
+        return cells
 
     def _all_cells(self, columns: list[str], numbers: Collection[str]) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
@@ -218,6 +224,7 @@ class TableFile:
         """
         self.find_header(types)
         names, written = self.match(types), self._written
+        # The untouched cells go under their names as written, unless those are repeated or all empty.
         original = written if len(set(written.values())) == len(written) and any(written.values()) else {}
         rules = {name: Rule(name, kind) for name, kind in types.items()}
         for cells in self.cells(self.header, keep_all=True):
@@ -237,7 +244,7 @@ class TableFile:
                 is_short = cells[ROW].is_in(self.grid.short_rows)
                 values = [value.zip_with(~is_short, value.clear(len(value))) for value in values]
                 problems = problems.set(is_short, "the row has fewer cells than the header")
-            notes = [*self.notes, *(note for rule in rules.values() for note in rule.notes())]
+            notes = self.notes + notes_of(rules.values())
             untouched = cells.drop(ROW).rename(original)
             yield Batch(pl.DataFrame(values), notes, self.name, cells[ROW], {}, {}, untouched, problems)
 
@@ -250,10 +257,7 @@ class TableFile:
             frames = grid.frames([name for name in columns if name not in self._keys] or stored[:1], (), whole=whole)
         else:  # blank rows and totals are known by all their cells, not only those asked for
             data_rows = DataRows(grid, keep_all)
-            frames = (
-                data_rows(*batch)
-                for batch in with_last(grid.frames(stored, set(numbers) - set(self._keys), whole=whole))
-            )
+            frames = starmap(data_rows, with_last(grid.frames(stored, set(numbers) - set(self._keys), whole=whole)))
         keys = {key: value if grid.is_typed else value.cast(pl.String) for key, value in self._keys.items()}
         for frame in frames:
             yield pl.DataFrame(
@@ -263,7 +267,7 @@ class TableFile:
     def text_batches(self, name: str) -> Iterator[pl.Series]:
         column = self.match([name])[name]
         for cells in self.cells([column]):
-            yield self._labels(column, cells[column]).alias(name)
+            yield as_text(self.grid.labelled(column, cells[column])).alias(name)
 
     def context(self, rows: pl.Series, files: Sequence["TableFile"] = ()) -> Context:
         """`files` hold the whole table, if these rows are only a batch of it."""
@@ -308,6 +312,7 @@ def read_table(
 
 
 def _open_grid(path: Path, name: str, options: ReadOptions) -> Grid:
+    """A file's format is known by its first bytes, whatever its name."""
     with path.open("rb") as file:
         start = file.read(32)
     if start.startswith(b"PAR1\x15"):
@@ -326,6 +331,7 @@ def _open_grid(path: Path, name: str, options: ReadOptions) -> Grid:
 
 
 def require_working_reader() -> None:
+    """Polars waits for ever in a process that was forked after its threads had started."""
     if threads.may_be_forked() and not _pool_answers(os.getpid()):
         raise InputError(
             "Files cannot be read in this process: it was forked from one that had used polars, whose threads do not "

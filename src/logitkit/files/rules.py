@@ -7,10 +7,10 @@ from typing import Protocol
 
 import polars as pl
 
+from logitkit.design.values import counted
 from logitkit.errors import InputError
 from logitkit.files.cells import NA, is_blank, tidy
 from logitkit.files.dates import BIRTH_NAME, Dates, date_order, without_midnight
-from logitkit.files.grid import Grid
 from logitkit.files.kinds import DATE_NAME, SAMPLE_CELLS, TRUTHS, kind_of
 from logitkit.files.labels import UNTICKED, Labels
 from logitkit.files.numbers import (
@@ -166,7 +166,7 @@ class Rule:
             notes.append(Shareable(f"{self.name!r} was read as numbers, with {', '.join(features)}."))
         changes: dict[str, str | None] = dict.fromkeys(sorted(self._blanks - {"", NA}))
         if self.labels and self.labels.n_respelt:
-            count = f"{self.labels.n_respelt:,} cell{'s' * (self.labels.n_respelt > 1)}"
+            count = counted(self.labels.n_respelt, "cell")
             notes.append(Shareable(f"In {self.name!r}, matched {count} to a level by spelling."))
         if self.labels and (spellings := self.labels.spellings):
             if UNTICKED in spellings.values() and UNTICKED not in spellings:
@@ -311,8 +311,9 @@ def read_column(cells: pl.Series, context: Context, uses: ColumnUses) -> tuple[R
     return rule, rule.read(cells, context)
 
 
-def as_declared(grid: Grid, column: str, cells: pl.Series, levels: list[str] | None) -> pl.Series:
-    """A column of a typed file, as the frame that wrote it would be read. `levels` are those that it declares."""
-    if levels is not None:
-        return grid.labelled(column, cells).cast(pl.String).cast(pl.Enum(levels))
-    return without_nan(cells.cast(pl.Float64)) if cells.dtype.is_float() or cells.dtype.is_decimal() else cells
+def notes_of(rules: Iterable[Rule]) -> list[str]:
+    return [note for rule in rules for note in rule.notes()]
+
+
+def signs_of(rules: Iterable[Rule]) -> dict[str, str]:
+    return {rule.name: rule.sign for rule in rules if rule.sign is not None}

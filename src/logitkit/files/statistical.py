@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from logitkit.design.values import spelling
 from logitkit.errors import InputError
 from logitkit.files.grid import Grid, add_note, numbered
 from logitkit.files.layout import declared_layout
@@ -57,9 +58,9 @@ class Statistical(Grid):
         """A name of its own for each code, in order. Stata's missing values, such as .a, have labels too."""
         is_text = cells.dtype == pl.String
         labels = {code: label for code, label in self._labels[column].items() if isinstance(code, str) == is_text}
-        names = {code: labels.get(code) or _spelt(code) for code in sorted({*labels, *cells.drop_nulls().unique()})}
+        names = {code: labels.get(code) or spelling(code) for code in sorted({*labels, *cells.drop_nulls().unique()})}
         uses = Counter(names.values())
-        return {code: name if uses[name] == 1 else f"{name} ({_spelt(code)})" for code, name in names.items()}
+        return {code: name if uses[name] == 1 else f"{name} ({spelling(code)})" for code, name in names.items()}
 
     def _load(self, columns: Sequence[str]) -> list[pl.Series]:
         if unread := {self.layout.header[name]: name for name in columns if name not in self._columns}:
@@ -77,7 +78,3 @@ class Statistical(Grid):
             return read(str(path), encoding=self._encoding, output_format="polars", **options)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
             raise InputError(f"Cannot read the {PROGRAMS[self._kind]} file {self.name}: {error}.") from None
-
-
-def _spelt(code: Any) -> str:
-    return code if isinstance(code, str) else str(code).removesuffix(".0")

@@ -12,9 +12,8 @@ from logitkit.files.cells import is_blank
 from logitkit.files.grid import ROW, common_order
 from logitkit.files.kinds import LEADING_ZERO, as_numbers, kind_of, pooled_sample, sample_of_counts
 from logitkit.files.layout import check_same_columns
-from logitkit.files.parquet import Parquet
-from logitkit.files.reader import FileRows, TableFile, signs_of
-from logitkit.files.rules import ColumnUses, Context, Rule, as_declared
+from logitkit.files.reader import FileRows, TableFile
+from logitkit.files.rules import ColumnUses, Context, Rule, notes_of, signs_of
 from logitkit.privacy import Shareable
 
 Answer = TypeVar("Answer")
@@ -50,8 +49,7 @@ class TableStream:
         self._levels = self._declared_levels()
         self._read_first_values()
         for file in self.files:
-            if isinstance(file.grid, Parquet):
-                file.grid.in_bulk = True
+            file.grid.prefer_large_reads()
 
     def until_settled(self, work: Callable[[], Answer]) -> Answer:
         """Do work that reads this stream, and start it again whenever the reading of a column changes."""
@@ -65,7 +63,7 @@ class TableStream:
         shared = set.intersection(*(set(file.notes) for file in self.files))
         each = [note if note in shared else f"{file.name}: {note}" for file in self.files for note in file.notes]
         rules = [self._rules[name] for name in self.columns if name in self._rules]
-        return list(dict.fromkeys([*each, *self._notes, *(note for rule in rules for note in rule.notes())]))
+        return list(dict.fromkeys([*each, *self._notes, *notes_of(rules)]))
 
     @property
     def signs(self) -> dict[str, str]:
@@ -84,17 +82,13 @@ class TableStream:
 
     def split(self, n_cells: int) -> Iterator["TableStream"]:
         """Streams for other processes to read: each file, or slices of it if it is Parquet."""
-        step = max(n_cells // len(self.columns), 1)
         for file in self.files:
-            rows = file.grid.rows if isinstance(file.grid, Parquet) else range(1)
-            for start in rows[::step]:
+            for grid in file.grid.parts(max(n_cells // len(self.columns), 1)):
                 part, own = copy(self), copy(file)
-                part.files, own.grid, part._is_part = [own], copy(file.grid), True
+                part.files, own.grid, part._is_part = [own], grid, True
                 part._rules, part._reviewed = deepcopy(self._rules), set(self._reviewed)
                 if self._is_typed:
                     part._all_files = part.files
-                if isinstance(own.grid, Parquet):
-                    own.grid.rows = rows[start : start + step]
                 yield part
 
     def reconcile(self, parts: Sequence["TableStream"]) -> None:
@@ -119,6 +113,7 @@ class TableStream:
                 rule.labels.restart()
 
     def _declared_levels(self) -> dict[str, list[str]]:
+        """One order for each category that the files declare."""
         orders: dict[str, list[list[str]]] = {}
         for file in self.files:
             names = file.match(self.columns)
@@ -137,6 +132,7 @@ class TableStream:
         return levels
 
     def _read_first_values(self) -> None:
+        """Take each column's rule, or its declared type, from the first batch that has a value in it."""
         unmet, has_rows = list(self.columns), False
         for file, cells in self._cells():
             has_rows = True
@@ -150,18 +146,20 @@ class TableStream:
                 return
         if not has_rows:
             raise InputError(f"{self.files[0].name} has a header but no rows of data.")
-        self._rules |= {} if self._is_typed else {name: self._uses.as_labels(name) for name in unmet}
+        if not self._is_typed:
+            self._rules |= {name: self._uses.as_labels(name) for name in unmet}
 
     def _checked(self, cells: pl.Series, context: Context) -> pl.Series:
         """A batch of a typed file, if its type goes with the other files'."""
         first, declared = self._declared.get(cells.name, (context.name, cells.dtype))
         if cells.null_count() == len(cells):
             return pl.Series(cells.name, dtype=declared).clear(len(cells))
-        if _family(cells.dtype) != _family(declared):
+        if _broad_type(cells.dtype) != _broad_type(declared):
             raise InputError(f"Column {cells.name!r} is {cells.dtype} in {context.name}, but {declared} in {first}.")
         return cells
 
     def _read(self, cells: pl.Series, context: Context) -> pl.Series:
+        """A batch of text, by its column's rule."""
         name, rule = cells.name, self._rules[cells.name]
         if name not in self._reviewed and self._casts_doubt(_few_of(cells), rule):
             self._review(name)
@@ -192,13 +190,8 @@ class TableStream:
 
         rule = self._uses.rule(pooled_sample(batches(), name), batches)
         numbers, words = ([file for file, found in holds.items() if is_word in found] for is_word in (False, True))
-        if (
-            rule.kind == "text"
-            and numbers
-            and words
-            and set(numbers).isdisjoint(words)
-            and not self._uses.may_mix(name)
-        ):
+        is_split_by_file = numbers and words and set(numbers).isdisjoint(words)
+        if rule.kind == "text" and is_split_by_file and not self._uses.may_mix(name):
             raise InputError(
                 f"Column {name!r} has only numbers in {numbers[0]}, but only words in {words[0]}. Code it alike in "
                 f"every file or, if those are all different categories, write C({name}) in the formula."
@@ -238,7 +231,7 @@ class TableStream:
         if not file.grid.is_typed:
             return cells
         is_declared = name in self._levels and file.grid.levels(cells.name) is not None
-        return as_declared(file.grid, cells.name, cells, self._levels[name] if is_declared else None)
+        return file.grid.as_declared(cells.name, cells, self._levels[name] if is_declared else None)
 
 
 def _few_of(cells: pl.Series) -> pl.Series:
@@ -247,7 +240,7 @@ def _few_of(cells: pl.Series) -> pl.Series:
     return pl.concat([few, cells.filter(cells.str.contains(LEADING_ZERO)).head(1)]) if cells.dtype == pl.String else few
 
 
-def _family(dtype: pl.DataType) -> str:
+def _broad_type(dtype: pl.DataType) -> str:
     if dtype.is_numeric() or dtype == pl.Boolean:
         return "number"
     return "duration" if dtype == pl.Duration else "date" if dtype.is_temporal() else "label"

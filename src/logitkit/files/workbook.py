@@ -101,9 +101,8 @@ class Workbook(Grid):
             if numbers and kinds <= {timedelta, time, NoneType}:
                 return pl.Series(values, dtype=pl.Duration("us"))
         mark = self._decimal or "."
-        if (
-            self._decimal is None and str in kinds and kinds & {float, timedelta}
-        ):  # a stored 1.234 beside a typed 2,5 is not in thousands
+        if self._decimal is None and str in kinds and kinds & {float, timedelta}:
+            # Stored numbers take the mark of the typed ones, or 1.234 beside 2,5 would be read as thousands.
             shown = marks_shown(pl.Series([value for value in values if type(value) is str]))
             mark = max(shown, key=shown.__getitem__)
         return pl.Series([x if x is None or type(x) is str else _text(x, mark) for x in values], dtype=pl.String)
