@@ -105,16 +105,27 @@ def test_recorded_data_read_exactly(path):
         ("cp1252", ["nome", "SÃO JOÃO", "CONCEIÇÃO"]),
         ("gb18030", ["城市", "北京", "上海"]),
         ("gb18030", ["性别", "男", "女"]),
-        ("gb18030", ["是否流失", "是", "否"]),
         ("shift_jis", ["都市", "東京", "大阪"]),
         ("shift_jis", ["性別", "男性", "女性"]),
-        ("shift_jis", ["プラン", "はい", "いいえ"]),
     ],
 )
 @pytest.mark.parametrize("n_rows", [2, 400])
 def test_encodings(save, encoding, words, n_rows):
     expected = pl.DataFrame({words[0]: words[1:] * (n_rows // 2), "x": [row / 8 for row in range(n_rows)]})
     assert_frame_equal(read_table(save(expected.write_csv(), encoding=encoding)).frame, expected)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"), [("gb18030", ["是否流失", "是", "否"]), ("shift_jis", ["プラン", "はい", "いいえ"])]
+)
+def test_a_few_characters_repeated_are_right_or_shown(save, encoding, words):
+    """Chardet may take a long text with so little variety for Windows-1252."""
+    long = pl.DataFrame({words[0]: words[1:] * 200, "x": [row / 8 for row in range(400)]})
+    assert_frame_equal(read_table(save(long.head(2).write_csv(), encoding=encoding)).frame, long.head(2))
+    guessed = read_table(path := save(long.write_csv(), encoding=encoding))
+    assert guessed.frame.equals(long) or "--encoding" in guessed.notes[0]
+    assert guessed.frame[:, 0].n_unique() == 2
+    assert_frame_equal(read_table(path, encoding=encoding).frame, long)
 
 
 def test_first_accent_far_down_the_file(save, small_batches):

@@ -6,7 +6,6 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from logitkit.errors import InputError
@@ -16,7 +15,7 @@ from logitkit.privacy import Shareable
 # With Windows-1250, Windows-1251 or Big5 among these, chardet misreads a lone £ or €, or Portuguese.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030", "cp932", "cp949"]
 NAMES = {"cp1252": "Windows-1252", "cp932": "Shift-JIS"}
-CELL_BEYOND_ASCII = re.compile(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+")
+CELL_BEYOND_ASCII = re.compile(r"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\U0010ffff]*+[^\0-\x7f][^,;\t\r\n]*+")  # for the note
 GZIP = b"\x1f\x8b"
 FOOTER_BYTES = 1 << 16
 
@@ -40,7 +39,7 @@ class TextFile:
         decoder = None
         for chunk in self._raw_chunks(size):
             if self.encoding is None and chunk.isascii() and b"\0" not in chunk[:4]:
-                yield chunk
+                yield chunk  # the same in every encoding, since UTF-16 would have shown a zero byte
                 continue
             self.encoding = self.encoding or self._detect(chunk)
             decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
@@ -57,12 +56,14 @@ class TextFile:
     def _detect(self, chunk: bytes) -> str:
         import chardet
 
-        sample = _sample(chunk)
-        found = chardet.detect(sample, include_encodings=ENCODINGS, compat_names=False, no_match_encoding=None)
+        found = chardet.detect(
+            chunk, max_bytes=len(chunk), include_encodings=ENCODINGS, compat_names=False, no_match_encoding=None
+        )
         if (encoding := found["encoding"]) is None:
             raise InputError(f"{self.name} is not text in a known encoding. If it is, give {option('encoding')}.")
         if not encoding.startswith("utf"):
-            example = f"One cell reads {sample.decode(encoding, 'replace').splitlines()[0][:40]!r}."
+            cell = CELL_BEYOND_ASCII.search(chunk.decode(encoding, "replace"))
+            example = f"One cell reads {cell[0][:40]!r}." if cell else ""
             guess = f"Read the text as {NAMES.get(encoding, encoding.upper())}."
             self.notes.append(Shareable(f"{guess} {example} If that is wrong, give {option('encoding')}.", example))
         return encoding
@@ -82,10 +83,3 @@ class TextFile:
                     yield chunk
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                 raise InputError(f"{self.name} is a damaged or incomplete gzip file: {error}.") from None
-
-
-def _sample(chunk: bytes) -> bytes:
-    """The different cells that are not ASCII, which a table's figures would drown. UTF-16 cannot be cut into cells."""
-    if b"\0" in chunk[:1024]:
-        return chunk
-    return b"\n".join(dict.fromkeys(cell[0] for cell in islice(CELL_BEYOND_ASCII.finditer(chunk), 2_000))) + b"\n"
