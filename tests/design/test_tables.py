@@ -10,8 +10,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from logitkit.design import as_table, prepare, prepare_columns
-from logitkit.design.preparing import group_codes
+from logitkit.dataset.from_table import prepare
+from logitkit.dataset.groupings import group_codes
+from logitkit.design import as_table, prepare_columns
 from logitkit.errors import InputError
 from logitkit.matrices.blocks import Indicators
 from tests.design.samples import blocks, matrix, outcome, sample

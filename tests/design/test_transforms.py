@@ -11,18 +11,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from logitkit.design import (
-    Categorical,
-    Summary,
-    as_table,
-    distributions,
-    learn,
-    make_plan,
-    prepare,
-    row_function,
-    select_rows,
-    summarise,
-)
+from logitkit.dataset.from_table import prepare
+from logitkit.dataset.selection import select_rows, summarise
+from logitkit.design import Categorical, DataSummary, as_table, distributions, learn, make_plan, row_function
 from logitkit.design.expressions import FUNCTIONS
 from logitkit.errors import InputError
 from tests.design.samples import matrix, sample
@@ -67,7 +58,7 @@ def test_equal_weights_below_one_learn_what_no_weights_do(weight):
 def learn_in_chunks(formula, chunks, **options):
     plan = make_plan(formula, as_table(chunks[0]), **options)
     rows = [select_rows(plan, chunk) for chunk in chunks]
-    return learn(plan, lambda plan: reduce(Summary.merge, (summarise(plan, part).compact() for part in rows)))
+    return learn(plan, lambda plan: reduce(DataSummary.merge, (summarise(plan, part).compact() for part in rows)))
 
 
 @pytest.mark.parametrize("weights", [None, "k"])

@@ -1,14 +1,16 @@
 """Users' tables in, encoded blocks out. Tables are pandas, polars or Arrow, a dict of columns or a list of rows.
 
-Fitting
-    prepare(formula, data, model=, weights=, trials=, offset=, cluster=, strata=, event=, order=, reference=)
-        -> Prepared: design, rows (the usable ones: table, kept, roles), notes
-    prepare_columns(frame, intercept=, all_levels=) -> (Design, Encoded), with no formula, for the estimator
+Learning a design
+    parsing, calls          a formula's text to its terms, and each factor to an `Expr`
+    plans                   the formula and the options, checked against a table's names: `make_plan`
+    summaries               what learning needs of the rows, in a form that adds up over chunks
+    learning                `learn(plan, summarise_all)`, with `levels`, `bases` and `terms`
+    preparing               `prepare_columns`: no formula, and every column a main effect
 
 A Design is frozen plain data; `design_to_data` and `design_from_data` take it to and from JSON.
     column_names, n_columns, intercept, classes, term_columns, term_variables, variables, categories
     encode(data, raises="unseen" | "all" | "none") -> Encoded: blocks, unusable, reasons, linear_predictor(), dense()
-    encode(table.assign("sex", "male"))            a counterfactual, where table is `as_table(data)` or Rows.table
+    encode(as_table(data).assign("sex", "male"))   a counterfactual
     differentiate(data, variable) -> Encoded       each column's derivative
     encode_outcome(data)
 
@@ -16,12 +18,6 @@ One row, or SQL: a design's columns are, in order, the `products` of its `terms`
 each of its `factors`, the first varying fastest. A Numeric is an `Expr` (`row_function` evaluates it on Python values;
 `expressions.OPERATIONS` is the closed list), perhaps through a `Basis` of polynomial pieces (`Basis.at`). A
 Categorical has `code(value)` and `positions(reduced)`.
-
-In chunks, `prepare` is these steps:
-    plan = make_plan(formula, column_names, ...)
-    rows = select_rows(plan, chunk)                                 on each chunk
-    learn(plan, lambda plan: merged)                                merged by Summary.merge from each chunk's
-                                                                    summarise(plan, rows).compact()
 """
 
 from logitkit.design.design import Design, Term
@@ -29,14 +25,13 @@ from logitkit.design.encoding import Encoded
 from logitkit.design.expressions import Expr, row_function
 from logitkit.design.factors import Basis, Categorical, Numeric
 from logitkit.design.learning import Learnt, learn
-from logitkit.design.plans import Plan, Rows, make_plan, select_rows
-from logitkit.design.preparing import Prepared, prepare, prepare_columns
+from logitkit.design.plans import Plan, make_plan
+from logitkit.design.preparing import prepare_columns
 from logitkit.design.storing import design_from_data, design_to_data
-from logitkit.design.summaries import Summary, summarise
+from logitkit.design.summaries import DataSummary
 from logitkit.design.tables import Table, as_table
 
 __all__ = [
-    "Basis", "Categorical", "Design", "Encoded", "Expr", "Learnt", "Numeric", "Plan", "Prepared", "Rows", "Summary",
-    "Table", "Term", "as_table", "design_from_data", "design_to_data", "learn", "make_plan", "prepare",
-    "prepare_columns", "row_function", "select_rows", "summarise",
+    "Basis", "Categorical", "DataSummary", "Design", "Encoded", "Expr", "Learnt", "Numeric", "Plan", "Table", "Term",
+    "as_table", "design_from_data", "design_to_data", "learn", "make_plan", "prepare_columns", "row_function",
 ]  # fmt: skip

@@ -11,41 +11,43 @@ from logitkit.design.expressions import Expr, number
 from logitkit.design.factors import Categorical, Factor, Numeric
 from logitkit.design.levels import categorical_factor, outcome_factor
 from logitkit.design.plans import Plan
-from logitkit.design.summaries import Summary, basis_key, is_categorical, is_learnt
+from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt
 from logitkit.design.terms import make_terms, with_distinct_names
 from logitkit.design.values import counted, listed, suggestion
 from logitkit.errors import InputError
+from logitkit.links import LOGIT
 from logitkit.privacy import Shareable
 
 
 class Learnt(NamedTuple):
     design: Design
     notes: list[str]
-    summary: Summary
+    summary: DataSummary
 
 
-def learn(plan: Plan, summarise_all: Callable[[Plan], Summary]) -> Learnt:
+def learn(plan: Plan, summarise_all: Callable[[Plan], DataSummary]) -> Learnt:
     """`summarise_all` merges the summaries of all chunks. It is called again only for nests like poly(scale(x), 2)."""
     summary = summarise_all(plan)
     if not summary.totals["rows"]:
         raise InputError(" ".join(["There are no rows to fit.", *_row_notes(plan, summary)]))
-    while True:
-        specs = plan.formula.outcome, *plan.formula.factors
-        waiting = [index for index, spec in enumerate(specs) if spec.expr.args and not is_learnt(spec.expr)]
-        if not waiting:
-            break
-        outcome, *others = (spec._replace(expr=_lowered(spec, spec.expr, summary)) for spec in specs)
-        plan = plan._replace(formula=plan.formula._replace(outcome=outcome, factors=tuple(others)))
-        if any(index == 0 or others[index - 1].function or not is_learnt(others[index - 1].expr) for index in waiting):
+    while not all(is_learnt(spec.expr) for spec in (plan.formula.outcome, *plan.formula.factors) if spec.expr.args):
+        before = plan.formula
+        outcome, *factors = (
+            spec._replace(expr=_as_arithmetic(spec, spec.expr, summary)) for spec in (before.outcome, *before.factors)
+        )
+        plan = plan._replace(formula=before._replace(outcome=outcome, factors=tuple(factors)))
+        # The levels, knots or mean of a value that has only now become known take another pass.
+        changed = [new for old, new in zip(before.factors, factors, strict=True) if new != old]
+        if outcome != before.outcome or any(spec.function or not is_learnt(spec.expr) for spec in changed):
             summary = summarise_all(plan)
     design = _design(plan, summary)
     return Learnt(design, [*map(Shareable, _row_notes(plan, summary)), *_level_notes(plan, design, summary)], summary)
 
 
-def _lowered(spec: Spec, expr: Expr, summary: Summary) -> Expr:
+def _as_arithmetic(spec: Spec, expr: Expr, summary: DataSummary) -> Expr:
     """Turn each innermost center() and scale() into arithmetic."""
     if expr.op not in LEARNT or not is_learnt(expr.args[0]):
-        return expr._replace(args=tuple(_lowered(spec, arg, summary) for arg in expr.args))
+        return expr._replace(args=tuple(_as_arithmetic(spec, arg, summary) for arg in expr.args))
     mean, _, spreads = summary.distributions[expr.args[0], 1].recurrence()
     centred = Expr("-", (expr.args[0], number(mean)))
     if expr.op == "center":
@@ -56,11 +58,12 @@ def _lowered(spec: Spec, expr: Expr, summary: Summary) -> Expr:
     return Expr("/", (centred, number(spreads[0] * math.sqrt(count / (count - 1)))))
 
 
-def _design(plan: Plan, summary: Summary) -> Design:
+def _design(plan: Plan, summary: DataSummary) -> Design:
     formula, used = plan.formula, set()
 
     def reference(spec: Spec) -> Any:
-        keys = [key for key in plan.reference if str(key) in (spec.name, spec.expr.op == "column" and spec.expr.value)]
+        names = (spec.name, spec.expr.value) if spec.expr.op == "column" else (spec.name,)
+        keys = [key for key in plan.reference if str(key) in names]
         used.update(keys)
         return plan.reference[keys[0]] if keys else None
 
@@ -85,11 +88,11 @@ def _design(plan: Plan, summary: Summary) -> Design:
         known = [factor.name for factor in factors if isinstance(factor, Categorical)]
         hint = suggestion(str(key), known, "categories") if known and key not in summary.kinds else f"Write C({key})."
         raise InputError(f"reference= names {key!r}, which is not a category in the formula. {hint}")
-    absorbed = plan.model in ("ordinal", "conditional")  # thresholds or strata stand in for the intercept
+    absorbed = plan.family.absorbs_intercept
     terms = make_terms(factors, formula.terms, formula.intercept or absorbed)
     variables = {name: summary.kinds[name] for name in variables_of(factors)}
     design = Design(tuple(factors), terms, formula.intercept and not absorbed, variables, outcome, formula.text)
-    if not design.n_columns and plan.model != "ordinal":
+    if not design.n_columns and not plan.family.is_ordered:  # which has its thresholds to estimate
         raise InputError(f"The formula {formula.text!r} leaves nothing to estimate. Add a predictor.")
     return with_distinct_names(design)
 
@@ -103,7 +106,7 @@ def check_unmixed(spec: Spec, kinds: dict[str, str], levels: Any) -> None:
         )
 
 
-def _row_notes(plan: Plan, summary: Summary) -> Iterator[str]:
+def _row_notes(plan: Plan, summary: DataSummary) -> Iterator[str]:
     totals = summary.totals
     if plan.subset:
         yield f"Left out {counted(totals['outside'], 'row')} outside the subset."
@@ -116,16 +119,12 @@ def _row_notes(plan: Plan, summary: Summary) -> Iterator[str]:
         yield f"Left out {counted(totals['empty'], 'row')} where {columns} is 0."
 
 
-def _level_notes(plan: Plan, design: Design, summary: Summary) -> Iterator[str]:
+def _level_notes(plan: Plan, design: Design, summary: DataSummary) -> Iterator[str]:
     name, classes = plan.formula.outcome.name, design.classes
     if classes is None:
         yield Shareable(f"The event is a success: {name} counts them out of {plan.roles['trials']}.")
-    elif plan.model == "multinomial":
-        yield Shareable(f"The baseline class is {name} = {classes[0]!r}.")
-    elif plan.model == "ordinal":
-        yield Shareable(f"The order of {name} is {' < '.join(map(str, classes))}.")
     else:
-        yield Shareable(f"The event is {name} = {classes[1]!r}, against {classes[0]!r}.")
+        yield Shareable(plan.family.of(len(classes), LOGIT).outcome_note(name, classes))
     for spec, factor in zip(
         (plan.formula.outcome, *plan.formula.factors), (design.outcome, *design.factors), strict=True
     ):

@@ -74,14 +74,14 @@ def outcome_factor(plan: Plan, tally: Tally, reference: Any) -> Categorical:
     name, classes = spec.name, list(factor.levels)
     if len(classes) == 1:
         raise InputError(f"The outcome {name!r} is {classes[0]!r} in every row used. A model needs two classes.")
-    if plan.model in ("binomial", "conditional") and len(classes) > 2:
+    if not plan.family.has_several_classes and len(classes) > 2:
         raise InputError(
             f"The outcome {name!r} has {len(classes):,} values ({listed(classes)}), but this model needs two. Use a "
             f"multinomial or ordinal model, a comparison such as I({name} == {classes[-1]!r}), or trials= for counts."
         )
     if len(classes) > MAX_CLASSES:
         raise InputError(f"The outcome {name!r} has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}.")
-    if plan.model == "ordinal":
+    if plan.family.is_ordered:
         is_stated = plan.order is not None or tally.is_ordered or "levels" in dict(spec.options)
         are_rising_numbers = not any(isinstance(label, str) for label in classes) and classes == in_order(classes)
         if len(classes) > 2 and not (is_stated or are_rising_numbers):

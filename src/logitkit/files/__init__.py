@@ -8,6 +8,10 @@
     stream.until_settled(lambda: [table for table in stream])   # fitting, in flat memory
     why_unusable(column)                                        # as a predictor; None if it is usable
 
+Each format (`delimited`, `workbook`, `parquet`, `statistical`) is a `Grid` of cells. In text and workbooks, `layout`
+finds the header, `data_rows` drops totals and titles, `kinds` says what a column holds, and its `rules.Rule` reads it
+with `numbers`, `dates` or `labels`. Typed files bypass all of those.
+
 The reader repairs spelling, never meaning. `options` are the fields of `ReadOptions`, and `uses` those of
 `rules.ColumnUses`. `types` maps a column to a `rules.ColumnType`. Names match headers whatever their padding or
 case, and frames carry the names as they were asked for.
@@ -34,4 +38,3 @@ __all__ = [
     "read_table",
     "why_unusable",
 ]
-Table = FileRows

@@ -1,1 +1,0 @@
-from logitkit.design.columns import to_column  # noqa: F401

@@ -1,1 +1,0 @@
-from logitkit.design.terms import with_distinct_names  # noqa: F401

@@ -1,1 +1,0 @@
-from logitkit.design.distributions import Merging, Scattered  # noqa: F401

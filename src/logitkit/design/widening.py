@@ -1,1 +1,0 @@
-from logitkit.design.levels import widened  # noqa: F401

@@ -1,1 +1,0 @@
-from logitkit.files.rules import ColumnType, Reading  # noqa: F401
