@@ -82,10 +82,13 @@ class Tuning(NamedTuple):
     poor_rate: float = 0.1  # of the gap: a step that leaves more had a poor Hessian [path-tall]
     poor_step_cost: float = 3  # iterations: what such a step wastes [path-tall]
     stale_fall: float = 0.1  # of the loss: a Hessian from before such a fall is out of date [lasso]
+    ample_gram_rows_per_param: int = 60  # rows per coefficient: their Gram matrix gains two digits a pass [lasso]
+    ample_gram_rows: int = 12_000  # rows: the same, for few coefficients [search]
     max_start_iterations: int = 6  # iterations: on the sample, for a start [lasso]
 
     # Working sets
     alphas_per_check: int = 12  # alphas: one read of the data checks them all [path-wide]
+    alphas_per_crowded_check: int = 4  # alphas: the same, while far more columns would enter than fit [path-levels]
     screening_cost: int = 100  # columns read: the copies and checks [lasso, path-tall]
     spare_columns: int = 50  # columns: let in beyond those that seem needed [path-wide]
     entry_margin: float = 1.5  # columns let in for each that violates its condition [text-lasso]
@@ -131,3 +134,26 @@ DENSITY_PROBE_ROWS = 200  # rows: from which the densities are estimated [flight
 ENTRIES_COMPACTED_AT_ONCE = 1 << 21  # entries: one thread's task [flights-mle]
 MIN_THREADED_COPY = 1 << 16  # entries: of a working set, nearly every one of which is a cache miss [path-wide]
 MAX_PLAIN_ROWS = 2_000  # rows: up to here, BLAS on a whole working set beats the kernels [path-wide]
+
+# Storage
+MAX_PLAIN_ENTRIES = 1 << 17  # entries: up to here, NumPy takes less time than importing Numba [tiny-mle, command-tiny]
+MAX_PLAIN_ENTRIES_ONCE = 1 << 22  # entries: the same for a process's only fit, against loading kernels [command-mid]
+LARGE_ENTRIES = 1 << 20  # entries: from here, a copy or a check is worth threads [frame-tall, text-ridge]
+MAX_DENSE_INDICATORS = 4  # columns: this many dense ones are read as fast as one sparse entry [frame-levels]
+
+# Threads and chunks
+MIN_THREADED_ENTRIES = 1 << 21  # entries: less is done before a second thread has woken [small-mle]
+MAX_CHUNK_ENTRIES = 1 << 23  # entries: keeps per-row temporaries in cache, and Ctrl-C prompt [tall-mle]
+ROW_ENTRIES = 32  # entries: what one row's temporaries count for [thin]
+
+# Streams and clusters
+MAX_STREAM_THREADS = 4  # threads: each holds a batch, and more would only wait for the reader [streamed]
+SPOOL_PASS_COST = 10.0  # passes in memory: one pass over parsed text that is kept on disk [streamed]
+PARQUET_PASS_COST = 20.0  # passes in memory: one pass over Parquet files [streamed]
+LOCAL_DASK_PASS_COST = 1.5  # passes in memory: one pass over Dask chunks with no cluster [dask]
+ROUND_ENTRIES = 20_000_000  # entries: what a thread reads during an empty round on a cluster [dask-overhead]
+CELLS_PER_TASK = 1 << 23  # cells: the slice of a Parquet file that one worker reads [dask]
+SAMPLE_SHARE = 1 / 8  # of the rows: the most in the subsample of streamed or distributed data [streamed, dask]
+SAMPLE_CELLS = 1 << 23  # cells: that subsample, of files. A larger one starts nearer, which can save a pass [streamed]
+SAMPLE_ENTRIES = 1 << 21  # entries: that subsample, of Dask chunks [dask]
+SAMPLE_ROWS_PER_PARAM = 50  # rows per coefficient: its least size, whatever SAMPLE_ENTRIES allows [dask]
