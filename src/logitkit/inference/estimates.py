@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.design.weights import CLASS_WEIGHTS
 from logitkit.errors import InputError
 from logitkit.inference.descriptions import Description, describe
 from logitkit.inference.roots import lengths, loadings_of
@@ -224,8 +225,6 @@ class Estimates:
         """Refuse a method that rests on the likelihood, if the errors allow for something that the likelihood lacks."""
         if not self.is_robust:
             return
-        from logitkit.dataset.dataset import CLASS_WEIGHTS
-
         if self.model.roles.get("weights") == CLASS_WEIGHTS:
             raise InputError(f"{purpose} would count class weights as rows. Use {way_out}, or drop class_weight.")
         ignored = NOT_IN_LIKELIHOOD.get(self.cov_type, f"the robust covariance ({self.cov_type})")
