@@ -244,7 +244,7 @@ def test_a_model_with_no_memory_takes_its_earlier_rows_to_be_like_the_new_ones(b
 
 
 def test_a_version_1_file_goes_on():
-    model = lk.load(Path(__file__).parents[1] / "export" / "version1" / "estimator_array.model.json")
+    model = lk.load(Path(__file__).parents[1] / "model" / "version1" / "estimator_array.model.json")
     X, n_rows = np.random.default_rng(0).normal(size=(1, model.n_features_in_)), model.t_
     before = model.predict_proba(X)[0, 1]
     assert before < model.partial_fit(X, model.classes_[1:]).predict_proba(X)[0, 1] < before + 0.1

@@ -53,7 +53,7 @@ def _lowest_minimum(
     work = problem.source.n_rows * objective.n_params**2
     if separation and separation.is_columnwise:
         work *= 100
-    if work > 1e8 and first.status is Status.CONVERGED:
+    if work > problem.tuning.max_work_for_second_start and first.status is Status.CONVERGED:
         return objective, first
     second = minimize(objective, objective.null_params(), tolerance, on_step=advance)
     is_first_lower = first.history and first.history[-1] < min(second.history, default=1e300) - 1e-6

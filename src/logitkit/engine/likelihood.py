@@ -93,7 +93,7 @@ def _infinite_columns(centred: Objective, objective: Objective, start: Floats) -
 
     Newton's method settles most data. The rest go to a linear program, which is exact but slow with many columns.
     """
-    is_narrow = objective.n_params <= 100
+    is_narrow = objective.n_params <= objective.tuning.max_params_for_linear_program
     # The program reads the rows far fewer times, which is what counts on files and clusters.
     found = NOT_FOUND if is_narrow and objective.source.is_remote else find_recession(objective, start)
     if found.is_proven or not objective.is_factored or (found.is_runaway and not is_narrow):
@@ -108,7 +108,7 @@ def _infinite_columns(centred: Objective, objective: Objective, start: Floats) -
 
 def _separation_by_columns(problem: Problem, centred: Objective) -> Separation | None:
     """Once some columns separate the data alone, large data name any other infinite ones only on request."""
-    columns = separating_columns(problem)
+    columns, tuning = separating_columns(problem), problem.tuning
     if not len(columns):
         return None
 
@@ -121,7 +121,7 @@ def _separation_by_columns(problem: Problem, centred: Objective) -> Separation |
         return problem.names(np.union1d(columns, found))
 
     entries = centred.n_params * problem.source.n_rows * problem.family.row_cost
-    if centred.n_params <= 100 and entries <= 500_000:
+    if centred.n_params <= tuning.max_params_for_linear_program and entries <= tuning.max_entries_to_name_all:
         names = find_all()
         return Separation(names, is_columnwise=len(names) == len(columns))
     return Separation(problem.names(columns), find_all)

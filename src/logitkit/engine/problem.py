@@ -28,7 +28,7 @@ from logitkit.penalties import NO_PENALTY, Penalty, PenaltyTerms
 from logitkit.solvers.coordinates import Coordinates
 from logitkit.solvers.objective import Objective
 from logitkit.sources import Source
-from logitkit.tuning import DEFAULT_TUNING, Tuning
+from logitkit.tuning import DEFAULT_TUNING, MAX_TINY_WORK, Tuning
 
 CONSTANT = 1e-13  # of a centred column's mean square: a smaller variance is rounding error
 
@@ -207,7 +207,7 @@ class computing:
     def __init__(self, problem: Problem) -> None:
         self.errors = np.errstate(all="ignore")
         # BLAS threads spin after a call, and would take cores from ours. Tiny products never start them.
-        is_tiny = problem.source.is_small and problem.source.n_rows * problem.source.entries_per_row**2 < 200_000
+        is_tiny = problem.source.is_small and problem.source.n_rows * problem.source.entries_per_row**2 < MAX_TINY_WORK
         self.blas = nullcontext() if is_tiny else threads.one_blas_thread()
 
     def __enter__(self) -> None:

@@ -107,7 +107,7 @@ def separating_columns(problem: Problem) -> Ints:
 
     if len(candidates):
         candidates = candidates[~problem.source.total(signs)[0].all(axis=0)]
-    is_large = problem.source.n_rows * problem.source.n_columns > 50_000
+    is_large = problem.source.n_rows * problem.source.n_columns > problem.tuning.min_entries_to_try_references
     if len(candidates) or not (problem.intercept and is_large):
         return candidates
     return _separating_reference(problem, class_sums)
