@@ -46,7 +46,7 @@ def _lowest_minimum(
         objective = FirthObjective.of(plain)
         return objective, minimize(objective, mle.params, tolerance, on_step=advance)
     objective = FirthObjective.of(well_posed(problem, plain) if plain.coordinates.kept is None else plain)
-    working = replace(problem, source=objective.source).objective(START_RIDGE)
+    working = replace(problem, source=objective.source, categories=()).objective(START_RIDGE)
     start = working.to_user(auto.solve(working, Tolerance(1e-5)).params)
     first = minimize(objective, start, tolerance, on_step=advance)
     # Under separation there can be several local minima, though empty cells alone seldom make them.
