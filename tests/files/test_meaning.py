@@ -213,6 +213,17 @@ def test_a_late_cell_under_no_name_is_not_lost_in_silence(save):
     assert "column 3, which has no name" in read_table(save("a,b,\n" + "1,2,\n" * 150 + "1,234,5\n")).notes[0]
 
 
+@WAYS
+def test_parquet_files_that_differ_in_zone_or_in_declaring_a_category_are_pooled(tmp_path, stream):
+    data = table(v=[*"bac"], at=pd.date_range("2024-01-01", periods=3, freq="7h")).sort_values("v", ascending=False)
+    data["at"] = data["at"].dt.tz_localize("UTC")
+    data[::2].astype({"v": pd.CategoricalDtype([*"bca"])}).to_parquet(tmp_path / "0.parquet", index=False)
+    data[1::2].assign(at=data["at"].dt.tz_convert("Asia/Tokyo")).to_parquet(tmp_path / "1.parquet", index=False)
+    fit = lk.logit("y ~ x + v + center(at)", tmp_path, stream=stream)
+    assert_same(fit, lk.logit("y ~ x + v + center(at)", data))
+    assert "Only some files declare 'v' a category, so that was ignored." in fit.notes
+
+
 def test_stata_labels_and_missing_values(tmp_path):
     data = table(dose=["low", "mid", "high"])
     data["dose"] = pd.Categorical(data.dose, ["low", "mid", "high"])

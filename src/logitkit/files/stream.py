@@ -122,6 +122,11 @@ class TableStream:
                     orders.setdefault(name, []).append(order)
             for name, is_ordered in file.categories(names).items():
                 self._categories[name] = is_ordered and self._categories.get(name, True)
+        for name in list(self._categories):
+            if not self._is_typed or 0 < len(orders.get(name, ())) < len(self.files):
+                del self._categories[name]
+                orders.pop(name, None)
+                self._notes.append(Shareable(f"Only some files declare {name!r} a category, so that was ignored."))
         levels = {}
         for name, declared in orders.items():
             if (order := common_order(declared)) is None:
@@ -153,9 +158,11 @@ class TableStream:
         """A batch of a typed file, if its type goes with the other files'."""
         first, declared = self._declared.get(cells.name, (context.name, cells.dtype))
         if cells.null_count() == len(cells):
-            return pl.Series(cells.name, dtype=declared).clear(len(cells))
+            cells = pl.Series(cells.name, dtype=declared).clear(len(cells))
         if _broad_type(cells.dtype) != _broad_type(declared):
             raise InputError(f"Column {cells.name!r} is {cells.dtype} in {context.name}, but {declared} in {first}.")
+        if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:  # different zones cannot be joined
+            return cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return cells
 
     def _read(self, cells: pl.Series, context: Context) -> pl.Series:
