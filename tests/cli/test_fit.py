@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import logitkit as lk
 from logitkit import progress
-from logitkit.cli import loading, terminal
+from logitkit.cli import opening, terminal
 from tests.cli.running import run
 from tests.formula.cases import fit_case, simulated
 from tests.recorded import REFERENCE, data_path
@@ -169,7 +169,7 @@ def test_remarks_wait_until_the_progress_bar_has_gone(monkeypatch, capsys):
 def test_reading_ahead_changes_nothing(csv, monkeypatch):
     csv.write_text(csv.read_text() + "Total" + "," * 11 + "\n")
     usual = run("fit", csv, "y ~ z + g", "--json").json
-    monkeypatch.setattr(loading, "MIN_AHEAD_CELLS", 0)
+    monkeypatch.setattr(opening, "MIN_AHEAD_CELLS", 0)
     assert run("fit", csv, "y ~ z + g", "--json").json == usual
 
 

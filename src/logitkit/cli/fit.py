@@ -120,7 +120,7 @@ def fit(
         raise click.UsageError('Give either a formula, such as "y ~ a + b", or --outcome COLUMN.')
     if formula is not None and (drop or categorical):
         raise click.UsageError("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
-    from logitkit.cli.loading import is_whole, open_files
+    from logitkit.cli.opening import is_whole, open_files
     from logitkit.files import expand
 
     paths, reading, (model, options) = expand(file), given(READING, others), _keywords(others)

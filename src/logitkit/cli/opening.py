@@ -1,0 +1,40 @@
+"""Opening the files to fit. A large one is read in the background, while the engine and Numba are imported."""
+
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from logitkit.files import TableFile, open_tables
+from logitkit.files.cells import name_key
+from logitkit.files.options import MAX_WHOLE_CELLS
+
+MIN_AHEAD_CELLS = 1 << 20  # fewer are read in a moment
+
+
+def open_files(
+    pattern: str, reading: dict[str, Any], options: dict[str, Any], formula: str | None, coded: Sequence[str]
+) -> list[TableFile]:
+    files = open_tables(pattern, **reading)
+    if is_whole(files, options) and files[0].n_cells(len(files[0].header)) >= MIN_AHEAD_CELLS:
+        # Parsing the formula takes the imports that the read is to overlap. A wrong guess here costs only time.
+        inside_c = [name.strip("` ") for name in re.findall(r"\bC\((`[^`]*`|[^,)]*)", formula or "")]
+        clusters = options.get("cluster", [])
+        groups = [options.get("strata", ""), *([clusters] if isinstance(clusters, str) else clusters)]
+        exact = set(map(name_key, [*inside_c, *coded, *groups]))
+        files[0].read_ahead([name for name in files[0].header if name_key(name) in exact])
+    return files
+
+
+def is_whole(files: list[TableFile], options: dict[str, Any]) -> bool:
+    is_streamed = options.get("stream", files[0].n_cells(len(files[0].header)) > MAX_WHOLE_CELLS)
+    return len(files) == 1 and not is_streamed and "scheduler" not in options
+
+
+def load_numba_meanwhile(file: TableFile, n_columns: int) -> None:
+    """If a fit of that many of the file's columns is sure to need it."""
+    from logitkit.matrices.build import MAX_PLAIN_ENTRIES_ONCE
+
+    if file.n_cells(len(file.header)) * n_columns > MAX_PLAIN_ENTRIES_ONCE * len(file.header):
+        import_module("logitkit.matrices.compiled")
+        import_module("logitkit.kernels.compile").load_compiler()  # as the first kernel would
