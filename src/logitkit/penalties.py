@@ -76,9 +76,6 @@ class PenaltyTerms(NamedTuple):
         return np.isinf(self.lower) & np.isinf(self.upper)
 
 
-Terms = PenaltyTerms
-
-
 @dataclass(frozen=True, eq=False)
 class Penalty:
     """alpha * sum(factor * (l1_ratio * |w| + (1 - l1_ratio) / 2 * w^2)) over every column but the intercept.

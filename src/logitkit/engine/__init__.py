@@ -11,7 +11,7 @@ Batches               batches, batch_memory
 Textbook solvers      textbook
 """
 
-from logitkit.engine.fit import tolerance_for
+from logitkit.engine.accuracy import tolerance_for
 from logitkit.engine.fitted import Fit
 from logitkit.engine.fitting import fit
 from logitkit.engine.likelihood import approach_edge, maximize_likelihood, with_barrier

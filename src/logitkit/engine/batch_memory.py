@@ -71,6 +71,7 @@ class Memory(NamedTuple):
     moments: ColumnMoments | None = None
     strength: float = 0.0  # the alpha that the data chose, as a remedy or for alpha="auto"
     n_unsummed: float | None = None  # where earlier rows left no sums, those that no batch has yet stood in for
+    is_pooled: bool = False  # whether `loss` is the expansion at the fit with no columns: see sorted_batches.py
 
     @property
     def has_stand_ins(self) -> bool:

@@ -62,8 +62,6 @@ def fit(
     `explain_separation` gives further sentences for a message about separation, such as which cells are empty.
     """
     solver = solver_named(solver)
-    if explain_separation is str:
-        explain_separation = problem.explain_separation
     if not isinstance(on_separation, str) or on_separation not in REMEDIES:
         raise InputError(f"on_separation must be one of {', '.join(map(repr, REMEDIES))}, not {on_separation!r}.")
     if firth and (penalty.is_active or solver is not None or not is_firth_defined(problem)):

@@ -168,6 +168,3 @@ def approach_edge(objective: Objective, tolerance: Tolerance) -> Solution:
 def with_barrier(objective: Objective, share: float) -> Objective:
     """Count `share` of each event as a non-event. Its term -log(1 - p) is then a barrier at the edge."""
     return replace(objective, source=objective.source.map(lambda chunk: chunk._replace(y=chunk.y * (1 - share))))
-
-
-maximize = maximize_likelihood  # OLD

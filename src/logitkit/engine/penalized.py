@@ -239,6 +239,3 @@ def _without_reference_columns(problem: Problem, params: Floats) -> Floats:
         coef[:, span.start : span.stop] -= reference[:, None]
         coef[:, 0] += reference
     return np.append(coef, params[len(params) - family.n_extras :])
-
-
-Penalized, terms_of = PenalizedProblem, Problem.penalty_terms  # OLD

@@ -33,7 +33,7 @@ from logitkit.tuning import DEFAULT_TUNING, MAX_TINY_WORK, Tuning
 CONSTANT = 1e-13  # of a centred column's mean square: a smaller variance is rounding error
 
 
-@dataclass
+@dataclass(frozen=True)
 class Problem:
     """Each sum over the rows is taken when it is first needed, and then kept. `dataclasses.replace` forgets them."""
 
@@ -41,7 +41,6 @@ class Problem:
     family: Family
     intercept: bool  # whether the first column is one
     name: Callable[[int], str]  # of a column, for messages
-    explain_separation: Callable[[], str] = str
     categories: Sequence[int] = ()  # the columns that code a table's categories, which are never rescaled
     # The weight of one observation, for all classes or for each. A row with more stands for several, unless this is
     # infinite, as for sampling weights.

@@ -143,7 +143,6 @@ class Fold:
         self.classes, self.test = np.flatnonzero(is_seen), test[is_seen[codes[test]] & (weights[test] > 0)]
         self.test_weight = float(weights[self.test].sum())
         self.class_offsets = np.where(is_seen, 0.0, ABSENT) if len(is_seen) > 2 else np.zeros(1)
-        self.handicaps = self.class_offsets  # OLD
 
     def fit_path(
         self, penalty: Penalty, alphas: Floats, advance: Callable[[], None]
