@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from logitkit.design import design_from_data, design_to_data, prepare
+from logitkit.dataset.from_table import prepare
+from logitkit.design import design_from_data, design_to_data
 from logitkit.errors import InputError
 from tests.design.samples import matrix, sample
 

@@ -16,7 +16,7 @@ from logitkit.result import Result
 
 
 def with_formula(
-    files: list[TableFile], formula: str, model: str | None, options: dict[str, Any], is_only_fit: bool = True
+    files: list[TableFile], formula: str, model: str | None, options: dict[str, Any], is_only_fit: bool
 ) -> Result:
     request = make_request(model or "binomial", formula, options, is_only_fit)
     load_numba_meanwhile(files[0], len(columns_needed(request, files[0])[0]))
@@ -30,7 +30,7 @@ def with_outcome(
     options: dict[str, Any],
     drop: Iterable[str],
     coded: Iterable[str],
-    is_only_fit: bool = True,
+    is_only_fit: bool,
 ) -> Result:
     columns = choosing.sort_columns(files[0], outcome, options, drop, coded)
     load_numba_meanwhile(files[0], len(columns.names))

@@ -12,17 +12,15 @@ from logitkit.dataset.observations import Observations, Slices, Totals, fits_den
 from logitkit.dataset.sampling import Sampling
 from logitkit.design import Design
 from logitkit.design.design import category_columns, numeric_design, reduced_categories
-from logitkit.design.weights import CLASS_WEIGHTS as CLASS_WEIGHTS
 from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.matrices import Matrix
 from logitkit.sources import MemorySource, Source, Summable
+from logitkit.tuning import MAX_PLAIN_CLASS_WORK
 
 if TYPE_CHECKING:  # a formula fit has no use for it
     from logitkit.model.features import Features
-
-MAX_PLAIN_CLASS_WORK = 4_000_000
 
 
 class Remote(NamedTuple):

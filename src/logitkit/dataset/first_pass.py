@@ -18,9 +18,9 @@ from logitkit.design.summaries import DataSummary, basis_key, is_learnt
 from logitkit.errors import InputError
 from logitkit.partitions import naming
 from logitkit.sources.parts import Parts
-from logitkit.sources.remote import SAMPLE_SHARE, draw_share
+from logitkit.sources.remote import draw_share
+from logitkit.tuning import SAMPLE_CELLS, SAMPLE_SHARE
 
-SAMPLE_CELLS = 1 << 23  # the larger the sample, the nearer its start, which can save a pass
 MAX_LEVELS = 1_000_000
 
 

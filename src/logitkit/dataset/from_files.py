@@ -26,9 +26,8 @@ from logitkit.files.options import MAX_WHOLE_CELLS
 from logitkit.files.stream import Retyped
 from logitkit.sources.dask import client_for, from_tasks
 from logitkit.sources.parts import Streamed
+from logitkit.tuning import CELLS_PER_TASK, PARQUET_PASS_COST
 
-CELLS_PER_TASK = 1 << 23
-PARQUET_PASS_COST = 20.0
 PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # a column in Parquet, but none in the frame that wrote it
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.dataset.dataset import Dataset, Remote
-from logitkit.dataset.first_pass import MAX_LEVELS, SAMPLE_CELLS, Reservoir, learn_from_parts
+from logitkit.dataset.first_pass import MAX_LEVELS, Reservoir, learn_from_parts
 from logitkit.dataset.from_table import family_and_sampling
 from logitkit.dataset.groupings import KEYS, groupings
 from logitkit.dataset.observations import Observations, Totals, private_table, unstored_predictors
@@ -33,6 +33,7 @@ from logitkit.solvers.curvature import MAX_DENSE_PARAMS
 from logitkit.solvers.sgd import SGD
 from logitkit.sources.parts import Parts
 from logitkit.sources.remote import source_drawing_sample, source_with_sample, stack
+from logitkit.tuning import SAMPLE_CELLS
 
 # A part in both its forms. The table has only the predictors that the matrix does not hold as they are.
 EncodedPart: TypeAlias = tuple[Chunk, Observations]

@@ -11,11 +11,10 @@ from logitkit.dataset.observations import LeftOut, Observations
 from logitkit.design import Design, Plan, Table, as_table
 from logitkit.design.calls import LEARNT, Spec
 from logitkit.design.distributions import Distribution
-from logitkit.design.expressions import Expr, evaluate, numbers_in, walk
+from logitkit.design.expressions import Expr, evaluate, number, numbers_in, walk
 from logitkit.design.factors import source_column
-from logitkit.design.plans import GROUPINGS, SAMPLE_DESIGN
+from logitkit.design.plans import GROUPINGS, SAMPLE_DESIGN, SUBSET_EXAMPLE
 from logitkit.design.row_checks import RowChecks
-from logitkit.design.subsets import is_in_subset
 from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt, tally
 from logitkit.design.weights import are_sampling_weights
 from logitkit.matrices import Matrix, from_blocks
@@ -35,7 +34,7 @@ def select_rows(plan: Plan, data: Any) -> Observations:
     """
     table = as_table(data).select(plan.columns)
     sampled = table.select(name for role, name in plan.roles.items() if role in (*SAMPLE_DESIGN, "weights"))
-    outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~is_in_subset(plan.subset, table)
+    outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~_is_in_subset(plan.subset, table)
     ignored = outside
     for role in plan.roles.keys() & {"weights", "trials"}:
         ignored = ignored | (table[plan.roles[role]].numbers == 0)
@@ -57,6 +56,31 @@ def select_rows(plan: Plan, data: Any) -> Observations:
         kept=kept,
         left_out=LeftOut(n_outside, n_ignored - n_outside, n_dropped - n_ignored, missing, sampled),
     )
+
+
+def _is_in_subset(subset: Spec, table: Table) -> Bools:
+    """A row for which the condition is unknown is outside, as in R and SQL."""
+    problems = RowChecks(table, "all")
+    for name in numbers_in(subset.expr):
+        problems.check_numbers(name)
+    truth = _truth(subset.expr, table)
+    problems.report(
+        (truth != 0) & (truth != 1) & ~np.isnan(truth),
+        lambda row: f"The subset {subset.name!r} is {truth[row]:g}",
+        f"It must be true or false, {SUBSET_EXAMPLE}.",
+    )
+    return truth == 1
+
+
+def _truth(expr: Expr, table: Table) -> Floats:
+    """1, 0 or NaN. Unlike in a predictor, one side of `or` or `and` can settle it when the other is missing."""
+    if expr.op in ("and", "or"):
+        first, second = (np.abs(np.sign(_truth(arg, table))) for arg in expr.args)
+        settling = float(expr.op == "or")
+        return np.where((first == settling) | (second == settling), settling, np.maximum(first, second))
+    if expr.op == "==" and expr.args[1] == number(0):  # which is how `not` is written
+        return 1 - np.abs(np.sign(_truth(expr.args[0], table)))
+    return np.broadcast_to(evaluate(expr, table), table.n_rows).astype(np.float64)
 
 
 def _checked_role(table: Table, role: str, name: str) -> Floats:

@@ -11,7 +11,6 @@ from logitkit.design.columns import to_column
 from logitkit.design.levels import MAX_CLASSES
 from logitkit.errors import InputError
 from logitkit.partitions import per_row, require_length
-from logitkit.partitions import require_aligned as require_aligned
 
 MANY_LABELS = 5_000
 MANY_CLASSES = 100  # up to here, any labels are taken as classes
@@ -78,7 +77,8 @@ def refuse_measurements(labels: Sequence[Any], n_rows: float, name: str, further
     is_measured = False
     if all(isinstance(label, Real) for label in labels):
         numbers = np.array(labels, np.float64)
-        is_measured = np.ptp(numbers) >= 1.1 * len(labels) or (numbers % 1).any()  # a fold may lack a few codes
+        has_gaps = float(np.ptp(numbers)) >= 1.1 * len(labels)  # more than the few codes that a fold may lack
+        is_measured = has_gaps or bool((numbers % 1).any())
     if len(labels) > MAX_CLASSES:
         is_mistake = is_measured or n_rows < MIN_ROWS_PER_CLASS * len(labels)
     else:

@@ -1,19 +1,13 @@
-"""What a fit asks of a table, and which of its rows can be used."""
+"""What a fit asks of a table: its formula, the columns that have other roles, and any subset."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from logitkit.arrays import Bools, Floats, Ints
-from logitkit.design.calls import Spec
+from logitkit.design.calls import LEARNT, Spec, read_factor
 from logitkit.design.design import variables_of
-from logitkit.design.expressions import columns_in
-from logitkit.design.parsing import Formula, columns_named, parse_formula
-from logitkit.design.row_checks import RowChecks
-from logitkit.design.subsets import is_in_subset, read_subset
-from logitkit.design.tables import Table, as_table, names_in_play, no_such_column
+from logitkit.design.expressions import column, columns_in, walk
+from logitkit.design.parsing import Formula, parse_formula
+from logitkit.design.tables import no_such_column
 from logitkit.design.weights import check_weight_type
 from logitkit.errors import InputError
 from logitkit.families import FAMILIES, Family
@@ -22,6 +16,7 @@ CLUSTERS = ("cluster", "cluster2", "cluster3")  # the roles of the columns that 
 GROUPINGS = (*CLUSTERS, "strata")  # these hold labels, and the other roles hold numbers
 SAMPLE_DESIGN = (*GROUPINGS, "fpc")
 ROLE_OPTIONS = ("weights", "trials", "offset", "cluster", "strata", "fpc")  # the options that name columns
+SUBSET_EXAMPLE = """as in subset="age >= 20 and sex == 'f'\""""
 
 
 class Plan(NamedTuple):
@@ -76,6 +71,21 @@ def options_naming(roles: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
+def read_subset(text: object, names: Collection[str] = ()) -> Spec:
+    """One of the table's `names` stands for that column, however it is spelt."""
+    if not isinstance(text, str):
+        raise InputError(f"subset= must be a condition or the name of a true/false column, {SUBSET_EXAMPLE}.")
+    if text in names:
+        return Spec(text, column(text))
+    try:
+        spec = read_factor(text)
+    except InputError as error:
+        raise InputError(f"subset= must be a condition, {SUBSET_EXAMPLE}. {error}") from None
+    if spec.function or any(node.op in LEARNT for node in walk(spec.expr)):
+        raise InputError(f"subset= is judged row by row, {SUBSET_EXAMPLE}. Compute {text[:80]!r} as a column first.")
+    return spec._replace(name=text)
+
+
 def subset_columns(options: Mapping[str, Any], names: Sequence[str]) -> tuple[str, ...]:
     """The columns that the options' subset reads, in a table with those `names`."""
     return () if options.get("subset") is None else columns_in(read_subset(options["subset"], names).expr)
@@ -119,63 +129,5 @@ def make_plan(
     reserved = tuple(roles.values())  # which `.` does not stand for
     if condition and condition.expr.op == "column":
         reserved += (condition.expr.value,)
-    parsed = parse_formula(formula, names_in_play(formula, names, columns_named(formula)), reserved)
+    parsed = parse_formula(formula, names, reserved)
     return Plan(parsed, model, roles, event, order, reference or {}, weight_type, condition)
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """The usable rows of one chunk, and counts of the rest."""
-
-    table: Table
-    kept: Ints | None  # their positions in the chunk; None if all were kept
-    roles: dict[str, Floats]  # weights, trials, offset and fpc, where in use
-    n_empty: int  # rows of zero weight or zero trials
-    n_incomplete: int
-    missing: dict[str, int]
-    n_outside: int  # of the subset
-    sampled: Table  # the weights and the sample design in every row, since unusable rows stay in a survey's design
-
-
-def select_rows(plan: Plan, data: Any) -> Rows:
-    """Drop rows that are outside the subset, count for nothing or are incomplete. Check the others' side columns."""
-    table = as_table(data).select(plan.columns)
-    sampled = table.select(name for role, name in plan.roles.items() if role in (*SAMPLE_DESIGN, "weights"))
-    outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~is_in_subset(plan.subset, table)
-    ignored = outside
-    for role in plan.roles.keys() & {"weights", "trials"}:
-        ignored = ignored | (table[plan.roles[role]].numbers == 0)
-    dropped, missing = ignored, {}
-    for name in plan.model_columns:
-        if not table[name].complete and (absent := table[name].missing() & ~ignored).any():
-            missing[name] = int(np.count_nonzero(absent))
-            dropped = dropped | absent
-    n_outside, n_ignored, n_dropped = (int(np.count_nonzero(rows)) for rows in (outside, ignored, dropped))
-    kept = np.flatnonzero(~dropped) if n_dropped else None
-    if kept is not None:
-        table = table.select(table, kept)
-    roles = {role: _side(table, role, name) for role, name in plan.roles.items() if role not in GROUPINGS}
-    return Rows(table, kept, roles, n_ignored - n_outside, n_dropped - n_ignored, missing, n_outside, sampled)
-
-
-def _side(table: Table, role: str, name: str) -> Floats:
-    problems = RowChecks(table, "all")
-    problems.check_numbers(name)
-    values = table[name].numbers
-    if role != "offset":
-        problems.report(
-            values < 0, lambda row: f"column {name!r} is negative ({values[row]:g})", f"The {role} must be 0 or more."
-        )
-    if role == "trials":
-        problems.report(
-            fractional(values), lambda row: f"column {name!r} is {values[row]:g}", "Trials must be whole numbers."
-        )
-    return values
-
-
-def fractional(counts: Floats) -> Bools:
-    """Allows for the rounding in a count that was computed as a share times a total."""
-    return np.abs(counts - np.rint(counts)) > 1e-7 * np.maximum(1, np.abs(counts))
-
-
-sides_named = roles_named

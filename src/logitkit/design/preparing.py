@@ -1,51 +1,21 @@
-"""The two ways in for a table in memory: with a formula, or with every column as a predictor."""
+"""The design of a table that has no formula, as the classifier takes it: every column is a main effect."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from logitkit.arrays import Ints
 from logitkit.design.calls import Spec
-from logitkit.design.columns import NUMERIC_KINDS, Column
+from logitkit.design.columns import NUMERIC_KINDS
 from logitkit.design.design import Design, Term
 from logitkit.design.encoding import Encoded
 from logitkit.design.expressions import column
 from logitkit.design.factors import Factor, Numeric
-from logitkit.design.learning import check_unmixed, learn
+from logitkit.design.learning import check_unmixed
 from logitkit.design.levels import categorical_factor
-from logitkit.design.plans import Plan, Rows, make_plan, select_rows
 from logitkit.design.row_checks import RowChecks
-from logitkit.design.summaries import DataSummary, summarise, tally
+from logitkit.design.summaries import DataSummary, tally
 from logitkit.design.tables import Table, as_table
 from logitkit.design.terms import make_terms, with_distinct_names
 from logitkit.errors import InputError
-
-
-class Prepared(NamedTuple):
-    design: Design
-    rows: Rows  # those that are usable. Their arrays may be views of the caller's data: never write to them
-    notes: list[str]
-    plan: Plan
-    summary: DataSummary
-
-
-def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> Prepared:
-    """Learn a design from a table's usable rows. `options` are the keywords of `make_plan`."""
-    table = as_table(data)
-    plan = make_plan(formula, table, **options)
-    table.read_ahead(plan.columns, n_jobs)
-    rows = select_rows(plan, table)
-    design, notes, summary = learn(plan, lambda plan: summarise(plan, rows))
-    return Prepared(design, rows, notes, plan, summary)
-
-
-def group_codes(groups: Column) -> Ints:
-    """From 0, without gaps."""
-    codes = groups.coded[0].astype(np.intp, copy=False)
-    if groups.levels is None:  # numbers are coded without gaps already
-        return codes.copy()
-    return (np.cumsum(np.bincount(codes) > 0) - 1).take(codes)
 
 
 def prepare_columns(

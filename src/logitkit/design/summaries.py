@@ -1,7 +1,7 @@
 """What learning needs to know about a chunk of rows, in a form that adds up over chunks."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,12 +12,8 @@ from logitkit.design.bases import polynomial_degree
 from logitkit.design.calls import LEARNT, Spec
 from logitkit.design.columns import NUMERIC_KINDS, Column
 from logitkit.design.distributions import Distribution
-from logitkit.design.expressions import Expr, evaluate, numbers_in, walk
-from logitkit.design.factors import source_column
-from logitkit.design.plans import Plan, Rows, fractional
-from logitkit.design.row_checks import RowChecks
+from logitkit.design.expressions import Expr, walk
 from logitkit.design.values import Level
-from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import InputError
 
 
@@ -101,56 +97,3 @@ def tally(column: Column, weights: Floats | None = None) -> Tally:
         if count:
             met[level] = met.get(level, 0) + count
     return Tally(met, tuple(levels) if column.kind == "category" else None, column.is_ordered)
-
-
-def summarise(plan: Plan, rows: Rows) -> DataSummary:
-    table, weights = rows.table, rows.roles.get("weights")
-    totals = Counter(rows=table.n_rows, empty=rows.n_empty, incomplete=rows.n_incomplete, outside=rows.n_outside)
-    summary = DataSummary(totals, Counter(rows.missing), {}, {}, {})
-    if not table.n_rows:
-        return summary
-    totals["weight"] = table.n_rows if weights is None else weights.sum()
-    totals["sampling"] = int(are_sampling_weights(weights, plan.weight_type))
-    summary.kinds.update({name: column.kind for name, column in table.items()})
-    problems = RowChecks(table, "all")
-
-    def checked(spec: Spec, expr: Expr) -> Floats:
-        for name in numbers_in(expr):
-            problems.check_numbers(name)
-        values = evaluate(expr, table)
-        problems.check_finite(spec.name, expr, values)
-        return values
-
-    outcome = plan.formula.outcome
-    for spec in (outcome, *plan.formula.factors):
-        for expr, degree in _distributions_needed(spec):
-            shares = np.broadcast_to(1.0, table.n_rows) if weights is None else weights
-            summary.distributions[expr, degree] = Distribution(checked(spec, expr), shares, degree)
-        if spec is outcome and "trials" in plan.roles:
-            if is_learnt(spec.expr):
-                totals.update(_successes(plan, checked(spec, spec.expr), rows.roles["trials"], problems))
-        elif (spec is outcome or is_categorical(spec, summary.kinds)) and is_learnt(spec.expr):
-            if spec.expr.op != "column" or table[spec.expr.value].kind == "number":
-                checked(spec, spec.expr)
-            summary.tallies[spec.expr] = tally(source_column(spec.expr, table), weights)
-    return summary
-
-
-def _distributions_needed(spec: Spec) -> Iterator[tuple[Expr, int | None]]:
-    if spec.expr.args:
-        yield from ((node.args[0], 1) for node in walk(spec.expr) if node.op in LEARNT and is_learnt(node.args[0]))
-    if spec.function not in (None, "C") and is_learnt(spec.expr):
-        yield basis_key(spec)
-
-
-def _successes(plan: Plan, y: Floats, trials: Floats, problems: RowChecks) -> dict[str, float]:
-    name, total = plan.formula.outcome.name, plan.roles["trials"]
-    problems.report(
-        (y < 0) | (y > trials) | fractional(y),
-        lambda row: f"column {name!r} is {y[row]:g} where {total!r} is {trials[row]:g}",
-        "With trials=, the outcome is a whole count of successes from 0 to the number of trials, not a share.",
-    )
-    return {"successes": float(y.sum()), "failures": float((trials - y).sum())}
-
-
-Summary = DataSummary

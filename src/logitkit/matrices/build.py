@@ -13,11 +13,7 @@ from logitkit.matrices.base import Matrix
 from logitkit.matrices.blocks import Block, Indicators
 from logitkit.matrices.compact import compacted, with_full_columns_dense
 from logitkit.matrices.plain import PlainMatrix
-
-MAX_PLAIN_ENTRIES = 1 << 17  # up to here NumPy needs a few milliseconds, less than importing Numba
-MAX_PLAIN_ENTRIES_ONCE = 1 << 22  # and up to here, one whole fit takes it less than loading the kernels
-LARGE_ENTRIES = 1 << 20  # from here, a copy or a check is worth threads
-MAX_DENSE_INDICATORS = 4  # this many dense columns are read as fast as one sparse entry
+from logitkit.tuning import LARGE_ENTRIES, MAX_DENSE_INDICATORS, MAX_PLAIN_ENTRIES, MAX_PLAIN_ENTRIES_ONCE
 
 is_only_fit = ContextVar("is_only_fit", default=False)  # set by a process that will end after one fit
 

@@ -13,10 +13,10 @@ from logitkit.progress import progress
 from logitkit.sources.base import Item, Value, add_up
 from logitkit.sources.parts import Parts, Steps, Streamed, through
 from logitkit.sources.spool import Spool, take_apart
+from logitkit.tuning import LOCAL_DASK_PASS_COST, ROUND_ENTRIES
 
 FAN_IN = 32  # sums are added this many at a time on the workers, so the client never gets more
 LOCAL_MEMORY = 1 << 30  # with no cluster, chunks beyond this go to a temporary file
-ROUND_ENTRIES = 20_000_000  # what a thread reads during the 15 to 20 ms of an empty round
 CONNECT_SECONDS = 10
 
 
@@ -138,7 +138,7 @@ def from_tasks(
     load = dask.delayed(lambda *arguments: list(map(spool.put, function(*arguments))), name=_key("load"))
     bundles = dask.compute(*(load(*arguments) for arguments in tasks), scheduler="threads", optimize_graph=False)
     places = [place for bundle in bundles for place in bundle]
-    return Streamed(lambda: places, n_jobs, 1.5, LOCAL_MEMORY, (spool.get,))
+    return Streamed(lambda: places, n_jobs, LOCAL_DASK_PASS_COST, LOCAL_MEMORY, (spool.get,))
 
 
 def client_for(scheduler: Any = None) -> Any:

@@ -9,10 +9,7 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.sources.base import Item, Source, Summable, Value, add_up
 from logitkit.sources.subsamples import draw, spread_rows
-
-MIN_THREADED_ENTRIES = 1 << 21  # less is done before a second thread has woken
-MAX_CHUNK_ENTRIES = 1 << 23  # keeps per-row temporaries in cache, and Ctrl-C prompt
-ROW_ENTRIES = 32  # what one row's temporaries count for
+from logitkit.tuning import MAX_CHUNK_ENTRIES, MIN_THREADED_ENTRIES, ROW_ENTRIES
 
 
 class Threaded(Summable[Item]):

@@ -14,8 +14,8 @@ from logitkit import threads
 from logitkit.progress import progress
 from logitkit.sources.base import Item, Summable, Value, add_up
 from logitkit.sources.spool import Spool
+from logitkit.tuning import MAX_STREAM_THREADS, SPOOL_PASS_COST
 
-MAX_THREADS = 4  # each holds a batch and its encoding, and more would only wait for the reader
 Steps = tuple[Callable[[Any], Any], ...]
 
 
@@ -51,7 +51,7 @@ def through(steps: Steps, items: Iterable[Any]) -> list[Any]:
 class Streamed(Parts[Item]):
     read: Callable[[], Iterable[Any]]  # starts a pass
     n_jobs: int | None = None
-    read_cost: float = 10.0
+    read_cost: float = SPOOL_PASS_COST
     memory: int = 0  # the bytes that `keep` may hold in memory rather than on disk
     steps: Steps = ()
     lengths: list[int] = field(default_factory=list)  # of the passes so far, in items
@@ -80,7 +80,10 @@ class Streamed(Parts[Item]):
 
     def _results(self, function: Callable[[Item], Value]) -> Iterator[Value]:
         """In order, so that sums repeat. This thread reads ahead while the others compute."""
-        n_threads, steps = min(threads.count(self.n_jobs), MAX_THREADS), (*self.steps, lambda item: [function(item)])
+        n_threads, steps = (
+            min(threads.count(self.n_jobs), MAX_STREAM_THREADS),
+            (*self.steps, lambda item: [function(item)]),
+        )
         waiting: deque[Future[list[list[Value]]]] = deque()
         title, n_read = f"Reading the data, pass {len(self.lengths) + 1}", count()
         with (

@@ -11,10 +11,7 @@ from logitkit.sources.base import Source, Summable, Value
 from logitkit.sources.memory import MemorySource
 from logitkit.sources.parts import Parts
 from logitkit.sources.subsamples import RUN, draw, spread_rows
-
-SAMPLE_SHARE = 1 / 8  # of the rows, at most
-SAMPLE_ENTRIES = 1 << 21
-SAMPLE_ROWS_PER_PARAM = 50  # where that is more than the entries allow
+from logitkit.tuning import SAMPLE_ENTRIES, SAMPLE_ROWS_PER_PARAM, SAMPLE_SHARE
 
 
 class RemoteSource(Source):

@@ -1,3 +1,0 @@
-from logitkit.partitions import refuse_dask
-
-__all__ = ["refuse_dask"]
