@@ -118,6 +118,13 @@ def results(data):
         yield f"result_{name}_detached", "table", fits[name].detached()
 
 
+def records(data):
+    """The other objects that a user may have pickled, each with its text."""
+    fit = lk.logit("y ~ x + g", data)
+    found = fit.summary(), fit.evaluate(), fit.validate(5), fit.wald_test("x"), fit.compare(lk.logit("y ~ x", data))
+    return [(record, repr(record)) for record in found]
+
+
 def outputs(model, form, data):
     """What a user can read from an opened model, as plain values."""
     X = inputs(data)[form][:4]
@@ -166,6 +173,7 @@ def record():
             assert saved.keys() == case["pickled"].keys()
             case["saved"] = {key: x for key, x in saved.items() if json.dumps(x) != json.dumps(case["pickled"][key])}
         lines.append(f"{json.dumps(name)}: {json.dumps(case)}")
+    (STORED / "records.pkl").write_bytes(pickle.dumps(records(data)))
     (STORED / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

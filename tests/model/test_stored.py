@@ -56,3 +56,10 @@ def test_a_classifier_can_learn_again(file):
     if file.startswith(("array", "frame", "sgd", "partial_fit")):
         before = model.evaluate(X[:40], y[:40]).log_loss
         assert model.partial_fit(X[:40], y[:40]).evaluate(X[:40], y[:40]).log_loss < before
+
+
+def test_summaries_evaluations_and_tests_read_as_they_did():
+    records = pickle.loads((STORED / "records.pkl").read_bytes())
+    assert len(records) == 5
+    for record, text in records:
+        assert repr(record) == text
