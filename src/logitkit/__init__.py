@@ -22,6 +22,7 @@ from logitkit.errors import (
     SeparationError,
     SeparationWarning,
 )
+from logitkit.version import __version__  # noqa: F401
 
 # Python refuses to import its pools once the main thread has ended, so a thread that outlives it needs them imported
 # now. The command starts no such thread, and they would take a quarter of the time of its --help.
@@ -41,8 +42,6 @@ if TYPE_CHECKING:
     from logitkit.solvers.descent import GradientDescent
     from logitkit.solvers.irls import IRLS
     from logitkit.solvers.sgd import SGD
-
-__version__ = "0.1.0"
 
 _MODULES = {
     "estimator.classifier": ["LogitRegression"],

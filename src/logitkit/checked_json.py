@@ -40,18 +40,24 @@ class Node:
         self.value, self.place, self.is_checked = value, place, is_checked
 
     def require(self, condition: Any, fault: str) -> None:
-        if self.is_checked and not condition:
+        if not condition:
+            self.refuse(fault)
+
+    def refuse(self, fault: str) -> None:
+        if self.is_checked:
             raise InputError(f"It is damaged: {self.place or 'the file'} {fault}.")
 
     def of_type(self, kind: type[Item], words: str) -> Item:
-        self.require(type(self.value) is kind, f"should be {words}")
+        if type(self.value) is not kind:
+            self.refuse(f"should be {words}")
         return self.value
 
     def __contains__(self, key: str) -> bool:
         return key in self.of_type(dict, "an object")
 
     def __getitem__(self, key: str) -> "Node":
-        self.require(key in self, f"lacks {key!r}")
+        if key not in self:
+            self.refuse(f"lacks {key!r}")
         return self.get(key)
 
     def get(self, key: str) -> "Node":
@@ -67,7 +73,8 @@ class Node:
 
     def listed(self, length: int | None = None) -> list[Any]:
         found = len(self.of_type(list, "a list"))
-        self.require(length in (None, found), f"should have {length} entries, not {found}")
+        if length not in (None, found):
+            self.refuse(f"should have {length} entries, not {found}")
         return self.value
 
     def optional(self, read: Callable[..., Item], *args: Any) -> Item | None:

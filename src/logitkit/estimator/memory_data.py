@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.checked_json import Node, written
-from logitkit.engine.memory import ColumnMoments, Memory
+from logitkit.engine.batch_memory import ColumnMoments, Memory
 from logitkit.families import Family
 from logitkit.privacy import MIN_ROWS
 from logitkit.solvers.quadratic_memory import MAX_WHOLE_PARAMS, DiagonalHessian, Quadratic, WholeHessian

@@ -50,19 +50,19 @@ class ClassifierModel(Model):
         return Coefficients(self.intercepts, self.rows, terms, self.features.design)
 
     @cached_property
-    def design(self) -> Design:  # type: ignore[override]
+    def design(self) -> Design:
         return self.coefficients.full_design()
 
     @cached_property
-    def params(self) -> Floats:  # type: ignore[override]
+    def params(self) -> Floats:
         return self.coefficients.params(self.family)
 
     @cached_property
-    def classes(self) -> tuple[Level, ...]:  # type: ignore[override]
+    def classes(self) -> tuple[Level, ...]:
         return plain_labels(self.labels)
 
     @cached_property
-    def roles(self) -> dict[str, str]:  # type: ignore[override]
+    def roles(self) -> dict[str, str]:
         if not self.has_offset:
             return {}
         return {"offset": "(offset)" if "offset" in map(str, self.features.labels or ()) else "offset"}

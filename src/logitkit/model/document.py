@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from logitkit import __version__
 from logitkit.checked_json import Node
 from logitkit.errors import InputError
+from logitkit.version import __version__
 from logitkit.writing import replacing
 
 FilePath: TypeAlias = str | os.PathLike[str]
