@@ -77,7 +77,7 @@ def test_codes_inside_c_keep_their_spelling(tmp_path, codes, stream):
 
 
 def test_codes_survive_reading_ahead(tmp_path, monkeypatch):
-    monkeypatch.setattr("logitkit.cli.loading.MIN_AHEAD_CELLS", 0)
+    monkeypatch.setattr("logitkit.cli.opening.MIN_AHEAD_CELLS", 0)
     path = write(tmp_path / "t.csv", data := table(icd=["250.1", "250.10"]))
     for arguments in ["y ~ x + C(icd)"], ["--outcome", "y", "--categorical", "icd"]:
         assert run("fit", path, *arguments, "--json").json["terms"] == lk.logit("y ~ x + C(icd)", data).terms

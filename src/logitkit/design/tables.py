@@ -1,8 +1,7 @@
 """Any library's table as columns by name, each read when it is first needed, and columns back to such a table."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -15,7 +14,6 @@ from logitkit.design.columns import Column, to_column
 from logitkit.design.values import suggestion
 from logitkit.errors import InputError
 
-LONE_DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
 MIN_THREADED_CELLS = 1 << 20
 MAX_LISTED_COLUMNS = 200  # past this, listing a pandas frame's names takes longer than looking up a model's few
 LIBRARIES = ("pandas", "polars", "pyarrow")
@@ -107,12 +105,6 @@ class Table(Mapping[str, Column]):
 
     def row_name(self, row: int) -> str:
         return f"row {(row if self.origin is None else self.origin[row]) + 1:,} (counting from 1)"
-
-
-def names_in_play(formula: str, names: Collection[str], written: Sequence[str]) -> tuple[str, ...]:
-    """The columns that a formula has `written` out, unless it needs all `names`: for `.`, or to suggest a spelling."""
-    is_enough = all(name in names for name in written) and not LONE_DOT.search(formula)
-    return tuple(written if is_enough else names)
 
 
 def no_such_column(name: str, names: Iterable[str]) -> InputError:
