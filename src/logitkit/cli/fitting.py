@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from logitkit.cli import choosing, terminal
-from logitkit.cli.loading import is_whole, load_numba_meanwhile
+from logitkit.cli.opening import is_whole, load_numba_meanwhile
 from logitkit.dataset.from_files import columns_needed, from_batch, from_files
 from logitkit.dataset.request import make_request
 from logitkit.design.plans import GROUPINGS, options_naming
