@@ -44,6 +44,7 @@ def _fields(memory: Memory, hessian: WholeHessian | DiagonalHessian, numbers: Ca
         "moments": moments and {"weight": float(moments.weight), "columns": numbers(moments[1:])},
         "strength": float(memory.strength),
         "unsummed_rows": None if memory.n_unsummed is None else float(memory.n_unsummed),
+        "pooled": bool(memory.is_pooled),
     }
 
 
@@ -87,6 +88,7 @@ def memory_from(node: Node, family: Family, n_coefficients: float = np.inf) -> M
         moments,
         finite("strength", node["strength"].number(), 0),
         node["unsummed_rows"].optional(lambda count: finite("unsummed_rows", count.number(), 0)),
+        node["pooled"].flag(),
     )
 
 

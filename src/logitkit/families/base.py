@@ -129,7 +129,7 @@ class Family(ABC):
 
     def coded(self, y: Floats) -> Any:
         """The outcome as a chunk holds it."""
-        return y.astype(np.intp) if self.has_several_classes else y
+        return y.astype(np.intp, copy=False) if self.has_several_classes else y
 
     def prepared(self, chunk: Chunk) -> tuple[Chunk, Any]:
         """The chunk that `at` takes, and an index that says which of the given rows each of its rows is."""

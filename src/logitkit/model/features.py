@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.errors import InputError
-from logitkit.matrices import Matrix, for_fitting, from_array, from_blocks
+from logitkit.matrices import Matrix, from_array, from_blocks
 
 MAX_LISTED_PER_USED = 50  # in a frame this much wider than the model, looking names up beats listing them all
 
@@ -20,20 +20,6 @@ class Features:
     n_features: int
     labels: tuple[Any, ...] | None = None  # a frame's column labels
     design: Any = None  # a `Design`, where a frame had columns other than plain numbers
-
-    @classmethod
-    def learn(cls, X: Any, intercept: bool, all_levels: bool, n_jobs: int | None) -> tuple["Features", Matrix]:
-        labels = labels_of(X)
-        if labels is not None and len(set(labels)) < len(labels):
-            repeated = next(label for label in labels if labels.count(label) > 1)
-            raise InputError(f"X has several columns named {repeated!r}. Give each column its own name.")
-        if labels is None or has_plain_numbers(X):
-            array = as_array(X)
-            return cls(array.shape[1], labels), for_fitting(array, intercept, n_jobs)
-        from logitkit.design import prepare_columns
-
-        design, encoded = prepare_columns(X, intercept=intercept, all_levels=all_levels, n_jobs=n_jobs)
-        return cls(len(labels), labels, design), from_blocks(encoded.blocks, len(X), intercept)
 
     def matrix(self, X: Any, intercept: bool, owner: str) -> Matrix:
         """A frame's columns are matched by name, if the fit saw names; anything else goes by position."""
