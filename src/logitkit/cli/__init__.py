@@ -29,3 +29,9 @@ def app() -> None:
 def main() -> None:
     prepare_process()
     app(prog_name="logitkit")
+
+
+# CPython keeps frames in blocks of 16 kB, and maps and unmaps a block for each call that crosses the end of one
+# (https://github.com/python/cpython/issues/142183). Nested imports do so thousands of times, which costs a small fit
+# 30 to 100 ms. A frame that claims 256 kB gets a block of twice that, and every call under it then fits in the rest.
+main.__code__ = main.__code__.replace(co_stacksize=1 << 15)
