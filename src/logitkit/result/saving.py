@@ -215,10 +215,3 @@ def _descriptions(node: Node, design: Design, n_classes: int) -> dict[str, Descr
             entry.require(np.isfinite(values).all(), "should be finite")
             descriptions[name] = Description(None, values.tolist())
     return descriptions
-
-
-def result_from(scoring: Any, node: Node, version: int) -> Any:
-    """Transitional: until loading.py calls `estimates_from`."""
-    from logitkit.result import Result
-
-    return Result(estimates_from(scoring.as_model(), node, version))
