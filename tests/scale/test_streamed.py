@@ -99,6 +99,7 @@ def test_sorted_files_take_five_reads_with_standard_errors(tmp_path, monkeypatch
 
 def test_text_is_parsed_once_and_its_copy_leaves_nothing_behind(tmp_path, monkeypatch):
     files, spare = save(tmp_path, [FRAME], "csv"), tmp_path / "spare"
+    lk.logit("y ~ x + g", files, stream=True)  # the first such fit opens descriptors that libraries keep for good
     spare.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(spare))
     n_rows, frames = [], Delimited.frames
