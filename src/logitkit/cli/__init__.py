@@ -2,10 +2,10 @@
 
 import click
 
-from logitkit import __version__
 from logitkit.cli.fit import fit
 from logitkit.cli.saved import evaluate, export, predict
 from logitkit.cli.startup import prepare_process
+from logitkit.version import __version__
 
 
 @click.group(

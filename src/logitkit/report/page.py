@@ -14,7 +14,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from logitkit import __version__, plots
+from logitkit import plots
 from logitkit.design.variables import by_variable
 from logitkit.errors import InputError
 from logitkit.evaluation import Evaluation, Validation, evaluate
@@ -29,6 +29,7 @@ from logitkit.progress import progress
 from logitkit.render import grid_of, printable
 from logitkit.report.sentences import sentences
 from logitkit.report.summary import summarise
+from logitkit.version import __version__
 
 MAX_EFFECTS = 24
 MAX_TABLE_ROWS = 500
