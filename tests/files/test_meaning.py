@@ -451,3 +451,10 @@ def test_every_way_of_storing_a_table_gives_one_fit(tmp_path_factory, labels, se
     parts = write(folder / "parts", *(rows[cuts[k] : cuts[k + 1]] for k in rng.permutation(4)))
     for stream in False, True:
         assert_same(lk.logit(formula, parts, stream=stream, **options), expected)
+
+
+def test_a_stray_separator_in_a_row_that_ends_in_a_gap_is_named(save):
+    rows = [f"{row % 2},{row},{'' if row % 7 == 0 else row}" for row in range(60)]
+    rows[49] = "1,1,234,"
+    with pytest.raises(lk.InputError, match=r"Row 51 .* more cells"):
+        read_table(save("\n".join(["y,income,visits", *rows, ""])))

@@ -149,11 +149,24 @@ class Delimited(Grid):
                     n_lines += n_ends
                     continue
             lines = lines_of(block)
+            self._refuse_a_lone_long_row(lines, frame[ROW].slice(n_lines, len(lines)))
             gaps = last.slice(n_lines, len(lines)).is_null().arg_true()
             counts = cell_counts(lines.gather(gaps).str.join("\n").cast(pl.Binary)[0], self.separator)
             n_lines, has_short = n_lines + len(lines), has_short or bool(self._are_short(counts).any())
         if has_short or n_lines != frame.height:  # where a cell has a line break, lines are not rows
             self._measure_rows()
+
+    def _refuse_a_lone_long_row(self, lines: pl.Series, numbers: pl.Series) -> None:
+        """Polars ignores an empty cell too many, as when a stray separator shifts a row whose last cell is missing."""
+        closed = lines.str.strip_chars_end("\r").str.ends_with(self.separator).arg_true()
+        counts = cell_counts(lines.gather(closed).str.join("\n").cast(pl.Binary)[0], self.separator)
+        if len(counts) == len(closed) and len(lines) == len(numbers):  # otherwise some cell has a line break
+            long = closed.filter(counts > self.layout.width)
+            if 0 < len(long) <= MAX_SHORT_SHARE * len(lines):
+                raise InputError(
+                    f"Row {numbers[long[0]]:,} of {self.name} has more cells than the header, and they may have "
+                    f"shifted. Put quotes around cells that contain {self.separator!r}, or remove the row's last one."
+                )
 
     def _are_short(self, counts: Ints) -> Bools:
         return (counts > 0) & (counts < self._full_width)
