@@ -1,9 +1,7 @@
 """The one level of parallelism: our threads over serial kernels, with BLAS held to one thread meanwhile."""
 
-# Libraries that are imported later need this, and Python refuses to import it once the main thread has ended.
-import concurrent.futures.process  # noqa: F401
-import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -45,7 +43,9 @@ if hasattr(os, "register_at_fork"):
 
 
 def may_be_forked() -> bool:
-    return os.getpid() != _first_process or multiprocessing.parent_process() is not None
+    multiprocessing = sys.modules.get("multiprocessing")  # a process that it started has imported it
+    has_parent = multiprocessing is not None and multiprocessing.parent_process() is not None
+    return has_parent or os.getpid() != _first_process
 
 
 def count(n_jobs: int | None) -> int:

@@ -39,7 +39,9 @@ class Tuning(NamedTuple):
     many_classes_discount: float = 0.6  # on that cost, in place of the sample's share, as blocks serve well [classes]
     max_blocks_cost: float = 15  # passes: past it, a diagonal replaces the class blocks [classes, tissue]
     max_factoring_cost: float = 250  # passes: past it, a ridge fit never forms the Hessian [frame-aircraft]
-    max_imbalance_to_scale: float = 4  # the largest class over the smallest: up to here, scale the first step [tiny-mle]
+    max_imbalance_to_scale: float = (
+        4  # the largest class over the smallest: up to here, scale the first step [tiny-mle]
+    )
     max_first_scale: float = 2.5  # times Newton's first step [tiny-mle, frame-tiny]
 
     # When it takes another
@@ -53,6 +55,7 @@ class Tuning(NamedTuple):
     max_cost_to_judge_at_once: float = 3  # passes: a cheaper Hessian is judged by its first step [spambase-mle]
     max_approximate_steps: int = 300  # steps: on a diagonal or blocks, whatever the progress [text-ridge]
     fall_to_retake: float = 0.1  # of the objective, times the squared cost in passes [classes, sms-ridge]
+    min_retake_cost: float = 0.5  # passes: a cheaper Hessian counts as this in that rule [small-mle]
     fall_to_rescale: float = 0.05  # of the objective [letter]
     max_approximate_cost: float = 2  # passes: what a new diagonal or blocks count as [classes-100]
     conjugate_gradients_cost: float = 150  # passes: of all the steps left, if they use conjugate gradients [text-ridge]
@@ -92,7 +95,10 @@ class Tuning(NamedTuple):
     screening_cost: int = 100  # columns read: the copies and checks [lasso, path-tall]
     spare_columns: int = 50  # columns: let in beyond those that seem needed [path-wide]
     entry_margin: float = 1.5  # columns let in for each that violates its condition [text-lasso]
-    min_violation_to_enter: float = 0.6  # of the gradient that would move a column from zero [path-wide]
+    min_kkt_ratio_to_enter: float = 0.6  # of the gradient that would move a column from zero [path-wide]
+    max_rows_to_rotate: int = 2_000  # rows: with more, finding the principal axes costs more than it saves [square]
+    max_entries_to_rotate: int = 1 << 24  # entries: bounds the dense copy's memory [tissue]
+    columns_per_row_to_rotate: float = 1.5  # columns per row: the fewest for that [square, tissue]
     min_alphas_to_rotate: int = 5  # alphas: from here, a wide ridge path is fitted on principal axes [tissue]
 
     # Firth's method
@@ -117,6 +123,7 @@ MAX_TINY_WORK = 200_000  # rows times entries per row squared: below this, BLAS 
 MAX_PLAIN_CLASS_WORK = 4_000_000  # rows times outputs times (columns + 20): past it, use kernels [separated-class]
 MIN_SIZE_TO_SWEEP = 65  # coefficients: a smaller lasso is as fast by LAPACK, which compiles nothing [path-wide]
 MIN_SIZE_FOR_TRIANGULAR_SOLVES = 100  # coefficients: past it, two BLAS calls beat LAPACK's one [wide-mle]
+ROW_FUNCTION_COST = 8  # entries read: one row's loss and its derivatives [thin]
 PASS_OVERHEAD = 100_000  # entries read: the Python around one pass [tiny-mle]
 PROXIMAL_OVERHEAD = 500_000  # entries read: the Python around one iteration of proximal Newton [path-wide]
 

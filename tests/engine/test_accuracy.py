@@ -1,5 +1,7 @@
 """Fits that are hard to finish, and the warnings where double precision cannot finish them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,10 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax
 
 import logitkit as lk
-from logitkit.solvers import firth_objective as firth
+from logitkit import engine
+from logitkit.dataset.from_table import from_table
+from logitkit.dataset.request import make_request
+from logitkit.tuning import Tuning
 
 
 @pytest.mark.parametrize("seed", [10, 63, 78, 84, 100, 122])
@@ -44,18 +49,21 @@ def test_firths_method_converges_on_wide_data_in_any_units(n, p, unit):
 @pytest.mark.filterwarnings("ignore::logitkit.errors.SeparationWarning")
 @pytest.mark.parametrize("link", ["logit", "probit"])
 @pytest.mark.parametrize("formula", ["y ~ x + g + h", "y ~ 0 + g + x"])
-def test_eliminating_a_long_tailed_category_leaves_firths_fit_as_it_is(formula, link, monkeypatch):
+def test_eliminating_a_long_tailed_category_leaves_firths_fit_as_it_is(formula, link):
     rng, n, shares = np.random.default_rng(0), 2500, 1 / np.arange(1, 121)
     g, x = rng.choice(120, n, p=shares / shares.sum()), rng.normal(5, 1, n)
     y, h = x - 7 > rng.logistic(size=n), rng.integers(7, size=n)
     rows = pd.DataFrame({"y": y, "x": x, "g": g.astype(str), "h": h.astype(str), "w": rng.integers(1, 4, n)})
-    fits = []
+    problem = from_table(make_request("binomial", formula, {"weights": "w", "link": link}), rows).problem()
+    fits, errors = [], []
     for cost in (0, np.inf):
-        monkeypatch.setattr(firth, "MIN_FACTORING_COST_TO_ELIMINATE", cost)
-        fits.append(lk.logit(formula, rows, weights="w", link=link))
-    assert [fit.training.fit.objective.columns is None for fit in fits] == [False, True]
-    assert_allclose(fits[0].coef, fits[1].coef, atol=1e-5)
-    assert_allclose(fits[0].se, fits[1].se, rtol=1e-5)
+        tuned = replace(problem, tuning=Tuning(min_factoring_cost_to_eliminate=cost))
+        fits.append(fit := engine.fit(tuned, on_separation="firth", precise=True))
+        (information,) = fit.objective.total(fit.solution.params, lambda at: (at.information(),))
+        errors.append(np.linalg.norm(fit.objective.to_user(np.linalg.cholesky(np.linalg.inv(information))), axis=1))
+    assert [fit.objective.columns is None for fit in fits] == [False, True]
+    assert_allclose(fits[0].params, fits[1].params, atol=1e-5)
+    assert_allclose(errors[0], errors[1], rtol=1e-5)
 
 
 def test_terms_that_cancel_past_double_precision_give_a_warning():

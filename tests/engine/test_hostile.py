@@ -5,13 +5,18 @@ LOGITKIT_DESIGNS=10000 runs the long version.
 
 import os
 import warnings
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import logitkit as lk
-from logitkit.solvers import objective as smooth
-from logitkit.solvers.costs import Costs
+from logitkit import engine
+from logitkit.dataset.from_arrays import from_arrays
+from logitkit.dataset.settings import ArraySettings
+from logitkit.penalties import Penalty
+from logitkit.tuning import Costs, Tuning
 from tests.engine import hostile
 
 N_DESIGNS = int(os.environ.get("LOGITKIT_DESIGNS", 150))
@@ -23,27 +28,39 @@ def achieved(d, model):
     return hostile.loss(d, eta if d.n_classes > 2 else np.column_stack([0 * eta, eta]))
 
 
-def fitted(d, **options):
+def with_dear_hessians(d, cost, **options):
+    """The engine's fit when a Hessian costs `cost` passes, as on wide data, under the classifier's names."""
+    settings = ArraySettings("logit", intercept=True, class_weight=None, all_levels=False, n_jobs=None)
+    problem = from_arrays(settings, d.X, d.y, d.weights, None).problem()
+    fit = engine.fit(replace(problem, tuning=Tuning(Costs(cost, factoring=1, blocks=2))), Penalty(**options))
+    rows = problem.family.symmetric(problem.family.coef(fit.params))
+    return SimpleNamespace(coef_=rows[:, 1:], intercept_=rows[:, 0], separation_=fit.separation, aliased_=fit.aliased)
+
+
+def fitted(d, cost, **options):
     """The model, and whether it claims the promised accuracy. Only the two stated limits excuse it from that."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore", lk.SeparationWarning)
         warnings.simplefilter("ignore", lk.AliasingWarning)
         warnings.simplefilter("always", lk.ConvergenceWarning)
-        model = lk.LogitRegression(**options).fit(d.X, d.y, d.weights)
+        if cost is None:
+            model = lk.LogitRegression(**options).fit(d.X, d.y, d.weights)
+        else:
+            model = with_dear_hessians(d, cost, **options)
     is_past_a_limit = d.weights.max() >= 1e15 * d.weights[d.weights > 0].min() or np.abs(model.intercept_).max() > 1e10
     assert is_past_a_limit or not caught, caught[0].message
     return model, not caught
 
 
-def check(seed):
+def check(seed, cost=None):
     d = hostile.design(seed, large=seed % 40 == 0)
-    model, is_accurate = fitted(d)
+    model, is_accurate = fitted(d, cost)
     assert (model.separation_ is not None) == hostile.is_separated(d)
     if model.separation_ is None:
         assert not is_accurate or achieved(d, model) <= hostile.least_loss(d) * (1 + 1e-9)
         assert model.aliased_.sum() == d.X.shape[1] + 1 - np.linalg.matrix_rank(d.Z[d.weights > 0])
     elif not d.has_alias:
-        model, is_accurate = fitted(d, alpha=1, standardize=True)
+        model, is_accurate = fitted(d, cost, alpha=1, standardize=True)
         x_variances, z_variances = (np.cov(M.T, aweights=d.weights, ddof=0) for M in (d.X - d.X[0], d.Z))
         penalty = 0.5 * np.diag(np.atleast_2d(x_variances)) @ np.square(model.coef_).sum(axis=0)
         least = hostile.least_loss(d, np.diag(z_variances))
@@ -56,16 +73,11 @@ def test_hostile_designs(first):
         check(seed)
 
 
-def charge_for_hessians(cost, monkeypatch):
-    monkeypatch.setattr(smooth, "estimate_costs", lambda *_: Costs(hessian=cost, factoring=1, blocks=2))
-
-
 @pytest.mark.parametrize("first", range(1, N_DESIGNS, 30))
 @pytest.mark.parametrize("cost", [5, 40], ids=["dear", "very dear"])
-def test_hostile_designs_on_the_routes_of_wide_data(first, cost, monkeypatch):
-    charge_for_hessians(cost, monkeypatch)
+def test_hostile_designs_on_the_routes_of_wide_data(first, cost):
     for seed in range(first + cost, first + cost + 10):
-        check(seed)
+        check(seed, cost)
 
 
 def test_an_empty_reference_level_among_many_rows_is_found():
@@ -117,6 +129,5 @@ def test_designs_that_need_a_rare_safeguard(seed):
         (40, 9523),
     ],
 )
-def test_designs_that_need_a_rare_safeguard_on_the_routes_of_wide_data(cost, seed, monkeypatch):
-    charge_for_hessians(cost, monkeypatch)
-    check(seed)
+def test_designs_that_need_a_rare_safeguard_on_the_routes_of_wide_data(cost, seed):
+    check(seed, cost)

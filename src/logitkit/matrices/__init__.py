@@ -2,6 +2,6 @@
 
 from logitkit.matrices.base import Matrix
 from logitkit.matrices.blocks import Block, Indicators
-from logitkit.matrices.build import for_fitting, from_array, from_blocks, is_only_fit
+from logitkit.matrices.build import for_fitting, from_array, from_blocks
 
-__all__ = ["Block", "Indicators", "Matrix", "for_fitting", "from_array", "from_blocks", "is_only_fit"]
+__all__ = ["Block", "Indicators", "Matrix", "for_fitting", "from_array", "from_blocks"]

@@ -36,7 +36,7 @@ class Matrix(ABC):
     n_rows: int
     n_columns: int
     entries_per_row: float  # numbers read per row in one product
-    gram_cost: float  # the time of `gram`, in sweeps
+    gram_cost: float  # the time of `gram`, in passes
 
     @abstractmethod
     def matvec(self, coef: Floats) -> Floats:
@@ -103,7 +103,7 @@ class Matrix(ABC):
 
     def column(self, index: int) -> Floats:
         """One column, not to be written to."""
-        return self.matvec(1.0 * (np.arange(self.n_columns) == index))
+        return self.matvec(np.eye(1, self.n_columns, index)[0])
 
     def sums_by_group(self, groups: Ints, n_groups: int, values: Floats) -> Floats:
         """A row for each group: the sum of its rows, each times its value."""
@@ -122,7 +122,7 @@ class Matrix(ABC):
     def sweep(
         self, link: Link, coef: Floats, y: Floats, weights: Floats | None, offset: Floats | None, keep_rows: bool = True
     ) -> Sweep:
-        """Without `keep_rows`, the slopes and curvatures may come back empty."""
+        """One pass for a binomial loss. Without `keep_rows`, the slopes and curvatures may come back empty."""
         eta = self.matvec(coef)
         if offset is not None:
             eta += offset
@@ -139,12 +139,12 @@ class Matrix(ABC):
         odds[0], odds[1:] = 0.0, self.matvec(coef)
         odds -= np.maximum.reduce(odds)
         own, flat = y * len(y) + np.arange(len(y)), odds.reshape(-1)
-        behind = flat[own]
+        own_eta = flat[own]
         np.exp(odds, out=odds)
         # A row's own class is kept out of the sum, so that the digits of a small loss and slope survive.
         own_odds, flat[own] = flat[own], 0.0
         others = np.add.reduce(odds)
-        loss, scale = float(weights.dot(np.log1p(others + (own_odds - 1)) - behind)), 1 / (others + own_odds)
+        loss, scale = float(weights.dot(np.log1p(others + (own_odds - 1)) - own_eta)), 1 / (others + own_odds)
         flat[own] = -others
         gradient = self.rmatvec(odds[1:] * (scale * weights))
         flat[own] = own_odds

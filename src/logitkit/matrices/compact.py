@@ -6,12 +6,13 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
-
-MIN_COLUMNS = 24
-MAX_DENSITY = 0.12  # of a column that is worth storing as sparse
-MAX_SIZE = 0.2  # of the copy, as a share of the array
-PROBE_ROWS = 200
-ENTRIES_AT_ONCE = 1 << 21
+from logitkit.tuning import (
+    DENSITY_PROBE_ROWS,
+    ENTRIES_COMPACTED_AT_ONCE,
+    MAX_COMPACT_SHARE,
+    MAX_SPARSE_DENSITY,
+    MIN_COLUMNS_TO_COMPACT,
+)
 
 
 def compacted(X: Floats, n_jobs: int | None) -> tuple[Floats, Any, Ints] | None:
@@ -20,14 +21,15 @@ def compacted(X: Floats, n_jobs: int | None) -> tuple[Floats, Any, Ints] | None:
     Dummy-coded tables arrive so. Stored as sparse, their exact Hessian costs about one pass.
     """
     n_rows, n_columns = X.shape
-    if n_columns < MIN_COLUMNS or np.count_nonzero(X[n_rows // 2]) > n_columns / 2:
+    if n_columns < MIN_COLUMNS_TO_COMPACT or np.count_nonzero(X[n_rows // 2]) > n_columns / 2:
         return None
-    density = np.mean(X[np.random.default_rng(0).integers(n_rows, size=PROBE_ROWS)] != 0, axis=0)
+    density = np.mean(X[np.random.default_rng(0).integers(n_rows, size=DENSITY_PROBE_ROWS)] != 0, axis=0)
     full, empty = (
-        np.flatnonzero(chosen).astype(np.uint32) for chosen in (density > MAX_DENSITY, density <= MAX_DENSITY)
+        np.flatnonzero(chosen).astype(np.uint32)
+        for chosen in (density > MAX_SPARSE_DENSITY, density <= MAX_SPARSE_DENSITY)
     )
     per_row = float(density[empty].sum())
-    if X.itemsize * len(full) + 2 * (X.itemsize + 4) * per_row > MAX_SIZE * X.itemsize * n_columns:
+    if X.itemsize * len(full) + 2 * (X.itemsize + 4) * per_row > MAX_COMPACT_SHARE * X.itemsize * n_columns:
         return None
 
     from scipy.sparse import csr_array
@@ -35,7 +37,7 @@ def compacted(X: Floats, n_jobs: int | None) -> tuple[Floats, Any, Ints] | None:
     from logitkit.kernels.csr import split_rows
 
     dense, row_starts = np.empty((n_rows, len(full)), X.dtype), np.zeros(n_rows + 1, np.int64)
-    size, read_only = ENTRIES_AT_ONCE // n_columns + 1, X.view()
+    size, read_only = ENTRIES_COMPACTED_AT_ONCE // n_columns + 1, X.view()
     read_only.flags.writeable = False
 
     def split(start: int) -> tuple[Floats, Ints]:

@@ -15,11 +15,13 @@ from logitkit.kernels import tiles
 from logitkit.kernels.groups import add_by_group
 from logitkit.links import Link
 from logitkit.matrices.base import Matrix, SoftmaxSweep, Sweep, group_adder, median_row
-
-KERNEL_TILE_BYTES = 1 << 16
-BLAS_TILE_BYTES = 1 << 20  # less, and threads spend their time handing over the GIL
-MIN_TILE_ROWS = 512  # fewer, and the time goes into the output
-MAX_COLUMNS_WITHOUT_BLAS = 160
+from logitkit.tuning import (
+    BLAS_TILE_BYTES,
+    KERNEL_TILE_BYTES,
+    MAX_COLUMNS_WITHOUT_BLAS,
+    MIN_TILE_ROWS,
+    ROW_FUNCTION_COST,
+)
 
 
 def _read_only(array: Any, dtype: Any = None) -> Any:
@@ -57,7 +59,7 @@ class CompiledMatrix(Matrix):
         scattered = 0.0 if self.sparse is None else self.sparse.nnz / max(self.sparse.shape[0], 1)
         self.entries_per_row = self._n_tiled + 2 * scattered
         products = self._n_tiled * (1 + self._n_tiled / 40) + 2 * scattered * (self._n_tiled + scattered)
-        self.gram_cost = (products + 8) / (self.entries_per_row + 8)  # the row function costs as much as 8 entries
+        self.gram_cost = (products + ROW_FUNCTION_COST) / (self.entries_per_row + ROW_FUNCTION_COST)
 
     @classmethod
     def of(cls, dense: Floats, sparse: Any, stored: Ints) -> Self:

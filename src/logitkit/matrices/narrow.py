@@ -8,9 +8,7 @@ from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices.base import Matrix
 from logitkit.matrices.plain import PlainMatrix
-
-MIN_THREADED_COPY = 1 << 16  # nearly every entry is a cache miss
-MAX_PLAIN_ROWS = 2_000  # up to here, BLAS on the whole matrix beats the kernels
+from logitkit.tuning import MAX_PLAIN_ROWS, MIN_THREADED_COPY
 
 
 def narrowed(matrix: Matrix, columns: Ints, n_jobs: int | None = 1) -> Matrix:

@@ -1,4 +1,4 @@
-"""Checks on the textbook solvers' settings."""
+"""Checks on a setting that must be positive, or a count."""
 
 import math
 from numbers import Real

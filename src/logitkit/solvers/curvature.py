@@ -1,4 +1,8 @@
-"""Ways to divide by a Hessian, or by something like it."""
+"""Ways to solve H d = g, where H is a Hessian or a cheap stand-in for one.
+
+Cholesky factorises H = L L'. Conjugate gradients need only products H v, and a stand-in to precondition them. See
+Nocedal and Wright, Numerical Optimization, sections 3.4 (damping), 5.1 and 7.1.
+"""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -9,18 +13,21 @@ from scipy.linalg.lapack import dpocon, dpotrf, dpotri, dpotrs, dtrtri
 
 from logitkit.arrays import Floats
 from logitkit.threads import one_blas_thread
+from logitkit.tuning import MIN_SIZE_FOR_TRIANGULAR_SOLVES
 
 MAX_DENSE_PARAMS = 6_000  # a Hessian of 288 MB, of which a fit holds several
 WELL_CONDITIONED = 1e-8  # with a unit diagonal, a smallest eigenvalue above this leaves 8 digits in a solve
+SINGLE_PRECISION_CONDITIONING = 1e-5  # below this, single precision has too few digits even for a preconditioner
 
 
 class Curvature(Protocol):
     conditioning: float  # about the smallest eigenvalue, once the diagonal is scaled to 1
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
-        """H^-1 gradient. An approximate method must be accurate if it predicts a gain of `negligible` or less.
+        """H^-1 gradient.
 
-        With an infinite `negligible`, it must be as exact as it can.
+        An iterative method may be rough if the step gains more than `negligible`, since other steps will follow. With
+        an infinite `negligible`, it is as exact as it can be.
         """
 
 
@@ -44,7 +51,9 @@ class Cholesky:
                     break
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
-        if len(gradient) > 100:  # LAPACK's solve is made for many vectors, and repacks the factor first
+        if (
+            len(gradient) > MIN_SIZE_FOR_TRIANGULAR_SOLVES
+        ):  # LAPACK's solve is made for many vectors, and repacks the factor first
             half = dtrsv(self.factor, gradient / self.scale, lower=1)
             return dtrsv(self.factor, half, lower=1, trans=1) / self.scale
         return dpotrs(self.factor, gradient / self.scale, 1)[0] / self.scale if len(gradient) else gradient

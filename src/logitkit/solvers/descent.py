@@ -1,4 +1,7 @@
-"""Batch gradient descent."""
+"""Batch gradient descent with a fixed step: w <- w - eta g / n.
+
+See Boyd and Vandenberghe, Convex Optimization, section 9.3.
+"""
 
 import math
 from dataclasses import dataclass
@@ -17,6 +20,7 @@ class GradientDescent:
     n_iters: float = 10_000
     eps: float = 1e-8
 
+    __module__ = "logitkit"  # so that a pickle names nothing internal
     advice = "Standardise the columns, raise n_iters, lower eps or adjust eta"
 
     def __post_init__(self) -> None:

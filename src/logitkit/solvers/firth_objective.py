@@ -1,45 +1,136 @@
-"""Firth's penalised likelihood: the loss minus half the log-determinant of the information."""
+"""Firth's penalised likelihood. With I(w) = X' W X the information, the objective is
+
+    f(w) = loss(w) - log det I(w) / 2.
+
+See Firth (1993), Bias reduction of maximum likelihood estimates, Biometrika 80(1).
+
+Often most columns never share a row, as the dummies of one category do.
+With Z those columns and R the rest, Z' W Z is a diagonal D. Eliminating it leaves the small Schur complement
+
+    S = R' W R - M' D M,    where M = D^-1 Z' W R holds each level's means of the other columns,
+
+so a solve, the determinant and the rows' variances all cost time in proportion to the levels, not to their cube.
+"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
+from logitkit.matrices import Matrix
+from logitkit.matrices.narrow import narrowed
 from logitkit.solvers.curvature import Cholesky
-from logitkit.solvers.eliminated import Eliminated, Partition, SplitRows, partition
 from logitkit.solvers.objective import Objective, Point
+from logitkit.sources import Source
 
-MIN_FACTORING_COST_TO_ELIMINATE = 50  # in passes
-ELIMINATED_COST = 25  # in passes
+
+class ColumnSplit(NamedTuple):
+    disjoint: Ints
+    rest: Ints
+
+
+def split_columns(source: Source, min_share: float) -> ColumnSplit | None:
+    """The longest run of columns that never share a row, if it is at least `min_share` of them."""
+
+    def gram(chunk: Any) -> tuple[Floats]:  # random weights keep products that are not zero from cancelling
+        return (chunk.matrix.gram(np.random.default_rng(0).uniform(1, 2, len(chunk.y))),)
+
+    overlaps, p = np.tril(source.total(gram)[0] != 0, -1), source.n_columns
+    after_last_overlap = np.where(overlaps.any(axis=1), p - overlaps[:, ::-1].argmax(axis=1), 0)
+    starts = np.maximum.accumulate(after_last_overlap)  # of the longest run that ends at each column
+    end = int((np.arange(p) - starts).argmax())
+    disjoint = np.arange(starts[end], end + 1)
+    return ColumnSplit(disjoint, np.delete(np.arange(p), disjoint)) if min_share * p <= len(disjoint) < p else None
+
+
+class SplitRows:
+    """One chunk's matrix, as Z and R."""
+
+    def __init__(self, matrix: Matrix, columns: ColumnSplit) -> None:
+        self.rest = narrowed(matrix, columns.rest)
+        self.Z, self.R = matrix.select(columns.disjoint).to_sparse(), self.rest.to_sparse()
+
+    def blocks(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """D, Z' W R and R' W R."""
+        weighted = self.Z.multiply(weights[:, None]).T.tocsr()
+        return weights @ self.Z.power(2), (weighted @ self.R).toarray(), self.rest.gram(weights)
+
+    def variances(self, inverse: "Inverse") -> Floats:
+        """x' (X' W X)^-1 x for each row x."""
+        Z, R, n = self.Z, self.R, self.R.shape[0]
+        levels, values = (Z != 0) @ np.arange(Z.shape[1]), Z.sum(axis=1)
+        rows = np.repeat(np.arange(n), np.diff(R.indptr))
+        cross = np.bincount(rows, R.data * inverse.cross[levels[rows], R.indices], n)
+        return self.rest.quadratic_forms(inverse.rest) + values * (2 * cross + values * inverse.diagonal[levels])
+
+
+class Inverse(NamedTuple):
+    """The parts of the inverse that some row meets."""
+
+    diagonal: Floats
+    cross: Floats
+    rest: Floats
+
+
+class Eliminated:
+    """A `Curvature`, from the summed `SplitRows.blocks`."""
+
+    def __init__(self, columns: ColumnSplit, diagonal: Floats, cross: Floats, rest: Floats) -> None:
+        self.columns, self.diagonal, self.means = columns, diagonal, cross / diagonal[:, None]
+        self.schur = Cholesky(rest - cross.T @ self.means)
+        kept = np.min(np.square(self.schur.scale) / rest.diagonal())  # the share of digits that the subtraction left
+        self.conditioning = float(self.schur.conditioning * kept) if diagonal.all() and kept > 1e-15 else 0.0
+
+    def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
+        (disjoint, rest), step = self.columns, np.empty_like(gradient)
+        step[rest] = self.schur.solve(gradient[rest] - gradient[disjoint] @ self.means)
+        step[disjoint] = gradient[disjoint] / self.diagonal - self.means @ step[rest]
+        return step
+
+    def inverse(self) -> Inverse:
+        rest = self.schur.inverse()
+        cross = -self.means @ rest
+        return Inverse(1 / self.diagonal - np.vecdot(cross, self.means), cross, rest)
+
+    def log_determinant(self) -> float:
+        return float(np.log(self.diagonal).sum()) + self.schur.log_determinant()
 
 
 @dataclass
 class FirthObjective(Objective):
-    """A point's `curvature` leaves most of the penalty's own curvature to the solver's memory.
+    """A point's `curvature` is the information, which stands in for the Hessian. L-BFGS learns the difference.
 
     Values include the constant `shift`, which keeps them above the loss in any units. The solver's tolerances are
     shares of the value, and would mean nothing near zero.
     """
 
     shift: float = 0.0
-    columns: Partition | None = None  # present where one category's levels are most of the coefficients
+    columns: ColumnSplit | None = None  # present where one category's levels are most of the coefficients
 
     @classmethod
     def of(cls, plain: Objective) -> "FirthObjective":
-        source, family = plain.source.for_work(3), plain.family
+        source, family, tuning = plain.source.for_work(3), plain.family, plain.tuning
         # By Hadamard's inequality, and since no link gives a row more information than its weight.
         (squares,) = source.total(lambda chunk: (chunk.matrix.gram_diagonal(chunk.weights_or_ones()),))
         shift = 0.5 * family.n_outputs * float(np.log(squares).sum())
-        is_dear = family.n_outputs == 1 and plain.factoring_cost > MIN_FACTORING_COST_TO_ELIMINATE
-        columns = partition(source) if is_dear and source.entries_per_row < source.n_columns else None
-        return cls(source, family, plain.coordinates, plain.class_totals, plain.intercept, None, shift, columns)
+        is_dear = family.n_outputs == 1 and plain.factoring_cost > tuning.min_factoring_cost_to_eliminate
+        columns = (
+            split_columns(source, tuning.min_share_to_eliminate)
+            if is_dear and source.entries_per_row < source.n_columns
+            else None
+        )
+        return cls(
+            source, family, plain.coordinates, plain.class_totals, plain.intercept, None, shift, columns, tuning=tuning
+        )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.has_exact_hessian, self.always_has_hessian = False, True
         if self.columns is not None:
-            self.hessian_cost = ELIMINATED_COST + self.hessian_cost * len(self.columns.rest) / self.n_params
+            self.hessian_cost = (
+                self.tuning.elimination_cost + self.hessian_cost * len(self.columns.rest) / self.n_params
+            )
 
     def at(self, params: Floats, with_hessian: bool | None = None) -> Point:
         if self.columns is not None:
@@ -51,11 +142,11 @@ class FirthObjective(Objective):
         if factor.conditioning == 0:
             return Point(params, np.inf, gradient, information)
         covariance = factor.inverse()
-        (push,) = held.total(lambda local: (local.firth_gradient(covariance),))
+        (penalty_gradient,) = held.total(lambda local: (local.firth_gradient(covariance),))
         value = loss - 0.5 * factor.log_determinant() + self.shift
-        return Point(params, value, gradient - push, information, curvature=factor)
+        return Point(params, value, gradient - penalty_gradient, information, curvature=factor)
 
-    def _by_elimination(self, params: Floats, columns: Partition) -> Point:
+    def _by_elimination(self, params: Floats, columns: ColumnSplit) -> Point:
         """A rare level's penalty curves as much as its loss, so steps count each row 1 + its leverage times."""
         family = self.family
 
@@ -75,9 +166,9 @@ class FirthObjective(Objective):
         if factor.conditioning == 0:
             return Point(params, np.inf, gradient, curvature=factor)
         inverse = factor.inverse()
-        push, *blocks = held.total(second_sums)
+        penalty_gradient, *blocks = held.total(second_sums)
         value = loss - 0.5 * factor.log_determinant() + self.shift
-        return Point(params, value, gradient - push, curvature=Eliminated(columns, *blocks))
+        return Point(params, value, gradient - penalty_gradient, curvature=Eliminated(columns, *blocks))
 
     def n_uncertified(self, at: Point | Floats, step: Floats) -> int:
         return 0  # the estimate always exists

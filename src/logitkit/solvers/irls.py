@@ -1,4 +1,7 @@
-"""Iteratively reweighted least squares."""
+"""Iteratively reweighted least squares, which is Newton's method: w <- w - H^-1 g.
+
+See Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, second edition, section 4.4.1.
+"""
 
 from dataclasses import dataclass
 
@@ -22,6 +25,7 @@ class IRLS:
     tol: float = 1e-4
     max_iter: float = 100
 
+    __module__ = "logitkit"  # so that a pickle names nothing internal
     advice = "Lower tol, which is in the coefficients' units, or raise max_iter"
 
     def __post_init__(self) -> None:

@@ -1,4 +1,9 @@
-"""The summed loss plus a ridge."""
+"""What the smooth solvers minimise: the summed loss plus a ridge,
+
+    f(w) = sum_i weight_i loss(y_i, x_i'w + offset_i) + w'R w / 2,
+
+with its gradient, its Hessian in several forms, and what each form costs. The family supplies the loss.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,9 +17,9 @@ from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.families import ChunkLoss, Family
 from logitkit.solvers.coordinates import Coordinates
-from logitkit.solvers.costs import estimate_costs
 from logitkit.solvers.curvature import (
     MAX_DENSE_PARAMS,
+    SINGLE_PRECISION_CONDITIONING,
     BlockDiagonal,
     CentredDiagonal,
     Cholesky,
@@ -23,14 +28,12 @@ from logitkit.solvers.curvature import (
     Differenced,
 )
 from logitkit.sources import Source, Summable
-from logitkit.tuning import DEFAULT_TUNING, Tuning
-
-ROUGH_CONDITIONING = 1e-5  # below this, single precision has too few digits even for a preconditioner
-MAX_BLOCKS_COST = 15  # in passes
-MAX_FACTORING_COST = 250  # in passes; past it, a penalised problem is left to L-BFGS and conjugate gradients
+from logitkit.tuning import DEFAULT_TUNING, PASS_OVERHEAD, ROW_FUNCTION_COST, Costs, Tuning
 
 
 class Point(NamedTuple):
+    """An objective, evaluated."""
+
     params: Floats
     value: float
     gradient: Floats
@@ -40,11 +43,11 @@ class Point(NamedTuple):
     curvature: Curvature | None = None  # present where finding the value has already factored one
 
 
-class _Least(float):
-    """Adds up to the minimum."""
+class _Minimum(float):
+    """A number whose sum over the chunks is their minimum."""
 
-    def __add__(self, other: float) -> "_Least":
-        return _Least(min(self, other))
+    def __add__(self, other: float) -> "_Minimum":
+        return _Minimum(min(self, other))
 
 
 @dataclass
@@ -60,16 +63,28 @@ class Objective:
     tuning: Tuning = field(default=DEFAULT_TUNING, kw_only=True)
 
     def __post_init__(self) -> None:
-        source, outputs = self.source, self.family.n_outputs
+        source, outputs, tuning = self.source, self.family.n_outputs, self.tuning
         self.n_params = self.family.n_params(source.n_columns)
         self.total_weight = float(np.add.reduce(self.class_totals))
         self.has_exact_hessian = self.family.has_exact_hessian
-        cost, self.factoring_cost, self.blocks_cost = estimate_costs(source, outputs, self.n_params)
-        prefers_factoring = self.ridge is None or outputs * source.n_columns < 500 or cost < MAX_FACTORING_COST
-        self.is_factored = self.n_params <= MAX_DENSE_PARAMS and prefers_factoring
-        self.always_has_hessian = self.is_factored and cost <= 0.75
+        cost, self.factoring_cost, self.blocks_cost = tuning.costs or estimate_costs(source, outputs, self.n_params)
+        # Whether the Hessian is ever formed as a matrix. Without a ridge, only that can prove that an estimate exists.
+        self.is_factored = self.n_params <= MAX_DENSE_PARAMS and (
+            self.ridge is None or cost < tuning.max_factoring_cost
+        )
+        self.always_has_hessian = self.is_factored and cost <= tuning.max_cost_for_newton
+        # Whether a point keeps each row's curvature. If not, a later Hessian needs a pass to find them again.
         self.keeps_rows = source.is_small or (outputs == 1 and not self.is_factored)
         self.hessian_cost = cost if self.keeps_rows or self.always_has_hessian else cost + 1  # in passes
+
+    @property
+    def mean_weight(self) -> float:
+        return self.total_weight / self.source.n_rows
+
+    @property
+    def newton_cost(self) -> float:
+        """Of going on with the full Hessian, in passes."""
+        return self.hessian_cost if self.is_factored else self.tuning.conjugate_gradients_cost
 
     def at(self, params: Floats, with_hessian: bool | None = None) -> Point:
         family, with_hessian = self.family, self.always_has_hessian if with_hessian is None else with_hessian
@@ -83,7 +98,7 @@ class Objective:
             value, gradient, *hessian = held.total(sums)
         elif with_hessian and self.source.is_remote:
             certified_decrement, value, gradient, *hessian = self._total_afresh(
-                params, lambda at: (_Least(at.certified_decrement()), *sums(at))
+                params, lambda at: (_Minimum(at.certified_decrement()), *sums(at))
             )
         elif with_hessian:
             value, gradient, *hessian = self._total_afresh(params, sums)
@@ -119,9 +134,9 @@ class Objective:
             return self._conjugate_gradients(at if isinstance(at, Point) else self.at(at))
         if isinstance(at, Point) and at.hessian is not None:
             return Cholesky(at.hessian)
-        if conditioning > ROUGH_CONDITIONING:
+        if conditioning > SINGLE_PRECISION_CONDITIONING:
             rough = Cholesky(self.hessian(at, rough=True))
-            if rough.conditioning > ROUGH_CONDITIONING:
+            if rough.conditioning > SINGLE_PRECISION_CONDITIONING:
                 return rough
         return Cholesky(self.hessian(at))
 
@@ -131,15 +146,26 @@ class Objective:
             return 0
         return self.total(at, lambda local: (local.n_uncertified(step),))[0]
 
+    def sample_size(self, ample: int) -> int | None:
+        """The rows to draw for a start and a Hessian, if more than `ample` add little. None if no sample would pay."""
+        source, tuning = self.source, self.tuning
+        if source.n_rows * (source.entries_per_row + 2 * ROW_FUNCTION_COST) < tuning.min_entries_to_sample:
+            return None
+        most = min(tuning.sample_share * source.n_rows, ample, tuning.max_sample_entries / source.entries_per_row)
+        return int(max(most, tuning.min_rows_per_param * self.n_params, tuning.min_sample_rows))
+
     def sample(self, n_rows: int) -> "Objective | None":
+        """On about `n_rows` rows, weighted to stand for all. None if that saves too little, or rows cannot be drawn."""
+        if n_rows > self.tuning.max_sample_share * self.source.n_rows:
+            return None
         source = self.source.sample(n_rows, self.class_totals)
         return None if source is None else replace(self, source=source)
 
     def visit(self, function: Callable[["Objective"], Any]) -> Any:
         """See `Source.visit`."""
         others = self.family, self.coordinates, self.class_totals, self.intercept, self.ridge
-        kind = type(self)
-        return self.source.visit(lambda source: function(kind(source, *others)))
+        kind, tuning = type(self), self.tuning
+        return self.source.visit(lambda source: function(kind(source, *others, tuning=tuning)))
 
     def null_params(self) -> Floats:
         """The fit with no columns: exact without an offset, and a fair start with one."""
@@ -193,7 +219,7 @@ class Objective:
         outputs, p = self.family.n_outputs, self.source.n_columns
         ridge = np.zeros(p) if self.ridge is None else self.ridge
         curvature: Curvature
-        if outputs > 1 and self.blocks_cost < MAX_BLOCKS_COST:
+        if outputs > 1 and self.blocks_cost < self.tuning.max_blocks_cost:
             (grams,) = self.total(at, lambda local: (local.own_grams(),))
             curvature = BlockDiagonal(grams + (np.diag(ridge) if ridge.ndim == 1 else ridge))
         else:
@@ -212,19 +238,19 @@ class Objective:
         return np.append(diagonal, *self.total(at, lambda local: (local.extras_curvatures(),)))
 
     def gap_bound(self, gradient: Floats) -> float:
-        """The most that the penalised coefficients can still gain, since the ridge alone curves this much.
+        """An upper bound on the gap, g'R^-1 g / 2, since the ridge alone curves by R. Infinite without a plain ridge.
 
-        Dummies can undo a move of the intercept on all but a few rows, so it counts as one more weakly held column.
-        So does each of the family's extras.
+        The intercept has no ridge, but dummies can undo a move of it on all but a few rows. So it counts as one more
+        column with the weakest ridge, and so does each of the family's extras.
         """
         free = int(self.intercept)
         if self.ridge is None or self.ridge.ndim > 1 or not self.ridge[free:].all():
             return math.inf
         rows = self.family.coef(gradient)
         squares = rows[0] ** 2 if len(rows) == 1 else np.square(rows).sum(axis=0) + rows.sum(axis=0) ** 2
-        slack = 1 / self.ridge[free:]
+        inverse = 1 / self.ridge[free:]
         unpenalised = squares[:free].sum() + np.square(gradient[rows.size :]).sum()
-        return 0.5 * float(squares[free:].dot(slack) + unpenalised * slack.max(initial=1.0))
+        return 0.5 * float(squares[free:].dot(inverse) + unpenalised * inverse.max(initial=1.0))
 
     def _conjugate_gradients(self, point: Point) -> Curvature:
         if point.losses is None:
@@ -237,7 +263,18 @@ class Objective:
         return ConjugateGradients(times, self.approximate_curvature(point))
 
 
+def estimate_costs(source: Source, n_outputs: int, n_params: int) -> Costs:
+    """A model of running time, fitted to the benchmark. Each term is in entries read until it is divided by a pass."""
+    width, n_pairs = source.entries_per_row, n_outputs * (n_outputs + 1) / 2
+    one_pass = source.n_rows * (width * (5 + n_outputs) / 6 + ROW_FUNCTION_COST * n_outputs) + PASS_OVERHEAD
+    gram = source.gram_cost * (source.n_rows * (width + ROW_FUNCTION_COST) + PASS_OVERHEAD) / one_pass
+    grams = gram * n_pairs * (0.3 if n_pairs > max(width / 2, 6) else 1.0)  # many pairs of classes share their products
+    factoring, one_block = (size**2 * (size / 40 + 20) / one_pass for size in (n_params, source.n_columns))
+    return Costs(grams + factoring, factoring, (n_outputs + 1) * (gram + one_block))
+
+
 def own_moments(local: ChunkLoss) -> tuple[Floats, Floats]:
+    """For each class by itself, the columns' sums of squares and their sums, weighted by curvature."""
     matrix, curvatures = local.chunk.matrix, local.own_curvatures()
     sums = matrix.rmatvec(curvatures) if len(curvatures) > 1 else matrix.rmatvec(curvatures[0])[None]
     return np.stack([matrix.gram_diagonal(row) for row in curvatures]), sums

@@ -1,4 +1,9 @@
-"""A ridge keeps the coefficients in the span of the rows, so wide data can be fitted on that span's principal axes."""
+"""Fit a ridge on wide data in as many columns as there are rows.
+
+At the optimum, alpha w = -X' slopes, so w lies in the span of the rows. With X = U D V', the same fit therefore comes
+from the columns U D, and w = V times its coefficients. See Hastie, Tibshirani and Friedman, The Elements of Statistical
+Learning, second edition, section 18.3.5.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +16,6 @@ from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.symmetric import SymmetricLoss
 from logitkit.sources import MemorySource
 
-MAX_ROWS, MAX_ENTRIES = 2_000, 1 << 24
 # An axis that is lost to rounding widens the relative gap by up to its variance over alpha.
 ROUNDING, NEGLIGIBLE = 1e-15, 1e-7
 
@@ -38,11 +42,12 @@ class RowSpace(NamedTuple):
 
 def row_space(loss: SymmetricLoss, terms: PenaltyTerms, least_alpha: float) -> RowSpace | None:
     """None unless the penalty is a ridge, the data are wide and dense, and their units leave enough digits."""
-    source, p = loss.source, loss.source.n_columns
+    source, p, tuning = loss.source, loss.source.n_columns, loss.objective.tuning
     if not (terms.is_smooth and loss.has_products and isinstance(source, MemorySource)) or loss.is_sparse:
         return None
     rows, ridge = np.flatnonzero(source.whole.weights_or_ones()), (terms.ridge - terms.remedy)[:p]
-    if len(rows) > min(np.count_nonzero(ridge) / 1.5, MAX_ROWS, MAX_ENTRIES / p):
+    is_wide = np.count_nonzero(ridge) >= tuning.columns_per_row_to_rotate * len(rows)
+    if not is_wide or len(rows) > min(tuning.max_rows_to_rotate, tuning.max_entries_to_rotate / p):
         return None
     chunk = source.whole if len(rows) == source.n_rows else source.whole.take(rows)
     X, roots, free = chunk.matrix.to_dense(), np.sqrt(chunk.weights_or_ones()), np.flatnonzero(ridge == 0)

@@ -1,4 +1,7 @@
-"""Stochastic gradient descent."""
+"""Stochastic gradient descent: w <- w - rate_t g_i, for one row i at a time, at a rate that falls as 1 / t.
+
+See Robbins and Monro (1951), A stochastic approximation method, Annals of Mathematical Statistics 22(3).
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +24,7 @@ class SGD:
     t0: float = 5
     t1: float = 50
 
+    __module__ = "logitkit"  # so that a pickle names nothing internal
     advice = "Standardise the columns, raise n_iters or adjust t0 and t1"
 
     def __post_init__(self) -> None:

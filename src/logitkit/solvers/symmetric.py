@@ -1,6 +1,13 @@
-"""The loss in the coordinates that a penalty applies to, where each of several classes has a row of its own."""
+"""The loss in the coordinates that a penalty applies to.
+
+A multinomial model's parameters are each class's difference from the first, w_k = x_k - x_0. A penalty on those would
+depend on which class is first, so it applies to the x_k, where every class has a row of its own. See Friedman, Hastie
+and Tibshirani (2010), Regularization paths for generalized linear models via coordinate descent, Journal of Statistical
+Software 33(1), section 4.
+"""
 
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -8,12 +15,9 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices.narrow import narrowed, sparse_gram, transposed_products
 from logitkit.penalties import PenaltyTerms
-from logitkit.solvers.curvature import Cholesky
-from logitkit.solvers.objective import ROUGH_CONDITIONING, Objective, Point, own_moments
+from logitkit.solvers.curvature import SINGLE_PRECISION_CONDITIONING, Cholesky
+from logitkit.solvers.objective import Objective, Point, own_moments
 from logitkit.sources import MemorySource
-
-MAX_GRAM_SIZE = 1_200  # past this many coefficients, products with the data cost less than sweeps of a Gram matrix
-MAX_SPARSE_GRAM_COST, MIN_ROWS_PER_SPARSE_PARAM = 12, 20
 
 
 class SymmetricLoss:
@@ -23,17 +27,17 @@ class SymmetricLoss:
         """`objective` has no ridge."""
         self.objective, self.family, self.source = objective, objective.family, objective.source
         self.n_coef_rows = len(self.family.symmetric(np.zeros((self.family.n_outputs, 1))))
-        self.n_rows = self.n_coef_rows
         self.differences = self.family.from_symmetric(np.eye(self.n_coef_rows))
         self.size = self.n_coef_rows * self.source.n_columns + self.family.n_extras
         self.is_sparse = self.source.entries_per_row < self.source.n_columns
         self.has_products = self.family.has_products
-        is_held = self.is_sparse and isinstance(self.source, MemorySource)
-        self.keeps_rows = self.source.is_small or is_held or self.size > MAX_GRAM_SIZE
+        tuning = objective.tuning
+        is_sparse_in_memory = self.is_sparse and isinstance(self.source, MemorySource)
+        self.keeps_rows = self.source.is_small or is_sparse_in_memory or self.size > tuning.max_gram_size
         # Categories give tall data a few entries per row, and a Hessian with far fewer entries than the data.
-        is_tall = self.source.n_rows >= MIN_ROWS_PER_SPARSE_PARAM * self.size
-        is_thin = self.has_products and self.n_coef_rows == 1 and self.source.gram_cost < MAX_SPARSE_GRAM_COST
-        self.has_sparse_gram = is_held and is_tall and is_thin
+        is_tall = self.source.n_rows >= tuning.rows_per_param_for_sparse_gram * self.size
+        is_thin = self.has_products and self.n_coef_rows == 1 and self.source.gram_cost < tuning.max_sparse_gram_cost
+        self.has_sparse_gram = is_sparse_in_memory and is_tall and is_thin
 
     def rows(self, x: Any) -> Any:
         """A view of the coefficients in one vector, or in each of several."""
@@ -50,7 +54,10 @@ class SymmetricLoss:
         """From an entry for each column to one for each coordinate. Extras are free."""
         fills = (np.full(self.family.n_extras, fill) for fill in (0.0, 0.0, -np.inf, np.inf, 0.0))
         return PenaltyTerms(
-            *(np.concatenate([field] * self.n_coef_rows + [fill]) for field, fill in zip(terms, fills, strict=True))
+            *(
+                np.concatenate([*repeat(field, self.n_coef_rows), fill])
+                for field, fill in zip(terms, fills, strict=True)
+            )
         )
 
     def places(self, columns: Ints) -> Ints:
@@ -103,7 +110,7 @@ class SymmetricLoss:
     def gram(self, point: Point, rough: bool = False) -> Floats:
         """`rough` allows single precision, if that leaves enough digits."""
         hessian = self.objective.hessian(self._own(point), rough)
-        if rough and Cholesky(hessian).conditioning < ROUGH_CONDITIONING:
+        if rough and Cholesky(hessian).conditioning < SINGLE_PRECISION_CONDITIONING:
             hessian = self.objective.hessian(self._own(point))
         if self.n_coef_rows == 1:
             return hessian
@@ -125,7 +132,9 @@ class SymmetricLoss:
         return self.objective.n_uncertified(self._own(point), self.params(step))
 
     def _own(self, point: Point) -> Point:
+        """In the family's own parameters."""
         return point._replace(params=self.params(point.params))
 
     def _pull_back(self, gradient: Floats) -> Floats:
+        """From a gradient in the family's own parameters to one in `x`."""
         return gradient if self.n_coef_rows == 1 else (self.differences.T @ self.family.coef(gradient)).ravel()

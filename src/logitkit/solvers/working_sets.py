@@ -1,4 +1,13 @@
-"""Minimise at each of some falling alphas, on the few columns that matter, and check every answer on all of them."""
+"""Minimise at each of some falling alphas, on the few columns that matter, and check every answer on all of them.
+
+A coefficient at zero is optimal while its gradient is within the lasso's reach. This is the KKT condition:
+
+    kkt_ratio_j = |g_j| / (alpha lasso_j) <= 1
+
+The working set holds the columns that are not zero, and those whose ratio is expected to pass 1 soon. See Tibshirani
+and others (2012), Strong rules for discarding predictors in lasso-type problems, Journal of the Royal Statistical
+Society B 74(2).
+"""
 
 import math
 from collections.abc import Generator, Iterator, Sequence
@@ -8,19 +17,15 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.penalties import PenaltyTerms
-from logitkit.solvers.hessians import MIN_SIZE_TO_SWEEP
 from logitkit.solvers.objective import Point
 from logitkit.solvers.proximal import ROUGH, ProximalNewton
 from logitkit.solvers.row_space import row_space
 from logitkit.solvers.solution import Solution, Tolerance
-from logitkit.solvers.symmetric import MAX_GRAM_SIZE, SymmetricLoss
+from logitkit.solvers.symmetric import SymmetricLoss
 from logitkit.threads import one_blas_thread
+from logitkit.tuning import MIN_SIZE_TO_SWEEP
 
-ALPHAS_PER_CHECK = 12  # one matrix product checks them all, for little more than the cost of reading the data
-SCREENING_COST = 100  # its copies and checks, in columns read
-MIN_ALPHAS_TO_ROTATE = 5
-SPARE = 50  # newcomers beyond those that seem needed
-NEAR = 0.6  # a column joins the working set once its gradient is this share of what would move it
+MAX_FAILED_CHECKS = 3  # at one alpha: after more, no column leaves the working set, so that it cannot cycle
 
 
 def follow(
@@ -29,18 +34,22 @@ def follow(
     """Yield a solution for each alpha. `terms` are those of alpha = 1, and `start` is within their bounds."""
     x, point, n_done = start, loss.at(start), 0
     is_finite = np.isfinite(point.value + point.gradient).all()  # if not, the solver reports it
-    if is_finite and len(alphas) >= MIN_ALPHAS_TO_ROTATE and (space := row_space(loss, terms, alphas[-1])):
+    if (
+        is_finite
+        and len(alphas) >= loss.objective.tuning.min_alphas_to_rotate
+        and (space := row_space(loss, terms, alphas[-1]))
+    ):
         first = space.loss.at(space.narrowed(start))
-        for solution in _follow_plainly(space.loss, space.terms, alphas, first, tolerance, is_orthogonal=True):
+        for solution in _follow_on_all_columns(space.loss, space.terms, alphas, first, tolerance, is_orthogonal=True):
             yield solution._replace(params=space.widened(solution.params))
         return
-    if is_finite and _pays_to_screen(loss, int(np.count_nonzero(~_is_resting(loss, terms, x)))):
-        n_done, x = yield from _follow_screened(loss, terms, alphas, point, tolerance)
+    if is_finite and _pays_to_screen(loss, int(np.count_nonzero(~_is_held_at_zero(loss, terms, x)))):
+        n_done, x = yield from _follow_on_working_sets(loss, terms, alphas, point, tolerance)
     if n_done < len(alphas):
-        yield from _follow_plainly(loss, terms, alphas[n_done:], point if x is start else loss.at(x), tolerance)
+        yield from _follow_on_all_columns(loss, terms, alphas[n_done:], point if x is start else loss.at(x), tolerance)
 
 
-def _follow_plainly(
+def _follow_on_all_columns(
     loss: SymmetricLoss,
     terms: PenaltyTerms,
     alphas: Sequence[float],
@@ -54,68 +63,75 @@ def _follow_plainly(
         with one_blas_thread() if loss.size >= MIN_SIZE_TO_SWEEP else nullcontext():
             solution = solver.minimize(terms.times(alpha), tolerance, guess)
         yield solution
+        # The next solution is guessed on the line through the last two, with no coefficient changing sign.
         ahead = 2 * solution.params - x if k else solution.params
         x = solution.params
-        guess = np.clip(ahead * (ahead * x > 0), terms.lower, terms.upper)
+        guess = np.clip(np.where(ahead * x > 0, ahead, 0.0), terms.lower, terms.upper)
 
 
-def _follow_screened(
+def _follow_on_working_sets(
     loss: SymmetricLoss, terms: PenaltyTerms, alphas: Sequence[float], start: Point, tolerance: Tolerance
 ) -> Generator[Solution, None, tuple[int, Floats]]:
     """Ends early if most columns turn out to matter. Returns the number of alphas done, and the point reached."""
-    x, pressure = start.params, entry_alphas(loss, terms, loss.rows(start.gradient)) / alphas[:ALPHAS_PER_CHECK][-1]
+    tuning, x = loss.objective.tuning, start.params
+    kkt_ratios = entry_alphas(loss, terms, loss.rows(start.gradient)) / alphas[: tuning.alphas_per_check][-1]
     n_done = n_failures = 0
     columns: Ints = np.arange(0)
     history: list[float] = []
     while n_done < len(alphas):
-        kept = ~_is_resting(loss, terms, x)
-        kept[columns] |= n_failures > 3  # a set that only grows cannot cycle
-        columns, shortage = _working_set(loss, kept, pressure)
+        kept = ~_is_held_at_zero(loss, terms, x)
+        if n_failures > MAX_FAILED_CHECKS:
+            kept[columns] = True
+        columns, crowding = _working_set(loss, kept, kkt_ratios)
         if not _pays_to_screen(loss, len(columns)):
             break
-        is_rough = shortage > 1 and n_done + 1 == len(alphas)  # more rounds will follow, so accuracy would be wasted
-        end = min(n_done + (ALPHAS_PER_CHECK // 3 if shortage > 2 else ALPHAS_PER_CHECK), len(alphas))
+        is_rough = crowding > 1 and n_done + 1 == len(alphas)  # more rounds will follow, so accuracy would be wasted
+        end = min(n_done + (tuning.alphas_per_crowded_check if crowding > 2 else tuning.alphas_per_check), len(alphas))
         batch, narrow, places = alphas[n_done:end], loss.restricted(columns), loss.places(columns)
         accuracy = ROUGH if is_rough else tolerance
-        solutions = list(_follow_plainly(narrow, terms.take(places), batch, narrow.at(x[places]), accuracy))
-        pressures = entry_alphas(loss, terms, loss.gradients(narrow, columns, [s.params for s in solutions]))
+        solutions = list(_follow_on_all_columns(narrow, terms.take(places), batch, narrow.at(x[places]), accuracy))
+        batch_ratios = entry_alphas(loss, terms, loss.gradients(narrow, columns, [s.params for s in solutions]))
         del narrow  # so that two copies are never held
-        pressures /= np.array(batch)[:, None]
-        pressures[:, columns] = np.minimum(pressures[:, columns], 1.0)
-        for solution, pressure in zip(solutions, pressures, strict=True):
+        batch_ratios /= np.array(batch)[:, None]
+        batch_ratios[:, columns] = np.minimum(batch_ratios[:, columns], 1.0)
+        for solution, kkt_ratios in zip(solutions, batch_ratios, strict=True):
             x, history, n_failures = loss.widened(columns, solution.params), history + solution.history, n_failures + 1
-            if is_rough or pressure.max() > 1:
+            if is_rough or kkt_ratios.max() > 1:
                 break
             yield solution._replace(params=x, history=history)
             n_done, n_failures, history = n_done + 1, 0, []
         # Carry each column's trend over the next batch.
-        trend = np.fmax(pressures[-1] - pressures[-2:][0], 0.0)
-        n_ahead = min(n_done + ALPHAS_PER_CHECK, len(alphas)) - end
-        pressure = np.fmax(pressure, pressures[-1] + n_ahead * trend)
+        trend = np.fmax(batch_ratios[-1] - batch_ratios[-2:][0], 0.0)
+        n_ahead = min(n_done + tuning.alphas_per_check, len(alphas)) - end
+        kkt_ratios = np.fmax(kkt_ratios, batch_ratios[-1] + n_ahead * trend)
     return n_done, x
 
 
-def _working_set(loss: SymmetricLoss, kept: Bools, pressure: Floats) -> tuple[Ints, float]:
-    """`kept`, and the columns under most pressure: a gradient over what it would take to move the column.
+def _working_set(loss: SymmetricLoss, kept: Bools, kkt_ratios: Floats) -> tuple[Ints, float]:
+    """`kept`, and the columns with the highest KKT ratios.
 
-    Also returns the number of columns that would move, over the room there is for them.
+    Also returns the crowding: the number of columns that would move, over the room there is for them.
     """
-    source, n_kept, pressure = loss.source, int(kept.sum()), np.where(kept, 0.0, pressure)
+    tuning = loss.objective.tuning
+    source, n_kept, kkt_ratios = loss.source, int(kept.sum()), np.where(kept, 0.0, kkt_ratios)
     # A Gram matrix of this many newcomers costs no more than another check. With no Gram matrix, they cost little.
     affordable = math.sqrt(source.n_rows * source.entries_per_row) / 2
-    most = min(source.n_rows / 2, affordable if affordable < MAX_GRAM_SIZE else math.inf)
-    room = max(n_kept, int(max(most, 2 * SPARE) / loss.n_coef_rows), 2)
-    n_moving, likely = np.count_nonzero(pressure > 1), np.flatnonzero(pressure > NEAR)
-    chosen, n_newcomers = kept.copy(), min(int(1.5 * n_moving) + SPARE // loss.n_coef_rows + 1, room)
-    chosen[likely[np.argsort(-pressure[likely], kind="stable")[:n_newcomers]]] = True
+    most = min(source.n_rows / 2, affordable if affordable < tuning.max_gram_size else math.inf)
+    room = max(n_kept, int(max(most, 2 * tuning.spare_columns) / loss.n_coef_rows), 2)
+    n_moving, likely = np.count_nonzero(kkt_ratios > 1), np.flatnonzero(kkt_ratios > tuning.min_kkt_ratio_to_enter)
+    chosen, n_newcomers = (
+        kept.copy(),
+        min(int(tuning.entry_margin * n_moving) + tuning.spare_columns // loss.n_coef_rows + 1, room),
+    )
+    chosen[likely[np.argsort(-kkt_ratios[likely], kind="stable")[:n_newcomers]]] = True
     return np.flatnonzero(chosen) if chosen.any() else np.arange(1), int(n_moving) / room
 
 
 def _pays_to_screen(loss: SymmetricLoss, n_columns: int) -> bool:
-    return 2 * n_columns + SCREENING_COST / loss.n_coef_rows < loss.source.n_columns
+    return 2 * n_columns + loss.objective.tuning.screening_cost / loss.n_coef_rows < loss.source.n_columns
 
 
-def _is_resting(loss: SymmetricLoss, terms: PenaltyTerms, x: Floats) -> Bools:
+def _is_held_at_zero(loss: SymmetricLoss, terms: PenaltyTerms, x: Floats) -> Bools:
     """Whether each column is all zeros, and held there by the lasso or a bound."""
     return loss.rows((x == 0) & ~terms.is_smooth_at(x)).all(axis=0)
 

@@ -1,1 +1,0 @@
-from logitkit.kernels.csr import *  # noqa: F403
