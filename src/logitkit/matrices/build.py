@@ -1,7 +1,6 @@
 """Choose the storage for a caller's array or an encoder's blocks."""
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ from logitkit.matrices.blocks import Block, Indicators
 from logitkit.matrices.compact import compacted, with_full_columns_dense
 from logitkit.matrices.plain import PlainMatrix
 from logitkit.tuning import LARGE_ENTRIES, MAX_DENSE_INDICATORS, MAX_PLAIN_ENTRIES, MAX_PLAIN_ENTRIES_ONCE
-
-is_only_fit = ContextVar("is_only_fit", default=False)  # set by a process that will end after one fit
 
 
 def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:

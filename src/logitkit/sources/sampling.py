@@ -1,1 +1,0 @@
-from logitkit.sources.subsamples import MAX_UNEVENNESS as MAX_UNEVENNESS
