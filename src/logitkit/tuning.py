@@ -86,7 +86,8 @@ class Tuning(NamedTuple):
     poor_step_cost: float = 3  # iterations: what such a step wastes [path-tall]
     stale_fall: float = 0.1  # of the loss: a Hessian from before such a fall is out of date [lasso]
     ample_gram_rows_per_param: int = 60  # rows per coefficient: their Gram matrix gains two digits a pass [lasso]
-    ample_gram_rows: int = 12_000  # rows: the same, for few coefficients [search]
+    min_ample_gram_rows: int = 4_000  # rows: the same, for few coefficients [search]
+    ample_gram_share: float = 1 / 32  # of the rows, up to `ample_rows`: the same, for very tall data [search]
     max_start_iterations: int = 6  # iterations: on the sample, for a start [lasso]
 
     # Working sets

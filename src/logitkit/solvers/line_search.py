@@ -27,15 +27,15 @@ def armijo(
     point: Point,
     direction: Floats,
     end: Floats,
+    slope: float,
     penalty: PenaltyTerms | None = None,
     length: float = 1.0,
 ) -> tuple[Point, float, float] | None:
     """The first point that meets the condition, its length, and the last length refused (or 1). None if none does.
 
-    `end` is where the whole step leads. It is given apart, since a sum could miss a bound by rounding.
+    `slope` is g'd. `end` is where the whole step leads. It is given apart, since a sum could miss a bound by rounding.
     """
-    slope = promise = float(point.gradient.dot(direction))
-    size, too_long = abs(point.value), 1.0
+    promise, size, too_long = slope, abs(point.value), 1.0
     if penalty is not None:
         promise, size = slope + penalty.change(point.params, end), size + penalty.value(point.params)
     if not promise < 0:
@@ -67,7 +67,7 @@ def backtrack(objective: Objective, point: Point, direction: Floats) -> tuple[Po
     slope, size, length = float(point.gradient.dot(direction)), abs(point.value), 1.0
     if -slope > ABSURD * size:  # no loss can fall that far, so some curvature has vanished
         length = min(ABSURD * max(size, objective.null_value()) / -slope, 1.0)
-    found = armijo(objective.at, point, direction, point.params + direction, length=length)
+    found = armijo(objective.at, point, direction, point.params + direction, slope, length=length)
     if found is None:
         return None
     trial, length, too_long = found

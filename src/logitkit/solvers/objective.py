@@ -66,6 +66,7 @@ class Objective:
         source, outputs, tuning = self.source, self.family.n_outputs, self.tuning
         self.n_params = self.family.n_params(source.n_columns)
         self.total_weight = float(np.add.reduce(self.class_totals))
+        self.mean_weight = self.total_weight / source.n_rows
         self.has_exact_hessian = self.family.has_exact_hessian
         cost, self.factoring_cost, self.blocks_cost = tuning.costs or estimate_costs(source, outputs, self.n_params)
         # Whether the Hessian is ever formed as a matrix. Without a ridge, only that can prove that an estimate exists.
@@ -76,10 +77,6 @@ class Objective:
         # Whether a point keeps each row's curvature. If not, a later Hessian needs a pass to find them again.
         self.keeps_rows = source.is_small or (outputs == 1 and not self.is_factored)
         self.hessian_cost = cost if self.keeps_rows or self.always_has_hessian else cost + 1  # in passes
-
-    @property
-    def mean_weight(self) -> float:
-        return self.total_weight / self.source.n_rows
 
     @property
     def newton_cost(self) -> float:

@@ -83,7 +83,8 @@ class ProximalNewton:
                 return Solution(point.params, Status.DRIFTING, history)
 
             # Step.
-            found = armijo(self.loss.at, point, step.to - point.params, step.to, terms)
+            direction = step.to - point.params
+            found = armijo(self.loss.at, point, direction, step.to, float(point.gradient.dot(direction)), terms)
             self.point, length = found[:2] if found else (point, 0.0)
             history.append(self.point.value + terms.value(self.point.params))
             if not found and hessian.is_exact:
@@ -176,7 +177,9 @@ def start_from_sample(loss: SymmetricLoss, terms: PenaltyTerms, x: Floats) -> Fl
 
 def _sample(loss: SymmetricLoss) -> SymmetricLoss | None:
     tuning = loss.objective.tuning
-    n_rows = loss.objective.sample_size(max(tuning.ample_gram_rows_per_param * loss.size, tuning.ample_gram_rows))
+    by_share = min(int(tuning.ample_gram_share * loss.source.n_rows), tuning.ample_rows)
+    ample = max(tuning.ample_gram_rows_per_param * loss.size, tuning.min_ample_gram_rows, by_share)
+    n_rows = loss.objective.sample_size(ample)
     return None if n_rows is None else loss.sample(n_rows)
 
 

@@ -19,7 +19,7 @@ from logitkit.solvers import hessian_updates
 from logitkit.solvers.line_search import backtrack, extend, extrapolate
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.solution import Solution, Status, Tolerance
-from logitkit.solvers.stopping import Progress, StoppingRule, Verdict
+from logitkit.solvers.stopping import UNCONFIRMED, Progress, StoppingRule
 
 MAX_ITERATIONS = 500
 
@@ -43,6 +43,7 @@ def minimize(
         return Solution(point.params, Status.NOT_FINITE, [], point)
     rule, progress = StoppingRule(tolerance, certify_existence, trust_decrement), Progress()
     hessian = hessian_updates.first(objective, sample, point)
+    null_value = objective.null_value()
     history: list[float] = []
     gaps: list[float] = []
 
@@ -57,13 +58,13 @@ def minimize(
 
         # Stop?
         progress = rule.judge(hessian, proposal, gaps, progress)
-        if progress.verdict is Verdict.UNCONFIRMED:
+        if progress.verdict is UNCONFIRMED:
             hessian = hessian_updates.after_doubt(hessian, proposal)
             continue
         if last := rule.last_step(hessian, proposal, progress):
             history.append(point.value - last.gap)
             return Solution(point.params + last.direction, Status.CONVERGED, history, point, hessian.curvature)
-        if rule.suspects_separation(objective, point, progress):
+        if rule.suspects_separation(point, null_value, progress):
             return ended(Status.DRIFTING)
 
         # Step.
@@ -78,7 +79,7 @@ def minimize(
             return Solution(reached.params, Status.CONVERGED, [*history, reached.value], reached, hessian.curvature)
         if not progress.was_cut and progress.is_drifting:
             reached = extend(objective, reached, proposal.direction)
-        elif not progress.was_cut and hessian.is_exact and not objective.always_has_hessian:
+        elif not progress.was_cut and not objective.always_has_hessian and hessian.is_exact:
             reached = extrapolate(objective, point, reached)  # a direction this dear is worth one more pass
 
         # Update the Hessian.

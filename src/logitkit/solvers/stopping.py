@@ -1,11 +1,11 @@
 """When the default solver may stop.
 
-The *gap* is how far the objective is above its minimum. With gradient g and Hessian H, Newton's decrement is:
+The *gap* is how far the objective is above its minimum. With gradient g and Hessian H, the Newton decrement is
 
-    gap ~ g' H^-1 g / 2
+    g' H^-1 g / 2,
 
-That is reliable only if H is the full Hessian at the present point. Any other H can hide part of the gap, so a small
-decrement then has to be confirmed, by the first of these that applies:
+which estimates it, but reliably only if H is the full Hessian at the present point. Any other H can hide part of the
+gap, so a small decrement then has to be confirmed, by the first of these that applies:
 
 1. An upper bound on the gap, from the ridge or from `pairwise`, is small too.
 2. H is full, and no row's curvature can have changed much since it was taken.
@@ -64,10 +64,13 @@ class Verdict(Enum):
     FLAT = auto()  # it is, but some row still moves far: an outlier, or separation
 
 
+FAR, CLOSE, UNCONFIRMED, DRIFTING, FLAT = Verdict  # looking a member up in its class is slow enough to show
+
+
 class Progress(NamedTuple):
     """What the stopping rule remembers from one step to the next."""
 
-    verdict: Verdict = Verdict.FAR
+    verdict: Verdict = FAR
     bound: PairwiseBound | None = None
     n_flat_steps: int = 0
     close_value: float = math.inf  # the objective when the gap was last small enough
@@ -76,14 +79,14 @@ class Progress(NamedTuple):
 
     @property
     def is_drifting(self) -> bool:
-        return self.verdict is Verdict.DRIFTING or self.verdict is Verdict.FLAT
+        return self.verdict is DRIFTING or self.verdict is FLAT
 
     @property
     def is_converged(self) -> bool:
         """A small gap counts only if the step beside it was taken whole. Flat steps count once there are many."""
         if self.n_flat_steps > MAX_FLAT_STEPS:
-            return self.verdict is Verdict.CLOSE or self.verdict is Verdict.FLAT
-        return self.verdict is Verdict.CLOSE and not self.was_cut
+            return self.verdict is CLOSE or self.verdict is FLAT
+        return self.verdict is CLOSE and not self.was_cut
 
     @property
     def is_stuck(self) -> bool:
@@ -112,14 +115,14 @@ class StoppingRule(NamedTuple):
         """`progress`, with a verdict on `proposal`. `gaps` are those of the earlier steps."""
         bound, n_flat_steps, close_value = progress.bound, progress.n_flat_steps, progress.close_value
         if self.trust_decrement:
-            verdict = Verdict.CLOSE if proposal.gap <= proposal.target else Verdict.FAR
+            verdict = CLOSE if proposal.gap <= proposal.target else FAR
         elif hessian.is_current:
             verdict = _judge_by_decrement(hessian, proposal, gaps)
         else:
             verdict, bound = _judge_with_confirmation(hessian, proposal, gaps, bound)
-        if verdict is Verdict.FLAT:
+        if verdict is FLAT:
             n_flat_steps += 1
-        if verdict is Verdict.CLOSE or verdict is Verdict.FLAT:
+        if verdict is CLOSE or verdict is FLAT:
             close_value = proposal.point.value
         return Progress(verdict, bound, n_flat_steps, close_value, progress.was_cut, progress.n_futile_cuts)
 
@@ -137,10 +140,8 @@ class StoppingRule(NamedTuple):
             return proposal._replace(direction=np.zeros_like(point.params), gap=0.0)
         return proposal
 
-    def suspects_separation(self, objective: Objective, point: Point, progress: Progress) -> bool:
-        return self.certify_existence and (
-            progress.is_drifting or point.value < VANISHING_LOSS * objective.null_value()
-        )
+    def suspects_separation(self, point: Point, null_value: float, progress: Progress) -> bool:
+        return self.certify_existence and (progress.is_drifting or point.value < VANISHING_LOSS * null_value)
 
     def record(
         self, objective: Objective, proposal: Proposal, reached: Point, length: float, progress: Progress
@@ -162,13 +163,14 @@ class StoppingRule(NamedTuple):
 
 
 def _judge_by_decrement(hessian: HessianEstimate, proposal: Proposal, gaps: Sequence[float]) -> Verdict:
-    objective, is_close = hessian.objective, _seems_close(hessian, proposal, gaps)
+    objective = hessian.objective
+    is_close = _seems_close(hessian, proposal, gaps) if hessian.pairs else proposal.gap <= proposal.target
     is_creeping = (
-        len(gaps) > 0 and 0 < gaps[-1] < FLAT_GAP * objective.mean_weight and proposal.gap > DRIFTING_RATE * gaps[-1]
+        len(gaps) > 0 and proposal.gap > DRIFTING_RATE * gaps[-1] and 0 < gaps[-1] < FLAT_GAP * objective.mean_weight
     )
     if (is_close or is_creeping) and objective.n_uncertified(proposal.point, proposal.direction):
-        return Verdict.FLAT if is_close else Verdict.DRIFTING
-    return Verdict.CLOSE if is_close else Verdict.FAR
+        return FLAT if is_close else DRIFTING
+    return CLOSE if is_close else FAR
 
 
 def _judge_with_confirmation(
@@ -177,11 +179,11 @@ def _judge_with_confirmation(
     """The three confirmations at the top of this file. A pairwise bound is dear, so it is handed on."""
     is_close = _seems_close(hessian, proposal, gaps)
     if not (is_close or proposal.gap <= proposal.target):
-        return Verdict.FAR, bound
+        return FAR, bound
     if verdict := _judge_by_bound(hessian, proposal, gaps, bound):
         return verdict, bound
     if not is_close:
-        return Verdict.FAR, bound
+        return FAR, bound
     if prefers_pairwise_bound(hessian) and not (bound and bound.is_proof):
         # A first bound that is no proof still shows how many steps are left. One made after them may be a proof.
         is_first, bound = bound is None, pairwise_bound(hessian.objective, proposal.point)
@@ -189,13 +191,11 @@ def _judge_with_confirmation(
             return verdict, bound
         bound = bound if bound and bound.is_proof else None
     is_confirmed = _is_still_valid(hessian, proposal.point) or _a_sample_agrees(hessian, proposal)
-    return Verdict.CLOSE if is_confirmed else Verdict.UNCONFIRMED, bound
+    return CLOSE if is_confirmed else UNCONFIRMED, bound
 
 
 def _seems_close(hessian: HessianEstimate, proposal: Proposal, gaps: Sequence[float]) -> bool:
     """Whether the gap will be small enough after this step. The slower the progress, the more an inexact H hides."""
-    if hessian.is_exact:
-        return proposal.gap <= proposal.target
     rate = proposal.gap / gaps[-1] if gaps and gaps[-1] > 0 else SLOWEST_RATE
     if hessian.is_full and hessian.age > 1 and gaps[-2] > 0:  # with an old Hessian, one step's fall can be luck
         rate = max(rate, gaps[-1] / gaps[-2])
@@ -213,15 +213,11 @@ def _judge_by_bound(
         return None
     most = (bound or objective).gap_bound(point.gradient)
     if most <= proposal.target:
-        return Verdict.CLOSE if bound is None or bound.is_proof else None
+        return CLOSE if bound is None or bound.is_proof else None
     if is_settled(hessian, point):
         return None
     cost = confirmation_cost(hessian) if objective.is_factored else objective.tuning.accurate_step_cost
-    return (
-        Verdict.FAR
-        if steps_to_shrink(most, proposal.target, recent_rate(hessian, gaps, proposal.gap)) <= cost
-        else None
-    )
+    return FAR if steps_to_shrink(most, proposal.target, recent_rate(hessian, gaps, proposal.gap)) <= cost else None
 
 
 def _is_still_valid(hessian: HessianEstimate, point: Point) -> bool:
