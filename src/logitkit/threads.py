@@ -1,5 +1,7 @@
 """The one level of parallelism: our threads over serial kernels, with BLAS held to one thread meanwhile."""
 
+# Libraries that are imported later need this, and Python refuses to import it once the main thread has ended.
+import concurrent.futures.process  # noqa: F401
 import os
 import sys
 import threading
