@@ -93,55 +93,59 @@ def _without_class_weights(dataset: Dataset) -> Observations:
 class _Resampler:
     """Draws clusters if there are any, and otherwise single outcomes: a row of k trials or frequency k holds k.
 
-    Each is drawn within its stratum, if the sample has strata.
+    Each is drawn within its stratum, if the sample has strata. A cell is one class of one row, and a unit is a cell or
+    a cluster.
     """
 
     def __init__(self, model: Model, rows: Observations, roster: Roster | None) -> None:
         counted = rows.counted()
         if counted.weights is not None and are_sampling_weights(counted.weights, None):  # they cannot be drawn singly
             counted = rows._replace(weights=None)
-        self.units = class_counts(model, counted)  # [row, class]: how many single outcomes there are to draw
-        self.scales = (rows.sizes_or_ones() / counted.sizes_or_ones())[:, None]  # and the weight of each
-        self.cells, self.cluster, self.account = np.nonzero(self.units), None, ""
-        sizes = self.units[self.cells]
-        strata: Ints = np.zeros(len(sizes), np.intp)
+        outcomes = class_counts(model, counted)
+        self.shape, self.cells = outcomes.shape, np.flatnonzero(outcomes)
+        row_of_cell, sizes = self.cells // self.shape[1], outcomes.take(self.cells)
+        self.cell_weights = (rows.sizes_or_ones() / counted.sizes_or_ones())[row_of_cell]  # each time it is drawn
+        self.unit_of_cell, self.account = np.arange(len(self.cells)), ""
+
         if names := clusters_in(model.roles):
             assert rows.cluster is not None
             way = int(rows.cluster[:, : len(names)].max(axis=0).argmin())  # of several, the one with fewest clusters
-            groups, self.cluster = distinct(rows.cluster[:, way])
-            sizes, strata = np.ones(len(groups)), np.zeros(len(groups), np.intp)
-            self.account = f"Whole clusters of {names[way]} were resampled"
+            groups, clusters = distinct(rows.cluster[:, way])
+            self.unit_of_cell, self.cell_weights = clusters[row_of_cell], sizes * self.cell_weights
+            sizes, self.account = np.ones(len(groups)), f"Whole clusters of {names[way]} were resampled"
         elif rows.cluster is not None:
-            groups, self.account = rows.cluster[self.cells[0], 0], "Rows were resampled"
+            groups, self.account = rows.cluster[row_of_cell, 0], "Rows were resampled"
+
+        strata: Ints = np.zeros(len(sizes), np.intp)
         if roster is not None and "strata" in model.roles:
             strata = roster.strata[roster.groups.searchsorted(groups)]
             self.account += f" within the strata of {model.roles['strata']}"
         order = np.argsort(strata, kind="stable")
-        self.sizes, self.members = sizes, np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
+        self.n_units = len(sizes)
+        self.strata = [  # each one's units, its number of draws, and each unit's chance
+            (units, round(sizes[units].sum()), sizes[units] / sizes[units].sum())
+            for units in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
+        ]
 
     def draw(self, random: np.random.Generator) -> Floats:
         """The weight of each class in each row of one resample."""
-        times = np.empty(len(self.sizes))
-        for members in self.members:
-            sizes = self.sizes[members]
-            times[members] = random.multinomial(round(sizes.sum()), sizes / sizes.sum())
-        if self.cluster is not None:
-            return self.units * self.scales * times[self.cluster, None]
-        drawn = np.zeros_like(self.units)
-        drawn[self.cells] = times
-        return drawn * self.scales
+        times, drawn = np.empty(self.n_units), np.zeros(self.shape)
+        for units, n_draws, chances in self.strata:
+            times[units] = random.multinomial(n_draws, chances)
+        drawn.ravel()[self.cells] = self.cell_weights * times[self.unit_of_cell]
+        return drawn
 
 
 def _refit(estimates: Estimates, counts: Floats) -> tuple[Model, bool]:
     """A row drawn k times is fitted once with weight k. Also says whether the resample was separated."""
     dataset, settings = estimates.require_dataset("validate"), estimates.require_optimum("validate").settings
-    rows, sizes = dataset.require_rows("validate"), counts.sum(axis=1)
+    rows, sizes = dataset.require_rows("validate"), np.einsum("nk->n", counts)  # quicker than sum
     if rows.trials is None:
         rows = rows._replace(weights=sizes)
     else:
         rows = rows._replace(y=counts[:, 1], trials=sizes, weights=None)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        model = refit(dataset.with_rows(rows).take(np.flatnonzero(sizes)), settings)
+        model = refit(dataset.with_rows(rows).take(np.flatnonzero(sizes > 0)), settings)
     kinds = {warning.category for warning in caught or ()}
     if estimates.converged and ConvergenceWarning in kinds:
         raise InputError("The solver did not converge.")

@@ -66,9 +66,9 @@ class Predictions:
     def figures(self, counts: Floats, splits: list[Figures] | None = None) -> Figures:
         """The figures of two classes are averaged over the `splits` in which they are defined."""
         splits = splits or self.by_split(counts, self.split_figures)
-        mean = Figures(*mean_of_known(np.array(splits)).tolist())
         if not self.model.has_several_classes:
-            return mean
+            return Figures(*(x if math.isfinite(x) else math.nan for x in splits[0]))
+        mean = Figures(*mean_of_known(np.array(splits)).tolist())
         sizes, met = counts.sum(axis=1), np.nonzero(counts)
         loss = -counts[met] @ self.log_p.T[met]
         squares = sizes @ (1 + np.einsum("kn,kn->n", self.p, self.p)) - 2 * counts[met] @ self.p.T[met]

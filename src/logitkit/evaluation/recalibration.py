@@ -23,7 +23,7 @@ class Recalibration:
 
     def __init__(self, logits: Floats, shares: Floats, sizes: Floats, compiled: bool) -> None:
         """The log-odds, rising, and the share of events and the weight at each."""
-        self.logits, self.reach = logits, max(-logits[0], logits[-1])
+        self.logits, self.largest = logits, max(-logits[0], logits[-1])
         matrix = (
             from_array(logits[:, None], True, True)
             if compiled
@@ -43,17 +43,23 @@ class Recalibration:
         return found[0]
 
     def _near_ideal(self, n_free: int) -> list[float] | None:
-        """Most predictions are nearly calibrated, and then a few plain Newton steps cost a third of the engine's."""
-        rows, line, z = self.rows, np.array([0.0, 1.0]), self.logits
+        """Undamped Newton steps from intercept 0 and slope 1, on the first `n_free` of them. None unless they settle.
+
+        Most predictions are nearly calibrated, so a few steps do. A bootstrap recalibrates twice for each refit, and
+        the solver's safeguards would add a sixth to its time (the `bootstrap` lane).
+        """
+        rows, line = self.rows, np.array([0.0, 1.0])
         with np.errstate(all="ignore"):
             for _ in range(MAX_STEPS):
-                _, (g0, g1), _, curvatures = rows.matrix.sweep(LOGIT, line, rows.y, rows.weights, None)
-                total, turn = curvatures.sum(), 0.0
-                centre = curvatures @ z / total
+                _, gradient, _, curvatures = rows.matrix.sweep(LOGIT, line, rows.y, rows.weights, None)
+                # About the log-odds' mean, weighted by the curvatures, the Hessian is diagonal.
+                total, slope_step = curvatures.sum(), 0.0
+                mean = curvatures @ self.logits / total
                 if n_free == 2:
-                    turn = (g1 - centre * g0) / (curvatures @ np.square(z - centre))
-                line -= (lift := g0 / total - centre * turn), turn
-                if (moved := abs(lift) + abs(turn) * self.reach) < LAST_STEP:
+                    slope_step = (gradient[1] - mean * gradient[0]) / (curvatures @ np.square(self.logits - mean))
+                intercept_step = gradient[0] / total - mean * slope_step
+                line -= intercept_step, slope_step
+                if (moved := abs(intercept_step) + abs(slope_step) * self.largest) < LAST_STEP:
                     return line[:n_free].tolist()
                 if not math.isfinite(moved):
                     break
@@ -61,7 +67,7 @@ class Recalibration:
 
     def _from_engine(self, rows: Chunk) -> list[float]:
         ideal = np.arange(float(rows.matrix.n_columns))
-        if self.reach < MAX_LOGIT:
+        if self.largest < MAX_LOGIT:
             problem = engine.Problem(MemorySource(rows), Binomial(LOGIT), True, str)
             with engine.computing(problem):
                 objective, solution, _ = engine.maximize_likelihood(problem, engine.tolerance_for(problem, True), ideal)
