@@ -121,9 +121,9 @@ def test_the_three_ways_to_a_leverage_agree(n_classes, monkeypatch):
     X, y = drawn(2, 200, 150, n_classes, density=0.03)
     problem = problem_of(X, y, np.arange(200) % 3 / 2)
     ways = {
-        "rows": lambda _, objective: leverage.VariancesByRows(objective),
-        "columns": lambda *given: leverage.VariancesByColumns(*given, np.ones(151, bool)),
-        "uncorrelated": lambda *given: leverage.VariancesByColumns(*given, np.arange(151) < 10),
+        "rows": lambda _, objective, __: leverage.VariancesByRows(objective),
+        "columns": lambda *given: leverage.VariancesByColumns(*given[:2], np.ones(151, bool)),
+        "uncorrelated": lambda *given: leverage.VariancesByColumns(*given[:2], np.arange(151) < 10),
     }
     losses = {}
     for name, way in ways.items():
@@ -238,3 +238,40 @@ def test_l1_ratio_without_alpha_warns():
         lk.LogitRegression(l1_ratio=1).fit(X, y)
     with pytest.warns(lk.LogitkitWarning, match="l1_ratio has no effect"):
         lk.logit("y ~ x", {"x": X[:, 0], "y": y}, l1_ratio=0.5)
+
+
+@pytest.mark.parametrize(("n", "n_classes"), [(600, 2), (200, 2), (600, 3)])
+@pytest.mark.parametrize(("alpha", "allowed"), [(3.0, 0.15), (100.0, 0.05)])  # leverages near 1 magnify any error
+def test_sharing_leverages_by_length_is_close_to_inverting(n, n_classes, alpha, allowed, monkeypatch):
+    X, y = drawn(5, n, 300, n_classes)
+    X = (X + 0.5 * X[:, :1]) * np.random.default_rng(0).uniform(0.5, 1.5, (n, 1)) + 7  # correlated, in uneven rows
+    problem = problem_of(X, y, 1.0 + np.arange(n) % 2)
+    exact = estimated_loss(problem, alpha)
+    monkeypatch.setattr(leverage, "MAX_INVERSE", 100)
+    approximate = estimated_loss(problem, alpha)
+    assert approximate != exact
+    assert approximate == pytest.approx(exact, rel=allowed)
+
+
+def matched_with_an_empty_level(names):
+    rng, n = np.random.default_rng(0), 6000
+    level, y = rng.integers(4, size=n), np.arange(n) % 10 < 3
+    level[(level == 0) & y] = 1
+    return {"y": y, "x": rng.normal(size=n) + 0.5 * y, "g": np.array(names)[level], "set": np.arange(n) // 10}
+
+
+def test_a_conditional_remedy_does_not_depend_on_the_reference_level():
+    first, last = (
+        lk.conditional("y ~ x + g", matched_with_an_empty_level([*names]), strata="set", on_separation="ridge")
+        for names in ("abcd", "zbcd")
+    )
+    assert first.separation.terms == ["g[T.b]", "g[T.c]", "g[T.d]"]
+    assert first.penalty == last.penalty
+    assert first.loglik == pytest.approx(last.loglik, rel=1e-8)
+
+
+def test_sharing_a_conditional_models_hessians_leaves_its_choice_as_it_is(monkeypatch):
+    data = matched_with_an_empty_level([*"zbcd"])
+    shared = lk.conditional("y ~ x + g", data, strata="set", on_separation="ridge").penalty
+    monkeypatch.setattr("logitkit.engine.alpha._MatchedRidge.suits", lambda *_: False)
+    assert shared == lk.conditional("y ~ x + g", data, strata="set", on_separation="ridge").penalty

@@ -16,6 +16,7 @@ Neither draws folds, so row order cannot change the choice, and both count a wei
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,14 +24,24 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.engine.leverage import MAX_CHEAP_INVERSE, MAX_LEVERAGE, curvatures, is_rare_column, variances_for
+from logitkit.engine.leverage import (
+    MAX_CHEAP_INVERSE,
+    MAX_LEVERAGE,
+    N_PROBES,
+    curvatures,
+    is_rare_column,
+    variances_for,
+)
 from logitkit.engine.problem import Problem, observation_counts
 from logitkit.families import ChunkLoss, Family
 from logitkit.links import softmax
 from logitkit.penalties import PenaltyTerms
 from logitkit.progress import progress
 from logitkit.solvers.curvature import Cholesky
-from logitkit.solvers.objective import Objective
+from logitkit.solvers.objective import Objective, Point
+from logitkit.solvers.quasi_newton import minimize
+from logitkit.solvers.solution import Tolerance
+from logitkit.tuning import Costs
 
 STEPS_PER_DECADE = 2
 MAX_STEPS = 16  # in either direction
@@ -42,7 +53,9 @@ FAINT_RIDGE = 1e-4  # per unit of alpha on a scaled column: it stands for no rid
 # Leaving a row out can send a rare column's coefficient to 0 and no further, but the lasso has no curvature to stop it.
 # This share of the ridge with the lasso's slope does. It matched the held-out loss best on text and one-hot data.
 LASSO_CURVATURE = 0.1
-N_PROBES, N_LANCZOS_STEPS = 4, 15  # for a log-determinant too large to factor
+MATCHED_TRIAL = Tolerance(1e-3, 5e-3)  # a tenth of the least gain that a step needs
+MATCHED_COSTS = Costs(hessian=10, factoring=0, blocks=10)  # in passes: dear enough that L-BFGS keeps the one it has
+N_LANCZOS_STEPS = 15  # for a log-determinant too large to factor
 
 
 class Trial(NamedTuple):
@@ -62,6 +75,9 @@ def choose_alpha(problem: Problem, terms: PenaltyTerms, fit_at: Callable[[float,
     `terms` are those of alpha = 1. `fit_at` takes an alpha and a start, and returns parameters in the caller's columns.
     """
     criterion, mean_weight = criterion_for(problem, terms), problem.observation_weight
+    if _MatchedRidge.suits(problem, terms):
+        shared = _MatchedRidge(problem, terms)
+        fit_at, criterion = shared.fit_at, shared.criterion
     # The lasso's criterion jumps as columns enter, so one bad step does not end its walk.
     patience = 2 if terms.lasso.any() else 1
     trials: dict[int, Trial] = {}
@@ -116,7 +132,7 @@ def criterion_for(problem: Problem, terms: PenaltyTerms) -> Criterion:
     objective, family = problem.objective(), problem.family
     if family.is_matched or family.needs_negative_eta:
         return lambda *fit: NewLoss(_marginal_loss(objective, terms, problem.n_observations, *fit))
-    variances, units = variances_for(problem, objective), problem.unit_weights
+    variances, units = variances_for(problem, objective, terms.is_smooth), problem.unit_weights
     faint = FAINT_RIDGE * problem.scales_from(problem.typical_sizes) ** 2
     faint[: int(problem.intercept)] = FAINT_RIDGE
     own_ridge = np.where(terms.ridge > 0, terms.ridge, faint)
@@ -178,8 +194,7 @@ def _marginal_loss(
     columns = np.flatnonzero(is_moving & (ridge > 0))
     scales, value = ridge[columns] ** -0.5, loss + 0.5 * float(ridge @ coef**2)
     if objective.n_params <= MAX_CHEAP_INVERSE:
-        hessian = objective.hessian(working)[np.ix_(columns, columns)] * scales * scales[:, None]
-        return value + 0.5 * Cholesky(hessian + np.eye(len(columns))).log_determinant()
+        return value + 0.5 * _log1p_determinant(objective.hessian(working)[np.ix_(columns, columns)], scales)
     held = objective.source.hold(lambda chunk: family.at(chunk, working))
 
     def times(vector: Floats) -> Floats:
@@ -190,6 +205,44 @@ def _marginal_loss(
     # The probes are in the coefficients, so they do not depend on the rows.
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (N_PROBES, len(columns)))
     return value + 0.5 * float(np.mean([_log1p_form(times, probe) for probe in probes])) if len(columns) else value
+
+
+def _log1p_determinant(hessian: Floats, scales: Floats) -> float:
+    return Cholesky(hessian * scales * scales[:, None] + np.eye(len(scales))).log_determinant()
+
+
+class _MatchedRidge:
+    """A matched model's Hessian costs many passes, so the one that judges a fit also steers the next fit."""
+
+    @staticmethod
+    def suits(problem: Problem, terms: PenaltyTerms) -> bool:
+        is_ridge = terms.is_smooth and bool(terms.ridge.all())
+        return problem.family.is_matched and is_ridge and problem.source.n_columns <= MAX_CHEAP_INVERSE
+
+    def __init__(self, problem: Problem, terms: PenaltyTerms) -> None:
+        self.loss, self.ridge = problem.objective(), terms.ridge  # with no intercept, its columns are the caller's
+        self.points: dict[bytes, Point] = {}  # the loss with its Hessian, by the parameters
+
+    def fit_at(self, alpha: float, start: Floats | None) -> Floats:
+        known, ridge = self._at(self.loss.null_params() if start is None else start), alpha * self.ridge
+        pull = ridge * known.params
+        assert known.hessian is not None
+        begin = Point(
+            known.params, known.value + pull @ known.params / 2, known.gradient + pull, known.hessian + np.diag(ridge)
+        )
+        tuning = self.loss.tuning._replace(costs=MATCHED_COSTS)
+        objective = replace(self.loss, ridge=ridge, tuning=tuning)
+        return minimize(objective, begin, MATCHED_TRIAL, trust_decrement=True).params
+
+    def criterion(self, params: Floats, alpha: float) -> NewLoss:
+        point, ridge = self._at(params), alpha * self.ridge
+        assert point.hessian is not None
+        return NewLoss(point.value + 0.5 * (float(ridge @ params**2) + _log1p_determinant(point.hessian, ridge**-0.5)))
+
+    def _at(self, params: Floats) -> Point:
+        if (key := params.tobytes()) not in self.points:
+            self.points[key] = self.loss.at(params, with_hessian=True)._replace(losses=None)
+        return self.points[key]
 
 
 def _log1p_form(times: Callable[[Floats], Floats], probe: Floats) -> float:

@@ -2,7 +2,8 @@
 
 Either of two inverses gives it exactly: one has a row for each column, and the other a row for each row. Where both
 would be large, the rare columns are taken to be uncorrelated. Whether they are rests on figures that neither the
-storage nor repeating a row in place of its weight can change.
+storage nor repeating a row in place of its weight can change. Where the common columns alone are too many, nothing is
+inverted, and the leverages are shared out by the rows' lengths.
 
 With several classes, each has its own curvatures, and what couples them is left out.
 """
@@ -19,12 +20,16 @@ from logitkit.engine.scaling import ROUNDING, entries
 from logitkit.families import ChunkLoss, Family
 from logitkit.matrices import Matrix
 from logitkit.matrices.narrow import narrowed
-from logitkit.solvers.curvature import Cholesky
-from logitkit.solvers.objective import Objective
+from logitkit.solvers.curvature import CentredDiagonal, Cholesky, ConjugateGradients
+from logitkit.solvers.objective import Objective, own_moments
+from logitkit.sources import Summable
 
 MAX_CHEAP_INVERSE = 500  # rows; about the cost of a fit to sparse data of that size
+MAX_INVERSE = 1_500  # rows; from here an inverse takes longer than products, even with strongly correlated columns
+N_PROBES = 4  # random vectors, for the trace of a function of a large matrix
 RARE_SHARE = 0.1  # of the weight, on a column's non-zeros
 MAX_LEVERAGE = 1 - 1e-8
+N_NEWTON_STEPS = 30
 N_SWEEPS = 3  # between the rows and the rare columns
 
 Score = Callable[[ChunkLoss, Floats], Floats]  # of a chunk's likelihood and its rows' variances
@@ -34,9 +39,14 @@ def is_rare_column(problem: Problem) -> Bools:
     return problem.nonzero_shares <= RARE_SHARE + ROUNDING
 
 
-def variances_for(problem: Problem, objective: Objective) -> "VariancesByColumns | VariancesByRows":
-    """The smaller exact way, unless treating the rare columns as uncorrelated would save most of its work."""
+def variances_for(
+    problem: Problem, objective: Objective, is_ridge: bool
+) -> "VariancesByColumns | VariancesByRows | VariancesByLength":
+    """The smaller exact way, unless an approximation would save most of its work."""
     is_used, is_common = problem.nonzero_shares > 0, ~is_rare_column(problem)
+    # A lasso leaves few columns to invert. On files and clusters, the passes would cost more than the inverse.
+    if is_ridge and not problem.source.is_remote and min(problem.n_observations, is_common.sum()) > MAX_INVERSE:
+        return VariancesByLength(problem, objective)
     affordable = max(MAX_CHEAP_INVERSE, 2 * is_common.sum())
     if min(problem.n_observations, is_used.sum()) > affordable:
         return VariancesByColumns(problem, objective, is_common)
@@ -77,8 +87,7 @@ class VariancesByRows:
             roots = np.sqrt(weights)
             inverse = Cholesky(kernel * roots * roots[:, None] + np.eye(len(roots))).inverse()
             variances.append((1 - inverse.diagonal()) / weights)
-        edges = np.cumsum([len(chunk.y) for chunk in self.chunks])[:-1]
-        return np.sum([*map(score, locals_, np.hsplit(np.array(variances), edges))], axis=0)
+        return _summed(score, locals_, np.array(variances))
 
     def _kernel(self, ridge: Floats) -> Floats:
         """Without a lasso or bounds, one serves every class and every alpha."""
@@ -87,6 +96,77 @@ class VariancesByRows:
             kernel = scaled @ scaled.T
             self._last = ridge, kernel if isinstance(kernel, np.ndarray) else kernel.toarray()
         return self._last[1]
+
+
+class VariancesByLength:
+    """Left out of a fit to very many columns, a row has a variance r that is about proportional to its squared length.
+
+    The factor makes the leverages, d r / (1 + d r), add up to the degrees of freedom, trace(H (H + P)^-1). This is the
+    idea of generalised cross-validation (Golub, Heath and Wahba 1979, Technometrics 21, 215-223). The trace is a mean
+    over random vectors, and needs only products with X.
+    """
+
+    def __init__(self, problem: Problem, objective: Objective) -> None:
+        sizes = problem.scales_from(problem.typical_sizes)
+        means = problem.means - objective.coordinates.centre if problem.intercept else np.zeros(len(sizes))
+        precisions = np.where(sizes > 0, sizes, np.inf) ** -2
+
+        def squared_lengths(chunk: Chunk) -> Floats:
+            """Of the rows, in scaled columns about their means, plus 1 for the intercept."""
+            X = entries(chunk.matrix)
+            return (X * X) @ precisions - 2 * (X @ (means * precisions)) + means**2 @ precisions + 1
+
+        self.objective, self.lengths = objective, np.concatenate(objective.source.gather(squared_lengths))
+        self.probes = np.random.default_rng(0).choice([-1.0, 1.0], (N_PROBES, len(sizes)))
+
+    def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
+        """See `VariancesByColumns.total`."""
+        family = self.objective.family
+        held = self.objective.source.hold(lambda chunk: family.at(chunk, params))
+        squares, sums = held.total(own_moments)
+        variances = []
+        for k, own in enumerate(np.hstack(held.gather(curvatures))):
+            freedom = self._degrees_of_freedom(held, k, alpha * ridge[k], squares[k], sums[k])
+            left_out = self.lengths * _length_factor(own * self.lengths, freedom)
+            variances.append(left_out / (1 + own * left_out))
+        return _summed(score, held.gather(lambda local: local), np.array(variances))
+
+    def _degrees_of_freedom(
+        self, held: Summable[ChunkLoss], k: int, ridge: Floats, squares: Floats, sums: Floats
+    ) -> float:
+        """Of the kth row of coefficients. `squares` and `sums` are its Hessian's diagonal and first row."""
+
+        def times(flat: Floats) -> Floats:
+            steps = flat.reshape(N_PROBES, -1)
+
+            def product(local: ChunkLoss) -> tuple[Floats]:
+                matrix = local.chunk.matrix
+                return (matrix.rmatvec(matrix.matvec(steps) * curvatures(local)[k]),)
+
+            return (held.total(product)[0] + ridge * steps).ravel()
+
+        means = np.zeros((N_PROBES, len(ridge)))
+        if self.objective.intercept:
+            means[:, 1:] = sums[1:] / (squares[0] + ridge[0])
+        diagonal = CentredDiagonal(np.tile(squares + ridge, N_PROBES), means)
+        probes = (self.probes * np.sqrt(ridge)).ravel()
+        solved = ConjugateGradients(times, diagonal).solve(probes, negligible=float(len(probes)))
+        return len(ridge) - float(probes @ solved) / N_PROBES
+
+
+def _length_factor(odds: Floats, freedom: float) -> float:
+    """The t at which sum(t * odds / (1 + t * odds)) is `freedom`. Newton's method climbs to it from 0."""
+    factor = 0.0
+    for _ in range(N_NEWTON_STEPS):
+        rest = 1 / (1 + factor * odds)
+        factor += max(freedom - np.sum(1 - rest), 0.0) / (odds @ rest**2)
+    return factor
+
+
+def _summed(score: Score, locals_: list[ChunkLoss], variances: Floats) -> Floats:
+    """`variances` has a column for each row of each chunk."""
+    edges = np.cumsum([len(local.chunk.y) for local in locals_])[:-1]
+    return np.sum([*map(score, locals_, np.hsplit(variances, edges))], axis=0)
 
 
 class _PreparedChunk(NamedTuple):

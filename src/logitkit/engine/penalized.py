@@ -36,7 +36,8 @@ START_ROUNDING = 1e6  # how many times more rounding error a start may have than
 
 def fit_penalized(problem: Problem, penalty: Penalty, tolerance: Tolerance, start: Floats | None) -> Fit:
     """If unpenalised columns are separated, they get the ridge remedy and the fit has a `separation`."""
-    if penalty.is_plain_ridge and penalty.has_auto_scales and problem.intercept and problem.reduced_categories:
+    has_references = problem.reduced_categories and (problem.intercept or problem.family.is_matched)
+    if penalty.is_plain_ridge and penalty.has_auto_scales and has_references:
         return _ridge_on_every_level(problem, penalty, tolerance)
     if penalty.chooses_alpha:
         penalty, start = with_alpha_chosen(problem, penalty)
@@ -204,8 +205,8 @@ def _ridge_on_every_level(problem: Problem, penalty: Penalty, tolerance: Toleran
     """A ridge that treats a category's reference level like its others.
 
     With the reference left out, a ridge pulls every level toward that one, which may be an odd one. So it gets a column
-    during the fit, and its coefficient then moves into the intercept, which changes no probability. The result
-    minimises its `objective` only up to that recoding.
+    during the fit, and its coefficient then moves into the intercept or the strata, which changes no
+    probability. The result minimises its `objective` only up to that recoding.
     """
     whole = fit_penalized(_with_reference_columns(problem), penalty, tolerance, None)
     objective = problem.objective(whole.penalty)
@@ -217,16 +218,18 @@ def _with_reference_columns(problem: Problem) -> Problem:
     """The problem with a column at the end for each of its `reduced_categories`."""
     n_columns, spans = problem.source.n_columns, problem.reduced_categories
     added = n_columns + np.arange(len(spans))
+    total = 1.0 if problem.intercept else 0.0  # of a category's columns; matched rows are differences within strata
 
     def extended(chunk: Chunk) -> Chunk:
         matrix, columns = chunk.matrix, np.arange(n_columns)
-        values = np.array([1 - matrix.matvec(np.isin(columns, span).astype(np.float64)) for span in spans])
+        values = np.array([total - matrix.matvec(np.isin(columns, span).astype(np.float64)) for span in spans])
         return chunk.with_matrix(matrix.select(np.pad(columns, (0, len(spans)))).with_columns(added, values))
 
     return replace(
         problem,
         source=problem.source.map(extended),
         name=lambda column: problem.name(column) if column < n_columns else "a reference level",
+        categories=[*problem.categories, *added],
         reduced_categories=(),
     ).with_class_totals(problem.class_totals)
 
@@ -237,5 +240,6 @@ def _without_reference_columns(problem: Problem, params: Floats) -> Floats:
     coef, references = np.hsplit(family.coef(params).copy(), [problem.source.n_columns])
     for span, reference in zip(problem.reduced_categories, references.T, strict=True):
         coef[:, span.start : span.stop] -= reference[:, None]
-        coef[:, 0] += reference
+        if problem.intercept:
+            coef[:, 0] += reference
     return np.append(coef, params[len(params) - family.n_extras :])

@@ -107,6 +107,8 @@ def separating_columns(problem: Problem) -> Ints:
 
     if len(candidates):
         candidates = candidates[~problem.source.total(signs)[0].all(axis=0)]
+    if family.is_matched and not len(candidates):
+        return _separating_matched_reference(problem)
     is_large = problem.source.n_rows * problem.source.n_columns > problem.tuning.min_entries_to_try_references
     if len(candidates) or not (problem.intercept and is_large):
         return candidates
@@ -140,6 +142,18 @@ def _separating_reference(problem: Problem, class_sums: Floats) -> Ints:
         totals, negative = problem.source.total(partial(reference_totals, combination))
         if negative == 0 and family.separated_by(totals[:, None] > 0)[0]:
             return np.flatnonzero(combination)
+    return np.arange(0)
+
+
+def _separating_matched_reference(problem: Problem) -> Ints:
+    """Strata take the intercept's place, so a reference level's direction is that of all the other levels together."""
+    objective = problem.objective()
+    for span in problem.reduced_categories:
+        direction = np.zeros(objective.n_params)
+        direction[span.start : span.stop] = 1.0
+        least, most = margin_range(objective, direction)
+        if (least >= 0 and most > 0) or (least < 0 and most <= 0):
+            return np.flatnonzero(direction)
     return np.arange(0)
 
 
