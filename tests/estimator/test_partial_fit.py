@@ -260,3 +260,25 @@ def test_sgd_stays_the_textbook_method():
     assert model._memory is None
     with pytest.raises(lk.InputError, match="decay"):
         model.partial_fit(X, y, decay=0.5)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": "auto"}, {"alpha": 3, "l1_ratio": 1}, {"lower_bounds": 0}], ids=str)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_stream_sorted_by_label_comes_close_to_one_fit(options, n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(3, 1, (3000, 4))
+    y = np.digitize(X @ [1, 0.5, 0, 0] + rng.logistic(size=3000), [5, 3.5][: n_classes - 1][::-1])
+    best = loss(lk.LogitRegression(**options).fit(X, y), X, y)
+    for order in (np.argsort(y), np.argsort(-y)):
+        assert loss(streamed(X[order], y[order], 12, lk.LogitRegression(**options)), X, y) < 1.01 * best
+
+
+@pytest.mark.parametrize("levels", [5, 900])
+def test_a_sorted_stream_goes_on_from_a_file(tmp_path, levels):
+    X, y = shops(levels=levels)
+    X, y = X.iloc[np.argsort(y)], np.sort(y)
+    model = lk.LogitRegression().partial_fit(X[:3000], y[:3000], classes=[0, 1])
+    model = reloaded(model, tmp_path)
+    for start in range(3000, len(y), 1000):
+        model.partial_fit(X[start : start + 1000], y[start : start + 1000])
+    assert loss(model, X, y) < 1.03 * loss(lk.LogitRegression("auto").fit(X, y), X, y)

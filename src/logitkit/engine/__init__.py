@@ -7,7 +7,7 @@ Separation            separation, recession, linear_program
 Firth's method        firth
 Penalties             penalized, regularization_path
 Choosing alpha        alpha, leverage
-Batches               batches, batch_memory
+Batches               batches, batch_memory, sorted_batches
 Textbook solvers      textbook
 """
 

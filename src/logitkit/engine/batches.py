@@ -15,6 +15,7 @@ The ones are a weak prior. On nearly separable data, such as text, that is ten t
 so it is multiplied by an empirical factor, sqrt(loss / null loss).
 
 A model from an old file or a textbook solver has no quadratic. Its next batches are *stand-ins* for the earlier rows.
+Batches that are sorted by label need another quadratic: see sorted_batches.py.
 """
 
 from dataclasses import replace
@@ -30,6 +31,7 @@ from logitkit.engine.accuracy import RELATIVE_GAP
 from logitkit.engine.batch_memory import ColumnMoments, Memory, balancing_gradient
 from logitkit.engine.penalized import fit_unpenalized_columns, remedy_for, with_alpha_chosen
 from logitkit.engine.problem import Problem, params_in_columns
+from logitkit.engine.sorted_batches import PooledRows, is_sorted
 from logitkit.errors import ConvergenceWarning, warn
 from logitkit.penalties import Penalty, PenaltyTerms
 from logitkit.solvers.coordinates import Coordinates
@@ -68,9 +70,19 @@ def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -
     batch = problem if len(columns) == problem.source.n_columns else problem.with_columns(columns)
     objective, memory = _in_common_columns(batch, memory, columns)
     anchor = objective.coordinates.from_user(family, params_in_columns(family, params, columns))
+    pooled = PooledRows.of(objective, memory, anchor) if is_sorted(batch, memory) else None
     moments = _moments(batch, memory).without_counts(batch.categories, penalty.standardize)
     memory = memory._replace(moments=moments, class_totals=memory.class_totals + batch.class_totals)
+    was_pooled, memory = memory.is_pooled, memory._replace(is_pooled=pooled is not None)
+    if pooled is not None:  # the quadratic then stands for this batch too, so its rows get no weight of their own
+        memory = memory._replace(loss=pooled.discriminant(anchor, batch.observation_weight))
+        objective = replace(
+            objective, source=objective.source.map(lambda chunk: chunk._replace(weights=np.zeros(len(chunk.y))))
+        )
     tuned = _TunedPenalty(problem, batch, penalty, memory)
+
+    if was_pooled and pooled is None:
+        memory = memory._replace(loss=_unpooled(objective, memory, anchor, tuned))
 
     pace = 0.0  # the share of the way, in logs, that the strength moves towards MacKay's
     if memory.has_stand_ins:
@@ -78,6 +90,8 @@ def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -
         memory = _with_stand_ins(batch, objective, memory, anchor, tuned.at(first_strength))
     elif is_like_a_fit:  # the first rows, with every class
         first_strength = _strength_as_in_fit(problem, penalty)
+    elif memory.is_pooled:  # no earlier fit is built on, so the strength need not be steady
+        first_strength, pace = max(memory.strength, tuned.unit), 1.0
     elif memory.strength:
         first_strength, pace = memory.strength, min(2 * objective.total_weight / memory.class_totals.sum(), 1.0)
     else:
@@ -96,6 +110,9 @@ def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -
             next_strength = first_strength ** (1 - pace) * tuned.better_strength(strength, loss, start) ** pace
         if next_strength / SAME_STRENGTH <= strength <= next_strength * SAME_STRENGTH:
             break
+    if pooled is not None:
+        start = pooled.with_intercepts(start, tuned.unit)
+        loss = pooled.expansion(start)
 
     coef = np.zeros((family.n_outputs, problem.source.n_columns))
     coef[:, columns] = family.coef(objective.to_user(start))
@@ -130,7 +147,7 @@ class _TunedPenalty:
         self.unit_ridge = self.remedy + terms.ridge if self.is_auto else self.remedy
         self.intercept_ridge = np.zeros(len(is_free))
         is_class_unseen = totals.min() <= UNSEEN_SHARE * totals.sum()
-        if problem.intercept and is_class_unseen and not memory.has_stand_ins:
+        if problem.intercept and is_class_unseen and not (memory.has_stand_ins or memory.is_pooled):
             self.intercept_ridge[0] = UNSEEN_CLASS_RIDGE * self.unit
 
     def at(self, strength: float) -> PenaltyTerms:
@@ -222,6 +239,18 @@ def _with_stand_ins(
         class_totals=memory.class_totals + copies * batch.class_totals,
         n_unsummed=float(round(n_unsummed - copies * n_rows)),
     )
+
+
+def _unpooled(objective: Objective, memory: Memory, anchor: Floats, tuned: _TunedPenalty) -> Quadratic:
+    """Once batches are no longer sorted, the pooled rows should hold the coefficients where they left them.
+
+    Their curvature is that of the fit with no columns. It falls about as the loss does, which this batch shows.
+    """
+    mean_loss = objective.total(anchor, lambda local: (local.loss,))[0] / objective.total_weight
+    value = mean_loss * (memory.class_totals.sum() - objective.total_weight)
+    unexplained = float(np.clip(mean_loss * memory.class_totals.sum() / tuned.null_loss, MIN_UNEXPLAINED, 1.0))
+    loss = memory.loss.scaled(unexplained)._replace(value=value)
+    return _balanced(loss, tuned.at(memory.strength), anchor, np.ones(len(memory.columns), bool))
 
 
 def _balanced(loss: Quadratic, terms: PenaltyTerms, anchor: Floats, is_unknown: Bools) -> Quadratic:
