@@ -228,7 +228,10 @@ class _MatchedRidge:
         pull = ridge * known.params
         assert known.hessian is not None
         begin = Point(
-            known.params, known.value + pull @ known.params / 2, known.gradient + pull, known.hessian + np.diag(ridge)
+            known.params,
+            known.value + float(pull @ known.params) / 2,
+            known.gradient + pull,
+            known.hessian + np.diag(ridge),
         )
         tuning = self.loss.tuning._replace(costs=MATCHED_COSTS)
         objective = replace(self.loss, ridge=ridge, tuning=tuning)

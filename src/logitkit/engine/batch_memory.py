@@ -158,6 +158,6 @@ def _rough_expansion(objective: Objective, params: Floats) -> Quadratic:
     is_sparse = source.entries_per_row < source.n_columns
     share, least = SPARSE_SAMPLE if is_sparse else DENSE_SAMPLE
     n_rows = max(int(share * source.n_rows), least)
-    sample = objective.sample(n_rows) if 3 * n_rows <= source.n_rows else None
+    sample = objective.sample(n_rows)
     is_whole = not is_sparse and objective.n_params <= min(MAX_WHOLE_AFTER_FIT, n_rows / ROWS_PER_PARAM_FOR_WHOLE)
     return Quadratic.of(sample or objective, params, is_whole)

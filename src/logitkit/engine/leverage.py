@@ -159,7 +159,7 @@ def _length_factor(odds: Floats, freedom: float) -> float:
     factor = 0.0
     for _ in range(N_NEWTON_STEPS):
         rest = 1 / (1 + factor * odds)
-        factor += max(freedom - np.sum(1 - rest), 0.0) / (odds @ rest**2)
+        factor += max(freedom - float(np.sum(1 - rest)), 0.0) / max(float(odds @ rest**2), 1e-300)
     return factor
 
 

@@ -85,7 +85,7 @@ def _may_have_empty_cells(centred: Objective) -> bool:
     source = centred.source
     if source.is_remote:
         return source.n_columns > 10 * source.entries_per_row
-    return np.count_nonzero(centred.coordinates.centre) < source.n_columns - 1  # a dummy's centre is usually 0
+    return int(np.count_nonzero(centred.coordinates.centre)) < source.n_columns - 1  # a dummy's centre is usually 0
 
 
 def _infinite_columns(centred: Objective, objective: Objective, start: Floats) -> tuple[Ints, bool]:

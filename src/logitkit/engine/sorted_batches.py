@@ -38,7 +38,7 @@ def is_sorted(batch: Problem, memory: Memory) -> bool:
         return False
     if any(batch.source.gather(lambda chunk: chunk.offset is not None)):
         return False
-    lacks_half = 2 * np.count_nonzero(earlier + totals) <= family.n_classes
+    lacks_half = 2 * int(np.count_nonzero(earlier + totals)) <= family.n_classes
     expected = earlier + batch.observation_weight / 2
     deviance = 2 * rel_entr(totals, totals.sum() * expected / expected.sum()).sum() / batch.observation_weight
     differs = bool(deviance > chdtri(family.n_outputs, SIGNIFICANCE))
