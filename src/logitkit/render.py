@@ -104,7 +104,8 @@ def _cells(name: str, values: list[Any], digits: Iterable[int]) -> tuple[list[st
     if name == "p":
         return list(map(format_p, numbers)), True
     if name == "z" or all(float(value).is_integer() and abs(value) < 1e15 for value in present):
-        return ["" if math.isnan(x) else f"{x:,.{2 * (name == 'z')}f}" for x in numbers], True
+        decimals = 2 if name == "z" else 0
+        return ["" if math.isnan(x) else f"{x:,.{decimals}f}" for x in numbers], True
     return list(map(format_number, numbers, digits)), True
 
 
@@ -149,7 +150,7 @@ def html_table(grid: Grid) -> str:
         return f"<tr>{''.join(f'{a}{as_html(b)}</{tag}>' for a, b in zip(opened, cells, strict=True))}</tr>"
 
     rows = grid.rows()
-    body = [row("td", cells, f";border-bottom:{RULE}" * (k == len(rows))) for k, cells in enumerate(rows, 1)]
+    body = [row("td", cells, f";border-bottom:{RULE}" if k == len(rows) else "") for k, cells in enumerate(rows, 1)]
     head = row("th", grid.header, f";border-top:{RULE};border-bottom:{RULE}")
     opening = '<table style="border-collapse:collapse;font-variant-numeric:tabular-nums">'
     return "\n".join([opening, f"<thead>{head}</thead>", "<tbody>", *body, "</tbody>", "</table>"])
