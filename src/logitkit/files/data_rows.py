@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from logitkit.files.cells import is_blank, tidy
-from logitkit.files.grid import ROW, Grid, add_note
+from logitkit.files.grid import ROW, CellGrid, add_note
 from logitkit.files.layout import FIGURE
 from logitkit.files.numbers import Numbers
 from logitkit.privacy import Shareable
@@ -35,7 +35,7 @@ FOOTNOTE = re.compile(r"[#*(`©†]|(?:source|note|end of)s?\b|.*: |.*\d+ (?:row
 class DataRows:
     """Takes the rows that are not data out of a file's batches, by the same rules wherever a batch ends."""
 
-    grid: Grid
+    grid: CellGrid
     keep_all: bool  # blank and short rows, to be scored as missing
 
     def __call__(self, frame: pl.DataFrame, is_last: bool) -> pl.DataFrame:
@@ -110,7 +110,7 @@ class DataRows:
         return frame.filter(~is_skipped.fill_null(False))
 
 
-def _text_frames(grid: Grid) -> Iterator[pl.DataFrame]:
+def _text_frames(grid: CellGrid) -> Iterator[pl.DataFrame]:
     return grid.frames(list(grid.layout.header), (), whole=False)
 
 
@@ -127,7 +127,7 @@ def _blank(frame: pl.DataFrame) -> pl.Series:
     return blank
 
 
-def _end_of_data(frame: pl.DataFrame, grid: Grid) -> int:
+def _end_of_data(frame: pl.DataFrame, grid: CellGrid) -> int:
     """Walk up from the bottom. A lone word or a label may be data, unless something above it ends the table."""
     filled = (~_blank(frame)).arg_true().tail(TAIL_ROWS).to_list()
     table, rows = pl.DataFrame(_columns(frame)), frame[ROW]
@@ -159,7 +159,7 @@ def _filled_cells(table: pl.DataFrame, index: int) -> dict[str, str]:
     return {name: text for name, cell in row.items() if cell is not None and (text := str(cell).strip())}
 
 
-def _is_total(above: pl.DataFrame, grid: Grid, cells: dict[str, str], label: str | None) -> bool:
+def _is_total(above: pl.DataFrame, grid: CellGrid, cells: dict[str, str], label: str | None) -> bool:
     """A label alone may be a level or a name, so the figures or the row's shape must bear it out."""
     figures = dict(islice(((name, cell) for name, cell in cells.items() if FIGURE.fullmatch(cell)), MAX_SUMMED_COLUMNS))
     has_gaps = len(cells) < above.width - 1
@@ -194,7 +194,7 @@ def _is_outsize(column: pl.Series, figure: str) -> bool:
 
 
 def _summarise(
-    above: pl.DataFrame, grid: Grid, figures: dict[str, str], label: str | None
+    above: pl.DataFrame, grid: CellGrid, figures: dict[str, str], label: str | None
 ) -> tuple[list[bool], list[bool]]:
     """Whether each figure is the sum of its column, and whether it is the mean, under either decimal mark."""
     first_row = above[ROW][0]

@@ -17,7 +17,7 @@ from logitkit.arrays import Bools, Ints
 from logitkit.errors import InputError
 from logitkit.files.cells import NA, name_key
 from logitkit.files.decoding import TextFile
-from logitkit.files.grid import ROW, Grid, add_note, batch_scale, numbered, with_last
+from logitkit.files.grid import ROW, CellGrid, add_note, batch_scale, numbered, with_last
 from logitkit.files.layout import HEAD_ROWS, find_layout
 from logitkit.files.numbers import plain_dtype
 from logitkit.files.options import MAX_ROW_BYTES, MAX_TABLE_BYTES, ReadOptions, option
@@ -32,7 +32,7 @@ MAX_SHORT_SHARE, MAX_SHORT_ROWS = 0.05, 1_000  # more show a program that leaves
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
 
 
-class Delimited(Grid):
+class Delimited(CellGrid):
     separator: str
 
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:

@@ -14,7 +14,7 @@ ROW = "\0row"  # the column that holds each row's number in the file; no header 
 Item = TypeVar("Item")
 
 
-class Grid(ABC):
+class CellGrid(ABC):
     """A format implements `frames`, and whichever other methods apply to it."""
 
     name: str

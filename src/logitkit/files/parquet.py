@@ -12,7 +12,7 @@ import polars as pl
 
 from logitkit.design.columns import to_column
 from logitkit.errors import InputError
-from logitkit.files.grid import Grid, add_note, batch_scale, common_order, numbered
+from logitkit.files.grid import CellGrid, add_note, batch_scale, common_order, numbered
 from logitkit.files.layout import declared_layout
 from logitkit.privacy import Shareable
 
@@ -21,7 +21,7 @@ BULK = 16  # a read decodes its row group from the start, so reads of a twentiet
 PANDAS_ONLY = re.compile(r"(?:period|interval)\[")
 
 
-class Parquet(Grid):
+class Parquet(CellGrid):
     is_typed = True
     _in_bulk = False
 

@@ -19,7 +19,7 @@ from logitkit.design.values import suggestion
 from logitkit.errors import DataGone, InputError
 from logitkit.files.data_rows import DataRows
 from logitkit.files.delimited import Delimited
-from logitkit.files.grid import ROW, Grid, with_last
+from logitkit.files.grid import ROW, CellGrid, with_last
 from logitkit.files.layout import columns_called
 from logitkit.files.locations import FilePath, expand, partition_keys, rereadable
 from logitkit.files.options import ReadOptions
@@ -311,7 +311,7 @@ def read_table(
     return open_table(path, **options).read(columns, types=types, exact=exact, categorical=categorical, dates=dates)
 
 
-def _open_grid(path: Path, name: str, options: ReadOptions) -> Grid:
+def _open_grid(path: Path, name: str, options: ReadOptions) -> CellGrid:
     """A file's format is known by its first bytes, whatever its name."""
     with path.open("rb") as file:
         start = file.read(32)

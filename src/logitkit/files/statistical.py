@@ -9,7 +9,7 @@ import polars as pl
 
 from logitkit.design.values import spelling
 from logitkit.errors import InputError
-from logitkit.files.grid import Grid, add_note, numbered
+from logitkit.files.grid import CellGrid, add_note, numbered
 from logitkit.files.layout import declared_layout
 from logitkit.files.numbers import narrowed
 from logitkit.privacy import Shareable
@@ -17,7 +17,7 @@ from logitkit.privacy import Shareable
 PROGRAMS = {"dta": "Stata", "sav": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}
 
 
-class Statistical(Grid):
+class Statistical(CellGrid):
     is_typed = True
 
     def __init__(self, path: Path, name: str, kind: str, encoding: str | None) -> None:

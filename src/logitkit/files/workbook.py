@@ -23,7 +23,7 @@ from python_calamine import (
 )
 
 from logitkit.errors import InputError
-from logitkit.files.grid import Grid, numbered
+from logitkit.files.grid import CellGrid, numbered
 from logitkit.files.layout import HEAD_ROWS, find_layout
 from logitkit.files.numbers import marks_shown
 from logitkit.files.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, ReadOptions, option
@@ -32,7 +32,7 @@ from logitkit.privacy import Shareable
 Merged = list[tuple[tuple[int, int], tuple[int, int]]]  # each range's first and last (row, column)
 
 
-class Workbook(Grid):
+class Workbook(CellGrid):
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
         self.notes: list[str] = []
         self._decimal, self._header_row = options.decimal, options.header_row
