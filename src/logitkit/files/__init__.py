@@ -8,7 +8,7 @@
     stream.until_settled(lambda: [table for table in stream])   # fitting, in flat memory
     why_unusable(column)                                        # as a predictor; None if it is usable
 
-Each format (`delimited`, `workbook`, `parquet`, `statistical`) is a `CellGrid` of cells. In text and workbooks, `layout`
+Each format (`delimited`, `workbook`, `parquet`, `statistical`) is a `CellGrid`. In text and workbooks, `layout`
 finds the header, `data_rows` drops totals and titles, `kinds` says what a column holds, and its `rules.Rule` reads it
 with `numbers`, `dates` or `labels`. Typed files bypass all of those.
 
