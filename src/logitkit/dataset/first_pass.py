@@ -14,14 +14,13 @@ from logitkit.design import Learnt, Plan, Table, learn
 from logitkit.design.distributions import MAX_POINTS, Distribution, Scattered
 from logitkit.design.expressions import Expr, evaluate
 from logitkit.design.factors import source_column
+from logitkit.design.histograms import MAX_LEVELS
 from logitkit.design.summaries import DataSummary, basis_key, is_learnt
 from logitkit.errors import InputError
 from logitkit.partitions import naming
 from logitkit.sources.parts import Parts
 from logitkit.sources.remote import draw_share
 from logitkit.tuning import SAMPLE_CELLS, SAMPLE_SHARE
-
-MAX_LEVELS = 1_000_000
 
 
 class Reservoir(NamedTuple):

@@ -26,7 +26,7 @@ class Distribution(NamedTuple):
     def compact(self) -> "Distribution":
         """A few points with the same moments (Gauss quadrature), or many with nearly the same quantiles."""
         if self.degree is None:
-            values, weights, slack = *self._distinct(), self.slack
+            values, weights, slack = *self.distinct(), self.slack
             if len(values) > MAX_POINTS:
                 reached = np.cumsum(weights)
                 kept = np.searchsorted(reached, np.linspace(0, reached[-1], MAX_POINTS - 1))
@@ -40,7 +40,8 @@ class Distribution(NamedTuple):
         nodes, vectors = np.linalg.eigh(np.diag(centres) + np.diag(spreads, -1))
         return Distribution(mean + nodes, self.weights.sum() * vectors[0] ** 2, self.degree)
 
-    def _distinct(self) -> tuple[Floats, Floats]:
+    def distinct(self) -> tuple[Floats, Floats]:
+        """The distinct values in rising order, and the total weight of each."""
         if not len(self.values) or self.weights.min() == self.weights.max():
             values, counts = np.unique(self.values, return_counts=True)
             return values, counts * self.weights[:1].sum()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from logitkit.design.calls import LEARNT, Spec
 from logitkit.design.columns import NUMERIC_KINDS, Column
 from logitkit.design.distributions import Distribution
 from logitkit.design.expressions import Expr, walk
+from logitkit.design.histograms import Histogram
 from logitkit.design.values import Level
 from logitkit.errors import InputError
 
@@ -40,6 +41,7 @@ class DataSummary:
     kinds: dict[str, str]
     tallies: dict[Expr, Tally]
     distributions: dict[tuple[Expr, int | None], Distribution]
+    histograms: dict[tuple[Expr, Level], Histogram] = field(default_factory=dict)  # by `bin()` and class
 
     @property
     def has_sampling_weights(self) -> bool:
@@ -54,7 +56,8 @@ class DataSummary:
     def merge(self, other: "DataSummary") -> "DataSummary":
         kinds = other.kinds | {name: _common_kind(name, kind, other.kinds) for name, kind in self.kinds.items()}
         tallies, distributions = _merged(self.tallies, other.tallies), _merged(self.distributions, other.distributions)
-        return DataSummary(self.totals + other.totals, self.missing + other.missing, kinds, tallies, distributions)
+        totals, histograms = self.totals + other.totals, _merged(self.histograms, other.histograms)
+        return DataSummary(totals, self.missing + other.missing, kinds, tallies, distributions, histograms)
 
     def compact(self) -> "DataSummary":
         """The same summary without whole columns in it, for sending between processes."""

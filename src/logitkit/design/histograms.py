@@ -1,0 +1,98 @@
+"""How much weight one class has at each value of a variable. It adds up over chunks, to the same in any order."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.design.columns import Column
+from logitkit.design.distributions import MAX_POINTS, Distribution
+from logitkit.design.values import Level
+from logitkit.errors import InputError
+
+MAX_LEVELS = 1_000_000
+NO_VALUES = np.empty(0)
+
+
+class Cells(NamedTuple):
+    """Rising ranges of numbers, each from the lowest to the highest value met in it.
+
+    Each distinct value has its own, up to MAX_POINTS of them. Past that, values share a cell if they differ only in
+    their last `n_dropped` bits, with as few dropped as will do. Those grids are nested, so chunking changes nothing.
+    """
+
+    lows: Floats = NO_VALUES
+    highs: Floats = NO_VALUES
+    weights: Floats = NO_VALUES  # a row for each cell
+    n_dropped: int = 0
+
+    def merge(self, other: "Cells") -> "Cells":
+        order = np.argsort(np.append(self.lows, other.lows), kind="stable")  # which only has to merge two runs
+        lows, highs, weights = (np.concatenate(pair)[order] for pair in zip(self[:3], other[:3], strict=True))
+        return _pooled(Cells(lows, highs, weights, max(self.n_dropped, other.n_dropped)))
+
+
+def _pooled(cells: Cells) -> Cells:
+    if not len(cells.lows):
+        return cells
+    bits = (cells.lows + 0.0).view(np.uint64)  # adding 0 clears the sign of -0
+    changes, n_dropped = bits[1:] ^ bits[:-1], cells.n_dropped
+    if len(changes) >= MAX_POINTS:
+        n_dropped = max(n_dropped, int(np.partition(changes, -MAX_POINTS)[-MAX_POINTS]).bit_length())
+    starts = np.flatnonzero(np.append(True, changes >> np.uint64(n_dropped) > 0))
+    highs, weights = np.maximum.reduceat(cells.highs, starts), np.add.reduceat(cells.weights, starts)
+    return Cells(cells.lows[starts], highs, weights, n_dropped)
+
+
+class Histogram(NamedTuple):
+    """`named` has the weight of each level or special value, and under None that of missing values."""
+
+    named: Counter[Level | None]
+    cells: Cells = Cells()
+    order: tuple[Level, ...] | None = None  # of an ordered category's levels
+
+    def merge(self, other: "Histogram") -> "Histogram":
+        named = self.named + other.named
+        if len(named) > MAX_LEVELS:
+            raise InputError(f"A category in bin() has over {MAX_LEVELS:,} levels. If it is an ID, leave it out.")
+        orders = {part.order for part in (self, other) if part.named.keys() - {None}}
+        return Histogram(named, self.cells.merge(other.cells), orders.pop() if len(orders) == 1 else None)
+
+
+class Adding(NamedTuple):
+    """A histogram that adds up."""
+
+    histogram: Histogram
+
+    def __add__(self, other: Any) -> "Adding":
+        return Adding(self.histogram.merge(other.histogram))
+
+
+def histogram_of_numbers(x: Floats, weights: Floats, special: Sequence[Level]) -> Histogram:
+    is_named = np.isnan(x)
+    named: dict[Level | None, Any] = {None: float(weights.sum(where=is_named))}
+    for value in special:
+        named[value] = float(weights.sum(where=x == value))
+        is_named |= x == value
+    if is_named.any():
+        x, weights = x[~is_named], weights[~is_named]
+    values, totals = Distribution(x, weights, None).distinct()
+    return Histogram(Counter(named), _pooled(Cells(values, values, totals)))
+
+
+def histogram_of_levels(column: Column, weights: Floats) -> Histogram:
+    codes, levels = column.coded
+    totals = np.bincount(codes.astype(np.intp) + 1, weights, len(levels) + 1).tolist()
+    named = Counter[Level | None]()
+    for level, total in zip([None, *levels], totals, strict=True):
+        named[level] += total
+    order = (False, True) if column.kind == "boolean" else tuple(levels) if column.is_ordered else None
+    return Histogram(+named, order=order)
+
+
+def side_by_side(non_events: Cells, events: Cells) -> Cells:
+    """With a column of weights for each class."""
+    first, second = non_events.weights[:, None] * [1.0, 0.0], events.weights[:, None] * [0.0, 1.0]
+    return non_events._replace(weights=first).merge(events._replace(weights=second))

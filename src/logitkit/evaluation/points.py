@@ -1,0 +1,200 @@
+"""A binned model as a table of whole points (Siddiqi, Credit Risk Scorecards, 2006).
+
+    score = points + pdo * log2(the odds against the event / odds)
+
+Each variable's part of that is rounded, and the constant is shared out among the variables, so points add up exactly.
+"""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit import render
+from logitkit.arrays import Floats
+from logitkit.design import Categorical, Expr
+from logitkit.design.bins import Bins, weights_of_evidence
+from logitkit.design.factors import Factor
+from logitkit.design.tables import to_frame
+from logitkit.errors import InputError
+from logitkit.evaluation.records import Printed
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.population import own_bins, tabulated, tabulated_columns, variable_names, with_hidden_pooled
+from logitkit.links import LOGIT
+from logitkit.model.model import Model
+
+MAX_POINTS_IN_SCALE = 1e6  # so that scores stay within a database's integers
+
+
+class _Variable(NamedTuple):
+    source: Expr
+    bins: Bins
+    counts: Floats  # [bin, class]
+    woe: Floats
+    information_value: float
+    points: Floats  # NaN for a bin whose rows the model cannot score
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scorecard(Printed):
+    """Whole points for each bin of each variable. More points mean a lower risk. Print it, or read `table`."""
+
+    _model: Model
+    _variables: dict[str, _Variable]
+    _library: str
+    scale: dict[str, float]  # points, odds and pdo
+    notes: list[str]
+
+    @property
+    def table(self) -> Any:
+        """A frame with a row for each bin: its range, count, event rate, weight of evidence and points."""
+        return to_frame(self._columns(), self._library)
+
+    @property
+    def information_values(self) -> dict[str, float]:
+        return {name: variable.information_value for name, variable in self._variables.items()}
+
+    def points(self, new: Any) -> Any:
+        """A frame of each row's points for each variable."""
+        return to_frame(self._points(new), self._library)
+
+    def score(self, new: Any) -> Floats:
+        """The sum of each row's points. It is NaN where the model's prediction is."""
+        return np.sum(list(self._points(new).values()), axis=0)
+
+    def to_sql(self, dialect: str = "sqlite", by_variable: bool = False) -> str:
+        """A SQL expression for the score or, `by_variable`, a list for SELECT of points_<variable> and score."""
+        from logitkit.model.sql import points_sql
+
+        variables = {name: (each.source, each.bins, each.points) for name, each in self._variables.items()}
+        return points_sql(self._model, dialect, variables, by_variable)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scale, the information values and the columns of `table`, as plain data."""
+        columns = {name: np.asarray(values, object).tolist() for name, values in self._columns().items()}
+        return self.scale | {"information_values": self.information_values, "table": columns}
+
+    @property
+    def title(self) -> str:
+        return "Scorecard: {points:g} points at odds of {odds:g} to 1, and {pdo:g} more to double them".format(
+            **self.scale
+        )
+
+    def grids(self) -> dict[str, render.Grid]:
+        columns = self._columns()
+        shown = {
+            name.replace("_", " "): columns[name]
+            for name in ("variable", "bin", "count", "event_rate", "woe", "points")
+        }
+        ranked = dict(sorted(self.information_values.items(), key=lambda pair: -pair[1]))
+        values = {"variable": list(ranked), "information value": list(ranked.values())}
+        return {"": render.grid_of(shown, 3), "Information values": render.grid_of(values, 3)}
+
+    def _points(self, new: Any) -> dict[str, Floats]:
+        table = self._model.table_of(new)
+        is_scored = ~np.isnan(self._model.linear_predictor(table))
+        columns = tabulated_columns(self._model.design, table)
+        return {
+            name: np.where(is_scored, variable.points.take(variable.bins.codes(column)), np.nan)
+            for (name, variable), column in zip(self._variables.items(), columns, strict=True)
+        }
+
+    def _columns(self) -> dict[str, Any]:
+        rows = [
+            (name, bins.labels[k], *bins.limits[k], *counts[k], woe[k], points[k], information_value)
+            for name, (_, bins, counts, woe, information_value, points) in self._variables.items()
+            for k in np.flatnonzero(~np.isnan(points))
+        ]
+        names, labels, *figures = zip(*rows, strict=True)
+        lower, upper, non_events, events, woe, points, information_value = map(np.array, figures)
+        with np.errstate(invalid="ignore"):
+            rates = events / (non_events + events)
+        return {
+            "variable": list(names),
+            "bin": list(labels),
+            "lower": lower,
+            "upper": upper,
+            "count": _whole_if_so(non_events + events),
+            "events": _whole_if_so(events),
+            "event_rate": rates,
+            "woe": woe,
+            "points": points.astype(np.int64),
+            "iv": information_value,
+        }
+
+
+def _whole_if_so(counts: Floats) -> Any:
+    return counts.astype(np.int64) if (counts % 1 == 0).all() else counts
+
+
+def scorecard(estimates: Estimates, points: float = 600, odds: float = 50, pdo: float = 20) -> Scorecard:
+    """`Result.scorecard` describes the options."""
+    model, design = estimates.model, estimates.model.design
+    _check_scale(points, odds, pdo)
+    _require_additive_bins(model)
+    population, per_logit = estimates.require_population("scorecard"), pdo / math.log(2)
+    coef = np.where(np.isnan(model.coef), 0.0, model.coef)
+    constant = round(points - per_logit * (math.log(odds) + (coef[0] if design.intercept else 0.0)))
+    share, n_larger = divmod(constant, len(design.factors))
+    totals, variables = population.scores[0].counts.sum(axis=0), {}
+    terms = {term.factors[0]: term for term in design.terms}
+    for index, (name, factor) in enumerate(zip(variable_names(design), design.factors, strict=True)):
+        (bins, counts), term = population.factors[index], terms[index]
+        effects = _effects(factor, bins, coef[design.term_columns[term.name]], reduced=term.products[0][0][1])
+        whole = np.rint(-per_logit * effects) + share + (index < n_larger)
+        pooled = with_hidden_pooled(counts, totals)
+        woe = np.array(factor.expr.value.woe) if factor.expr.op == "bin" else _known_woe(counts, pooled)
+        variables[name] = _Variable(tabulated(factor), bins, counts, woe, information_value(pooled), whole)
+    event = f"a success in {model.outcome}" if model.event is None else f"{model.outcome} = {model.event}"
+    scale = {"points": float(points), "odds": float(odds), "pdo": float(pdo)}
+    return Scorecard(model, variables, estimates.library, scale, [f"The odds are against {event}."])
+
+
+def information_value(counts: Floats) -> float:
+    """From each bin's non-events and events."""
+    shares = counts / counts.sum(axis=0)
+    return float((shares[:, 0] - shares[:, 1]) @ weights_of_evidence(counts))
+
+
+def _known_woe(counts: Floats, pooled: Floats) -> Floats:
+    woe, is_known = np.full(len(counts), np.nan), ~np.isnan(counts[:, 0])
+    woe[is_known] = weights_of_evidence(pooled)[: np.count_nonzero(is_known)]
+    return woe
+
+
+def _effects(factor: Factor, bins: Bins, coef: Floats, reduced: bool) -> Floats:
+    """What each bin adds to the log-odds of the event. NaN where the model has no answer."""
+    if not isinstance(factor, Categorical):
+        return coef[0] * np.array(factor.expr.value.woe)
+    by_level = np.append(coef, 0.0)[factor.positions(reduced)]
+    effects = np.full(bins.missing + 1, np.nan)
+    is_cut = factor.expr.op == "cut"
+    effects[[bins.labels.index(str(x)) for x in factor.levels] if is_cut else range(len(by_level))] = by_level
+    return effects
+
+
+def _check_scale(points: Any, odds: Any, pdo: Any) -> None:
+    for name, value, least in ("points", points, -MAX_POINTS_IN_SCALE), ("odds", odds, 0), ("pdo", pdo, 0):
+        if not (isinstance(value, Real) and least < float(value) <= MAX_POINTS_IN_SCALE):
+            raise InputError(f"{name} must be a number above {least:,.0f}, up to a million, not {value!r}.")
+
+
+def _require_additive_bins(model: Model) -> None:
+    design = model.design
+    if model.has_several_classes or model.is_matched or model.family.link is not LOGIT:
+        raise InputError("A scorecard's points are log-odds, so it needs a binary model with the logit link.")
+    if "offset" in model.roles:
+        raise InputError("A scorecard has no points for an offset. Fit the model without one.")
+    if not design.terms:
+        raise InputError("A scorecard needs a variable. Add one, as in 'y ~ bin(x)'.")
+    for term in design.terms:
+        factor = design.factors[term.factors[0]]
+        if len(term.factors) > 1:
+            raise InputError(f"A scorecard gives each variable its own points, so it cannot have {term.name}.")
+        if own_bins(factor) is None:
+            name = factor.name if factor.expr.op == "column" else "x"
+            raise InputError(
+                f"A scorecard needs bins, and {term.name} has none. Write bin({name}) or cut({name}, [...])."
+            )
