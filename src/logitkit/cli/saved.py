@@ -1,4 +1,4 @@
-"""The commands that take a saved model: `evaluate`, `predict` and `export`."""
+"""The commands that take a saved model: `evaluate`, `predict`, `export`, `scorecard` and `stability`."""
 
 import sys
 from collections.abc import Iterator
@@ -16,12 +16,13 @@ SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 PARQUET = (".parquet", ".pq")
 
 THRESHOLD = Option("--threshold", "P", "Predict the event at this probability or more (0.5).", float)
+AS_JSON = Option("--json as_json", None, "Print one JSON object instead of tables.")
 EVALUATE = [
     THRESHOLD,
     Option("--outcome", "COLUMN", "The true outcomes, if not named as in the fit."),
     Option("--weights", "COLUMN", "The rows' weights, if not named as in the fit."),
     Option("--level", "X", "Of the AUC's interval (0.95).", default=0.95),
-    Option("--json as_json", None, "Print one JSON object instead of tables."),
+    AS_JSON,
 ]
 PREDICT = [
     Option("--output -o", "FILE", "A .csv, .tsv or .parquet file. By default, CSV on standard output.", default="-"),
@@ -32,6 +33,15 @@ EXPORT = [
     Option("--dialect", "NAME", "sqlite (the default), duckdb or postgres.", default="sqlite"),
     Option("--label", "CLASS", "Give only this class's probability."),
 ]
+SCORECARD = [
+    Option("--points", "X", "The score at the odds of --odds (600).", default=600.0),
+    Option("--odds", "X", "Against the event, X to 1 (50).", default=50.0),
+    Option("--pdo", "X", "The points that double the odds (20).", default=20.0),
+    Option("--sql", "DIALECT", "Print the score as SQL instead, for sqlite, duckdb or postgres."),
+    Option("--by-variable", None, "With --sql, give each variable's points too."),
+    AS_JSON,
+]
+STABILITY = [Option("--by-bin", None, "Show each bin's share of the rows, in training and now."), AS_JSON]
 
 
 @click.command(cls=Command, params=[*EVALUATE, *READING])
@@ -123,5 +133,56 @@ def export(model: str, dialect: str, label: str | None) -> None:
     """
     from logitkit.loading import load_model
 
-    # As bytes, since a level that the locale cannot spell must not be replaced by an escape.
-    sys.stdout.buffer.write(f"{load_model(model).to_sql(dialect, label)}\n".encode(errors="backslashreplace"))
+    _print_sql(load_model(model).to_sql(dialect, label))
+
+
+def _print_sql(sql: str) -> None:
+    """As bytes, since a level that the locale cannot spell must not be replaced by an escape."""
+    sys.stdout.buffer.write(f"{sql}\n".encode(errors="backslashreplace"))
+
+
+@click.command(cls=Command, params=[*SCORECARD])
+@click.argument("model")
+def scorecard(model: str, sql: str | None, by_variable: bool, as_json: bool, **scale: float) -> None:
+    """Print a saved model's bins and their points.
+
+    MODEL was fitted with a formula of bin(), cut() and categories, such as "bad ~ bin(income) + bin(purpose)".
+    """
+    if (by_variable and sql is None) or (as_json and sql is not None):
+        raise click.UsageError("--by-variable goes with --sql, and --json does not.")
+    card = _formula_fit(model).scorecard(**scale)
+    terminal.say_notes(card.notes)
+    if sql is not None:
+        _print_sql(card.to_sql(sql, bool(by_variable)))
+    elif as_json:
+        terminal.print_json(card.to_dict())
+    else:
+        print(card.tables())
+
+
+@click.command(cls=Command, params=[*STABILITY, *READING])
+@click.argument("model")
+@click.argument("file")
+def stability(model: str, file: str, by_bin: bool, as_json: bool, **reading: Any) -> None:
+    """Measure how far a file's rows are from the training rows.
+
+    MODEL was fitted with bin() or cut(). FILE is a table as for `fit`, and needs no outcome. Prints the population
+    stability index of the score and of each variable.
+    """
+    from logitkit.evaluation import stability
+    from logitkit.render import grid_of, text_table
+
+    table = stability(_formula_fit(model).estimates, file, by_bin, **reading)
+    if as_json:
+        terminal.print_json(table)
+    else:
+        print(text_table(grid_of(table, 3)))
+
+
+def _formula_fit(path: str) -> Any:
+    from logitkit.loading import load
+    from logitkit.result import Result
+
+    if not isinstance(fit := load(path), Result):
+        raise InputError(f"{path} holds a classifier, which has no bins. Fit a formula such as 'y ~ bin(x)'.")
+    return fit

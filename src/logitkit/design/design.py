@@ -11,7 +11,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.design.encoding import Encoded, Evaluated, add, multiply
-from logitkit.design.expressions import column, columns_in, numbers_in
+from logitkit.design.expressions import column, columns_in, groups_in, numbers_in, required_in
 from logitkit.design.factors import Categorical, Factor, Numeric
 from logitkit.design.row_checks import Raises, RowChecks
 from logitkit.design.tables import as_table
@@ -108,8 +108,17 @@ class Design:
 
     @cached_property
     def categories(self) -> dict[str, Categorical]:
-        """The variables that enter the model as categories."""
-        return {f.expr.value: f for f in self.factors if isinstance(f, Categorical) and f.expr.op == "column"}
+        """The variables that enter the model as categories, whether level by level or in the groups of `bin()`."""
+        found = {f.expr.value: f for f in self.factors if isinstance(f, Categorical) and f.expr.op == "column"}
+        for factor in self.factors:
+            if groups := groups_in(factor.expr):
+                source = factor.expr.args[0]
+                found.setdefault(source.value, Categorical(factor.name, source, groups.levels))
+        return found
+
+    @property
+    def has_learnt_bins(self) -> bool:
+        return any(factor.expr.op == "bin" for factor in self.factors)
 
     @property
     def classes(self) -> tuple[Level, ...] | None:
@@ -201,7 +210,7 @@ class Design:
 
     def _evaluate(self, factors: Sequence[Factor], checks: RowChecks) -> dict[int, Any]:
         """Each factor's level lookup or list of columns."""
-        for name in variables_of(factors):
+        for name in required_variables(factors):
             checks.check_present(name)
         evaluated: dict[int, Any] = {}
         for index, factor in enumerate(factors):
@@ -239,6 +248,11 @@ def numeric_design(names: Sequence[str], intercept: bool) -> Design:
 
 def variables_of(factors: Iterable[Any]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for factor in factors for name in columns_in(factor.expr)))
+
+
+def required_variables(factors: Iterable[Any]) -> tuple[str, ...]:
+    """Those that may not be missing."""
+    return tuple(dict.fromkeys(name for factor in factors for name in required_in(factor.expr)))
 
 
 def category_columns(design: Design, n_columns: int) -> list[int]:

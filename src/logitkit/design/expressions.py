@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitkit.design.bins import Binning, Groups
 from logitkit.design.columns import Column
-from logitkit.design.values import as_level, as_number, is_missing, spelling
+from logitkit.design.values import DATE_TYPES, as_level, as_number, is_missing, spelling
 
 
 class Expr(NamedTuple):
     """One of `OPERATIONS` on `args`, or a node that carries a `value`.
 
     Those are "number" (a float), "column" (a name) and "is" (1 where the column `args[0]` holds the text `value`).
+    Two more find the bin of `args[0]`: "cut" gives its number among the `Intervals` in `value`, and "bin" gives its
+    weight of evidence in a `Binning`. Until that is learnt, the value of a "bin" is its `Rule`.
     """
 
     op: str
@@ -71,6 +74,8 @@ OPERATIONS = {
     **FUNCTIONS,
 }
 
+BINNED = ("bin", "cut")
+
 MAX_DEPTH = 100  # of a tree; far below Python's recursion limit
 
 
@@ -96,7 +101,20 @@ def numbers_in(expr: Expr) -> tuple[str, ...]:
     """The columns that the expression reads as numbers, as opposed to comparing them with text."""
     if expr.op == "column":
         return (expr.value,)
-    return () if expr.op == "is" else tuple(name for arg in expr.args for name in numbers_in(arg))
+    if expr.op == "is" or groups_in(expr):
+        return ()
+    return tuple(name for arg in expr.args for name in numbers_in(arg))
+
+
+def required_in(expr: Expr) -> tuple[str, ...]:
+    """The columns without which the expression has no value. `bin()` has a bin for what is missing."""
+    return () if expr.op == "bin" else columns_in(expr)
+
+
+def groups_in(expr: Expr) -> Groups | None:
+    """The groups of levels, if the expression is a category's `bin()`."""
+    is_grouped = isinstance(expr.value, Binning) and isinstance(expr.value.bins, Groups)
+    return expr.value.bins if is_grouped else None
 
 
 def evaluate(expr: Expr, table: Mapping[str, Column]) -> Any:
@@ -108,13 +126,28 @@ def evaluate(expr: Expr, table: Mapping[str, Column]) -> Any:
     if expr.op == "is":
         codes, levels = table[expr.args[0].value].coded
         return np.array([spelling(level) == expr.value for level in levels] + [np.nan]).take(codes)
+    if expr.op == "cut":
+        x = evaluate(expr.args[0], table)
+        return np.where(np.isfinite(x), expr.value.codes(Column("number", x)), np.nan)
+    if expr.op == "bin":
+        column, is_undefined = values_to_bin(expr.args[0], table)
+        woe = np.array(expr.value.woe).take(expr.value.bins.codes(column))
+        return woe if is_undefined is None else np.where(is_undefined, np.nan, woe)
     with np.errstate(all="ignore"):
         return OPERATIONS[expr.op].on_arrays(*(evaluate(arg, table) for arg in expr.args))
 
 
+def values_to_bin(expr: Expr, table: Mapping[str, Column]) -> tuple[Column, Any]:
+    """They are missing wherever an input is. Also the rows in which a transform is undefined, or None for a column."""
+    if expr.op == "column":
+        return table[expr.value], None
+    x, is_absent = evaluate(expr, table), np.logical_or.reduce([table[name].missing() for name in columns_in(expr)])
+    return Column("number", np.where(is_absent, np.nan, x)), ~(np.isfinite(x) | is_absent)
+
+
 def slope(expr: Expr, table: Mapping[str, Column], variable: str) -> Any:
     """The derivative in one column, by the chain rule: an array, or a float if it is the same in every row."""
-    if variable not in numbers_in(expr):
+    if expr.op in BINNED or variable not in numbers_in(expr):
         return 0.0
     if expr.op == "column":
         return 1.0
@@ -141,8 +174,29 @@ def row_function(expr: Expr, dates: frozenset[str] = frozenset()) -> Callable[[M
     if expr.op == "is":
         name = expr.args[0].value
         return lambda row: math.nan if is_missing(row[name]) else float(spelling(as_level(row[name])) == value)
+    if expr.op in BINNED:
+        return _binned_row_function(expr, dates)
     apply, first = OPERATIONS[expr.op].on_floats, row_function(expr.args[0], dates)
     if len(expr.args) == 1:
         return lambda row: apply(first(row))
     second = row_function(expr.args[1], dates)
     return lambda row: apply(first(row), second(row))
+
+
+def _binned_row_function(expr: Expr, dates: frozenset[str]) -> Callable[[Mapping[str, Any]], float]:
+    names, inner = columns_in(expr), row_function(expr.args[0], dates)
+    bins, values = (expr.value.bins, expr.value.woe) if expr.op == "bin" else (expr.value, None)
+    if isinstance(bins, Groups):
+        return lambda row: expr.value.woe[bins.code(row[names[0]])]
+
+    def value(row: Mapping[str, Any]) -> float:
+        for name in names:
+            if type(cell := row[name]) is not int and is_missing(cell):
+                return math.nan if values is None else values[bins.missing]
+            if isinstance(cell, DATE_TYPES) and name not in dates:
+                raise ValueError
+        if not math.isfinite(x := inner(row)):
+            raise ValueError
+        return bins.code(x) if values is None else values[bins.code(x)]
+
+    return value

@@ -1,7 +1,7 @@
 """The fitted ingredients of terms: a number, a basis of polynomial pieces, or a category."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -11,9 +11,8 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.design.columns import Column
 from logitkit.design.expressions import COMPARISONS, Expr, evaluate, slope
-from logitkit.design.values import Level, as_level, is_missing, spelling
+from logitkit.design.values import MISSING, Level, find_level, level_index
 
-MISSING, UNSEEN = -1, -2  # codes of rows that have no level
 TILE_ROWS = 16_384  # keeps the temporaries of a polynomial in the cache
 
 
@@ -116,6 +115,10 @@ class Categorical:
         code = self._index.get(value)
         return find_level(self._index, value) if code is None else code
 
+    def code_of_computed(self, x: float) -> int:
+        """`code`, from the value of an `expr` that is no plain column. A cut's value is the number of its interval."""
+        return self.code(self.expr.value.labels[int(x)] if self.expr.op == "cut" else x)
+
     def lookup(self, table: Mapping[str, Column]) -> tuple[Ints, Ints]:
         """The code of each distinct value in the table, and each row's position among those."""
         rows, levels = source_column(self.expr, table).coded
@@ -128,20 +131,11 @@ class Categorical:
 Factor: TypeAlias = Numeric | Categorical
 
 
-def level_index(levels: Sequence[Level]) -> dict[Level, int]:
-    spelt: dict[Level, int] = {spelling(x): code for code, x in enumerate(levels) if not isinstance(x, str)}
-    return spelt | {level: code for code, level in enumerate(levels)}
-
-
-def find_level(index: Mapping[Level, int], value: Any) -> int:
-    if is_missing(value):
-        return MISSING
-    level = as_level(value)
-    return index.get(level, index.get(spelling(level), UNSEEN))
-
-
 def source_column(expr: Expr, table: Mapping[str, Column]) -> Column:
     """The values whose distinct ones are a category's levels."""
     if expr.op == "column":
         return table[expr.value]
+    if expr.op == "cut":
+        codes = np.nan_to_num(evaluate(expr, table), nan=MISSING).astype(np.intp)
+        return Column("category", codes, expr.value.labels[:-1], is_ordered=True)
     return Column("boolean" if expr.op == "is" or expr.op in COMPARISONS else "number", evaluate(expr, table))

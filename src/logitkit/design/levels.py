@@ -9,12 +9,12 @@ import numpy as np
 from logitkit.arrays import Ints
 from logitkit.design.calls import Spec
 from logitkit.design.design import Design
-from logitkit.design.factors import UNSEEN, Categorical, find_level, level_index
+from logitkit.design.factors import Categorical
 from logitkit.design.plans import Plan
 from logitkit.design.row_checks import RowChecks
 from logitkit.design.summaries import Tally, tally
 from logitkit.design.tables import as_table
-from logitkit.design.values import Level, in_order, listed
+from logitkit.design.values import UNSEEN, Level, find_level, in_order, level_index, listed
 from logitkit.errors import InputError
 
 MAX_CLASSES = 1000  # past this, the outcome is a measurement or an ID

@@ -9,9 +9,9 @@ import numpy as np
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.design.columns import all_finite
 from logitkit.design.expressions import Expr, columns_in, evaluate
-from logitkit.design.factors import UNSEEN, Categorical, source_column
+from logitkit.design.factors import Categorical, source_column
 from logitkit.design.tables import Table
-from logitkit.design.values import Level, as_number, listed
+from logitkit.design.values import UNSEEN, Level, as_number, listed
 from logitkit.errors import InputError
 
 # "unseen": a missing input is flagged and anything else raises. "all": everything raises. "none": nothing does.

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from logitkit.checked_json import Node
+from logitkit.design.bins import MAX_EDGES, Binning, Bins, Groups, Intervals, rule_from
 from logitkit.design.columns import KINDS
 from logitkit.design.design import Design, Product, Term, variables_of
 from logitkit.design.expressions import MAX_DEPTH, OPERATIONS, Expr, column, columns_in, number
 from logitkit.design.factors import Basis, Categorical, Factor, Numeric
 
 MAX_FACTORS_IN_TERM = 8
+FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # of the years 1 and 9999, counted from 1970
 
 
 def design_to_data(design: Design) -> dict[str, Any]:
@@ -41,7 +43,20 @@ def _expr_data(expr: Expr) -> Any:
     """A column is its name, a number is itself, and anything else is [operation, argument, ...]."""
     if not expr.args:
         return expr.value
+    if expr.op == "cut":
+        return ["cut", _expr_data(expr.args[0]), bins_to_data(expr.value)]
+    if expr.op == "bin":
+        binning = expr.value
+        options = {name: _lists(value) for name, value in binning.rule._asdict().items()}
+        learnt = {"woe": list(binning.woe), "empty": list(binning.empty), "options": options}
+        return ["bin", _expr_data(expr.args[0]), bins_to_data(binning.bins) | learnt]
     return [expr.op, *map(_expr_data, expr.args), *([expr.value] if expr.op == "is" else [])]
+
+
+def bins_to_data(bins: Bins) -> dict[str, Any]:
+    if isinstance(bins, Groups):
+        return {"groups": _lists(bins.members), "other": bins.other}
+    return {"edges": list(bins.edges), "right": bins.right, "special": list(bins.special), "dates": bins.are_dates}
 
 
 def design_from_data(data: Any) -> Design:
@@ -84,6 +99,12 @@ def _expr(node: Node, depth: int = 0) -> Expr:
             return column(name)
         case ["is", str() as name, str() as text]:
             return Expr("is", (column(name),), text)
+        case ["cut" | "bin" as op, _, dict()] if depth == 0:
+            source, details = _expr(node.items()[1], 1), node.items()[2]
+            bins = _groups(details) if op == "bin" and "groups" in details else intervals_from_data(details)
+            node.require(source.op == "column" or isinstance(bins, Intervals), "groups the levels of no column")
+            node.require(op == "bin" or not details["special"].value, "gives a cut special values")
+            return Expr(op, (source,), _binning(details, bins) if op == "bin" else bins)
         case [str() as op, *args]:
             is_known = op in OPERATIONS and len(args) == len(OPERATIONS[op].slopes)
             node.require(is_known, f"has the unknown operation {op[:40]!r}")
@@ -91,13 +112,41 @@ def _expr(node: Node, depth: int = 0) -> Expr:
     return number(_floats(node, 0))
 
 
+def intervals_from_data(node: Node) -> Intervals:
+    edges, special, are_dates = _floats(node["edges"], 1), _floats(node["special"], 1), node["dates"].flag()
+    node["edges"].require(list(edges) == sorted(set(edges)), "are out of order")
+    node["special"].require(len(set(special)) == len(special), "repeats a value")
+    node.require(max(len(edges), len(special)) <= MAX_EDGES, "has too many bins")
+    node.require(not are_dates or all(FIRST_DAY <= x <= LAST_DAY for x in edges + special), "has a date out of range")
+    return Intervals(edges, node["right"].flag(), special, are_dates)
+
+
+def _groups(node: Node) -> Groups:
+    groups = Groups(tuple(group.labels() for group in node["groups"].items()), node["other"].count())
+    node["groups"].require(len(set(groups.levels)) == len(groups.levels) > 0, "repeat a level, or have none")
+    node["other"].require(groups.other < groups.missing, "is not one of the groups")
+    return groups
+
+
+def _binning(node: Node, bins: Bins) -> Binning:
+    woe, empty, options = _floats(node["woe"], 1), tuple(node["empty"].counts().tolist()), node["options"]
+    node["woe"].require(len(woe) == bins.missing + 1, "should have an entry for each bin")
+    node["empty"].require(set(empty) < set(range(len(woe))), "should be some of the bins")
+    monotone, min_size = options["monotone"].value, options["min_size"].number()
+    rule = rule_from(node.place, monotone, min_size, options["special"].labels(), options["categorical"].flag())
+    return Binning(rule, bins, woe, empty)
+
+
 def _factor(node: Node) -> Factor:
     name, expr = node["name"].text(), _expr(node["expr"])
     node.require(columns_in(expr), "reads no column")
     if "levels" not in node:
+        node.require(expr.op != "cut", "is a cut with no levels")
         return Numeric(name, expr, node["basis"].optional(_basis))
     levels, reference = node["levels"].labels(), node["reference"].count()
     node["reference"].require(reference < len(levels), "is not one of the levels")
+    node.require(expr.op != "bin", "gives levels to a weight of evidence")
+    node["levels"].require(expr.op != "cut" or set(levels) <= set(expr.value.labels[:-1]), "are not the cut's")
     return Categorical(name, expr, levels, reference)
 
 

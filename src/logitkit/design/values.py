@@ -4,7 +4,7 @@ import datetime as dt
 import difflib
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ import numpy as np
 
 Level: TypeAlias = str | int | float | bool
 
+MISSING, UNSEEN = -1, -2  # codes of rows that have no level
 NUMBER_TYPES = (numbers.Real, Decimal, np.bool_)
 DATE_TYPES = (dt.date, np.datetime64)
 DURATION_TYPES = (dt.timedelta, np.timedelta64)
@@ -72,6 +73,18 @@ def as_level(value: Any) -> Level:
 def spelling(level: Level) -> str:
     """The text by which 2, 2.0 and "2" are one level."""
     return str(int(level)) if isinstance(level, float) and level.is_integer() else str(level)
+
+
+def level_index(levels: Sequence[Level]) -> dict[Level, int]:
+    spelt: dict[Level, int] = {spelling(x): code for code, x in enumerate(levels) if not isinstance(x, str)}
+    return spelt | {level: code for code, level in enumerate(levels)}
+
+
+def find_level(index: Mapping[Level, int], value: Any) -> int:
+    if is_missing(value):
+        return MISSING
+    level = as_level(value)
+    return index.get(level, index.get(spelling(level), UNSEEN))
 
 
 def in_order(levels: Iterable[Level]) -> list[Level]:

@@ -11,7 +11,7 @@ from polars.io.plugins import register_io_source
 
 from logitkit import threads
 from logitkit.arrays import Floats
-from logitkit.design import Categorical, as_table
+from logitkit.design import as_table
 from logitkit.design.columns import EXACT, NUMERIC_KINDS
 from logitkit.design.expressions import walk
 from logitkit.design.values import spelling
@@ -30,10 +30,8 @@ FORMULA_START = r"(^|[;,\t\r\n])([\s\"]*[=+\-@＝＋－＠])"  # noqa: RUF001
 def column_types(model: Model) -> dict[str, ColumnType]:
     """How the readers of `logitkit.files` are to read each column that the model needs."""
     design = model.design
-    labels: dict[str, list[str]] = {}
+    labels = {name: list(map(spelling, factor.levels)) for name, factor in design.categories.items()}
     for factor in design.factors:
-        if isinstance(factor, Categorical) and not factor.expr.args:
-            labels.setdefault(factor.expr.value, []).extend(map(spelling, factor.levels))
         for node in walk(factor.expr):
             if node.op == "is":
                 labels.setdefault(node.args[0].value, []).append(node.value)
@@ -48,6 +46,7 @@ def column_types(model: Model) -> dict[str, ColumnType]:
         else:
             types[name] = "number" if kind in NUMERIC_KINDS else labels.get(name, "number")
     codes = {name for name, factor in design.categories.items() if factor.name.startswith("C(")} | {model.matched_by}
+    codes |= {f.expr.args[0].value for f in design.factors if f.expr.op == "bin" and f.expr.value.rule.categorical}
     return {name: Reading(kind, name in codes, (design.signs or {}).get(name)) for name, kind in types.items()}
 
 
@@ -69,7 +68,10 @@ def _linear_predictor(model: Model, batch: Batch) -> LinearPredictor:
     # A model with no inputs still needs the number of rows.
     table = as_table(batch.frame if batch.frame.width else {"": np.empty(batch.cells.height)})
     with np.errstate(all="ignore"):
-        return model.score_table(table, raises="none")
+        scored = model.score_table(table, raises="none")
+    if batch.problems.count():  # the reader leaves such a cell empty, and it must not be scored as a missing one
+        scored.eta[batch.problems.is_not_null().to_numpy()] = np.nan
+    return scored
 
 
 def score(model: Model, batch: Batch, threshold: float, shares: Floats | None = None) -> pl.DataFrame:

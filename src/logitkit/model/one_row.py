@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.design import Categorical, Design, row_function
-from logitkit.design.design import Product
+from logitkit.design.design import Product, required_variables
 from logitkit.design.expressions import numbers_in, walk
 from logitkit.design.values import DATE_TYPES, as_number, is_missing
 from logitkit.errors import InputError
@@ -65,7 +65,7 @@ class RowScorer:
             name = None if factor.expr.args else factor.expr.value
             source = sources.get(factor.expr if name is None else name, -1)
             if isinstance(factor, Categorical):
-                self.categories.append((factor.code, name, source))
+                self.categories.append((factor.code_of_computed if name is None else factor.code, name, source))
                 slots[index], free = free, free + 1
             elif factor.basis:
                 self.bases.append((factor.basis.at, source))
@@ -82,8 +82,10 @@ class RowScorer:
         if not hasattr(row, "keys"):
             raise InputError(f"predict_one takes a mapping from column names to values, not a {type(row).__name__}.")
         cells = {str(key): row[key] for key in list(row.keys())}
-        needed = [*self.model.design.variables, *([self.offset] if self.offset and offset is None else [])]
-        if cells.keys() >= set(needed) and any(_is_gap(cells[name]) for name in needed):  # common, so kept quick
+        design = self.model.design
+        needed = [*required_variables(design.factors), *([self.offset] if self.offset and offset is None else [])]
+        is_whole = cells.keys() >= {*design.variables, *needed}
+        if is_whole and any(_is_gap(cells[name]) for name in needed):  # common, so kept quick
             return self._unknown()
         return self.as_table(cells, offset)
 
@@ -143,7 +145,8 @@ def _is_gap(cell: Any) -> bool:
 
 
 def _numeric_inputs(factor: Any) -> tuple[str, ...]:
-    return () if isinstance(factor, Categorical) and not factor.expr.args else numbers_in(factor.expr)
+    is_read_whole = factor.expr.op == "bin" or (isinstance(factor, Categorical) and not factor.expr.args)
+    return () if is_read_whole else numbers_in(factor.expr)
 
 
 def _entries(design: Design, product: Product, start: int, slots: dict[int, int]) -> Iterator[Entry]:

@@ -5,7 +5,7 @@ and NULL has to be caught first because LEAST and GREATEST skip it.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,10 +14,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.design import Basis, Categorical, Design, Numeric
+from logitkit.design.bins import Bins
 from logitkit.design.design import Product
-from logitkit.design.expressions import column
-from logitkit.design.factors import find_level, level_index
-from logitkit.design.values import listed
+from logitkit.design.expressions import Expr, column
+from logitkit.design.values import find_level, level_index, listed
 from logitkit.errors import InputError
 from logitkit.model.equation import Equation
 from logitkit.model.sql_dialects import (
@@ -67,27 +67,20 @@ PROBABILITIES: dict[str, Callable[[Dialect, str], str]] = {
 }
 
 
+BinPoints = tuple[Expr, Bins, Floats]  # what is binned, its bins, and the points of each
+
+
 def to_sql(model: Equation, dialect: str, label: Any = None) -> str:
     """The probability of `label` or of the event. With several classes and no label, a named one for each."""
-    spoken = dialect_named(dialect)
-    _check_names(model, spoken)
-    coef = np.atleast_2d(np.where(np.isnan(model.coef), 0.0, model.coef)).T
     n_expressions = len(probability_names(model)) if label is None else 1
-    if spoken.name == "sqlite" and n_expressions * np.count_nonzero(coef) > MAX_SQLITE_CONSTANTS:
-        spoken = replace(spoken, anchor=min(map(spoken.identifier, model.design.variables), key=len, default=None))
-    inputs = Inputs(spoken, model.design.variables)
-    predictor = Predictor(model.design, coef, inputs)
-    if model.has_undetermined_rows:  # such as those in a crossing of levels that the fit never saw
-        relations = Predictor(replace(model.design, intercept=True), model.design.dependency_weights, inputs)
-        for weights in np.eye(len(model.design.dependencies)):
-            inputs.require(f"ABS({relations.sql(weights)}) <= 1")
+    inputs, predictor = _translated(model, dialect, n_expressions)
     offset = inputs.value(column(model.roles["offset"])) if "offset" in model.roles else ZERO
-    guards = "".join(f"  WHEN ({condition}) IS NOT TRUE THEN NULL\n" for condition in inputs.conditions)
+    spoken, guards = inputs.dialect, _guards(inputs)
 
     def expression(code: int, copies: int = 1) -> str:
         sql = _probability(model, predictor, offset, code, copies)
         check_length(copies * (len(guards) + len(sql)))
-        return f"CASE\n{guards}  ELSE {sql}\nEND" if guards else f"({sql})"
+        return _guarded(guards, sql)
 
     if label is not None or not model.has_several_classes:
         sql = expression(1 if label is None else _code(model, label))
@@ -97,6 +90,48 @@ def to_sql(model: Equation, dialect: str, label: Any = None) -> str:
     if spoken.name == "sqlite":
         _check_nesting(sql)
     return sql
+
+
+def points_sql(model: Equation, dialect: str, variables: Mapping[str, BinPoints], by_variable: bool) -> str:
+    """The sum of the variables' points or, `by_variable`, a named expression for each and for the sum."""
+    inputs, _ = _translated(model, dialect, 1)
+    parts = {
+        name: inputs.by_bin(source, bins, ["NULL" if math.isnan(x) else str(int(x)) for x in points])
+        for name, (source, bins, points) in variables.items()
+    }
+    guards = _guards(inputs)
+    sql = _guarded(guards, total(parts.values()))
+    if by_variable:
+        check_length(len(parts) * len(guards))
+        named = {f"points_{name}": _guarded(guards, part) for name, part in parts.items()} | {"score": sql}
+        sql = ",\n".join(f"{part} AS {inputs.dialect.identifier(name)}" for name, part in named.items())
+    if inputs.dialect.name == "sqlite":
+        _check_nesting(sql)
+    return sql
+
+
+def _translated(model: Equation, dialect: str, n_expressions: int) -> tuple[Inputs, "Predictor"]:
+    """The inputs come with the conditions under which a row has a linear predictor."""
+    spoken = dialect_named(dialect)
+    _check_names(model, spoken)
+    coef = np.atleast_2d(np.where(np.isnan(model.coef), 0.0, model.coef)).T
+    if spoken.name == "sqlite" and n_expressions * np.count_nonzero(coef) > MAX_SQLITE_CONSTANTS:
+        spoken = replace(spoken, anchor=min(map(spoken.identifier, model.design.variables), key=len, default=None))
+    inputs = Inputs(spoken, model.design.variables)
+    predictor = Predictor(model.design, coef, inputs)
+    if model.has_undetermined_rows:  # such as those in a crossing of levels that the fit never saw
+        relations = Predictor(replace(model.design, intercept=True), model.design.dependency_weights, inputs)
+        for weights in np.eye(len(model.design.dependencies)):
+            inputs.require(f"ABS({relations.sql(weights)}) <= 1")
+    return inputs, predictor
+
+
+def _guards(inputs: Inputs) -> str:
+    return "".join(f"  WHEN ({condition}) IS NOT TRUE THEN NULL\n" for condition in inputs.conditions)
+
+
+def _guarded(guards: str, sql: str) -> str:
+    return f"CASE\n{guards}  ELSE {sql}\nEND" if guards else f"({sql})"
 
 
 def probability_names(model: Equation) -> list[str]:

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from logitkit.design import Categorical, Expr
+from logitkit.design.bins import Bins, Groups, Intervals
 from logitkit.design.columns import EXACT, NUMERIC_KINDS
+from logitkit.design.expressions import columns_in
 from logitkit.design.values import Level, as_number, spelling
 from logitkit.model.sql_dialects import ONE, ZERO, Dialect, Literal, check_length
 
@@ -64,6 +67,10 @@ class Inputs:
         """An expression's value, which is required to be smaller than `limit`. It needs no further brackets."""
         if expr.op == "number":
             return Literal(expr.value)
+        if expr.op == "bin":
+            return self.by_bin(expr.args[0], expr.value.bins, list(map(Literal, expr.value.woe)))
+        if expr.op == "cut":
+            return self._by_interval(expr.args[0], expr.value, list(map(str, range(expr.value.missing))))
         if expr.op == "is":
             sql = self._indicator(self._holds(expr.args[0].value, expr.value))
         elif expr.op == "column":
@@ -74,6 +81,40 @@ class Inputs:
         if expr.op == "column" or limit < LARGE.value:
             self.require(f"ABS({sql}) < {Literal(min(limit, LARGE.value))}")  # NaN is greater than any number in SQL
         return sql
+
+    def by_bin(self, source: Expr, bins: Bins, results: Sequence[str]) -> str:
+        """The result for the bin that `source` falls in. Nothing is required of a row in which an input is missing."""
+        inner = Inputs(self.dialect, self.kinds)
+        if isinstance(bins, Groups):
+            present = inner._by_group(source, bins, results)
+        else:
+            present = inner._by_interval(source, bins, results)
+        is_absent = " OR ".join(map(self._is_missing, columns_in(source)))
+        for condition in inner.conditions:
+            self.require(f"CASE WHEN {is_absent} THEN TRUE ELSE {condition} END")
+        return f"CASE WHEN {is_absent} THEN {results[bins.missing]} ELSE {present} END"
+
+    def _is_missing(self, name: str) -> str:
+        is_null = f"{self.dialect.identifier(name)} IS NULL"
+        if self.dialect.name == "sqlite" or self.kinds[name] not in ("number", "integer"):  # SQLite has no NaN
+            return is_null
+        return f"{is_null} OR {self.column(name)} = {self.dialect.double.format(self.dialect.text('NaN'))}"
+
+    def _by_interval(self, source: Expr, bins: Intervals, results: Sequence[str]) -> str:
+        x, last, test = self.value(source), len(bins.edges), "<=" if bins.right else "<"
+        check_length(bins.missing * len(x))
+        cases = [f"WHEN {x} = {Literal(value)} THEN {results[k]}" for k, value in enumerate(bins.special, last + 1)]
+        cases += [f"WHEN {x} {test} {Literal(edge)} THEN {results[k]}" for k, edge in enumerate(bins.edges)]
+        return f"CASE {' '.join(cases)} ELSE {results[last]} END" if cases else results[last]
+
+    def _by_group(self, source: Expr, bins: Groups, results: Sequence[str]) -> str:
+        key, literals = self._key_of(source, bins.levels)
+        spelt, cases = iter(literals), []
+        for group, levels in enumerate(bins.members):
+            listed = ", ".join(islice(spelt, len(levels)))
+            if group != bins.other:
+                cases.append(f"WHEN {key} IN ({listed}) THEN {results[group]}")
+        return f"CASE {' '.join(cases)} ELSE {results[bins.other]} END" if cases else results[bins.other]
 
     def _indicator(self, condition: str) -> str:
         return f"CASE WHEN {condition} THEN {ONE} ELSE {ZERO} END"
@@ -140,13 +181,16 @@ class Inputs:
 
     def category(self, factor: Categorical) -> tuple[str, list[str]]:
         """What to compare, and each level's literal. Any other value is excluded."""
-        if factor.expr.op == "column":
-            key, literals = self._keyed(factor.expr.value, factor.levels)
-        else:
-            key = self.value(factor.expr)
-            literals = ["NULL" if isinstance(level, str) else Literal(level) for level in factor.levels]
+        key, literals = self._key_of(factor.expr, factor.levels)
         self.require(f"{key} IN ({', '.join(literals)})")
         return key, literals
+
+    def _key_of(self, expr: Expr, levels: Sequence[Level]) -> tuple[str, list[str]]:
+        if expr.op == "column":
+            return self._keyed(expr.value, levels)
+        if expr.op == "cut":
+            return self.value(expr), [str(expr.value.labels.index(level)) for level in levels]
+        return self.value(expr), ["NULL" if isinstance(level, str) else Literal(level) for level in levels]
 
     def _keyed(self, name: str, levels: Sequence[Level]) -> tuple[str, list[str]]:
         dialect, kind = self.dialect, self.kinds[name]
