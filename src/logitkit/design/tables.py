@@ -67,6 +67,12 @@ class Table(Mapping[str, Column]):
     def __getitem__(self, name: str) -> Column:
         return self._read[name] if name in self._read else self._converted(name, self._fetched(name))
 
+    def read_once(self, name: str) -> Column:
+        """A column that is not kept, so that a pass over a very wide table never holds a copy of it all."""
+        column = self[name]
+        self._read.pop(name, None)
+        return column
+
     def read_ahead(self, names: Iterable[str], n_jobs: int | None) -> None:
         """Convert and check long columns on threads. Only this one touches the frame, which may not be thread-safe."""
         unread = [name for name in dict.fromkeys(names) if name not in self._read]
