@@ -15,6 +15,7 @@ from logitkit.design.weights import CLASS_WEIGHTS
 from logitkit.errors import InputError
 from logitkit.inference.descriptions import Description, describe
 from logitkit.inference.roots import lengths, loadings_of
+from logitkit.inference.rubin import barnard_rubin
 from logitkit.model.model import Model
 from logitkit.privacy import for_files
 
@@ -47,6 +48,7 @@ class Statistics(NamedTuple):
     class_counts: tuple[float, ...] | None = None  # with sampling weights, `class_totals` without them
     subset: str | None = None  # the condition that chose the rows
     untestable: tuple[int, ...] = ()  # the parameters whose variance a sandwich cannot estimate
+    n_imputations: int | None = None  # of pooled estimates, whose `df_resid` is that of complete data
 
 
 class Separated(NamedTuple):
@@ -78,26 +80,46 @@ class Estimates:
     library: str = "polars"  # whose frames the tables are
     kept_profiles: Floats | None = None  # `profiles`, where there is no `optimum` to find them from
     kept_descriptions: dict[str, Description] | None = None  # `descriptions`, where there is no `dataset`
-    # Neither of these is saved or pickled.
+    kept_doubts: tuple[str, ...] = ()  # `doubts`, likewise
+    # None of these is saved or pickled.
     dataset: "Dataset | None" = None
     optimum: "Optimum | None" = None
+    imputations: tuple["Estimates", ...] = ()  # what pooled estimates were pooled from
 
     loglik, deviance, null_deviance = _statistic("loglik"), _statistic("deviance"), _statistic("null_deviance")
     nobs, sum_weights, n_clusters = _statistic("nobs"), _statistic("sum_weights"), _statistic("n_clusters")
     n_strata, n_informative_strata = _statistic("n_strata"), _statistic("n_informative_strata")
     penalized_loglik = _statistic("penalized_loglik")
     df_resid, weight_type = _statistic("df_resid"), _statistic("weight_type")
+    n_imputations = _statistic("n_imputations")
 
     def __post_init__(self) -> None:
         if self.root is not None:  # sums follow the layout, and a reloaded result must give the same bits
             object.__setattr__(self, "root", np.ascontiguousarray(self.root))
 
+    @property
+    def members(self) -> tuple["Estimates", ...]:
+        """The fits that may have rows: each imputation's, or else this one."""
+        return self.imputations or (self,)
+
+    @property
+    def separated_terms(self) -> list[str]:
+        """As a file keeps them."""
+        if self.separation is None:
+            return []
+        return list(self.separation.terms if isinstance(self.separation, Separated) else self.separation.met)
+
     # Standard errors
 
     @property
     def is_robust(self) -> bool:
-        """Whether the covariance is a sandwich. Then only Wald's tests and limits follow it."""
+        """Whether the covariance is a sandwich."""
         return self.cov_type != "model"
+
+    @property
+    def needs_wald(self) -> bool:
+        """Whether the covariance allows for something that the likelihood lacks, so only Wald's tests follow it."""
+        return self.is_robust or self.n_imputations is not None
 
     @cached_property
     def errors(self) -> Floats:
@@ -146,12 +168,28 @@ class Estimates:
         errors[contrasts[:, list(self.statistics.untestable)].any(axis=1)] = np.nan
         return errors
 
+    @property
+    def added_root(self) -> Floats:
+        """The columns of pooled estimates' root that hold the variance which imputing adds."""
+        return self.require_root("Pooling")[:, -self.n_imputations :]
+
+    def df_of(self, contrasts: Floats | None = None) -> Any:
+        """The degrees of freedom for the parameters, or for `contrasts` of them. Pooled ones each have their own."""
+        if self.n_imputations is None:
+            return self.df_resid
+        if contrasts is None:
+            return self.pooled_df(lengths(self.added_root), self.errors)
+        return self.pooled_df(lengths(loadings_of(contrasts, self.added_root)), self.errors_of(contrasts))
+
+    def pooled_df(self, added_errors: Floats, errors: Floats) -> Floats:
+        return barnard_rubin(added_errors, errors, self.n_imputations, self.df_resid)
+
     # The likelihood
 
     @property
     def has_true_likelihood(self) -> bool:
         """With sampling weights it is a pseudo-likelihood, which gives estimates but no information criteria."""
-        return self.method != "penalized" and self.weight_type != "sampling"
+        return self.method != "penalized" and self.weight_type != "sampling" and self.n_imputations is None
 
     @property
     def n_params(self) -> int:
@@ -197,18 +235,29 @@ class Estimates:
         """Each variable's counts or quartiles."""
         return (self.kept_descriptions or {}) if self.dataset is None else describe(self.dataset)
 
+    @cached_property
+    def doubts(self) -> tuple[str, ...]:
+        """A sentence on each assumption of the model that the training rows reject."""
+        if self.dataset is None or self.optimum is None or self.root is None or not self.model.family.is_ordered:
+            return self.kept_doubts
+        from logitkit.inference.proportional_odds import doubts
+
+        return doubts(self.dataset, self.optimum)
+
     def detached(self) -> "Estimates":
         """The same estimates with no training rows, as they are pickled or saved."""
-        if self.dataset is None:
+        if self.dataset is None and not self.imputations:
             return self
         return replace(
             self,
             notes=for_files(self.notes),
-            separation=self.separation and Separated(list(self.separation.met)),
+            separation=self.separation and Separated(self.separated_terms),
             kept_profiles=self.profiles,
             kept_descriptions=self.descriptions,
+            kept_doubts=self.doubts,
             dataset=None,
             optimum=None,
+            imputations=(),
         )
 
     # Refusals. `purpose` names what the user asked for.
@@ -223,16 +272,17 @@ class Estimates:
 
     def require_likelihood(self, purpose: str, way_out: str) -> None:
         """Refuse a method that rests on the likelihood, if the errors allow for something that the likelihood lacks."""
-        if not self.is_robust:
+        if not self.needs_wald:
             return
         if self.model.roles.get("weights") == CLASS_WEIGHTS:
             raise InputError(f"{purpose} would count class weights as rows. Use {way_out}, or drop class_weight.")
         ignored = NOT_IN_LIKELIHOOD.get(self.cov_type, f"the robust covariance ({self.cov_type})")
+        ignored = ignored if self.is_robust else "the variance between imputations"
         raise InputError(f"{purpose} would ignore {ignored}, which this fit's errors allow for. Use {way_out}.")
 
     def require_dataset(self, purpose: str) -> "Dataset":
         if self.dataset is None:
-            raise _lacks_training_data(purpose)
+            raise self._lacks_rows(purpose)
         return self.dataset
 
     def require_rows(self, purpose: str) -> "Observations":
@@ -241,8 +291,13 @@ class Estimates:
 
     def require_optimum(self, purpose: str) -> "Optimum":
         if self.optimum is None:
-            raise _lacks_training_data(purpose)
+            raise self._lacks_rows(purpose)
         return self.optimum
+
+    def _lacks_rows(self, purpose: str) -> InputError:
+        if self.imputations:
+            return InputError(f"{purpose} needs one set of rows, and a pooled result has several. Use one of its fits.")
+        return _lacks_training_data(purpose)
 
 
 def _lacks_training_data(purpose: str) -> InputError:

@@ -1,5 +1,6 @@
 """Confidence limits of parameters, of their combinations, and of predictions."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -38,7 +39,7 @@ def limits(
         values, errors = estimates.model.params, estimates.errors
     else:
         values, errors = estimates.values_of(contrasts), estimates.errors_of(contrasts)
-    table = wald_limits(values, errors, level, estimates.df_resid)
+    table = wald_limits(values, errors, level, estimates.df_of(contrasts))
     if method == "wald" or (method is None and estimates.profiles is None):
         return table
 
@@ -67,26 +68,35 @@ def coefficients(estimates: Estimates, level: float) -> dict[str, Any]:
     if estimates.root is None:
         return columns
     lower, upper, p = limits(estimates, level).T
-    return columns | {"se": errors, "z": model.params / errors, "p": p, "lower": lower, "upper": upper}
+    df = {} if estimates.n_imputations is None else {"df": estimates.df_of()}
+    return columns | {"se": errors, "z": model.params / errors, **df, "p": p, "lower": lower, "upper": upper}
 
 
 def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) -> dict[str, Any]:
     """Predictions with delta-method errors. Those are NaN where a prediction depends on an untestable parameter."""
     require_aligned(new, offset)
-    model, delta = estimates.model, _DeltaMethod(estimates)
-    reach, table = critical_value(level, estimates.df_resid), model.table_of(new)
+    model, root = estimates.model, estimates.require_root("predict_interval")
+    table = model.table_of(new)
     eta = model.linear_predictor(table, offset)
+
+    def errors_and_reach(measure: Callable[[_DeltaMethod], Floats]) -> tuple[Floats, Any]:
+        errors, df = measure(_DeltaMethod(estimates, root)), estimates.df_resid
+        if estimates.n_imputations is not None:
+            df = estimates.pooled_df(measure(_DeltaMethod(estimates, estimates.added_root)), errors)
+        return errors, critical_value(level, df)
+
+    errors, reach = errors_and_reach(lambda delta: delta.in_batches(table, eta))
     if model.family.has_several_classes:
         prob = model.probabilities(eta)
         n_rows, n_classes = prob.shape
-        columns = _logit_limits(prob, prob @ (1 - np.eye(n_classes)), delta.in_batches(table, eta), reach)
+        columns = _logit_limits(prob, prob @ (1 - np.eye(n_classes)), errors, reach)
         labels = {"row": np.arange(n_rows).repeat(n_classes), "class": list(map(str, model.classes or ())) * n_rows}
         return labels | {name: values.ravel() for name, values in columns.items()}
 
-    errors = np.where(np.isnan(eta), np.nan, delta.in_batches(table, eta))
+    errors = np.where(np.isnan(eta), np.nan, errors)
     if (strata := model.strata_in(table)) is not None:
         shares = model.predict(table, offset)
-        columns = _logit_limits(shares, 1 - shares, delta.of_shares(table, strata, shares), reach)
+        columns = _logit_limits(shares, 1 - shares, *errors_and_reach(lambda d: d.of_shares(table, strata, shares)))
     else:
         with np.errstate(all="ignore"):
             lower, upper = (model.probabilities(eta + sign * reach * errors) for sign in (-1, 1))
@@ -95,7 +105,7 @@ def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) 
     return {"link": eta, "link_se": errors} | columns
 
 
-def _logit_limits(prob: Floats, rest: Floats, errors: Floats, reach: float) -> dict[str, Floats]:
+def _logit_limits(prob: Floats, rest: Floats, errors: Floats, reach: Any) -> dict[str, Floats]:
     """Limits found on the logit scale, which keeps them between 0 and 1. `rest` is 1 - prob."""
     with np.errstate(all="ignore"):
         logit, margin = np.log(prob) - np.log(rest), np.where(prob * rest > 0, reach * errors / (prob * rest), 0.0)
@@ -111,9 +121,9 @@ class _DeltaMethod:
     the same product shows which predictions depend on one.
     """
 
-    def __init__(self, estimates: Estimates) -> None:
+    def __init__(self, estimates: Estimates, root: Floats) -> None:
         self.model: Model = estimates.model
-        self.root = estimates.require_root("predict_interval")
+        self.root = root
         self.width = self.root.shape[1]
         if untestable := estimates.statistics.untestable:
             self.root = np.hstack([self.root, np.arange(len(self.root))[:, None] == untestable])

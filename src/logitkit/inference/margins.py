@@ -1,100 +1,103 @@
-"""Average marginal effects: the mean slope of a probability in a number, or its mean change from a reference level.
+"""Averages of a model's probabilities that a paper reports, with delta-method errors.
 
-Standard errors are by the delta method, so each effect is summed over the rows together with its gradient.
+A marginal effect is the mean slope of a probability in a number, or its mean change from a reference level. A
+standardised risk is the mean probability when every row is given one value of a variable, and keeps its other values.
 """
 
-from functools import cached_property
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit import engine
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Floats
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.observations import Observations
 from logitkit.design import Design
-from logitkit.design.variables import by_variable, involving, require_variables, shown, with_steps
+from logitkit.design.variables import by_variable, involving, require_variables, shown
 from logitkit.errors import InputError
-from logitkit.families.curves import Curves, Slopes, by_class
 from logitkit.inference.aliasing import is_estimable, places_of
+from logitkit.inference.averages import (
+    RowSums,
+    Variable,
+    averages,
+    reported_classes,
+    scenarios_of,
+    settable,
+    values_of,
+)
 from logitkit.inference.estimates import Estimates
+from logitkit.inference.pooling import Figures, figures_of
+from logitkit.inference.ratios import curve_ends, reference_first, rounded_quartiles
 from logitkit.inference.roots import lengths
-from logitkit.inference.significance import wald_limits
-from logitkit.model.model import Model
+from logitkit.inference.significance import critical_value, wald_limits
+from logitkit.inference.subgrouping import names_in, subgrouped
 
-ENTRIES_AT_ONCE = 1 << 17
 FIRST_ROWS = 100  # nearly always enough to show that a column is not all 0 and 1
 
 
-class _Variable(NamedTuple):
-    name: str
-    part: Design  # the terms that read it
-    columns: Ints
+class _Effect(NamedTuple):
+    variable: Variable
     reference: Any  # None for a slope
     levels: list[Any]  # the others; [None] for a slope
 
+    def sums(self, rows: RowSums) -> list[Floats]:
+        if self.reference is None:
+            return [rows.slope(self.variable)]
+        reference, *others = rows.at_levels(self.variable, [self.reference, *self.levels])
+        return [each - reference for each in others]
 
-def margins(estimates: Estimates, names: Any, level: float) -> dict[str, Any]:
-    model, family = estimates.model, estimates.model.family
-    if family.is_matched:
-        raise InputError(
-            f"margins is not defined for {family.name} models, which have no baseline risk. Use odds_ratios."
-        )
-    dataset, design = estimates.require_dataset("margins"), by_variable(model.design)
+
+def margins(
+    estimates: Estimates, names: Any, level: float, at: Any = None, by: Any = None, data: Any = None
+) -> dict[str, Any]:
+    model, design = estimates.model, by_variable(estimates.model.design)
+    classes = reported_classes(model, "margins")
+    datasets = [each.require_dataset("margins") for each in estimates.members]
     if names is None:
         names = design.variables
     names = [names] if np.isscalar(names) else list(names)
     require_variables(design, "margins", names)
-    binary = _binary_columns(dataset, design, names)
-    variables = [_variable(design, name, name in binary) for name in names]
-    classes = list(map(str, model.classes or ())) if family.has_several_classes else [""]
-    rows = [(variable, each, label) for variable in variables for each in variable.levels for label in classes]
+    binary = set.intersection(*(_binary_columns(dataset, design, names) for dataset in datasets))
+    effects = [_effect(design, name, name in binary) for name in names]
+    estimates, subgroups = subgrouped(estimates, names_in(by), data, "margins")
+    scenarios = scenarios_of(model, subgroups, at)
+    rows = [(effect.variable.name, each, label) for effect in effects for each in effect.levels for label in classes]
 
-    effects, gradients = _mean_effects(model, dataset, variables, len(classes))
-    is_untestable, start = np.zeros(len(rows), bool), 0
-    for variable in variables:
-        own = np.arange(start, start + len(variable.levels) * len(classes))
-        places, start = places_of(model, variable.columns.tolist()), start + len(own)
-        # An effect is unknown if the variable enters only through flat steps, or if aliasing leaves it open.
-        moves = gradients[own][:, places].any(axis=1)
-        effects[own[~(moves & is_estimable(model, variable.columns, gradients[own]))]] = np.nan
-        is_untestable[own] = not set(estimates.statistics.untestable).isdisjoint(places)
+    def sums(part: RowSums) -> list[Floats]:
+        return [each for effect in effects for each in effect.sums(part)]
 
+    def compute(fit: Estimates) -> Figures:
+        subgroups, values, gradients = averages(fit, "margins", scenarios, len(rows) // len(classes), sums)
+        errors, start = _errors(fit, gradients), 0
+        for variable, _, levels in effects:
+            own, places = slice(start, start + len(levels)), places_of(model, variable.columns.tolist())
+            # An effect is unknown if the variable enters only through flat steps, or if aliasing leaves it open.
+            flat = gradients[:, own].reshape(-1, len(model.params))
+            is_known = flat[:, places].any(axis=1) & is_estimable(fit.model, variable.columns, flat)
+            values[:, own][~is_known.reshape(values[:, own].shape)] = np.nan
+            if not set(fit.statistics.untestable).isdisjoint(places):
+                errors[:, own] = np.nan
+            start = own.stop
+        return Figures(values.ravel(), np.where(np.isnan(values), np.nan, errors).ravel(), subgroups=subgroups)
+
+    values, errors, df, met = figures_of(estimates, compute)
+    rows *= len(met) * scenarios.n_values
     columns: dict[str, Any] = {
-        "variable": [variable.name for variable, _, _ in rows],
-        "level": [None if each is None else shown(design, variable.name, each) for variable, each, _ in rows],
+        "variable": [name for name, _, _ in rows],
+        "level": [None if each is None else shown(design, name, each) for name, each, _ in rows],
     }
-    if family.has_several_classes:
+    if model.has_several_classes:
         columns["class"] = [label for _, _, label in rows]
-    columns["estimate"] = effects
-    if estimates.root is None:
-        return columns
-    errors = np.where(is_untestable | np.isnan(effects), np.nan, lengths(gradients @ estimates.root))
-    lower, upper, p = wald_limits(effects, errors, level, estimates.df_resid).T
-    return columns | {"se": errors, "z": effects / errors, "p": p, "lower": lower, "upper": upper}
+    columns["estimate"] = values
+    if estimates.root is not None:
+        lower, upper, p = wald_limits(values, errors, level, df).T
+        columns |= {"se": errors, "z": values / errors, "p": p, "lower": lower, "upper": upper}
+    return scenarios.labelled(columns, met)
 
 
-def _mean_effects(model: Model, dataset: Dataset, variables: list[_Variable], n_reported: int) -> tuple[Floats, Floats]:
-    """The effect of each level of each variable on each of the `n_reported` classes, and its gradient in `params`."""
-    n_effects = n_reported * sum(len(variable.levels) for variable in variables)
-    shape = (n_effects, 1 + model.n_coefs + int(model.thresholds is not None))
-
-    def sums(part: Observations) -> tuple[Floats]:
-        n_batches = len(part.y) * n_reported * model.n_outputs // ENTRIES_AT_ONCE + 1
-        batches = [part] if n_batches == 1 else map(part.take, np.array_split(np.arange(len(part.y)), n_batches))
-        total = np.zeros(shape)
-        for batch in batches:
-            total += np.reshape(_EffectSums(model, batch).effects(variables), shape)
-        return (total,)
-
-    with engine.computing(dataset.problem()):
-        means = dataset.parts.total(sums)[0] / sum(dataset.class_totals.tolist())
-    means[~np.isfinite(means).all(axis=1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
-    gradients = means[:, 1 : 1 + model.n_coefs]
-    if model.thresholds is not None:
-        in_thresholds = [by_class(np.diag(gains[:-1]), n_reported) for gains in means[:, -1].reshape(-1, n_reported)]
-        gradients = np.hstack([gradients, np.reshape(in_thresholds, (n_effects, len(model.thresholds)))])
-    return means[:, 0].copy(), gradients
+def _errors(estimates: Estimates, gradients: Floats) -> Floats:
+    """NaN throughout a penalised fit."""
+    return np.full(gradients.shape[:-1], np.nan) if estimates.root is None else lengths(gradients @ estimates.root)
 
 
 def _binary_columns(dataset: Dataset, design: Design, names: list[str]) -> set[str]:
@@ -115,78 +118,88 @@ def _binary_columns(dataset: Dataset, design: Design, names: list[str]) -> set[s
     return {name for name, (zero, one, other) in zip(numbers, found, strict=True) if zero and one and not other}
 
 
-def _variable(design: Design, name: str, is_binary: bool) -> _Variable:
-    if factor := design.categories.get(name):
-        others = [level for code, level in enumerate(factor.levels) if code != factor.reference]
-        return _Variable(name, *involving(design, name), factor.levels[factor.reference], others)
+def _effect(design: Design, name: str, is_binary: bool) -> _Effect:
+    variable = Variable(name, *involving(design, name))
+    if name in design.categories:
+        reference, *others = reference_first(design, name)
+        return _Effect(variable, reference, others)
     if is_binary or design.variables[name] == "boolean":
         no, yes = (0.0, 1.0) if is_binary else (False, True)
-        return _Variable(name, *involving(design, name), no, [yes])
-    return _Variable(name, *involving(design, name), None, [None])
+        return _Effect(variable, no, [yes])
+    return _Effect(variable, None, [None])
 
 
-class _EffectSums:
-    """Each method sums over some rows. It gives a row for each class: the effect, then its gradient in `coef`.
+def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data: Any = None) -> dict[str, Any]:
+    """Each difference and ratio is against the first level. A ratio's limits are found on the log scale."""
+    model, design = estimates.model, settable(estimates.model)
+    classes = reported_classes(model, "risks")
+    if not isinstance(name, str):
+        raise InputError(f'risks takes the name of one variable, as in risks("treated"), not {name!r}.')
+    require_variables(design, "risks", [name])
+    critical_value(level)
+    at = {} if at is None else dict(at) if isinstance(at, Mapping) else {name: at}
+    levels = values_of(design, name, at.pop(name)) if name in at else _usual_levels(estimates, design, name)
+    estimates, subgroups = subgrouped(estimates, names_in(by), data, "risks")
+    scenarios = scenarios_of(model, subgroups, at)
+    with_levels = scenarios._replace(at=scenarios.at | {name: levels})
+    own_places = places_of(model, _columns_reading(model.design, name))
 
-    An ordinal model adds one column, what each class gains from the threshold above it. The gradient in all the
-    thresholds follows from that, and would take the square of the classes to write out for every batch.
-    """
+    def compute(fit: Estimates) -> Figures:
+        """Three rows: the risks, their differences, and the logarithms of their ratios."""
+        subgroups, values, gradients = averages(fit, "risks", with_levels, 1, _probabilities)
+        risk = values.reshape(-1, len(levels), len(classes))
+        gradients = gradients.reshape(*risk.shape, -1)
+        with np.errstate(all="ignore"):
+            log_risk, of_log = np.log(risk), gradients / risk[..., None]
+            found = np.array([risk, risk - risk[:, :1], log_risk - log_risk[:, :1]])
+            errors = np.array(
+                [_errors(fit, g) for g in (gradients, gradients - gradients[:, :1], of_log - of_log[:, :1])]
+            )
+        errors[1:, :, 0] = np.nan  # the first level against itself
+        # A risk needs every coefficient's error. A comparison, like a marginal effect, needs those of its variable.
+        untestable = list(fit.statistics.untestable)
+        errors[0][gradients[..., untestable].any(axis=-1)] = np.nan
+        if not set(untestable).isdisjoint(own_places):
+            errors[1:] = np.nan
+        return Figures(found.reshape(3, -1), errors.reshape(3, -1), subgroups=subgroups)
 
-    def __init__(self, model: Model, rows: Observations) -> None:
-        self.model, self.table, self.sizes = model, with_steps(model.design, rows.table), rows.sizes_or_ones()
-        self.encoded = model.design.encode(rows.table)
-        self.eta = self.encoded.linear_predictor(model.coef.T) + (0.0 if rows.offset is None else rows.offset)
-        self.offset_name = model.roles.get("offset")
+    values, errors, df, met = figures_of(estimates, compute)
+    n_scenarios = len(met) * scenarios.n_values
+    columns: dict[str, Any] = {
+        "variable": [name] * values.shape[1],
+        "level": [shown(design, name, each) for each in levels for _ in classes] * n_scenarios,
+    }
+    if model.has_several_classes:
+        columns["class"] = classes * (len(levels) * n_scenarios)
+    lower, upper, p = wald_limits(values.ravel(), errors.ravel(), level, np.ravel(df) if np.ndim(df) else df).T
+    risk, difference, log_ratio = np.stack([values, errors, lower.reshape(3, -1), upper.reshape(3, -1)], axis=1)
+    risk[2:], difference[2:] = risk[2:].clip(0, 1), difference[2:].clip(-1, 1)
+    with np.errstate(all="ignore"):
+        ratio = np.exp(log_ratio)
+        ratio[1] = ratio[0] * log_ratio[1]
+    suffixes = [""] if estimates.root is None else ["", "_se", "_lower", "_upper"]
+    for kind, figures in {"risk": risk, "difference": difference, "ratio": ratio}.items():
+        columns |= {kind + suffix: each for suffix, each in zip(suffixes, figures, strict=False)}
+    if estimates.root is not None:
+        columns["p"] = p.reshape(3, -1)[1]
+    return scenarios.labelled(columns, met)
 
-    @cached_property
-    def curves(self) -> Curves:
-        return self.model.curves(self.eta)
 
-    def effects(self, variables: list[_Variable]) -> list[Floats]:
-        effects = []
-        for variable in variables:
-            coef = self.model.coef[..., variable.columns].T
-            if variable.reference is None:
-                effects.append(self._slope(variable, coef))
-                continue
-            rest = self.eta - variable.part.encode(self.table).linear_predictor(coef)
-            if variable.name == self.offset_name:
-                rest -= self.table[variable.name].numbers
-            reference = self._at_level(variable, variable.reference, coef, rest)
-            effects += [self._at_level(variable, level, coef, rest) - reference for level in variable.levels]
-        return effects
+def _probabilities(rows: RowSums) -> list[Floats]:
+    return [rows.probabilities()]
 
-    @cached_property
-    def _unit_slope(self) -> Floats:
-        """Of a variable that moves the one linear predictor by 1 in every row. Any plain column's is a multiple."""
-        moves, bends = self.curves.along(np.ones(len(self.sizes)))
-        return self._joined(moves, self.encoded.column_sums(bends.in_eta * self.sizes), bends)
 
-    def _slope(self, variable: _Variable, coef: Floats) -> Floats:
-        in_offset = float(variable.name == self.offset_name)
-        if coef.size == 1 and variable.name in variable.part.plain_columns:
-            effect = self._unit_slope * (np.nan_to_num(coef.item()) + in_offset)
-            effect[:, 1 + variable.columns] += self._unit_slope[:, :1]
-            return effect
-        curves, derivative = self.curves, variable.part.differentiate(self.table, variable.name)
-        moves, bends = curves.along(derivative.linear_predictor(coef) + in_offset)
-        gradient = self.encoded.column_sums(bends.in_eta * self.sizes)
-        gradient[..., variable.columns] += derivative.column_sums(curves.slopes.in_eta * self.sizes)
-        return self._joined(moves, gradient, bends)
+def _usual_levels(estimates: Estimates, design: Design, name: str) -> list[Any]:
+    """A category's levels, with its reference first, or a number's quartiles."""
+    if name not in estimates.descriptions:
+        raise InputError(f"This result holds no typical values of {name!r}. Give some, as in at={{{name!r}: [1, 2]}}.")
+    if (quartiles := rounded_quartiles(estimates, name)) is None:
+        return reference_first(design, name)
+    low, high = curve_ends(quartiles)
+    return sorted({low, quartiles[2], high})
 
-    def _at_level(self, variable: _Variable, level: Any, coef: Floats, rest: Floats) -> Floats:
-        changed = variable.part.encode(self.table.assign(variable.name, level))
-        eta = rest + changed.linear_predictor(coef)
-        if variable.name == self.offset_name:
-            eta = eta + level
-        curves = self.model.curves(eta)
-        slopes = curves.slopes.in_eta * self.sizes
-        gradient = self.encoded.column_sums(slopes)
-        gradient[..., variable.columns] = changed.column_sums(slopes)
-        return self._joined(curves.probabilities, gradient, curves.slopes)
 
-    def _joined(self, values: Floats, in_coef: Floats, slopes: Slopes) -> Floats:
-        parts = [values @ self.sizes, in_coef.reshape(len(values), -1)]
-        if self.model.thresholds is not None:
-            parts.append(np.append(slopes.in_thresholds @ self.sizes, 0.0))
-        return np.column_stack(parts)
+def _columns_reading(design: Design, name: str) -> list[int]:
+    """Those that a variable moves, through any steps that read it too."""
+    design = design if name in design.variables else by_variable(design)
+    return [j for term in design.terms_reading.get(name, ()) for j in design.term_columns[term.name]]

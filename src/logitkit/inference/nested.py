@@ -1,4 +1,4 @@
-"""Tests of a model against a smaller one: dropping each term, and comparing two fits."""
+"""Tests between nested models: dropping each term, comparing two fits, and freeing an ordinal model's odds."""
 
 from typing import Any
 
@@ -12,8 +12,8 @@ from logitkit.inference.aliasing import estimated_places
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.optimum import Optimum
 from logitkit.inference.profiles import Profile
-from logitkit.inference.significance import Test, chi_squared
-from logitkit.inference.wald import Untestable, all_zero, wald_test
+from logitkit.inference.significance import Test, all_zero, chi_squared
+from logitkit.inference.wald import term_test, wald_test
 from logitkit.matrices import Matrix, from_array
 from logitkit.progress import progress
 from logitkit.solvers.curvature import Cholesky
@@ -23,7 +23,7 @@ SPAN_TOLERANCE = 1e-6  # of a linear predictor's length: the most that the large
 
 
 def drop1(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
-    test = test or ("wald" if estimates.is_robust else "lr")
+    test = test or ("wald" if estimates.needs_wald else "lr")
     if test not in ("lr", "wald"):
         raise InputError(f'test must be "lr" or "wald", not {test!r}.')
     if test == "lr":
@@ -36,21 +36,13 @@ def drop1(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
         [_wald_of_term(estimates, term) for term in terms] if test == "wald" else _likelihood_ratios(estimates, terms)
     )
     statistics, df, p = np.array(tests).reshape(-1, 3).T
-    denominator = {} if estimates.df_resid is None else {"df_resid": np.full(len(terms), estimates.df_resid)}
+    has_one = estimates.df_resid is not None and estimates.n_imputations is None  # each pooled test has its own
+    denominator = {"df_resid": np.full(len(terms), estimates.df_resid)} if has_one else {}
     return {"term": terms, "df": df.astype(np.int64), **denominator, test: statistics, "p": p}
 
 
 def _wald_of_term(estimates: Estimates, term: str) -> Test:
-    places = estimated_places(estimates.model, estimates.model.design.term_columns[term])
-    try:
-        return _joint_wald(estimates, term) if places else chi_squared(0, 0)
-    except Untestable:  # the other terms still have their tests
-        return Test(np.nan, len(places), np.nan)
-
-
-def _joint_wald(estimates: Estimates, hypotheses: Any) -> Test:
-    test = wald_test(estimates, hypotheses)
-    return Test(test.statistic, test.df, test.p)
+    return term_test(estimates, estimated_places(estimates.model, estimates.model.design.term_columns[term]))
 
 
 def _likelihood_ratios(estimates: Estimates, terms: list[str]) -> list[Test]:
@@ -89,6 +81,8 @@ def compare(first: Estimates, second: Estimates) -> Test:
     for each in (small, large):
         each.require_root("compare")
     _require_same_rows(small, large)
+    if small.n_imputations != large.n_imputations:
+        raise InputError("The fits are not pooled over the same imputations, so there is no test. Pool both alike.")
     if small.is_robust and not large.is_robust:
         raise InputError(
             "The smaller fit has robust errors and the larger has not, so a test would ignore them. Give both the "
@@ -102,9 +96,9 @@ def compare(first: Estimates, second: Estimates) -> Test:
     places = estimated_places(
         large.model, [j for j, name in enumerate(large.model.terms) if name not in set(small.model.terms)]
     )
-    if large.is_robust:
+    if large.needs_wald:
         if is_subset and len(places) == large.n_params - small.n_params:
-            return _joint_wald(large, [{large.model.param_names[place]: 1.0} for place in places])
+            return Test(*wald_test(large, [{large.model.param_names[place]: 1.0} for place in places])[2:])
         return _wald_outside_span(large, small)
     if small.method == large.method == "mle":
         return chi_squared(2 * (large.loglik - small.loglik), large.n_params - small.n_params)
@@ -180,3 +174,30 @@ def _with_matrix(estimates: Estimates) -> tuple[Optimum, Matrix]:
     # Each conditional fit takes its strata relative to rows of its own choice. Here it is their first rows.
     X = chunk.matrix.to_dense()
     return optimum, from_array(X - X[chunk.strata.searchsorted(chunk.strata)], intercept=False)
+
+
+def proportional_odds(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
+    """The model is the smaller one here. The larger ones give terms an odds ratio at each threshold."""
+    from logitkit.inference.proportional_odds import Departures
+
+    purpose, family = "test_proportional_odds", estimates.model.family
+    if not family.is_ordered:
+        raise InputError(f"{purpose} is for ordinal models, and this one is {family.name}. Fit it with ordinal().")
+    test = test or ("score" if estimates.needs_wald else "lr")
+    if test not in ("lr", "score"):
+        raise InputError(f'test must be "lr" or "score", not {test!r}.')
+    if test == "lr":
+        estimates.require_likelihood("A likelihood ratio", 'test="score"')
+    estimates.require_root(purpose)
+    departures = Departures(estimates.require_dataset(purpose), estimates.require_optimum(purpose))
+    kinds, tests = [], []
+    with progress("Freeing terms", total=len(departures.hypotheses)) as advance:
+        for _, columns in departures.hypotheses:
+            found = departures.likelihood_ratio(columns) if test == "lr" else None
+            kinds.append("score" if found is None else "lr")
+            tests.append(found or departures.score_test(columns))
+            advance()
+    statistics, df, p = np.array(tests).T
+    denominator = {} if estimates.df_resid is None else {"df_resid": np.full(len(tests), estimates.df_resid)}
+    terms = [name for name, _ in departures.hypotheses]
+    return {"term": terms, "test": kinds, "df": df.astype(np.int64), **denominator, "statistic": statistics, "p": p}

@@ -5,7 +5,7 @@ the values of the `others`, the variables that it interacts with. `part` is the 
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
@@ -53,6 +53,7 @@ class _Block(NamedTuple):
     columns: Ints  # the design's columns that read the variable
     changes: Floats  # [row, one of `columns`]
     counts: Floats  # [row, class]
+    crossings: list[dict[str, Any]]  # the others' values in each row
 
 
 def odds_ratios(
@@ -62,15 +63,30 @@ def odds_ratios(
     at: Mapping[str, Any],
     level: float,
     method: Any,
+    variables: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    model, kind = estimates.model, ratio_name(estimates)
-    design = by_variable(model.design)
+    design, kind = by_variable(estimates.model.design), ratio_name(estimates)
     for option, names in {"per=": per, "between=": between, "at=": at}.items():
         if not isinstance(names, Mapping):
             raise InputError(f"{option} must be a dict keyed by variable, as in per={{'age': 10}}, not {names!r}.")
         require_variables(design, option, names)
-    found = (_block(estimates, design, name, per.get(name), between.get(name), at) for name in design.variables)
-    blocks = [block for block in found if block is not None]
+    wanted = design.variables if variables is None else variables
+    found = (_block(estimates, design, name, per.get(name), between.get(name), at) for name in wanted)
+    return _table(estimates, [block for block in found if block is not None], kind, level, method)
+
+
+def ratios_of(
+    estimates: Estimates, name: str, unit: Any, ends: Any, level: float
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """One variable's rows of `odds_ratios`, and in each the values of the variables that it interacts with."""
+    block = _block(estimates, by_variable(estimates.model.design), name, unit, ends, {})
+    if block is None:
+        raise InputError(f"This result holds no typical values of {name!r} to compare. Give two by between=.")
+    return _table(estimates, [block], ratio_name(estimates), level, None), block.crossings * estimates.model.n_outputs
+
+
+def _table(estimates: Estimates, blocks: list[_Block], kind: str, level: float, method: Any) -> dict[str, Any]:
+    model = estimates.model
     tables = [_ratios(estimates, output, block, level, method) for output in range(model.n_outputs) for block in blocks]
     ratio, lower, upper, p = np.concatenate([np.empty((0, 4)), *tables]).T
     counts = np.concatenate([np.empty((0, model.family.n_classes)), *(block.counts for block in blocks)])
@@ -79,18 +95,25 @@ def odds_ratios(
 
 
 def readable_ratios(estimates: Estimates, level: float = 0.95) -> dict[str, Any]:
-    """The columns of `odds_ratios`. A number of very wide or narrow spread is per a power of ten, so none is 1.000."""
+    """The columns of `odds_ratios`, per `readable_units`."""
+    return odds_ratios(estimates, readable_units(estimates), {}, {}, level, None)
+
+
+def readable_units(estimates: Estimates) -> dict[str, float]:
+    """A power of ten for each number of very wide or narrow spread, so that no ratio is 1.000."""
     design, per = by_variable(estimates.model.design), {}
     for name, description in estimates.descriptions.items():
         if (spread := description.spread) and not 0.5 <= spread < 50 and is_linear(involving(design, name)[0], name):
             per[name] = 10.0 ** math.floor(math.log10(spread))
-    return odds_ratios(estimates, per, {}, {}, level, None)
+    return per
 
 
 def ratio_name(estimates: Estimates) -> str:
     link = estimates.model.family.link.name
     if link not in RATIOS:
-        raise InputError(f"A {link} coefficient is not the log of a ratio, so there are no odds ratios. Use margins.")
+        raise InputError(
+            f"A {link} coefficient is not the log of a ratio, so there are no odds ratios. Use margins or risks."
+        )
     return RATIOS[link]
 
 
@@ -104,7 +127,7 @@ def _pairs_of(estimates: Estimates, part: Design, name: str, unit: Any, ends: An
             raise InputError(
                 f"between= needs two or more values for {name!r}, as in (30, 50), and it cannot also be in per=."
             )
-        start, *others = (_value(part, name, value) for value in ends)
+        start, *others = (value_of(part, name, value) for value in ends)
         yield from (_between(part, name, start, end) for end in others)
     elif unit is not None:
         if not is_linear(part, name):
@@ -117,33 +140,38 @@ def _pairs_of(estimates: Estimates, part: Design, name: str, unit: Any, ends: An
     elif name not in estimates.descriptions:  # text that the formula only compares, or a column of a huge sparse matrix
         if is_linear(part, name):
             yield _per(part, name, 1.0)
-    elif (quartiles := _rounded_quartiles(estimates, name)) is None:
-        reference, *others = _reference_first(part, name)
+    elif (quartiles := rounded_quartiles(estimates, name)) is None:
+        reference, *others = reference_first(part, name)
         yield _Pair(shown(part, name, reference) + REFERENCE, reference, reference, True)
         yield from (_Pair(shown(part, name, level), reference, level, True) for level in others)
     elif is_linear(part, name):
         yield _per(part, name, 1.0)
     else:
-        least, first, _, third, most = quartiles
-        yield _between(part, name, *((first, third) if first < third else (least, most)))
+        yield _between(part, name, *curve_ends(quartiles))
+
+
+def curve_ends(quartiles: list[float]) -> tuple[float, float]:
+    """The values between which a curve's ratio is reported, unless others are asked for."""
+    least, first, _, third, most = quartiles
+    return (first, third) if first < third else (least, most)
 
 
 def _values_at(estimates: Estimates, design: Design, name: str, at: Mapping[str, Any]) -> list[Any]:
     """The values of a variable at which those it interacts with are reported."""
     if name in at:
-        return [_value(design, name, x) for x in (at[name] if np.ndim(at[name]) else [at[name]])]
+        return [value_of(design, name, x) for x in (at[name] if np.ndim(at[name]) else [at[name]])]
     if name not in estimates.descriptions:
         raise InputError(f"This result holds no typical value of {name!r} to report the ratios at. Give one by at=.")
-    quartiles = _rounded_quartiles(estimates, name)
+    quartiles = rounded_quartiles(estimates, name)
     return list(levels_of(design, name)) if quartiles is None else quartiles[2:3]
 
 
-def _reference_first(design: Design, name: str) -> list[Any]:
+def reference_first(design: Design, name: str) -> list[Any]:
     levels = list(levels_of(design, name))
     return [levels.pop(design.categories[name].reference if name in design.categories else 0), *levels]
 
 
-def _rounded_quartiles(estimates: Estimates, name: str) -> list[float] | None:
+def rounded_quartiles(estimates: Estimates, name: str) -> list[float] | None:
     if (quartiles := estimates.descriptions[name].quartiles) is None:
         return None
     spread = estimates.descriptions[name].spread
@@ -156,7 +184,8 @@ def _rounded(value: float, spread: float) -> float:
     return round(value, 2 - math.floor(math.log10(size))) if size else value
 
 
-def _value(design: Design, name: str, value: Any) -> Any:
+def value_of(design: Design, name: str, value: Any) -> Any:
+    """From what a user wrote: one of a category's levels, or a finite number."""
     if name in design.categories:
         levels = design.categories[name].levels
         if (code := find_level(level_index(levels), value)) < 0:
@@ -199,7 +228,7 @@ def _block(
         return None
     changes, against = _changes(part, others, name, pairs), {}
     if estimates.model.family.is_matched and (other := _needs_reference(estimates, part, columns, changes, others)):
-        reference, *levels = _reference_first(part, other)
+        reference, *levels = reference_first(part, other)
         others[other] = [value for value in others[other] if value != reference] or levels
         at_reference = others | {other: [reference] * len(others[other])}
         changes = _changes(part, others, name, pairs) - _changes(part, at_reference, name, pairs)
@@ -209,7 +238,9 @@ def _block(
         for other, values in others.items()
     ]
     labels = [(name, pair.label, ", ".join(where) or None) for where in product(*phrases) for pair in pairs]
-    return _Block(labels, columns, changes, _counts(estimates, part, others, name, pairs))
+    counts = np.mean([_counts(each, part, others, name, pairs) for each in estimates.members], axis=0)
+    crossings = [dict(zip(others, values, strict=True)) for values in product(*others.values()) for _ in pairs]
+    return _Block(labels, columns, changes, counts, crossings)
 
 
 def _changes(part: Design, others: dict[str, list[Any]], name: str, pairs: list[_Pair]) -> Floats:
@@ -281,10 +312,13 @@ def _labels(model: Model, rows: list[tuple[str, str, str | None]], counts: Float
     labels |= {"variable": [row[0] for row in rows] * copies, "level": [row[1] for row in rows] * copies}
     if any(where for _, _, where in rows):
         labels["at"] = [where for _, _, where in rows] * copies
-    if (counts % 1 == 0).all() and counts.sum() < 2**53:
-        counts = counts.astype(np.int64)
+    counts = whole_if_possible(counts)
     labels["n"] = np.tile(counts.sum(axis=1), copies)
     return labels if model.family.is_ordered else labels | {"events": counts[:, 1:].T.ravel()}
+
+
+def whole_if_possible(counts: Floats) -> Any:
+    return counts.astype(np.int64) if (counts % 1 == 0).all() and counts.sum() < 2**53 else counts
 
 
 def _ratios(estimates: Estimates, output: int, block: _Block, level: float, method: Any) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
+from logitkit.inference.roots import lengths
 
 DEFAULT_LEVEL = 0.95  # of the profile limits that a result keeps
 
@@ -24,18 +25,25 @@ class Test(NamedTuple):
     p: float
 
 
-def critical_value(level: float, df_resid: int | None = None) -> float:
-    """The two-sided quantile of t on a fit's `df_resid`, or of the normal distribution if it has none."""
+class Untestable(InputError):
+    """The covariance does not reach every direction of a hypothesis."""
+
+
+def critical_value(level: float, df_resid: Any = None) -> Any:
+    """The two-sided quantile of t on a fit's `df_resid`, or of the normal distribution if it has none.
+
+    Pooled estimates each have their own degrees of freedom, so those may be an array.
+    """
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     if df_resid is None:
         return -NormalDist().inv_cdf((1 - level) / 2)
     from scipy.special import stdtrit
 
-    return -float(stdtrit(df_resid, (1 - level) / 2))
+    return -stdtrit(df_resid, (1 - level) / 2)
 
 
-def wald_limits(values: Floats, errors: Floats, level: float, df_resid: int | None) -> Floats:
+def wald_limits(values: Floats, errors: Floats, level: float, df_resid: Any) -> Floats:
     """Columns of lower limits, upper limits and two-sided p-values, from the distribution of `critical_value`."""
     half_widths = critical_value(level, df_resid) * errors
     with np.errstate(all="ignore"):
@@ -56,10 +64,27 @@ def chi_squared(statistic: float, df: int) -> Test:
     return Test(statistic, df, float(chdtrc(df, statistic)) if df else math.nan)
 
 
-def joint_test(wald: float, df: int, df_resid: int | None) -> Test:
+def joint_test(wald: float, df: int, df_resid: float | None) -> Test:
     """Wald's statistic as chi-squared or, with a fit's `df_resid`, divided by `df` as F."""
     if df_resid is None:
         return chi_squared(wald, df)
     from scipy.special import fdtrc
 
     return Test(float(wald / df), df, float(fdtrc(df, df_resid, wald / df)))
+
+
+def all_zero(values: Floats, loadings: Floats, rank: int, df_resid: int | None) -> Test:
+    """Test that `values`, whose covariance is loadings @ loadings.T, are all zero. `rank` of them are not redundant."""
+    independent = whitening(loadings, rank) @ values  # each standard normal under the hypothesis
+    return joint_test(independent @ independent, len(independent), df_resid)
+
+
+def whitening(loadings: Floats, rank: int) -> Floats:
+    """The matrix that takes estimates with these loadings to independent ones of variance 1."""
+    errors = lengths(loadings)
+    errors = np.where(errors > 0, errors, 1.0)
+    directions, sizes, _ = np.linalg.svd(loadings / errors[:, None], full_matrices=False)
+    df = int(np.count_nonzero(sizes > 1e-12 * sizes[0]))
+    if df < rank:
+        raise Untestable("The covariance has too low a rank for this test, as with few clusters. Test fewer terms.")
+    return (directions[:, :df] / sizes[:df]).T / errors

@@ -13,7 +13,8 @@ from logitkit.errors import InputError
 from logitkit.inference.aliasing import estimated_places, places_of
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.roots import lengths, loadings_of
-from logitkit.inference.significance import Test, joint_test
+from logitkit.inference.rubin import joint_df
+from logitkit.inference.significance import Test, Untestable, all_zero, chi_squared, joint_test, whitening
 from logitkit.model.model import Model
 
 
@@ -25,10 +26,6 @@ class WaldTest(NamedTuple):
     statistic: float
     df: int
     p: float
-
-
-class Untestable(InputError):
-    """The covariance does not reach every direction of a hypothesis."""
 
 
 def wald_test(estimates: Estimates, hypotheses: Any, value: Any = 0.0) -> WaldTest:
@@ -51,19 +48,30 @@ def wald_test(estimates: Estimates, hypotheses: Any, value: Any = 0.0) -> WaldTe
     _refuse_contradiction(contrasts * np.nan_to_num(estimates.errors), np.broadcast_to(wanted, found.shape))
     loadings = loadings_of(contrasts, root)
     rank = int(np.linalg.matrix_rank(contrasts / lengths(contrasts)[:, None]))  # one may follow from the others
-    test = all_zero(found - wanted, loadings, rank, estimates.df_resid)
+    if estimates.n_imputations is None:
+        test = all_zero(found - wanted, loadings, rank, estimates.df_resid)
+    else:
+        test = _pooled_test(estimates, found - wanted, loadings, rank)
     return WaldTest(found.tolist(), lengths(loadings).tolist(), *test)
 
 
-def all_zero(values: Floats, loadings: Floats, rank: int, df_resid: int | None) -> Test:
-    """Test that `values`, whose covariance is loadings @ loadings.T, are all zero. `rank` of them are not redundant."""
-    errors = lengths(loadings)
-    directions, sizes, _ = np.linalg.svd(loadings / np.where(errors > 0, errors, 1.0)[:, None], full_matrices=False)
-    df = int(np.count_nonzero(sizes > 1e-12 * sizes[0]))
-    if df < rank:
-        raise Untestable("The covariance has too low a rank for this test, as with few clusters. Test fewer terms.")
-    independent = (values / errors) @ directions[:, :df] / sizes[:df]  # each standard normal under the hypothesis
-    return joint_test(independent @ independent, df, df_resid)
+def _pooled_test(estimates: Estimates, values: Floats, loadings: Floats, rank: int) -> Test:
+    """The D1 test. Few imputations cannot estimate a whole covariance, so the added one is taken as a multiple of U."""
+    m = estimates.n_imputations
+    whiten = whitening(loadings[:, :-m], rank)
+    increase = float(np.square(whiten @ loadings[:, -m:]).sum()) / rank
+    wald = float(np.square(whiten @ values).sum()) / (1 + increase)
+    return joint_test(wald, rank, joint_df(increase, rank, m, estimates.df_resid))
+
+
+def term_test(estimates: Estimates, places: list[int]) -> Test:
+    """That some parameters are all zero. NaN if the covariance cannot test them."""
+    if not places:
+        return chi_squared(0, 0)
+    try:
+        return Test(*wald_test(estimates, np.equal.outer(places, np.arange(len(estimates.model.params))))[2:])
+    except Untestable:
+        return Test(np.nan, len(places), np.nan)
 
 
 def _contrasts(model: Model, hypothesis: Any) -> Floats:

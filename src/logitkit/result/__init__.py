@@ -3,7 +3,7 @@
 Those that need the engine or a plotting library import it when they are called, so that a saved result opens quickly.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from logitkit.evaluation import Evaluation, Validation
     from logitkit.report.summary import Summary
 
-__all__ = ["Result"]
+__all__ = ["Result", "pool"]
 
 # What users of statsmodels, R and scikit-learn look for.
 KNOWN_AS = {
@@ -101,6 +101,7 @@ class Result:
     n_clusters: int | None = _view("n_clusters")
     n_strata: int | None = _view("n_strata")
     n_informative_strata: int | None = _view("n_informative_strata")
+    n_imputations: int | None = _view("n_imputations")
     descriptions: dict[str, Description] = _view("descriptions")
 
     method: str = _view("method")
@@ -145,7 +146,7 @@ class Result:
 
     def detached(self) -> "Result":
         """The same result with no training rows, as it is pickled or saved."""
-        return self if self.estimates.dataset is None else Result(self.estimates.detached())
+        return self if (estimates := self.estimates.detached()) is self.estimates else Result(estimates)
 
     def save(self, path: Any, covariance: bool = True) -> None:
         """Write a JSON file for `logitkit.load`, with no training rows. Without the `covariance` it is far smaller."""
@@ -237,6 +238,12 @@ class Result:
         """Test that linear combinations equal `value`. Each is a name, a dict of multipliers, or a row of them."""
         return wald_test(self.estimates, hypotheses, value)
 
+    def test_nonlinearity(self, variable: str) -> Test:
+        """Wald's test that a variable's curve, such as a spline, is a straight line in the linear predictor."""
+        from logitkit.inference.linearity import nonlinearity
+
+        return nonlinearity(self.estimates, variable)
+
     def drop1(self, test: str | None = None) -> Any:
         """Test each term that no interaction contains, by "lr" (likelihood ratio; penalised, for Firth) or "wald".
 
@@ -257,11 +264,73 @@ class Result:
             raise InputError(f"compare takes another fit, not {type(other).__name__}.")
         return compare(self.estimates, other.estimates)
 
-    def margins(self, variables: Any = None, level: float = 0.95) -> Any:
-        """Each variable's average marginal effect on the probability, with its delta-method error."""
+    def margins(
+        self,
+        variables: Any = None,
+        level: float = 0.95,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        data: Any = None,
+    ) -> Any:
+        """Each variable's average marginal effect on the probability, with its delta-method error.
+
+        `at`, `by` and `data` are as in `risks`.
+        """
         from logitkit.inference.margins import margins
 
-        return self._frame(margins(self.estimates, variables, level))
+        return self._frame(margins(self.estimates, variables, level, at, by, data))
+
+    def risks(
+        self,
+        variable: str,
+        by: str | Sequence[str] | None = None,
+        at: Any = None,
+        level: float = 0.95,
+        data: Any = None,
+    ) -> Any:
+        """The standardised risk at each level of a variable, and its difference and ratio against the first.
+
+        Each is the mean prediction when every row is given that level. A number is set to its quartiles.
+
+        Parameters
+        ----------
+        by : Average within the subgroups of one or more columns, or of conditions such as "age >= 65".
+        at : Values to give every row, as in {"age": [40, 60]}. Those of `variable` itself are the ones compared.
+        data : The fitted table, if `by` names a column outside the model and the table that was passed is gone.
+        """
+        from logitkit.inference.margins import risks
+
+        return self._frame(risks(self.estimates, variable, by, at, level, data))
+
+    def subgroups(
+        self,
+        variable: str,
+        by: str | Sequence[str],
+        level: float = 0.95,
+        *,
+        per: float | None = None,
+        between: Sequence[Any] | None = None,
+        test: str | None = None,
+        data: Any = None,
+    ) -> Any:
+        """A variable's odds ratio within each subgroup, and for each of `by` a test that the subgroups' are equal.
+
+        Each of `by` in turn is added to the model, with its interaction. `by` and `data` are as in `risks`. `per` and
+        `between` choose a number's step, as in `odds_ratios`. `test` is "wald" or "lr", the default of a Firth fit.
+        """
+        from logitkit.inference.subgroups import subgroups
+
+        return self._frame(subgroups(self.estimates, variable, by, level, per, between, test, data))
+
+    def test_proportional_odds(self, test: str | None = None) -> Any:
+        """Test that an ordinal model's odds ratios are the same at every threshold: overall, and for each term.
+
+        `test` is "lr" (likelihood ratio) or "score". The default is "lr", but a robust covariance allows only "score".
+        """
+        from logitkit.inference.nested import proportional_odds
+
+        return self._frame(proportional_odds(self.estimates, test))
 
     def evaluate(
         self,
@@ -320,3 +389,17 @@ class Result:
         from logitkit.inference.diagnostics import condition_number
 
         return condition_number(self.estimates)
+
+
+def pool(fits: Iterable[Result]) -> Result:
+    """Pool fits of one formula to several imputations of the same data, by Rubin's rules.
+
+    Tests and limits are on Barnard and Rubin's degrees of freedom. The result has no likelihood.
+    """
+    from logitkit.inference.refitting import pooled
+
+    given = list(fits) if isinstance(fits, Iterable) else [fits]
+    for fit in given:
+        if not isinstance(fit, Result):
+            raise InputError(f"pool takes a list of fits, one to each imputation, and got a {type(fit).__name__}.")
+    return Result(pooled([fit.estimates for fit in given]))

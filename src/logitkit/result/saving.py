@@ -65,6 +65,7 @@ def _fit_section(estimates: Estimates, variables: dict[str, Any], root: Any) -> 
         "notes": list(
             map(str.__str__, for_files(estimates.notes))
         ),  # as plain text, whose class a pickle need not name
+        "doubts": list(estimates.doubts),
         "library": estimates.library,
         "statistics": _statistics_data(estimates.statistics),
         "variables": variables,
@@ -74,7 +75,7 @@ def _fit_section(estimates: Estimates, variables: dict[str, Any], root: Any) -> 
 
 def _statistics_data(statistics: Statistics) -> dict[str, Any]:
     figures = ("loglik", "penalized_loglik", "deviance", "null_deviance", "sum_weights", "class_totals")
-    counts = ("nobs", "n_clusters", "n_strata", "n_informative_strata", "df_resid")
+    counts = ("nobs", "n_clusters", "n_strata", "n_informative_strata", "df_resid", "n_imputations")
     values = statistics._asdict()
     return {
         **{name: written(values[name]) for name in (*figures, "class_counts")},
@@ -154,6 +155,9 @@ def estimates_from(model: Model, node: Node, version: int) -> Estimates:
     }
     node["columns"].require(all(role in roles for role in needed if needed[role]), "lacks a column that the fit used")
     node["statistics"].require(not needed["cluster"] or statistics.n_clusters, "lacks the number of clusters")
+    if (m := statistics.n_imputations) is not None:
+        node["statistics"].require(m > 1 and statistics.df_resid is not None, "is not that of pooled fits")
+        node["covariance"].require(not covariance or covariance["root"].shape[1] > m, "lacks the imputations' columns")
     separated = node["separated_terms"].optional(Node.texts)
     return Estimates(
         replace(model, roles=roles),
@@ -165,6 +169,7 @@ def estimates_from(model: Model, node: Node, version: int) -> Estimates:
         converged=node["converged"].flag(),
         library=node["library"].text(),
         kept_descriptions=_descriptions(node["variables"], by_variable(model.design), n_classes),
+        kept_doubts=tuple(node.get("doubts").optional(Node.texts) or ()),
         **covariance,
     )
 
@@ -176,6 +181,7 @@ def _statistics(node: Node, n_classes: int, n_params: int) -> Statistics:
         nobs=node["nobs"].count(),
         penalized_loglik=node["penalized_loglik"].optional(Node.number),
         df_resid=node.get("df_resid").optional(Node.count),
+        n_imputations=node.get("n_imputations").optional(Node.count),
         weight_type=node.get("weight_type").optional(Node.choice, WEIGHT_TYPES),
         class_counts=None if class_counts is None else tuple(class_counts.tolist()),
         subset=node.get("subset").optional(Node.text),

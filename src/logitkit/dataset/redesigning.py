@@ -1,0 +1,53 @@
+"""A dataset's rows under another design, or with more of the caller's columns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from logitkit.chunk import Chunk
+from logitkit.dataset.dataset import Dataset
+from logitkit.dataset.observations import Observations
+from logitkit.design import Design, Table
+from logitkit.families import Family
+from logitkit.matrices import Matrix, from_blocks
+from logitkit.sources.parts import Parts
+from logitkit.sources.remote import source_drawing_sample
+
+
+def with_design(dataset: Dataset, design: Design) -> Dataset:
+    """The design may read only variables that the rows have. Their weights and their sample design stay."""
+    if dataset.remote is None:
+        rows = dataset.require_rows("Refitting")
+        return replace(dataset, predictors=design, matrix=_matrix(design, dataset.intercept, rows, compiled=False))
+    parts, family = dataset.remote.parts, dataset.family
+    assert isinstance(parts, Parts)
+    chunks = parts.map(partial(_chunk, design, dataset.intercept, family, dataset.sampling.cov != "model"))
+    source = source_drawing_sample(
+        chunks.keep() if chunks.is_distributed else chunks,
+        dataset.totals.n_rows,
+        len(design.terms) + 1,
+        family.n_params(design.n_columns),
+        dataset.class_totals,
+        family.n_outputs,
+    )
+    return replace(dataset, predictors=design, remote=dataset.remote._replace(source=source))
+
+
+def _matrix(design: Design, intercept: bool, rows: Observations, compiled: bool) -> Matrix:
+    return from_blocks(design.encode(rows.table, "all").blocks, len(rows.y), intercept, compiled)
+
+
+def _chunk(design: Design, intercept: bool, family: Family, for_sandwich: bool, rows: Observations) -> Chunk:
+    return rows.chunk(_matrix(design, intercept, rows, compiled=True), family, for_sandwich)
+
+
+def with_columns(dataset: Dataset, others: Table, names: Sequence[str]) -> Dataset:
+    """The rows with these columns too, from a table of the same rows. A row that lacks one of them is left out."""
+    rows = dataset.require_rows("Adding a column")
+    own = rows.table
+    table = Table([*own, *names], lambda name: others[name] if name in names else own[name], own.n_rows, own.origin)
+    dataset, gaps = dataset.with_rows(rows._replace(table=table)), [others[name].missing() for name in names]
+    is_incomplete = np.any(gaps, axis=0)
+    return dataset.take(np.flatnonzero(~is_incomplete)) if is_incomplete.any() else dataset

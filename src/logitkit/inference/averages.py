@@ -1,0 +1,231 @@
+"""Averages over the training rows, each with its gradient in the parameters, which gives its delta-method error.
+
+A scenario is a crossing of the values in at=, to which every row is set, and of the subgroups in by=, whose rows alone
+are averaged. The rows count by their weights, and are taken as fixed. All that is asked of the model is its `curves`.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit import engine
+from logitkit.arrays import Floats, Ints
+from logitkit.dataset.observations import Observations
+from logitkit.design import Categorical, Design
+from logitkit.design.variables import by_variable, require_variables, shown, with_steps
+from logitkit.errors import InputError
+from logitkit.families.curves import Curves, Slopes, by_class
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.ratios import MAX_ENTRIES, value_of
+from logitkit.inference.subgrouping import name_of
+from logitkit.model.model import Model
+
+ENTRIES_AT_ONCE = 1 << 17
+
+
+class Scenarios(NamedTuple):
+    """The subgroups vary slowest, and the last of `at` fastest."""
+
+    design: Design  # which has every variable that can be set
+    by: list[Categorical]
+    at: dict[str, list[Any]]
+
+    @property
+    def n_subgroups(self) -> int:
+        return math.prod(len(factor.levels) for factor in self.by)
+
+    @property
+    def n_values(self) -> int:
+        return math.prod(map(len, self.at.values()))
+
+    def labelled(self, table: dict[str, Any], subgroups: Sequence[int]) -> dict[str, Any]:
+        """Put a column for each variable before a table that has equally many rows for each scenario."""
+        groups = list(product(*(map(str, factor.levels) for factor in self.by)))
+        values = list(product(*([shown(self.design, name, x) for x in xs] for name, xs in self.at.items())))
+        n_repeats = len(table["level"]) // (len(subgroups) * len(values))
+        rows = [groups[subgroup] + each for subgroup in subgroups for each in values for _ in range(n_repeats)]
+        columns: dict[str, list[str]] = {}
+        for k, (option, name) in enumerate([*(("by", name_of(f)) for f in self.by), *(("at", x) for x in self.at)]):
+            columns[f"{option} {name}" if name in table or name in columns else name] = [row[k] for row in rows]
+        return columns | table
+
+
+def settable(model: Model) -> Design:
+    """The design by variable, with the columns that only its steps read and the offset's among its variables."""
+    design, offset = by_variable(model.design), model.roles.get("offset")
+    kinds = ({} if offset is None else {offset: "number"}) | model.design.variables | design.variables
+    return replace(design, variables=kinds)
+
+
+def scenarios_of(model: Model, by: list[Categorical], at: Any) -> Scenarios:
+    at = {} if at is None else at
+    if not isinstance(at, Mapping):
+        raise InputError(f"at= must be a dict keyed by variable, as in at={{'age': [40, 60]}}, not {at!r}.")
+    design = settable(model)
+    require_variables(design, "at=", at)
+    return Scenarios(design, by, {name: values_of(design, name, given) for name, given in at.items()})
+
+
+def values_of(design: Design, name: str, given: Any) -> list[Any]:
+    """From one value or several, as the user wrote them."""
+    values = [value_of(design, name, value) for value in (given if np.ndim(given) else [given])]
+    if not values:
+        raise InputError(f"at= gives no value for {name!r}. Give one or more, or leave it out.")
+    return values
+
+
+def reported_classes(model: Model, purpose: str) -> list[str]:
+    """A label for each probability that is averaged: of every class, or of the event alone."""
+    if model.is_matched:
+        raise InputError(
+            f"{purpose} is not defined for {model.family.name} models, which have no baseline risk. Use odds_ratios."
+        )
+    return list(map(str, model.classes or ())) if model.has_several_classes else [""]
+
+
+class Averages(NamedTuple):
+    subgroups: tuple[int, ...]  # those that have rows
+    values: Floats  # [scenario, figure, class]
+    gradients: Floats  # [scenario, figure, class, parameter]
+
+
+def averages(
+    estimates: Estimates,
+    purpose: str,
+    scenarios: Scenarios,
+    n_figures: int,
+    figures: Callable[["RowSums"], list[Floats]],
+) -> Averages:
+    """Of the `n_figures` sums that `figures` takes from `RowSums`, in one pass over the rows."""
+    model, dataset = estimates.model, estimates.require_dataset(purpose)
+    n_reported = len(reported_classes(model, purpose))
+    shape = (scenarios.n_subgroups, scenarios.n_values, n_figures, n_reported, RowSums.width(model))
+    if (scenarios.by or scenarios.at) and math.prod(shape) > MAX_ENTRIES:
+        raise InputError(f"{purpose} would have {math.prod(shape[:-1]):,} rows. Give fewer values in by= and at=.")
+
+    def sums(part: Observations) -> tuple[Floats, Floats]:
+        total, sizes = np.zeros(shape), np.zeros(shape[0])
+        for subgroup, batch in _batches(part, scenarios.by, n_reported * model.n_outputs):
+            sizes[subgroup] += batch.sizes_or_ones().sum()
+            for k, values in enumerate(product(*scenarios.at.values())):
+                fixed = dict(zip(scenarios.at, values, strict=True))
+                total[subgroup, k] += np.reshape(figures(RowSums(model, batch, fixed)), shape[2:])
+        return total, sizes
+
+    with engine.computing(dataset.problem()):
+        total, sizes = dataset.parts.total(sums)
+    subgroups = np.flatnonzero(sizes)
+    means = (total[subgroups] / sizes[subgroups].reshape(-1, 1, 1, 1, 1)).reshape(len(subgroups) * shape[1], *shape[2:])
+    means[~np.isfinite(means).all(axis=-1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
+    return Averages(tuple(subgroups.tolist()), means[..., 0].copy(), RowSums.gradients(model, means))
+
+
+def _batches(part: Observations, by: list[Categorical], entries_per_row: int) -> Iterator[tuple[int, Observations]]:
+    """The rows in batches that fit the cache, each from one subgroup."""
+    if not by and len(part.y) * entries_per_row < ENTRIES_AT_ONCE:
+        yield 0, part
+        return
+    codes = np.zeros(len(part.y), np.intp)
+    for factor in by:
+        codes = codes * len(factor.levels) + factor.codes(part.table)
+    order = np.argsort(codes, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        for batch in np.array_split(rows, min(len(rows) * entries_per_row // ENTRIES_AT_ONCE + 1, len(rows))):
+            yield int(codes[rows[0]]), part.take(batch)
+
+
+class Variable(NamedTuple):
+    name: str
+    part: Design  # the terms that read it
+    columns: Ints
+
+
+class RowSums:
+    """Each method sums over some rows. It gives a row for each class: the figure, then its gradient in `coef`.
+
+    An ordinal model adds one column, what each class gains from the threshold above it. The gradient in all the
+    thresholds follows from that, and would take the square of the classes to write out for every batch.
+    """
+
+    def __init__(self, model: Model, rows: Observations, fixed: Mapping[str, Any]) -> None:
+        """Every row is given the values in `fixed`. A step such as I(age > 65) follows its column unless it has one."""
+        self.model, self.sizes, self.offset_name = model, rows.sizes_or_ones(), model.roles.get("offset")
+        table = rows.table
+        for name in fixed.keys() & model.design.variables.keys():
+            table = table.assign(name, fixed[name])
+        self.table = with_steps(model.design, table)
+        for name in fixed.keys() - model.design.variables.keys():
+            self.table = self.table.assign(name, fixed[name])
+        self.encoded = by_variable(model.design).encode(self.table)
+        offset = fixed.get(self.offset_name, rows.offset)  # type: ignore[arg-type]
+        # Rows that were set to other values may be ones of which the data say nothing.
+        eta = model.linear_part(self.encoded) if fixed else self.encoded.linear_predictor(model.coef.T)
+        self.eta = eta if offset is None else eta + offset
+
+    @staticmethod
+    def width(model: Model) -> int:
+        return 1 + model.n_coefs + int(model.thresholds is not None)
+
+    @staticmethod
+    def gradients(model: Model, sums: Floats) -> Floats:
+        """In `params`, from sums whose last two axes are those of a method's result."""
+        in_coef = sums[..., 1 : 1 + model.n_coefs]
+        if model.thresholds is None:
+            return in_coef
+        gains, n_classes = sums[..., None, :-1, -1], sums.shape[-2]
+        return np.concatenate([in_coef, gains * by_class(np.eye(n_classes - 1), n_classes)], axis=-1)
+
+    @cached_property
+    def curves(self) -> Curves:
+        return self.model.curves(self.eta)
+
+    def probabilities(self) -> Floats:
+        slopes = self.curves.slopes
+        return self._joined(self.curves.probabilities, self.encoded.column_sums(slopes.in_eta * self.sizes), slopes)
+
+    def at_levels(self, variable: Variable, levels: list[Any]) -> list[Floats]:
+        """`probabilities` with the variable at each level in turn. Only its own columns are encoded again."""
+        coef, is_offset = self.model.coef[..., variable.columns].T, variable.name == self.offset_name
+        rest = self.eta - variable.part.encode(self.table).linear_predictor(coef)
+        if is_offset:
+            rest -= self.table[variable.name].numbers
+        found = []
+        for level in levels:
+            changed = variable.part.encode(self.table.assign(variable.name, level))
+            eta = rest + changed.linear_predictor(coef)
+            curves = self.model.curves(eta + level if is_offset else eta)
+            slopes = curves.slopes.in_eta * self.sizes
+            gradient = self.encoded.column_sums(slopes)
+            gradient[..., variable.columns] = changed.column_sums(slopes)
+            found.append(self._joined(curves.probabilities, gradient, curves.slopes))
+        return found
+
+    def slope(self, variable: Variable) -> Floats:
+        """The derivative of the probabilities in a number."""
+        coef, in_offset = self.model.coef[..., variable.columns].T, float(variable.name == self.offset_name)
+        if coef.size == 1 and variable.name in variable.part.plain_columns:
+            effect = self._unit_slope * (np.nan_to_num(coef.item()) + in_offset)
+            effect[:, 1 + variable.columns] += self._unit_slope[:, :1]
+            return effect
+        curves, derivative = self.curves, variable.part.differentiate(self.table, variable.name)
+        moves, bends = curves.along(derivative.linear_predictor(coef) + in_offset)
+        gradient = self.encoded.column_sums(bends.in_eta * self.sizes)
+        gradient[..., variable.columns] += derivative.column_sums(curves.slopes.in_eta * self.sizes)
+        return self._joined(moves, gradient, bends)
+
+    @cached_property
+    def _unit_slope(self) -> Floats:
+        """Of a variable that moves the one linear predictor by 1 in every row. Any plain column's is a multiple."""
+        moves, bends = self.curves.along(np.ones(len(self.sizes)))
+        return self._joined(moves, self.encoded.column_sums(bends.in_eta * self.sizes), bends)
+
+    def _joined(self, values: Floats, in_coef: Floats, slopes: Slopes) -> Floats:
+        parts = [values @ self.sizes, in_coef.reshape(len(values), -1)]
+        if self.model.thresholds is not None:
+            parts.append(np.append(slopes.in_thresholds @ self.sizes, 0.0))
+        return np.column_stack(parts)

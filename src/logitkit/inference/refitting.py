@@ -1,0 +1,65 @@
+"""A fit's rows, weights, covariance and settings, with another design."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from logitkit.dataset.redesigning import with_design
+from logitkit.design import Design
+from logitkit.design.design import variables_of
+from logitkit.design.factors import Factor
+from logitkit.design.terms import make_terms, with_distinct_names
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.fitting import estimate
+from logitkit.inference.pooling import combined, require_alike
+from logitkit.model.model import Model
+from logitkit.privacy import Shareable
+
+
+def with_terms(
+    model: Model, factors: Sequence[Factor], terms: Iterable[tuple[int, ...]], kinds: Mapping[str, str] | None = None
+) -> Design:
+    """The model's design with these terms in place of its own, each given as its factors' positions in `factors`.
+
+    `kinds` are those of any variables that the model lacks.
+    """
+    design = model.design
+    known = {**(kinds or {}), **design.variables}
+    distinct = sorted({frozenset(term): term for term in terms}.values(), key=len)  # main effects come first
+    place = {old: new for new, old in enumerate(sorted({index for term in distinct for index in term}))}
+    used = tuple(factors[index] for index in place)
+    renumbered = tuple(tuple(place[index] for index in term) for term in distinct)
+    return with_distinct_names(
+        replace(
+            design,
+            factors=used,
+            terms=make_terms(used, renumbered, design.intercept or model.family.absorbs_intercept),
+            variables={name: known[name] for name in variables_of(used)},
+            dependencies=(),
+        )
+    )
+
+
+def refitted(estimates: Estimates, design: Design, purpose: str) -> Estimates:
+    """It warns and raises as a fit does. Pooled estimates are refitted to each imputation, and pooled again."""
+    if estimates.imputations:
+        return combined([refitted(each, design, purpose) for each in estimates.imputations])
+    dataset, settings = estimates.require_dataset(purpose), estimates.require_optimum(purpose).settings
+    settings.check_size(design, dataset.family)
+    return estimate(with_design(dataset, design), settings)
+
+
+def pooled(fits: Sequence[Estimates]) -> Estimates:
+    """Pool fits of one formula to imputations of the same data.
+
+    A spline's knots, or the mean and spread in scale(), come from the data. Where they differ between imputations the
+    coefficients mean different things, so each is refitted with those of the first.
+    """
+    require_alike(fits)
+    design, purpose = replace(fits[0].model.design, dependencies=()), "Pooling fits whose knots or scales differ"
+    is_same = [each.model.design.factors == design.factors for each in fits]
+    found = combined(
+        [each if same else refitted(each, design, purpose) for each, same in zip(fits, is_same, strict=True)]
+    )
+    if not all(is_same):
+        found.notes.append(Shareable("The imputations were refitted with the first one's knots and scales."))
+    return found

@@ -1,0 +1,117 @@
+"""A treatment's odds ratio within each subgroup, from the model with their interaction added.
+
+The other terms keep one effect across the subgroups. Each variable of by= has a model of its own.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from logitkit.design import Categorical, Design
+from logitkit.design.design import variables_of
+from logitkit.design.variables import by_variable, require_variables, shown
+from logitkit.errors import AliasingWarning, InputError
+from logitkit.inference.aliasing import estimated_places
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.profiles import Profile
+from logitkit.inference.ratios import REFERENCE, ratio_name, ratios_of, whole_if_possible
+from logitkit.inference.refitting import refitted, with_terms
+from logitkit.inference.significance import chi_squared, critical_value
+from logitkit.inference.subgrouping import name_of, names_in, subgrouped
+from logitkit.inference.wald import term_test
+
+Row = dict[str, Any]
+LABELS = ("by", "subgroup", "class", "variable", "level", "at")
+COUNTS = ("n", "events", "exposed_n", "exposed_events", "reference_n", "reference_events")
+
+
+def subgroups(
+    estimates: Estimates, name: Any, by: Any, level: float, per: Any, between: Any, test: str | None, data: Any
+) -> dict[str, Any]:
+    kind, names = ratio_name(estimates), names_in(by)
+    estimates.require_root("subgroups")
+    critical_value(level)
+    if not isinstance(name, str) or not names:
+        raise InputError('subgroups takes one variable and one or more to divide by, as in ("treated", by=["sex"]).')
+    require_variables(by_variable(estimates.model.design), "subgroups", [name])
+    if test not in (None, "wald", "lr"):
+        raise InputError(f'test must be "lr" or "wald", not {test!r}.')
+    if test == "lr":
+        estimates.require_likelihood("A likelihood ratio", 'test="wald"')
+    rows: list[Row] = []
+    for each in names:
+        fit, group = _with_interaction(estimates, name, each, data)
+        p = _interaction_p(fit, name, group, test)
+        rows += [row | {"by": each, "p_interaction": p} for row in _rows(fit, name, group, level, per, between)]
+    table: dict[str, Any] = {key: [row.get(key) for row in rows] for key in LABELS if any(row.get(key) for row in rows)}
+    table |= {key: whole_if_possible(np.array([row[key] for row in rows], float)) for key in COUNTS if key in rows[0]}
+    return table | {key: np.array([row[key] for row in rows]) for key in (kind, "lower", "upper", "p", "p_interaction")}
+
+
+def _with_interaction(estimates: Estimates, name: str, by: str, data: Any) -> tuple[Estimates, str]:
+    """The fit in which `name` has an effect in each subgroup, and what that fit calls the subgroups' variable."""
+    design = by_variable(estimates.model.design)
+    if by in design.categories and any({name, by} == set(each) for each in design.term_variables.values()):
+        return estimates, by
+    estimates, (group,) = subgrouped(estimates, [by], data, "subgroups")
+    if name in (name_of(group), *variables_of([group])):
+        raise InputError(f"by= names {by!r}, which is the variable being compared. Divide the rows by another.")
+    if len(group.levels) < 2:
+        raise InputError(f"{by!r} is {group.levels[0]!r} in every row used, so it makes no subgroups. Check by=.")
+    rows = estimates.members[0].require_dataset("subgroups").rows
+    kinds = {} if rows is None else {each: rows.table[each].kind for each in variables_of([group])}
+    with warnings.catch_warnings():  # a subgroup with only one treatment shows in the table, as a count of 0 and NaN
+        warnings.simplefilter("ignore", AliasingWarning)
+        return refitted(estimates, _crossed(estimates, name, group, kinds), "subgroups"), name_of(group)
+
+
+def _crossed(estimates: Estimates, name: str, group: Categorical, kinds: dict[str, str]) -> Design:
+    design = estimates.model.design
+    reads = [variables_of([factor]) for factor in by_variable(design).factors]
+    added = len(design.factors)
+    # A category spans every function of its variable, so it stands in for a factor such as a site's number.
+    place = [added if read == (name_of(group),) else index for index, read in enumerate(reads)]
+    terms = [tuple(dict.fromkeys(place[index] for index in term.factors)) for term in design.terms]
+    own = [tuple(dict.fromkeys(index for index in term.factors if name in reads[index])) for term in design.terms]
+    own = [term for term in own if term]
+    terms += [(added,), *own, *((*term, added) for term in own)]
+    return with_terms(estimates.model, [*design.factors, group], terms, kinds)
+
+
+def _interaction_p(fit: Estimates, name: str, group: str, test: str | None) -> float:
+    design = by_variable(fit.model.design)
+    crossed = [term for term, read in design.term_variables.items() if name in read and group in read]
+    places = estimated_places(fit.model, [j for term in crossed for j in design.term_columns[term]])
+    # Wald's test misleads where the summary shows profile limits, as it does for a Firth fit.
+    if not places or test == "wald" or (test is None and fit.profiles is None):
+        return term_test(fit, places).p
+    optimum = fit.require_optimum('subgroups (unlike with test="wald")')
+    return chi_squared(Profile(optimum).likelihood_ratio(places), len(places)).p
+
+
+def _rows(fit: Estimates, name: str, group: str, level: float, per: Any, between: Any) -> list[Row]:
+    """The variable's odds ratios, subgroup by subgroup. Each reference level's counts join the rows that follow it."""
+    design = by_variable(fit.model.design)
+    table, crossings = ratios_of(fit, name, per, between, level)
+    levels, totals = design.categories[group].levels, np.array(fit.descriptions[group].counts)
+    classes, rows, reference = list(map(str, fit.model.classes or ())), [], None
+    for values, crossing in zip(zip(*table.values(), strict=True), crossings, strict=True):
+        row = dict(zip(table, values, strict=True))
+        if row["level"].endswith(REFERENCE):
+            reference = row
+            continue
+        counts = [key for key in ("n", "events") if key in row]
+        if reference is not None:
+            row |= {f"exposed_{key}": row[key] for key in counts} | {
+                f"reference_{key}": reference[key] for key in counts
+            }
+            row["level"] += f" vs {reference['level'].removesuffix(REFERENCE)}"
+        code = levels.index(crossing[group])
+        whole = {"n": totals[code].sum(), "events": totals[code, classes.index(row["class"]) if "class" in row else 1]}
+        others = [f"{other} = {shown(design, other, value)}" for other, value in crossing.items() if other != group]
+        labels = {"subgroup": str(levels[code]), "at": ", ".join(others) or None}
+        rows.append((code, row | labels | {key: whole[key] for key in counts}))
+    if not rows:
+        raise InputError(f"{name!r} has one level in the rows used, so there is nothing to compare.")
+    return [row for _, row in sorted(rows, key=lambda pair: pair[0])]
