@@ -2,6 +2,9 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -32,8 +35,25 @@ class ConvergenceWarning(LogitkitWarning):
     """A solver ended short of the optimum."""
 
 
+_collected: ContextVar[list[LogitkitWarning] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[LogitkitWarning]]:
+    """Keep our warnings in a list, and emit none. Unlike `warnings.catch_warnings`, it leaves other threads alone."""
+    collected: list[LogitkitWarning] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
+
+
 def warn(warning: LogitkitWarning) -> None:
     """Emit `warning` from the line that called into logitkit."""
+    if (collected := _collected.get()) is not None:
+        collected.append(warning)
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("logitkit"):
         frame, level = frame.f_back, level + 1
