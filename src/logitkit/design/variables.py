@@ -8,8 +8,10 @@ import numpy as np
 
 from logitkit.arrays import Ints
 from logitkit.design import Categorical, Design, Expr, Table
+from logitkit.design.bins import Binning, Groups
+from logitkit.design.columns import Column
 from logitkit.design.design import variables_of
-from logitkit.design.expressions import COMPARISONS, column, columns_in
+from logitkit.design.expressions import COMPARISONS, column, columns_in, values_to_bin
 from logitkit.design.factors import Factor, source_column
 from logitkit.design.values import date_label, suggestion
 from logitkit.errors import InputError
@@ -19,7 +21,7 @@ def _is_step(factor: Factor) -> bool:
     """A factor such as I(age > 65) has no slope in its column, so it is reported as a variable in its own right."""
     if isinstance(factor, Categorical):
         return factor.expr.op != "column"
-    return factor.basis is None and (factor.expr.op in COMPARISONS or factor.expr.op == "is")
+    return factor.basis is None and (factor.expr.op in COMPARISONS or factor.expr.op in ("is", "bin"))
 
 
 def _step_name(design: Design, factor: Factor) -> str:
@@ -27,9 +29,28 @@ def _step_name(design: Design, factor: Factor) -> str:
     return f"({factor.name})" if factor.name in design.variables else factor.name
 
 
+def _from_step(design: Design, factor: Factor) -> Factor:
+    """The factor, reading its step's column. That of a `bin()` is a category, with a level for each bin."""
+    source = column(_step_name(design, factor))
+    if factor.expr.op != "bin":
+        return replace(factor, expr=source)
+    binning = factor.expr.value
+    used = [code for code in range(len(binning.woe)) if code not in binning.empty]
+    groups = Groups(tuple((binning.bins.labels[code],) for code in used), other=0)
+    woe = (*(binning.woe[code] for code in used), 0.0)
+    return replace(factor, expr=Expr("bin", (source,), Binning(binning.rule, groups, woe)))
+
+
+def _step_column(expr: Expr, table: Table) -> Column:
+    if expr.op != "bin":
+        return source_column(expr, table)
+    bins = expr.value.bins
+    return Column("category", bins.codes(values_to_bin(expr.args[0], table)[0]), bins.labels)
+
+
 def by_variable(design: Design) -> Design:
     """The same columns, read from the table that `with_steps` makes."""
-    factors = tuple(replace(f, expr=column(_step_name(design, f))) if _is_step(f) else f for f in design.factors)
+    factors = tuple(_from_step(design, f) if _is_step(f) else f for f in design.factors)
     variables = {name: design.variables.get(name, "boolean") for name in variables_of(factors)}
     return replace(design, factors=factors, variables=variables)
 
@@ -38,7 +59,7 @@ def with_steps(design: Design, table: Table) -> Table:
     steps = {_step_name(design, factor): factor.expr for factor in design.factors if _is_step(factor)}
 
     def fetch(name: str) -> Any:
-        return source_column(steps[name], table) if name in steps else table[name]
+        return _step_column(steps[name], table) if name in steps else table[name]
 
     return Table(dict.fromkeys([*table, *steps]), fetch, table.n_rows, table.origin)
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.design.weights import CLASS_WEIGHTS
-from logitkit.errors import InputError
+from logitkit.errors import DataGone, InputError
 from logitkit.inference.descriptions import Description, describe
+from logitkit.inference.population import Population, has_bins, tabulate
 from logitkit.inference.roots import lengths, loadings_of
 from logitkit.inference.rubin import barnard_rubin
 from logitkit.model.model import Model
@@ -81,6 +82,7 @@ class Estimates:
     kept_profiles: Floats | None = None  # `profiles`, where there is no `optimum` to find them from
     kept_descriptions: dict[str, Description] | None = None  # `descriptions`, where there is no `dataset`
     kept_doubts: tuple[str, ...] = ()  # `doubts`, likewise
+    kept_population: Population | None = None  # likewise `population`, which only a model with bins keeps
     # None of these is saved or pickled.
     dataset: "Dataset | None" = None
     optimum: "Optimum | None" = None
@@ -244,6 +246,17 @@ class Estimates:
 
         return doubts(self.dataset, self.optimum)
 
+    @cached_property
+    def population(self) -> Population | None:
+        """How the rows fall in each variable's bins and in the score's."""
+        return self.kept_population if self.dataset is None else tabulate(self.model, self.dataset)
+
+    def _population_to_keep(self) -> Population | None:
+        try:
+            return self.population if has_bins(self.model.design) else None
+        except DataGone:  # the fit can still be saved
+            return None
+
     def detached(self) -> "Estimates":
         """The same estimates with no training rows, as they are pickled or saved."""
         if self.dataset is None and not self.imputations:
@@ -255,6 +268,7 @@ class Estimates:
             kept_profiles=self.profiles,
             kept_descriptions=self.descriptions,
             kept_doubts=self.doubts,
+            kept_population=self._population_to_keep(),
             dataset=None,
             optimum=None,
             imputations=(),
@@ -288,6 +302,14 @@ class Estimates:
     def require_rows(self, purpose: str) -> "Observations":
         """All the training rows, in memory."""
         return self.require_dataset(purpose).require_rows(purpose)
+
+    def require_population(self, purpose: str) -> Population:
+        if self.population is None:
+            raise InputError(
+                f"{purpose} needs the counts of the training rows, which a saved or pickled result holds only if its "
+                "formula has bin() or cut(). Fit it again."
+            )
+        return self.population
 
     def require_optimum(self, purpose: str) -> "Optimum":
         if self.optimum is None:

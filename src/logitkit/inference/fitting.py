@@ -1,5 +1,6 @@
 """From a dataset, wherever its rows are, to estimates."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -11,19 +12,21 @@ from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.settings import Settings
 from logitkit.design import Design
 from logitkit.engine import Fit, Problem
-from logitkit.errors import LogitkitWarning, warn
+from logitkit.errors import LogitkitWarning, SeparationError, warn
 from logitkit.inference.dependencies import with_dependencies
 from logitkit.inference.descriptions import empty_cells
 from logitkit.inference.estimates import Estimates, Statistics
 from logitkit.inference.optimum import Optimum, public_params
 from logitkit.model.model import Model
+from logitkit.penalties import NO_PENALTY
 from logitkit.privacy import Shareable
 from logitkit.solvers import auto
-from logitkit.solvers.curvature import Cholesky
+from logitkit.solvers.curvature import MAX_DENSE_PARAMS, Cholesky
 from logitkit.solvers.solution import Status
 from logitkit.tuning import MAX_PRECISE_COLUMNS
 
 SINGULAR = "The information matrix is singular at this estimate, so there are no standard errors."
+UNBOUND = "No bound binds, so this is the maximum-likelihood fit, with its standard errors."
 
 
 def estimate(dataset: Dataset, settings: Settings) -> Estimates:
@@ -31,10 +34,13 @@ def estimate(dataset: Dataset, settings: Settings) -> Estimates:
     problem = dataset.problem()
     explain = cache(partial(empty_cells, dataset))  # it reads the rows, so only a separated fit calls it
     is_wide_and_penalized = settings.penalty.is_active and problem.source.n_columns > MAX_PRECISE_COLUMNS
-    fit = _run_engine(problem, settings, precise=not is_wide_and_penalized, explain_separation=explain)
+    inside = _fit_inside_bounds(problem, settings)
+    fit = inside or _run_engine(problem, settings, precise=not is_wide_and_penalized, explain_separation=explain)
 
     cells = explain() if fit.separation else ""
     notes = dataset.notes + [Shareable(str(remark), quoting=cells) for remark in fit.remarks]
+    if inside:
+        notes.append(Shareable(UNBOUND))
     if fit.separation and settings.firth:
         notes.append(Shareable(f"{fit.separation} {cells}".strip(), quoting=cells))
 
@@ -67,6 +73,27 @@ def estimate(dataset: Dataset, settings: Settings) -> Estimates:
 def refit(dataset: Dataset, settings: Settings) -> Model:
     """Only the model, and to the ordinary tolerance, as a bootstrap needs it. It warns and raises as a fit does."""
     return _model(dataset, dataset.design, _run_engine(dataset.problem(), settings, precise=False))
+
+
+def _fit_inside_bounds(problem: Problem, settings: Settings) -> Fit | None:
+    """The maximum-likelihood fit, if bounds are the only penalty and it lies within them. It has standard errors."""
+    penalty, family = settings.penalty, problem.family
+    if penalty.shrinks or not penalty.has_bounds or settings.firth or settings.solver != "auto":
+        return None
+    if family.n_params(problem.source.n_columns) > MAX_DENSE_PARAMS or family.has_baseline_class:
+        return None
+    bounds = problem.penalty_terms(penalty)
+    try:
+        with warnings.catch_warnings(action="ignore", category=LogitkitWarning):  # this fit may be thrown away
+            fit = _run_engine(problem, replace(settings, penalty=NO_PENALTY, on_separation="raise"), precise=True)
+    except SeparationError:  # which the bounds may prevent
+        return None
+    coef = family.coef(fit.params)
+    if fit.solution.status is not Status.CONVERGED or (coef < bounds.lower).any() or (coef > bounds.upper).any():
+        return None
+    for remark in fit.remarks:
+        warn(remark)
+    return fit
 
 
 def _run_engine(

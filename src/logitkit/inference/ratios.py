@@ -14,8 +14,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.design import Design, as_table
-from logitkit.design.factors import find_level, level_index
-from logitkit.design.values import as_number, suggestion
+from logitkit.design.values import as_number, find_level, level_index, suggestion
 from logitkit.design.variables import (
     by_variable,
     involving,

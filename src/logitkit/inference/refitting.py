@@ -55,11 +55,11 @@ def pooled(fits: Sequence[Estimates]) -> Estimates:
     coefficients mean different things, so each is refitted with those of the first.
     """
     require_alike(fits)
-    design, purpose = replace(fits[0].model.design, dependencies=()), "Pooling fits whose knots or scales differ"
+    design, purpose = replace(fits[0].model.design, dependencies=()), "Pooling fits whose knots, bins or scales differ"
     is_same = [each.model.design.factors == design.factors for each in fits]
     found = combined(
         [each if same else refitted(each, design, purpose) for each, same in zip(fits, is_same, strict=True)]
     )
     if not all(is_same):
-        found.notes.append(Shareable("The imputations were refitted with the first one's knots and scales."))
+        found.notes.append(Shareable("The imputations were refitted with the first one's knots, bins and scales."))
     return found

@@ -22,7 +22,7 @@ from logitkit.inference.wald import WaldTest, wald_test
 from logitkit.result import saving
 
 if TYPE_CHECKING:
-    from logitkit.evaluation import Evaluation, Validation
+    from logitkit.evaluation import Evaluation, Scorecard, Validation
     from logitkit.report.summary import Summary
 
 __all__ = ["Result", "pool"]
@@ -357,8 +357,38 @@ class Result:
 
         return validate(self.estimates, bootstrap, random_state)
 
-    def report(self, path: Any, test: Any = None, validation: "Validation | None" = None, level: float = 0.95) -> None:
-        """Write one self-contained HTML page. Performance is judged on the table or file `test`, or else in-sample."""
+    def scorecard(self, points: float = 600, odds: float = 50, pdo: float = 20) -> "Scorecard":
+        """Whole points for each bin of a model of `bin()`, `cut()` and categories, with counts and information values.
+
+        A row whose odds against the event are `odds` to 1 scores `points`, and `pdo` more points double the odds.
+        """
+        from logitkit.evaluation import scorecard
+
+        return scorecard(self.estimates, points, odds, pdo)
+
+    def stability(self, new: Any, by_bin: bool = False, **reading: Any) -> Any:
+        """The population stability index of the score and of each variable, from the training rows to a table or file.
+
+        It needs no outcome. `by_bin` gives each bin's shares instead. Any other option is for reading a file.
+        """
+        from logitkit.evaluation import stability
+
+        return self._frame(stability(self.estimates, new, by_bin, **reading))
+
+    def report(
+        self,
+        path: Any,
+        test: Any = None,
+        validation: "Validation | None" = None,
+        level: float = 0.95,
+        *,
+        scorecard: "Scorecard | None" = None,
+        stability: Any = None,
+    ) -> None:
+        """Write one self-contained HTML page. Performance is judged on the table or file `test`, or else in-sample.
+
+        A binned model shows its default scorecard, and `test` its stability, unless those are given.
+        """
         from logitkit.report.page import render
         from logitkit.writing import replacing
 

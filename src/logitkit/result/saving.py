@@ -13,9 +13,13 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.checked_json import Node, written
 from logitkit.design import Design
+from logitkit.design.bins import Bins
+from logitkit.design.expressions import BINNED
+from logitkit.design.storing import bins_to_data, intervals_from_data
 from logitkit.design.variables import by_variable
 from logitkit.inference.descriptions import Description
 from logitkit.inference.estimates import Estimates, Separated, Statistics
+from logitkit.inference.population import Population, Tabulation, own_bins
 from logitkit.model.document import FilePath, envelope, opened, write_document
 from logitkit.model.model import Model
 from logitkit.model.stored import model_from, model_section
@@ -33,7 +37,9 @@ QUOTING_IN_VERSION_1 = re.compile(r"', read |holds codes such as|which is a note
 def save(estimates: Estimates, path: FilePath, covariance: bool) -> None:
     estimates = estimates.detached()
     root = written(estimates.root) if covariance and estimates.root is not None else None
-    section = _fit_section(estimates, _shareable_variables(estimates), root)
+    section = _fit_section(estimates, _shareable_variables(estimates), root) | _population_data(
+        estimates, is_shared=True
+    )
     write_document(path, model=model_section(estimates.model), fit=section)
 
 
@@ -41,6 +47,7 @@ def to_state(estimates: Estimates) -> dict[str, Any]:
     """What a pickle holds. The root stays an array, since it may have millions of entries."""
     estimates = estimates.detached()
     section = _fit_section(estimates, _whole_variables(estimates), estimates.root)
+    section |= _population_data(estimates, is_shared=False)
     return envelope(model=model_section(estimates.model), fit=section)
 
 
@@ -95,13 +102,31 @@ def _whole_variables(estimates: Estimates) -> dict[str, Any]:
     }
 
 
+def _population_data(estimates: Estimates, is_shared: bool) -> dict[str, Any]:
+    """In a file, a category's counts are hidden as they are among the variables. A bin's name nobody."""
+    if (population := estimates.population) is None:
+        return {}
+    factors = []
+    for factor, (bins, counts) in zip(estimates.model.design.factors, population.factors, strict=True):
+        if own_bins(factor) is None:
+            factors.append(bins_to_data(bins) | {"counts": written(counts)})
+        elif is_shared and factor.expr.op not in BINNED:
+            factors.append({"counts": written(_without_rare(counts, estimates.nobs, _may_be_nested(estimates)))})
+        else:
+            factors.append({"counts": written(counts)})
+    scores = [bins_to_data(bins) | {"counts": written(counts)} for bins, counts in population.scores]
+    return {"population": {"factors": factors, "scores": scores}}
+
+
+def _may_be_nested(estimates: Estimates) -> bool:
+    """Nested categories, as towns are in regions, give each other's counts. They are aliased, unless penalised."""
+    n_counted = sum(description.counts is not None for description in estimates.descriptions.values())
+    return n_counted > 1 and (estimates.method == "penalized" or estimates.n_params < len(estimates.model.params))
+
+
 def _shareable_variables(estimates: Estimates) -> dict[str, Any]:
     """Summaries, without those that amount to rows: an ID's counts are its outcome, and an extreme is one row's."""
-    # Nested categories, as towns are in regions, give each other's counts. They are aliased, unless penalised.
-    n_counted = sum(description.counts is not None for description in estimates.descriptions.values())
-    may_be_nested = n_counted > 1 and (
-        estimates.method == "penalized" or estimates.n_params < len(estimates.model.params)
-    )
+    may_be_nested = _may_be_nested(estimates)
     # A conditional model counts only the rows of its informative strata.
     n_rows = estimates.nobs
     if estimates.model.family.is_matched:
@@ -170,6 +195,7 @@ def estimates_from(model: Model, node: Node, version: int) -> Estimates:
         library=node["library"].text(),
         kept_descriptions=_descriptions(node["variables"], by_variable(model.design), n_classes),
         kept_doubts=tuple(node.get("doubts").optional(Node.texts) or ()),
+        kept_population=node.get("population").optional(_population, model, n_classes),
         **covariance,
     )
 
@@ -206,6 +232,20 @@ def _covariance(node: Node, n_params: int) -> dict[str, Any]:
         "model_errors": node["model_errors"].optional(Node.numbers, n_params),
         "kept_profiles": node["profiles"].optional(Node.matrix, n_params, 3),
     }
+
+
+def _population(node: Node, model: Model, n_classes: int) -> Population:
+    def tabulation(entry: Node, bins: Bins | None) -> Tabulation:
+        bins = bins or intervals_from_data(entry)
+        counts = entry["counts"].matrix(bins.missing + 1, n_classes)
+        entry.require(not ((counts < 0) | np.isinf(counts)).any(), "has a count that is negative or infinite")
+        entry.require(np.isnan(counts).any() or counts.sum(axis=0).all(), "counts no rows")
+        return Tabulation(bins, counts)
+
+    factors = model.design.factors
+    scores = [tabulation(entry, None) for entry in node["scores"].items(model.n_outputs)]
+    node["scores"].require(np.isfinite(scores[0].counts).all(), "lacks a count")
+    return Population(list(map(tabulation, node["factors"].items(len(factors)), map(own_bins, factors))), scores)
 
 
 def _descriptions(node: Node, design: Design, n_classes: int) -> dict[str, Description]:
