@@ -33,13 +33,15 @@ def logit(
     event: Any = None,
     reference: Mapping[str, Any] | None = None,
     on_separation: str = "firth",
+    quadrature: int | str = "auto",
     **options: Any,
 ) -> Result:
     """Fit a binary outcome, or successes out of `trials`.
 
     Parameters
     ----------
-    formula : Such as "admit ~ gre + gpa + C(rank)".
+    formula : Such as "admit ~ gre + gpa + C(rank)". Random effects are written "y ~ x + (1 + x | clinic)", and
+        absorbed ones "y ~ x | firm + year".
     data : A pandas, polars or Arrow table, a dict of columns, a Dask frame, or the path, folder or glob of CSV,
         Excel, Parquet, Stata, SPSS or SAS files. Large files are streamed.
     link : "logit", "probit", "cloglog", "cauchit" or "log".
@@ -55,6 +57,8 @@ def logit(
         word for yes.
     reference : The reference level of categories, as in {"rank": 4}.
     on_separation : What to return where no maximum-likelihood estimate exists: "firth", "ridge", or "raise".
+    quadrature : For random effects, the number of adaptive points for each effect, where 1 is Laplace's method.
+        "auto" adds points until the estimates settle, if there is one grouping factor with one or two effects.
     **options : As in `LogitRegression`: alpha, l1_ratio, standardize, penalty_factors, lower_bounds, upper_bounds,
         solver, random_state and n_jobs. For a file: encoding, sheet, separator, decimal, date_order and header_row.
         `stream=True` or `False` overrides the choice by size, and `scheduler` is the address of a Dask cluster.
@@ -62,7 +66,7 @@ def logit(
     return _fit(
         "binomial", formula, data, link=link, trials=trials, weights=weights, offset=offset, cov=cov, cluster=cluster,
         weight_type=weight_type, strata=strata, fpc=fpc, subset=subset, firth=firth, event=event, reference=reference,
-        on_separation=on_separation, **options,
+        on_separation=on_separation, quadrature=quadrature, **options,
     )  # fmt: skip
 
 

@@ -43,6 +43,14 @@ class Side(NamedTuple):
     pull_growth: Floats  # d log(pull) / d eta
 
 
+class Latent(NamedTuple):
+    """A link's probability is the distribution function F of a latent error. This is what random effects need of it."""
+
+    variance: float  # the intraclass correlation is a term's variance over all of them plus this
+    log_density_curvature: Callable[[Floats], Any]  # the second derivative of log F'
+    trapezoid_step: float  # in eta, for integrals of F to about 1e-11
+
+
 @dataclass(frozen=True)
 class Link:
     """A link, given by its two outcomes and by the map from a probability back to a linear predictor."""
@@ -52,9 +60,15 @@ class Link:
     quantile: Callable[[Any], Any]
     asymmetric_non_event: Callable[[Floats], Side] | None = None
     convex: bool = True
+    latent: Latent | None = None  # None if the link cannot have random effects
 
     def __reduce__(self) -> tuple[Any, ...]:
         return link_named, (self.name,)
+
+    def require_latent(self) -> Latent:
+        if self.latent is None:
+            raise InputError(f"Random effects do not work with the {self.name} link. Use logit, probit or cloglog.")
+        return self.latent
 
     def non_event(self, eta: Floats) -> Side:
         if self.asymmetric_non_event:
@@ -161,13 +175,17 @@ def _log_non_event(eta: Floats) -> Side:
     return Side(np.where(eta < 0, np.log(q), np.nan), np.exp(np.minimum(eta, 0.0)) / q, 1 / q)
 
 
-LOGIT = Link("logit", _logit_event, lambda p: np.log(p) - np.log1p(-p))
+LOGISTIC = Latent(np.pi**2 / 3, lambda eta: -2 * LOGIT.density(eta)[0], 0.6)
+NORMAL = Latent(1.0, lambda eta: -1.0, 0.7)
+GUMBEL = Latent(np.pi**2 / 6, lambda eta: -np.exp(np.minimum(eta, MAX_HAZARD_EXPONENT)), 0.3)
+
+LOGIT: Link = Link("logit", _logit_event, lambda p: np.log(p) - np.log1p(-p), latent=LOGISTIC)
 LINKS = {
     link.name: link
     for link in (
         LOGIT,
-        Link("probit", _probit_event, _probit_quantile),
-        Link("cloglog", _cloglog_event, lambda p: np.log(-np.log1p(-p)), _cloglog_non_event),
+        Link("probit", _probit_event, _probit_quantile, latent=NORMAL),
+        Link("cloglog", _cloglog_event, lambda p: np.log(-np.log1p(-p)), _cloglog_non_event, latent=GUMBEL),
         Link("cauchit", _cauchit_event, lambda p: np.tan(np.pi * (p - 0.5)), convex=False),
         Link("log", _log_event, np.log, _log_non_event),
     )

@@ -49,7 +49,7 @@ def plain_fit(chunk, family):
             step = np.linalg.solve(local.hessian(), local.gradient)
         except np.linalg.LinAlgError:
             break
-        if step @ local.gradient < 1e-10 and not local.n_strained(step):
+        if step @ local.gradient < 1e-10 and not local.n_uncertified(step):
             return params - step, -local.loss
         params = params - step
     return None

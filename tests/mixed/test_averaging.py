@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from logitkit.families.averaging import averaged_density, averaged_probabilities
 from logitkit.links import LINKS
-from logitkit.mixed.averaging import averaged_density, averaged_probabilities
 from tests.mixed.brute_force import DISTRIBUTIONS
 
 ETA = np.array([-25, -6, -1.3, 0, 0.4, 2, 7.0])
@@ -47,5 +47,5 @@ def test_a_missing_value_stays_missing():
 
 
 def test_scoring_needs_no_compiler():
-    code = "import sys, logitkit.mixed.averaging, logitkit.mixed.estimate; assert 'numba' not in sys.modules"
+    code = "import sys, logitkit.families.averaging, logitkit.mixed.estimate; assert 'numba' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -12,6 +12,7 @@ from logitkit.dataset.observations import Observations, Slices, Totals, fits_den
 from logitkit.dataset.sampling import Sampling
 from logitkit.design import Design
 from logitkit.design.design import category_columns, numeric_design, reduced_categories
+from logitkit.design.groups import GroupTerm
 from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.families import Family
@@ -49,6 +50,7 @@ class Dataset:
     notes: list[str] = field(default_factory=list)  # on what was done to the data
     library: str = "polars"  # of the caller's table, in which results are given back
     n_jobs: int | None = None
+    group_terms: tuple[GroupTerm, ...] = ()  # random or absorbed, as `Settings.group_effects` says
 
     @cached_property
     def design(self) -> Design:

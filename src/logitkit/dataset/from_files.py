@@ -47,13 +47,15 @@ def from_files(request: Request, files: Sequence[TableFile], notes: Sequence[str
 
 def from_batch(request: Request, batch: Batch, notes: Sequence[str]) -> Dataset:
     """From one file that has been read whole."""
-    table = _as_table(batch.frame, batch.categories, batch.origin)
+    table = file_table(batch.frame, batch.categories, batch.origin)
     return _as_written(from_table(request, table), [*batch.notes, *notes], batch.signs)
 
 
 def _is_streamed(request: Request, files: Sequence[TableFile], n_columns: int) -> bool:
     if request.stream is not None:
         return request.stream
+    if request.settings.group_effects:  # which need every row in memory
+        return False
     return sum(file.n_cells(n_columns) for file in files) > MAX_WHOLE_CELLS
 
 
@@ -83,7 +85,7 @@ def columns_needed(request: Request, file: TableFile) -> tuple[list[str], dict[s
 def _reading_roles(plan: Plan, unused: set[str]) -> dict[str, Any]:
     outcome = plan.formula.outcome
     whole, coded, computed = set[str](), set[str](), set[str]()  # used as they are, inside C(), and in arithmetic
-    for spec in outcome, *plan.formula.factors:
+    for spec in outcome, *plan.formula.all_factors:
         if spec.expr.op == "column" and spec.function == "C":
             coded.add(spec.expr.value)
         elif spec.expr.op == "column" and not spec.name.startswith("I("):
@@ -92,7 +94,7 @@ def _reading_roles(plan: Plan, unused: set[str]) -> dict[str, Any]:
             computed.update(numbers_in(spec.expr))
     computed.update(numbers_in(plan.subset.expr) if plan.subset else ())
     computed.update(name for role, name in plan.roles.items() if role not in GROUPINGS)
-    groups = {name for role, name in plan.roles.items() if role in GROUPINGS}
+    groups = {name for role, name in plan.roles.items() if role in GROUPINGS} | set(plan.formula.group_columns)
     ordered = {outcome.expr.value} if plan.order is not None else set()
     return {
         "exact": coded | groups,
@@ -102,7 +104,7 @@ def _reading_roles(plan: Plan, unused: set[str]) -> dict[str, Any]:
     }
 
 
-def _as_table(frame: pl.DataFrame, categories: Mapping[str, bool], origin: Any = None) -> Table:
+def file_table(frame: pl.DataFrame, categories: Mapping[str, bool], origin: Any = None) -> Table:
     """`categories` says of each column that a file declares as one whether its levels are ordered."""
 
     def fetch(name: str) -> Any:
@@ -118,7 +120,7 @@ def _as_table(frame: pl.DataFrame, categories: Mapping[str, bool], origin: Any =
 def _read_whole(request: Request, stream: TableStream) -> Dataset:
     batches = list(stream)
     frame = pl.concat([batch.frame for batch in batches], how="vertical_relaxed")
-    return from_table(request, _as_table(frame, batches[0].categories))
+    return from_table(request, file_table(frame, batches[0].categories))
 
 
 def _read_streamed(request: Request, stream: TableStream) -> Dataset:
@@ -158,4 +160,4 @@ def _read_share(plan: Plan, share: TableStream) -> list[Any]:
 
 
 def _select(plan: Plan, batch: Batch) -> Observations:
-    return select_part(plan, batch.name, _as_table(batch.frame, batch.categories, batch.origin))
+    return select_part(plan, batch.name, file_table(batch.frame, batch.categories, batch.origin))

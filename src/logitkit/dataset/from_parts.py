@@ -42,6 +42,11 @@ EncodedPart: TypeAlias = tuple[Chunk, Observations]
 def refuse_unless_divisible(settings: Settings, way_out: str) -> None:
     if settings.kind.is_matched:
         raise InputError(f"A {settings.model} model needs each stratum whole, so its data must be in memory. {way_out}")
+    if settings.group_effects:
+        raise InputError(
+            f"A model with {settings.group_effects} needs each group whole, so it cannot be streamed or run on Dask. "
+            f"{way_out}"
+        )
     if isinstance(solver_named(settings.solver), SGD):
         raise InputError(f'SGD shuffles all the rows, so they must be in memory. Use solver="auto". {way_out}')
 

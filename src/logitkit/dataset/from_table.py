@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from logitkit.dataset.dataset import Dataset
+from logitkit.dataset.grouped import SAMPLING_WEIGHTS, learn_group_terms, with_group_variables
 from logitkit.dataset.observations import Observations, private_table
 from logitkit.dataset.request import Request
 from logitkit.dataset.sampling import Sampling, question_frequencies, settle, with_groups
@@ -12,6 +13,7 @@ from logitkit.dataset.targets import refuse_measurements
 from logitkit.design import Design, Plan, as_table, learn, make_plan
 from logitkit.design.summaries import DataSummary
 from logitkit.design.tables import library_of
+from logitkit.errors import InputError
 from logitkit.families import Family
 
 
@@ -43,18 +45,21 @@ def from_table(request: Request, data: Any) -> Dataset:
     assert usable.left_out is not None
     has_frequencies = sampling.weight_type == "frequency"
     rows, sampling = with_groups(rows, sampling, plan.roles, usable.left_out.sampled, family, has_frequencies)
+    group_terms, groups = learn_group_terms(plan, usable)
+    table = with_group_variables(private_table(design, rows.table, matrix), group_terms, rows.table)
     return Dataset(
         design,
         family,
         intercept,
         design.classes,
         plan.roles,
-        rows=rows._replace(table=private_table(design, rows.table, matrix)),
+        rows=rows._replace(table=table, groups=groups),
         matrix=matrix,
         sampling=sampling,
         notes=notes + cautions,
         library=library_of(data),
         n_jobs=settings.n_jobs,
+        group_terms=group_terms,
     )
 
 
@@ -67,6 +72,8 @@ def family_and_sampling(
     refuse_measurements(classes, max(n_rows, total), f"The outcome {plan.formula.outcome.name!r}")
     family = settings.family(len(classes))
     settings.check_size(design, family)
+    if settings.has_random_effects and summary.has_sampling_weights:
+        raise InputError(SAMPLING_WEIGHTS)
     subset = plan.subset.name if plan.subset else None
     sampling = settle(settings, plan.roles, summary.has_sampling_weights, total / n_rows, subset)
     if sampling.weight_type != "frequency" or plan.weight_type is not None:

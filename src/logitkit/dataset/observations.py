@@ -19,7 +19,7 @@ from logitkit.sources.base import Summable, Value, add_up
 SLICE_ROWS = 50_000
 MAX_UNPACKED_ENTRIES = 100_000_000
 NOT_CODED = np.empty(0)
-PER_ROW = ("y", "weights", "trials", "offset", "cluster", "strata", "kept", "sampling_weights")
+PER_ROW = ("y", "weights", "trials", "offset", "cluster", "strata", "kept", "sampling_weights", "groups")
 
 
 class Totals(NamedTuple):
@@ -51,6 +51,7 @@ class Observations(NamedTuple):
     strata: Ints | None = None
     kept: Ints | None = None  # the rows' positions in the caller's table; None if they are all of it
     sampling_weights: Floats | None = None  # the factor of `weights` that is not a frequency
+    groups: Ints | None = None  # each row's group, with a column for each of `Dataset.group_terms`
     # These two are kept only until the rows are encoded.
     left_out: LeftOut | None = None
     part: str = ""  # the file or partition that they are from, for messages

@@ -3,7 +3,9 @@
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from logitkit.dataset.grouped import check_random_options
 from logitkit.dataset.settings import Settings, covariance_named
+from logitkit.design.parsing import group_effects_in
 from logitkit.design.plans import roles_named
 from logitkit.design.values import suggestion
 from logitkit.errors import InputError
@@ -27,13 +29,14 @@ GROUPS = {
     "reading": ("encoding", "sheet", "separator", "decimal", "date_order", "header_row"),
     "place": ("scheduler", "stream"),
     "penalty": tuple(field.name for field in fields(Penalty)),
-    "settings": ("link", "firth", "on_separation", "solver", "cov", "random_state", "n_jobs"),
+    "settings": ("link", "firth", "on_separation", "solver", "cov", "random_state", "n_jobs", "quadrature"),
 }
 GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
 FROM_ELSEWHERE = {
     "family": "Drop it: the outcome is binomial, and link= chooses the link.",
     "cov_type": "Use cov=, or cluster= with the name of a column.",
     "freq_weights": 'Use weights= with weight_type="frequency".',
+    "nAGQ": "Use quadrature=.",
     "ids": "Use cluster=.",
     "psu": "Use cluster=.",
 }
@@ -78,7 +81,9 @@ def make_request(model: str, formula: str, options: dict[str, Any], is_only_fit:
     penalty = Penalty(**given["penalty"]) if given["penalty"] else NO_PENALTY
     if not isinstance(given["place"].get("stream", False), bool):
         raise InputError(f"stream must be True, False or None (decide by size), not {options['stream']!r}.")
-    chosen = Settings(model, penalty=penalty, **settings)
+    chosen = Settings(model, penalty=penalty, group_effects=group_effects_in(formula), **settings)
+    if chosen.has_random_effects:
+        check_random_options(chosen, plan)
     return Request(
         formula, plan | {"model": model}, given["reading"], chosen, **given["place"], is_only_fit=is_only_fit
     )

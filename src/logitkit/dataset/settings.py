@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.design import Design
+from logitkit.design.parsing import RANDOM
 from logitkit.errors import InputError
 from logitkit.families import FAMILIES, Binomial, Family, Multinomial, family_named
 from logitkit.links import link_named
@@ -28,6 +29,8 @@ class Settings:
     cov: str | None = None  # as asked for. `Sampling.cov` is what follows once the weights have been seen
     random_state: Any = 0
     n_jobs: int | None = None
+    group_effects: str | None = None  # `parsing.RANDOM` or `parsing.ABSORBED`, if the formula has such terms
+    quadrature: Any = "auto"
 
     def __post_init__(self) -> None:
         link_named(self.link)
@@ -38,6 +41,8 @@ class Settings:
             raise InputError(
                 "A penalised fit has no standard errors. Drop cov, cluster and any survey design, or the penalty."
             )
+        if self.quadrature != "auto" and not self.has_random_effects:
+            raise InputError("quadrature= applies only to random effects, such as (1 | clinic). Drop it.")
         if self.cov == "HC3" and not self.kind.is_glm:
             raise InputError(f"HC3 is not defined for {self.model} models, whose rows have no one leverage. Use HC1.")
         if self.kind.has_baseline_class and self.penalty.has_bounds:
@@ -47,6 +52,10 @@ class Settings:
     def kind(self) -> type[Family]:
         """The family's class, which says what it supports before the outcome has been read."""
         return FAMILIES[self.model]
+
+    @property
+    def has_random_effects(self) -> bool:
+        return self.group_effects == RANDOM
 
     def family(self, n_classes: int) -> Family:
         return family_named(self.model, n_classes, self.link)
@@ -62,8 +71,10 @@ class Settings:
             widest = max(widths, key=widths.__getitem__)
             raise InputError(
                 f"The model has {n_params:,} coefficients, and standard errors allow {MAX_DENSE_PARAMS:,}. Its widest "
-                f"term is {widest}, with {widths[widest]:,} columns. If that is an ID, leave it out, or give it as "
-                "cluster= or as the strata of a conditional model. Otherwise merge levels, or add a penalty (alpha=1)."
+                f"term is {widest}, with {widths[widest]:,} columns. If that is an ID, leave it out, give it as "
+                "cluster= or as the strata of a conditional model, or give its groups random effects, as in "
+                "y ~ x + (1 | g), or absorbed ones, as in y ~ x | g. Otherwise merge levels, or add a penalty "
+                "(alpha=1)."
             )
 
 

@@ -1,7 +1,9 @@
 """From a formula's text to its terms: tokens, then a tree, then Wilkinson's algebra in formulaic's order.
 
-    formula  =  outcome "~" sum
-    sum      =  products joined by + and -, where 0 stands for -1
+    formula  =  outcome "~" sum, and then perhaps "|" and groups joined by +, which are absorbed
+    sum      =  products joined by + and -, where 0 stands for -1. The outermost may also add random terms
+    random   =  "(" sum "|" groups ")", or with "||" if the effects are uncorrelated
+    groups   =  names joined by : or ^ (their combinations) and by / (a/b is a, and then a:b)
     product  =  atoms joined by the operators of `PRECEDENCE`
     atom     =  a factor  |  "."  |  a whole number  |  "(" sum ")"
 
@@ -30,13 +32,28 @@ PRECEDENCE = (("*", "/", "%in%"), (":",), POWERS)  # loosest first; + and - are 
 CLOSERS = {"(": ")", "[": "]"}
 GRAMMAR = {"+", "-", *CLOSERS, *CLOSERS.values(), *(symbol for level in PRECEDENCE for symbol in level)}
 POWER_RULE = f"A power of terms must be a whole number from 1 to {MAX_ORDER}. For x², write I(x**2)."
+BARS = ("|", "||")
+BAR_RULE = (
+    "Add each random term by itself, as in y ~ x + (1 | clinic). Absorbed effects come last: y ~ x | firm + year."
+)
+RANDOM, ABSORBED = "random effects", "absorbed effects"
 MISPLACED = {
     "~": "It may have only one `~`.",
-    "|": "There are no random effects: give the groups as cluster=, or as the strata of a conditional model.",
+    "|": BAR_RULE,
+    "||": BAR_RULE,
     "::": "Leave out the package's name.",
 }
-TOKEN = re.compile(rf"`(?P<quoted>[^`]*)`|(?P<text>{QUOTED})|(?P<word>{NAME})|\*\*|::|%\w+%|[<>=!]=|\S")
+TOKEN = re.compile(rf"`(?P<quoted>[^`]*)`|(?P<text>{QUOTED})|(?P<word>{NAME})|\*\*|\|\||::|%\w+%|[<>=!]=|\S")
 BRACKET = re.compile(rf"{QUOTED}|`[^`]*`|(?P<opens>[(\[{{])|(?P<closes>[)\]}}])")
+
+
+class GroupSpec(NamedTuple):
+    """A random or absorbed term that has not met the data."""
+
+    name: str
+    columns: tuple[str, ...]  # whose labels, together, say which group a row is in
+    effects: "Formula | None" = None  # what is left of a random term's bar; None if the term is absorbed
+    correlated: bool = True
 
 
 class Formula(NamedTuple):
@@ -47,23 +64,45 @@ class Formula(NamedTuple):
     factors: tuple[Spec, ...]
     terms: tuple[tuple[int, ...], ...]
     intercept: bool
+    groups: tuple[GroupSpec, ...] = ()  # all random, or all absorbed
+
+    @property
+    def has_absorbed_effects(self) -> bool:
+        return bool(self.groups) and self.groups[0].effects is None
+
+    @property
+    def group_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for group in self.groups for name in group.columns))
+
+    @property
+    def all_factors(self) -> list[Spec]:
+        """With those of the random slopes."""
+        return [*self.factors, *(spec for group in self.groups if group.effects for spec in group.effects.factors)]
 
 
 def parse_formula(text: str, names: Collection[str], reserved: Collection[str] = ()) -> Formula:
-    """Parse against a table's column names. `.` stands for those that are neither `reserved` nor in the outcome."""
+    """Parse against a table's column names. `.` stands for those that are neither `reserved` nor in the outcome,
+    and that name no groups.
+    """
     syntax = _syntax(text)
     known = set(names) if isinstance(names, Sequence) else names
     for name in syntax.columns:
         if name not in known:
             check_backticks(text, name, names)
             raise no_such_column(name, names)
-    taken = {*reserved, *columns_in(syntax.outcome.expr)}
+    taken = {*reserved, *columns_in(syntax.outcome.expr), *(name for term in syntax.groups for name in term.columns)}
     return _formula(text, tuple(name for name in names if name not in taken) if syntax.has_dot else ())
 
 
 def columns_named(text: str) -> list[str]:
     """The columns that a formula writes out, as opposed to those that `.` stands for."""
     return list(_syntax(text).columns)
+
+
+def group_effects_in(text: str) -> str | None:
+    """RANDOM or ABSORBED, if the formula has such terms."""
+    groups = _syntax(text).groups if "|" in text else ()
+    return None if not groups else ABSORBED if groups[0].effects is None else RANDOM
 
 
 def check_backticks(text: str, absent: str, names: Iterable[str]) -> None:
@@ -92,6 +131,13 @@ class _Chain(NamedTuple):
 _Node: TypeAlias = Spec | _Chain | str | None
 
 
+class _GroupNode(NamedTuple):
+    name: str
+    columns: tuple[str, ...]
+    effects: _Node = None
+    correlated: bool = True
+
+
 class _Syntax(NamedTuple):
     """All that a formula says before it has met a table."""
 
@@ -99,6 +145,7 @@ class _Syntax(NamedTuple):
     predictors: _Node
     columns: tuple[str, ...]
     has_dot: bool
+    groups: tuple[_GroupNode, ...]
 
 
 @lru_cache(maxsize=64)
@@ -113,7 +160,11 @@ def _syntax(text: str) -> _Syntax:
     parser = _Parser(text, tokens[at + 1 :])
     predictors = parser.predictors()
     columns = dict.fromkeys(name for spec in (outcome, *parser.factors) for name in columns_in(spec.expr))
-    return _Syntax(outcome, predictors, tuple(columns), parser.has_dot)
+    for name in (name for term in parser.groups for name in term.columns):
+        if name in columns_in(outcome.expr):
+            raise InputError(f"The outcome {name!r} cannot also name the groups. Remove it from the right of `|`.")
+        columns[name] = None
+    return _Syntax(outcome, predictors, tuple(columns), parser.has_dot, tuple(dict.fromkeys(parser.groups)))
 
 
 def _tokens(text: str) -> Iterator[_Token]:
@@ -175,6 +226,7 @@ class _Parser:
 
     def __init__(self, text: str, tokens: list[_Token]):
         self.factors: list[Spec] = []
+        self.groups: list[_GroupNode] = []
         self.has_dot = False
         self._text = text
         self._ahead = [_Token("end", "", len(text)), *reversed(tokens)]  # the next one is last
@@ -182,6 +234,8 @@ class _Parser:
 
     def predictors(self) -> _Node:
         tree = self._sum("1")  # the intercept is there until it is taken away
+        if self._take("|"):
+            self._absorbed_terms()
         if self._ahead[-1].kind != "end":
             raise self._unexpected("an operator")
         return tree
@@ -189,12 +243,68 @@ class _Parser:
     def _sum(self, first: _Node) -> _Node:
         links: list[tuple[str, _Node]] = []
         while (signs := list(iter(lambda: self._take("+", "-"), None))) or not links:
+            if not self._depth and "-" not in signs and self._is_at_random_term():
+                self._random_term()
+                links.append(("+", None))
+                continue
             node, n_minus = self._product(), signs.count("-")
             if node == "0":
                 node, n_minus = "1", n_minus + 1
             links.append(("-" if n_minus % 2 else "+", node))
         is_bare = first is None and len(links) == 1 and links[0][0] == "+"
         return links[0][1] if is_bare else _Chain(first, tuple(links))
+
+    def _is_at_random_term(self) -> bool:
+        """Whether a bracket opens here that holds a bar, outside any inner brackets."""
+        depth = 0
+        for kind, word, _ in reversed(self._ahead):
+            if kind == "symbol":
+                depth += (word in CLOSERS) - (word in CLOSERS.values())
+            if depth <= 0 or (depth == 1 and kind == "symbol" and word in BARS):
+                return depth == 1 and self._ahead[-1].text == "("
+        return False
+
+    def _random_term(self) -> None:
+        start, had_dot = self._ahead.pop().start + 1, self.has_dot
+        self._depth, self.has_dot = 1, False
+        effects = self._sum("1")
+        if self.has_dot:
+            raise InputError("A random term cannot hold `.`. Name each variable whose slope differs between groups.")
+        self._depth, self.has_dot = 0, had_dot
+        written, bar = " ".join(self._text[start : self._ahead[-1].start].split()), self._take(*BARS)
+        if bar is None:
+            raise self._unexpected("an operator")
+        for columns in self._groups():
+            self.groups.append(_GroupNode(f"({written} {bar} {':'.join(columns)})", columns, effects, bar == "|"))
+        if not self._take(")"):
+            raise InputError("A random term has one grouping, such as g, a:b or a/b. For two, write (1 | a) + (1 | b).")
+        if self._take(*(symbol for level in PRECEDENCE for symbol in level)):
+            raise InputError(f"A random term cannot be part of an interaction. {BAR_RULE}")
+
+    def _absorbed_terms(self) -> None:
+        if self.groups:
+            raise InputError("A model cannot have both random and absorbed effects. Write the absorbed ones as C(g).")
+        while not self.groups or self._take("+"):
+            self.groups += [_GroupNode(":".join(columns), columns) for columns in self._groups()]
+
+    def _groups(self) -> list[tuple[str, ...]]:
+        names, groupings = [self._group_column()], []
+        while symbol := self._take("/", ":", "^"):
+            if symbol == "/":
+                groupings.append(tuple(dict.fromkeys(names)))
+            names.append(self._group_column())
+        return [*groupings, tuple(dict.fromkeys(names))]
+
+    def _group_column(self) -> str:
+        token = self._ahead[-1]
+        if token.kind == "name" or (token.kind == "code" and token.text.startswith("C(")):
+            expr = _factor(self._ahead.pop()).expr
+            if expr.op == "column":
+                return expr.value
+        raise InputError(
+            f"After `|` comes the name of a column of groups, not {token.text[:80] or 'the end'!r}. Its values are "
+            "always taken as labels. For a slope in each group, write (1 + x | g)."
+        )
 
     def _product(self, level: int = 0) -> _Node:
         if level == len(PRECEDENCE):
@@ -249,8 +359,16 @@ class _Parser:
 @lru_cache(maxsize=64)
 def _formula(text: str, others: tuple[str, ...]) -> Formula:
     """`others` are the columns that `.` stands for."""
-    outcome, predictors, _, _ = _syntax(text)
-    terms = _Expansion([Spec(name, column(name)) for name in others]).expand(predictors)
+    outcome, predictors, _, _, nodes = _syntax(text)
+    expansion = _Expansion([Spec(name, column(name)) for name in others])
+    groups = tuple(
+        GroupSpec(name, columns, _indexed(name, outcome, expansion.expand(effects)) if effects else None, correlated)
+        for name, columns, effects, correlated in nodes
+    )
+    return _indexed(text, outcome, expansion.expand(predictors))._replace(groups=groups)
+
+
+def _indexed(text: str, outcome: Spec, terms: "_Terms") -> Formula:
     if frozenset([outcome]) in terms:
         raise InputError(f"The outcome {outcome.name!r} is also a predictor. Remove it from the right of `~`.")
     ordered = sorted(filter(None, terms.values()), key=len)

@@ -30,15 +30,22 @@ class Plan(NamedTuple):
     reference: Mapping[str, Any]
     weight_type: str | None = None
     subset: Spec | None = None
+    is_of_effects: bool = False  # whether the formula is the left of a random term's bar
 
     @property
     def family(self) -> type[Family]:
         return FAMILIES[self.model]
 
     @property
+    def absorbs_intercept(self) -> bool:
+        """Whether thresholds, strata or absorbed effects stand in for it, so that the design has none."""
+        return self.formula.has_absorbed_effects or (self.family.absorbs_intercept and not self.is_of_effects)
+
+    @property
     def model_columns(self) -> list[str]:
         """Those that a row needs in order to be used."""
-        return list(dict.fromkeys([*variables_of([self.formula.outcome, *self.formula.factors]), *self.roles.values()]))
+        variables = variables_of([self.formula.outcome, *self.formula.all_factors])
+        return list(dict.fromkeys([*variables, *self.formula.group_columns, *self.roles.values()]))
 
     @property
     def columns(self) -> list[str]:

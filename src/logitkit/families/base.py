@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from logitkit.arrays import Bools, Floats
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
+from logitkit.families.averaging import averaged_probabilities
 from logitkit.families.curves import Curves, LinkCurves
 from logitkit.links import LOGIT, Link
 
@@ -108,6 +109,7 @@ class Family(ABC):
     n_added_columns: ClassVar[int] = 0  # columns of ones that the engine's matrix has before the design's
     refused_options: ClassVar[tuple[str, ...]] = ()  # the formula functions' keywords that do not apply
     supports_firth: ClassVar[bool] = False
+    supports_random_effects: ClassVar[bool] = False
 
     link: Link = LOGIT
     n_classes: int = 2
@@ -149,6 +151,16 @@ class Family(ABC):
     @abstractmethod
     def null_intercepts(self, class_totals: Floats) -> Floats:
         """The best intercepts, followed by the extras, for a model with no columns and no offset."""
+
+    def as_binomial(self, chunk: Chunk) -> tuple[Chunk, Ints | None]:
+        """For random effects: binomial rows with the same loss, but for any part that is in the extras alone.
+
+        The matrix has a column for each parameter, and rows with no weight are left out. The index gives the chunk's
+        row behind each, unless they are the same rows.
+        """
+        counts = chunk.weights_or_ones() > 0
+        sources = None if counts.all() else np.flatnonzero(counts)
+        return chunk if sources is None else chunk.take(sources), sources
 
     def loss_and_gradient(self, chunk: Chunk, params: Floats) -> tuple[float, Floats]:
         local = self.at(chunk, params)
@@ -203,6 +215,10 @@ class Family(ABC):
         """Each row's probability of the event, or with several classes, [row, class]."""
         with np.errstate(all="ignore"):
             return self.link.probability(eta)
+
+    def averaged_probabilities(self, eta: Floats, thresholds: Floats | None, variance: Floats) -> Floats:
+        """The mean of `probabilities` when a normal random effect of that variance is added to eta."""
+        return averaged_probabilities(self.link, eta, variance)[1]
 
     def scalar_probabilities(self, thresholds: Floats | None) -> Callable[[Any], Any]:
         """`probabilities` as a function of one row's eta, in plain Python."""

@@ -19,7 +19,7 @@ class Binomial(Family):
     name = "binomial"
     title = "Logistic regression"
     refused_options = ("order",)
-    is_glm = supports_firth = has_products = True
+    is_glm = supports_firth = supports_random_effects = has_products = True
 
     @classmethod
     def of(cls, n_classes: int, link: Link) -> Self:

@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from logitkit.arrays import Bools, Floats
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
+from logitkit.families.averaging import averaged_probabilities
 from logitkit.families.base import ChunkLoss, Family, expit, extremes
 from logitkit.families.curves import CumulativeCurves
 from logitkit.links import LOGIT, Link, logit_terms
-from logitkit.matrices import Matrix
+from logitkit.matrices import Matrix, for_fitting
 
 MAX_DENSE_CUTS = 12  # up to here, a full row for each cut is faster than sparse ones
 
@@ -29,7 +30,7 @@ class Ordinal(Family):
     name = "ordinal"
     title = "Ordinal logistic regression (proportional odds)"
     refused_options = ("link", "trials", "event", "firth")
-    has_several_classes = is_ordered = absorbs_intercept = True
+    has_several_classes = is_ordered = absorbs_intercept = supports_random_effects = True
     n_added_columns = 1
 
     @classmethod
@@ -54,6 +55,19 @@ class Ordinal(Family):
         cuts = eye_array(self.n_classes - 1, format="csr")[:, 1:]
         above, below = counts & (y > 0), counts & (y < self.n_classes - 1)
         return vstack([hstack([X[above], -cuts[y[above] - 1]]), hstack([-X[below], cuts[y[below]]])], format="csr")
+
+    def as_binomial(self, chunk: Chunk) -> tuple[Chunk, Ints | None]:
+        """A row is an event at the cut below its class, and a non-event at the cut above, as in `comparisons`."""
+        from scipy.sparse import diags_array
+
+        weights = chunk.weights_or_ones()
+        events, others = (np.flatnonzero((weights > 0) & (chunk.y != end)) for end in (0, self.n_classes - 1))
+        sources, y = np.concatenate([events, others]), np.repeat([1.0, 0.0], [len(events), len(others)])
+        columns = diags_array(2 * y - 1) @ self.comparisons(chunk)
+        # A sparse matrix is stored best when its column of ones is left implicit.
+        has_ones = bool((chunk.matrix.column(0) == 1).all())
+        matrix = for_fitting(columns[:, int(has_ones) :], has_ones, None)
+        return Chunk(matrix, y, weights[sources], None if chunk.offset is None else chunk.offset[sources]), sources
 
     def margin_range(self, chunk: Chunk, direction: Floats) -> tuple[float, float]:
         (over_lower, over_upper), counts = self.distances(chunk, direction), chunk.weights_or_ones() > 0
@@ -90,6 +104,13 @@ class Ordinal(Family):
             over = eta[:, None] - cuts
             return LOGIT.probability(over[:, :-1]) * LOGIT.probability(-over[:, 1:]) * -np.expm1(-np.diff(cuts))
 
+    def averaged_probabilities(self, eta: Floats, thresholds: Any, variance: Floats) -> Floats:
+        """Each class is a difference of two tails, taken on the side where they are small and keep their digits."""
+        below, above = averaged_probabilities(LOGIT, eta[:, None] - thresholds, variance[:, None])
+        from_below = np.diff(below, prepend=0.0, append=1.0)
+        from_above = -np.diff(above, prepend=1.0, append=0.0)
+        return np.where(np.pad(below, [(0, 0), (0, 1)], constant_values=1.0) < 0.5, from_below, from_above)
+
     def scalar_probabilities(self, thresholds: Any) -> Callable[[Any], Any]:
         cuts = pairwise([-math.inf, *thresholds.tolist(), math.inf])
         bands = [(low, high, -math.expm1(low - high)) for low, high in cuts]
@@ -103,6 +124,12 @@ class Ordinal(Family):
 
     def event_names(self, outcome: str, classes: Sequence[Any]) -> list[str]:
         return [f"{outcome} > {label}" for label in classes[:-1]]
+
+
+def width_terms(widths: Floats, totals: Floats) -> tuple[float, Floats, Floats]:
+    """The loss that is in the inner classes' widths alone, given their totals, with its slope and curvature in each."""
+    pulls = 1 / np.expm1(widths)
+    return -float(totals @ np.log(-np.expm1(-widths))), -totals * pulls, totals * pulls * (1 + pulls)
 
 
 class OrdinalLoss(ChunkLoss):
@@ -124,11 +151,10 @@ class OrdinalLoss(ChunkLoss):
         self.upper_curvatures *= has_upper
         self.slopes = self.lower_slopes + self.upper_slopes
 
-        counts, self.width_pulls = family.class_totals(chunk)[1:-1], 1 / np.expm1(widths)
-        pulls = counts * self.width_pulls
-        self.width_curvatures = pulls * (1 + self.width_pulls)
-        self.loss = float(lower_loss @ has_lower + upper_loss @ has_upper - counts @ np.log(-np.expm1(-widths)))
-        self.gradient = self._pull_back(self.lower_slopes, self.upper_slopes, -pulls)
+        self.width_pulls = 1 / np.expm1(widths)
+        width_loss, width_slopes, self.width_curvatures = width_terms(widths, family.class_totals(chunk)[1:-1])
+        self.loss = float(lower_loss @ has_lower + upper_loss @ has_upper) + width_loss
+        self.gradient = self._pull_back(self.lower_slopes, self.upper_slopes, width_slopes)
 
     def _pull_back(self, lower: Floats, upper: Floats, widths: Floats) -> Floats:
         """Turn derivatives in the rows' distances over their cuts, and in the widths, into those in the parameters."""

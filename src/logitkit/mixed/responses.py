@@ -5,16 +5,13 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import diags_array
 
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
-from logitkit.errors import InputError
-from logitkit.families import Binomial, Family, Ordinal
+from logitkit.families import Family
+from logitkit.families.ordinal import width_terms
 from logitkit.kernels.effects import PIECE_DEGREE, write_interpolated_terms, write_logit_terms
 from logitkit.links import LOGIT, Link
-from logitkit.matrices import for_fitting
-from logitkit.mixed.latent import LATENT
 
 TABLE_REACH = 40.0  # in eta. Beyond it a loss is a line, or so large that its node has no weight
 PIECES_PER_UNIT = 8  # for an error near 1e-14
@@ -55,7 +52,7 @@ class Responses(NamedTuple):
         """The weighted third derivatives."""
         if self.link is LOGIT:
             return curvatures * np.tanh(-0.5 * eta)
-        log_density_curvature, total = LATENT[self.link.name].log_density_curvature(eta), np.zeros(len(eta))
+        log_density_curvature, total = self.link.require_latent().log_density_curvature(eta), np.zeros(len(eta))
         for share, sign, side in ((self.y, -1, self.link.event(eta)), (1 - self.y, 1, self.link.non_event(eta))):
             slope = sign * side.pull
             curvature = slope * side.pull_growth
@@ -75,33 +72,12 @@ class BinomialRows(NamedTuple):
         """The part of an ordinal loss that is in the cuts alone, with its gradient and Hessian in the cuts."""
         totals = self.inner_class_totals
         differences = np.eye(len(totals)) - np.eye(len(totals), k=-1)
-        widths = differences @ coef[len(coef) - len(totals) :]
-        pulls = 1 / np.expm1(widths)
-        hessian = differences.T * (totals * pulls * (1 + pulls)) @ differences
-        return -float(totals @ np.log(-np.expm1(-widths))), -(totals * pulls) @ differences, hessian
+        loss, slopes, curvatures = width_terms(differences @ coef[len(coef) - len(totals) :], totals)
+        return loss, slopes @ differences, differences.T * curvatures @ differences
 
 
 def binomial_rows(chunk: Chunk, family: Family) -> BinomialRows:
-    """Rows with no weight are left out."""
-    counts = chunk.weights_or_ones() > 0
-    if isinstance(family, Ordinal):
-        return _rows_for_cuts(chunk, family)
-    if not isinstance(family, Binomial):
-        raise InputError(f"A {family.name} model cannot have random effects. Use clustered errors instead.")
-    if family.link.name not in LATENT:
-        raise InputError(f"Random effects do not work with the {family.link.name} link. Use logit, probit or cloglog.")
-    sources = None if counts.all() else np.flatnonzero(counts)
-    return BinomialRows(chunk if sources is None else chunk.take(sources), family.link, sources, np.zeros(0))
-
-
-def _rows_for_cuts(chunk: Chunk, family: Ordinal) -> BinomialRows:
-    """An ordinal row is an event at the cut below its class, and a non-event at the cut above."""
-    weights = chunk.weights_or_ones()
-    events, others = (np.flatnonzero((weights > 0) & (chunk.y != end)) for end in (0, family.n_classes - 1))
-    sources, y = np.concatenate([events, others]), np.repeat([1.0, 0.0], [len(events), len(others)])
-    columns = diags_array(2 * y - 1) @ family.comparisons(chunk)
-    # A sparse matrix is stored best when its column of ones is left implicit.
-    has_ones = bool((chunk.matrix.column(0) == 1).all())
-    matrix = for_fitting(columns[:, int(has_ones) :], has_ones, None)
-    rows = Chunk(matrix, y, weights[sources], None if chunk.offset is None else chunk.offset[sources])
-    return BinomialRows(rows, LOGIT, sources, family.class_totals(chunk)[1:-1])
+    rows, sources = family.as_binomial(chunk)
+    return BinomialRows(
+        rows, family.link, sources, family.class_totals(chunk)[1:-1] if family.n_extras else np.zeros(0)
+    )

@@ -7,13 +7,15 @@ exponentially convergent trapezoidal rule"). For a small variance it runs over e
 so it runs over F's own variable t instead, in P = E[Phi((eta - t) / sd)].
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.links import LINKS, Link
-from logitkit.mixed.latent import LATENT
 
 NORMAL_STEP = 0.7  # the normal density's own `trapezoid_step`
 NORMAL_RANGE = 7.2  # where it has fallen to 1e-11
@@ -26,7 +28,7 @@ def normal_rule(link: Link, sd: float) -> tuple[Floats, Floats]:
     """Nodes z and weights w with E[F(eta + s z)] = sum(w F(eta + s z)) for any eta, and any s up to `sd`."""
     if sd == 0:
         return np.zeros(1), np.ones(1)
-    step = 1 / np.hypot(1 / NORMAL_STEP, sd / LATENT[link.name].trapezoid_step)
+    step = 1 / np.hypot(1 / NORMAL_STEP, sd / link.require_latent().trapezoid_step)
     n_each_side = int((NORMAL_RANGE + min(sd, MAX_NARROW_SD)) / step)  # in F's tails, the integrand peaks at z = sd
     nodes = step * np.arange(-n_each_side, n_each_side + 1)
     weights = np.exp(-0.5 * nodes**2)
@@ -42,6 +44,19 @@ def averaged_probabilities(link: Link, eta: Floats, variance: Floats | float) ->
     return sides[0].reshape(eta.shape), sides[1].reshape(eta.shape)
 
 
+def averaged_in_python(link: Link, probability: Callable[[float], Any], eta: float, variance: float) -> Any:
+    """The average of a `Family.scalar_probabilities`. Raises ValueError for a variance that needs the other rule."""
+    sd = math.sqrt(variance)
+    if not sd <= MAX_NARROW_SD:
+        raise ValueError
+    return sum(weight * probability(eta + sd * node) for node, weight in _listed_rule(link, math.ceil(2 * sd) / 2))
+
+
+@lru_cache
+def _listed_rule(link: Link, sd: float) -> list[list[float]]:
+    return np.column_stack(normal_rule(link, sd)).tolist()
+
+
 def averaged_density(link: Link, eta: Floats, variance: Floats | float) -> tuple[Floats, Floats, Floats]:
     """The first three derivatives of P in eta. Any derivative in the variance is half of two more in eta."""
     eta, sds = np.broadcast_arrays(eta, np.sqrt(variance))
@@ -49,7 +64,7 @@ def averaged_density(link: Link, eta: Floats, variance: Floats | float) -> tuple
     for rows, averaged, at, weights, rate in _batches(link, eta.ravel(), sds.ravel()):
         density, slope = averaged.density(at)
         bend = slope * (slope / np.where(density > 0, density, 1.0))
-        bend += density * LATENT[averaged.name].log_density_curvature(at)
+        bend += density * averaged.require_latent().log_density_curvature(at)
         derivatives[:, rows] = density @ weights * rate, slope @ weights * rate**2, bend @ weights * rate**3
     return derivatives[0].reshape(eta.shape), derivatives[1].reshape(eta.shape), derivatives[2].reshape(eta.shape)
 
@@ -61,7 +76,7 @@ def _batches(link: Link, eta: Floats, sds: Floats) -> Iterator[tuple[Ints, Link,
         if ceiling < np.inf:
             nodes, weights = normal_rule(link, ceiling)
         else:
-            nodes = np.arange(-T_RANGE, T_RANGE, LATENT[link.name].trapezoid_step)
+            nodes = np.arange(-T_RANGE, T_RANGE, link.require_latent().trapezoid_step)
             weights = link.density(nodes)[0]
             nodes, weights = nodes[weights > 0], weights[weights > 0] / weights.sum()
         sharing, size = np.flatnonzero(ceilings == ceiling), BATCH_ENTRIES // len(nodes)

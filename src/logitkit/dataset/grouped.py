@@ -1,0 +1,73 @@
+"""The random or absorbed terms of a formula, learnt from rows in memory, and the options that random ones rule out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Ints
+from logitkit.dataset.observations import Observations
+from logitkit.dataset.selection import summarise
+from logitkit.dataset.settings import Settings
+from logitkit.design import Design, Plan, Table, learn
+from logitkit.design.groups import INTERCEPT_ONLY, GroupTerm, learn_grouping
+from logitkit.design.parsing import Formula
+from logitkit.errors import InputError
+from logitkit.links import link_named
+
+CLUSTER_INSTEAD = "remove the random terms and give the groups as cluster="
+SAMPLING_WEIGHTS = (
+    "Random effects cannot have sampling weights, which would be needed for the groups as well as for the rows. If the "
+    f'weights count rows, pass weight_type="frequency". Otherwise {CLUSTER_INSTEAD}.'
+)
+
+
+def learn_group_terms(plan: Plan, rows: Observations) -> tuple[tuple[GroupTerm, ...], Ints | None]:
+    """The terms, and each row's group in each of them, as [row, term]."""
+    terms, codes = [], []
+    for written in plan.formula.groups:
+        grouping, groups = learn_grouping(written.columns, rows.table)
+        design = INTERCEPT_ONLY if written.effects is None else _effects_design(plan, written.effects, rows)
+        if not design.n_columns:
+            raise InputError(f"The random term {written.name} has no effect to estimate. Remove it.")
+        terms.append(GroupTerm(written.name, grouping, design, written.correlated))
+        codes.append(groups)
+    return tuple(terms), np.array(codes).T if codes else None
+
+
+def _effects_design(plan: Plan, effects: Formula, rows: Observations) -> Design:
+    if not effects.terms:
+        return replace(INTERCEPT_ONLY, intercept=effects.intercept)
+    named = {name for spec in effects.factors for name in (spec.name, spec.expr.value)}
+    reference = {name: level for name, level in plan.reference.items() if str(name) in named}
+    own = plan._replace(formula=effects, reference=reference, is_of_effects=True)
+    return replace(learn(own, lambda plan: summarise(plan, rows)).design, outcome=None, formula=None)
+
+
+def with_group_variables(kept: Table, terms: tuple[GroupTerm, ...], table: Table) -> Table:
+    """The `kept` predictors, with a copy of each other column of `table` that the terms read."""
+    names = [name for term in terms for name in term.variables if name not in kept]
+    if not names:
+        return kept
+    copies = {name: replace(table[name], values=table[name].values.copy()) for name in names}
+    return Table([*kept, *copies], lambda name: (copies if name in copies else kept)[name], kept.n_rows, kept.origin)
+
+
+def check_random_options(settings: Settings, plan: Mapping[str, Any]) -> None:
+    """`plan` has the keywords of `make_plan`."""
+    if not settings.kind.supports_random_effects:
+        raise InputError(f"A {settings.model} model cannot have random effects. Use logit(), or {CLUSTER_INSTEAD}.")
+    link_named(settings.link).require_latent()
+    if plan.get("weight_type") == "sampling":
+        raise InputError(SAMPLING_WEIGHTS)
+    is_given = {
+        **{f"{role}=": role in plan for role in ("strata", "fpc", "cluster")},
+        "a robust covariance (cov=)": settings.cov not in (None, "model"),
+        "a penalty or bounds": settings.penalty.is_active,
+        "firth=True": settings.firth,
+        "on_separation=": settings.on_separation not in ("firth", "raise"),
+        "solver=": settings.solver != "auto",
+    }
+    for option in filter(is_given.__getitem__, is_given):
+        raise InputError(f"Random effects cannot be combined with {option}. Drop it, or remove the random terms.")
