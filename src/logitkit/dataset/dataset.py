@@ -11,12 +11,13 @@ from logitkit.arrays import Floats, Ints
 from logitkit.dataset.observations import Observations, Slices, Totals, fits_densely
 from logitkit.dataset.sampling import Sampling
 from logitkit.design import Design
+from logitkit.design.binning import rebinned
 from logitkit.design.design import category_columns, numeric_design, reduced_categories
 from logitkit.design.groups import GroupTerm
 from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.families import Family
-from logitkit.matrices import Matrix
+from logitkit.matrices import Matrix, from_blocks
 from logitkit.sources import MemorySource, Source, Summable
 from logitkit.tuning import MAX_PLAIN_CLASS_WORK
 
@@ -126,6 +127,15 @@ class Dataset:
         rows = self.require_rows("Refitting").take(positions)
         matrix = self._in_memory()[1].take(positions)
         return self.with_rows(rows if strata is None else rows._replace(strata=strata), matrix)
+
+    def resampled(self, positions: Ints) -> "Dataset":
+        """As `take`, but any bins are learnt again from those rows alone, as a fair test of the whole method needs."""
+        if not self.design.has_learnt_bins:
+            return self.take(positions)
+        rows = self.require_rows("Refitting").take(positions)
+        design = rebinned(self.design, rows.table, rows.class_totals(np.arange(len(positions)), len(positions), 2))
+        matrix = from_blocks(design.encode(rows.table, "all").blocks, len(positions), self.intercept)
+        return replace(self, predictors=design, rows=rows, matrix=matrix)
 
     def is_dense_enough(self, n_columns: int) -> bool:
         """Whether that many of the matrix's columns can be written out in full."""

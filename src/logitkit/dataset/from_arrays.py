@@ -99,7 +99,7 @@ def with_sample_design(
     is_sampling = are_sampling_weights(given, weight_type)
     has_frequencies = given is not None and not is_sampling
     cov = covariance_named(cov, roles, family.is_matched)
-    if factors is not None and cov is None and not (is_sampling or settings.penalty.is_active):
+    if factors is not None and cov is None and not (is_sampling or settings.penalty.shrinks):
         cov = "HC0"
     settings = replace(settings, cov=cov)
     settings.check_size(design, family)

@@ -90,6 +90,8 @@ def _reading_roles(plan: Plan, unused: set[str]) -> dict[str, Any]:
             coded.add(spec.expr.value)
         elif spec.expr.op == "column" and not spec.name.startswith("I("):
             whole.add(spec.expr.value)
+        elif spec.function == "bin" and (source := spec.expr.args[0]).op == "column":
+            (coded if spec.expr.value.categorical else whole).add(source.value)
         else:
             computed.update(numbers_in(spec.expr))
     computed.update(numbers_in(plan.subset.expr) if plan.subset else ())

@@ -14,7 +14,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.dataset.dataset import Dataset, Remote
-from logitkit.dataset.first_pass import MAX_LEVELS, Reservoir, learn_from_parts
+from logitkit.dataset.first_pass import Reservoir, learn_from_parts
 from logitkit.dataset.from_table import family_and_sampling
 from logitkit.dataset.groupings import KEYS, groupings
 from logitkit.dataset.observations import Observations, Totals, private_table, unstored_predictors
@@ -23,6 +23,7 @@ from logitkit.dataset.sampling import Sampling
 from logitkit.dataset.selection import encode_rows, select_rows
 from logitkit.dataset.settings import Settings
 from logitkit.design import Design, Plan, Table
+from logitkit.design.histograms import MAX_LEVELS
 from logitkit.design.plans import SAMPLE_DESIGN
 from logitkit.design.summaries import DataSummary
 from logitkit.engine import solver_named

@@ -38,7 +38,7 @@ def settle(
 ) -> Sampling:
     """Choose what the request left open, now that the weights have been seen."""
     weight_type = "sampling" if is_sampling else "frequency" if "weights" in roles else None
-    if settings.penalty.is_active:  # its objective weighs the summed loss against the penalty, so the scale stays
+    if settings.penalty.shrinks:  # its objective weighs the summed loss against the penalty, so the scale stays
         return Sampling(weight_type, 1.0, subset)
     cov = settings.cov or ("survey" if is_sampling else "model")
     if is_sampling and cov == "model":
@@ -53,7 +53,7 @@ def settle(
 
 def question_frequencies(settings: Settings, name: str, n_rows: int, total: float) -> list[str]:
     """Warn if weights that nobody called frequencies look like a survey's. Returns the same as a note."""
-    doubt = None if settings.penalty.is_active else doubt_about_frequencies(name, n_rows, total)
+    doubt = None if settings.penalty.shrinks else doubt_about_frequencies(name, n_rows, total)
     if doubt is None:
         return []
     warn(LogitkitWarning(doubt))

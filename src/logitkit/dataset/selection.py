@@ -9,13 +9,15 @@ import numpy as np
 from logitkit.arrays import Bools, Floats
 from logitkit.dataset.observations import LeftOut, Observations
 from logitkit.design import Design, Plan, Table, as_table
+from logitkit.design.binning import ClassRows, class_rows, histograms_of, is_grouped
 from logitkit.design.calls import LEARNT, Spec
 from logitkit.design.distributions import Distribution
-from logitkit.design.expressions import Expr, evaluate, number, numbers_in, walk
+from logitkit.design.expressions import Expr, evaluate, number, numbers_in, values_to_bin, walk
 from logitkit.design.factors import source_column
 from logitkit.design.plans import GROUPINGS, SAMPLE_DESIGN, SUBSET_EXAMPLE
 from logitkit.design.row_checks import RowChecks
 from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt, tally
+from logitkit.design.values import Level
 from logitkit.design.weights import are_sampling_weights
 from logitkit.matrices import Matrix, from_blocks
 from logitkit.partitions import naming
@@ -47,7 +49,7 @@ def select_rows(plan: Plan, data: Any) -> Observations:
     kept = np.flatnonzero(~dropped) if n_dropped else None
     if kept is not None:
         table = table.select(table, kept)
-    numbers = {role: _checked_role(table, role, name) for role, name in plan.roles.items() if role not in GROUPINGS}
+    numbers = {role: checked_role(table, role, name) for role, name in plan.roles.items() if role not in GROUPINGS}
     return Observations(
         table,
         weights=numbers.get("weights"),
@@ -83,7 +85,7 @@ def _truth(expr: Expr, table: Table) -> Floats:
     return np.broadcast_to(evaluate(expr, table), table.n_rows).astype(np.float64)
 
 
-def _checked_role(table: Table, role: str, name: str) -> Floats:
+def checked_role(table: Table, role: str, name: str) -> Floats:
     problems = RowChecks(table, "all")
     problems.check_numbers(name)
     values = table[name].numbers
@@ -113,7 +115,8 @@ def summarise(plan: Plan, rows: Observations) -> DataSummary:
         return summary
     totals["weight"] = table.n_rows if weights is None else weights.sum()
     totals["sampling"] = int(are_sampling_weights(weights, plan.weight_type))
-    summary.kinds.update({name: column.kind for name, column in table.items()})
+    # A column that is missing throughout, as one in bin() may be, says nothing of its kind.
+    summary.kinds.update({name: x.kind for name, x in table.items() if x.complete or not x.missing().all()})
     problems = RowChecks(table, "all")
 
     def checked(spec: Spec, expr: Expr) -> Floats:
@@ -135,13 +138,47 @@ def summarise(plan: Plan, rows: Observations) -> DataSummary:
             if spec.expr.op != "column" or table[spec.expr.value].kind == "number":
                 checked(spec, spec.expr)
             summary.tallies[spec.expr] = tally(source_column(spec.expr, table), weights)
+    binned = [spec for spec in plan.formula.factors if spec.function == "bin" and is_learnt(spec.expr)]
+    if binned and is_learnt(outcome.expr):
+        classes = _rows_by_class(outcome, rows)
+        for spec in binned:
+            _check_binned(spec, problems)
+            found = histograms_of(spec.expr, table, list(classes.values()))
+            summary.histograms.update({(spec.expr, label): x for label, x in zip(classes, found, strict=True)})
     return summary
+
+
+def _rows_by_class(outcome: Spec, rows: Observations) -> dict[Level, ClassRows]:
+    """With trials, False stands for the failures and True for the successes. Empty if there are too many classes."""
+    weights = np.ones(rows.table.n_rows) if rows.weights is None else rows.weights
+    if rows.trials is not None:
+        successes = np.rint(evaluate(outcome.expr, rows.table))
+        return dict(
+            zip((False, True), class_rows(weights * [np.rint(rows.trials) - successes, successes]), strict=True)
+        )
+    codes, levels = source_column(outcome.expr, rows.table).coded
+    met = np.flatnonzero(np.bincount(codes))
+    if len(met) > 2:
+        return {}
+    return dict(
+        zip((levels[code] for code in met.tolist()), class_rows(weights * (codes == met[:, None])), strict=True)
+    )
+
+
+def _check_binned(spec: Spec, problems: RowChecks) -> None:
+    source = spec.expr.args[0]
+    column, is_undefined = values_to_bin(source, problems.table)
+    if not is_grouped(spec.expr.value, column.kind) or column.kind == "number":
+        for name in numbers_in(source):
+            problems.check_numbers(name)
+    if is_undefined is not None:
+        problems.check_finite(spec.name, source, np.where(is_undefined, column.values, 0.0))
 
 
 def _distributions_needed(spec: Spec) -> Iterator[tuple[Expr, int | None]]:
     if spec.expr.args:
         yield from ((node.args[0], 1) for node in walk(spec.expr) if node.op in LEARNT and is_learnt(node.args[0]))
-    if spec.function not in (None, "C") and is_learnt(spec.expr):
+    if spec.function not in (None, "C", "bin") and is_learnt(spec.expr):
         yield basis_key(spec)
 
 

@@ -37,7 +37,7 @@ class Settings:
         if not isinstance(self.firth, bool | np.bool_):
             raise InputError(f"firth must be True or False, not {self.firth!r}.")
         _check_n_jobs(self.n_jobs)
-        if self.cov not in (None, "model") and self.penalty.is_active:
+        if self.cov not in (None, "model") and self.penalty.shrinks:
             raise InputError(
                 "A penalised fit has no standard errors. Drop cov, cluster and any survey design, or the penalty."
             )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from logitkit.design.calls import LEARNT, Spec, read_factor
-from logitkit.design.design import variables_of
+from logitkit.design.design import required_variables, variables_of
 from logitkit.design.expressions import column, columns_in, walk
 from logitkit.design.parsing import Formula, parse_formula
 from logitkit.design.tables import no_such_column
@@ -44,13 +44,14 @@ class Plan(NamedTuple):
     @property
     def model_columns(self) -> list[str]:
         """Those that a row needs in order to be used."""
-        variables = variables_of([self.formula.outcome, *self.formula.all_factors])
+        variables = required_variables([self.formula.outcome, *self.formula.all_factors])
         return list(dict.fromkeys([*variables, *self.formula.group_columns, *self.roles.values()]))
 
     @property
     def columns(self) -> list[str]:
         """Those of the table that it reads."""
-        return list(dict.fromkeys([*self.model_columns, *(columns_in(self.subset.expr) if self.subset else ())]))
+        specs, subset = (self.formula.outcome, *self.formula.all_factors), [self.subset] if self.subset else []
+        return list(dict.fromkeys([*variables_of(specs), *self.model_columns, *variables_of(subset)]))
 
 
 def roles_named(options: Mapping[str, Any]) -> dict[str, str]:
