@@ -52,6 +52,8 @@ class Dataset:
     library: str = "polars"  # of the caller's table, in which results are given back
     n_jobs: int | None = None
     group_terms: tuple[GroupTerm, ...] = ()  # random or absorbed, as `Settings.group_effects` says
+    # Gives the caller's table again, with at least the columns named, or None if it is gone. `rows.kept` index it.
+    reread: Callable[[list[str]], Any] | None = None
 
     @cached_property
     def design(self) -> Design:

@@ -35,7 +35,8 @@ def from_files(request: Request, files: Sequence[TableFile], notes: Sequence[str
     names, roles = columns_needed(request, files[0])
     is_whole = request.scheduler is None and not _is_streamed(request, files, len(names))
     if is_whole and len(files) == 1:
-        return from_batch(request, files[0].read(names, **roles), notes)
+        dataset = from_batch(request, files[0].read(names, **roles), notes)
+        return replace(dataset, reread=partial(_reread, files[0], names, roles))
     if not is_whole:
         way_out = "If the files fit in memory, pass stream=False (--no-stream) and no scheduler."
         refuse_unless_divisible(request.settings, way_out)
@@ -49,6 +50,13 @@ def from_batch(request: Request, batch: Batch, notes: Sequence[str]) -> Dataset:
     """From one file that has been read whole."""
     table = file_table(batch.frame, batch.categories, batch.origin)
     return _as_written(from_table(request, table), [*batch.notes, *notes], batch.signs)
+
+
+def _reread(file: TableFile, names: list[str], roles: dict[str, Any], more: list[str]) -> Table | None:
+    if not file.is_named:  # a pipe can be read only once
+        return None
+    batch = file.read([*names, *(name for name in more if name not in names)], **roles)
+    return file_table(batch.frame, batch.categories, batch.origin)
 
 
 def _is_streamed(request: Request, files: Sequence[TableFile], n_columns: int) -> bool:

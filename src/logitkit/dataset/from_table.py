@@ -1,5 +1,7 @@
 """A formula and a table in memory, to a Dataset."""
 
+import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from logitkit.dataset.dataset import Dataset
@@ -60,7 +62,17 @@ def from_table(request: Request, data: Any) -> Dataset:
         library=library_of(data),
         n_jobs=settings.n_jobs,
         group_terms=group_terms,
+        reread=_weakly(data),
     )
+
+
+def _weakly(data: Any) -> Callable[[list[str]], Any] | None:
+    """A fit must not keep the caller's table in memory. A dict or a list allows no weak reference."""
+    try:
+        reference = weakref.ref(data)
+    except TypeError:
+        return None
+    return lambda names: reference()
 
 
 def family_and_sampling(
