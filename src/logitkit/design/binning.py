@@ -134,17 +134,21 @@ def _merge(counts: Floats, n_fine: int, min_rows: float, monotone: object) -> In
     """The bin of each row of `counts`."""
     if not len(counts):
         return np.empty(0, np.intp)
-    fine = quantile_codes(counts.sum(axis=1), n_fine)
+    fine = quantile_codes(counts.sum(axis=1), n_fine, min_rows)
     return merged(summed(counts, fine), min_rows, monotone)[fine]
 
 
-def quantile_codes(sizes: Floats, n_bins: int) -> Ints:
-    """Gather neighbours into about `n_bins` of equal size. One that is large enough to fill a bin has its own."""
+def quantile_codes(sizes: Floats, n_bins: int, tail: float = 0.0) -> Ints:
+    """Gather neighbours into about `n_bins` of equal size. One that is large enough to fill a bin has its own.
+
+    Each end is also parted where it first weighs `tail`, since the extremes say most about the outcome.
+    """
     if len(sizes) <= n_bins:
         return np.arange(len(sizes))
-    shares = sizes * (n_bins / sizes.sum())
-    steps = np.floor((np.cumsum(shares) - shares).round(7))
-    return np.cumsum(np.append(False, (np.diff(steps) > 0) | (shares[1:].round(7) >= 1)))
+    reached = np.cumsum(sizes)
+    before, step = reached - sizes, reached[-1] / n_bins
+    marks = np.floor((before / step).round(7)) + (before.round(6) >= tail) + ((reached[-1] - reached).round(6) < tail)
+    return np.cumsum(np.append(False, (np.diff(marks) > 0) | ((sizes[1:] / step).round(7) >= 1)))
 
 
 def summed(counts: Floats, codes: Ints) -> Floats:

@@ -7,6 +7,7 @@ import warnings
 from functools import reduce
 from typing import Any, NamedTuple
 
+from logitkit.design.bins import intervals_from, rule_from
 from logitkit.design.expressions import FUNCTIONS, MAX_DEPTH, Expr, column, columns_in, number
 from logitkit.design.values import counted, suggestion
 from logitkit.errors import InputError
@@ -14,6 +15,8 @@ from logitkit.errors import InputError
 # Functions that must be a whole factor, with their options in positional order.
 WHOLE_FACTORS = {
     "C": ("contrasts", "levels"),
+    "cut": ("breaks", "right"),
+    "bin": ("monotone", "min_size", "special", "categorical"),
     "poly": ("degree", "raw"),
     "ns": ("df", "knots", "lower_bound", "upper_bound"),
     "bs": ("df", "knots", "degree", "lower_bound", "upper_bound"),
@@ -52,6 +55,10 @@ def read_factor(code: str) -> Spec:
         raise InputError(f"A number in {name[:80]} is too large.") from None
     if not columns_in(spec.expr):
         raise InputError(f"{name} uses no column of the table, so it is a constant. Leave it out.")
+    if spec.function == "cut":  # a category, whose levels are the intervals
+        return Spec(name, Expr("cut", (spec.expr,), intervals_from(name, **dict(spec.options))), "C")
+    if spec.function == "bin":
+        return Spec(name, Expr("bin", (spec.expr,), rule_from(name, **dict(spec.options))), "bin")
     return spec
 
 
@@ -161,7 +168,6 @@ FROM_R = {
     "factor": "Use C().",
     "as.factor": "Use C().",
     "relevel": "Choose the level with reference=, as in reference={'rank': 4}.",
-    "cut": "Use C(floor(age / 10)) for equal bands, or a comparison such as I(age >= 65).",
     "rcs": "Use ns(x, df), where df is one less than the number of knots.",
     "offset": "Name the column with offset=.",
     "strata": "Use a conditional model, and name the column with strata=.",

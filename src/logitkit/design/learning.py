@@ -1,14 +1,17 @@
 """From the summary of all rows to a Design, with notes on what was done to the data."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from logitkit.design.bases import polynomial_basis, spline_basis
+from logitkit.design.binning import kind_to_bin, learn_bins
 from logitkit.design.calls import LEARNT, Spec
 from logitkit.design.design import Design, variables_of
-from logitkit.design.expressions import Expr, number
+from logitkit.design.expressions import Expr, columns_in, number
 from logitkit.design.factors import Categorical, Factor, Numeric
+from logitkit.design.histograms import Histogram
 from logitkit.design.levels import categorical_factor, outcome_factor
 from logitkit.design.plans import Plan
 from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt
@@ -41,7 +44,8 @@ def learn(plan: Plan, summarise_all: Callable[[Plan], DataSummary]) -> Learnt:
         if outcome != before.outcome or any(spec.function or not is_learnt(spec.expr) for spec in changed):
             summary = summarise_all(plan)
     design = _design(plan, summary)
-    return Learnt(design, [*map(Shareable, _row_notes(plan, summary)), *_level_notes(plan, design, summary)], summary)
+    notes = [*map(Shareable, _row_notes(plan, summary)), *_level_notes(plan, design, summary)]
+    return Learnt(design, [*notes, *map(Shareable, _bin_notes(design))], summary)
 
 
 def _as_arithmetic(spec: Spec, expr: Expr, summary: DataSummary) -> Expr:
@@ -72,7 +76,7 @@ def _design(plan: Plan, summary: DataSummary) -> Design:
         if is_categorical(spec, summary.kinds):
             check_unmixed(spec, summary.kinds, summary.tallies[spec.expr].counts)
             factors.append(categorical_factor(spec, summary.tallies[spec.expr], reference(spec)))
-        elif spec.function:
+        elif spec.function not in (None, "bin"):
             make = polynomial_basis if spec.function == "poly" else spline_basis
             basis = make(spec, summary.distributions[basis_key(spec)], summary.unit_weight)
             factors.append(Numeric(spec.name, spec.expr, basis))
@@ -84,17 +88,44 @@ def _design(plan: Plan, summary: DataSummary) -> Design:
     elif not (summary.totals["successes"] and summary.totals["failures"]):
         lacking = "failures" if summary.totals["successes"] else "successes"
         raise InputError(f"The outcome {outcome.name!r} has no {lacking} in the rows used. A model needs both.")
+    factors = [_with_bins(factor, outcome, summary) if factor.expr.op == "bin" else factor for factor in factors]
     for key in plan.reference.keys() - used:
         known = [factor.name for factor in factors if isinstance(factor, Categorical)]
         hint = suggestion(str(key), known, "categories") if known and key not in summary.kinds else f"Write C({key})."
         raise InputError(f"reference= names {key!r}, which is not a category in the formula. {hint}")
-    absorbed = plan.family.absorbs_intercept
+    absorbed = plan.absorbs_intercept
     terms = make_terms(factors, formula.terms, formula.intercept or absorbed)
     variables = {name: summary.kinds[name] for name in variables_of(factors)}
     design = Design(tuple(factors), terms, formula.intercept and not absorbed, variables, outcome, formula.text)
-    if not design.n_columns and not plan.family.is_ordered:  # which has its thresholds to estimate
+    if not (design.n_columns or plan.family.is_ordered or formula.has_absorbed_effects):  # thresholds and effects count
         raise InputError(f"The formula {formula.text!r} leaves nothing to estimate. Add a predictor.")
     return with_distinct_names(design)
+
+
+def _with_bins(factor: Factor, outcome: Factor, summary: DataSummary) -> Numeric:
+    name, expr = factor.name, factor.expr
+    classes = outcome.levels if isinstance(outcome, Categorical) else (False, True)
+    if len(classes) > 2:
+        raise InputError(f"{name} learns from an outcome of two classes, and this has {len(classes)}. Use cut().")
+    for column in columns_in(expr):
+        if column not in summary.kinds:
+            raise InputError(f"Column {column!r} is missing in every row used. Leave {name} out.")
+    non_events, events = (summary.histograms.get((expr, label), Histogram(Counter())) for label in classes)
+    if kind_to_bin(expr, summary.kinds) == "mixed" and not expr.value.categorical:
+        check_unmixed(Spec(expr.args[0].value, expr.args[0]), summary.kinds, non_events.named + events.named)
+    return Numeric(name, learn_bins(name, expr, summary.kinds, (non_events, events), summary.unit_weight))
+
+
+def _bin_notes(design: Design) -> Iterator[str]:
+    binned = [factor for factor in design.factors if factor.expr.op == "bin"]
+    if binned:
+        yield (
+            "The bins were learnt from the outcome, so p-values, intervals and in-sample figures are optimistic. "
+            "validate() learns them again in each resample."
+        )
+    for factor in binned:
+        if not any(factor.expr.value.woe):
+            yield f"{factor.name} found no bins whose event rates differ, so it has no effect. Try a lower min_size."
 
 
 def check_unmixed(spec: Spec, kinds: dict[str, str], levels: Any) -> None:

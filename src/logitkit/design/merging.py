@@ -15,7 +15,7 @@ UP, DOWN, FREE = 1, -1, 0
 DIRECTIONS: dict[object, list[int]] = {"auto": [UP, DOWN], True: [UP, DOWN], "up": [UP], "down": [DOWN], None: [FREE]}
 
 # A turn in the trend, or a bin of one class, must add this much log-likelihood. Noise seldom does.
-STRONG_EVIDENCE = 8.0
+STRONG_EVIDENCE = 20.0
 # With many rows even a slight turn is significant, so it must also add this share to what the monotone bins explain.
 TURN_SHARE = 0.25
 FREE_BIN_COST = 1.0  # Akaike's, where no trend holds the number of bins down

@@ -42,7 +42,8 @@ def validate(estimates: Estimates, bootstrap: int, random_state: Any) -> Validat
 
     def predictions_of(fitted: Model) -> Predictions:
         offset = 0.0 if rows.offset is None else rows.offset
-        return Predictions(fitted, encoded.linear_predictor(fitted.coef.T) + offset, 2 * int(bootstrap))
+        own = fitted.design.encode(rows.table) if model.design.has_learnt_bins else encoded
+        return Predictions(fitted, own.linear_predictor(fitted.coef.T) + offset, 2 * int(bootstrap))
 
     gaps, failures, n_separated, n_smaller = [], Counter[str](), 0, 0
     with progress("Bootstrap", total=bootstrap) as advance, threads.one_blas_thread():
@@ -72,6 +73,8 @@ def validate(estimates: Estimates, bootstrap: int, random_state: Any) -> Validat
         notes.append(f"{n_separated:,} refits were separated, and used the remedy that the fit itself would.")
     if n_smaller:
         notes.append(f"{n_smaller:,} refits could not estimate some term, such as a rare level, and left it out.")
+    if model.design.has_learnt_bins:
+        notes.append("The bins were learnt again in each resample.")
     if resampler.account:
         notes.append(f"{resampler.account}.")
     notes = [Shareable(note, quoting=cause) for note in notes]
@@ -145,7 +148,7 @@ def _refit(estimates: Estimates, counts: Floats) -> tuple[Model, bool]:
     else:
         rows = rows._replace(y=counts[:, 1], trials=sizes, weights=None)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        model = refit(dataset.with_rows(rows).take(np.flatnonzero(sizes > 0)), settings)
+        model = refit(dataset.with_rows(rows).resampled(np.flatnonzero(sizes > 0)), settings)
     kinds = {warning.category for warning in caught or ()}
     if estimates.converged and ConvergenceWarning in kinds:
         raise InputError("The solver did not converge.")
