@@ -1,12 +1,13 @@
 """A fitted equation: its columns, family and parameters, and what each parameter is called."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from logitkit.arrays import Floats
 from logitkit.design import Design
 from logitkit.design.values import Level
 from logitkit.families import Family
+from logitkit.model.group_effects import GroupEffects
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,6 +19,7 @@ class Equation:
     classes: tuple[Level, ...] | None  # the event is last, and a baseline is first; None for counts out of trials
     params: Floats  # each row of `coef`, then any thresholds; NaN where aliased
     roles: dict[str, str]  # the column named for weights, trials, offset, cluster and strata, where one was
+    groups: tuple[GroupEffects, ...] = ()  # of the random terms, or of the absorbed ones
 
     def __post_init__(self) -> None:
         self.params.flags.writeable = False
@@ -72,6 +74,19 @@ class Equation:
     def thresholds(self) -> Floats | None:
         """In an ordinal model, logit P(y <= class j) = thresholds[j] - x'coef."""
         return self.params[self.n_coefs :] if self.family.is_ordered else None
+
+    @property
+    def has_random_effects(self) -> bool:
+        return bool(self.groups) and self.groups[0].covariance is not None
+
+    @cached_property
+    def inputs(self) -> Design:
+        """For reading rows: the design, with the factors and variables of any terms by group as well."""
+        design = self.design
+        for term in (group.term for group in self.groups):
+            factors = (*design.factors, *term.design.factors, *term.grouping.factors)
+            design = replace(design, factors=factors, variables=design.variables | term.variables)
+        return design
 
     @cached_property
     def param_names(self) -> list[str]:

@@ -29,7 +29,7 @@ FORMULA_START = r"(^|[;,\t\r\n])([\s\"]*[=+\-@＝＋－＠])"  # noqa: RUF001
 
 def column_types(model: Model) -> dict[str, ColumnType]:
     """How the readers of `logitkit.files` are to read each column that the model needs."""
-    design = model.design
+    design = model.inputs
     labels = {name: list(map(spelling, factor.levels)) for name, factor in design.categories.items()}
     for factor in design.factors:
         for node in walk(factor.expr):
@@ -57,7 +57,7 @@ def shares_of_strata(model: Model, file: TableFile) -> Floats | None:
         return None
     parts = []
     for batch in file.batches({name: Reading("text", exact=True)} | column_types(model)):
-        eta, encoded, _ = _linear_predictor(model, batch)
+        eta, encoded, *_ = _linear_predictor(model, batch)
         parts.append((batch.frame[name], eta, model.design.departures(encoded)))
     keys, etas, departures = zip(*parts, strict=True)
     codes = as_table({name: pl.concat(keys)})[name].coded[0]
@@ -80,10 +80,10 @@ def score(model: Model, batch: Batch, threshold: float, shares: Floats | None = 
     `shares` is what `shares_of_strata` gave, from this batch's first row on.
     """
     n_rows, names = batch.cells.height, probability_names(model)
-    eta, _, reasons = _linear_predictor(model, batch)
+    eta, _, reasons, variance = _linear_predictor(model, batch)
     if shares is not None:
         reasons.append(np.where(np.isfinite(eta), f"its stratum is missing, or {UNDETERMINED}", None))  # type: ignore[call-overload]
-    p = (model.probabilities(eta) if shares is None else shares[:n_rows]).reshape(n_rows, len(names))
+    p = (model.probabilities(eta, variance) if shares is None else shares[:n_rows]).reshape(n_rows, len(names))
     unscored = np.flatnonzero(np.isnan(p[:, 0]))
     codes = p.argmax(axis=1) if model.has_several_classes else (p[:, 0] >= threshold).astype(np.intp)
 

@@ -16,6 +16,7 @@ from logitkit.design.row_checks import Raises, RowChecks
 from logitkit.errors import InputError
 from logitkit.families.curves import Curves
 from logitkit.model.equation import Equation
+from logitkit.model.group_effects import group_part
 from logitkit.model.shares import shares_within
 from logitkit.partitions import is_dask, lazily
 
@@ -26,6 +27,7 @@ class LinearPredictor(NamedTuple):
     eta: Floats
     encoded: Encoded
     reasons: list[Any]  # where nothing raises, arrays that each give some rows' reasons for having no eta
+    variance: Floats | None = None  # of the random effects that eta lacks, in rows whose group is new
 
 
 def require_aligned(new: Any, offset: Any) -> None:
@@ -52,9 +54,9 @@ class Model(Equation):
             return lazily(self.predict, new, offset, shape, float)
         require_aligned(new, offset)
         table = self.table_of(new)
-        eta, encoded, _ = self.score_table(table, offset)
+        eta, encoded, _, variance = self.score_table(table, offset)
         if (strata := self.strata_in(table)) is None:
-            return self.probabilities(eta)
+            return self.probabilities(eta, variance)
         return shares_within(strata, eta, self.design.departures(encoded))
 
     def strata_in(self, table: Table) -> Ints | None:
@@ -63,7 +65,7 @@ class Model(Equation):
         return table[name].coded[0] if name is not None and name in table else None
 
     def linear_predictor(self, new: Any, offset: Any = None, raises: Raises = "unseen") -> Floats:
-        """x'coef plus any offset. A multinomial model has a column for each class after the first."""
+        """x'coef plus any offset and known groups' effects. A multinomial model has a column for each later class."""
         if is_dask(new):
             return lazily(partial(self.linear_predictor, raises=raises), new, offset, self.coef.shape[:-1], float)
         require_aligned(new, offset)
@@ -72,28 +74,38 @@ class Model(Equation):
     def score_table(self, table: Table, offset: Any = None, raises: Raises = "unseen") -> LinearPredictor:
         """`raises` is as in `Design.encode`."""
         encoded = self.design.encode(table, raises)
-        eta, reasons = self.linear_part(encoded), [encoded.reasons]
+        part = group_part(self.groups, table, raises) if self.groups else None
+        departures = 0.0 if part is None else part.departures
+        eta, reasons = self.linear_part(encoded, departures), [encoded.reasons]
+        if part is not None:
+            eta += part.shift
+            reasons += part.reasons
         if raises == "none" and self.has_undetermined_rows:
-            reasons.append(np.where(self.is_undetermined(encoded), UNDETERMINED, None))  # type: ignore[call-overload]
+            reasons.append(np.where(self.is_undetermined(encoded, departures), UNDETERMINED, None))  # type: ignore[call-overload]
         if offset is not None or "offset" in self.roles:
             offsets, checks = self._offsets(table, offset, raises)
             eta += offsets
             reasons.append(checks.reasons)
-        return LinearPredictor(eta, encoded, [found for found in reasons if found is not None])
+        return LinearPredictor(eta, encoded, [found for found in reasons if found is not None], part and part.variance)
 
-    def linear_part(self, encoded: Encoded) -> Floats:
+    def linear_part(self, encoded: Encoded, departures: Floats | float = 0.0) -> Floats:
         """x'coef, or NaN where that would depend on which of some aliased columns the fit left out."""
         eta = encoded.linear_predictor(self.coef.T)
         if self.has_undetermined_rows:
-            eta[self.is_undetermined(encoded)] = np.nan
+            eta[self.is_undetermined(encoded, departures)] = np.nan
         return eta
 
-    def is_undetermined(self, encoded: Encoded) -> Bools:
-        return np.asarray((np.abs(self.design.departures(encoded)) > 1).any(axis=1))
+    def is_undetermined(self, encoded: Encoded, departures: Floats | float = 0.0) -> Bools:
+        """`departures` are those of the rows' groups."""
+        return np.asarray((np.abs(self.design.departures(encoded) + departures) > 1).any(axis=1))
 
-    def probabilities(self, eta: Floats) -> Floats:
-        """From linear predictors to what `predict` returns."""
-        return self.family.probabilities(eta, self.thresholds)
+    def probabilities(self, eta: Floats, variance: Floats | None = None) -> Floats:
+        """From linear predictors to what `predict` returns. Rows with a `variance` are averaged over it."""
+        probabilities = self.family.probabilities(eta, self.thresholds)
+        if variance is not None:
+            new = np.flatnonzero(variance > 0)
+            probabilities[new] = self.family.averaged_probabilities(eta[new], self.thresholds, variance[new])
+        return probabilities
 
     def curves(self, eta: Floats) -> Curves:
         """`probabilities` with their derivatives."""
@@ -113,7 +125,8 @@ class Model(Equation):
         return RowScorer(self, self._predict_as_table)
 
     def _predict_as_table(self, cells: dict[str, Any], offset: Any) -> Any:
-        scored = self.probabilities(self.linear_predictor([cells], offset))[0]
+        linear = self.score_table(as_table([cells]), offset)
+        scored = self.probabilities(linear.eta, linear.variance)[0]
         return scored if scored.ndim else float(scored)
 
     def to_sql(self, dialect: str = "sqlite", label: Any = None) -> str:

@@ -13,6 +13,7 @@ from logitkit.design.design import Product, required_variables
 from logitkit.design.expressions import numbers_in, walk
 from logitkit.design.values import DATE_TYPES, as_number, is_missing
 from logitkit.errors import InputError
+from logitkit.families.averaging import averaged_in_python
 from logitkit.model.equation import Equation
 
 NO_COLUMN = -(1 << 40)  # a reference level's step, which leaves any position negative
@@ -125,11 +126,18 @@ class RowScorer:
             total = eta = eta + as_number(row[self.offset] if offset is None else offset)
         elif offset is not None:
             raise ValueError
-        if not math.isfinite(total):
+        variance = 0.0
+        for group in self.model.groups:
+            shift, spread = group.in_row(row)
+            total = eta = eta + shift
+            variance += spread
+        if not math.isfinite(total + variance):
             raise ValueError
         for constant, weights in self.dependencies:
             if abs(constant + sum(map(mul, values, map(weights.__getitem__, columns)))) > 1:
                 return self._unknown()
+        if variance:
+            return averaged_in_python(self.model.family.link, self.probability, eta, variance)
         return self.probability(eta)
 
     def _number(self, name: str, cell: Any) -> float:

@@ -20,6 +20,7 @@ from logitkit.design.expressions import Expr, column
 from logitkit.design.values import find_level, level_index, listed
 from logitkit.errors import InputError
 from logitkit.model.equation import Equation
+from logitkit.model.group_sql import GroupIntercepts
 from logitkit.model.sql_dialects import (
     MAX_SQLITE_CONSTANTS,
     ONE,
@@ -75,10 +76,11 @@ def to_sql(model: Equation, dialect: str, label: Any = None) -> str:
     n_expressions = len(probability_names(model)) if label is None else 1
     inputs, predictor = _translated(model, dialect, n_expressions)
     offset = inputs.value(column(model.roles["offset"])) if "offset" in model.roles else ZERO
+    intercepts = GroupIntercepts(model.groups, model.family.link, inputs)
     spoken, guards = inputs.dialect, _guards(inputs)
 
     def expression(code: int, copies: int = 1) -> str:
-        sql = _probability(model, predictor, offset, code, copies)
+        sql = intercepts.sql(lambda added: _probability(model, predictor, added, code, copies), offset)
         check_length(copies * (len(guards) + len(sql)))
         return _guarded(guards, sql)
 
@@ -115,9 +117,10 @@ def _translated(model: Equation, dialect: str, n_expressions: int) -> tuple[Inpu
     spoken = dialect_named(dialect)
     _check_names(model, spoken)
     coef = np.atleast_2d(np.where(np.isnan(model.coef), 0.0, model.coef)).T
-    if spoken.name == "sqlite" and n_expressions * np.count_nonzero(coef) > MAX_SQLITE_CONSTANTS:
-        spoken = replace(spoken, anchor=min(map(spoken.identifier, model.design.variables), key=len, default=None))
-    inputs = Inputs(spoken, model.design.variables)
+    n_constants = np.count_nonzero(coef) + sum(len(group.effects) for group in model.groups)
+    if spoken.name == "sqlite" and n_expressions * n_constants > MAX_SQLITE_CONSTANTS:
+        spoken = replace(spoken, anchor=min(map(spoken.identifier, model.inputs.variables), key=len, default=None))
+    inputs = Inputs(spoken, model.inputs.variables)
     predictor = Predictor(model.design, coef, inputs)
     if model.has_undetermined_rows:  # such as those in a crossing of levels that the fit never saw
         relations = Predictor(replace(model.design, intercept=True), model.design.dependency_weights, inputs)
@@ -185,7 +188,7 @@ def _check_nesting(sql: str) -> None:
 def _check_names(model: Equation, dialect: Dialect) -> None:
     """Two names that the database takes for one would silently read the same column."""
     seen: dict[bytes, str] = {}
-    for name in [*model.design.variables, *([model.roles["offset"]] if "offset" in model.roles else [])]:
+    for name in [*model.inputs.variables, *([model.roles["offset"]] if "offset" in model.roles else [])]:
         encoded = name.encode(errors="replace")
         other = seen.setdefault(encoded[:63] if dialect.name == "postgres" else encoded.lower(), name)
         if other != name:

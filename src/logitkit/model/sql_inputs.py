@@ -175,7 +175,7 @@ class Inputs:
         elif self.kinds[name] in ("number", "integer", "duration"):
             with suppress(ValueError):
                 level = float(text) if spelling(float(text)) == text else text
-        key, (literal,) = self._keyed(name, [level])
+        key, (literal,) = self.keyed(name, [level])
         self.require(f"{key} IS NOT NULL")
         return f"{key} = {literal}"
 
@@ -187,12 +187,12 @@ class Inputs:
 
     def _key_of(self, expr: Expr, levels: Sequence[Level]) -> tuple[str, list[str]]:
         if expr.op == "column":
-            return self._keyed(expr.value, levels)
+            return self.keyed(expr.value, levels)
         if expr.op == "cut":
             return self.value(expr), [str(expr.value.labels.index(level)) for level in levels]
         return self.value(expr), ["NULL" if isinstance(level, str) else Literal(level) for level in levels]
 
-    def _keyed(self, name: str, levels: Sequence[Level]) -> tuple[str, list[str]]:
+    def keyed(self, name: str, levels: Sequence[Level]) -> tuple[str, list[str]]:
         dialect, kind = self.dialect, self.kinds[name]
         if kind == "date":
             with suppress(ValueError):

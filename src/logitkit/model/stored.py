@@ -14,6 +14,7 @@ from logitkit.design.values import Level
 from logitkit.families import FAMILIES, Family, family_named
 from logitkit.links import LINKS
 from logitkit.model.document import MAX_BYTES
+from logitkit.model.group_storing import group_data, groups_from
 from logitkit.model.model import Model
 
 
@@ -50,6 +51,7 @@ def model_section(model: Model, coefficients: Coefficients | None = None) -> dic
         "offset": model.roles.get("offset"),
         "strata": model.matched_by,
         "design": design and design_to_data(design),
+        **({"groups": list(map(group_data, model.groups))} if model.groups else {}),
     }
 
 
@@ -69,7 +71,9 @@ def model_from(node: Node) -> Model:
         in_order = np.isfinite(thresholds).all() and (thresholds[1:] >= thresholds[:-1]).all()
         node["thresholds"].require(in_order, "should be finite and in order")
         params = np.concatenate([params, thresholds])
-    return Model(coefficients.full_design(), family, classes, params, roles_from(node, family))
+    design = coefficients.full_design()
+    groups = groups_from(node.get("groups"), family, design)
+    return Model(design, family, classes, params, roles_from(node, family), groups)
 
 
 def outcome_from(node: Node) -> tuple[Family, tuple[Level, ...] | None]:
