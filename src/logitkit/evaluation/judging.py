@@ -12,7 +12,7 @@ from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.evaluation.predictions import Predictions, mean_of_known
 from logitkit.evaluation.ranking import Ranking
-from logitkit.evaluation.records import Evaluation, Figures
+from logitkit.evaluation.records import NO_LIMITS, WITH_LIMITS, Evaluation, Figures, SplitCurves
 from logitkit.evaluation.rows import ScoredRows, labelled_rows, new_rows, own_rows, require_risks, with_outcome
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.significance import critical_value
@@ -25,7 +25,7 @@ class _Split(NamedTuple):
 
     figures: Figures
     shown: dict[str, Any]
-    curves: tuple[Floats, Floats]
+    curves: SplitCurves
     caveat: str  # with a place for the split's name
 
 
@@ -41,20 +41,35 @@ def evaluate(
 ) -> Evaluation:
     """On a table or a file, or else on the training rows. `Result.evaluate` describes the options."""
     model, estimates = (fitted, None) if isinstance(fitted, Model) else (fitted.model, fitted)
-    require_risks(model, "evaluate")
     critical_value(level)  # refuses a bad level before any file is read
     threshold = _threshold_to_use(model, threshold)
+    rows = scored_rows(fitted, "evaluate", data, weights, outcome, reading)
+    return _judge(model if outcome is None else with_outcome(model, outcome), rows, threshold, level, estimates)
+
+
+def scored_rows(
+    fitted: Model | Estimates,
+    purpose: str,
+    data: Any,
+    weights: str | None,
+    outcome: str | None,
+    reading: dict[str, Any],
+) -> ScoredRows:
+    """Those of `data`, or else the training rows."""
+    model, estimates = (fitted, None) if isinstance(fitted, Model) else (fitted.model, fitted)
+    require_risks(model, purpose)
     for option, name in {"weights": weights, "outcome": outcome}.items():
         if name is not None and np.ndim(name):
             raise InputError(f"{option}= must be the name of a column. Add the values to the table and name them.")
     if data is not None:
-        model = with_outcome(model, outcome)
-        return _judge(model, new_rows(model, estimates, data, weights, reading), threshold, level, estimates)
+        return new_rows(with_outcome(model, outcome), estimates, data, weights, reading)
     if weights is not None or outcome is not None or reading:
-        raise InputError("Without a table, evaluate uses the training rows as they were. Give a table, or no columns.")
+        raise InputError(
+            f"Without a table, {purpose} uses the training rows as they were. Give a table, or no columns."
+        )
     if estimates is None:
         raise InputError("This model holds no training rows. Give it a table to be evaluated on.")
-    return _judge(model, own_rows(estimates), threshold, level, estimates)
+    return own_rows(estimates)
 
 
 def evaluate_scores(
@@ -92,9 +107,10 @@ def _judge(
 
     notes = [split.caveat.format(name) for name, split in splits.items() if split.caveat]
     auc_se = sensitivity = specificity = precision = math.nan
-    auc_ci = (math.nan, math.nan)
+    limits = {f"{key}_ci": NO_LIMITS for key in WITH_LIMITS}
     if threshold is not None:  # two classes, and so one split
-        auc_se, auc_ci = splits[names[0]].shown["auc_se"], splits[names[0]].shown["auc_ci"]
+        shown = splits[names[0]].shown
+        auc_se, limits = shown["auc_se"], {key: shown[key] for key in limits}
         with np.errstate(invalid="ignore"):
             specificity, sensitivity = (confusion.diagonal() / confusion.sum(axis=1)).tolist()
             precision = float(confusion[1, 1] / confusion[:, 1].sum())
@@ -103,14 +119,13 @@ def _judge(
     if model.family.needs_negative_eta and (n_over := np.count_nonzero(rows.eta > 0)):
         notes.append(f"{n_over:,} predictions are over 1, as the log link allows. They count as 1.")
     if "cluster" in model.roles and not rows.dependence.clusters:
-        notes.append("The AUC's interval treats these rows as independent, not as clustered.")
+        notes.append("The intervals of the AUC and of calibration treat these rows as independent, not as clustered.")
 
     in_the_large = mean_of_known(np.array([split.shown["calibration_in_the_large"] for split in splits.values()]))
     return Evaluation(
         figures,
         calibration_in_the_large=float(in_the_large),
         auc_se=auc_se,
-        auc_ci=auc_ci,
         level=level,
         threshold=threshold,
         classes=list(model.classes or ("failure", "success")),
@@ -121,26 +136,29 @@ def _judge(
         precision=precision,
         splits={name: split.shown for name, split in splits.items()},
         nobs=len(counts),
-        in_sample=rows.in_sample or _are_training_rows(estimates, rows, figures.log_loss),
+        in_sample=rows.in_sample or are_training_rows(estimates, rows, figures.log_loss),
         notes=[*rows.notes, *map(Shareable, notes)],
         curves={name: split.curves for name, split in splits.items()},
+        **limits,
     )
 
 
 def _judge_split(predictions: Predictions, level: float, df_resid: int | None, ranking: Ranking) -> _Split:
     figures, error = predictions.split_figures(ranking), ranking.auc_error()
-    reach = critical_value(level, df_resid) * error
+    reach, shift = critical_value(level, df_resid), ranking.calibration_in_the_large()
     shown = {
         "auc": figures.auc,
         "auc_se": error,
-        "auc_ci": tuple(np.clip([figures.auc - reach, figures.auc + reach], 0, 1).tolist()),
+        "auc_ci": tuple(np.clip([figures.auc - reach * error, figures.auc + reach * error], 0, 1).tolist()),
         "ks": figures.ks,
-        "calibration_intercept": figures.calibration_intercept,
-        "calibration_slope": figures.calibration_slope,
-        "calibration_in_the_large": ranking.calibration_in_the_large(),
     }
+    line = figures.calibration_intercept, figures.calibration_slope
+    errors = [*ranking.calibration_errors(line, 2), *ranking.calibration_errors((shift, 1.0), 1)]
+    for key, value, error in zip(WITH_LIMITS[1:], (*line, shift), errors, strict=True):
+        shown |= {key: value, f"{key}_ci": (value - reach * error, value + reach * error)}
     caveat = _why_no_slope(ranking) if math.isnan(figures.calibration_slope) else ""
-    return _Split(figures, shown, (ranking.roc(), ranking.calibration_groups(level)), caveat)
+    calibration = ranking.calibration_groups(level), ranking.fine_groups(), ranking.histogram()
+    return _Split(figures, shown, SplitCurves(ranking.roc(), *calibration, ranking.net_benefits()), caveat)
 
 
 def _why_no_slope(ranking: Ranking) -> str:
@@ -155,7 +173,7 @@ def _confusion(counts: Floats, chosen: Any) -> Floats:
     return np.array([np.bincount(chosen, column, counts.shape[1]) for column in counts.T], np.float64)
 
 
-def _are_training_rows(estimates: Estimates | None, rows: ScoredRows, log_loss: float) -> bool:
+def are_training_rows(estimates: Estimates | None, rows: ScoredRows, log_loss: float) -> bool:
     """Other rows would not give the fit's likelihood to nine digits."""
     if estimates is None or estimates.nobs != len(rows.counts):
         return False

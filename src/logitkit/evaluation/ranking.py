@@ -1,6 +1,7 @@
 """Two outcomes, counted at each distinct prediction. Every figure of discrimination and calibration follows."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,13 @@ from logitkit.links import LOGIT, logit_terms
 
 ROC_POINTS = 1000
 N_GROUPS = 10
+N_FINE_GROUPS = 400  # that a smooth calibration curve is drawn from
+N_BARS = 50
+BULK = 0.99  # of the rows; the predictions beyond are too few to show the calibration there
+# At which a decision curve is known: every thousandth, and for rare events two digits of anything down to 0.00001.
+THRESHOLDS = np.concatenate(
+    [np.arange(10, 100) / 1e6, np.arange(10, 100) / 1e5, np.arange(10, 100) / 1e4, np.arange(10, 1000) / 1e3]
+)
 MAX_PLAIN_ROWS = 10_000  # up to here, NumPy recalibrates as fast as a kernel
 MAX_PLAIN_WORK = 500_000  # rows in all the recalibrations: up to here, they take less time than loading Numba
 ROWS_IN_CACHE = 1 << 14
@@ -24,6 +32,11 @@ class Dependence(NamedTuple):
     sampling_weights: Floats | None = None  # each row's factor in its counts that is not a frequency
     clusters: tuple[Ints, ...] = ()  # each row's code from 0, for each way of clustering
     df_resid: int | None = None
+
+    def take(self, rows: Ints) -> "Dependence":
+        """Clusters with no row left still count, as those outside a subset do."""
+        weights = None if self.sampling_weights is None else self.sampling_weights[rows]
+        return Dependence(weights, tuple(codes[rows] for codes in self.clusters), self.df_resid)
 
 
 INDEPENDENT = Dependence()
@@ -79,11 +92,16 @@ class RowOrder:
         logits = self.logits + shift if shift else self.logits
         ranking = Ranking(logits[used], [column[used] for column in columns], self.compiled)
         if dependence.clusters:
-            n_tied = 1 if self.starts is None else np.diff(self.starts, append=len(no))
-            places = np.empty(len(no), np.intp)
-            places[self.order] = np.repeat(np.cumsum(is_used) - 1, n_tied)
+            places = (np.cumsum(is_used) - 1)[self.places()]
             ranking.clustered = ClusteredRows(places, no, yes, dependence.clusters)
         return ranking
+
+    def places(self) -> Ints:
+        """Each row's position among the distinct predictions."""
+        n_tied = 1 if self.starts is None else np.diff(self.starts, append=len(self.order))
+        places = np.empty(len(self.order), np.intp)
+        places[self.order] = np.repeat(np.arange(len(self.logits)), n_tied)
+        return places
 
 
 class Ranking:
@@ -117,16 +135,20 @@ class Ranking:
         wins = self.yes @ self.no_so_far - self.yes @ self.no / 2
         return float(wins / self.n_no / self.n_yes) if self.has_both else math.nan
 
+    def placements(self) -> tuple[Floats, Floats]:
+        """For a non-event and an event at each prediction: the share of its pairs ranked rightly, less the AUC."""
+        of_no = (self.yes / 2 - self.yes_so_far) / self.n_yes + (1 - self.auc)
+        return of_no, (self.no_so_far - self.no / 2) / self.n_no - self.auc
+
     def auc_error(self) -> float:
-        """DeLong's: from the variance of each row's share of the other class that it outranks."""
+        """DeLong's: from the variance of the placements."""
         if not self.has_both:
             return math.nan
+        of_no, of_yes = self.placements()
         if self.clustered:
-            of_no = (1 - (self.yes_so_far - self.yes / 2) / self.n_yes - self.auc) / self.n_no
-            of_yes = ((self.no_so_far - self.no / 2) / self.n_no - self.auc) / self.n_yes
-            return math.sqrt(self.clustered.variances(of_no, of_yes)[0])
-        of_events = _variance(self.yes_squares, self.n_yes, self.no, self.no_so_far, self.auc)
-        return math.sqrt(of_events + _variance(self.no_squares, self.n_no, self.yes, self.yes_so_far, 1 - self.auc))
+            return math.sqrt(self.clustered.variances(of_no / self.n_no, of_yes / self.n_yes)[0])
+        of_events = variance_of_mean(of_yes, self.yes_squares, self.n_yes)
+        return math.sqrt(of_events + variance_of_mean(of_no, self.no_squares, self.n_no))
 
     def ks(self) -> float:
         if not self.has_both:
@@ -156,21 +178,77 @@ class Ranking:
         """The intercept when the slope is held at 1."""
         return self._recalibration.shift() if self.has_both else math.nan
 
+    @np.errstate(all="ignore")  # extreme predictions may have no curvature, and so no error
+    def calibration_errors(self, line: Sequence[float], n_free: int) -> list[float]:
+        """Of the first `n_free` of a fitted intercept and slope. Sampling weights and clusters get a sandwich."""
+        if math.isnan(line[0]):
+            return [math.nan] * n_free
+        if self.no_squares is self.no and not self.clustered:
+            return np.sqrt(self._recalibration.variances(line, n_free)).tolist()
+        fitted, errors = LOGIT.probability(line[0] + line[1] * self.logits), []
+        for influence in self._recalibration.influences(line, n_free):
+            of_no, of_yes = -fitted * influence, (1 - fitted) * influence
+            if self.clustered:
+                errors.append(math.sqrt(self.clustered.variances(of_no, of_yes)[0]))
+            else:
+                errors.append(math.sqrt(self.no_squares @ of_no**2 + self.yes_squares @ of_yes**2))
+        return errors
+
     @cached_property
     def _recalibration(self) -> Recalibration:
         return Recalibration(self.logits, self.shares, self.sizes, self.compiled)
 
+    @cached_property
+    def _probabilities(self) -> Floats:
+        return LOGIT.probability(self.logits)
+
+    @cached_property
+    def _middles(self) -> Floats:
+        """The weight that is ranked below the middle of each prediction's own."""
+        return self.no_so_far + self.yes_so_far - self.sizes / 2
+
+    def _grouped(self, n_groups: int) -> tuple[Ints, Floats]:
+        """Where groups of about equal weight start, and rows of their weight, expected events and events."""
+        starts = np.searchsorted(self._middles, np.arange(n_groups) * (self.n_no + self.n_yes) / n_groups)
+        starts = np.unique(starts[starts < len(self.logits)])
+        columns = self.sizes, self.sizes * self._probabilities, self.yes
+        return starts, np.array([np.add.reduceat(column, starts) for column in columns])
+
+    def _below(self, probabilities: Floats) -> Floats:
+        """Rows of the weight of the non-events and of the events whose predictions are less than each of these."""
+        n_below = np.searchsorted(self._probabilities, probabilities)
+        return np.where(n_below > 0, [self.no_so_far[n_below - 1], self.yes_so_far[n_below - 1]], 0.0)
+
+    def fine_groups(self) -> Floats:
+        """Rows of the mean prediction, the observed share and the weight, in many small groups."""
+        n, predicted, seen = self._grouped(N_FINE_GROUPS)[1]
+        return np.array([predicted / n, seen / n, n])
+
+    def histogram(self) -> Floats:
+        """Rows of each bar's upper edge, and of its weight of non-events and of events.
+
+        The first starts at 0. The last takes in any far outliers, which would leave a rare event only a few bars.
+        """
+        bulk = self._probabilities[np.searchsorted(self._middles[:-1], BULK * (self.n_no + self.n_yes))]
+        edges = np.linspace(0, min(self._probabilities[-1], 2 * bulk), N_BARS + 1)
+        return np.vstack([edges[1:], np.diff(self._below(np.append(edges[:-1], np.inf)))])
+
+    def net_benefits(self) -> Floats:
+        """Rows of `THRESHOLDS`, and the net benefit of treating the rows predicted at each or more, and all rows.
+
+        That is the true positives less the false ones times the threshold's odds, per row (Vickers and Elkin, 2006).
+        """
+        (no_below, yes_below), odds = self._below(THRESHOLDS), THRESHOLDS / (1 - THRESHOLDS)
+        benefits = [self.n_yes - yes_below - odds * (self.n_no - no_below), self.n_yes - odds * self.n_no]
+        return np.vstack([THRESHOLDS, np.array(benefits) / (self.n_no + self.n_yes)])
+
     def calibration_groups(self, level: float) -> Floats:
         """Rows of the mean prediction, the observed share and its Wilson limits, in groups of about equal weight."""
-        middles, z = self.no_so_far + self.yes_so_far - self.sizes / 2, critical_value(level)
-        starts = np.searchsorted(middles, np.arange(N_GROUPS) * (self.n_no + self.n_yes) / N_GROUPS)
-        starts = np.unique(starts[starts < len(middles)])
-        expected = self.sizes * LOGIT.probability(self.logits)
-        n, predicted, seen = (np.add.reduceat(x, starts) for x in (self.sizes, expected, self.yes))
+        (starts, (n, predicted, seen)), z = self._grouped(N_GROUPS), critical_value(level)
         # Unequal sampling weights are worth fewer cases than they sum to (Kish).
         worth = n / np.add.reduceat(self.no_squares + self.yes_squares, starts)
         if self.clustered:  # likewise for clusters, but never more (Korn and Graubard)
-            parts = np.searchsorted(starts, np.arange(len(middles)), "right") - 1
+            parts = np.searchsorted(starts, np.arange(len(self.logits)), "right") - 1
             variances = self.clustered.variances(-(seen / n)[parts], 1 - (seen / n)[parts], parts)
             with np.errstate(all="ignore"):
                 worth = np.where(variances > 0, np.minimum(worth, seen * (1 - seen / n) / variances), worth)
@@ -179,13 +257,7 @@ class Ranking:
         return np.array([predicted / n, seen / n, (middle - reach) / (n + z**2), (middle + reach) / (n + z**2)])
 
 
-def _variance(squares: Floats, n_own: float, other: Floats, other_so_far: Floats, mean: float) -> float:
-    """Of the mean, over one class, of the share of the other class that is ranked lower.
-
-    The class weighs `n_own` in all, and `squares` are its summed squared weights at each prediction.
-    """
-    n_other, pairs = other_so_far[-1], n_own**2 - squares.sum()  # with frequencies, n (n - 1)
-    if pairs <= 1e-12 * n_own**2:
-        return math.nan
-    deviations = other * -0.5 + other_so_far - mean * n_other
-    return float(squares @ np.square(deviations, out=deviations) / n_other**2 / pairs)
+def variance_of_mean(deviations: Floats, squares: Floats, total: float) -> float:
+    """Over cases that weigh `total` in all. `squares` sums the squared weights of those that have each deviation."""
+    pairs = total**2 - squares.sum()  # with frequencies, n (n - 1)
+    return float(squares @ np.square(deviations) / pairs) if pairs > 1e-12 * total**2 else math.nan

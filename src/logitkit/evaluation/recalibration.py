@@ -1,6 +1,7 @@
 """The logistic regression of an outcome on its predicted log-odds."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -42,6 +43,30 @@ class Recalibration:
         )
         return found[0]
 
+    def variances(self, line: Sequence[float], n_free: int) -> list[float]:
+        """Model-based, of the first `n_free` of an intercept and a slope that were fitted."""
+        total, mean, spread = self._information(line, n_free)
+        return [1 / total + mean**2 / spread, 1 / spread][:n_free]
+
+    def influences(self, line: Sequence[float], n_free: int) -> list[Floats]:
+        """How far each of those moves for a unit of residual at each prediction."""
+        total, mean, spread = self._information(line, n_free)
+        on_slope = (self.logits - mean) / spread
+        return [1 / total - mean * on_slope, on_slope][:n_free]
+
+    def _information(self, line: Sequence[float], n_free: int) -> tuple[float, float, float]:
+        rows = self.rows
+        return self._centred(rows.matrix.sweep(LOGIT, np.array(line), rows.y, rows.weights, None).curvatures, n_free)
+
+    def _centred(self, curvatures: Floats, n_free: int) -> tuple[float, float, float]:
+        """About the log-odds' mean, weighted by the curvatures, the Hessian is diagonal.
+
+        Returns its entry for the intercept, that mean, and its entry for the slope, which is infinite if that is held.
+        """
+        total = curvatures.sum()
+        mean = curvatures @ self.logits / total
+        return total, mean, curvatures @ np.square(self.logits - mean) if n_free == 2 else math.inf
+
     def _near_ideal(self, n_free: int) -> list[float] | None:
         """Undamped Newton steps from intercept 0 and slope 1, on the first `n_free` of them. None unless they settle.
 
@@ -52,11 +77,8 @@ class Recalibration:
         with np.errstate(all="ignore"):
             for _ in range(MAX_STEPS):
                 _, gradient, _, curvatures = rows.matrix.sweep(LOGIT, line, rows.y, rows.weights, None)
-                # About the log-odds' mean, weighted by the curvatures, the Hessian is diagonal.
-                total, slope_step = curvatures.sum(), 0.0
-                mean = curvatures @ self.logits / total
-                if n_free == 2:
-                    slope_step = (gradient[1] - mean * gradient[0]) / (curvatures @ np.square(self.logits - mean))
+                total, mean, spread = self._centred(curvatures, n_free)
+                slope_step = (gradient[1] - mean * gradient[0]) / spread
                 intercept_step = gradient[0] / total - mean * slope_step
                 line -= intercept_step, slope_step
                 if (moved := abs(intercept_step) + abs(slope_step) * self.largest) < LAST_STEP:

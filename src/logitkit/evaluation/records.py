@@ -5,8 +5,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from logitkit import render
 from logitkit.arrays import Floats
+from logitkit.errors import InputError
 from logitkit.render import Grid
 
 NAMES = {
@@ -21,6 +24,8 @@ NAMES = {
     "accuracy": "Accuracy",
 }
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "precision": "Precision"}  # of two classes only
+WITH_LIMITS = ("auc", "calibration_intercept", "calibration_slope", "calibration_in_the_large")  # each has its _ci
+NO_LIMITS = (math.nan, math.nan)
 
 
 class Figures(NamedTuple):
@@ -33,6 +38,16 @@ class Figures(NamedTuple):
     ks: float
     calibration_intercept: float
     calibration_slope: float
+
+
+class SplitCurves(NamedTuple):
+    """What the plots draw of one split. The method of `Ranking` that each is named for describes its rows."""
+
+    roc: Floats
+    calibration_groups: Floats
+    fine_groups: Floats
+    histogram: Floats
+    net_benefits: Floats
 
 
 class Printed(ABC):
@@ -83,7 +98,11 @@ class Evaluation(Printed):
     nobs: int
     in_sample: bool
     notes: list[str]
-    curves: dict[str, tuple[Floats, Floats]]  # each split's ROC and calibration, for the plots
+    curves: dict[str, SplitCurves]
+    # Wald's limits. With several classes, these too are in `splits`.
+    calibration_intercept_ci: tuple[float, float] = NO_LIMITS
+    calibration_slope_ci: tuple[float, float] = NO_LIMITS
+    calibration_in_the_large_ci: tuple[float, float] = NO_LIMITS
 
     def __getattr__(self, name: str) -> float:
         return getattr(self.figures, name) if name in Figures._fields else object.__getattribute__(self, name)
@@ -97,6 +116,21 @@ class Evaluation(Printed):
         plain = {name: getattr(self, name) for name in (*Figures._fields, *others)}
         return plain | {"confusion": self.confusion.tolist()}
 
+    def decision_curve(self, thresholds: Any = None) -> dict[str, Floats]:
+        """Columns: `threshold`, the `net_benefit` of treating the rows predicted at that or more, and `treat_all`.
+
+        The thresholds are 0.01 to 0.99 unless given, and are rounded to three decimals, or to two digits under 0.01.
+        """
+        if self.threshold is None:
+            raise InputError("A decision curve needs two classes. Fit the one event that would be treated.")
+        wanted = np.ravel(np.arange(1, 100) / 100 if thresholds is None else thresholds)
+        if wanted.dtype.kind != "f" or not (len(wanted) and np.all((wanted > 0) & (wanted < 1))):
+            raise InputError(f"The thresholds must be probabilities between 0 and 1, not {thresholds!r}.")
+        (curves,) = self.curves.values()
+        known = curves.net_benefits[0]
+        nearest = np.searchsorted((known[1:] + known[:-1]) / 2, wanted)
+        return dict(zip(("threshold", "net_benefit", "treat_all"), curves.net_benefits[:, nearest], strict=True))
+
     @property
     def title(self) -> str:
         if self.in_sample:
@@ -107,7 +141,7 @@ class Evaluation(Printed):
         limits, names = f"{100 * self.level:g}% interval", NAMES if self.threshold is None else NAMES | RATES
         columns = {"figure": list(names.values()), "value": [_figure(getattr(self, key)) for key in names]}
         if math.isfinite(self.auc_se):
-            columns[limits] = [_between(self.auc_ci) if key == "auc" else "" for key in names]
+            columns[limits] = [_between(getattr(self, f"{key}_ci")) if key in WITH_LIMITS else "" for key in names]
         grids = {"": _grid(columns)}
         if self.threshold is None:
             columns = {"split": list(self.splits)}
@@ -152,7 +186,7 @@ def _figure(value: float) -> str:
 
 
 def _between(limits: tuple[float, float]) -> str:
-    return f"{limits[0]:.4f} to {limits[1]:.4f}" if math.isfinite(limits[0]) else ""
+    return f"{limits[0]:z.4f} to {limits[1]:z.4f}" if math.isfinite(limits[0]) else ""
 
 
 def _grid(columns: dict[str, list[str]]) -> Grid:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.groupings import distinct
 from logitkit.dataset.observations import Observations
@@ -39,6 +39,7 @@ class ScoredRows(NamedTuple):
     notes: list[str]
     log_binomial: float = 0.0  # the log of the binomial coefficients, which a fit's log-likelihood includes
     dependence: Dependence = INDEPENDENT
+    positions: Ints | None = None  # in the table or file; None if they are all of it, or were streamed
 
 
 def require_risks(model: Model, purpose: str) -> None:
@@ -87,7 +88,8 @@ def own_rows(estimates: Estimates) -> ScoredRows:
         counts *= cases.sum() / counts.sum()  # which is 1 already, unless the fit has a penalty or class weights
         sampling_weights = counts.sum(axis=1) / cases
     clusters = tuple(codes for met, codes in map(distinct, ways) if len(met) > 1)
-    return ScoredRows(eta, counts, True, [], dependence=Dependence(sampling_weights, clusters, estimates.df_resid))
+    dependence = Dependence(sampling_weights, clusters, estimates.df_resid)
+    return ScoredRows(eta, counts, True, [], 0.0, dependence, dataset.rows.table.origin if dataset.rows else None)
 
 
 def labelled_rows(model: Model, eta: Floats, codes: Any, weights: Floats | None) -> ScoredRows:
@@ -142,9 +144,8 @@ def new_rows(
         eta, seen = eta[known], seen.take(known)
     has_fitted_weights = roles.get("weights") == model.roles.get("weights")
     seen = _with_sampling_weights(seen, estimates.weight_type if estimates and has_fitted_weights else None)
-    return ScoredRows(
-        eta, class_counts(model, seen), False, notes, seen.totals().log_binomial, Dependence(seen.sampling_weights)
-    )
+    counts, dependence = class_counts(model, seen), Dependence(seen.sampling_weights)
+    return ScoredRows(eta, counts, False, notes, seen.totals().log_binomial, dependence, seen.table.origin)
 
 
 def _plan(design: Design, factors: Any, roles: dict[str, str]) -> Plan:
