@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from logitkit.errors import InputError
 
 # Control characters and the marks that reorder text could rewrite a terminal or disguise a label.
-UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # An underscore inside a word, and < before a digit, mean nothing to Markdown. Addresses are broken, so none is a link.
 MARKDOWN = re.compile(r"[\\`*\[\]>|~$&#@]|<(?!\d)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 RULE = "1px solid currentColor"
@@ -65,7 +65,36 @@ def format_p(p: float) -> str:
     return "" if math.isnan(p) else "<0.0001" if p < 0.0001 else f"{p:.4f}"
 
 
-def grid_of(table: Any, digits: int = 4) -> Grid:
+def format_short_p(p: float) -> str:
+    """To the three decimals that journals ask for."""
+    return "" if math.isnan(p) else "<0.001" if p < 0.001 else ">0.999" if p > 0.999 else f"{p:.3f}"
+
+
+def format_count(count: float) -> str:
+    return f"{count:,.0f}"
+
+
+def format_interval(value: float, lower: float, upper: float, decimals: int = 2) -> str:
+    """Such as "1.04 (0.75 to 1.45)". It takes more decimals where those would show no difference, or a false 0."""
+    figures = [value] if math.isnan(lower) and math.isnan(upper) else [value, lower, upper]
+    finite = {x for x in figures if math.isfinite(x)}
+
+    def are_clear(decimals: int) -> bool:
+        rounded = {round(x, decimals) for x in finite}
+        return len(rounded) == len(finite) and (value == 0 or round(value, decimals) != 0)
+
+    def shown(x: float) -> str:
+        if not math.isfinite(x):
+            return "?" if math.isnan(x) else "∞" if x > 0 else "-∞"
+        is_lost = x != 0 and round(x, enough) == 0
+        return format_number(x, 1 if is_lost else 2) if is_lost or abs(x) >= 1e6 else f"{x:,.{enough}f}"
+
+    enough = next(filter(are_clear, range(decimals, MAX_DECIMALS + 1)), decimals)
+    middle, *ends = map(shown, figures)
+    return f"{middle} ({ends[0]} to {ends[1]})" if ends else middle
+
+
+def columns_of(table: Any) -> dict[Any, list[Any]]:
     """From a frame of any library, or a dict of columns."""
     if not isinstance(table, Mapping):
         import narwhals as nw
@@ -79,10 +108,14 @@ def grid_of(table: Any, digits: int = 4) -> Grid:
         if index is not None and (any(index.names) or index.dtype.kind not in "iu"):
             frame = nw.from_native(table.reset_index(drop=set(index.names) <= set(frame.columns)), eager_only=True)
         table = frame.to_dict(as_series=False)
-    columns = {name: list(values) for name, values in table.items()}
+    return {name: list(values) for name, values in table.items()}
+
+
+def grid_of(table: Any, digits: int = 4) -> Grid:
+    columns = columns_of(table)
     precise = _digits_by_row(columns, digits)
     formatted = [_cells(str(name), values, precise.get(name) or repeat(digits)) for name, values in columns.items()]
-    return Grid(list(map(str, table)), [cells for cells, _ in formatted], [is_numeric for _, is_numeric in formatted])
+    return Grid(list(map(str, columns)), [cells for cells, _ in formatted], [is_numeric for _, is_numeric in formatted])
 
 
 def _digits_by_row(columns: dict[Any, list[Any]], digits: int) -> dict[str, tuple[int, ...]]:

@@ -1,17 +1,22 @@
 """Axes, and labels in which a user's text stays text."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 from rich.cells import cell_len, set_cell_size
 
+from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.inference.estimates import Estimates
 from logitkit.render import printable
 
 GUIDE = {"color": "0.6", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 MAX_LINES = 10  # as many as Matplotlib has default colours
+MAX_RATIO = 1e6  # an interval that goes further runs off the plot
+TICK_STEPS = (1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 10**0.5, 10, 100, 1000)  # each tick is this times the last, rounded
 CJK_FONTS = (
     "Noto Sans CJK JP", "Noto Sans CJK SC", "Source Han Sans", "Hiragino Sans", "PingFang SC", "Microsoft YaHei",
     "Yu Gothic", "WenQuanYi Zen Hei", "Arial Unicode MS",
@@ -68,3 +73,18 @@ def legend(ax: Any, handles: Sequence[Any], names: Iterable[str], **options: Any
     texts = ax.legend(handles, [" "] * len(handles), fontsize="small", **options).get_texts()
     for text, name in zip(texts, names, strict=True):
         text.set(text=shortened(name, 40), **literal())
+
+
+def ratio_scale(ax: Any, which: str, values: Floats) -> None:
+    """Make the axis "x" or "y" logarithmic, with room for 1 and the values, and with ticks at round ratios."""
+    values = np.append(values, 1.0)
+    low, high = np.clip([np.nanmin(values), np.nanmax(values)], 1 / MAX_RATIO, MAX_RATIO)
+    margin = max((high / low) ** 0.06, 1.01)
+    low, high = low / margin, high * margin
+    step = next(step for step in TICK_STEPS if step**4.5 > high / low or step == TICK_STEPS[-1])
+    powers = step ** np.arange(math.ceil(math.log(low, step)), math.floor(math.log(high, step)) + 1.0)
+    digits = 3 if step < 1.1 else 2 if step < 3 else 1
+    ticks = [float(f"{tick:.{digits}g}") for tick in powers]
+    ax.set(**{f"{which}scale": "log", f"{which}lim": (low, high)})
+    getattr(ax, f"{which}axis").set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.minorticks_off()

@@ -23,7 +23,7 @@ from logitkit.inference.estimates import Estimates
 from logitkit.inference.margins import margins
 from logitkit.inference.nested import drop1
 from logitkit.inference.ratios import RATIOS, readable_ratios
-from logitkit.plots.effects import forest_height
+from logitkit.plots.forest import forest_height
 from logitkit.privacy import for_files
 from logitkit.progress import progress
 from logitkit.render import grid_of, printable
@@ -35,6 +35,7 @@ MAX_EFFECTS = 24
 MAX_TABLE_ROWS = 500
 MAX_REFIT_WORK = 5e7  # rows times parameters times terms; past it, terms get Wald's tests, which need no refit
 WIDTH = 4.2  # inches: legible both on a phone and two abreast
+FOREST_WIDTH = 4.9  # with its column of figures
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "logitkit",  # the same fit gives the same page
@@ -96,11 +97,12 @@ def _figures(
     effect = partial(_svg, plots.plot_effect, estimates, level=level, size=(3.3, 2.9))
     drawings = {f"effect {name}": partial(effect, name) for name in variables}
     if ratios:
-        size = (WIDTH, forest_height(ratios))
-        drawings["forest"] = partial(_svg, plots.plot_forest, estimates, ratios=ratios, size=size)
+        size = (FOREST_WIDTH, forest_height(ratios))
+        drawings["forest"] = partial(_svg, plots.plot_forest, estimates, level=level, ratios=ratios, size=size)
     if evaluation:
         drawings["roc"] = partial(_svg, plots.plot_roc, evaluation, size=(WIDTH, 3.7))
         drawings["calibration"] = partial(_svg, plots.plot_calibration, evaluation, size=(WIDTH, 3.7))
+        drawings["decision"] = partial(_svg, plots.plot_decision_curve, evaluation, size=(WIDTH, 3.2))
     drawings["influence"] = partial(_svg, plots.plot_influence, estimates)
     drawings["convergence"] = partial(_svg, plots.plot_convergence, estimates)
     figures = {}
