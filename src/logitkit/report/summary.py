@@ -76,9 +76,13 @@ class Summary(str):
     _repr_html_ = to_html
 
 
+def title_of(estimates: Estimates) -> str:
+    family = estimates.model.family
+    return family.title if family.link is LOGIT else f"Binomial regression with the {family.link.name} link"
+
+
 def summarise(estimates: Estimates, level: float) -> Summary:
-    family, params = estimates.model.family, estimates.model.params
-    title = family.title if family.link is LOGIT else f"Binomial regression with the {family.link.name} link"
+    params = estimates.model.params
     columns, notes = coefficients(estimates, level), list(estimates.notes)
     if estimates.root is None and len(params) > MAX_PENALISED_ROWS:
         largest = np.sort(np.argsort(-np.abs(params), kind="stable")[:MAX_PENALISED_ROWS])
@@ -93,14 +97,15 @@ def summarise(estimates: Estimates, level: float) -> Summary:
     cells[:] = [cell or "aliased" for cell in cells]
     if estimates.root is not None:
         grid.header[-2:] = [f"{bound} {100 * level:g}%" for bound in grid.header[-2:]]
-    return Summary(title, list(_facts(estimates)), grid, list(_statistics(estimates)), notes)
+    return Summary(title_of(estimates), list(facts(estimates)), grid, list(_statistics(estimates)), notes)
 
 
 def _count(value: float) -> str:
     return f"{value:,.0f}" if math.isclose(value, round(value), rel_tol=1e-12) else render.format_number(value, 6)
 
 
-def _facts(estimates: Estimates) -> Iterator[tuple[str, str]]:
+def facts(estimates: Estimates) -> Iterator[tuple[str, str]]:
+    """What was fitted, and how. A paper's table makes its footnotes of these."""
     model, statistics = estimates.model, estimates.statistics
     if model.formula is not None:
         yield "Formula", model.formula

@@ -1,0 +1,122 @@
+"""A frame such as `fit.risks(...)` as a paper's table: each estimate shares a cell with its limits."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from logitkit import render
+from logitkit.design.values import is_missing
+from logitkit.errors import InputError
+from logitkit.inference.ratios import REFERENCE
+from logitkit.report.tables.layout import Layout, Row
+from logitkit.report.tables.style import Style, events_of
+
+NAMES_OF_VARIABLES = ("variable", "by", "term")  # columns that hold them, each with the column of its levels if any
+LEVELS_OF = {"level": "variable", "subgroup": "by"}
+HEADINGS = {
+    "at": "Where",
+    "by": "Variable",
+    "coef": "Coefficient",
+    "df": "df",
+    "n": "N",
+    "p": "p",
+    "p_interaction": "p for interaction",
+    "prob": "Probability",
+    "q": "q",
+    "sd": "SD",
+}
+RISK_HEADINGS = {"risk": "Risk, %", "difference": "Risk difference, points", "ratio": "Risk ratio"}
+IN_PERCENT = ("risk", "difference")  # of a table of risks
+IMPLIED_BY_LIMITS = ("se", "z")
+
+Columns = dict[str, list[Any]]
+
+
+def of_frame(frame: Any, style: Style) -> Layout:
+    columns = {str(name): values for name, values in render.columns_of(frame).items()}
+    if not columns or not all(columns.values()):
+        raise InputError("The frame has no rows, so there is nothing to make a table of.")
+    if len(set(map(len, columns.values()))) > 1:
+        raise InputError("The columns differ in length. Give each a value for every row.")
+    cells = dict(_merged(columns, style))
+    names = list(cells)
+    rows = [list(row) for row in zip(*(values for _, values in cells.values()), strict=True)]
+    headings: list[tuple[str, ...]] = [(heading,) for heading, _ in cells.values()]
+    notes = ["CI, confidence interval."] if any(heading.endswith(" CI)") for (heading,) in headings) else []
+    if "risk_lower" in columns:
+        notes.append("Risks are standardised: the model's mean prediction with every row given that level.")
+    if len(names) > 2 and LEVELS_OF.get(names[1]) == names[0]:
+        return Layout([headings[0], *headings[2:]], list(_under_headings(rows)), notes)
+    return Layout(headings, list(map(Row, rows)), notes)
+
+
+def _merged(columns: Columns, style: Style) -> Iterator[tuple[str, tuple[str, list[str]]]]:
+    """The name, heading and cells of each column that is shown."""
+    limits = {name: (f"{name}_lower", f"{name}_upper") for name in columns}
+    limits |= {next((name for name in (*render.ESTIMATES, "sd") if name in columns), ""): ("lower", "upper")}
+    limits = {name: ends for name, ends in limits.items() if columns.keys() >= {name, *ends}}
+    counts = {name: f"{name.removesuffix('events')}n" for name in columns if name.endswith("events")}
+    counts = {name: n for name, n in counts.items() if n in columns}
+    absorbed = {*counts.values(), *(end for name, ends in limits.items() for end in (*ends, f"{name}_se"))}
+    absorbed |= set(IMPLIED_BY_LIMITS if limits else ())
+    has_risks = "risk" in limits
+    for name, values in columns.items():
+        is_p = name in ("p", "q") or name.startswith("p_")
+        if name in absorbed or (is_p and not style.p_values):
+            continue
+        heading = (RISK_HEADINGS if has_risks else {}).get(name) or HEADINGS.get(name) or _in_words(name)
+        heading = str(style.labels.get(name) or heading)
+        if name in limits:
+            is_percent = has_risks and name in IN_PERCENT
+            figures = [_numbers(columns[key], key) for key in (name, *limits[name])]
+            cells = [_estimate(row, is_percent, style) for row in zip(*figures, strict=True)]
+            yield name, (f"{heading} ({style.interval})", cells)
+        elif name in counts:
+            yield (
+                name,
+                (f"{heading}/N (%)", list(map(events_of, *(_numbers(columns[x], x) for x in (name, counts[name]))))),
+            )
+        elif is_p and all(isinstance(x, float) or x is None for x in values):
+            yield name, (heading, list(map(render.format_short_p, _numbers(values, name))))
+        else:
+            yield name, (heading, _labelled(name, columns, style))
+
+
+def _in_words(name: str) -> str:
+    return name[:1].upper() + name[1:].replace("_", " ")
+
+
+def _numbers(values: list[Any], name: str) -> list[float]:
+    try:
+        return [math.nan if is_missing(value) else float(value) for value in values]
+    except (TypeError, ValueError):
+        raise InputError(f"Column {name!r} must hold numbers. Rename it if it is not a figure.") from None
+
+
+def _estimate(figures: tuple[float, ...], is_percent: bool, style: Style) -> str:
+    value, lower, upper = figures
+    if math.isnan(value):
+        return ""
+    if value in (0, 1) and not lower < upper:  # a reference level, against itself
+        return f"{value:g} (reference)"
+    if is_percent:
+        return render.format_interval(100 * value, 100 * lower, 100 * upper, max(style.decimals - 1, 0))
+    return style.estimate(value, lower, upper)
+
+
+def _labelled(name: str, columns: Columns, style: Style) -> list[str]:
+    (cells,) = render.grid_of({name: columns[name]}, 3).columns
+    if name in NAMES_OF_VARIABLES:
+        return list(map(style.label, cells))
+    variables = columns.get(LEVELS_OF.get(name, ""), [name] * len(cells))
+    return [style.level_label(x, cell.removesuffix(REFERENCE)) for x, cell in zip(variables, cells, strict=True)]
+
+
+def _under_headings(rows: list[list[str]]) -> Iterator[Row]:
+    """The first two cells of each are a variable and its level, which become a heading and a row under it."""
+    above = None
+    for variable, level, *cells in rows:
+        if level and variable != above:
+            yield Row([variable, *[""] * len(cells)])
+        yield Row([level, *cells], 1) if level else Row([variable, *cells])
+        above = variable
