@@ -27,6 +27,7 @@ class _Split(NamedTuple):
     shown: dict[str, Any]
     curves: SplitCurves
     caveat: str  # with a place for the split's name
+    lift: dict[str, list[float]]
 
 
 def evaluate(
@@ -135,6 +136,7 @@ def _judge(
         specificity=specificity,
         precision=precision,
         splits={name: split.shown for name, split in splits.items()},
+        lift={} if model.has_several_classes else splits[names[0]].lift,
         nobs=len(counts),
         in_sample=rows.in_sample or are_training_rows(estimates, rows, figures.log_loss),
         notes=[*rows.notes, *map(Shareable, notes)],
@@ -158,7 +160,9 @@ def _judge_split(predictions: Predictions, level: float, df_resid: int | None, r
         shown |= {key: value, f"{key}_ci": (value - reach * error, value + reach * error)}
     caveat = _why_no_slope(ranking) if math.isnan(figures.calibration_slope) else ""
     calibration = ranking.calibration_groups(level), ranking.fine_groups(), ranking.histogram()
-    return _Split(figures, shown, SplitCurves(ranking.roc(), *calibration, ranking.net_benefits()), caveat)
+    return _Split(
+        figures, shown, SplitCurves(ranking.roc(), *calibration, ranking.net_benefits()), caveat, ranking.lift()
+    )
 
 
 def _why_no_slope(ranking: Ranking) -> str:

@@ -166,6 +166,24 @@ class Ranking:
         below = np.array([self.no_so_far[kept] / self.n_no, self.yes_so_far[kept] / self.n_yes])
         return np.column_stack([1 - below, [1.0, 1.0]])
 
+    def lift(self) -> dict[str, list[float]]:
+        """Ten groups of equal weight, the likeliest first. Rows that tie across a boundary are shared out evenly."""
+        if not self.has_both:
+            return {}
+        total, shares = self.n_no + self.n_yes, np.linspace(0, 1, N_GROUPS + 1)
+        reached = np.append(0.0, self.no_so_far + self.yes_so_far)
+        found = self.n_yes - np.interp(total * (1 - shares), reached, np.append(0.0, self.yes_so_far))
+        events, gains = np.maximum(np.diff(found), 0.0), found[1:] / self.n_yes
+        return {
+            "decile": list(range(1, N_GROUPS + 1)),
+            "count": [total / N_GROUPS] * N_GROUPS,
+            "events": events.tolist(),
+            "event_rate": (events * N_GROUPS / total).tolist(),
+            "lift": (events * N_GROUPS / self.n_yes).tolist(),
+            "share_of_events": gains.tolist(),
+            "cumulative_lift": (gains / shares[1:]).tolist(),
+        }
+
     def calibration_line(self) -> list[float]:
         """The intercept and slope of the outcome's logistic regression on the predicted log-odds."""
         (first_no, last_no), (first_yes, last_yes) = (

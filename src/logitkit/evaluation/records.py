@@ -26,6 +26,7 @@ NAMES = {
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "precision": "Precision"}  # of two classes only
 WITH_LIMITS = ("auc", "calibration_intercept", "calibration_slope", "calibration_in_the_large")  # each has its _ci
 NO_LIMITS = (math.nan, math.nan)
+LIFT_DECIMALS = {"count": 1, "events": 1, "event_rate": 4, "lift": 2, "share_of_events": 3, "cumulative_lift": 2}
 
 
 class Figures(NamedTuple):
@@ -95,6 +96,7 @@ class Evaluation(Printed):
     specificity: float
     precision: float
     splits: dict[str, dict[str, Any]]  # the figures of the event, of each class against the rest, or of each cut
+    lift: dict[str, list[float]]  # the columns of a table by decile of the prediction; empty unless two classes occur
     nobs: int
     in_sample: bool
     notes: list[str]
@@ -152,7 +154,14 @@ class Evaluation(Printed):
         counts = {f"predicted {label}": self.confusion[:, k].tolist() for k, label in enumerate(self.classes)}
         rule = "the likeliest class" if self.threshold is None else f"the event at {self.threshold:g} or more"
         table = render.grid_of({"true": list(map(str, self.classes))} | counts)
-        return grids | {f"Confusion matrix, predicting {rule}": table}
+        grids[f"Confusion matrix, predicting {rule}"] = table
+        if self.lift:
+            columns = {"decile": list(map(str, self.lift["decile"]))}
+            columns |= {
+                key.replace("_", " "): [f"{x:,.{n}f}" for x in self.lift[key]] for key, n in LIFT_DECIMALS.items()
+            }
+            grids["Lift by decile, the likeliest first"] = _grid(columns)
+        return grids
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -11,7 +11,7 @@ from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.groupings import distinct
 from logitkit.dataset.observations import Observations
 from logitkit.dataset.sampling import Sampling
-from logitkit.dataset.selection import select_rows, summarise
+from logitkit.dataset.selection import checked_role, select_rows, summarise
 from logitkit.design import Categorical, Design, Plan, Table, as_table
 from logitkit.design.calls import Spec
 from logitkit.design.design import variables_of
@@ -115,11 +115,9 @@ def new_rows(
     design, roles = model.design, {role: name for role, name in model.roles.items() if role not in SAMPLE_DESIGN}
     roles |= {} if weights is None else {"weights": weights}
     if isinstance(data, str | os.PathLike):
-        table, notes = _read(model, data, roles, weights is None, reading)
-    elif reading:
-        raise InputError(f"{next(iter(reading))}= applies only to a file, and the data is a table. Drop it.")
+        table, notes = _read(model, data, roles, {"weights"} if weights is None else set(), reading)
     else:
-        table, notes = as_table(data), []
+        table, notes = _given_table(model, data, reading), []
     if weights is None and "weights" in roles and roles["weights"] not in table:
         absent = roles.pop("weights")
         notes.append(Shareable(f"There is no column {absent!r}, which weighted the fit, so each row counts once."))
@@ -148,6 +146,27 @@ def new_rows(
     return ScoredRows(eta, counts, False, notes, seen.totals().log_binomial, dependence, seen.table.origin)
 
 
+def unlabelled_rows(estimates: Estimates, data: Any, reading: dict[str, Any]) -> tuple[Table, Floats]:
+    """Every row of a table or file that needs no outcome, and its weight: by the fit's columns, where it has them."""
+    model = estimates.model
+    roles = {role: name for role, name in model.roles.items() if role in ("weights", "trials")}
+    if isinstance(data, str | os.PathLike):
+        table, _ = _read(replace(model, design=replace(model.design, outcome=None)), data, roles, set(roles), reading)
+    else:
+        table = _given_table(model, data, reading)
+    weights = np.ones(table.n_rows)
+    for role, name in roles.items():
+        if name in table:
+            weights *= np.nan_to_num(checked_role(table, role, name))
+    return table, weights / weights.mean() if estimates.weight_type == "sampling" and weights.any() else weights
+
+
+def _given_table(model: Model, data: Any, reading: dict[str, Any]) -> Table:
+    if reading:
+        raise InputError(f"{next(iter(reading))}= applies only to a file, and the data is a table. Drop it.")
+    return model.table_of(data)
+
+
 def _plan(design: Design, factors: Any, roles: dict[str, str]) -> Plan:
     """Enough of a fit's plan to select the complete rows, and to check their weights and trials."""
     outcome, *specs = (Spec(factor.name, factor.expr) for factor in (design.outcome, *factors) if factor)
@@ -155,19 +174,23 @@ def _plan(design: Design, factors: Any, roles: dict[str, str]) -> Plan:
 
 
 def _read(
-    model: Model, path: Any, roles: dict[str, str], may_lack_weights: bool, reading: dict[str, Any]
+    model: Model, path: Any, roles: dict[str, str], optional: set[str], reading: dict[str, Any]
 ) -> tuple[Table, list[str]]:
+    """The file may lack the columns of the `optional` roles."""
     from logitkit.files import open_table
     from logitkit.files.cells import name_key
     from logitkit.model.file_scoring import column_types
 
     file = open_table(path, **reading)
-    design, outcome = model.design, dict.fromkeys(variables_of([model.design.outcome]), "text")
-    design = replace(design, factors=(*design.factors, design.outcome), variables=outcome | design.variables)  # type: ignore[arg-type]
+    design = model.design
+    if design.outcome is not None:
+        outcome = dict.fromkeys(variables_of([design.outcome]), "text")
+        design = replace(design, factors=(*design.factors, design.outcome), variables=outcome | design.variables)
     types = column_types(replace(model, design=design)) | dict.fromkeys(roles.values(), "number")
     file.find_header(types)
-    if may_lack_weights and "weights" in roles and name_key(roles["weights"]) not in map(name_key, file.header):
-        del types[roles["weights"]]
+    for role in optional & roles.keys():
+        if name_key(roles[role]) not in map(name_key, file.header):
+            del types[roles[role]]
     read = file.read(types, types=types)
     table = as_table(read.frame)
     table.origin = read.origin

@@ -17,11 +17,12 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from logitkit import plots
 from logitkit.design.variables import by_variable
 from logitkit.errors import InputError
-from logitkit.evaluation import Evaluation, Validation, evaluate
+from logitkit.evaluation import Evaluation, Scorecard, Validation, evaluate, scorecard, stability
 from logitkit.inference.diagnostics import vif
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.margins import margins
 from logitkit.inference.nested import drop1
+from logitkit.inference.population import has_bins
 from logitkit.inference.ratios import RATIOS, readable_ratios
 from logitkit.plots.forest import forest_height
 from logitkit.privacy import for_files
@@ -50,7 +51,14 @@ STYLE = {
 }
 
 
-def render(estimates: Estimates, test: Any, validation: Validation | None, level: float) -> str:
+def render(
+    estimates: Estimates,
+    test: Any,
+    validation: Validation | None,
+    level: float,
+    card: Scorecard | None = None,
+    shifts: Any = None,
+) -> str:
     """A part that is undefined for the model, or needs rows that are no longer at hand, is left out."""
     model, summary = estimates.model, summarise(estimates, level)
     ratio = RATIOS.get(model.family.link.name, "")
@@ -67,6 +75,10 @@ def render(estimates: Estimates, test: Any, validation: Validation | None, level
     refits = is_cheap and estimates.dataset is not None and not estimates.is_robust
     tests = _if_defined(drop1, estimates, "lr" if refits else "wald")
     inflation = _if_defined(vif, estimates, "terms")
+    if shifts is None and test is not None and not isinstance(test, Evaluation):
+        shifts = _if_defined(stability, estimates, test)
+    if card is None and has_bins(model.design):
+        card = _if_defined(scorecard, estimates)
     return _template().render(
         fit=estimates,
         outcome=model.outcome,
@@ -83,6 +95,8 @@ def render(estimates: Estimates, test: Any, validation: Validation | None, level
         n_variables=len(variables),
         evaluation=evaluation,
         validation=validation,
+        scorecard=card,
+        stability=None if shifts is None else grid_of(shifts, 3),
         tests=grid_of(tests) if tests and tests["term"] else None,
         inflation=grid_of(inflation, 3) if inflation and len(model.design.terms) > 1 else None,
         max_rows=MAX_TABLE_ROWS,
