@@ -162,7 +162,7 @@ def _typical_rows(estimates: Estimates, design: Design, given: dict[str, Any], n
     for factor in estimates.model.design.factors:
         sources = set(columns_in(factor.expr))
         if factor.name in free and factor.name not in sources and sources <= columns.keys():
-            table = table.assign(factor.name, with_steps(estimates.model.design, table)[factor.name])
+            table = as_table({**table, factor.name: with_steps(estimates.model.design, table)[factor.name]})
     return table
 
 
