@@ -1,4 +1,4 @@
-"""The random or absorbed terms of a formula, learnt from rows in memory, and the options that random ones rule out."""
+"""The random or absorbed terms of a formula, learnt from rows in memory, and the options that they rule out."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ from logitkit.design.parsing import Formula
 from logitkit.errors import InputError
 from logitkit.links import link_named
 
-CLUSTER_INSTEAD = "remove the random terms and give the groups as cluster="
+CLUSTER_INSTEAD = "remove the terms with `|` and give the groups as cluster="
 SAMPLING_WEIGHTS = (
     "Random effects cannot have sampling weights, which would be needed for the groups as well as for the rows. If the "
     f'weights count rows, pass weight_type="frequency". Otherwise {CLUSTER_INSTEAD}.'
@@ -54,20 +54,24 @@ def with_group_variables(kept: Table, terms: tuple[GroupTerm, ...], table: Table
     return Table([*kept, *copies], lambda name: (copies if name in copies else kept)[name], kept.n_rows, kept.origin)
 
 
-def check_random_options(settings: Settings, plan: Mapping[str, Any]) -> None:
-    """`plan` has the keywords of `make_plan`."""
-    if not settings.kind.supports_random_effects:
-        raise InputError(f"A {settings.model} model cannot have random effects. Use logit(), or {CLUSTER_INSTEAD}.")
-    link_named(settings.link).require_latent()
-    if plan.get("weight_type") == "sampling":
-        raise InputError(SAMPLING_WEIGHTS)
+def check_group_options(settings: Settings, plan: Mapping[str, Any]) -> None:
+    """Of a formula with random or absorbed effects. `plan` has the keywords of `make_plan`."""
+    effects, kind = settings.group_effects, settings.kind
+    if not (kind.supports_random_effects if settings.has_random_effects else kind.is_glm):
+        raise InputError(f"The {settings.model} model cannot have {effects}. Use logit(), or {CLUSTER_INSTEAD}.")
     is_given = {
-        **{f"{role}=": role in plan for role in ("strata", "fpc", "cluster")},
-        "a robust covariance (cov=)": settings.cov not in (None, "model"),
         "a penalty or bounds": settings.penalty.is_active,
         "firth=True": settings.firth,
-        "on_separation=": settings.on_separation not in ("firth", "raise"),
+        f"on_separation={settings.on_separation!r}": settings.on_separation not in ("firth", "raise"),
         "solver=": settings.solver != "auto",
     }
+    if settings.has_random_effects:
+        link_named(settings.link).require_latent()
+        if plan.get("weight_type") == "sampling":
+            raise InputError(SAMPLING_WEIGHTS)
+        is_given |= {f"{role}=": role in plan for role in ("strata", "fpc", "cluster")}
+        is_given[f"cov={settings.cov!r}"] = settings.cov not in (None, "model")
+    elif settings.cov == "HC3":
+        raise InputError(f"HC3 needs leverages, which a model with {effects} does not have. Use HC1.")
     for option in filter(is_given.__getitem__, is_given):
-        raise InputError(f"Random effects cannot be combined with {option}. Drop it, or remove the random terms.")
+        raise InputError(f"A model with {effects} cannot have {option}. Drop it, or remove the terms with `|`.")

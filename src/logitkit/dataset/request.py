@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from logitkit.dataset.grouped import check_random_options
+from logitkit.dataset.grouped import check_group_options
 from logitkit.dataset.settings import Settings, covariance_named
 from logitkit.design.parsing import group_effects_in
 from logitkit.design.plans import roles_named
@@ -82,8 +82,8 @@ def make_request(model: str, formula: str, options: dict[str, Any], is_only_fit:
     if not isinstance(given["place"].get("stream", False), bool):
         raise InputError(f"stream must be True, False or None (decide by size), not {options['stream']!r}.")
     chosen = Settings(model, penalty=penalty, group_effects=group_effects_in(formula), **settings)
-    if chosen.has_random_effects:
-        check_random_options(chosen, plan)
+    if chosen.group_effects:
+        check_group_options(chosen, plan)
     return Request(
         formula, plan | {"model": model}, given["reading"], chosen, **given["place"], is_only_fit=is_only_fit
     )

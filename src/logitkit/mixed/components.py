@@ -33,10 +33,9 @@ def describe(likelihood: MarginalLikelihood, search: Search, quadrature_error: f
         rank = int(np.count_nonzero(scale.any(axis=0)))
         effects = _group_effects(likelihood, search, inverses, k, scale)
         terms.append(TermEstimate(covariance, rank, *_sds_and_correlations(covariance, rank, moves), *effects))
-    root = np.concatenate(roots)
     return MixedFit(
         params=np.concatenate(params),
-        covariance=root @ root.T,
+        root=np.concatenate(roots),
         n_coef=n_coef,
         terms=tuple(terms),
         log_likelihood=-point.loss,

@@ -47,13 +47,17 @@ class MixedFit:
     """
 
     params: Floats
-    covariance: Floats  # of `params`, from the observed information, with the boundary's constraints held
+    root: Floats  # of the covariance of `params`, from the observed information with the boundary's constraints held
     n_coef: int
     terms: tuple[TermEstimate, ...]
     log_likelihood: float  # like a family's loss, it leaves out the binomial coefficients
     quadrature: int  # points for each effect; 1 is Laplace's method
     quadrature_error: float | None  # in standard errors; see `fit.fit_mixed`
     converged: bool
+
+    @property
+    def covariance(self) -> Floats:
+        return self.root @ self.root.T
 
     @property
     def coef(self) -> Floats:
