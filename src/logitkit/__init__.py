@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from logitkit.formula import conditional, logit, multinomial, ordinal
     from logitkit.loading import load
     from logitkit.render import to_html, to_markdown
-    from logitkit.result import Result
+    from logitkit.result import Result, pool
     from logitkit.solvers.descent import GradientDescent
     from logitkit.solvers.irls import IRLS
     from logitkit.solvers.sgd import SGD
@@ -49,7 +49,7 @@ _MODULES = {
     "loading": ["load"],
     "formula": ["conditional", "logit", "multinomial", "ordinal"],
     "estimator.logit_path": ["logit_path"],
-    "result": ["Result"],
+    "result": ["Result", "pool"],
     "render": ["to_html", "to_markdown"],
     "solvers.descent": ["GradientDescent"],
     "solvers.irls": ["IRLS"],
@@ -60,7 +60,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = [
     "IRLS", "SGD", "AliasingWarning", "ConvergenceWarning", "GradientDescent", "InputError", "LogitRegression",
     "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "conditional", "load",
-    "logit", "logit_path", "multinomial", "ordinal", "plots", "to_html", "to_markdown",
+    "logit", "logit_path", "multinomial", "ordinal", "plots", "pool", "to_html", "to_markdown",
 ]  # fmt: skip
 
 
