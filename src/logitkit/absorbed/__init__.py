@@ -1,0 +1,10 @@
+"""Binomial models with an effect for each level of some factors: eta = X coef + D effects + offset.
+
+D, the factors' indicator columns, is never written out, and neither is the effects' dense Hessian.
+"""
+
+from logitkit.absorbed.fit import AbsorbedFit, fit_absorbed
+from logitkit.absorbed.identification import FixedEffects
+from logitkit.absorbed.separation import SeparatedColumns
+
+__all__ = ["AbsorbedFit", "FixedEffects", "SeparatedColumns", "fit_absorbed"]

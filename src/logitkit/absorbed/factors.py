@@ -1,0 +1,61 @@
+"""The absorbed factors as integer codes, and the two products of their indicator columns D."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from logitkit import threads
+from logitkit.absorbed import tuning
+from logitkit.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """A vector over the levels holds the first factor's, then the second's, and so on."""
+
+    codes: Sequence[Ints]
+    sizes: Sequence[int]
+    n_jobs: int | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.codes[0])
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each factor's place in a vector over the levels."""
+        return [slice(*ends) for ends in pairwise(accumulate(self.sizes, initial=0))]
+
+    @cached_property
+    def shares(self) -> list[slice]:
+        """A run of rows for each thread."""
+        most = self.n_rows // tuning.ROWS_PER_THREAD
+        n_shares = min(most, threads.count(self.n_jobs)) if most > 1 else 1
+        return [slice(*ends) for ends in pairwise(self.n_rows * k // n_shares for k in range(n_shares + 1))]
+
+    def part(self, rows: slice) -> "Factors":
+        return Factors([codes[rows] for codes in self.codes], self.sizes, self.n_jobs)
+
+    def matvec(self, effects: Floats) -> Floats:
+        """D effects: the sum of each row's effects. `effects` may have several columns."""
+        total = effects[self.spans[0]].take(self.codes[0], axis=0)
+        for codes, span in zip(self.codes[1:], self.spans[1:], strict=True):
+            total += effects[span].take(codes, axis=0)
+        return total
+
+    def rmatvec(self, values: Floats) -> Floats:
+        """D' values: the sum within each level."""
+        return np.concatenate([np.bincount(c, values, size) for c, size in zip(self.codes, self.sizes, strict=True)])
+
+
+def renumbered(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct codes in order, and each row's place among them."""
+    if codes.max() > 4 * len(codes):  # a table of all codes would be larger than the data
+        return np.unique(codes, return_inverse=True)
+    is_met = np.zeros(int(codes.max()) + 1, bool)
+    is_met[codes] = True
+    places = codes.astype(np.intp, copy=False) if is_met.all() else (np.cumsum(is_met) - 1).take(codes)
+    return np.flatnonzero(is_met), places

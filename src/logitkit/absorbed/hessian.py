@@ -1,0 +1,188 @@
+"""Solve with the Hessian [D Z]' W [D Z] of the effects and of some columns Z, which may be none.
+
+The largest factor's block A is diagonal, so it is eliminated exactly:
+
+    [A   C] [u]   [a]
+    [C'  B] [v] = [b]    gives    (B - C' A^-1 C) v = b - C' A^-1 a    and    u = A^-1 (a - C v).
+
+Conjugate gradients solve for v, with products that read each row once. The system is singular, as a constant can move
+from one factor to another, but it is consistent, and any solution gives the same eta.
+
+Saad (2003), Iterative Methods for Sparse Linear Systems, algorithm 9.1 and section 14.2.
+"""
+
+from functools import reduce
+from itertools import combinations
+from operator import iadd
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array, diags_array
+
+from logitkit import threads
+from logitkit.absorbed import tuning
+from logitkit.absorbed.factors import Factors
+from logitkit.absorbed.preconditioners import Operator, exact_inverse, pairwise_inverse, reciprocal
+from logitkit.arrays import Floats, Ints
+from logitkit.matrices import Matrix
+
+
+class Pattern:
+    """Where the rows fall in the Hessian, whatever their weights, and what solves have shown of its conditioning."""
+
+    def __init__(self, factors: Factors) -> None:
+        self.factors, self.is_badly_connected = factors, False
+        largest = int(np.argmax(factors.sizes))
+        others = [k for k in range(len(factors.sizes)) if k != largest]
+        self.eliminated = factors.spans[largest]
+        self.rest = np.delete(np.arange(sum(factors.sizes)), self.eliminated)
+        starts = np.cumsum([0, *(factors.sizes[k] for k in others)])
+        places = [(factors.codes[k] + start).astype(np.int32) for k, start in zip(others, starts, strict=False)]
+        eliminated = factors.codes[largest].astype(np.int32)
+        self.cross, self.among_rest = [(eliminated, own) for own in places], list(combinations(places, 2))
+
+
+class _Table:
+    """A weighted cross-table of levels, in a part for each thread.
+
+    Rows that share a cell are left as separate entries, since merging them costs as much as twenty products.
+    """
+
+    def __init__(self, factors: Factors, cells: list[tuple[Ints, Ints]], weights: Floats, shape: tuple[int, int]):
+        self.shape, self.n_jobs = shape, factors.n_jobs if len(factors.shares) > 1 else 1
+        self.parts = [coo_array((weights[r], (i[r], j[r])), shape=shape) for i, j in cells for r in factors.shares]
+        self.transposes = [part.T for part in self.parts]
+
+    def merge(self) -> Any:
+        """Add up the rows of each cell, for a solve that will take many products. Returns the table."""
+        table = sum((part.tocsr() for part in self.parts), csr_array(self.shape))
+        self.parts, self.transposes = [table], [table.T]
+        return table
+
+    def times(self, columns: Floats) -> Floats:
+        return self._product(self.parts, columns, self.shape[0])
+
+    def transposed_times(self, columns: Floats) -> Floats:
+        return self._product(self.transposes, columns, self.shape[1])
+
+    def _product(self, parts: list[Any], columns: Floats, length: int) -> Floats:
+        shape = length, columns.shape[1]  # SciPy's COO product drops the axes of a result with one entry
+        if not parts:
+            return np.zeros(shape)
+        return reduce(iadd, threads.each(lambda part: np.reshape(part @ columns, shape), parts, self.n_jobs))
+
+
+def column_sums(matrix: Matrix, factors: Factors, curvatures: Floats) -> Floats:
+    """D' W Z."""
+    pairs = zip(factors.codes, factors.sizes, strict=True)
+    return np.concatenate([matrix.sums_by_group(codes, size, curvatures) for codes, size in pairs])
+
+
+class Hessian:
+    """Vectors hold the levels and then the columns."""
+
+    def __init__(self, pattern: Pattern, curvatures: Floats, border: tuple[Floats, Floats] | None = None) -> None:
+        """`border` is D' W Z and Z' W Z."""
+        self.pattern, self.curvatures, self.diagonal = pattern, curvatures, pattern.factors.rmatvec(curvatures)
+        n_levels, n_rest = len(self.diagonal), len(pattern.rest)
+        sums, self.gram = border or (np.zeros((n_levels, 0)), np.zeros((0, 0)))
+        self.eliminated_sums, self.rest_sums = sums[pattern.eliminated], sums[pattern.rest]
+        self.unknowns = np.append(pattern.rest, n_levels + np.arange(len(self.gram)))
+        self.inverse = reciprocal(self.diagonal[pattern.eliminated])[:, None]
+        self.rest_diagonal = self.diagonal[pattern.rest]
+        self.cross = _Table(pattern.factors, pattern.cross, curvatures, (n_levels - n_rest, n_rest))
+        self.among_rest = _Table(pattern.factors, pattern.among_rest, curvatures, (n_rest, n_rest))
+        scale = np.sqrt(reciprocal(self.gram.diagonal()))
+        self.inverse_gram = scale * np.linalg.pinv(scale * self.gram * scale[:, None], hermitian=True) * scale[:, None]
+        inverse_diagonal = reciprocal(self.rest_diagonal)[:, None]
+        self.rest_inverse: Operator = lambda values: inverse_diagonal * values
+        self.is_factored = False
+
+    def solve(self, targets: Floats, tolerance: float, energies: Floats | None = None) -> Floats:
+        """Solve for each column of `targets`, until its squared error in the Hessian's norm is about `tolerance`
+        of its entry in `energies`. By default that is the solution's own squared norm."""
+        pattern = self.pattern
+        if pattern.is_badly_connected and not self.is_factored:
+            self._factor()
+        eliminated = self.inverse * targets[pattern.eliminated]
+        residuals = targets[self.unknowns] - self._from_eliminated(eliminated)
+        if energies is None:
+            energies = _dots(eliminated, targets[pattern.eliminated]) + _dots(residuals, self._precondition(residuals))
+        unknowns, bounds = np.zeros_like(residuals), tolerance * energies
+        if not self.is_factored and not self._iterate(unknowns, residuals, bounds, tuning.MAX_DIAGONAL_ITERATIONS):
+            self._factor()
+        if self.is_factored:
+            self._iterate(unknowns, residuals, bounds, tuning.MAX_ITERATIONS)
+        solution = np.empty_like(targets)
+        solution[self.unknowns] = unknowns
+        solution[pattern.eliminated] = eliminated - self.inverse * self._to_eliminated(unknowns)
+        return solution
+
+    def _iterate(self, unknowns: Floats, residuals: Floats, bounds: Floats, max_iterations: int) -> bool:
+        """Conjugate gradients on all columns at once, in place. Returns whether they converged."""
+        directions = self._precondition(residuals)
+        errors = _dots(residuals, directions)
+        for _ in range(max_iterations):
+            is_open = errors > bounds
+            if not is_open.any():
+                return True
+            images = self._reduced_times(directions)
+            lengths = is_open * errors * reciprocal(_dots(directions, images))
+            unknowns += lengths * directions
+            residuals -= lengths * images
+            preconditioned, previous = self._precondition(residuals), errors
+            errors = _dots(residuals, preconditioned) * (lengths > 0)
+            directions = preconditioned + errors * reciprocal(previous) * directions
+        return False
+
+    def _factor(self) -> None:
+        """Replace the diagonal preconditioner, here and in this fit's later Hessians."""
+        pattern, self.is_factored = self.pattern, True
+        if not len(pattern.rest):
+            return
+        pattern.is_badly_connected = True
+        cross, among_rest = self.cross.merge(), self.among_rest.merge()
+        if len(pattern.rest) <= tuning.MAX_EXACT_LEVELS:
+            own = diags_array(self.rest_diagonal) + among_rest + among_rest.T
+            reduced = own - cross.T @ (diags_array(self.inverse[:, 0]) @ cross)
+            self.rest_inverse = exact_inverse(reduced, self.rest_diagonal)
+            return
+        inverse, n_levels = pairwise_inverse(pattern.factors, self.curvatures, self.diagonal), len(self.diagonal)
+
+        def rest_inverse(values: Floats) -> Floats:
+            """The inverse of a Schur complement is a block of the whole inverse."""
+            padded = np.zeros((n_levels, values.shape[1]))
+            padded[pattern.rest] = values
+            return inverse(padded)[pattern.rest]
+
+        self.rest_inverse = rest_inverse
+
+    def _split(self, unknowns: Floats) -> tuple[Floats, Floats]:
+        return unknowns[: len(self.rest_diagonal)], unknowns[len(self.rest_diagonal) :]
+
+    def _precondition(self, residuals: Floats) -> Floats:
+        effects, coef = self._split(residuals)
+        return np.vstack([self.rest_inverse(effects), self.inverse_gram @ coef])
+
+    def _to_eliminated(self, unknowns: Floats) -> Floats:
+        """C v."""
+        effects, coef = self._split(unknowns)
+        product = self.cross.times(effects)
+        return product + self.eliminated_sums @ coef if len(coef) else product
+
+    def _from_eliminated(self, values: Floats) -> Floats:
+        """C' u."""
+        return np.vstack([self.cross.transposed_times(values), self.eliminated_sums.T @ values])
+
+    def _reduced_times(self, unknowns: Floats) -> Floats:
+        """(B - C' A^-1 C) v."""
+        effects, coef = self._split(unknowns)
+        of_effects = (1 + tuning.RIDGE) * self.rest_diagonal[:, None] * effects + self.rest_sums @ coef
+        if self.pattern.among_rest:
+            of_effects += self.among_rest.times(effects) + self.among_rest.transposed_times(effects)
+        own = np.vstack([of_effects, self.rest_sums.T @ effects + self.gram @ coef])
+        return own - self._from_eliminated(self.inverse * self._to_eliminated(unknowns))
+
+
+def _dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("ik,ik->k", a, b)

@@ -1,0 +1,126 @@
+"""Newton's method on the effects and the coefficients together.
+
+With each row's slope s and curvature w in eta, a step solves
+
+    [D Z]' W [D Z] step = -[D Z]' s,
+
+and a line search decides how much of it to take. The fit ends when the decrement, -gradient' step, shows every
+parameter to be within 3e-7 standard errors of the optimum.
+
+One line search serves all groups, so it would not notice a few small ones overshooting. While the curvatures are still
+changing, w is therefore held at no less than |s| / 4, which bounds each row's working residual s / w. That floor
+vanishes as they settle, so convergence stays quadratic.
+
+Nocedal and Wright (2006), Numerical Optimization, section 7.1; Stammann (2018), Fast and Feasible Estimation of
+Generalized Linear Models with High-Dimensional k-way Fixed Effects.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit import threads
+from logitkit.absorbed import tuning
+from logitkit.absorbed.factors import Factors
+from logitkit.absorbed.hessian import Hessian
+from logitkit.absorbed.projection import WorkingColumns
+from logitkit.arrays import Floats
+from logitkit.chunk import Chunk
+from logitkit.families import Binomial
+from logitkit.objective import Point
+from logitkit.solvers.line_search import backtrack
+
+
+class Optimum(NamedTuple):
+    effects: Floats
+    coef: Floats  # of the given columns, with 0 for an aliased one
+    last_step: Floats  # in the effects
+    n_steps: int
+    converged: bool
+
+
+def with_effects(chunk: Chunk, factors: Factors, effects: Floats) -> Chunk:
+    """`chunk` with each row's effects added to its offset."""
+    sums = factors.matvec(effects)
+    return chunk._replace(offset=sums if chunk.offset is None else sums + chunk.offset)
+
+
+class Loss:
+    """The negative log-likelihood, as a function of the effects followed by the working columns' coefficients."""
+
+    def __init__(self, family: Binomial, chunk: Chunk, columns: WorkingColumns) -> None:
+        self.family, self.chunk, self.factors = family, chunk.with_matrix(columns.matrix()), columns.factors
+
+    def at(self, params: Floats) -> Point:
+        effects, coef = np.split(params, [sum(self.factors.sizes)])
+
+        def of_share(rows: slice) -> tuple[Any, Floats]:
+            part, factors = self.chunk.part(rows.start, rows.stop), self.factors.part(rows)
+            local = self.family.at(with_effects(part, factors, effects), coef)
+            return local, np.append(factors.rmatvec(local.slopes), local.gradient)
+
+        parts: Any
+        parts, gradients = zip(*threads.each(of_share, self.factors.shares, self.factors.n_jobs), strict=True)
+        return Point(params, sum(local.loss for local in parts), np.sum(gradients, axis=0), locals=parts)
+
+    def null_value(self) -> float:
+        """No less than the loss of a model with an intercept alone. The line search takes it as the loss's scale."""
+        return float(self.chunk.weights_or_ones().sum() * np.log(2))
+
+
+def unit_of(chunk: Chunk) -> float:
+    """Tiny weights would make any point pass for converged, so tolerances shrink with them."""
+    return 1.0 if chunk.weights is None else min(float(chunk.weights.mean()), 1.0)
+
+
+def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Optimum:
+    """`chunk` gives the outcomes, weights and offsets of the rows in `columns`."""
+    loss: Any = Loss(family, chunk, columns)
+    point, unit, n_levels = loss.at(_start(family, chunk, columns)), unit_of(chunk), len(columns.loadings)
+    drift, previous, is_slow, converged = 1.0, np.inf, False, False
+    for n_steps in range(1, tuning.MAX_STEPS + 1):
+        if drift > tuning.STALE_DRIFT or is_slow:
+            curvatures = _floored_curvatures(point, min(drift, 1.0) ** 2 / tuning.MAX_WORKING_RESIDUAL)
+            hessian, drift = Hessian(columns.pattern, curvatures, columns.sums(curvatures)), 0.0
+        step = hessian.solve(-point.gradient[:, None], tuning.STEP_TOLERANCE)[:, 0]
+        decrement, last_step = -float(point.gradient @ step) / unit, columns.to_given(step)[0]
+        coef_decrement = float(step[n_levels:] @ hessian.gram @ step[n_levels:]) / unit
+        is_slow = decrement > tuning.LINEAR_RATE * previous
+        only_effects_move = is_slow and coef_decrement < tuning.CONVERGED_DECREMENT
+        converged = abs(decrement) < (tuning.LIMIT_DECREMENT if only_effects_move else tuning.CONVERGED_DECREMENT)
+        if converged:
+            point = point._replace(params=point.params + step)
+            break
+        if (found := backtrack(loss, point, step)) is None:
+            break
+        point, drift, previous = found[0], drift + _drift(point, found[0]), decrement
+        if n_steps % tuning.STEPS_PER_PROJECTION == 0 and drift > tuning.STALE_DRIFT:
+            # Under very different weights, the columns may have come close to the effects or to each other.
+            given = columns.to_given(point.params)
+            columns.project(_floored_curvatures(point, 0.0), tuning.ROUGH_PROJECTION)
+            loss = Loss(family, chunk, columns)
+            point = loss.at(columns.from_given(*given))
+    return Optimum(*columns.to_given(point.params), last_step, n_steps, converged)
+
+
+def _start(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Floats:
+    """The largest factor's effects fit its levels' shares of events, shrunk a little towards the overall share."""
+    factors, levels = columns.factors, columns.pattern.eliminated
+    codes, weights = factors.codes[factors.spans.index(levels)], chunk.weights_or_ones()
+    totals, events, prior = np.bincount(codes, weights), np.bincount(codes, weights * chunk.y), weights.mean()
+    params = np.zeros(len(columns.loadings) + len(columns.kept))
+    params[levels] = family.link.quantile((events + prior * events.sum() / totals.sum()) / (totals + prior))
+    if chunk.offset is not None:
+        params[levels] -= np.bincount(codes, weights * chunk.offset) / totals
+    return params
+
+
+def _floored_curvatures(point: Any, floor: float) -> Floats:
+    return np.concatenate([np.maximum(local.curvatures, floor * np.abs(local.slopes)) for local in point.locals])
+
+
+def _drift(before: Any, after: Any) -> float:
+    """The largest relative change in any row's curvature."""
+    with np.errstate(all="ignore"):
+        ratios = [new.curvatures / old.curvatures for old, new in zip(before.locals, after.locals, strict=True)]
+        return float(max(np.fmax(np.fmax.reduce(ratio) - 1, 1 / np.fmin.reduce(ratio) - 1) for ratio in ratios))

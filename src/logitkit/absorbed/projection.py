@@ -1,0 +1,142 @@
+"""The working columns Z = X mix - D loadings: what is left of X after a weighted regression on the effects.
+
+Then D' W Z = 0, and Z' W Z is the information with the effects eliminated (Frisch, Waugh and Lovell). `mix` is the
+identity, except that a column which is nearly a combination of earlier ones is replaced by its residual on them.
+A column that loses most of its length in either way is treated again, until it keeps its length or is only rounding
+error. In the second case it is aliased.
+
+Gaure (2013), OLS with multiple high dimensional category variables.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from logitkit import threads
+from logitkit.absorbed import tuning
+from logitkit.absorbed.factors import Factors
+from logitkit.absorbed.hessian import Hessian, Pattern, column_sums
+from logitkit.arrays import Floats, Ints
+from logitkit.errors import InputError
+from logitkit.matrices import Matrix, from_array
+
+
+class WorkingColumns:
+    """Owns the one dense copy of the columns, and changes it in place."""
+
+    def __init__(self, matrix: Matrix, rows: Ints, pattern: Pattern, names: Sequence[str]) -> None:
+        self.pattern, self.factors, self.names = pattern, pattern.factors, names
+        self.values = np.empty((len(rows), matrix.n_columns))
+        self.kept, self.mix = np.arange(matrix.n_columns), np.eye(matrix.n_columns)
+        # A large mean is taken out first, which is exact, so that it costs the later sums no digits.
+        self.centre = np.median(matrix.take(rows[:: len(rows) // 256 + 1]).to_dense(), axis=0)
+        self.loadings = np.zeros((sum(self.factors.sizes), matrix.n_columns))
+        self.loadings[self.factors.spans[0]] = self.centre
+        self._by_tiles(lambda tile: np.subtract(matrix.take(rows[tile]).to_dense(), self.centre, self.values[tile]))
+
+    def matrix(self) -> Matrix:
+        return from_array(self.values, intercept=False)
+
+    def sums(self, curvatures: Floats) -> tuple[Floats, Floats]:
+        """D' W Z and Z' W Z."""
+        matrix = self.matrix()
+
+        def of_share(rows: slice) -> tuple[Floats, Floats]:
+            part = matrix.part(rows.start, rows.stop)
+            return column_sums(part, self.factors.part(rows), curvatures[rows]), part.gram(curvatures[rows])
+
+        sums, grams = zip(*self._by_shares(of_share), strict=True)
+        return sum(sums[1:], sums[0]), sum(grams[1:], grams[0])
+
+    def drop_aliased(self, weights: Floats) -> list[Ints]:
+        """Project and drop each column that the effects and the earlier columns determine, on rows of weight 1.
+
+        Returns, for each column dropped, the columns in that dependence.
+        """
+        hessian, dependencies = Hessian(self.pattern, weights), []
+        sums, gram = self.sums(weights)
+        self._refuse_extremes(gram, weights)
+        lengths = np.sqrt(gram.diagonal()) + np.abs(self.centre) * np.sqrt(weights.sum())
+        for _ in range(tuning.MAX_PROJECTIONS):
+            gram, is_cancelled = self._subtract_effects(hessian, sums, gram, tuning.ROUGH_PROJECTION)
+            sizes = np.abs(self.mix) * lengths[:, None]
+            noise = np.maximum(tuning.ALIASED * lengths[self.kept], tuning.ROUNDING * sizes.sum(axis=0))
+            stays = np.sqrt(gram.diagonal()) > noise
+            for j in np.flatnonzero(~stays):
+                dependencies.append(np.union1d(np.flatnonzero(sizes[:, j] > noise[j] / tuning.SUSPECT), self.kept[j]))
+            if not stays.all():
+                self.values, self.loadings = self.values.compress(stays, axis=1), self.loadings[:, stays]
+                self.kept, self.mix, gram = self.kept[stays], self.mix[:, stays], gram[np.ix_(stays, stays)]
+            if not is_cancelled[stays].any() and not self._replace_suspects(gram):
+                break
+            sums, gram = self.sums(weights)
+        return dependencies
+
+    def project(self, curvatures: Floats, tolerance: float) -> Floats:
+        """Project again under new weights. Returns Z' W Z."""
+        hessian = Hessian(self.pattern, curvatures)
+        for _ in range(tuning.MAX_PROJECTIONS):
+            gram, is_cancelled = self._subtract_effects(hessian, *self.sums(curvatures), tolerance)
+            if not is_cancelled.any() and not self._replace_suspects(gram):
+                break
+        return gram
+
+    def to_given(self, params: Floats) -> tuple[Floats, Floats]:
+        """The effects and coefficients of X that give the same eta as `params`, which are those of Z."""
+        effects, coef = np.split(params, [len(self.loadings)])
+        return effects - self.loadings @ coef, self.mix @ coef
+
+    def from_given(self, effects: Floats, coef: Floats) -> Floats:
+        working = solve_triangular(self.mix[self.kept], coef[self.kept]) if len(self.kept) else np.zeros(0)
+        return np.append(effects + self.loadings @ working, working)
+
+    def _subtract_effects(self, hessian: Hessian, sums: Floats, gram: Floats, tolerance: float) -> tuple[Floats, Any]:
+        """Returns the new Z' W Z, and which columns lost most of their length."""
+        if not len(gram):
+            return gram, np.zeros(0, bool)
+        fitted = hessian.solve(sums, tolerance, gram.diagonal())
+        self.loadings += fitted
+
+        def subtract(tile: slice) -> None:
+            self.values[tile] -= self.factors.part(tile).matvec(fitted)
+
+        self._by_tiles(subtract)
+        matrix, curvatures = self.matrix(), hessian.curvatures
+        left = np.sum(self._by_shares(lambda rows: matrix.part(rows.start, rows.stop).gram(curvatures[rows])), axis=0)
+        return left, left.diagonal() < tuning.CANCELLED * gram.diagonal()
+
+    def _replace_suspects(self, gram: Floats) -> bool:
+        """Replace each column that is close to the earlier ones by its residual on them. Returns whether any was."""
+        left, recipes, suspects = gram.copy(), np.eye(len(gram)), []
+        for j in np.flatnonzero(gram.diagonal() > 0):
+            if left[j, j] < tuning.SUSPECT * gram[j, j]:
+                suspects.append(j)
+                continue
+            slopes = left[j, j + 1 :] / left[j, j]
+            left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], slopes)
+            recipes[: j + 1, j + 1 :] -= np.outer(recipes[: j + 1, j], slopes)
+        if suspects:
+            for array in (self.values, self.loadings, self.mix):
+                array[:, suspects] = array @ recipes[:, suspects]
+        return bool(suspects)
+
+    def _refuse_extremes(self, gram: Floats, weights: Floats) -> None:
+        for j in np.flatnonzero(~np.isfinite(gram.diagonal())):
+            raise InputError(f"Column {self.names[j]!r} has a missing, infinite or huge value. Drop or rescale it.")
+        for j in np.flatnonzero(gram.diagonal() < 1e-290):
+            if (weights * self.values[:, j]).any():
+                raise InputError(f"Column {self.names[j]!r} varies by less than 1e-145. Rescale it.")
+
+    def _by_shares(self, work: Callable[[slice], Any]) -> list[Any]:
+        return threads.each(work, self.factors.shares, self.factors.n_jobs)
+
+    def _by_tiles(self, work: Callable[[slice], Any]) -> None:
+        size = max(tuning.TILE_ENTRIES // max(self.values.shape[1], 1), 256)
+
+        def of_share(rows: slice) -> None:
+            for start in range(rows.start, rows.stop, size):
+                work(slice(start, min(start + size, rows.stop)))
+
+        self._by_shares(of_share)

@@ -1,0 +1,45 @@
+"""Every threshold of an absorbed fit.
+
+A decrement is g' H^-1 g: the squared distance from the optimum in standard errors. The other tolerances are also
+squares, of an error's length over the whole vector's.
+"""
+
+# Newton's method
+CONVERGED_DECREMENT = 1e-13  # every parameter is then within 3e-7 standard errors
+LIMIT_DECREMENT = 1e-8  # where effects run to infinity, the coefficients' error is about this, not its root
+LINEAR_RATE = 0.05  # a decrement that keeps this share of the last one is not falling quadratically
+STEP_TOLERANCE = 1e-4  # of the linear solve for one step
+MAX_WORKING_RESIDUAL = 4.0  # in eta; with more, the effect of a group of two rows can swing to and fro
+STALE_DRIFT = 0.2  # relative change in any row's curvature, under which the last Hessian is used again
+STEPS_PER_PROJECTION = 10  # most fits need fewer; a curvature changes by about e in a step
+MAX_STEPS = 200
+
+# Linear solves
+RIDGE = 1e-14  # of the diagonal: just over rounding, which could make a singular Hessian indefinite
+FACTORING_RIDGE = 1e-11  # the same for a preconditioner, whose inverse magnifies rounding
+MAX_DIAGONAL_ITERATIONS = 25  # about the cost of a factorisation
+MAX_ITERATIONS = 2_000
+MAX_EXACT_LEVELS = 1_000  # up to here, even a factor that fills in completely takes milliseconds
+FEW_LEVELS = 64  # such a factor has too few slow directions to be worth factoring
+
+# Projection and rank
+ROUGH_PROJECTION = 1e-10
+EXACT_PROJECTION = 1e-15
+CANCELLED = 1e-4  # a column that keeps less of its sum of squares has lost digits, and is projected again
+SUSPECT = 1e-6  # a squared distance from the earlier columns, where each has length 1
+ALIASED = 1e-11  # of the column's own length: the tolerance of R's glm
+ROUNDING = 1e-14  # of the summed lengths of the columns that make up a residual
+MAX_PROJECTIONS = 40
+PROBES_AT_ONCE = 4
+MAX_PROBES = 32
+NULL_ENTRY = 1e-4  # random null vectors have entries near 1; the solves leave errors far under this
+
+# Separation
+MAX_PRUNING_ROUNDS = 10  # each reads all rows; the search of the graph ends a longer cascade in one pass
+PERFECT_SLOPE = 1e-9  # a row that pulls less than this on the gradient is fitted perfectly,
+PERFECT_MISS = 1e-4  # unless that is only because its weight is small
+ZERO_MARGIN = 1e-6  # of a direction's largest change in eta
+
+# Memory and threads
+ROWS_PER_THREAD = 50_000
+TILE_ENTRIES = 1 << 16  # a few such tiles fit in a core's cache
