@@ -1,9 +1,11 @@
 """The absorbed factors as integer codes, and the two products of their indicator columns D."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
+from operator import iadd
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +50,15 @@ class Factors:
 
     def rmatvec(self, values: Floats) -> Floats:
         """D' values: the sum within each level."""
-        return np.concatenate([np.bincount(c, values, size) for c, size in zip(self.codes, self.sizes, strict=True)])
+
+        def of_share(rows: slice) -> Floats:
+            pairs = zip(self.codes, self.sizes, strict=True)
+            return np.concatenate([np.bincount(codes[rows], values[rows], size) for codes, size in pairs])
+
+        return reduce(iadd, self.by_shares(of_share))
+
+    def by_shares(self, work: Callable[[slice], Any]) -> list[Any]:
+        return threads.each(work, self.shares, self.n_jobs)
 
 
 def renumbered(codes: Ints) -> tuple[Ints, Ints]:

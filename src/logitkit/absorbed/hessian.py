@@ -24,7 +24,6 @@ from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors
 from logitkit.absorbed.preconditioners import Operator, exact_inverse, pairwise_inverse, reciprocal
 from logitkit.arrays import Floats, Ints
-from logitkit.matrices import Matrix
 
 
 class Pattern:
@@ -70,12 +69,6 @@ class _Table:
         if not parts:
             return np.zeros(shape)
         return reduce(iadd, threads.each(lambda part: np.reshape(part @ columns, shape), parts, self.n_jobs))
-
-
-def column_sums(matrix: Matrix, factors: Factors, curvatures: Floats) -> Floats:
-    """D' W Z."""
-    pairs = zip(factors.codes, factors.sizes, strict=True)
-    return np.concatenate([matrix.sums_by_group(codes, size, curvatures) for codes, size in pairs])
 
 
 class Hessian:

@@ -19,7 +19,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit import threads
 from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors
 from logitkit.absorbed.hessian import Hessian
@@ -28,7 +27,7 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.families import Binomial
 from logitkit.objective import Point
-from logitkit.solvers.line_search import backtrack
+from logitkit.solvers.line_search import backtrack, stretch
 
 
 class Optimum(NamedTuple):
@@ -60,7 +59,7 @@ class Loss:
             return local, np.append(factors.rmatvec(local.slopes), local.gradient)
 
         parts: Any
-        parts, gradients = zip(*threads.each(of_share, self.factors.shares, self.factors.n_jobs), strict=True)
+        parts, gradients = zip(*self.factors.by_shares(of_share), strict=True)
         return Point(params, sum(local.loss for local in parts), np.sum(gradients, axis=0), locals=parts)
 
     def null_value(self) -> float:
@@ -86,14 +85,14 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Optimum
         decrement, last_step = -float(point.gradient @ step) / unit, columns.to_given(step)[0]
         coef_decrement = float(step[n_levels:] @ hessian.gram @ step[n_levels:]) / unit
         is_slow = decrement > tuning.LINEAR_RATE * previous
-        only_effects_move = is_slow and coef_decrement < tuning.CONVERGED_DECREMENT
-        converged = abs(decrement) < (tuning.LIMIT_DECREMENT if only_effects_move else tuning.CONVERGED_DECREMENT)
+        converged = abs(decrement) < _allowed_decrement(is_slow, coef_decrement)
         if converged:
             point = point._replace(params=point.params + step)
             break
         if (found := backtrack(loss, point, step)) is None:
             break
-        point, drift, previous = found[0], drift + _drift(point, found[0]), decrement
+        reached = stretch(loss, point, found[0]) if n_steps == 1 else found[0]  # a first step tends to fall short
+        point, drift, previous = reached, drift + _drift(point, reached), decrement
         if n_steps % tuning.STEPS_PER_PROJECTION == 0 and drift > tuning.STALE_DRIFT:
             # Under very different weights, the columns may have come close to the effects or to each other.
             given = columns.to_given(point.params)
@@ -101,6 +100,13 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Optimum
             loss = Loss(family, chunk, columns)
             point = loss.at(columns.from_given(*given))
     return Optimum(*columns.to_given(point.params), last_step, n_steps, converged)
+
+
+def _allowed_decrement(is_slow: bool, coef_decrement: float) -> float:
+    if not is_slow:
+        return tuning.LAST_STEP_DECREMENT
+    only_effects_move = coef_decrement < tuning.CONVERGED_DECREMENT
+    return tuning.LIMIT_DECREMENT if only_effects_move else tuning.CONVERGED_DECREMENT
 
 
 def _start(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Floats:
@@ -116,7 +122,12 @@ def _start(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Floats:
 
 
 def _floored_curvatures(point: Any, floor: float) -> Floats:
-    return np.concatenate([np.maximum(local.curvatures, floor * np.abs(local.slopes)) for local in point.locals])
+    def of_share(local: Any) -> Floats:
+        least = np.abs(local.slopes)
+        least *= floor
+        return np.maximum(local.curvatures, least, out=least)
+
+    return np.concatenate([of_share(local) for local in point.locals])
 
 
 def _drift(before: Any, after: Any) -> float:

@@ -9,18 +9,19 @@ Gaure (2013), OLS with multiple high dimensional category variables.
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from logitkit import threads
 from logitkit.absorbed import tuning
-from logitkit.absorbed.factors import Factors
-from logitkit.absorbed.hessian import Hessian, Pattern, column_sums
+from logitkit.absorbed.hessian import Hessian, Pattern
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, from_array
+from logitkit.matrices.base import group_adder
 
 
 class WorkingColumns:
@@ -41,14 +42,16 @@ class WorkingColumns:
 
     def sums(self, curvatures: Floats) -> tuple[Floats, Floats]:
         """D' W Z and Z' W Z."""
+
+        def of_share(rows: slice) -> Floats:
+            pairs = zip(self.factors.codes, self.factors.sizes, strict=True)
+            return np.vstack([group_adder(c[rows], size, curvatures[rows]) @ self.values[rows] for c, size in pairs])
+
+        return reduce(iadd, self.factors.by_shares(of_share)), self.gram(curvatures)
+
+    def gram(self, curvatures: Floats) -> Floats:
         matrix = self.matrix()
-
-        def of_share(rows: slice) -> tuple[Floats, Floats]:
-            part = matrix.part(rows.start, rows.stop)
-            return column_sums(part, self.factors.part(rows), curvatures[rows]), part.gram(curvatures[rows])
-
-        sums, grams = zip(*self._by_shares(of_share), strict=True)
-        return sum(sums[1:], sums[0]), sum(grams[1:], grams[0])
+        return reduce(iadd, self.factors.by_shares(lambda r: matrix.part(r.start, r.stop).gram(curvatures[r])))
 
     def drop_aliased(self, weights: Floats) -> list[Ints]:
         """Project and drop each column that the effects and the earlier columns determine, on rows of weight 1.
@@ -103,8 +106,7 @@ class WorkingColumns:
             self.values[tile] -= self.factors.part(tile).matvec(fitted)
 
         self._by_tiles(subtract)
-        matrix, curvatures = self.matrix(), hessian.curvatures
-        left = np.sum(self._by_shares(lambda rows: matrix.part(rows.start, rows.stop).gram(curvatures[rows])), axis=0)
+        left = self.gram(hessian.curvatures)
         return left, left.diagonal() < tuning.CANCELLED * gram.diagonal()
 
     def _replace_suspects(self, gram: Floats) -> bool:
@@ -129,9 +131,6 @@ class WorkingColumns:
             if (weights * self.values[:, j]).any():
                 raise InputError(f"Column {self.names[j]!r} varies by less than 1e-145. Rescale it.")
 
-    def _by_shares(self, work: Callable[[slice], Any]) -> list[Any]:
-        return threads.each(work, self.factors.shares, self.factors.n_jobs)
-
     def _by_tiles(self, work: Callable[[slice], Any]) -> None:
         size = max(tuning.TILE_ENTRIES // max(self.values.shape[1], 1), 256)
 
@@ -139,4 +138,4 @@ class WorkingColumns:
             for start in range(rows.start, rows.stop, size):
                 work(slice(start, min(start + size, rows.stop)))
 
-        self._by_shares(of_share)
+        self.factors.by_shares(of_share)

@@ -96,10 +96,18 @@ def _keep(state: Pruned, is_kept: Bools) -> Pruned:
 
 
 def _strong_components(first: Ints, second: Ints, n_nodes: int, has_event: Bools, has_non_event: Bools) -> Ints:
-    # Each arrow is packed into one integer, tail first, since NumPy sorts those three times as fast as SciPy would.
-    keys = np.append((first << 32 | second).compress(has_event), (second << 32 | first).compress(has_non_event))
-    keys.sort()
-    keys = keys[np.append(True, keys[1:] != keys[:-1])]
-    starts = keys.searchsorted(np.arange(n_nodes + 1) << 32).astype(np.int32)
-    arrows = csr_array((np.ones(len(keys)), keys.astype(np.int32), starts), shape=(n_nodes, n_nodes))
-    return connected_components(arrows, connection="strong")[1]
+    """Each arrow is packed into one integer, tail first, since NumPy sorts those faster than SciPy sorts pairs."""
+    arrows = np.append((first << 32 | second).compress(has_event), (second << 32 | first).compress(has_non_event))
+    # One arrow out of each node and one into it often connect them all, which spares sorting the rest.
+    few = np.zeros((2, n_nodes), np.int64)
+    few[0][arrows >> 32], few[1][arrows & 0xFFFFFFFF] = arrows, arrows
+    labels = _labels(few.ravel(), n_nodes)
+    return _labels(arrows, n_nodes) if labels.any() else labels
+
+
+def _labels(arrows: Ints, n_nodes: int) -> Ints:
+    arrows.sort()
+    arrows = arrows[np.append(True, arrows[1:] != arrows[:-1])]
+    starts = arrows.searchsorted(np.arange(n_nodes + 1) << 32).astype(np.int32)
+    graph = csr_array((np.ones(len(arrows)), arrows.astype(np.int32), starts), shape=(n_nodes, n_nodes))
+    return connected_components(graph, connection="strong")[1]

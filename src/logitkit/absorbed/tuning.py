@@ -6,11 +6,12 @@ squares, of an error's length over the whole vector's.
 
 # Newton's method
 CONVERGED_DECREMENT = 1e-13  # every parameter is then within 3e-7 standard errors
+LAST_STEP_DECREMENT = 1e-10  # in quadratic convergence, one more step cuts it by 1,000 or more
 LIMIT_DECREMENT = 1e-8  # where effects run to infinity, the coefficients' error is about this, not its root
 LINEAR_RATE = 0.05  # a decrement that keeps this share of the last one is not falling quadratically
 STEP_TOLERANCE = 1e-4  # of the linear solve for one step
 MAX_WORKING_RESIDUAL = 4.0  # in eta; with more, the effect of a group of two rows can swing to and fro
-STALE_DRIFT = 0.2  # relative change in any row's curvature, under which the last Hessian is used again
+STALE_DRIFT = 0.02  # relative change in any row's curvature, under which the last Hessian is used again
 STEPS_PER_PROJECTION = 10  # most fits need fewer; a curvature changes by about e in a step
 MAX_STEPS = 200
 
