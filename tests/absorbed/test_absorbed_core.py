@@ -123,6 +123,11 @@ def test_matches_dummies_or_names_separation(seed, n_factors, p, link):
     fit = absorb(X, y, codes, link, weights, offset)
     assert_array_equal(fit.rows, np.delete(rows, by_effects))
     assert sum(fit.n_constant_rows) + fit.n_separated_rows == len(by_effects)
+    rank = np.linalg.matrix_rank(np.hstack([X, dummies(codes)])[fit.rows])
+    assert fit.effects.n_free + np.count_nonzero(~fit.is_aliased) == rank
+    if fit.is_aliased.any():
+        X = X[:, ~fit.is_aliased]
+        fit = absorb(X, y, codes, link, weights, offset)
     assert_matches_dummies(fit, X, y, codes, link, weights, offset)
 
 

@@ -38,7 +38,7 @@ class Factors:
         n_shares = min(most, threads.count(self.n_jobs)) if most > 1 else 1
         return [slice(*ends) for ends in pairwise(self.n_rows * k // n_shares for k in range(n_shares + 1))]
 
-    def part(self, rows: slice) -> "Factors":
+    def part(self, rows: slice | Ints) -> "Factors":
         return Factors([codes[rows] for codes in self.codes], self.sizes, self.n_jobs)
 
     def matvec(self, effects: Floats) -> Floats:

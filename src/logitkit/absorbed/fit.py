@@ -66,16 +66,14 @@ def fit_absorbed(
     with threads.one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         while True:
             pruned = pruning.prune(pruned, chunk.y)
-            fit, is_separated = _fit_pruned(family, chunk, pruned, names)
-            if not is_separated.any():
-                return fit
-            pruned = pruning.without_separated(pruned, is_separated)
+            found = _fit_pruned(family, chunk, pruned, names)
+            if isinstance(found, AbsorbedFit):
+                return found
+            pruned = pruning.without_separated(pruned, found)
 
 
-def _fit_pruned(
-    family: Binomial, given: Chunk, pruned: pruning.Pruned, names: Sequence[str]
-) -> tuple[AbsorbedFit, Bools]:
-    """The fit, and the rows that it shows the effects to separate."""
+def _fit_pruned(family: Binomial, given: Chunk, pruned: pruning.Pruned, names: Sequence[str]) -> AbsorbedFit | Bools:
+    """The fit, or else the further rows that it shows the effects to separate."""
     rows, factors, pattern = pruned.rows, pruned.factors, Pattern(pruned.factors)
     columns = WorkingColumns(given.matrix, rows, pattern, names)
     columns.drop_aliased(np.ones(len(rows)))
@@ -84,18 +82,16 @@ def _fit_pruned(
 
     effects, params = np.split(columns.from_given(optimum.effects, optimum.coef), [len(optimum.effects)])
     local = family.at(with_effects(chunk.with_matrix(columns.matrix()), factors, effects), params)
-    is_perfect = separation.perfectly_fitted(local)
-    if is_perfect.any() and len(columns.kept):
+    if (is_separated := separation.separated_by_effects(pattern, local, optimum)).any():
+        return is_separated
+    if len(columns.kept) and (is_perfect := separation.perfectly_fitted(local, tuning.PERFECT_SLOPE)).any():
         separation.refuse_separating_columns(given.matrix, rows, columns, optimum.coef, is_perfect, names)
-    is_separated = is_perfect
-    if is_perfect.any():
-        is_separated = separation.separated_by_effects(factors, chunk.y, optimum.last_step, is_perfect)
 
     information = columns.project(local.expected_curvatures(), tuning.EXACT_PROJECTION)
     effects, params = np.split(columns.from_given(optimum.effects, optimum.coef), [len(optimum.effects)])
     coef = np.full(len(optimum.coef), np.nan)
     coef[columns.kept] = optimum.coef[columns.kept]
-    fit = AbsorbedFit(
+    return AbsorbedFit(
         coef=coef,
         effects=identify(pruned, pattern, optimum.effects),
         loglik=-local.loss,
@@ -111,7 +107,6 @@ def _fit_pruned(
         n_steps=optimum.n_steps,
         converged=optimum.converged,
     )
-    return fit, is_separated
 
 
 def _refuse_unfit(family: Binomial, chunk: Chunk, codes: Sequence[Ints]) -> None:

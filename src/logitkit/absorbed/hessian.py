@@ -111,6 +111,14 @@ class Hessian:
         solution[pattern.eliminated] = eliminated - self.inverse * self._to_eliminated(unknowns)
         return solution
 
+    def null_part(self, effects: Floats) -> Floats:
+        """Each column less its regression on D, so that its sum is 0 on every row that has weight."""
+        factors = self.pattern.factors
+        for _ in range(2):  # the second solve removes the first one's error
+            sums = np.column_stack([factors.rmatvec(self.curvatures * factors.matvec(own)) for own in effects.T])
+            effects = effects - self.solve(sums, tuning.ROUGH_PROJECTION)
+        return effects
+
     def _iterate(self, unknowns: Floats, residuals: Floats, bounds: Floats, max_iterations: int) -> bool:
         """Conjugate gradients on all columns at once, in place. Returns whether they converged."""
         directions = self._precondition(residuals)

@@ -97,10 +97,7 @@ def _further_dependencies(pattern: Pattern, pairings: list[Pairing]) -> tuple[Fl
         return null, further, True
     hessian = Hessian(pattern, np.ones(factors.n_rows))
     while null.shape[1] < tuning.MAX_PROBES:
-        probes = random.standard_normal((len(null), tuning.PROBES_AT_ONCE))
-        for _ in range(2):  # the second solve removes the first one's error
-            sums = np.column_stack([factors.rmatvec(factors.matvec(probe)) for probe in probes.T])
-            probes -= hessian.solve(sums, tuning.ROUGH_PROJECTION)
+        probes = hessian.null_part(random.standard_normal((len(null), tuning.PROBES_AT_ONCE)))
         null = np.hstack([null, _normalised(probes, factors, pairings)])
         triangle, order = qr(null.T, mode="r", pivoting=True)
         further = order[: np.count_nonzero(np.abs(triangle.diagonal()) > tuning.NULL_ENTRY)]

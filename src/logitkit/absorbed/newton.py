@@ -8,7 +8,7 @@ and a line search decides how much of it to take. The fit ends when the decremen
 parameter to be within 3e-7 standard errors of the optimum.
 
 One line search serves all groups, so it would not notice a few small ones overshooting. While the curvatures are still
-changing, w is therefore held at no less than |s| / 4, which bounds each row's working residual s / w. That floor
+changing, w is therefore held at no less than |s| / 8, which bounds each row's working residual s / w. That floor
 vanishes as they settle, so convergence stays quadratic.
 
 Nocedal and Wright (2006), Numerical Optimization, section 7.1; Stammann (2018), Fast and Feasible Estimation of
@@ -27,7 +27,7 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.families import Binomial
 from logitkit.objective import Point
-from logitkit.solvers.line_search import backtrack, stretch
+from logitkit.solvers.line_search import backtrack
 
 
 class Optimum(NamedTuple):
@@ -91,8 +91,7 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Optimum
             break
         if (found := backtrack(loss, point, step)) is None:
             break
-        reached = stretch(loss, point, found[0]) if n_steps == 1 else found[0]  # a first step tends to fall short
-        point, drift, previous = reached, drift + _drift(point, reached), decrement
+        point, drift, previous = found[0], drift + _drift(point, found[0]), decrement
         if n_steps % tuning.STEPS_PER_PROJECTION == 0 and drift > tuning.STALE_DRIFT:
             # Under very different weights, the columns may have come close to the effects or to each other.
             given = columns.to_given(point.params)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from logitkit.absorbed import tuning
-from logitkit.absorbed.factors import Factors
-from logitkit.absorbed.newton import unit_of
+from logitkit.absorbed.hessian import Hessian, Pattern
+from logitkit.absorbed.newton import Optimum, unit_of
 from logitkit.absorbed.projection import WorkingColumns
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.errors import SeparationError
@@ -29,9 +29,9 @@ class SeparatedColumns(SeparationError):
     rows: Ints
 
 
-def perfectly_fitted(local: Any) -> Bools:
+def perfectly_fitted(local: Any, slope: float) -> Bools:
     chunk, pulls = local.chunk, np.abs(local.slopes)
-    is_perfect = pulls < tuning.PERFECT_SLOPE * unit_of(chunk)
+    is_perfect = pulls < slope * unit_of(chunk)
     if is_perfect.any():
         is_perfect &= (pulls < tuning.PERFECT_MISS * chunk.weights_or_ones()) & (chunk.y * (1 - chunk.y) == 0)
     return is_perfect
@@ -58,10 +58,37 @@ def refuse_separating_columns(
     raise error
 
 
-def separated_by_effects(factors: Factors, y: Floats, direction: Floats, is_perfect: Bools) -> Bools:
-    """The rows that a `direction` in the effects fits ever better, provided that it fits none worse."""
-    change = factors.matvec(direction)
-    margins = np.where(y == 1, change, np.where(y == 0, -change, -np.abs(change)))
-    zero = tuning.ZERO_MARGIN * margins.max()
-    # A margin that is only just over zero is left for the next fit to judge.
-    return (margins > 1_000 * zero) & is_perfect & (margins.min() > -zero)
+def separated_by_effects(pattern: Pattern, local: Any, optimum: Optimum) -> Bools:
+    """Rows that some direction in the effects fits ever better, while it fits none worse.
+
+    Such a direction leaves the overlapping rows alone. A linear program looks for one among the null vectors of their
+    D that come from the fitted effects, the last step and some random vectors. The next fit finds any rows left.
+    """
+    factors, is_separated = pattern.factors, np.zeros(pattern.factors.n_rows, bool)
+    if len(factors.sizes) < 3:  # pruning has found them all
+        return is_separated
+    is_suspect = perfectly_fitted(local, tuning.SUSPECT_SLOPE)
+    if not is_suspect.any():
+        return is_separated
+    from scipy.optimize import linprog
+
+    hessian, rows = Hessian(pattern, 1.0 * ~is_suspect), np.flatnonzero(is_suspect)
+    suspects, signs = factors.part(rows), 2 * local.chunk.y[rows, None] - 1
+    probes = np.column_stack([optimum.effects, optimum.last_step])
+    probes /= np.abs(probes).max(axis=0, initial=1e-300)
+    margins, random = np.zeros((len(rows), 0)), np.random.default_rng(0)
+    while margins.shape[1] < tuning.MAX_PROBES:
+        margins = np.hstack([margins, signs * suspects.matvec(hessian.null_part(probes))])
+        basis, sizes, _ = np.linalg.svd(margins, full_matrices=False)
+        basis = basis[:, sizes > tuning.NULL_ENTRY]
+        if basis.shape[1] <= margins.shape[1] - 3:
+            break
+        probes = random.standard_normal((len(probes), tuning.PROBES_AT_ONCE))
+    if not basis.size:
+        return is_separated
+    basis /= np.abs(basis).max()
+    limits = np.repeat([1.0, tuning.ZERO_MARGIN], len(rows))
+    found = linprog(-basis.sum(axis=0), np.vstack([basis, -basis]), limits, bounds=(None, None))
+    if found.success:
+        is_separated[rows] = basis @ found.x > tuning.CLEAR_MARGIN
+    return is_separated

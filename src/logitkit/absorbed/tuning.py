@@ -10,7 +10,7 @@ LAST_STEP_DECREMENT = 1e-10  # in quadratic convergence, one more step cuts it b
 LIMIT_DECREMENT = 1e-8  # where effects run to infinity, the coefficients' error is about this, not its root
 LINEAR_RATE = 0.05  # a decrement that keeps this share of the last one is not falling quadratically
 STEP_TOLERANCE = 1e-4  # of the linear solve for one step
-MAX_WORKING_RESIDUAL = 4.0  # in eta; with more, the effect of a group of two rows can swing to and fro
+MAX_WORKING_RESIDUAL = 8.0  # in eta; with more, the effect of a group of two rows can swing to and fro
 STALE_DRIFT = 0.02  # relative change in any row's curvature, under which the last Hessian is used again
 STEPS_PER_PROJECTION = 10  # most fits need fewer; a curvature changes by about e in a step
 MAX_STEPS = 200
@@ -39,7 +39,9 @@ NULL_ENTRY = 1e-4  # random null vectors have entries near 1; the solves leave e
 MAX_PRUNING_ROUNDS = 10  # each reads all rows; the search of the graph ends a longer cascade in one pass
 PERFECT_SLOPE = 1e-9  # a row that pulls less than this on the gradient is fitted perfectly,
 PERFECT_MISS = 1e-4  # unless that is only because its weight is small
-ZERO_MARGIN = 1e-6  # of a direction's largest change in eta
+SUSPECT_SLOPE = 1e-6  # over LIMIT_DECREMENT, which is about the pull left in rows that the effects separate
+ZERO_MARGIN = 1e-8  # of a direction's largest change in eta
+CLEAR_MARGIN = 1e-2  # of the same; a row with less is left for the next fit to judge
 
 # Memory and threads
 ROWS_PER_THREAD = 50_000
