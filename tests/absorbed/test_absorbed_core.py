@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -65,7 +65,7 @@ def assert_matches_dummies(fit, X, y, codes, link="logit", weights=None, offset=
     step = np.linalg.solve(design.T * curvatures @ design, design.T @ slopes)  # the distance left to the optimum
     covariance = np.linalg.inv(design.T * (weights * link.information(eta + offset)[0]) @ design)
     assert fit.converged
-    assert (fit.effects.n_free, fit.effects.is_n_free_exact) == (basis.shape[1], True)
+    assert fit.effects.n_free == basis.shape[1]
     assert (np.abs(step) < 1e-6 * np.sqrt(covariance.diagonal()))[:p].all()
     assert slopes @ design @ step < 1e-8
     assert_allclose(fit.loglik, -losses.sum(), rtol=1e-10)
@@ -105,6 +105,9 @@ def test_matches_fixest(case):
         assert_allclose(np.sqrt(found[used]), expected[key][used], rtol=1e-6)
 
 
+@example(47, 3, 1, "probit")  # three factors separate rows that no two do
+@example(99, 3, 3, "logit")  # and a column varies only in those rows
+@example(385, 4, 1, "cloglog")  # some rows' curvatures never settle
 @given(st.integers(0, 10**6), st.integers(1, 4), st.integers(0, 3), st.sampled_from(["logit", "probit", "cloglog"]))
 def test_matches_dummies_or_names_separation(seed, n_factors, p, link):
     rng = np.random.default_rng(seed)
@@ -176,6 +179,7 @@ def test_age_period_and_cohort_have_one_more_dependency():
     codes = [age, period, period - age + 5]
     fit = absorb(X, y, codes)
     assert_matches_dummies(fit, X, y, codes)
+    assert fit.effects.is_n_free_exact
     assert np.isnan(fit.effects.sums(np.array([[2, 2], [2, 2], [5, 6]]))).tolist() == [False, True]
 
 

@@ -11,6 +11,7 @@ from one factor to another, but it is consistent, and any solution gives the sam
 Saad (2003), Iterative Methods for Sparse Linear Systems, algorithm 9.1 and section 14.2.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from itertools import combinations
 from operator import iadd
@@ -47,7 +48,7 @@ class _Table:
     Rows that share a cell are left as separate entries, since merging them costs as much as twenty products.
     """
 
-    def __init__(self, factors: Factors, cells: list[tuple[Ints, Ints]], weights: Floats, shape: tuple[int, int]):
+    def __init__(self, factors: Factors, cells: Sequence[tuple[Ints, Ints]], weights: Floats, shape: tuple[int, int]):
         self.shape, self.n_jobs = shape, factors.n_jobs if len(factors.shares) > 1 else 1
         self.parts = [coo_array((weights[r], (i[r], j[r])), shape=shape) for i, j in cells for r in factors.shares]
         self.transposes = [part.T for part in self.parts]
@@ -78,7 +79,8 @@ class Hessian:
         """`border` is D' W Z and Z' W Z."""
         self.pattern, self.curvatures, self.diagonal = pattern, curvatures, pattern.factors.rmatvec(curvatures)
         n_levels, n_rest = len(self.diagonal), len(pattern.rest)
-        sums, self.gram = border or (np.zeros((n_levels, 0)), np.zeros((0, 0)))
+        sums: Floats = border[0] if border else np.zeros((n_levels, 0))
+        self.gram: Floats = border[1] if border else np.zeros((0, 0))
         self.eliminated_sums, self.rest_sums = sums[pattern.eliminated], sums[pattern.rest]
         self.unknowns = np.append(pattern.rest, n_levels + np.arange(len(self.gram)))
         self.inverse = reciprocal(self.diagonal[pattern.eliminated])[:, None]

@@ -70,7 +70,8 @@ def identify(pruned: Pruned, pattern: Pattern, effects: Floats) -> FixedEffects:
         effects -= null @ np.linalg.lstsq(null[further], effects[further])[0]
         is_reference[further], effects[further] = True, 0.0
     null = null[:, : tuning.PROBES_AT_ONCE if len(further) else 0].copy()
-    values, references, null_vectors = ([whole[span] for span in spans] for whole in (effects, is_reference, null))
+    values, null_vectors = [effects[span] for span in spans], [null[span] for span in spans]
+    references = [is_reference[span] for span in spans]
     return FixedEffects(pruned.levels, values, references, pairings, null_vectors, int((~is_reference).sum()), is_exact)
 
 

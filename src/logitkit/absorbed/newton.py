@@ -9,7 +9,7 @@ parameter to be within 3e-7 standard errors of the optimum.
 
 One line search serves all groups, so it would not notice a few small ones overshooting. While the curvatures are still
 changing, w is therefore held at no less than |s| / 8, which bounds each row's working residual s / w. That floor
-vanishes as they settle, so convergence stays quadratic.
+vanishes as they settle or the decrement falls under 1, so convergence stays quadratic.
 
 Nocedal and Wright (2006), Numerical Optimization, section 7.1; Stammann (2018), Fast and Feasible Estimation of
 Generalized Linear Models with High-Dimensional k-way Fixed Effects.
@@ -79,7 +79,7 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Optimum
     drift, previous, is_slow, converged = 1.0, np.inf, False, False
     for n_steps in range(1, tuning.MAX_STEPS + 1):
         if drift > tuning.STALE_DRIFT or is_slow:
-            curvatures = _floored_curvatures(point, min(drift, 1.0) ** 2 / tuning.MAX_WORKING_RESIDUAL)
+            curvatures = _floored_curvatures(point, min(min(drift, 1.0) ** 2, previous) / tuning.MAX_WORKING_RESIDUAL)
             hessian, drift = Hessian(columns.pattern, curvatures, columns.sums(curvatures)), 0.0
         step = hessian.solve(-point.gradient[:, None], tuning.STEP_TOLERANCE)[:, 0]
         decrement, last_step = -float(point.gradient @ step) / unit, columns.to_given(step)[0]

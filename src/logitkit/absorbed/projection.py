@@ -125,9 +125,9 @@ class WorkingColumns:
         return bool(suspects)
 
     def _refuse_extremes(self, gram: Floats, weights: Floats) -> None:
-        for j in np.flatnonzero(~np.isfinite(gram.diagonal())):
+        for j in np.flatnonzero(~np.isfinite(gram.diagonal())).tolist():
             raise InputError(f"Column {self.names[j]!r} has a missing, infinite or huge value. Drop or rescale it.")
-        for j in np.flatnonzero(gram.diagonal() < 1e-290):
+        for j in np.flatnonzero(gram.diagonal() < 1e-290).tolist():
             if (weights * self.values[:, j]).any():
                 raise InputError(f"Column {self.names[j]!r} varies by less than 1e-145. Rescale it.")
 

@@ -42,7 +42,7 @@ def refuse_separating_columns(
 ) -> None:
     """`columns` were made from these `rows` of `matrix`, and `coef` is where Newton's method ended."""
     kept = columns.kept
-    overlap = WorkingColumns(matrix.select(kept), rows, columns.pattern, [names[j] for j in kept])
+    overlap = WorkingColumns(matrix.select(kept), rows, columns.pattern, [names[j] for j in kept.tolist()])
     spreads = overlap.values.std(axis=0)
     if not (dependencies := overlap.drop_aliased(1.0 * ~is_perfect)):
         return
