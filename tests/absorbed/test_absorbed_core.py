@@ -1,26 +1,21 @@
-"""Absorbed fits against fixest, and against Newton's method with the dummies written out."""
-
-import json
-from pathlib import Path
+"""The numerical core of absorbed effects, against Newton's method with the dummies written out."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.linalg import orth
+from scipy.linalg import null_space, orth
 from scipy.optimize import linprog
 
-from logitkit.absorbed import SeparatedColumns, fit_absorbed, tuning
+from logitkit.absorbed import SeparatedColumns, factors, fit_absorbed, tuning
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
 from logitkit.families import Binomial
 from logitkit.links import LINKS
 from logitkit.matrices import from_array
-
-RECORDED = Path(__file__).parents[1] / "data" / "absorbed"
+from logitkit.solvers.curvature import Cholesky
 
 
 def absorb(X, y, codes, link="logit", weights=None, offset=None):
@@ -29,7 +24,18 @@ def absorb(X, y, codes, link="logit", weights=None, offset=None):
 
 
 def errors(fit):
-    return np.linalg.norm(fit.mix @ fit.covariance_root(), axis=1)
+    return np.linalg.norm(fit.mix @ Cholesky(fit.information).inverse_root(), axis=1)
+
+
+def summed(fit, by_level, codes):
+    return sum(
+        own[levels.searchsorted(new)] for own, levels, new in zip(by_level, fit.effects.levels, codes, strict=True)
+    )
+
+
+def is_undetermined(fit, X, codes):
+    in_columns, in_levels = fit.dependencies
+    return (np.abs(X @ in_columns + summed(fit, in_levels, codes)) > 1).any(axis=1)
 
 
 def dummies(codes):
@@ -60,7 +66,8 @@ def assert_matches_dummies(fit, X, y, codes, link="logit", weights=None, offset=
     rows, link = fit.rows, LINKS[link]
     weights, offset = 1.0 if weights is None else weights[rows], 0.0 if offset is None else offset[rows]
     basis, p = orth(dummies([own[rows] for own in codes])), X.shape[1]
-    design, eta = np.hstack([X[rows], basis]), X[rows] @ fit.coef + fit.effects.sums([own[rows] for own in codes])
+    design = np.hstack([X[rows], basis])
+    eta = X[rows] @ fit.coef + summed(fit, fit.effects.values, [own[rows] for own in codes])
     losses, slopes, curvatures = (weights * terms for terms in link.terms(eta + offset, y[rows]))
     step = np.linalg.solve(design.T * curvatures @ design, design.T @ slopes)  # the distance left to the optimum
     covariance = np.linalg.inv(design.T * (weights * link.information(eta + offset)[0]) @ design)
@@ -71,38 +78,17 @@ def assert_matches_dummies(fit, X, y, codes, link="logit", weights=None, offset=
     assert_allclose(fit.loglik, -losses.sum(), rtol=1e-10)
     assert_allclose(errors(fit), np.sqrt(covariance.diagonal()[:p]), rtol=1e-6)
     # Each row's influence on the coefficients, of which every sandwich is a sum of squares.
-    root = fit.covariance_root()
-    influence = fit.slopes[:, None] * fit.chunk.matrix.to_dense() @ root @ root.T @ fit.mix.T
+    root = Cholesky(fit.information).inverse_root()
+    influence = (
+        Binomial(link).at(fit.chunk, fit.params).slopes[:, None]
+        * fit.chunk.matrix.to_dense()
+        @ root
+        @ root.T
+        @ fit.mix.T
+    )
     assert_allclose(influence / errors(fit), slopes[:, None] * design @ covariance[:, :p] / errors(fit), atol=1e-6)
     for values, is_reference in zip(fit.effects.values, fit.effects.is_reference, strict=True):
         assert not values[is_reference].any()
-
-
-@pytest.mark.parametrize("case", json.loads((RECORDED / "cases.json").read_text())["cases"], ids=lambda c: c["link"])
-def test_matches_fixest(case):
-    data = pd.read_csv(RECORDED / "wagepan.csv")
-    codes = [data[name].to_numpy() for name in case["factors"]]
-    fit = absorb(data[case["columns"]].to_numpy(), data["union"].to_numpy(), codes, case["link"])
-    expected = {key: np.array(case[key], float) for key in ("coef", "se", "se_by_nr", "se_by_nr_and_year")}
-    used = ~np.isnan(expected["coef"])
-    assert_array_equal(fit.is_aliased, ~used)
-    assert len(fit.rows) == case["nobs"] == len(data) - sum(fit.n_constant_rows)
-    assert [len(levels) for levels in fit.effects.levels] == case["n_levels"]
-    assert fit.n_constant_levels[case["factors"].index("nr")] == 545 - max(case["n_levels"])
-    assert_allclose(fit.loglik, case["loglik"], rtol=1e-11)
-    assert np.abs((fit.coef - expected["coef"]) / expected["se"])[used].max() < 1e-6
-    assert_allclose(fit.effects.sums([own[fit.rows[:40]] for own in codes]), case["first_sums"], atol=1e-5)
-
-    root = fit.covariance_root()
-    influence = pd.DataFrame(fit.slopes[:, None] * fit.chunk.matrix.to_dense() @ root @ root.T @ fit.mix.T)
-
-    def variances(*names):
-        sums = influence.groupby([data[name].to_numpy()[fit.rows] for name in names]).sum().to_numpy()
-        return np.square(sums).sum(axis=0) * len(sums) / (len(sums) - 1)
-
-    two_way = variances("nr") + variances("year") - variances("nr", "year")
-    for key, found in (("se", errors(fit) ** 2), ("se_by_nr", variances("nr")), ("se_by_nr_and_year", two_way)):
-        assert_allclose(np.sqrt(found[used]), expected[key][used], rtol=1e-6)
 
 
 @example(47, 3, 1, "probit")  # three factors separate rows that no two do
@@ -128,6 +114,13 @@ def test_matches_dummies_or_names_separation(seed, n_factors, p, link):
     assert sum(fit.n_constant_rows) + fit.n_separated_rows == len(by_effects)
     rank = np.linalg.matrix_rank(np.hstack([X, dummies(codes)])[fit.rows])
     assert fit.effects.n_free + np.count_nonzero(~fit.is_aliased) == rank
+    # A new row has a prediction exactly if it is a combination of the fitted ones.
+    new = [rng.choice(levels, 20) for levels in fit.effects.levels]
+    new_X, fitted = X[rng.choice(fit.rows, 20)], [own[fit.rows] for own in codes]
+    both = np.hstack([np.vstack([X[fit.rows], new_X]), dummies(list(map(np.append, fitted, new)))])
+    breaks = np.abs(both[-20:] @ null_space(both[:-20], rcond=1e-10)).max(axis=1, initial=0) > 1e-7
+    assert_array_equal(is_undetermined(fit, new_X, new), breaks)
+    assert not is_undetermined(fit, X[fit.rows], fitted).any()
     if fit.is_aliased.any():
         X = X[:, ~fit.is_aliased]
         fit = absorb(X, y, codes, link, weights, offset)
@@ -150,6 +143,14 @@ def test_a_chain_of_firms(monkeypatch, max_exact_levels, n_years):
     assert_matches_dummies(fit, X, y, codes)
     determined = absorb(np.c_[np.sqrt(codes[1]) + np.sin(worker), X, X[:, 0] - codes[1] ** 2], y, codes)
     assert_allclose(determined.coef, [np.nan, *fit.coef, np.nan], rtol=1e-7)
+
+
+def test_the_kernels_agree_with_numpy(monkeypatch):
+    X, y, codes = panel()
+    X = np.c_[X, X**2, X[:, 0] * X[:, 1]]  # four columns at a time, and one more
+    monkeypatch.setattr(factors, "MAX_PLAIN_ENTRIES", 0)
+    monkeypatch.setattr(tuning, "ROWS_PER_THREAD", 100)
+    assert_matches_dummies(absorb(X, y, codes), X, y, codes)
 
 
 def test_raw_units_change_nothing():
@@ -180,14 +181,14 @@ def test_age_period_and_cohort_have_one_more_dependency():
     fit = absorb(X, y, codes)
     assert_matches_dummies(fit, X, y, codes)
     assert fit.effects.is_n_free_exact
-    assert np.isnan(fit.effects.sums(np.array([[2, 2], [2, 2], [5, 6]]))).tolist() == [False, True]
+    assert is_undetermined(fit, X[:2], [[2, 2], [2, 2], [5, 6]]).tolist() == [False, True]
 
 
-def test_sums_across_components_or_of_unknown_levels_are_undetermined():
+def test_sums_across_components_are_undetermined():
     X, y, (worker, firm) = panel(sizes=(10, 3))
     fit = absorb(X, y, [worker, firm + 3 * (worker >= 5)])
     assert np.flatnonzero(fit.effects.is_reference[1]).tolist() == [0, 3]
-    assert np.isnan(fit.effects.sums(np.array([[0, 0, 7, 99], [1, 4, 4, 4]]))).tolist() == [False, True, False, True]
+    assert is_undetermined(fit, X[:3], [[0, 0, 7], [1, 4, 4]]).tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
@@ -205,8 +206,6 @@ def test_bad_input_is_refused():
     X, y, codes = panel()
     with pytest.raises(InputError, match="log link"):
         absorb(X, y, codes, "log")
-    with pytest.raises(InputError, match="factor 2"):
-        absorb(X, y, [codes[0], codes[1] - 1])
     X[5, 1] = np.nan
     with pytest.raises(InputError, match="'x1'"):
         absorb(X, y, codes)

@@ -4,7 +4,6 @@ D, the factors' indicator columns, is never written out, and neither is the effe
 """
 
 from logitkit.absorbed.fit import AbsorbedFit, fit_absorbed
-from logitkit.absorbed.identification import FixedEffects
 from logitkit.absorbed.separation import SeparatedColumns
 
-__all__ = ["AbsorbedFit", "FixedEffects", "SeparatedColumns", "fit_absorbed"]
+__all__ = ["AbsorbedFit", "SeparatedColumns", "fit_absorbed"]

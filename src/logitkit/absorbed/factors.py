@@ -1,4 +1,4 @@
-"""The absorbed factors as integer codes, and the two products of their indicator columns D."""
+"""The absorbed factors as integer codes, and the products of their indicator columns D."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ import numpy as np
 from logitkit import threads
 from logitkit.absorbed import tuning
 from logitkit.arrays import Floats, Ints
+from logitkit.matrices.base import group_adder
+from logitkit.tuning import MAX_PLAIN_ENTRIES
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +59,43 @@ class Factors:
 
         return reduce(iadd, self.by_shares(of_share))
 
+    def weighted_sums(self, weights: Floats, columns: Floats) -> Floats:
+        """D' diag(weights) columns."""
+
+        def of_share(rows: slice) -> Floats:
+            sums = np.zeros((sum(self.sizes), columns.shape[1]))
+            for codes, size, span in zip(self.codes, self.sizes, self.spans, strict=True):
+                if kernels := _kernels_for(columns):
+                    kernels.add_to_levels(codes[rows], weights[rows], columns[rows], sums[span])
+                else:
+                    sums[span] = group_adder(codes[rows], size, weights[rows]) @ columns[rows]
+            return sums
+
+        return reduce(iadd, self.by_shares(of_share))
+
+    def subtract(self, effects: Floats, columns: Floats) -> None:
+        """Take D effects from `columns`, in place."""
+
+        def of_share(rows: slice) -> None:
+            for codes, span in zip(self.codes, self.spans, strict=True):
+                if kernels := _kernels_for(columns):
+                    kernels.subtract_from_rows(codes[rows], np.ascontiguousarray(effects[span]), columns[rows])
+                else:
+                    columns[rows] -= effects[span].take(codes[rows], axis=0)
+
+        self.by_shares(of_share)
+
     def by_shares(self, work: Callable[[slice], Any]) -> list[Any]:
         return threads.each(work, self.shares, self.n_jobs)
+
+
+def _kernels_for(columns: Floats) -> Any:
+    """None for an array so small that NumPy is done before Numba is imported."""
+    if columns.size <= MAX_PLAIN_ENTRIES or not columns.flags.c_contiguous:
+        return None
+    from logitkit.kernels import indicators
+
+    return indicators
 
 
 def renumbered(codes: Ints) -> tuple[Ints, Ints]:

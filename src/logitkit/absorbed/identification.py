@@ -9,8 +9,6 @@ period and cohort do. A random vector less its regression on D is a random null 
 those counts the dependencies, and each gets one more reference level.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +17,7 @@ from scipy.linalg import qr
 from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors
 from logitkit.absorbed.hessian import Hessian, Pattern
+from logitkit.absorbed.projection import Relation
 from logitkit.absorbed.pruning import Pruned
 from logitkit.arrays import Bools, Floats, Ints
 
@@ -32,30 +31,30 @@ class Pairing(NamedTuple):
     of_later: Ints
 
 
-@dataclass(frozen=True, eq=False)
-class FixedEffects:
+class FixedEffects(NamedTuple):
     """Each list has an array for each factor, with an entry for each level that kept some rows."""
 
     levels: list[Ints]  # the codes, in order
     values: list[Floats]  # the first factor's include the intercept
     is_reference: list[Bools]
-    pairings: list[Pairing]  # one for each factor after the first
-    null_vectors: list[Floats]  # a few columns: random mixtures of the dependencies that no pairing shows
     n_free: int  # the rank of D
     is_n_free_exact: bool  # otherwise it is an upper bound, and the references leave the values some freedom
 
-    def sums(self, codes: Sequence[Ints]) -> Floats:
-        """Each row's sum of effects. NaN if a level is unknown or dropped, or the data do not determine the sum."""
-        places = [np.minimum(own.searchsorted(new), len(own) - 1) for own, new in zip(self.levels, codes, strict=True)]
-        is_known = np.all([own[at] == new for own, at, new in zip(self.levels, places, codes, strict=True)], axis=0)
-        for earlier, later, of_earlier, of_later in self.pairings:
-            is_known &= of_earlier[places[earlier]] == of_later[places[later]]
-        factors = Factors(places, [len(own) for own in self.levels])
-        is_known &= (np.abs(factors.matvec(np.concatenate(self.null_vectors))) < tuning.NULL_ENTRY).all(axis=1)
-        return np.where(is_known, factors.matvec(np.concatenate(self.values)), np.nan)
+
+class Dependencies(NamedTuple):
+    """Random mixtures of all the relations X d + D a = 0 that hold in the fitted rows, with a column for each mixture.
+
+    A new row has a prediction only if it obeys them all, so only if x'd plus its levels' a is 0 in each mixture. They
+    are scaled so that rounding leaves that sum under 1 in size. There is no column if no row could break a relation.
+    """
+
+    in_columns: Floats
+    in_levels: list[Floats]  # for each factor
 
 
-def identify(pruned: Pruned, pattern: Pattern, effects: Floats) -> FixedEffects:
+def identify(
+    pruned: Pruned, pattern: Pattern, effects: Floats, relations: list[Relation], n_columns: int
+) -> tuple[FixedEffects, Dependencies]:
     factors, spans = pruned.factors, pruned.factors.spans
     pairings = [
         max((Pairing(a, b, *pruned.components[a, b]) for a in range(b)), key=lambda pairing: pairing.of_later.max())
@@ -69,10 +68,31 @@ def identify(pruned: Pruned, pattern: Pattern, effects: Floats) -> FixedEffects:
     if len(further):
         effects -= null @ np.linalg.lstsq(null[further], effects[further])[0]
         is_reference[further], effects[further] = True, 0.0
-    null = null[:, : tuning.PROBES_AT_ONCE if len(further) else 0].copy()
-    values, null_vectors = [effects[span] for span in spans], [null[span] for span in spans]
-    references = [is_reference[span] for span in spans]
-    return FixedEffects(pruned.levels, values, references, pairings, null_vectors, int((~is_reference).sum()), is_exact)
+    values, references = ([each[span] for span in spans] for each in (effects, is_reference))
+    found = FixedEffects(pruned.levels, values, references, int((~is_reference).sum()), is_exact)
+    return found, _dependencies(factors, pairings, null if len(further) else None, relations, n_columns)
+
+
+def _dependencies(
+    factors: Factors, pairings: list[Pairing], null: Floats | None, relations: list[Relation], n_columns: int
+) -> Dependencies:
+    """Of three kinds: between components, among three or more factors, and behind aliased columns."""
+    split = [pairing for pairing in pairings if pairing.of_later.any()]
+    n_mixtures, random = tuning.N_MIXTURES if split or relations or null is not None else 0, np.random.default_rng(0)
+    in_columns, in_levels = np.zeros((n_columns, n_mixtures)), np.zeros((sum(factors.sizes), n_mixtures))
+    for earlier, later, of_earlier, of_later in split:
+        shifts = random.standard_normal((of_later.max() + 1, n_mixtures)) / tuning.BROKEN_RELATION
+        in_levels[factors.spans[earlier]] += shifts[of_earlier]
+        in_levels[factors.spans[later]] -= shifts[of_later]
+    if null is not None:
+        in_levels += null[:, :n_mixtures] / tuning.NULL_ENTRY
+    for relation in relations:
+        # Rounded to a power of ten, because a model file must not give away how many rows a rare level has.
+        size = 10.0 ** np.ceil(np.log10(relation.size or tuning.ZERO_COLUMN_SIZE))
+        shares = random.uniform(0.5, 1.0, n_mixtures) / (size * tuning.BROKEN_RELATION)
+        in_columns += np.outer(relation.in_columns, shares)
+        in_levels += np.outer(relation.in_levels, shares)
+    return Dependencies(in_columns, [in_levels[span] for span in factors.spans])
 
 
 def _references(pairing: Pairing) -> Ints:

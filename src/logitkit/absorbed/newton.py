@@ -26,15 +26,14 @@ from logitkit.absorbed.projection import WorkingColumns
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.families import Binomial
-from logitkit.objective import Point
 from logitkit.solvers.line_search import backtrack
+from logitkit.solvers.objective import Point
 
 
-class Optimum(NamedTuple):
+class Minimum(NamedTuple):
     effects: Floats
     coef: Floats  # of the given columns, with 0 for an aliased one
     last_step: Floats  # in the effects
-    n_steps: int
     converged: bool
 
 
@@ -60,7 +59,7 @@ class Loss:
 
         parts: Any
         parts, gradients = zip(*self.factors.by_shares(of_share), strict=True)
-        return Point(params, sum(local.loss for local in parts), np.sum(gradients, axis=0), locals=parts)
+        return Point(params, sum(local.loss for local in parts), np.sum(gradients, axis=0), losses=parts)
 
     def null_value(self) -> float:
         """No less than the loss of a model with an intercept alone. The line search takes it as the loss's scale."""
@@ -72,7 +71,7 @@ def unit_of(chunk: Chunk) -> float:
     return 1.0 if chunk.weights is None else min(float(chunk.weights.mean()), 1.0)
 
 
-def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Optimum:
+def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Minimum:
     """`chunk` gives the outcomes, weights and offsets of the rows in `columns`."""
     loss: Any = Loss(family, chunk, columns)
     point, unit, n_levels = loss.at(_start(family, chunk, columns)), unit_of(chunk), len(columns.loadings)
@@ -95,10 +94,10 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Optimum
         if n_steps % tuning.STEPS_PER_PROJECTION == 0 and drift > tuning.STALE_DRIFT:
             # Under very different weights, the columns may have come close to the effects or to each other.
             given = columns.to_given(point.params)
-            columns.project(_floored_curvatures(point, 0.0), tuning.ROUGH_PROJECTION)
+            columns.project(Hessian(columns.pattern, _floored_curvatures(point, 0.0)), tuning.ROUGH_PROJECTION)
             loss = Loss(family, chunk, columns)
             point = loss.at(columns.from_given(*given))
-    return Optimum(*columns.to_given(point.params), last_step, n_steps, converged)
+    return Minimum(*columns.to_given(point.params), last_step, converged)
 
 
 def _allowed_decrement(is_slow: bool, coef_decrement: float) -> float:
@@ -126,11 +125,11 @@ def _floored_curvatures(point: Any, floor: float) -> Floats:
         least *= floor
         return np.maximum(local.curvatures, least, out=least)
 
-    return np.concatenate([of_share(local) for local in point.locals])
+    return np.concatenate([of_share(local) for local in point.losses])
 
 
 def _drift(before: Any, after: Any) -> float:
     """The largest relative change in any row's curvature."""
     with np.errstate(all="ignore"):
-        ratios = [new.curvatures / old.curvatures for old, new in zip(before.locals, after.locals, strict=True)]
+        ratios = [new.curvatures / old.curvatures for old, new in zip(before.losses, after.losses, strict=True)]
         return float(max(np.fmax(np.fmax.reduce(ratio) - 1, 1 / np.fmin.reduce(ratio) - 1) for ratio in ratios))

@@ -8,20 +8,29 @@ error. In the second case it is aliased.
 Gaure (2013), OLS with multiple high dimensional category variables.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from operator import iadd
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from logitkit.absorbed import tuning
 from logitkit.absorbed.hessian import Hessian, Pattern
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Bools, Floats, Ints
+from logitkit.engine.aliasing import ALIASED, MAX_ROUNDS, ROUNDING, SUSPECT_DISTANCE
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, from_array
-from logitkit.matrices.base import group_adder
+
+
+class Relation(NamedTuple):
+    """X in_columns + D in_levels = 0 on every row, which is why `column` is aliased."""
+
+    column: int
+    in_columns: Floats  # 1 for `column`, and exactly 0 for one that plays no part
+    in_levels: Floats
+    size: float  # of a typical entry of `column`, or of the terms that cancel in it
 
 
 class WorkingColumns:
@@ -35,53 +44,51 @@ class WorkingColumns:
         self.centre = np.median(matrix.take(rows[:: len(rows) // 256 + 1]).to_dense(), axis=0)
         self.loadings = np.zeros((sum(self.factors.sizes), matrix.n_columns))
         self.loadings[self.factors.spans[0]] = self.centre
-        self._by_tiles(lambda tile: np.subtract(matrix.take(rows[tile]).to_dense(), self.centre, self.values[tile]))
+        size = max(tuning.TILE_ENTRIES // max(matrix.n_columns, 1), 256)
+
+        def copy(share: slice) -> None:
+            for start in range(share.start, share.stop, size):
+                tile = slice(start, min(start + size, share.stop))
+                np.subtract(matrix.take(rows[tile]).to_dense(), self.centre, self.values[tile])
+
+        self.factors.by_shares(copy)
 
     def matrix(self) -> Matrix:
         return from_array(self.values, intercept=False)
 
     def sums(self, curvatures: Floats) -> tuple[Floats, Floats]:
         """D' W Z and Z' W Z."""
-
-        def of_share(rows: slice) -> Floats:
-            pairs = zip(self.factors.codes, self.factors.sizes, strict=True)
-            return np.vstack([group_adder(c[rows], size, curvatures[rows]) @ self.values[rows] for c, size in pairs])
-
-        return reduce(iadd, self.factors.by_shares(of_share)), self.gram(curvatures)
+        return self.factors.weighted_sums(curvatures, self.values), self.gram(curvatures)
 
     def gram(self, curvatures: Floats) -> Floats:
         matrix = self.matrix()
         return reduce(iadd, self.factors.by_shares(lambda r: matrix.part(r.start, r.stop).gram(curvatures[r])))
 
-    def drop_aliased(self, weights: Floats) -> list[Ints]:
-        """Project and drop each column that the effects and the earlier columns determine, on rows of weight 1.
-
-        Returns, for each column dropped, the columns in that dependence.
-        """
-        hessian, dependencies = Hessian(self.pattern, weights), []
+    def drop_aliased(self, weights: Floats) -> list[Relation]:
+        """Project and drop each column that the effects and the earlier columns determine, on rows of weight 1."""
+        hessian, relations = Hessian(self.pattern, weights), []
         sums, gram = self.sums(weights)
         self._refuse_extremes(gram, weights)
         lengths = np.sqrt(gram.diagonal()) + np.abs(self.centre) * np.sqrt(weights.sum())
-        for _ in range(tuning.MAX_PROJECTIONS):
+        for _ in range(MAX_ROUNDS):
             gram, is_cancelled = self._subtract_effects(hessian, sums, gram, tuning.ROUGH_PROJECTION)
             sizes = np.abs(self.mix) * lengths[:, None]
-            noise = np.maximum(tuning.ALIASED * lengths[self.kept], tuning.ROUNDING * sizes.sum(axis=0))
+            noise = np.maximum(ALIASED * lengths[self.kept], ROUNDING * sizes.sum(axis=0))
             stays = np.sqrt(gram.diagonal()) > noise
             for j in np.flatnonzero(~stays):
-                dependencies.append(np.union1d(np.flatnonzero(sizes[:, j] > noise[j] / tuning.SUSPECT), self.kept[j]))
+                relations.append(self._relation(j, sizes[:, j], noise[j], weights))
             if not stays.all():
                 self.values, self.loadings = self.values.compress(stays, axis=1), self.loadings[:, stays]
                 self.kept, self.mix, gram = self.kept[stays], self.mix[:, stays], gram[np.ix_(stays, stays)]
             if not is_cancelled[stays].any() and not self._replace_suspects(gram):
                 break
             sums, gram = self.sums(weights)
-        return dependencies
+        return relations
 
-    def project(self, curvatures: Floats, tolerance: float) -> Floats:
-        """Project again under new weights. Returns Z' W Z."""
-        hessian = Hessian(self.pattern, curvatures)
-        for _ in range(tuning.MAX_PROJECTIONS):
-            gram, is_cancelled = self._subtract_effects(hessian, *self.sums(curvatures), tolerance)
+    def project(self, hessian: Hessian, tolerance: float) -> Floats:
+        """Project again, under the weights of the effects' `hessian`. Returns Z' W Z."""
+        for _ in range(MAX_ROUNDS):
+            gram, is_cancelled = self._subtract_effects(hessian, *self.sums(hessian.curvatures), tolerance)
             if not is_cancelled.any() and not self._replace_suspects(gram):
                 break
         return gram
@@ -95,17 +102,19 @@ class WorkingColumns:
         working = solve_triangular(self.mix[self.kept], coef[self.kept]) if len(self.kept) else np.zeros(0)
         return np.append(effects + self.loadings @ working, working)
 
-    def _subtract_effects(self, hessian: Hessian, sums: Floats, gram: Floats, tolerance: float) -> tuple[Floats, Any]:
+    def _relation(self, j: int, sizes: Floats, noise: float, weights: Floats) -> Relation:
+        """Of the working column `j`, which is under `noise` in length. `sizes` are the lengths of its terms."""
+        column, in_columns = int(self.kept[j]), np.where(sizes > tuning.NEGLIGIBLE_TERM * noise, self.mix[:, j], 0.0)
+        in_columns[column] = 1.0
+        return Relation(column, in_columns, -self.loadings[:, j], noise / ALIASED / np.sqrt(weights.sum()))
+
+    def _subtract_effects(self, hessian: Hessian, sums: Floats, gram: Floats, tolerance: float) -> tuple[Floats, Bools]:
         """Returns the new Z' W Z, and which columns lost most of their length."""
         if not len(gram):
             return gram, np.zeros(0, bool)
         fitted = hessian.solve(sums, tolerance, gram.diagonal())
         self.loadings += fitted
-
-        def subtract(tile: slice) -> None:
-            self.values[tile] -= self.factors.part(tile).matvec(fitted)
-
-        self._by_tiles(subtract)
+        self.factors.subtract(fitted, self.values)
         left = self.gram(hessian.curvatures)
         return left, left.diagonal() < tuning.CANCELLED * gram.diagonal()
 
@@ -113,7 +122,7 @@ class WorkingColumns:
         """Replace each column that is close to the earlier ones by its residual on them. Returns whether any was."""
         left, recipes, suspects = gram.copy(), np.eye(len(gram)), []
         for j in np.flatnonzero(gram.diagonal() > 0):
-            if left[j, j] < tuning.SUSPECT * gram[j, j]:
+            if left[j, j] < SUSPECT_DISTANCE * gram[j, j]:
                 suspects.append(j)
                 continue
             slopes = left[j, j + 1 :] / left[j, j]
@@ -130,12 +139,3 @@ class WorkingColumns:
         for j in np.flatnonzero(gram.diagonal() < 1e-290).tolist():
             if (weights * self.values[:, j]).any():
                 raise InputError(f"Column {self.names[j]!r} varies by less than 1e-145. Rescale it.")
-
-    def _by_tiles(self, work: Callable[[slice], Any]) -> None:
-        size = max(tuning.TILE_ENTRIES // max(self.values.shape[1], 1), 256)
-
-        def of_share(rows: slice) -> None:
-            for start in range(rows.start, rows.stop, size):
-                work(slice(start, min(start + size, rows.stop)))
-
-        self.factors.by_shares(of_share)

@@ -13,13 +13,12 @@ import numpy as np
 
 from logitkit.absorbed import tuning
 from logitkit.absorbed.hessian import Hessian, Pattern
-from logitkit.absorbed.newton import Optimum, unit_of
+from logitkit.absorbed.newton import Minimum, unit_of
 from logitkit.absorbed.projection import WorkingColumns
 from logitkit.arrays import Bools, Floats, Ints
+from logitkit.engine.separation import list_names
 from logitkit.errors import SeparationError
 from logitkit.matrices import Matrix
-
-NAMES_SHOWN = 5
 
 
 class SeparatedColumns(SeparationError):
@@ -44,21 +43,21 @@ def refuse_separating_columns(
     kept = columns.kept
     overlap = WorkingColumns(matrix.select(kept), rows, columns.pattern, [names[j] for j in kept.tolist()])
     spreads = overlap.values.std(axis=0)
-    if not (dependencies := overlap.drop_aliased(1.0 * ~is_perfect)):
+    if not (relations := overlap.drop_aliased(1.0 * ~is_perfect)):
         return
-    involved = np.unique(np.concatenate(dependencies))
+    involved = np.flatnonzero(np.any([relation.in_columns for relation in relations], axis=0))
     found = kept[involved[np.argsort(-np.abs(coef[kept] * spreads)[involved])]].tolist()
-    others = f" and {len(found) - NAMES_SHOWN:,} more" if len(found) > NAMES_SHOWN else ""
     error = SeparatedColumns(
-        f"There is no finite estimate for {', '.join(repr(names[j]) for j in found[:NAMES_SHOWN])}{others}: with the "
+        f"There is no finite estimate for {list_names([names[j] for j in found])}: with the "
         f"absorbed effects, the model predicts {is_perfect.sum():,} of {len(rows):,} rows perfectly, and the other "
-        "rows say nothing about that. Drop or coarsen the first term named, or absorb fewer factors."
+        "rows say nothing about that. Firth's remedy is not available with absorbed effects. Drop or coarsen the first "
+        "term named, or absorb fewer factors."
     )
     error.columns, error.rows = tuple(found), rows[is_perfect]
     raise error
 
 
-def separated_by_effects(pattern: Pattern, local: Any, optimum: Optimum) -> Bools:
+def separated_by_effects(pattern: Pattern, local: Any, minimum: Minimum) -> Bools:
     """Rows that some direction in the effects fits ever better, while it fits none worse.
 
     Such a direction leaves the overlapping rows alone. A linear program looks for one among the null vectors of their
@@ -74,7 +73,7 @@ def separated_by_effects(pattern: Pattern, local: Any, optimum: Optimum) -> Bool
 
     hessian, rows = Hessian(pattern, 1.0 * ~is_suspect), np.flatnonzero(is_suspect)
     suspects, signs = factors.part(rows), 2 * local.chunk.y[rows, None] - 1
-    probes = np.column_stack([optimum.effects, optimum.last_step])
+    probes = np.column_stack([minimum.effects, minimum.last_step])
     probes /= np.abs(probes).max(axis=0, initial=1e-300)
     margins, random = np.zeros((len(rows), 0)), np.random.default_rng(0)
     while margins.shape[1] < tuning.MAX_PROBES:

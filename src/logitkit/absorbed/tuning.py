@@ -27,13 +27,13 @@ FEW_LEVELS = 64  # such a factor has too few slow directions to be worth factori
 ROUGH_PROJECTION = 1e-10
 EXACT_PROJECTION = 1e-15
 CANCELLED = 1e-4  # a column that keeps less of its sum of squares has lost digits, and is projected again
-SUSPECT = 1e-6  # a squared distance from the earlier columns, where each has length 1
-ALIASED = 1e-11  # of the column's own length: the tolerance of R's glm
-ROUNDING = 1e-14  # of the summed lengths of the columns that make up a residual
-MAX_PROJECTIONS = 40
+NEGLIGIBLE_TERM = 1e4  # times what counts as zero: a smaller term of a relation is the regression's rounding
 PROBES_AT_ONCE = 4
 MAX_PROBES = 32
 NULL_ENTRY = 1e-4  # random null vectors have entries near 1; the solves leave errors far under this
+N_MIXTURES = 2  # one alone would miss a broken relation by chance, in about one row in 10,000
+BROKEN_RELATION = 1e-5  # of an aliased column's size: room for new rows that were stored in single precision
+ZERO_COLUMN_SIZE = 1e-12  # a column of zeros has no units, so any value at all should break its relation
 
 # Separation
 MAX_PRUNING_ROUNDS = 10  # each reads all rows; the search of the graph ends a longer cascade in one pass
