@@ -7,6 +7,7 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.absorbed import pruning, separation, tuning
+from logitkit.absorbed.factors import Factors
 from logitkit.absorbed.hessian import Hessian, Pattern
 from logitkit.absorbed.identification import Dependencies, FixedEffects, identify
 from logitkit.absorbed.newton import minimize, with_effects
@@ -43,6 +44,14 @@ class AbsorbedFit:
     @property
     def is_aliased(self) -> Bools:
         return np.isnan(self.coef)
+
+    @property
+    def factors(self) -> Factors:
+        return self.hessian.pattern.factors
+
+    def solve_effects(self, by_level: Floats) -> Floats:
+        """The effects' inverse information times some columns, each a sum over the rows within levels."""
+        return self.hessian.solve(by_level, tuning.EXACT_PROJECTION)
 
 
 def fit_absorbed(
