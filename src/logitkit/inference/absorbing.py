@@ -15,16 +15,18 @@ from logitkit.arrays import Floats, Ints
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.settings import Settings
 from logitkit.design import Design
-from logitkit.engine import Fit, Problem
+from logitkit.engine import Fit, Problem, computing
 from logitkit.engine.separation import list_names
-from logitkit.errors import AliasingWarning, ConvergenceWarning, InputError, LogitkitWarning, warn
+from logitkit.errors import AliasingWarning, ConvergenceWarning, LogitkitWarning, warn
 from logitkit.inference.covariance import MEATS
 from logitkit.inference.optimum import Optimum
 from logitkit.inference.scores import Scores
+from logitkit.inference.significance import Test, chi_squared
 from logitkit.matrices import from_array
 from logitkit.model.group_effects import GroupEffects
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable
+from logitkit.progress import progress
 from logitkit.solvers.coordinates import Coordinates
 from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.objective import Objective
@@ -47,10 +49,14 @@ class Within(Optimum):
         return self.absorbed.effects.n_free
 
     def errors_of(self, gradients: Floats) -> Floats:
-        """Delta-method errors of figures, from a row for each: its gradient in `coef`, then in every group's effect."""
-        batches = np.array_split(np.nan_to_num(gradients), len(gradients) // FIGURES_AT_ONCE + 1)
-        variances = np.concatenate([self._variances(batch) for batch in batches if len(batch)])
-        return np.sqrt(np.maximum(variances, 0.0))
+        """Delta-method errors of figures. The last axis is the gradient in `coef`, and then in every group's effect."""
+        rows = np.nan_to_num(gradients).reshape(-1, gradients.shape[-1])
+        variances = np.empty(len(rows))
+        with computing(self.problem):
+            for start in range(0, len(rows), FIGURES_AT_ONCE):
+                variances[start : start + FIGURES_AT_ONCE] = self._variances(rows[start : start + FIGURES_AT_ONCE])
+        errors = np.sqrt(np.maximum(variances, 0.0)).reshape(gradients.shape[:-1])
+        return np.where(np.isnan(gradients).any(axis=-1), np.nan, errors)
 
     def _variances(self, gradients: Floats) -> Floats:
         """The information is block diagonal in working coordinates, so the two parts are solved for apart."""
@@ -68,9 +74,30 @@ class Within(Optimum):
         scores = Scores(MemorySource(chunk, self.dataset.n_jobs), family, np.zeros(len(gradients)), n_others)
         return MEATS[self.dataset.sampling.cov](scores, self.dataset, self.working_root).matrix.diagonal()
 
-    def without(self, columns: Ints) -> AbsorbedFit:
-        """Fit the same rows and effects, with these of the design's columns left out."""
-        return _fit(self.dataset, np.delete(np.arange(len(self.absorbed.coef)), columns))
+    def likelihood_ratios(self, terms: list[str]) -> list[Test]:
+        """Test each term by fitting again without it. The same rows are kept, since the effects alone decide that."""
+        design, whole, tests = self.model.design, self.absorbed, []
+        with progress("Dropping terms", total=len(terms)) as advance:
+            for term in terms:
+                less = _fit(self.dataset, np.delete(np.arange(design.n_columns), design.term_columns[term]))
+                df = len(whole.params) - len(less.params)
+                tests.append(chi_squared(2 * (whole.loglik - less.loglik) if df else 0, df))
+                advance()
+        return tests
+
+    def random_predictor(self) -> Floats:
+        """A linear predictor that this model can make, in which every column and effect has a part."""
+        absorbed, random = self.absorbed, np.random.default_rng(0)
+        coef = self.working_root @ random.standard_normal(len(absorbed.params))
+        effects = random.standard_normal(sum(absorbed.factors.sizes)) / np.sqrt(absorbed.hessian.curvatures.sum())
+        return absorbed.chunk.matrix.matvec(coef) + absorbed.factors.matvec(effects)
+
+    def residual(self, target: Floats) -> Floats:
+        """What is left of a column after a weighted regression on this model's columns and effects."""
+        absorbed, root = self.absorbed, self.working_root
+        matrix, factors, weighted = absorbed.chunk.matrix, absorbed.factors, absorbed.hessian.curvatures * target
+        effects = absorbed.solve_effects(factors.rmatvec(weighted)[:, None])[:, 0]
+        return target - matrix.matvec(root @ (root.T @ matrix.rmatvec(weighted))) - factors.matvec(effects)
 
 
 def absorb(dataset: Dataset, settings: Settings) -> Within:
