@@ -1,7 +1,13 @@
-"""Efron's optimism bootstrap: how much better a refit does on its own resample than on the original rows."""
+"""Efron's optimism bootstrap: how much better a refit does on its own resample than on the original rows.
+
+Cross-validation measures the same optimism as how much worse a refit does on the rows that it never saw.
+"""
 
 import warnings
 from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,18 +26,23 @@ from logitkit.evaluation.records import Figures, Validation
 from logitkit.evaluation.rows import class_factors, require_risks
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.fitting import refit
+from logitkit.inference.resampling import dealt, with_counts
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable
 from logitkit.progress import progress
 from logitkit.solvers.checks import require_count, require_positive
 
 MANY_FAILURES = 0.1  # of the refits; past this share, the rest may not be typical
+MAX_FOLDS = 100
 
 
-def validate(estimates: Estimates, bootstrap: int, random_state: Any) -> Validation:
+def validate(estimates: Estimates, bootstrap: int, random_state: Any, folds: int | None = None) -> Validation:
     model = estimates.model
     require_risks(model, "validate")
     require_count("bootstrap", bootstrap)
+    if folds is not None and not (isinstance(folds, Integral) and 2 <= folds <= MAX_FOLDS):
+        raise InputError(f"folds must be a whole number from 2 to {MAX_FOLDS}, not {folds!r}.")
+    n_refits = int(folds or bootstrap)
     if not (random_state is None or isinstance(random_state, np.random.Generator)):
         require_positive("random_state", random_state, or_zero=True)
         random_state = int(random_state)
@@ -43,31 +54,36 @@ def validate(estimates: Estimates, bootstrap: int, random_state: Any) -> Validat
     def predictions_of(fitted: Model) -> Predictions:
         offset = 0.0 if rows.offset is None else rows.offset
         own = fitted.design.encode(rows.table) if model.design.has_learnt_bins else encoded
-        return Predictions(fitted, own.linear_predictor(fitted.coef.T) + offset, 2 * int(bootstrap))
+        return Predictions(fitted, own.linear_predictor(fitted.coef.T) + offset, 2 * n_refits)
 
     gaps, failures, n_separated, n_smaller = [], Counter[str](), 0, 0
-    with progress("Bootstrap", total=bootstrap) as advance, threads.one_blas_thread():
-        for _ in range(int(bootstrap)):
-            drawn = resampler.draw(random)
+    draws = (
+        resampler.without_each_fold(n_refits, random) if folds else (resampler.draw(random) for _ in range(n_refits))
+    )
+    with progress("Folds" if folds else "Bootstrap", total=n_refits) as advance, threads.one_blas_thread():
+        apparent = predictions_of(model).figures(counts)
+        for drawn in draws:
             try:
                 refitted, is_separated = _refit(estimates, drawn * factors)
             except InputError as error:
                 failures[str(error).partition(". ")[0].rstrip(".")] += 1
             else:
                 predictions = predictions_of(refitted)
-                gaps.append(np.subtract(predictions.figures(drawn), predictions.figures(counts)))
+                if not folds:
+                    gaps.append(np.subtract(predictions.figures(drawn), predictions.figures(counts)))
+                elif (held_out := resampler.whole - drawn).any():
+                    gaps.append(np.subtract(apparent, predictions.figures(held_out)))
                 n_separated += is_separated
                 n_smaller += int(np.count_nonzero(~np.isnan(refitted.params))) < estimates.n_params
             advance()
-        apparent = predictions_of(model).figures(counts)
 
     n_failed, notes, cause = failures.total(), [], ""
     if failures:
         cause = f"Most often: {failures.most_common(1)[0][0]}."
-        notes.append(f"{n_failed:,} of {bootstrap:,.0f} refits failed. {cause}")
+        notes.append(f"{n_failed:,} of {n_refits:,} refits failed. {cause}")
         if not gaps:
             raise InputError(f"{notes[0]} Simplify the model, or add a penalty.")
-        if n_failed > MANY_FAILURES * bootstrap:
+        if n_failed > MANY_FAILURES * n_refits:
             warn(LogitkitWarning(notes[0]))
     if n_separated:
         notes.append(f"{n_separated:,} refits were separated, and used the remedy that the fit itself would.")
@@ -80,7 +96,7 @@ def validate(estimates: Estimates, bootstrap: int, random_state: Any) -> Validat
     notes = [Shareable(note, quoting=cause) for note in notes]
     optimism = Figures(*mean_of_known(np.array(gaps)).tolist())
     corrected = Figures(*np.subtract(apparent, optimism).tolist())
-    return Validation(apparent, optimism, corrected, int(bootstrap), n_failed, n_separated, notes)
+    return Validation(apparent, optimism, corrected, 0 if folds else n_refits, n_failed, n_separated, notes)
 
 
 def _without_class_weights(dataset: Dataset) -> Observations:
@@ -124,7 +140,7 @@ class _Resampler:
             strata = roster.strata[roster.groups.searchsorted(groups)]
             self.account += f" within the strata of {model.roles['strata']}"
         order = np.argsort(strata, kind="stable")
-        self.n_units = len(sizes)
+        self.sizes = sizes
         self.strata = [  # each one's units, its number of draws, and each unit's chance
             (units, round(sizes[units].sum()), sizes[units] / sizes[units].sum())
             for units in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
@@ -132,23 +148,31 @@ class _Resampler:
 
     def draw(self, random: np.random.Generator) -> Floats:
         """The weight of each class in each row of one resample."""
-        times, drawn = np.empty(self.n_units), np.zeros(self.shape)
+        times = np.empty(len(self.sizes))
         for units, n_draws, chances in self.strata:
             times[units] = random.multinomial(n_draws, chances)
+        return self._weights(times)
+
+    @cached_property
+    def whole(self) -> Floats:
+        """The weights of the sample itself."""
+        return self._weights(self.sizes)
+
+    def without_each_fold(self, n_folds: int, random: np.random.Generator) -> Iterator[Floats]:
+        return (self._weights(self.sizes - held_out) for held_out in dealt(self.sizes, n_folds, random))
+
+    def _weights(self, times: Floats) -> Floats:
+        """From how often each unit is drawn."""
+        drawn = np.zeros(self.shape)
         drawn.ravel()[self.cells] = self.cell_weights * times[self.unit_of_cell]
         return drawn
 
 
 def _refit(estimates: Estimates, counts: Floats) -> tuple[Model, bool]:
-    """A row drawn k times is fitted once with weight k. Also says whether the resample was separated."""
+    """Also says whether the resample was separated."""
     dataset, settings = estimates.require_dataset("validate"), estimates.require_optimum("validate").settings
-    rows, sizes = dataset.require_rows("validate"), np.einsum("nk->n", counts)  # quicker than sum
-    if rows.trials is None:
-        rows = rows._replace(weights=sizes)
-    else:
-        rows = rows._replace(y=counts[:, 1], trials=sizes, weights=None)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        model = refit(dataset.with_rows(rows).resampled(np.flatnonzero(sizes > 0)), settings)
+        model = refit(with_counts(dataset, counts), settings)
     kinds = {warning.category for warning in caught or ()}
     if estimates.converged and ConvergenceWarning in kinds:
         raise InputError("The solver did not converge.")

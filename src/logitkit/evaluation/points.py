@@ -185,6 +185,8 @@ def _require_additive_bins(model: Model) -> None:
     design = model.design
     if model.has_several_classes or model.is_matched or model.family.link is not LOGIT:
         raise InputError("A scorecard's points are log-odds, so it needs a binary model with the logit link.")
+    if model.groups:
+        raise InputError("A scorecard has no points for random or absorbed effects. Use bin() for those groups.")
     if "offset" in model.roles:
         raise InputError("A scorecard has no points for an offset. Fit the model without one.")
     if not design.terms:
