@@ -20,6 +20,7 @@ from logitkit.errors import InputError
 from logitkit.evaluation import Evaluation, Scorecard, Validation, evaluate, scorecard, stability
 from logitkit.inference.diagnostics import vif
 from logitkit.inference.estimates import Estimates
+from logitkit.inference.linearity import nonlinearity
 from logitkit.inference.margins import margins
 from logitkit.inference.nested import drop1
 from logitkit.inference.population import has_bins
@@ -92,6 +93,7 @@ def render(
         effects=effects and grid_of(effects, 3),
         figures=figures,
         effect_figures=[svg for name, svg in figures.items() if name.startswith("effect ") and svg],
+        spline_figures=[svg for name, svg in figures.items() if name.startswith("spline ") and svg],
         n_variables=len(variables),
         evaluation=evaluation,
         validation=validation,
@@ -111,6 +113,9 @@ def _figures(
     effect = partial(_svg, plots.plot_effect, estimates, level=level, size=(3.3, 2.9))
     drawings = {f"effect {name}": partial(effect, name) for name in variables}
     if ratios:
+        for name in variables:
+            if _if_defined(nonlinearity, estimates, name):
+                drawings[f"spline {name}"] = partial(_svg, plots.plot_spline, estimates, name, level=level)
         size = (FOREST_WIDTH, forest_height(ratios))
         drawings["forest"] = partial(_svg, plots.plot_forest, estimates, level=level, ratios=ratios, size=size)
     if evaluation:

@@ -9,11 +9,11 @@ from logitkit.inference.estimates import Estimates
 from logitkit.inference.significance import critical_value
 from logitkit.report.tables.from_fits import of_fits
 from logitkit.report.tables.from_frame import of_frame
-from logitkit.report.tables.paper_table import PaperTable
+from logitkit.report.tables.paper_table import PaperTable, writer_for
 from logitkit.report.tables.ratio_columns import Comparisons
 from logitkit.report.tables.style import Style
 
-__all__ = ["PaperTable", "table"]
+__all__ = ["PaperTable", "table", "writer_for"]
 
 MAX_DECIMALS = 10
 

@@ -42,6 +42,8 @@ def footnotes(
         notes.append(" ".join(_of_crude(crude_methods, next(iter(fits.values())).method, style)))
     if any(fit.weight_type == "sampling" for fit in fits.values()):
         notes.append("Counts and their percentages are unweighted.")
+    if any(fit.n_imputations for fit in fits.values()):
+        notes.append("Counts are means over the imputations.")
     if len({fit.nobs for fit in fits.values()}) > 1:
         shared = "counts and crude ratios" if crude_methods else "counts"
         notes.append(f"The models differ in their rows. A variable's {shared} are from the first model that has it.")
@@ -62,7 +64,7 @@ def _method(fit: Estimates) -> str:
     if rows != f"{fit.nobs:,}":
         said = {"Rows": rows} | said
     details = (f"{label}: {text.rstrip('.')}." for label, text in said.items())
-    return " ".join([f"{title_of(fit)} by {method}; {inference}.", *details])
+    return " ".join([f"{title_of(fit)} by {method}; {inference}.", *details, *fit.doubts])
 
 
 def _adjustment(fit: Estimates, shown: Sequence[str], style: Style) -> str:

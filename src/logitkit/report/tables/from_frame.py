@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from logitkit import render
 from logitkit.design.values import is_missing
@@ -15,9 +17,11 @@ NAMES_OF_VARIABLES = ("variable", "by", "term")  # columns that hold them, each 
 LEVELS_OF = {"level": "variable", "subgroup": "by"}
 HEADINGS = {
     "at": "Where",
-    "by": "Variable",
+    "by": "Subgroup",
     "coef": "Coefficient",
     "df": "df",
+    "gvif": "GVIF",
+    "lr": "Likelihood ratio",
     "n": "N",
     "p": "p",
     "p_interaction": "p for interaction",
@@ -32,26 +36,37 @@ IMPLIED_BY_LIMITS = ("se", "z")
 Columns = dict[str, list[Any]]
 
 
+class Shown(NamedTuple):
+    heading: str
+    cells: list[str]
+
+
 def of_frame(frame: Any, style: Style) -> Layout:
     columns = {str(name): values for name, values in render.columns_of(frame).items()}
     if not columns or not all(columns.values()):
         raise InputError("The frame has no rows, so there is nothing to make a table of.")
     if len(set(map(len, columns.values()))) > 1:
         raise InputError("The columns differ in length. Give each a value for every row.")
-    cells = dict(_merged(columns, style))
-    names = list(cells)
-    rows = [list(row) for row in zip(*(values for _, values in cells.values()), strict=True)]
-    headings: list[tuple[str, ...]] = [(heading,) for heading, _ in cells.values()]
-    notes = ["CI, confidence interval."] if any(heading.endswith(" CI)") for (heading,) in headings) else []
+    shown = dict(_merged(columns, style))
+    notes = ["CI, confidence interval."] if any(each.heading.endswith(" CI)") for each in shown.values()) else []
     if "risk_lower" in columns:
         notes.append("Risks are standardised: the model's mean prediction with every row given that level.")
+    if "level" in shown and "variable" in list(shown)[1:] and len(set(shown["variable"].cells)) == 1:
+        # After other labels, one variable is named once, over its levels.
+        variable = shown.pop("variable").cells[0]
+        shown["level"] = shown["level"]._replace(heading=variable)
+        if len(levels := set(shown["level"].cells)) == 1:
+            notes.append(f"Each row compares {shown.pop('level').heading}: {levels.pop()}.")
+    names, headings = list(shown), [(each.heading,) for each in shown.values()]
+    rows = [list(row) for row in zip(*(each.cells for each in shown.values()), strict=True)]
     if len(names) > 2 and LEVELS_OF.get(names[1]) == names[0]:
-        return Layout([headings[0], *headings[2:]], list(_under_headings(rows)), notes)
-    return Layout(headings, list(map(Row, rows)), notes)
+        of_variable = names.index("p_interaction") - 1 if "p_interaction" in names[2:] else None
+        return Layout([*headings[:1], *headings[2:]], list(_under_headings(rows, of_variable)), notes)
+    return Layout([*headings], list(map(Row, rows)), notes)
 
 
-def _merged(columns: Columns, style: Style) -> Iterator[tuple[str, tuple[str, list[str]]]]:
-    """The name, heading and cells of each column that is shown."""
+def _merged(columns: Columns, style: Style) -> Iterator[tuple[str, Shown]]:
+    """Each column that is shown, by name."""
     limits = {name: (f"{name}_lower", f"{name}_upper") for name in columns}
     limits |= {next((name for name in (*render.ESTIMATES, "sd") if name in columns), ""): ("lower", "upper")}
     limits = {name: ends for name, ends in limits.items() if columns.keys() >= {name, *ends}}
@@ -59,6 +74,7 @@ def _merged(columns: Columns, style: Style) -> Iterator[tuple[str, tuple[str, li
     counts = {name: n for name, n in counts.items() if n in columns}
     absorbed = {*counts.values(), *(end for name, ends in limits.items() for end in (*ends, f"{name}_se"))}
     absorbed |= set(IMPLIED_BY_LIMITS if limits else ())
+    absorbed |= {"events"} if len(counts) > 1 else set()  # which is the sum of the others
     has_risks = "risk" in limits
     for name, values in columns.items():
         is_p = name in ("p", "q") or name.startswith("p_")
@@ -70,16 +86,14 @@ def _merged(columns: Columns, style: Style) -> Iterator[tuple[str, tuple[str, li
             is_percent = has_risks and name in IN_PERCENT
             figures = [_numbers(columns[key], key) for key in (name, *limits[name])]
             cells = [_estimate(row, is_percent, style) for row in zip(*figures, strict=True)]
-            yield name, (f"{heading} ({style.interval})", cells)
+            yield name, Shown(f"{heading} ({style.interval})", cells)
         elif name in counts:
-            yield (
-                name,
-                (f"{heading}/N (%)", list(map(events_of, *(_numbers(columns[x], x) for x in (name, counts[name]))))),
-            )
+            events, n = (_numbers(columns[key], key) for key in (name, counts[name]))
+            yield name, Shown(f"{heading}/N (%)", list(map(events_of, events, n)))
         elif is_p and all(isinstance(x, float) or x is None for x in values):
-            yield name, (heading, list(map(render.format_short_p, _numbers(values, name))))
+            yield name, Shown(heading, list(map(render.format_short_p, _numbers(values, name))))
         else:
-            yield name, (heading, _labelled(name, columns, style))
+            yield name, Shown(heading, _labelled(name, columns, style))
 
 
 def _in_words(name: str) -> str:
@@ -112,11 +126,18 @@ def _labelled(name: str, columns: Columns, style: Style) -> list[str]:
     return [style.level_label(x, cell.removesuffix(REFERENCE)) for x, cell in zip(variables, cells, strict=True)]
 
 
-def _under_headings(rows: list[list[str]]) -> Iterator[Row]:
-    """The first two cells of each are a variable and its level, which become a heading and a row under it."""
-    above = None
-    for variable, level, *cells in rows:
-        if level and variable != above:
-            yield Row([variable, *[""] * len(cells)])
-        yield Row([level, *cells], 1) if level else Row([variable, *cells])
-        above = variable
+def _under_headings(rows: list[list[str]], of_variable: int | None) -> Iterator[Row]:
+    """The first two cells of each are a variable and its level, which become a heading and a row under it.
+
+    The cell of the table's column `of_variable` goes up to the heading if all the variable's rows share it.
+    """
+    for variable, found in groupby(rows, itemgetter(0)):
+        own = [row[1:] for row in found]
+        if not any(level for level, *_ in own):
+            yield from (Row([variable, *cells]) for _, *cells in own)
+            continue
+        heading = [variable, *[""] * (len(own[0]) - 1)]
+        if of_variable is not None and len({row[of_variable] for row in own}) == 1:
+            for row in own:
+                heading[of_variable], row[of_variable] = row[of_variable], ""
+        yield from [Row(heading), *(Row(row, 1) for row in own)]

@@ -3,7 +3,7 @@
 import re
 
 from logitkit.render import printable
-from logitkit.report.tables.layout import Layout, Span
+from logitkit.report.tables.layout import MAX_LABEL_WIDTH, Layout, Span
 
 MAX_FLOAT_ROWS = 40  # a float cannot be broken across pages
 MAX_WIDTH = 75  # characters of small type in a line of the standard article, with two between columns
@@ -48,20 +48,24 @@ def as_latex(text: str) -> str:
 
 
 def latex_table(layout: Layout) -> str:
-    columns = "l" + "c" * (len(layout.headings) - 1)
+    widths = layout.widths(wraps_headings=False)
+    columns = ("l" if widths[0] < MAX_LABEL_WIDTH else "p{15em}") + "c" * (len(widths) - 1)
     *spanning, own = layout.header()
     header = [r"\toprule", *map(_spanning, spanning), _line([as_latex(span.text) for span in own]), r"\midrule"]
     body = []
     for row in layout.rows:
         label, *cells = map(as_latex, row.cells)
         body += [r"\midrule"] if row.is_ruled else []
-        body.append(_line([r"\quad " * row.indent + label, *cells]))
+        # A wrapped label is not justified. In the first column, \raggedright leaves the row's line break alone.
+        ragged = r"\raggedright " if columns[0] == "p" and cells else ""
+        body.append(_line([ragged + r"\quad " * row.indent + label, *cells]))
     body.append(r"\bottomrule")
-    caption = [rf"\caption{{{as_latex(layout.title)}}}"] if layout.title else []
+    title = re.sub(r"^Table \w*\d\w*\b[.:]?\s*", "", layout.title)  # LaTeX numbers its own tables
+    caption = [rf"\caption{{{as_latex(title)}}}"] if layout.title else []
     notes = [rf"{as_latex(note)}\par" for note in layout.notes]
     if notes:
         notes = [r"\par\smallskip{\footnotesize\raggedright", *notes, "}"]
-    is_wide = sum(layout.widths()) + 2 * len(columns) > MAX_WIDTH
+    is_wide = sum(widths) + 2 * len(widths) > MAX_WIDTH
 
     if len(layout.rows) > MAX_FLOAT_ROWS:
         packages, size = "booktabs,longtable", r"\scriptsize\setlength{\tabcolsep}{3pt}" if is_wide else r"\small"
@@ -74,7 +78,8 @@ def latex_table(layout: Layout) -> str:
             packages = "booktabs,graphicx"
             tabular = [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", *tabular[:-1]]
             tabular.append(r"\end{tabular}}")
-        lines = [r"\begin{table}[htbp]", r"\centering\small", *caption, *tabular, *notes, r"\end{table}"]
+        spacing = r"\setlength{\belowcaptionskip}{4pt}\setlength{\tabcolsep}{4pt}"
+        lines = [r"\begin{table}[htbp]", r"\centering\small" + spacing, *caption, *tabular, *notes, r"\end{table}"]
     return "\n".join([rf"% Needs \usepackage{{{packages}}}", *lines, ""])
 
 

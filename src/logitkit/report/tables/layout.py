@@ -7,6 +7,8 @@ from rich.cells import cell_len
 
 from logitkit.render import Grid
 
+MAX_LABEL_WIDTH = 32  # characters
+
 
 class Row(NamedTuple):
     cells: list[str]
@@ -45,11 +47,12 @@ class Layout(NamedTuple):
             rows.append([Span(paths[run[0]][tier], run[0], len(run)) for run in runs])
         return [*rows, [Span(path[-1], column, 1) for column, path in enumerate(paths)]]
 
-    def widths(self) -> list[int]:
-        """Of each column's longest cell, in characters. Headings can wrap, so only their longest words count."""
+    def widths(self, wraps_headings: bool) -> list[int]:
+        """Of each column's longest cell or word of a heading, in characters. A label that is too long wraps."""
         columns = zip(*([" " * 2 * row.indent + row.cells[0], *row.cells[1:]] for row in self.rows), strict=True)
-        words = (path[-1].split() for path in self.headings)
-        return [max(map(cell_len, [*cells, *heading])) for cells, heading in zip(columns, words, strict=True)]
+        headings = (path[-1].split() if wraps_headings else path[-1:] for path in self.headings)
+        label, *others = (max(map(cell_len, [*cells, *own])) for cells, own in zip(columns, headings, strict=True))
+        return [min(label, MAX_LABEL_WIDTH), *others]
 
     def grid(self, indent: str) -> Grid:
         """For formats with one row of headings and no styles."""

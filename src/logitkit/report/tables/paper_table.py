@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rich.cells import cell_len, set_cell_size
+
 from logitkit import render
 from logitkit.errors import InputError
 from logitkit.report.tables.latex import latex_table
@@ -34,7 +36,7 @@ class PaperTable:
 
     def __repr__(self) -> str:
         notes = "\n".join(map(render.printable, self.notes))
-        blocks = [render.printable(self.layout.title), render.text_table(self.layout.grid("  ")), notes]
+        blocks = [render.printable(self.layout.title), _text(self.layout), notes]
         return "\n\n".join(filter(None, blocks))
 
     def to_markdown(self) -> str:
@@ -86,6 +88,20 @@ def _html_file(layouts: Sequence[Layout]) -> bytes:
     head = f'<!doctype html>\n<html lang="en">\n<head><meta charset="utf-8"><title>{title}</title></head>'
     body = '<body style="font-family:system-ui,sans-serif;margin:2em">'
     return "\n".join([head, body, *map(_html, layouts), "</body>\n</html>\n"]).encode()
+
+
+def _text(layout: Layout) -> str:
+    """Each heading that spans columns starts over the first of them."""
+    *spanning, own = ([span._replace(text=render.printable(span.text)) for span in row] for row in layout.header())
+    grid = layout.grid("  ")._replace(header=[span.text for span in own])
+    widths = [
+        max(cell_len(render.printable(x)) for x in [name, *cells]) + 2 for name, cells, _ in zip(*grid, strict=True)
+    ]
+    for text, start, width in (span for row in reversed(spanning) for span in row):
+        widths[start + width - 1] += max(cell_len(text) + 2 - sum(widths[start : start + width]), 0)
+    above = ["".join(set_cell_size(x, sum(widths[start : start + n])) for x, start, n in row) for row in spanning]
+    header = [set_cell_size(name, width - 2) for name, width in zip(grid.header, widths, strict=True)]
+    return "\n".join([*map(str.rstrip, above), render.text_table(grid._replace(header=header))])
 
 
 def _markdown(layout: Layout) -> str:

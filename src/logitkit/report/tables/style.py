@@ -26,6 +26,8 @@ class Style(NamedTuple):
         for key, label in self.labels.items():
             if isinstance(key, tuple) and len(key) == 2 and key[0] == variable and level in _spellings(key[1]):
                 return str(label or level)
+        if " vs " in level and level not in self.labels:
+            return " vs ".join(self.level_label(variable, side) for side in level.split(" vs "))
         return self.label(level)
 
     def estimate(self, value: float, lower: float, upper: float) -> str:

@@ -21,7 +21,6 @@ POINTS = 9.0
 LEAST_POINTS = 6.0
 CHARACTER_WIDTH = 0.53  # of the type's size; a digit of Times New Roman is 0.5
 CELL_PADDING = 12  # points, of both sides together
-MAX_LABEL_WIDTH = 34  # characters; a longer label wraps
 MAX_UNBROKEN_ROWS = 30  # a table with no more is kept on one page
 
 
@@ -64,23 +63,21 @@ def _style(document: Any, name: str, points: float, is_bold: bool = False) -> st
     return name
 
 
-def _characters(layout: Layout) -> list[int]:
-    label, *others = layout.widths()
-    return [min(label, MAX_LABEL_WIDTH), *others]
-
-
 def _room(page: Any) -> float:
     return float(Emu(page.page_width - 2 * MARGIN).pt)
 
 
 def _points_to_fit(layout: Layout, page: Any) -> float:
-    widths = _characters(layout)
+    widths = layout.widths(wraps_headings=True)
     return (_room(page) - CELL_PADDING * len(widths)) / (CHARACTER_WIDTH * sum(widths))
 
 
 def _column_widths(layout: Layout, points: float, room: float) -> list[Pt]:
-    """In proportion to their text, and together as wide as the page."""
-    widths = [CHARACTER_WIDTH * points * width + CELL_PADDING for width in _characters(layout)]
+    """In proportion to their text, and together as wide as the page. Headings wrap only if they must."""
+    for wraps_headings in (False, True):
+        widths = [CHARACTER_WIDTH * points * width + CELL_PADDING for width in layout.widths(wraps_headings)]
+        if sum(widths) <= room:
+            break
     return [Pt(width * room / sum(widths)) for width in widths]
 
 
