@@ -51,9 +51,10 @@ def subgroups(
 
 def _with_interaction(estimates: Estimates, name: str, by: str, data: Any) -> tuple[Estimates, str]:
     """The fit in which `name` has an effect in each subgroup, and what that fit calls the subgroups' variable."""
-    design = by_variable(estimates.model.design)
-    if by in design.categories and any({name, by} == set(each) for each in design.term_variables.values()):
-        return estimates, by
+    design = estimates.model.design
+    if by in design.categories and by != name:
+        if _factor_sets(_crossed(estimates, name, design.categories[by], {})) == _factor_sets(design):
+            return estimates, by
     estimates, (group,) = subgrouped(estimates, [by], data, "subgroups")
     if name in (name_of(group), *variables_of([group])):
         raise InputError(f"by= names {by!r}, which is the variable being compared. Divide the rows by another.")
@@ -64,6 +65,10 @@ def _with_interaction(estimates: Estimates, name: str, by: str, data: Any) -> tu
     with warnings.catch_warnings():  # a subgroup with only one treatment shows in the table, as a count of 0 and NaN
         warnings.simplefilter("ignore", AliasingWarning)
         return refitted(estimates, _crossed(estimates, name, group, kinds), "subgroups"), name_of(group)
+
+
+def _factor_sets(design: Design) -> set[frozenset[str]]:
+    return {frozenset(design.factors[index].name for index in term.factors) for term in design.terms}
 
 
 def _crossed(estimates: Estimates, name: str, group: Categorical, kinds: dict[str, str]) -> Design:
