@@ -26,7 +26,7 @@ ZERO_COLUMN_SIZE = 1e-12  # a column of zeros has no units, so any value at all 
 
 def with_dependencies(design: Design, problem: Problem, fit: Fit) -> Design:
     """The design, knowing the relations that made the fit drop columns."""
-    if not fit.aliased.any():
+    if not fit.aliased.any() or _are_all_binned(design, fit):
         return design
     with engine.computing(problem):
         relations = _relations(problem, fit)
@@ -39,6 +39,14 @@ def with_dependencies(design: Design, problem: Problem, fit: Fit) -> Design:
     if not problem.intercept:
         relations = np.insert(relations, 0, 0.0, axis=1)
     return replace(design, dependencies=tuple(map(tuple, (relations / tolerance).tolist())))
+
+
+def _are_all_binned(design: Design, fit: Fit) -> bool:
+    """A variable whose learnt bins repeat another's is left out of the model, so every row can be scored."""
+    first = len(fit.aliased) - design.n_columns
+    terms = [term for term in design.terms if [design.factors[index].expr.op for index in term.factors] == ["bin"]]
+    binned = {first + design.term_columns[term.name].start for term in terms}
+    return binned.issuperset(np.flatnonzero(fit.aliased).tolist())
 
 
 def _relations(problem: Problem, fit: Fit) -> Floats:

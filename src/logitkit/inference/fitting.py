@@ -17,6 +17,7 @@ from logitkit.inference.dependencies import with_dependencies
 from logitkit.inference.descriptions import empty_cells
 from logitkit.inference.estimates import Estimates, Statistics
 from logitkit.inference.optimum import Optimum, public_params
+from logitkit.inference.resampling import with_alpha_from_folds
 from logitkit.model.model import Model
 from logitkit.penalties import NO_PENALTY
 from logitkit.privacy import Shareable
@@ -31,7 +32,7 @@ UNBOUND = "No bound binds, so this is the maximum-likelihood fit, with its stand
 
 def estimate(dataset: Dataset, settings: Settings) -> Estimates:
     """Fit, read the rows once more for the exact information, and then again for any robust covariance."""
-    problem = dataset.problem()
+    settings, problem = with_alpha_from_folds(dataset, settings, refit), dataset.problem()
     explain = cache(partial(empty_cells, dataset))  # it reads the rows, so only a separated fit calls it
     is_wide_and_penalized = settings.penalty.is_active and problem.source.n_columns > MAX_PRECISE_COLUMNS
     inside = _fit_inside_bounds(problem, settings)

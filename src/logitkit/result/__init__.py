@@ -351,11 +351,14 @@ class Result:
 
         return evaluate(self.estimates, data, threshold, level=level, weights=weights, outcome=outcome, **reading)
 
-    def validate(self, bootstrap: int = 200, random_state: Any = 0) -> "Validation":
-        """The figures of `evaluate`, corrected for optimism by refitting to `bootstrap` resamples."""
+    def validate(self, bootstrap: int = 200, random_state: Any = 0, *, folds: int | None = None) -> "Validation":
+        """The figures of `evaluate`, corrected for optimism by refitting to `bootstrap` resamples.
+
+        With `folds`, they are cross-validated instead. Either way, any bins are learnt again in each refit.
+        """
         from logitkit.evaluation import validate
 
-        return validate(self.estimates, bootstrap, random_state)
+        return validate(self.estimates, bootstrap, random_state, folds)
 
     def scorecard(self, points: float = 600, odds: float = 50, pdo: float = 20) -> "Scorecard":
         """Whole points for each bin of a model of `bin()`, `cut()` and categories, with counts and information values.
@@ -392,7 +395,7 @@ class Result:
         from logitkit.report.page import render
         from logitkit.writing import replacing
 
-        page = render(self.estimates, test, validation, level).encode()
+        page = render(self.estimates, test, validation, level, scorecard, stability).encode()
         with replacing(path) as file:
             file.write(page)
 
