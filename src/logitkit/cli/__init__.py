@@ -3,13 +3,13 @@
 import click
 
 from logitkit.cli.fit import fit
-from logitkit.cli.saved import evaluate, export, predict
+from logitkit.cli.saved import evaluate, export, predict, scorecard, stability
 from logitkit.cli.startup import prepare_process
 from logitkit.version import __version__
 
 
 @click.group(
-    commands=[evaluate, export, fit, predict],
+    commands=[evaluate, export, fit, predict, scorecard, stability],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, message="logitkit %(version)s")

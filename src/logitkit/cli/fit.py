@@ -14,11 +14,16 @@ from logitkit.cli.commands import NOT_CONVERGED, READING, Command, Option, given
 from logitkit.errors import InputError
 
 MODELS = ("binomial", "multinomial", "ordinal", "conditional")
+SHOWN = "odds-ratios, profile, drop1, margins, fixed-effects, vif, influence, scorecard, performance"
 BY_TERM = ("penalty_factors", "lower_bounds", "upper_bounds")
 
 
 def _strength(text: str) -> float | str:
     return text if text == "auto" else float(text)
+
+
+def _points(text: str) -> int | str:
+    return text if text == "auto" else int(text)
 
 
 COLUMNS = section(
@@ -32,7 +37,7 @@ OUTPUT = section(
     Option("--json as_json", None, "Print one JSON object instead of tables."),
     Option("--save", "FILE", "Save the model, for predict, evaluate and export."),
     Option("--report", "FILE", "Write a self-contained HTML report."),
-    Option("--show", "TABLE", "odds-ratios, profile, drop1, margins, vif, influence or performance.", multiple=True),
+    Option("--show", "TABLE", f"Also print one of: {SHOWN}. Repeat for each.", multiple=True),
     Option("--test", "FILE", "Evaluate the model on this file."),
     Option("--validate", "N", "Correct the performance for optimism, by N bootstraps.", int),
     Option("--level", "X", "Of the confidence intervals (0.95).", default=0.95),
@@ -53,6 +58,7 @@ MODEL = section(
     Option("--cluster", "COLUMN", "The clusters, or a survey's PSUs. Repeat for two or three ways.", multiple=True),
     Option("--fpc", "COLUMN", "The number of PSUs in each stratum of a survey's population."),
     Option("--subset", "CONDITION", 'Fit a subpopulation, such as "age >= 20". The rest stays in the design.'),
+    Option("--quadrature", "N", "Points for each random effect (1 is Laplace), or auto, the default.", _points),
     Option("--firth", None, "Use Firth's penalised likelihood."),
     Option("--on-separation", "NAME", "Where no estimate exists: firth (the default), ridge or raise."),
 )
@@ -148,10 +154,14 @@ def fit(
     parts = showing.parts(result, names, level, as_json)
     if test is not None:
         parts["performance"] = result.evaluate(test, level=level, **reading)
+        if result.design.has_learnt_bins and test != "-":  # standard input cannot be read twice
+            parts["stability"] = result.stability(test, **reading).to_dict(as_series=False)
     if validate is not None:
         parts["validation"] = result.validate(validate, options.get("random_state", 0))
     if report is not None:
-        result.report(report, parts.get("performance"), parts.get("validation"), level)
+        result.report(
+            report, parts.get("performance"), parts.get("validation"), level, stability=parts.get("stability")
+        )
         terminal.say("note", f"Wrote the report to {report}.")
     showing.show(result, parts, level, as_json)
     # Stopping early is how gradient descent and SGD work. They warn if they end far from the optimum.

@@ -45,16 +45,19 @@ def _columns(frame: Any) -> Columns:
     return frame.to_dict(as_series=False)
 
 
-# Each is a title, and what computes the table. An evaluation has its own title.
+# Each is a title, and what computes the table. An evaluation or a scorecard has its own title.
 TABLES: dict[str, tuple[str, Callable[[Result, float], Any]]] = {
     "odds_ratios": ("Ratios", lambda fit, level: readable_ratios(fit.estimates, level)),
     "profile": ("Profile-likelihood intervals and tests", _profile),
     "drop1": ("Tests of leaving out each term", lambda fit, _: _columns(fit.drop1())),
     "margins": ("Average marginal effects", lambda fit, level: _columns(fit.margins(level=level))),
+    "fixed_effects": ("Absorbed effects", lambda fit, _: _columns(fit.fixed_effects())),
     "vif": ("Variance inflation", _inflation),
     "influence": ("The most influential rows, numbered as in the file", _influential),
+    "scorecard": ("", lambda fit, _: fit.scorecard()),
     "performance": ("", lambda fit, level: fit.evaluate(level=level)),
 }
+TITLES = {name: title for name, (title, _) in TABLES.items()} | {"stability": "Population stability index"}
 
 
 def tables_named(asked: Iterable[str]) -> list[str]:
@@ -86,7 +89,7 @@ def show(fit: Result, parts: dict[str, Any], level: float, as_json: bool) -> Non
     blocks: list[str] = [Summary(summary.title, summary.facts, summary.grid, summary.statistics, [])]
     for name, part in parts.items():
         if isinstance(part, dict):
-            title = f"{RATIOS[fit.link].replace('_', ' ').capitalize()}s" if name == "odds_ratios" else TABLES[name][0]
+            title = f"{RATIOS[fit.link].replace('_', ' ').capitalize()}s" if name == "odds_ratios" else TITLES[name]
             blocks.append(f"{title}\n{text_table(grid_of(part))}")
         else:
             blocks.append(part.tables())
