@@ -40,6 +40,7 @@ OUTPUT = section(
     Option("--show", "TABLE", f"Also print one of: {SHOWN}. Repeat for each.", multiple=True),
     Option("--test", "FILE", "Evaluate the model on this file."),
     Option("--validate", "N", "Correct the performance for optimism, by N bootstraps.", int),
+    Option("--folds", "K", "Correct it by K-fold cross-validation instead.", int),
     Option("--level", "X", "Of the confidence intervals (0.95).", default=0.95),
 )
 MODEL = section(
@@ -106,6 +107,7 @@ def fit(
     show: Sequence[str],
     test: str | None,
     validate: int | None,
+    folds: int | None,
     level: float,
     **others: Any,
 ) -> None:
@@ -124,6 +126,8 @@ def fit(
         raise click.UsageError("The file comes first, and then the formula.")
     if (formula is None) == (outcome is None):
         raise click.UsageError('Give either a formula, such as "y ~ a + b", or --outcome COLUMN.')
+    if validate is not None and folds is not None:
+        raise click.UsageError("Give either --validate or --folds.")
     if formula is not None and (drop or categorical):
         raise click.UsageError("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
     from logitkit.cli.opening import is_whole, open_files
@@ -140,7 +144,7 @@ def fit(
 
     critical_value(level)
     names = showing.tables_named(show)
-    is_only_fit = validate is None and {"profile", "drop1"}.isdisjoint(names)
+    is_only_fit = validate is None and folds is None and {"profile", "drop1"}.isdisjoint(names)
     with terminal.waiting("Fitting") if is_whole(files, options) else nullcontext():  # streams count passes
         if formula is not None:
             result = fitting.with_formula(files, formula, model, options, is_only_fit)
@@ -158,6 +162,8 @@ def fit(
             parts["stability"] = result.stability(test, **reading).to_dict(as_series=False)
     if validate is not None:
         parts["validation"] = result.validate(validate, options.get("random_state", 0))
+    elif folds is not None:
+        parts["validation"] = result.validate(random_state=options.get("random_state", 0), folds=folds)
     if report is not None:
         result.report(
             report, parts.get("performance"), parts.get("validation"), level, stability=parts.get("stability")
