@@ -37,6 +37,9 @@ OUTPUT = section(
     Option("--json as_json", None, "Print one JSON object instead of tables."),
     Option("--save", "FILE", "Save the model, for predict, evaluate and export."),
     Option("--report", "FILE", "Write a self-contained HTML report."),
+    Option("--table", "FILE", "Write the odds ratios as a paper's table: .docx, .tex, .html or .md."),
+    Option("--crude", None, "Add each variable's crude ratio to that table."),
+    Option("--label", "NAME=TEXT", "What that table calls a variable or a level. Repeat for each.", multiple=True),
     Option("--show", "TABLE", f"Also print one of: {SHOWN}. Repeat for each.", multiple=True),
     Option("--test", "FILE", "Evaluate the model on this file."),
     Option("--validate", "N", "Correct the performance for optimism, by N bootstraps.", int),
@@ -104,6 +107,9 @@ def fit(
     as_json: bool,
     save: str | None,
     report: str | None,
+    table: str | None,
+    crude: bool | None,
+    label: Sequence[str],
     show: Sequence[str],
     test: str | None,
     validate: int | None,
@@ -130,11 +136,19 @@ def fit(
         raise click.UsageError("Give either --validate or --folds.")
     if formula is not None and (drop or categorical):
         raise click.UsageError("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
+    if table is None and (crude or label):
+        raise click.UsageError("--crude and --label go with --table FILE.")
+    if not all("=" in text for text in label):
+        raise click.UsageError('--label takes NAME=TEXT, such as "sbp=Systolic pressure".')
     from logitkit.cli.opening import is_whole, open_files
     from logitkit.files import expand
 
     paths, reading, (model, options) = expand(file), given(READING, others), _keywords(others)
-    terminal.check_outputs([save, report], [*paths, *([test] if test else [])])
+    terminal.check_outputs([save, report, table], [*paths, *([test] if test else [])])
+    if table is not None:
+        from logitkit.report import tables
+
+        tables.writer_for(table)
     if test is not None and test != "-":
         Path(test).expanduser().stat()  # what can be refused is refused before the fit
     files = open_files(file, reading, options, formula, categorical)
@@ -144,7 +158,7 @@ def fit(
 
     critical_value(level)
     names = showing.tables_named(show)
-    is_only_fit = validate is None and folds is None and {"profile", "drop1"}.isdisjoint(names)
+    is_only_fit = validate is None and folds is None and not crude and {"profile", "drop1"}.isdisjoint(names)
     with terminal.waiting("Fitting") if is_whole(files, options) else nullcontext():  # streams count passes
         if formula is not None:
             result = fitting.with_formula(files, formula, model, options, is_only_fit)
@@ -169,6 +183,10 @@ def fit(
             report, parts.get("performance"), parts.get("validation"), level, stability=parts.get("stability")
         )
         terminal.say("note", f"Wrote the report to {report}.")
+    if table is not None:
+        labels = dict(text.split("=", 1) for text in label)
+        tables.table(result, crude=bool(crude), labels=labels, level=level).save(table)
+        terminal.say("note", f"Wrote the table to {table}.")
     showing.show(result, parts, level, as_json)
     # Stopping early is how gradient descent and SGD work. They warn if they end far from the optimum.
     if not result.converged and others["solver"] not in ("gd", "sgd"):
