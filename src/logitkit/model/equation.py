@@ -79,6 +79,10 @@ class Equation:
     def has_random_effects(self) -> bool:
         return bool(self.groups) and self.groups[0].covariance is not None
 
+    @property
+    def has_absorbed_effects(self) -> bool:
+        return bool(self.groups) and not self.has_random_effects
+
     @cached_property
     def inputs(self) -> Design:
         """For reading rows: the design, with the factors and variables of any terms by group as well."""
