@@ -52,9 +52,9 @@ def subgroups(
 def _with_interaction(estimates: Estimates, name: str, by: str, data: Any) -> tuple[Estimates, str]:
     """The fit in which `name` has an effect in each subgroup, and what that fit calls the subgroups' variable."""
     design = estimates.model.design
-    if by in design.categories and by != name:
-        if _factor_sets(_crossed(estimates, name, design.categories[by], {})) == _factor_sets(design):
-            return estimates, by
+    own = design.categories.get(by) if by != name else None
+    if own is not None and _factor_sets(_crossed(estimates, name, own, {})) == _factor_sets(design):
+        return estimates, by  # with no refit, so a saved result will do
     estimates, (group,) = subgrouped(estimates, [by], data, "subgroups")
     if name in (name_of(group), *variables_of([group])):
         raise InputError(f"by= names {by!r}, which is the variable being compared. Divide the rows by another.")
