@@ -164,19 +164,24 @@ class RowSums:
         self.encoded = by_variable(model.design).encode(self.table)
         offset = fixed.get(self.offset_name, rows.offset)  # type: ignore[arg-type]
         # Rows that were set to other values may be ones of which the data say nothing.
-        eta = model.linear_part(self.encoded) if fixed else self.encoded.linear_predictor(model.coef.T)
+        self.absorbed = list(zip(model.groups, rows.groups.T, strict=True)) if model.has_absorbed_effects else []  # type: ignore[union-attr]
+        departures = sum(group.departures[codes] for group, codes in self.absorbed if group.departures is not None)
+        eta = model.linear_part(self.encoded, departures) if fixed else self.encoded.linear_predictor(model.coef.T)
+        for group, codes in self.absorbed:
+            eta += group.effects[:, 0].take(codes)
         self.eta = eta if offset is None else eta + offset
 
     @staticmethod
     def width(model: Model) -> int:
-        return 1 + model.n_coefs + int(model.thresholds is not None)
+        n_groups = sum(len(group.effects) for group in model.groups) if model.has_absorbed_effects else 0
+        return 1 + model.n_coefs + int(model.thresholds is not None) + n_groups
 
     @staticmethod
     def gradients(model: Model, sums: Floats) -> Floats:
-        """In `params`, from sums whose last two axes are those of a method's result."""
-        in_coef = sums[..., 1 : 1 + model.n_coefs]
+        """In `params` and then any absorbed effects, from sums whose last two axes are those of a method's result."""
         if model.thresholds is None:
-            return in_coef
+            return sums[..., 1:]
+        in_coef = sums[..., 1 : 1 + model.n_coefs]
         gains, n_classes = sums[..., None, :-1, -1], sums.shape[-2]
         return np.concatenate([in_coef, gains * by_class(np.eye(n_classes - 1), n_classes)], axis=-1)
 
@@ -228,4 +233,6 @@ class RowSums:
         parts = [values @ self.sizes, in_coef.reshape(len(values), -1)]
         if self.model.thresholds is not None:
             parts.append(np.append(slopes.in_thresholds @ self.sizes, 0.0))
+        for group, codes in self.absorbed:
+            parts.append(np.bincount(codes, slopes.in_eta[0, 0] * self.sizes, len(group.effects))[None])
         return np.column_stack(parts)

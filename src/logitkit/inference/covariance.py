@@ -72,7 +72,7 @@ def _hc0(scores: Scores, dataset: Dataset, bread: Floats) -> Meat:
 
 
 def _hc1(scores: Scores, dataset: Dataset, bread: Floats) -> Meat:
-    (meat, n_units), n_params = _independent(scores, dataset), len(scores.params)
+    (meat, n_units), n_params = _independent(scores, dataset), len(scores.params) + scores.n_others
     if n_units <= n_params:
         raise InputError(f"HC1 needs more rows than coefficients, and the weights count {n_units:g} rows. Use HC0.")
     return meat._replace(matrix=meat.matrix * (n_units / (n_units - n_params)))
@@ -173,7 +173,7 @@ def sandwich(dataset: Dataset, optimum: Optimum) -> Sandwich:
     A parameter that lies mostly in such directions is untestable.
     """
     model, objective, bread = optimum.model, optimum.fit.objective, optimum.working_root
-    scores = Scores(objective.source, objective.family, optimum.fit.solution.params)
+    scores = Scores(objective.source, objective.family, optimum.fit.solution.params, optimum.n_absorbed)
     meat, cautions = MEATS[dataset.sampling.cov](scores, dataset, bread), []
     public, is_aliased = optimum.to_public(bread), np.isnan(model.params)
     axes = public / np.where(is_aliased, 1.0, lengths(public))[:, None]  # each parameter's direction

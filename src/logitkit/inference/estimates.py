@@ -23,6 +23,7 @@ from logitkit.privacy import for_files
 if TYPE_CHECKING:
     from logitkit.dataset.dataset import Dataset
     from logitkit.dataset.observations import Observations
+    from logitkit.inference.absorbing import Within
     from logitkit.inference.optimum import Optimum
 
 NOT_IN_LIKELIHOOD = {"cluster": "the clusters", "survey": "the survey design (sampling weights, strata and clusters)"}
@@ -50,6 +51,7 @@ class Statistics(NamedTuple):
     subset: str | None = None  # the condition that chose the rows
     untestable: tuple[int, ...] = ()  # the parameters whose variance a sandwich cannot estimate
     n_imputations: int | None = None  # of pooled estimates, whose `df_resid` is that of complete data
+    n_absorbed: int = 0  # the free absorbed effects, which are not among the model's parameters
 
 
 class Separated(NamedTuple):
@@ -86,6 +88,7 @@ class Estimates:
     # None of these is saved or pickled.
     dataset: "Dataset | None" = None
     optimum: "Optimum | None" = None
+    within: "Within | None" = None  # in place of `optimum` with absorbed effects, which that would take as known
     imputations: tuple["Estimates", ...] = ()  # what pooled estimates were pooled from
 
     loglik, deviance, null_deviance = _statistic("loglik"), _statistic("deviance"), _statistic("null_deviance")
@@ -93,7 +96,7 @@ class Estimates:
     n_strata, n_informative_strata = _statistic("n_strata"), _statistic("n_informative_strata")
     penalized_loglik = _statistic("penalized_loglik")
     df_resid, weight_type = _statistic("df_resid"), _statistic("weight_type")
-    n_imputations = _statistic("n_imputations")
+    n_imputations, n_absorbed = _statistic("n_imputations"), _statistic("n_absorbed")
 
     def __post_init__(self) -> None:
         if self.root is not None:  # sums follow the layout, and a reloaded result must give the same bits
@@ -199,6 +202,11 @@ class Estimates:
         return int(np.count_nonzero(~np.isnan(self.model.params)))
 
     @property
+    def n_estimated(self) -> int:
+        """`n_params` and any absorbed effects."""
+        return self.n_params + self.n_absorbed
+
+    @property
     def n_nonzero(self) -> int:
         """The number of slopes that are neither zero nor aliased."""
         slopes = self.model.coef[..., int(self.model.design.intercept) :]
@@ -206,11 +214,11 @@ class Estimates:
 
     @property
     def aic(self) -> float:
-        return 2 * self.n_params - 2 * self.loglik if self.has_true_likelihood else math.nan
+        return 2 * self.n_estimated - 2 * self.loglik if self.has_true_likelihood else math.nan
 
     @property
     def bic(self) -> float:
-        return self.aic + (math.log(self.sum_weights) - 2) * self.n_params
+        return self.aic + (math.log(self.sum_weights) - 2) * self.n_estimated
 
     @property
     def mcfadden_r2(self) -> float:
@@ -271,6 +279,7 @@ class Estimates:
             kept_population=self._population_to_keep(),
             dataset=None,
             optimum=None,
+            within=None,
             imputations=(),
         )
 
@@ -311,7 +320,14 @@ class Estimates:
             )
         return self.population
 
+    def refuse_absorbed(self, purpose: str) -> None:
+        if self.n_absorbed:
+            raise InputError(
+                f"{purpose} is not available with absorbed effects. If they are few, write them as C() terms instead."
+            )
+
     def require_optimum(self, purpose: str) -> "Optimum":
+        self.refuse_absorbed(purpose)
         if self.optimum is None:
             raise self._lacks_rows(purpose)
         return self.optimum

@@ -11,6 +11,7 @@ from logitkit import engine
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.settings import Settings
 from logitkit.design import Design
+from logitkit.design.parsing import ABSORBED
 from logitkit.engine import Fit, Problem
 from logitkit.errors import LogitkitWarning, SeparationError, warn
 from logitkit.inference.dependencies import with_dependencies
@@ -32,6 +33,8 @@ UNBOUND = "No bound binds, so this is the maximum-likelihood fit, with its stand
 
 def estimate(dataset: Dataset, settings: Settings) -> Estimates:
     """Fit, read the rows once more for the exact information, and then again for any robust covariance."""
+    if settings.group_effects == ABSORBED:
+        return _estimate_absorbed(dataset, settings)
     settings, problem = with_alpha_from_folds(dataset, settings, refit), dataset.problem()
     explain = cache(partial(empty_cells, dataset))  # it reads the rows, so only a separated fit calls it
     is_wide_and_penalized = settings.penalty.is_active and problem.source.n_columns > MAX_PRECISE_COLUMNS
@@ -69,6 +72,26 @@ def estimate(dataset: Dataset, settings: Settings) -> Estimates:
         if information is None or dataset.sampling.cov == "model":
             return estimates
         return _with_sandwich(estimates, dataset, optimum)
+
+
+def _estimate_absorbed(dataset: Dataset, settings: Settings) -> Estimates:
+    from logitkit.inference.absorbing import absorb  # which loads SciPy's sparse arrays
+
+    within = absorb(dataset, settings)
+    kept = within.dataset
+    with engine.computing(within.problem):
+        estimates = Estimates(
+            within.model,
+            "mle",
+            _statistics(kept, within, -within.absorbed.loglik)._replace(n_absorbed=within.n_absorbed),
+            kept.notes,
+            converged=within.absorbed.converged,
+            root=within.to_public(within.working_root),
+            library=kept.library,
+            dataset=kept,
+            within=within,
+        )
+        return estimates if kept.sampling.cov == "model" else _with_sandwich(estimates, kept, within)
 
 
 def refit(dataset: Dataset, settings: Settings) -> Model:

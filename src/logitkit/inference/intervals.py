@@ -74,6 +74,7 @@ def coefficients(estimates: Estimates, level: float) -> dict[str, Any]:
 
 def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) -> dict[str, Any]:
     """Predictions with delta-method errors. Those are NaN where a prediction depends on an untestable parameter."""
+    estimates.refuse_absorbed("predict_interval")
     require_aligned(new, offset)
     model, root = estimates.model, estimates.require_root("predict_interval")
     table = model.table_of(new)

@@ -72,7 +72,7 @@ def margins(
         for variable, _, levels in effects:
             own, places = slice(start, start + len(levels)), places_of(model, variable.columns.tolist())
             # An effect is unknown if the variable enters only through flat steps, or if aliasing leaves it open.
-            flat = gradients[:, own].reshape(-1, len(model.params))
+            flat = gradients[:, own, :, : len(model.params)].reshape(-1, len(model.params))
             is_known = flat[:, places].any(axis=1) & is_estimable(fit.model, variable.columns, flat)
             values[:, own][~is_known.reshape(values[:, own].shape)] = np.nan
             if not set(fit.statistics.untestable).isdisjoint(places):
@@ -97,6 +97,8 @@ def margins(
 
 def _errors(estimates: Estimates, gradients: Floats) -> Floats:
     """NaN throughout a penalised fit."""
+    if estimates.within is not None:
+        return estimates.within.errors_of(gradients)
     return np.full(gradients.shape[:-1], np.nan) if estimates.root is None else lengths(gradients @ estimates.root)
 
 
@@ -159,6 +161,8 @@ def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data:
         # A risk needs every coefficient's error. A comparison, like a marginal effect, needs those of its variable.
         untestable = list(fit.statistics.untestable)
         errors[0][gradients[..., untestable].any(axis=-1)] = np.nan
+        if fit.n_absorbed and fit.n_clusters:  # a group's own effect shows no variance between clusters
+            errors[0] = np.nan
         if not set(untestable).isdisjoint(own_places):
             errors[1:] = np.nan
         return Figures(found.reshape(3, -1), errors.reshape(3, -1), subgroups=subgroups)

@@ -46,6 +46,8 @@ def _wald_of_term(estimates: Estimates, term: str) -> Test:
 
 
 def _likelihood_ratios(estimates: Estimates, terms: list[str]) -> list[Test]:
+    if estimates.within is not None:
+        return estimates.within.likelihood_ratios(terms)
     model, optimum = estimates.model, estimates.require_optimum('drop1 (unlike test="wald")')
     may_change_rank = estimates.method == "mle" and estimates.n_params < len(model.params)
     profile, tests = Profile(optimum), []
@@ -77,7 +79,7 @@ def _refitted(optimum: Optimum, columns: range, lowest: float) -> Test | None:
 
 
 def compare(first: Estimates, second: Estimates) -> Test:
-    small, large = sorted([first, second], key=lambda each: each.n_params)
+    small, large = sorted([first, second], key=lambda each: each.n_estimated)
     for each in (small, large):
         each.require_root("compare")
     _require_same_rows(small, large)
@@ -88,20 +90,20 @@ def compare(first: Estimates, second: Estimates) -> Test:
             "The smaller fit has robust errors and the larger has not, so a test would ignore them. Give both the "
             "same cov=, cluster= and survey design."
         )
-    is_subset = set(small.model.terms) <= set(large.model.terms)
+    is_subset = _term_names(small) <= _term_names(large)
     # Columns of the same name may hold different values, so names are trusted only where the rows are not at hand.
     has_rows = all(_rows_of(each) is not None for each in (small, large))
-    if small.n_params == large.n_params or not ((is_subset and not has_rows) or _spans(large, small)):
+    if small.n_estimated == large.n_estimated or not ((is_subset and not has_rows) or _spans(large, small)):
         raise InputError("Neither model is a smaller case of the other, so there is no test. Compare their aic or bic.")
     places = estimated_places(
         large.model, [j for j, name in enumerate(large.model.terms) if name not in set(small.model.terms)]
     )
     if large.needs_wald:
-        if is_subset and len(places) == large.n_params - small.n_params:
+        if is_subset and len(places) == large.n_estimated - small.n_estimated:
             return Test(*wald_test(large, [{large.model.param_names[place]: 1.0} for place in places])[2:])
         return _wald_outside_span(large, small)
     if small.method == large.method == "mle":
-        return chi_squared(2 * (large.loglik - small.loglik), large.n_params - small.n_params)
+        return chi_squared(2 * (large.loglik - small.loglik), large.n_estimated - small.n_estimated)
     if not is_subset:
         raise InputError("To compare Firth fits, the larger must have all the smaller's columns. Write it that way.")
     profile = Profile(large.require_optimum("Comparing Firth fits"))
@@ -125,16 +127,27 @@ def _require_same_rows(small: Estimates, large: Estimates) -> None:
         )
 
 
+def _term_names(estimates: Estimates) -> set[str]:
+    return {*estimates.model.terms, *(f"| {group.term.name}" for group in estimates.model.groups)}
+
+
 def _rows_of(estimates: Estimates) -> Observations | None:
     return None if estimates.dataset is None else estimates.dataset.rows
 
 
 def _spans(large: Estimates, small: Estimates) -> bool:
     """Whether the larger model can make a random linear predictor of the smaller, as a spline can make a line."""
-    (_, X), (inner, Z) = _with_matrix(large), _with_matrix(small)
-    draws = np.random.default_rng(0).standard_normal(inner.working_root.shape[1])
-    target = Z.matvec((inner.working_root @ draws)[: Z.n_columns])
-    _, residual = _regression(X, Cholesky(X.gram(np.ones(X.n_rows))), target)
+    if small.within is not None:
+        target = small.within.random_predictor()
+    else:
+        inner, Z = _with_matrix(small)
+        draws = np.random.default_rng(0).standard_normal(inner.working_root.shape[1])
+        target = Z.matvec((inner.working_root @ draws)[: Z.n_columns])
+    if large.within is not None:
+        residual = large.within.residual(target)
+    else:
+        _, X = _with_matrix(large)
+        _, residual = _regression(X, Cholesky(X.gram(np.ones(X.n_rows))), target)
     return bool(np.linalg.norm(residual) <= SPAN_TOLERANCE * np.linalg.norm(target))
 
 

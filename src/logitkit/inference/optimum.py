@@ -28,6 +28,11 @@ class Optimum:
     fit: Fit
     information: Cholesky | None  # in working coordinates; None if the fit is penalised or the matrix is singular
 
+    @property
+    def n_absorbed(self) -> int:
+        """The number of effects that were estimated, and are not among the parameters."""
+        return 0
+
     @cached_property
     def working_root(self) -> Floats:
         """Of the model-based covariance, which is the inverse of the information."""

@@ -28,11 +28,12 @@ def with_terms(
     place = {old: new for new, old in enumerate(sorted({index for term in distinct for index in term}))}
     used = tuple(factors[index] for index in place)
     renumbered = tuple(tuple(place[index] for index in term) for term in distinct)
+    has_constant = design.intercept or model.family.absorbs_intercept or model.has_absorbed_effects
     return with_distinct_names(
         replace(
             design,
             factors=used,
-            terms=make_terms(used, renumbered, design.intercept or model.family.absorbs_intercept),
+            terms=make_terms(used, renumbered, has_constant),
             variables={name: known[name] for name in variables_of(used)},
             dependencies=(),
         )
@@ -43,7 +44,8 @@ def refitted(estimates: Estimates, design: Design, purpose: str) -> Estimates:
     """It warns and raises as a fit does. Pooled estimates are refitted to each imputation, and pooled again."""
     if estimates.imputations:
         return combined([refitted(each, design, purpose) for each in estimates.imputations])
-    dataset, settings = estimates.require_dataset(purpose), estimates.require_optimum(purpose).settings
+    dataset = estimates.require_dataset(purpose)
+    settings = (estimates.within or estimates.require_optimum(purpose)).settings
     settings.check_size(design, dataset.family)
     return estimate(with_design(dataset, design), settings)
 

@@ -33,6 +33,7 @@ class Scores(NamedTuple):
     source: Source
     family: Family
     params: Floats
+    n_others: int = 0  # parameters that were estimated too, but whose scores are not wanted
 
     def over_chunks(self, function: Callable[[ChunkLoss], tuple[Any, ...]]) -> tuple[Any, ...]:
         family, params = self.family, self.params  # the closure may be sent to a worker, so it must not hold `self`

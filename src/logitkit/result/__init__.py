@@ -102,6 +102,7 @@ class Result:
     n_strata: int | None = _view("n_strata")
     n_informative_strata: int | None = _view("n_informative_strata")
     n_imputations: int | None = _view("n_imputations")
+    n_absorbed: int = _view("n_absorbed")
     descriptions: dict[str, Description] = _view("descriptions")
 
     method: str = _view("method")
@@ -211,6 +212,12 @@ class Result:
     def coefficients(self, level: float = 0.95) -> Any:
         """The summary's table as a frame."""
         return self._frame(intervals.coefficients(self.estimates, level))
+
+    def fixed_effects(self) -> Any:
+        """Each group's absorbed effect, or NaN if it was dropped. The first factor's effects include the intercept."""
+        from logitkit.inference.fixed_effects import fixed_effects
+
+        return self._frame(fixed_effects(self.estimates.model))
 
     def odds_ratios(
         self,

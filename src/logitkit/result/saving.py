@@ -82,7 +82,7 @@ def _fit_section(estimates: Estimates, variables: dict[str, Any], root: Any) -> 
 
 def _statistics_data(statistics: Statistics) -> dict[str, Any]:
     figures = ("loglik", "penalized_loglik", "deviance", "null_deviance", "sum_weights", "class_totals")
-    counts = ("nobs", "n_clusters", "n_strata", "n_informative_strata", "df_resid", "n_imputations")
+    counts = ("nobs", "n_clusters", "n_strata", "n_informative_strata", "df_resid", "n_imputations", "n_absorbed")
     values = statistics._asdict()
     return {
         **{name: written(values[name]) for name in (*figures, "class_counts")},
@@ -172,6 +172,7 @@ def estimates_from(model: Model, node: Node, version: int) -> Estimates:
     has_strata, has_informative = statistics.n_strata is not None, statistics.n_informative_strata is not None
     node["statistics"].require(has_informative == model.family.is_matched, "miscounts the informative strata")
     node["statistics"].require(has_strata or not model.family.is_matched, "lacks the number of strata")
+    node["statistics"].require(bool(statistics.n_absorbed) == model.has_absorbed_effects, "miscounts absorbed effects")
     covariance = node["covariance"].optional(_covariance, n_params) or {}
     needed = {
         "trials": model.classes is None,
@@ -208,6 +209,7 @@ def _statistics(node: Node, n_classes: int, n_params: int) -> Statistics:
         penalized_loglik=node["penalized_loglik"].optional(Node.number),
         df_resid=node.get("df_resid").optional(Node.count),
         n_imputations=node.get("n_imputations").optional(Node.count),
+        n_absorbed=node.get("n_absorbed").optional(Node.count) or 0,
         weight_type=node.get("weight_type").optional(Node.choice, WEIGHT_TYPES),
         class_counts=None if class_counts is None else tuple(class_counts.tolist()),
         subset=node.get("subset").optional(Node.text),
