@@ -175,6 +175,7 @@ class Validation(Printed):
     n_failed: int  # refits that gave no model, and are left out
     n_separated: int  # refits that needed the remedy for separation, and are kept
     notes: list[str]
+    folds: int | None = None  # of a cross-validation, whose `bootstrap` is 0
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain data."""
@@ -182,7 +183,8 @@ class Validation(Printed):
 
     @property
     def title(self) -> str:
-        return f"Performance corrected for optimism, by {self.bootstrap:,} bootstrap refits ({self.n_failed:,} failed)"
+        method = f"{self.folds}-fold cross-validation" if self.folds else f"{self.bootstrap:,} bootstrap refits"
+        return f"Performance corrected for optimism, by {method} ({self.n_failed:,} failed)"
 
     def grids(self) -> dict[str, Grid]:
         columns = {"in-sample": self.apparent, "optimism": self.optimism, "corrected": self.corrected}
