@@ -12,7 +12,8 @@ from logitkit.inference.refitting import refitted, with_terms
 def crude_fit(estimates: Estimates, variable: str) -> Estimates:
     """The terms that read the variable, less the factors of other variables that it is crossed with.
 
-    It keeps its coding, such as a spline's knots. The weights, offset, strata and clusters all stay.
+    It keeps its coding, such as a spline's knots. The weights, offset, strata, clusters and any effects
+    by group all stay.
     """
     if estimates.method == "penalized" and not estimates.separation:
         raise InputError("Crude ratios cannot be compared with those that a penalty has shrunk. Drop crude=True.")
@@ -20,5 +21,6 @@ def crude_fit(estimates: Estimates, variable: str) -> Estimates:
     own = {index for index, factor in enumerate(seen.factors) if variable in variables_of([factor])}
     terms = (tuple(index for index in term.factors if index in own) for term in seen.terms_reading[variable])
     # A model may do without an intercept, since its other terms make one. The crude fit has no other terms.
-    model = replace(model, design=replace(model.design, intercept=not model.family.absorbs_intercept))
+    if not (model.family.absorbs_intercept or model.has_absorbed_effects):
+        model = replace(model, design=replace(model.design, intercept=True))
     return refitted(estimates, with_terms(model, model.design.factors, terms), "crude=True")

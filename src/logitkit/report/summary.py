@@ -122,6 +122,9 @@ def facts(estimates: Estimates) -> Iterator[tuple[str, str]]:
     yield "Rows", ", ".join(rows)
     if sample_design := _sample_design(estimates):
         yield "Design", sample_design
+    if model.has_absorbed_effects:
+        kept = {group.term.name: np.count_nonzero(~np.isnan(group.effects)) for group in model.groups}
+        yield "Absorbed", ", ".join(f"{name} ({count:,} groups)" for name, count in kept.items())
     if "offset" in model.roles:
         yield "Offset", model.roles["offset"]
     if references := _references(model.design):
@@ -207,7 +210,8 @@ def _statistics(estimates: Estimates) -> Iterator[tuple[str, str]]:
     n_intercepts = model.n_outputs if model.design.intercept else 0
     df = estimates.n_params - n_intercepts - model.family.n_thresholds
     has_likelihood_ratio = estimates.method == "mle" and estimates.has_true_likelihood and not estimates.is_robust
-    if has_likelihood_ratio and df and math.isfinite(estimates.null_deviance):
+    # Absorbed effects would make it a test of them too, which small groups leave far from chi-squared.
+    if has_likelihood_ratio and df and not model.has_absorbed_effects and math.isfinite(estimates.null_deviance):
         test = chi_squared(estimates.null_deviance - estimates.deviance, df)
         p = render.format_p(test.p).replace("<", "< ") if test.p < 0.0001 else f"= {test.p:.4f}"
         yield "Overall", f"likelihood ratio {_figure(test.statistic)} on {df:,} df, p {p}"

@@ -66,6 +66,8 @@ def table(
 
 def _named_fits(fits: Any) -> dict[str, Estimates] | None:
     """By column heading, which a lone fit does not have. None for anything that may be a frame."""
+    if hasattr(fits, "infer"):
+        raise InputError("A classifier has no standard errors. Make the table of its infer(X, y).")
     if isinstance(fits, list | tuple):
         fits = {f"Model {number}": fit for number, fit in enumerate(fits, 1)}
     elif _is_fit(fits):

@@ -39,7 +39,7 @@ def footnotes(
     notes += _by_fit({heading: _method(fit) for heading, fit in fits.items()})
     notes += _by_fit({heading: _adjustment(fit, shown, style) for heading, fit in fits.items()})
     if crude_methods:
-        notes.append(" ".join(_of_crude(crude_methods, next(iter(fits.values())).method, style)))
+        notes.append(" ".join(_of_crude(crude_methods, next(iter(fits.values())), style)))
     if any(fit.weight_type == "sampling" for fit in fits.values()):
         notes.append("Counts and their percentages are unweighted.")
     if any(fit.n_imputations for fit in fits.values()):
@@ -75,10 +75,13 @@ def _adjustment(fit: Estimates, shown: Sequence[str], style: Style) -> str:
     return f"Ratios are adjusted for {others}{_listed(hidden, style)}."
 
 
-def _of_crude(methods: Mapping[str, str], usual: str, style: Style) -> Iterator[str]:
-    yield "Crude ratios are from a model of each variable alone, with the same rows and the same kind of errors."
+def _of_crude(methods: Mapping[str, str], first: Estimates, style: Style) -> Iterator[str]:
+    model = first.model
+    parts = {"rows": True, "matched sets": model.is_matched, "offset": "offset" in model.roles}
+    kept = [*filter(parts.get, parts), *(["effects by group"] if model.groups else [])]
+    yield f"Crude ratios are from a model of each variable alone, with the same {', '.join(kept)} and kind of errors."
     for method in dict.fromkeys(methods.values()):
-        if method != usual:
+        if method != first.method:
             names = [name for name in methods if methods[name] == method]
             subject = "They are" if len(names) == len(methods) else f"Those of {_listed(names, style)} are"
             yield f"{subject} by {METHODS[method]}."
