@@ -13,7 +13,7 @@ from scipy.special import xlogy
 from logitkit.design import histograms
 from logitkit.design.binning import edge_between, summed
 from logitkit.design.histograms import Histogram, histogram_of_numbers
-from logitkit.design.merging import FREE_BIN_COST, merged
+from logitkit.design.merging import BIN_COST, FREE_BIN_COST, merged
 
 COUNTS = st.lists(st.tuples(st.integers(1, 60), st.integers(1, 60)), min_size=1, max_size=7)
 
@@ -34,7 +34,7 @@ def test_no_other_merging_is_better(rows, min_rows, monotone):
     counts = np.array(rows, float)
 
     def value(bins):
-        return loglik(bins) - (FREE_BIN_COST * len(bins) if monotone is None else 0)
+        return loglik(bins) - (FREE_BIN_COST if monotone is None else BIN_COST) * len(bins)
 
     ways = (summed(counts, np.cumsum([0, *cuts])) for cuts in itertools.product([0, 1], repeat=len(rows) - 1))
     found = summed(counts, merged(counts, min_rows, monotone))

@@ -18,6 +18,7 @@ DIRECTIONS: dict[object, list[int]] = {"auto": [UP, DOWN], True: [UP, DOWN], "up
 STRONG_EVIDENCE = 20.0
 # With many rows even a slight turn is significant, so it must also add this share to what the monotone bins explain.
 TURN_SHARE = 0.25
+BIN_COST = 0.1  # of log-likelihood: it merges neighbours whose rates are all but equal
 FREE_BIN_COST = 1.0  # Akaike's, where no trend holds the number of bins down
 
 
@@ -32,7 +33,7 @@ def merged(counts: Floats, min_rows: float, monotone: object) -> Ints:
     """The merged bin of each row of `counts`, numbered from 0. None of the rows may be empty."""
     # Fractional weights add up differently in another order of the rows, and that must not break a tie.
     runs = _runs(counts.round(6), round(min_rows, 6))
-    gains = runs.gains - FREE_BIN_COST if monotone is None else runs.gains
+    gains = runs.gains - (FREE_BIN_COST if monotone is None else BIN_COST)
     best, came_from = _search(gains, runs.rates, DIRECTIONS[monotone], n_legs=2 if monotone == "auto" else 1)
     totals = best[..., -1].max(axis=(0, 2))
     leg = int(totals[-1] - totals[0] > max(STRONG_EVIDENCE, TURN_SHARE * totals[0]))

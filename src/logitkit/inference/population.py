@@ -65,8 +65,8 @@ def tabulated_columns(design: Design, table: Table) -> list[Column]:
     """One for each factor."""
     checks = RowChecks(table, "unseen")
     for name in dict.fromkeys(name for factor in design.factors for name in numbers_in(factor.expr)):
-        if design.variables[name] == "date" and name not in design.categories:
-            checks.check_numbers(name, "date")  # which turns ISO text into dates
+        if name not in design.categories:
+            checks.check_numbers(name, design.variables[name])  # which also turns ISO text into dates
     return [
         values_to_bin(tabulated(factor), checks.table)[0]
         if factor.expr.op in BINNED
