@@ -27,10 +27,13 @@ class GroupEffects:
     covariance: Floats | None = None  # of a random term's effects; None if they are absorbed
     departures: Floats | None = None  # [group, dependency]: what absorbed effects add to `Design.departures`
 
+    def require_covariance(self) -> Floats:
+        assert self.covariance is not None
+        return self.covariance
+
     def variances(self, columns: Floats) -> Floats:
         """Of a new group's part of the linear predictor, in each of these rows of the term's design."""
-        assert self.covariance is not None
-        return np.maximum(np.einsum("nj,nj->n", columns @ self.covariance, columns), 0.0)
+        return np.maximum(np.einsum("nj,nj->n", columns @ self.require_covariance(), columns), 0.0)
 
     def in_row(self, row: Any) -> tuple[float, float]:
         """The shift and variance of `GroupPart`, in plain Python. Raises ValueError for a row that needs a table."""
@@ -80,3 +83,8 @@ def group_part(groups: Sequence[GroupEffects], table: Table, raises: Raises) -> 
             departures = departures + group.departures.take(codes.clip(min=0), axis=0)
         reasons.append(encoded.reasons)
     return GroupPart(shift, variance if variance.any() else None, departures, [*reasons, checks.reasons])
+
+
+def compared_within(groups: Sequence[GroupEffects]) -> str:
+    """The groupings that are held fixed when a coefficient compares two rows."""
+    return " and ".join(dict.fromkeys(group.term.grouping.name for group in groups))

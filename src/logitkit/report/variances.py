@@ -1,0 +1,57 @@
+"""What a summary says of random effects."""
+
+import math
+from collections.abc import Iterator
+
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.variances import (
+    TermErrors,
+    Variances,
+    boundary_test,
+    correlations_of,
+    intraclass_correlations,
+    median_odds_ratio,
+    n_variance_params,
+    sds_of,
+)
+from logitkit.model.group_effects import GroupEffects
+from logitkit.model.model import Model
+from logitkit.render import format_number, format_p
+
+
+def integration(variances: Variances) -> str:
+    n_points = variances.quadrature
+    return "by Laplace's approximation" if n_points == 1 else f"by adaptive quadrature with {n_points:,} points"
+
+
+def group_facts(model: Model) -> tuple[str, str]:
+    sizes = {group.term.grouping.name: group.term.grouping.n_groups for group in model.groups}
+    counted = ", ".join(f"{size:,} of {name}" for name, size in sizes.items())
+    return "Groups", f"{counted}. Coefficients and their ratios are within-group: they compare rows of the same group."
+
+
+def variance_statistics(estimates: Estimates, variances: Variances) -> Iterator[tuple[str, str]]:
+    model = estimates.model
+    for group, errors, share in zip(model.groups, variances.errors, intraclass_correlations(model), strict=True):
+        figures = {"intraclass correlation": share, "median odds ratio": median_odds_ratio(model, group)}
+        parts = [*_spreads(group, errors)]
+        parts += [f"{name} {format_number(value, 3)}" for name, value in figures.items() if not math.isnan(value)]
+        yield "Random", f"{group.term.grouping.name}: {', '.join(parts)}"
+    test = boundary_test(2 * (estimates.loglik - variances.plain_loglik), n_variance_params(model))
+    p = format_p(test.p).replace("<", "< ") if test.p < 0.0001 else f"= {test.p:.4f}"
+    yield "Variances", f"likelihood ratio {test.statistic:,.2f} against none, p {p} (mixture of chi-squared)"
+
+
+def _spreads(group: GroupEffects, errors: TermErrors) -> Iterator[str]:
+    names, correlations = group.term.design.column_names, correlations_of(group, errors.rank)
+    for name, sd, error in zip(names, sds_of(group), errors.sds, strict=True):
+        yield f"sd of {name} {_with_error(sd, error)}"
+    for j, name in enumerate(names):
+        for k in range(j):
+            if not math.isnan(correlations[j, k]):
+                figure = _with_error(correlations[j, k], errors.correlations[j, k])
+                yield f"correlation of {names[k]} and {name} {figure}"
+
+
+def _with_error(value: float, error: float) -> str:
+    return f"{value:.4g}" if math.isnan(error) else f"{format_number(value)} (se {format_number(error, 3)})"
