@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitkit import threads
 from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors
 from logitkit.absorbed.hessian import Hessian
@@ -78,7 +79,9 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Minimum
     drift, previous, is_slow, converged = 1.0, np.inf, False, False
     for n_steps in range(1, tuning.MAX_STEPS + 1):
         if drift > tuning.STALE_DRIFT or is_slow:
-            curvatures = _floored_curvatures(point, min(min(drift, 1.0) ** 2, previous) / tuning.MAX_WORKING_RESIDUAL)
+            curvatures = _floored_curvatures(
+                point, columns.factors, min(min(drift, 1.0) ** 2, previous) / tuning.MAX_WORKING_RESIDUAL
+            )
             hessian, drift = Hessian(columns.pattern, curvatures, columns.sums(curvatures)), 0.0
         step = hessian.solve(-point.gradient[:, None], tuning.STEP_TOLERANCE)[:, 0]
         decrement, last_step = -float(point.gradient @ step) / unit, columns.to_given(step)[0]
@@ -90,11 +93,13 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Minimum
             break
         if (found := backtrack(loss, point, step)) is None:
             break
-        point, drift, previous = found[0], drift + _drift(point, found[0]), decrement
+        point, drift, previous = found[0], drift + _drift(point, found[0], columns.factors), decrement
         if n_steps % tuning.STEPS_PER_PROJECTION == 0 and drift > tuning.STALE_DRIFT:
             # Under very different weights, the columns may have come close to the effects or to each other.
             given = columns.to_given(point.params)
-            columns.project(Hessian(columns.pattern, _floored_curvatures(point, 0.0)), tuning.ROUGH_PROJECTION)
+            columns.project(
+                Hessian(columns.pattern, _floored_curvatures(point, columns.factors, 0.0)), tuning.ROUGH_PROJECTION
+            )
             loss = Loss(family, chunk, columns)
             point = loss.at(columns.from_given(*given))
     return Minimum(*columns.to_given(point.params), last_step, converged)
@@ -119,17 +124,25 @@ def _start(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Floats:
     return params
 
 
-def _floored_curvatures(point: Any, floor: float) -> Floats:
-    def of_share(local: Any) -> Floats:
-        least = np.abs(local.slopes)
+def _floored_curvatures(point: Any, factors: Factors, floor: float) -> Floats:
+    curvatures = np.empty(factors.n_rows)
+
+    def fill(share: tuple[slice, Any]) -> None:
+        rows, local = share
+        least = np.abs(local.slopes, out=curvatures[rows])
         least *= floor
-        return np.maximum(local.curvatures, least, out=least)
+        np.maximum(local.curvatures, least, out=least)
 
-    return np.concatenate([of_share(local) for local in point.losses])
+    threads.each(fill, list(zip(factors.shares, point.losses, strict=True)), factors.n_jobs)
+    return curvatures
 
 
-def _drift(before: Any, after: Any) -> float:
+def _drift(before: Any, after: Any, factors: Factors) -> float:
     """The largest relative change in any row's curvature."""
+
+    def of_share(k: int) -> float:
+        ratios = after.losses[k].curvatures / before.losses[k].curvatures
+        return float(np.fmax(np.fmax.reduce(ratios) - 1, 1 / np.fmin.reduce(ratios) - 1))
+
     with np.errstate(all="ignore"):
-        ratios = [new.curvatures / old.curvatures for old, new in zip(before.losses, after.losses, strict=True)]
-        return float(max(np.fmax(np.fmax.reduce(ratio) - 1, 1 / np.fmin.reduce(ratio) - 1) for ratio in ratios))
+        return max(threads.each(of_share, range(len(after.losses)), factors.n_jobs))
