@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -116,3 +117,13 @@ def test_a_saved_result_has_the_subgroups_that_its_formula_holds():
 def test_a_bad_request_is_named(options, by, message):
     with pytest.raises(lk.InputError, match=message):
         lk.logit("low ~ smoke + age", BIRTHS, **options).subgroups("smoke", by=by)
+
+
+def test_the_forest_plot_prints_each_subgroup_s_figures():
+    table = FIT.subgroups("smoke", by=["race", "ui"])
+    ax = lk.plots.plot_subgroups(table, Figure().add_subplot())
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["race", "black", "other", "white", "ui", "0", "1"]
+    assert_allclose(ax.lines[1].get_xdata(), table.odds_ratio)
+    assert {"6/10", "5/16", f"{table.p_interaction[0]:.3f}"} <= {text.get_text() for text in ax.texts}
+    with pytest.raises(lk.InputError, match="draws the rows of a table"):
+        lk.plots.plot_subgroups(FIT)

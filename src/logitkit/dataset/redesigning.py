@@ -18,6 +18,7 @@ from logitkit.sources.remote import source_drawing_sample
 
 def with_design(dataset: Dataset, design: Design) -> Dataset:
     """The design may read only variables that the rows have. Their weights and their sample design stay."""
+    dataset = replace(dataset, intercept=dataset.intercept or design.intercept)
     if dataset.remote is None:
         rows = dataset.require_rows("Refitting")
         return replace(dataset, predictors=design, matrix=_matrix(design, dataset.intercept, rows, compiled=False))

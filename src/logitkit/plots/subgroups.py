@@ -46,7 +46,7 @@ def plot_subgroups(table: Any, ax: Any = None, level: float = 0.95) -> Any:
             )
         )
     unit = "events/N" if "events" in columns else "N"
-    counts = {f"{name}\n{unit}".strip(): [_counts(row, arm) for row in shown] for arm, name in arms.items()}
+    counts = {f" {name} \n{unit}" if name else unit: [_counts(row, arm) for row in shown] for arm, name in arms.items()}
     tests = [
         format_short_p(row["p_interaction"]) if line.kind == "variable" else ""
         for line, row in zip(lines, shown, strict=True)

@@ -1,0 +1,101 @@
+"""`fit`'s options for risks and subgroups, and `logitkit pool`."""
+
+import csv
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from logitkit.cli import terminal
+from logitkit.cli.commands import Command, Option, section
+from logitkit.errors import InputError
+
+if TYPE_CHECKING:
+    from logitkit.result import Result
+
+EFFECTS = section(
+    "A treatment's effect",
+    Option("--risks", "VARIABLE", "Standardised risks at its levels, with risk differences and ratios."),
+    Option("--subgroups", "VARIABLE", "Its odds ratio within the subgroups of each --by, with tests of interaction."),
+    Option(
+        "--by", "COLUMN", 'Subgroups for those and for margins, or a condition: "age >= 65". Repeat.', multiple=True
+    ),
+    Option("--at", "VARIABLE=A,B", "Values to give every row, for --risks and margins. Repeat.", multiple=True),
+)
+TRUTHS = {"false": "0", "true": "1"}
+POOL = [
+    Option("--json as_json", None, "Print one JSON object instead of tables."),
+    Option("--save", "FILE", "Save the pooled model."),
+    Option("--report", "FILE", "Write a self-contained HTML report."),
+    Option("--table", "FILE", "Write the odds ratios as a paper's table: .docx, .tex, .html or .md."),
+    Option("--level", "X", "Of the confidence intervals (0.95).", default=0.95),
+]
+
+
+def check_effects(values: dict[str, Any], has_margins: bool) -> None:
+    """Before the fit. `values` are the command's options."""
+    is_averaged = has_margins or values["risks"] is not None
+    if values["subgroups"] is not None and not values["by"]:
+        raise click.UsageError("--subgroups needs --by COLUMN.")
+    if values["by"] and not is_averaged and values["subgroups"] is None:
+        raise click.UsageError("--by goes with --risks, --subgroups or --show margins.")
+    if values["at"] and not is_averaged:
+        raise click.UsageError("--at goes with --risks or --show margins.")
+    if not all("=" in text for text in values["at"]):
+        raise click.UsageError("--at takes VARIABLE=VALUES, such as age=40,60.")
+
+
+def effect_tables(fit: "Result", values: dict[str, Any], has_margins: bool, level: float) -> dict[str, Any]:
+    """With --subgroups, each --by is taken in turn, so the risks and margins are of all the rows."""
+    at = dict(_variable_and_values(fit, text) for text in values["at"])
+    by = list(values["by"]) if values["subgroups"] is None else None
+    frames = {}
+    if has_margins and (at or by):
+        frames["margins"] = fit.margins(level=level, at=at, by=by)
+    if values["risks"] is not None:
+        frames["risks"] = fit.risks(values["risks"], by, at, level)
+    if values["subgroups"] is not None:
+        frames["subgroups"] = fit.subgroups(values["subgroups"], values["by"], level)
+    return {name: frame.to_dict(as_series=False) for name, frame in frames.items()}
+
+
+def _variable_and_values(fit: "Result", text: str) -> tuple[str, list[Any]]:
+    """Labels and dates stay as they were typed."""
+    name, _, given = (part.strip() for part in text.partition("="))
+    values = next(csv.reader([" ".join(given.splitlines())], skipinitialspace=True))
+    if name in fit.design.categories or fit.design.variables.get(name) in ("text", "category", "date"):
+        return name, list(values)
+    try:
+        return name, [float(TRUTHS.get(value.lower(), value)) for value in values]
+    except ValueError:
+        return name, list(values)
+
+
+@click.command(cls=Command, params=[*POOL])
+@click.argument("models", nargs=-1, required=True)
+def pool(
+    models: Sequence[str], as_json: bool, save: str | None, report: str | None, table: str | None, level: float
+) -> None:
+    """Pool fits to imputed data, by Rubin's rules.
+
+    MODELS were saved by `fit --save`, each from the same formula and one imputation.
+    """
+    from logitkit import result
+    from logitkit.cli import showing
+    from logitkit.loading import load
+    from logitkit.report import tables
+
+    terminal.check_outputs([save, report, table], models)
+    fits: list[Any] = [load(path) for path in models]
+    for path, fit in zip(models, fits, strict=True):
+        if not isinstance(fit, result.Result):
+            raise InputError(f"{path} holds a classifier, which has no standard errors. Fit a formula.")
+    pooled = result.pool(fits)
+    parts = showing.parts(pooled, [], level, as_json)
+    if table is not None:
+        tables.table(pooled, level=level).save(table)
+    if save is not None:
+        pooled.save(save)
+    if report is not None:
+        pooled.report(report, level=level)
+    showing.show(pooled, parts, level, as_json)
