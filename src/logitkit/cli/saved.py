@@ -27,6 +27,7 @@ EVALUATE = [
 PREDICT = [
     Option("--output -o", "FILE", "A .csv, .tsv or .parquet file. By default, CSV on standard output.", default="-"),
     THRESHOLD,
+    Option("--reasons", "N", "Add the N variables that move each row's log-odds most.", click.IntRange(0), default=0),
 ]
 EXPORT = [
     Option("--to", "sql", "The language to write.", click.Choice(["sql"]), expose_value=False),
@@ -70,17 +71,19 @@ def evaluate(model: str, file: str, as_json: bool, **options: Any) -> None:
 @click.command(cls=Command, params=[*PREDICT, *READING])
 @click.argument("model")
 @click.argument("file")
-def predict(model: str, file: str, output: str, threshold: float | None, **reading: Any) -> None:
+def predict(model: str, file: str, output: str, threshold: float | None, reasons: int, **reading: Any) -> None:
     """Score a file of any size with a saved model.
 
     MODEL was saved by `fit --save`, or in Python. FILE is a table as for `fit`, or - for standard input.
 
-    The output has every row and column of the input, and then probability, class and reason. A row that cannot be
-    scored, as when an input is missing or a level is unseen, has only the reason.
+    The output has every row and column of the input, and then probability_<event>, class and reason. A row that cannot
+    be scored, as when an input is missing or a level is unseen, has only the reason. `fit --missing` and `--unseen`
+    make a model that scores such rows too.
     """
     from logitkit.files import open_table
     from logitkit.loading import load_model
     from logitkit.model import file_scoring as tables
+    from logitkit.model.explaining import require_averages
     from logitkit.progress import progress
     from logitkit.writing import replacing
 
@@ -91,26 +94,28 @@ def predict(model: str, file: str, output: str, threshold: float | None, **readi
     fitted = load_model(model)
     if threshold is not None and (fitted.has_several_classes or not 0 <= threshold <= 1):
         raise InputError("--threshold is a probability from 0 to 1, and applies only to a model of two classes.")
+    if reasons:
+        require_averages(fitted)
     opened = open_table(file, **reading)
     opened.find_header(tables.column_types(fitted))
     shares, batches = tables.shares_of_strata(fitted, opened), opened.batches(tables.column_types(fitted))
     reading_notes: list[str] = []
     notes: list[str] = []
-    n_rows = n_unscored = 0
+    n_rows = n_unscored = n_averaged = 0
 
     def scored() -> Iterator[Any]:
-        nonlocal n_rows, n_unscored
+        nonlocal n_rows, n_unscored, n_averaged
         for batch in batches:
             own = None if shares is None else shares[n_rows:]
-            scores = tables.score(fitted, batch, 0.5 if threshold is None else threshold, own)
-            frame, reasons = tables.beside(batch.cells, scores, suffix not in PARQUET), scores["reason"]
+            scores, count = tables.score(fitted, batch, 0.5 if threshold is None else threshold, own, reasons)
+            frame, faults = tables.beside(batch.cells, scores, suffix not in PARQUET), scores["reason"]
             reading_notes[:] = batch.notes
             if frame.columns[-scores.width :] != scores.columns:
                 notes.append(f"The added columns are named {', '.join(frame.columns[-scores.width :])}.")
-            if reasons.count() and not n_unscored:
-                row = reasons.is_not_null().arg_true()[0]
-                notes.append(f"The first row not scored is {batch.locate(row)}: {reasons[row]}.")
-            n_rows, n_unscored = n_rows + frame.height, n_unscored + reasons.count()
+            if faults.count() and not n_unscored:
+                row = faults.is_not_null().arg_true()[0]
+                notes.append(f"The first row not scored is {batch.locate(row)}: {faults[row]}.")
+            n_rows, n_unscored, n_averaged = n_rows + frame.height, n_unscored + faults.count(), n_averaged + count
             advance()
             yield frame
 
@@ -119,6 +124,8 @@ def predict(model: str, file: str, output: str, threshold: float | None, **readi
             tables.write_parquet(scored(), out)
         else:
             tables.write_csv(scored(), out, SEPARATORS[suffix])
+    if n_averaged:
+        terminal.say("warning", f"Gave the average effect to an unseen level in {n_averaged:,} of {n_rows:,} rows.")
     event = "" if fitted.event is None else f" The probability is that of {fitted.event!r}."
     terminal.say_notes([*reading_notes, *notes, f"Scored {n_rows - n_unscored:,} of {n_rows:,} rows.{event}"])
 

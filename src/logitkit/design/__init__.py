@@ -5,6 +5,7 @@ Learning a design
     plans                   the formula and the options, checked against a table's names: `make_plan`
     summaries               what learning needs of the rows, in a form that adds up over chunks
     learning                `learn(plan, summarise_all)`, with `levels`, `bases` and `terms`
+    treatment               missing values, rare levels and unseen ones, with `averaging`
     preparing               `prepare_columns`: no formula, and every column a main effect
 
 A Design is frozen plain data; `design_to_data` and `design_from_data` take it to and from JSON.

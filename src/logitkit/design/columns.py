@@ -53,6 +53,15 @@ class Column:
     def missing(self) -> Bools:
         return np.isnan(self.values) if self.levels is None else self.values < 0
 
+    def filled(self, value: Level) -> "Column":
+        """With `value` in the missing cells."""
+        if self.complete:
+            return self
+        if self.levels is None and not isinstance(value, str):
+            return replace(self, values=np.where(self.missing(), np.float64(value), self.values))
+        codes, levels = self.coded
+        return replace(self, values=np.where(codes < 0, np.intp(len(levels)), codes), levels=[*levels, value])
+
     @cached_property
     def numbers(self) -> Floats:
         """The cells in float64, with NaN for any that is not a number."""

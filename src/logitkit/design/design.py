@@ -10,12 +10,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.design.averaging import Averaging, Axis
 from logitkit.design.encoding import Encoded, Evaluated, add, multiply
 from logitkit.design.expressions import column, columns_in, groups_in, numbers_in, required_in
 from logitkit.design.factors import Categorical, Factor, Numeric
 from logitkit.design.row_checks import Raises, RowChecks
-from logitkit.design.tables import as_table
-from logitkit.design.values import Level
+from logitkit.design.tables import Table, as_table
+from logitkit.design.values import MISSING, UNSEEN, Level
 from logitkit.errors import InputError
 from logitkit.matrices.blocks import Block, Indicators
 
@@ -23,6 +24,7 @@ from logitkit.matrices.blocks import Block, Indicators
 Product: TypeAlias = tuple[tuple[int, bool], ...]
 
 INTERCEPT = "Intercept"
+UNSEEN_POLICIES = ("average", "nan", "raise")
 MAX_COLUMNS = 2_000_000
 MAX_COMPUTED_CELLS = 1_000_000_000  # 8 GB of interactions and bases for one table
 
@@ -49,6 +51,9 @@ class Design:
     # sum is zero in every training row, and the data say nothing of a row in which one lies outside -1 to 1.
     dependencies: tuple[tuple[float, ...], ...] = ()
     signs: dict[str, str] | None = None  # "%", a currency or "" (neither), for each number that a text file spelt
+    unseen: str = "raise"  # what a level that training never saw gives: one of UNSEEN_POLICIES
+    # None where a row needs every variable. Otherwise none is needed, and these stand in for missing cells.
+    fills: dict[str, Level] | None = None
 
     def __post_init__(self) -> None:
         if self.n_columns > MAX_COLUMNS:
@@ -98,13 +103,14 @@ class Design:
 
     @cached_property
     def plain_columns(self) -> dict[str, int]:
-        """The position of each column that is simply a variable."""
+        """The position of each column that is simply a variable, as it was in the training rows."""
         places = {}
+        with_gaps = variables_of(factor for factor in self.factors if factor.takes_missing) if self.fills else ()
         for term, span in zip(self.terms, self.term_columns.values(), strict=True):
             factor = self.factors[term.factors[0]]
             if len(term.factors) == 1 and isinstance(factor, Numeric) and not (factor.basis or factor.expr.args):
                 places[factor.expr.value] = span.start
-        return places
+        return {name: place for name, place in places.items() if name not in with_gaps}
 
     @cached_property
     def categories(self) -> dict[str, Categorical]:
@@ -113,12 +119,48 @@ class Design:
         for factor in self.factors:
             if groups := groups_in(factor.expr):
                 source = factor.expr.args[0]
-                found.setdefault(source.value, Categorical(factor.name, source, groups.levels))
+                found.setdefault(source.value, Categorical(source.value, source, groups.levels))
         return found
 
     @property
     def has_learnt_bins(self) -> bool:
         return any(factor.expr.op == "bin" for factor in self.factors)
+
+    @cached_property
+    def required_variables(self) -> tuple[str, ...]:
+        """Those without which a row has no prediction."""
+        return required_variables(self.factors) if self.fills is None else ()
+
+    def skipping_unseen(self) -> "Design":
+        """The same design, in which an unseen level that would raise gives NaN."""
+        return replace(self, unseen="nan") if self.unseen == "raise" else self
+
+    @cached_property
+    def averaged(self) -> tuple["Design", Averaging]:
+        """The wider design in which unseen values, and gaps that training lacked, have a level: see `averaging`."""
+        factors = [self._with_average_level(f) if isinstance(f, Categorical) else f for f in self.factors]
+
+        def axis(index: int, reduced: bool) -> Axis:
+            factor = self.factors[index]
+            if factors[index] is factor or not isinstance(factor, Categorical):
+                return Axis(factor.width(reduced), None)
+            return Axis(factor.width(reduced), np.array(factor.shares)[np.array(factor.positions(reduced)) >= 0])
+
+        products = [[axis(*each) for each in product] for term in self.terms for product in term.products]
+        return replace(self, factors=tuple(factors), dependencies=()), Averaging(products)
+
+    def _with_average_level(self, factor: Categorical) -> Categorical:
+        takes_unseen = self.unseen == "average"
+        takes_missing = self.fills is not None and factor.takes_missing and factor.missing_code == MISSING
+        if not (takes_unseen or takes_missing):
+            return factor
+        code = len(factor.levels)
+        return replace(
+            factor,
+            levels=(*factor.levels, math.nan),  # which equals no cell
+            missing_code=code if takes_missing else factor.missing_code,
+            unseen_code=code if takes_unseen else UNSEEN,
+        )
 
     @property
     def classes(self) -> tuple[Level, ...] | None:
@@ -130,12 +172,21 @@ class Design:
 
         By default a row with a missing input is flagged, and an unseen level or an undefined transform raises.
         With "all", missing inputs raise too. With "none", every such row is flagged and given a reason.
+        Missing inputs and unseen levels are neither, if the design has its own treatment for them.
         """
-        checks = RowChecks(as_table(data), raises)
-        self._check_size(checks.table.n_rows)
-        evaluated = self._evaluate(self.factors, checks)
+        table = as_table(data)
+        self._check_size(table.n_rows)
+        checks = RowChecks(table, raises)
+        evaluated = self._evaluate_predictors(checks)
+        has_averaged_unseen = self.unseen == "average" and bool(checks.unseen)
+        if has_averaged_unseen or self._has_new_gaps(table):
+            wider, averaging = self.averaged
+            encoded = wider.encode(table, raises)
+            return replace(encoded, unseen=checks.unseen, averaging=averaging, has_averaged_unseen=has_averaged_unseen)
         blocks: list[Block] = []
+        n_blocks = []
         for term in self.terms:
+            n_before = len(blocks)
             for product in filter(self.product_width, term.products):
                 made = multiply(self._coded(product, evaluated))
                 if len(product) > 1 and sum(isinstance(self.factors[index], Numeric) for index, _ in product) > 1:
@@ -143,7 +194,16 @@ class Design:
                         values = block.values if isinstance(block, Indicators) else block
                         checks.check_finite(term.name, None, values)  # type: ignore[arg-type]
                 blocks += made
-        return Encoded(blocks, checks.table.n_rows, self.intercept, checks.rows, checks.reasons)
+            n_blocks.append(len(blocks) - n_before)
+        return Encoded(blocks, table.n_rows, self.intercept, checks.rows, checks.reasons, 1.0, n_blocks, checks.unseen)
+
+    def _has_new_gaps(self, table: Table) -> bool:
+        """Whether a category that was complete in training has missing cells, which are to get its average effect."""
+        return self.fills is not None and any(
+            isinstance(f, Categorical) and f.takes_missing and f.missing_code == MISSING
+            and table[f.expr.value].missing().any()
+            for f in self.factors
+        )  # fmt: skip
 
     @cached_property
     def dependency_weights(self) -> Floats:
@@ -160,8 +220,8 @@ class Design:
     def differentiate(self, data: Any, variable: str) -> Encoded:
         """The derivative of every design column in one numeric variable, through transforms and interactions."""
         checks = RowChecks(as_table(data), "unseen")
-        evaluated = self._evaluate(self.factors, checks)
-        table = checks.table
+        evaluated = self._evaluate_predictors(checks)
+        table = checks.table.filled(self.fills)
         slopes = {
             index: factor.slopes(table, variable)
             for index, factor in enumerate(self.factors)
@@ -183,7 +243,9 @@ class Design:
         if self.outcome is None:
             raise InputError("This model was fitted without a formula, so it has no outcome column.")
         checks = RowChecks(as_table(data), "unseen")
-        values = self._evaluate([self.outcome], checks)[0]
+        for name in columns_in(self.outcome.expr):
+            checks.check_present(name)
+        values = self._evaluate(self.outcome, checks, None, "raise")
         y = values[0] if isinstance(values, list) else values[0].astype(np.float64).take(values[1])
         return y if checks.rows is None else np.where(checks.rows, np.nan, y)
 
@@ -208,25 +270,31 @@ class Design:
                     "fewer rows at a time, and write a category before a spline that it interacts with."
                 )
 
-    def _evaluate(self, factors: Sequence[Factor], checks: RowChecks) -> dict[int, Any]:
-        """Each factor's level lookup or list of columns."""
-        for name in required_variables(factors):
+    def _evaluate_predictors(self, checks: RowChecks) -> dict[int, Any]:
+        for name in self.required_variables:
             checks.check_present(name)
-        evaluated: dict[int, Any] = {}
-        for index, factor in enumerate(factors):
-            bare = factor.expr.op == "column"
-            if isinstance(factor, Numeric) or not bare:
-                for name in numbers_in(factor.expr):
-                    checks.check_numbers(name, self.variables.get(name))
-            if isinstance(factor, Categorical):
-                evaluated[index] = factor.lookup(checks.table)
-                checks.check_seen(factor, *evaluated[index])
-            else:
-                evaluated[index] = factor.columns(checks.table)
-                if factor.basis or not bare:
-                    for values in evaluated[index]:
-                        checks.check_finite(factor.name, factor.expr, values)
-        return evaluated
+        return {
+            index: self._evaluate(factor, checks, self.fills, self.unseen) for index, factor in enumerate(self.factors)
+        }
+
+    def _evaluate(self, factor: Factor, checks: RowChecks, fills: dict[str, Level] | None, unseen: str) -> Any:
+        """A factor's level lookup or list of columns."""
+        bare = factor.expr.op == "column"
+        if isinstance(factor, Numeric) or not bare:
+            for name in numbers_in(factor.expr):
+                checks.check_numbers(name, self.variables.get(name))
+        table = checks.table
+        if fills and not factor.takes_missing:
+            table = table.select(columns_in(factor.expr)).filled(fills)
+        if isinstance(factor, Categorical):
+            lookup = factor.lookup(table)
+            checks.check_seen(factor, table, *lookup, unseen)
+            return lookup
+        columns = factor.columns(table)
+        if factor.basis or not bare:
+            for values in columns:
+                checks.check_finite(factor.name, factor.expr, values)
+        return columns
 
     def _coded(self, product: Product, evaluated: dict[int, Any]) -> list[Evaluated]:
         coded = []

@@ -1,13 +1,17 @@
 """From factors to blocks of columns, and the linear predictor of those blocks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from logitkit.arrays import Bools, Floats
+from logitkit.design.averaging import Averaging
+from logitkit.design.values import counted, listed
+from logitkit.errors import LogitkitWarning, warn
 from logitkit.matrices import Matrix, from_blocks
 from logitkit.matrices.blocks import Block, Indicators
 
@@ -28,24 +32,51 @@ class Encoded:
     unusable: Bools | None = None
     reasons: Any = None
     constant: float = 1.0  # what the intercept's column holds: 0 in a derivative
+    n_blocks: Sequence[int] = ()  # of each term
+    unseen: Mapping[str, Bools] = field(default_factory=dict)  # by category, the rows that have an unseen level
+    averaging: Averaging | None = None  # if the blocks are those of the wider design. The methods allow for that
+    has_averaged_unseen: bool = False
+
+    @property
+    def unseen_rows(self) -> Bools:
+        return np.any([np.zeros(self.n_rows, bool), *self.unseen.values()], axis=0)
+
+    def warn_of_averages(self) -> None:
+        if self.has_averaged_unseen:
+            rows = f"{np.count_nonzero(self.unseen_rows):,} of {counted(self.n_rows, 'row')}"
+            warn(LogitkitWarning(f"Gave the average effect to an unseen level of {listed([*self.unseen])} in {rows}."))
 
     def linear_predictor(self, coef: Floats) -> Floats:
         """X @ coef, for `coef` of shape (p,) or (p, k), intercept first. A NaN (aliased) coefficient counts as 0."""
-        coef = np.where(np.isnan(coef), 0.0, coef)
+        coef = self._for_blocks(coef)
         eta = np.full((*coef.shape[1:], self.n_rows), self.constant * coef[0][..., None] if self.intercept else 0.0)
-        start = int(self.intercept)
         with np.errstate(invalid="ignore"):
-            for block in self.blocks:
-                if isinstance(block, Indicators):
-                    padded = np.concatenate([coef[start : start + block.width], np.zeros((1, *coef.shape[1:]))])
-                    effect = padded.T.take(block.codes, axis=-1)
-                    eta += effect if block.values is None else effect * block.values
-                else:
-                    eta += coef[start][..., None] * block
-                start += _width(block)
+            for effect in self._block_effects(coef):
+                eta += effect
         if self.unusable is not None:
             eta[..., self.unusable] = np.nan
         return eta.T
+
+    def term_effects(self, coef: Floats) -> Iterator[Floats]:
+        """Each term's part of the linear predictor, with the rows along the last axis."""
+        effects = self._block_effects(self._for_blocks(coef))
+        for count in self.n_blocks:
+            yield sum(islice(effects, count), np.zeros((*coef.shape[1:], self.n_rows)))
+
+    def _for_blocks(self, coef: Floats) -> Floats:
+        coef = np.where(np.isnan(coef), 0.0, coef)
+        return coef if self.averaging is None else self.averaging.widen(coef)
+
+    def _block_effects(self, coef: Floats) -> Iterator[Floats]:
+        start = int(self.intercept)
+        for block in self.blocks:
+            if isinstance(block, Indicators):
+                padded = np.concatenate([coef[start : start + block.width], np.zeros((1, *coef.shape[1:]))])
+                effect = padded.T.take(block.codes, axis=-1)
+                yield effect if block.values is None else effect * block.values
+            else:
+                yield coef[start][..., None] * block
+            start += _width(block)
 
     @cached_property
     def _matrix(self) -> Matrix:
@@ -56,12 +87,12 @@ class Encoded:
         flat = values.reshape(-1, self.n_rows)
         sums = self._matrix.rmatvec(flat[0] if len(flat) == 1 else flat).reshape(*values.shape[:-1], -1)
         sums[..., : int(self.intercept)] *= self.constant
-        return sums
+        return sums if self.averaging is None else self.averaging.narrow(sums.T).T
 
     def dense(self) -> Floats:
         """The whole matrix, intercept included, with NaN in unusable rows. Meant for few rows or few levels."""
         start = int(self.intercept)
-        matrix = np.zeros((self.n_rows, start + sum(map(_width, self.blocks))), order="F")
+        matrix: Floats = np.zeros((self.n_rows, start + sum(map(_width, self.blocks))), order="F")
         matrix[:, :start] = self.constant
         for block in self.blocks:
             if isinstance(block, Indicators):
@@ -70,6 +101,8 @@ class Encoded:
             else:
                 matrix[:, start] = block
             start += _width(block)
+        if self.averaging is not None:
+            matrix = self.averaging.narrow(matrix.T).T
         if self.unusable is not None:
             matrix[self.unusable] = np.nan
         return matrix

@@ -18,6 +18,7 @@ class Expr(NamedTuple):
     Those are "number" (a float), "column" (a name) and "is" (1 where the column `args[0]` holds the text `value`).
     Two more find the bin of `args[0]`: "cut" gives its number among the `Intervals` in `value`, and "bin" gives its
     weight of evidence in a `Binning`. Until that is learnt, the value of a "bin" is its `Rule`.
+    There is also "missing", which is 1 where the column `args[0]` has no value, and is always a whole factor.
     """
 
     op: str
@@ -87,6 +88,15 @@ def column(name: str) -> Expr:
     return Expr("column", value=name)
 
 
+def missing(name: str) -> Expr:
+    return Expr("missing", (column(name),))
+
+
+def is_test(expr: Expr) -> bool:
+    """Whether its value is 1 or 0."""
+    return expr.op in ("is", "missing") or expr.op in COMPARISONS
+
+
 def walk(expr: Expr) -> Iterator[Expr]:
     yield expr
     for arg in expr.args:
@@ -101,14 +111,14 @@ def numbers_in(expr: Expr) -> tuple[str, ...]:
     """The columns that the expression reads as numbers, as opposed to comparing them with text."""
     if expr.op == "column":
         return (expr.value,)
-    if expr.op == "is" or groups_in(expr):
+    if expr.op in ("is", "missing") or groups_in(expr):
         return ()
     return tuple(name for arg in expr.args for name in numbers_in(arg))
 
 
 def required_in(expr: Expr) -> tuple[str, ...]:
     """The columns without which the expression has no value. `bin()` has a bin for what is missing."""
-    return () if expr.op == "bin" else columns_in(expr)
+    return () if expr.op in ("bin", "missing") else columns_in(expr)
 
 
 def groups_in(expr: Expr) -> Groups | None:
@@ -123,6 +133,8 @@ def evaluate(expr: Expr, table: Mapping[str, Column]) -> Any:
         return table[expr.value].numbers
     if expr.op == "number":
         return np.float64(expr.value)
+    if expr.op == "missing":
+        return table[expr.args[0].value].missing().astype(np.float64)
     if expr.op == "is":
         codes, levels = table[expr.args[0].value].coded
         return np.array([spelling(level) == expr.value for level in levels] + [np.nan]).take(codes)
@@ -171,8 +183,10 @@ def row_function(expr: Expr, dates: frozenset[str] = frozenset()) -> Callable[[M
     if expr.op == "column":
         is_date = value in dates
         return lambda row: as_number(row[value], is_date)
+    name = expr.args[0].value
+    if expr.op == "missing":
+        return lambda row: float(is_missing(row[name]))
     if expr.op == "is":
-        name = expr.args[0].value
         return lambda row: math.nan if is_missing(row[name]) else float(spelling(as_level(row[name])) == value)
     if expr.op in BINNED:
         return _binned_row_function(expr, dates)

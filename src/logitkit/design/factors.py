@@ -10,9 +10,10 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.design.columns import Column
-from logitkit.design.expressions import COMPARISONS, Expr, evaluate, slope
-from logitkit.design.values import MISSING, Level, find_level, level_index
+from logitkit.design.expressions import Expr, evaluate, is_test, slope
+from logitkit.design.values import MISSING, UNSEEN, Level, find_level, level_index
 
+MISSING_LABEL, POOL_LABEL = "(missing)", "(other)"
 TILE_ROWS = 16_384  # keeps the temporaries of a polynomial in the cache
 
 
@@ -66,6 +67,11 @@ class Numeric:
     expr: Expr
     basis: Basis | None = None
 
+    @property
+    def takes_missing(self) -> bool:
+        """Whether it reads its column as it is, and not with the gaps filled."""
+        return self.expr.op in ("missing", "bin")
+
     def width(self, reduced: bool = False) -> int:
         return len(self.basis.coefs) if self.basis else 1
 
@@ -92,6 +98,22 @@ class Categorical:
     expr: Expr
     levels: tuple[Level, ...]
     reference: int = 0
+    # The last levels may be added ones, which stand for rare values, for missing cells and for unseen values.
+    pooled: tuple[Level, ...] = ()
+    pool_code: int | None = None
+    missing_code: int = MISSING
+    unseen_code: int = UNSEEN
+    shares: tuple[float, ...] | None = None  # each level's weight in the average effect: see `averaging`
+
+    @property
+    def takes_missing(self) -> bool:
+        return self.expr.op == "column"
+
+    @cached_property
+    def values(self) -> tuple[Level, ...]:
+        """Those of the training rows: the levels that were not added, and the pooled ones."""
+        added = (self.pool_code, self.missing_code, self.unseen_code)
+        return (*(level for code, level in enumerate(self.levels) if code not in added), *self.pooled)
 
     def width(self, reduced: bool = False) -> int:
         return len(self.levels) - reduced
@@ -108,12 +130,15 @@ class Categorical:
 
     @cached_property
     def _index(self) -> dict[Level, int]:
-        return level_index(self.levels)
+        index = level_index(self.levels)
+        return index if self.pool_code is None else dict.fromkeys(level_index(self.pooled), self.pool_code) | index
 
     def code(self, value: Any) -> int:
         """The position of one cell in `levels`, or MISSING or UNSEEN."""
-        code = self._index.get(value)
-        return find_level(self._index, value) if code is None else code
+        if (code := self._index.get(value)) is not None:
+            return code
+        code = find_level(self._index, value)
+        return code if code >= 0 else self.missing_code if code == MISSING else self.unseen_code
 
     def code_of_computed(self, x: float) -> int:
         """`code`, from the value of an `expr` that is no plain column. A cut's value is the number of its interval."""
@@ -122,7 +147,7 @@ class Categorical:
     def lookup(self, table: Mapping[str, Column]) -> tuple[Ints, Ints]:
         """The code of each distinct value in the table, and each row's position among those."""
         rows, levels = source_column(self.expr, table).coded
-        return np.array([*map(self.code, levels), MISSING], np.int32), rows
+        return np.array([*map(self.code, levels), self.missing_code], np.int32), rows
 
     def codes(self, table: Mapping[str, Column]) -> Ints:
         return np.take(*self.lookup(table))
@@ -138,4 +163,4 @@ def source_column(expr: Expr, table: Mapping[str, Column]) -> Column:
     if expr.op == "cut":
         codes = np.nan_to_num(evaluate(expr, table), nan=MISSING).astype(np.intp)
         return Column("category", codes, expr.value.labels[:-1], is_ordered=True)
-    return Column("boolean" if expr.op == "is" or expr.op in COMPARISONS else "number", evaluate(expr, table))
+    return Column("boolean" if is_test(expr) else "number", evaluate(expr, table))

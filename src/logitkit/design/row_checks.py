@@ -17,6 +17,8 @@ from logitkit.errors import InputError
 # "unseen": a missing input is flagged and anything else raises. "all": everything raises. "none": nothing does.
 Raises: TypeAlias = Literal["unseen", "all", "none"]
 
+MISSING_ADVICE = 'Fill in or drop those rows, or fit with missing="indicator".'
+
 
 class RowChecks:
     """The first thing wrong with each row of a table."""
@@ -26,6 +28,7 @@ class RowChecks:
         self.raises = raises
         self.rows: Bools | None = None
         self.reasons = np.full(table.n_rows, None) if raises == "none" else None
+        self.unseen: dict[str, Bools] = {}  # by category, the rows with an unseen level, if those do not raise
 
     def report(self, rows: Bools, reason: Callable[[int], str], advice: str, tolerated: bool = False) -> None:
         fresh = rows if self.rows is None else rows & ~self.rows
@@ -34,7 +37,7 @@ class RowChecks:
         found = np.flatnonzero(fresh).tolist()
         if self.reasons is not None:
             self.reasons[found] = list(map(reason, found))
-        elif self.raises == "all" or not tolerated:
+        elif not tolerated:
             others = f" and {len(found) - 1:,} more" if len(found) > 1 else ""
             sentence = f"{reason(found[0])} in {self.table.row_name(found[0])}{others}. {advice}"
             raise InputError(re.sub("^column ", "Column ", sentence))
@@ -44,7 +47,7 @@ class RowChecks:
         column = self.table[name]
         if not column.complete:
             reason = f"column {name!r} is missing (NaN)" if self.raises == "all" else f"column {name!r} is missing"
-            self.report(column.missing(), lambda row: reason, "Fill in or drop those rows.", tolerated=True)
+            self.report(column.missing(), lambda row: reason, MISSING_ADVICE, tolerated=self.raises != "all")
 
     def check_numbers(self, name: str, fitted_kind: str | None = None) -> None:
         """Require finite numbers. Where dates are expected and ISO text is found, `table` gets them in its place."""
@@ -74,18 +77,22 @@ class RowChecks:
                 "Correct or drop those rows, or change the transform.",
             )
 
-    def check_seen(self, factor: Categorical, codes: Ints, rows: Ints) -> None:
-        """`codes` and `rows` are the factor's `lookup`."""
+    def check_seen(self, factor: Categorical, table: Table, codes: Ints, rows: Ints, policy: str) -> None:
+        """`codes` and `rows` are the factor's `lookup` in `table`, and `policy` is the design's `unseen`."""
         bare = factor.expr.op == "column"
         if not bare:
-            self.check_finite(factor.name, factor.expr, evaluate(factor.expr, self.table))
-        if UNSEEN in codes.tolist():
-            levels = source_column(factor.expr, self.table).coded[1]
+            self.check_finite(factor.name, factor.expr, evaluate(factor.expr, table))
+        if UNSEEN in codes.tolist() and (is_unseen := codes.take(rows) == UNSEEN).any():
+            self.unseen[factor.name] = is_unseen
+            if policy == "average":
+                return
+            levels = source_column(factor.expr, table).coded[1]
             subject = f"column {factor.expr.value!r}" if bare else factor.name
             self.report(
-                codes.take(rows) == UNSEEN,
+                is_unseen,
                 lambda row: f"{subject} has the unseen level {levels[rows[row]]!r}",
-                f"The model knows {listed(factor.levels)}. Recode or drop those rows.",
+                f'The model knows {listed(factor.levels)}. Recode or drop those rows, or fit with unseen="average".',
+                tolerated=policy == "nan",
             )
 
     def _where(self, expr: Expr | None, row: int) -> str:

@@ -7,9 +7,10 @@ import numpy as np
 from logitkit.checked_json import Node
 from logitkit.design.bins import MAX_EDGES, Binning, Bins, Groups, Intervals, rule_from
 from logitkit.design.columns import KINDS
-from logitkit.design.design import Design, Product, Term, variables_of
-from logitkit.design.expressions import MAX_DEPTH, OPERATIONS, Expr, column, columns_in, number
+from logitkit.design.design import UNSEEN_POLICIES, Design, Product, Term, variables_of
+from logitkit.design.expressions import MAX_DEPTH, OPERATIONS, Expr, column, columns_in, missing, number, numbers_in
 from logitkit.design.factors import Basis, Categorical, Factor, Numeric
+from logitkit.design.values import MISSING
 
 MAX_FACTORS_IN_TERM = 8
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # of the years 1 and 9999, counted from 1970
@@ -25,6 +26,8 @@ def design_to_data(design: Design) -> dict[str, Any]:
         "terms": [{"name": t.name, "factors": _lists(t.factors), "products": _lists(t.products)} for t in design.terms],
         "dependencies": _lists(design.dependencies),
         "signs": design.signs and dict(design.signs),
+        "unseen": design.unseen,
+        "fills": None if design.fills is None else dict(design.fills),
     }
 
 
@@ -35,7 +38,13 @@ def _lists(nested: Any) -> Any:
 def _factor_data(factor: Factor) -> dict[str, Any]:
     data = {"name": factor.name, "expr": _expr_data(factor.expr)}
     if isinstance(factor, Categorical):
-        return data | {"levels": list(factor.levels), "reference": factor.reference}
+        added = {
+            "pool": None if factor.pool_code is None else {"level": factor.pool_code, "values": list(factor.pooled)},
+            "missing": None if factor.missing_code == MISSING else factor.missing_code,
+            "shares": _lists(factor.shares),
+        }
+        data |= {"levels": list(factor.levels), "reference": factor.reference}
+        return data | {name: value for name, value in added.items() if value is not None}
     return data | {"basis": factor.basis and {name: _lists(value) for name, value in vars(factor.basis).items()}}
 
 
@@ -77,10 +86,23 @@ def design_from_data(data: Any) -> Design:
         node["formula"].optional(Node.text),
         node.get("dependencies").optional(_floats, 2) or (),
         node.get("signs").optional(lambda signs: {name: sign.text() for name, sign in signs.fields().items()}),
+        node.get("unseen").optional(Node.choice, UNSEEN_POLICIES) or "raise",
+        node.get("fills").optional(_fills, factors),
     )
+    if design.unseen == "average" or design.fills is not None:
+        node.require(all(f.shares for f in factors if isinstance(f, Categorical)), "has a category with no shares")
     width = design.n_columns + 1 - design.intercept
     node.require(all(len(row) == width for row in design.dependencies), "has a dependency of the wrong length")
     return design
+
+
+def _fills(node: Node, factors: tuple[Factor, ...]) -> dict[str, Any]:
+    fills = {name: Node([fill.value], fill.place, node.is_checked).labels()[0] for name, fill in node.fields().items()}
+    filled = [factor for factor in factors if not factor.takes_missing]
+    node.require(fills.keys() == set(variables_of(filled)), "are not for the columns that need them")
+    numbers = [fills.get(name) for factor in filled for name in numbers_in(factor.expr)]
+    node.require(not any(isinstance(fill, str) for fill in numbers), "have text for a number")
+    return fills
 
 
 def _floats(node: Node, depth: int) -> Any:
@@ -105,6 +127,8 @@ def _expr(node: Node, depth: int = 0) -> Expr:
             node.require(source.op == "column" or isinstance(bins, Intervals), "groups the levels of no column")
             node.require(op == "bin" or not details["special"].value, "gives a cut special values")
             return Expr(op, (source,), _binning(details, bins) if op == "bin" else bins)
+        case ["missing", str() as name] if not depth:
+            return missing(name)
         case [str() as op, *args]:
             is_known = op in OPERATIONS and len(args) == len(OPERATIONS[op].slopes)
             node.require(is_known, f"has the unknown operation {op[:40]!r}")
@@ -146,8 +170,18 @@ def _factor(node: Node) -> Factor:
     levels, reference = node["levels"].labels(), node["reference"].count()
     node["reference"].require(reference < len(levels), "is not one of the levels")
     node.require(expr.op != "bin", "gives levels to a weight of evidence")
-    node["levels"].require(expr.op != "cut" or set(levels) <= set(expr.value.labels[:-1]), "are not the cut's")
-    return Categorical(name, expr, levels, reference)
+    pool, missing_code = node.get("pool"), node.get("missing").optional(Node.count)
+    pool_code, pooled = pool.optional(lambda pool: (pool["level"].count(), pool["values"].labels())) or (None, ())
+    added = [code for code in (pool_code, missing_code) if code is not None]
+    node.require(added == list(range(len(levels)))[len(levels) - len(added) :], "should end with its added levels")
+    pool.require(pool_code is None or (pooled and set(levels).isdisjoint(pooled)), "should hold other values")
+    shares = node.get("shares").optional(_floats, 1)
+    node.require(shares is None or len(shares) == len(levels), "should have a share for each level")
+    missing_code = MISSING if missing_code is None else missing_code
+    node.require(missing_code == MISSING or expr.op == "column", "has a level for the gaps of no column")
+    factor = Categorical(name, expr, levels, reference, pooled, pool_code, missing_code, shares=shares)
+    node["levels"].require(expr.op != "cut" or set(factor.values) <= set(expr.value.labels[:-1]), "are not the cut's")
+    return factor
 
 
 def _basis(node: Node) -> Basis:

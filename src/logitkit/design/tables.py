@@ -11,7 +11,7 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Ints
 from logitkit.design.columns import Column, to_column
-from logitkit.design.values import suggestion
+from logitkit.design.values import Level, suggestion
 from logitkit.errors import InputError
 
 MIN_THREADED_CELLS = 1 << 20
@@ -109,6 +109,12 @@ class Table(Mapping[str, Column]):
         names = dict.fromkeys([*self, name])
         return Table(names, lambda key: column if key == name else self[key], self.n_rows, self.origin)
 
+    def filled(self, fills: Mapping[str, Level] | None) -> "Table":
+        """The same table, with a value for the missing cells of each column that `fills` names."""
+        if not fills:
+            return self
+        return Table(self, lambda x: self[x].filled(fills[x]) if x in fills else self[x], self.n_rows, self.origin)
+
     def row_name(self, row: int) -> str:
         return f"row {(row if self.origin is None else self.origin[row]) + 1:,} (counting from 1)"
 
@@ -146,6 +152,17 @@ def as_table(data: Any) -> Table:
             f"Expected a pandas, polars or Arrow table or a dict of columns, but got {library}.{name}."
         ) from None
     return Table(frame.columns, lambda key: frame.get_column(key).to_native(), len(frame))
+
+
+def matrix_table(matrix: Any, names: Iterable[str]) -> Table:
+    """An array or a sparse matrix, with a name for each column."""
+    places = {name: j for j, name in enumerate(names)}
+    if matrix.shape[1:] != (len(places),):
+        raise InputError(f"The model has {len(places):,} columns, but the rows given have the shape {matrix.shape}.")
+    if not hasattr(matrix, "tocsc"):
+        return Table(places, lambda name: matrix[:, places[name]], len(matrix))
+    columns = matrix.tocsc()
+    return Table(places, lambda name: columns[:, [places[name]]].toarray()[:, 0], matrix.shape[0])
 
 
 def _pandas_names(index: Any) -> Iterable[Any]:

@@ -9,12 +9,14 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.design import Design
+from logitkit.design.averaging import Averaging
 from logitkit.design.values import Level, as_level
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.links import softmax
 from logitkit.matrices import Matrix
 from logitkit.matrices.scoring import for_scoring
+from logitkit.model.explaining import average_effects
 from logitkit.model.features import Features
 from logitkit.model.model import Model
 from logitkit.model.stored import Coefficients
@@ -35,18 +37,25 @@ class ClassifierModel(Model):
     intercepts: Floats
     rows: Floats  # `coef_`: one row for two classes, and otherwise one for each class
     has_offset: bool
+    means: Floats | None  # of the columns in the training rows
     formula, outcome = None, "y"
 
     def __init__(
-        self, features: Features, family: Family, labels: Any, intercepts: Floats, rows: Floats, has_offset: bool
+        self,
+        features: Features,
+        family: Family,
+        labels: Any,
+        intercepts: Floats,
+        rows: Floats,
+        has_offset: bool,
+        means: Floats | None = None,
     ) -> None:
-        vars(self).update(
-            features=features, family=family, labels=labels, intercepts=intercepts, rows=rows, has_offset=has_offset
-        )
+        vars(self).update(features=features, family=family, labels=labels, intercepts=intercepts, rows=rows)
+        vars(self).update(has_offset=has_offset, means=means)
 
     @cached_property
     def coefficients(self) -> Coefficients:
-        terms = None if self.features.labels is None else self.features.names
+        terms = None if self.features.labels is None and self.features.design is None else self.features.names
         return Coefficients(self.intercepts, self.rows, terms, self.features.design)
 
     @cached_property
@@ -66,6 +75,22 @@ class ClassifierModel(Model):
         if not self.has_offset:
             return {}
         return {"offset": "(offset)" if "offset" in map(str, self.features.labels or ()) else "offset"}
+
+    @property
+    def output_rows(self) -> Floats:
+        return np.concatenate([self.intercepts[:, None], self.rows], axis=1)
+
+    @cached_property
+    def average_effects(self) -> Floats | None:
+        if self.means is None:
+            return None
+        design = self.features.design
+        return self.rows * self.means if design is None else average_effects(design, self.rows, self.means)
+
+    def widened(self, averaging: Averaging) -> "ClassifierModel":
+        """For a matrix that has the columns of the added levels too."""
+        rows = averaging.widen(self.rows.T).T
+        return ClassifierModel(self.features, self.family, self.labels, self.intercepts, rows, self.has_offset)
 
     # These three take a matrix with a leading column of ones. They give None if a linear predictor is not finite.
 
@@ -104,7 +129,7 @@ class ClassifierModel(Model):
     def _by_chunk(
         self, write: Writer, shape: tuple[int, ...], matrix: Matrix, offset: Floats | None, n_jobs: int | None
     ) -> Floats | None:
-        rows = np.concatenate([self.intercepts[:, None], self.rows], axis=1)
+        rows = np.ascontiguousarray(self.output_rows)
         coef, out = rows[0] if len(rows) == 1 else rows, np.empty((matrix.n_rows, *shape))
         # The output takes the place of y, so that it is cut into the same chunks.
         source = MemorySource(Chunk(for_scoring(matrix, len(rows)), out, None, offset), n_jobs, len(rows))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from logitkit.arrays import Floats
 from logitkit.design import Design
 from logitkit.design.values import Level
@@ -20,6 +22,8 @@ class Equation:
     params: Floats  # each row of `coef`, then any thresholds; NaN where aliased
     roles: dict[str, str]  # the column named for weights, trials, offset, cluster and strata, where one was
     groups: tuple[GroupEffects, ...] = ()  # of the random terms, or of the absorbed ones
+    # [output, term]: each term's mean part of the linear predictor in the training rows, if that has been found.
+    average_effects: Floats | None = None
 
     def __post_init__(self) -> None:
         self.params.flags.writeable = False
@@ -69,6 +73,11 @@ class Equation:
     def coef(self) -> Floats:
         """One for each term, NaN where aliased. A multinomial model has a row for each class after the first."""
         return self.like_coef(self.params)
+
+    @property
+    def output_rows(self) -> Floats:
+        """A row of coefficients for each linear predictor that is shown."""
+        return np.atleast_2d(self.coef)
 
     @property
     def thresholds(self) -> Floats | None:

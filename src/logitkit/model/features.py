@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from logitkit.design import Encoded, Table, as_table
+from logitkit.design.design import numeric_design
+from logitkit.design.tables import matrix_table
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, from_array, from_blocks
 
@@ -19,28 +22,50 @@ class Features:
 
     n_features: int
     labels: tuple[Any, ...] | None = None  # a frame's column labels
-    design: Any = None  # a `Design`, where a frame had columns other than plain numbers
+    design: Any = None  # a `Design`, where X had more than plain numbers, or may have missing values
 
     def matrix(self, X: Any, intercept: bool, owner: str) -> Matrix:
+        """Of rows that have no unseen level."""
+        return self.read(X, intercept, owner)[0]
+
+    def read(self, X: Any, intercept: bool, owner: str) -> tuple[Matrix, Encoded | None]:
+        """The matrix and, if the design made it, what that found of the rows."""
+        if self.design is None or not self._needs_design(X):
+            return from_array(self.array(X, owner), intercept), None
+        encoded = self.design.encode(self.table(X, owner), "all")
+        return from_blocks(encoded.blocks, encoded.n_rows, intercept), encoded
+
+    def table(self, X: Any, owner: str) -> Table:
         """A frame's columns are matched by name, if the fit saw names; anything else goes by position."""
+        if self.labels is not None and labels_of(X) is not None:
+            return as_table(X)
+        return matrix_table(self.array(X, owner), self.names if self.design is None else self.design.variables)
+
+    def array(self, X: Any, owner: str) -> Any:
+        """Likewise, as numbers: an array or a sparse matrix."""
         is_plain_frame = self.design is None and self.labels is not None and _is_pandas(X)
         if is_plain_frame and X.shape[1] > MAX_LISTED_PER_USED * self.n_features:
             X = X[[label for label in self.labels or () if label in X.columns]]
         labels = labels_of(X)
-        if self.design is not None and labels is not None:
-            return from_blocks(self.design.encode(X, "all").blocks, len(X), intercept)
         if self.design is not None and (self.design.categories or "date" in self.design.variables.values()):
             raise InputError(f"{owner} was fitted on a table with labels or dates. Pass a table with the same names.")
         if labels is not None and self.labels is not None and labels != self.labels:
             X = self._in_fitted_order(X, labels)
         if labels is not None and not has_plain_numbers(X):
-            X = _as_numbers(X)
+            X = _as_numbers(X, self._keeps_missing)
         array = as_array(X, min_rows=0)
         if array.shape[1] != self.n_features:
             raise InputError(
                 f"X has {array.shape[1]} features, but {owner} is expecting {self.n_features} features as input."
             )
-        return from_array(array, intercept)
+        return array
+
+    @property
+    def _keeps_missing(self) -> bool:
+        return self.design is not None and self.design.fills is not None
+
+    def _needs_design(self, X: Any) -> bool:
+        return self._keeps_missing or labels_of(X) is not None
 
     @property
     def names(self) -> list[str]:
@@ -97,12 +122,19 @@ def has_plain_numbers(frame: Any) -> bool:
     )
 
 
-def _as_numbers(frame: Any) -> Any:
-    from logitkit.design import as_table
-    from logitkit.design.design import numeric_design
+def training_table(X: Any) -> Table:
+    """For a design to be learnt from. An array's columns are x0, x1 and so on."""
+    if labels_of(X) is not None:
+        return as_table(X)
+    if hasattr(array := as_array(X), "tocsr"):
+        raise InputError('missing="indicator" needs a frame or a dense array, and X is sparse. Pass X.toarray().')
+    return matrix_table(array, Features(array.shape[1]).names)
 
+
+def _as_numbers(frame: Any, keeps_missing: bool) -> Any:
     table = as_table(frame)
-    return numeric_design(list(table), False).encode(table, "all").dense()
+    design = replace(numeric_design(list(table), False), fills={} if keeps_missing else None)
+    return design.encode(table, "all").dense()
 
 
 def as_array(X: Any, min_rows: int = 1) -> Any:

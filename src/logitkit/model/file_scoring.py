@@ -10,7 +10,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from logitkit import threads
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.design import as_table
 from logitkit.design.columns import EXACT, NUMERIC_KINDS
 from logitkit.design.expressions import walk
@@ -19,6 +19,7 @@ from logitkit.errors import InputError
 from logitkit.files import Batch, TableFile
 from logitkit.files.cells import name_key
 from logitkit.files.rules import ColumnType, Reading
+from logitkit.model.explaining import strongest
 from logitkit.model.model import UNDETERMINED, LinearPredictor, Model
 from logitkit.model.shares import shares_within
 from logitkit.model.sql import probability_names
@@ -30,14 +31,14 @@ FORMULA_START = r"(^|[;,\t\r\n])([\s\"]*[=+\-@＝＋－＠])"  # noqa: RUF001
 def column_types(model: Model) -> dict[str, ColumnType]:
     """How the readers of `logitkit.files` are to read each column that the model needs."""
     design = model.inputs
-    labels = {name: list(map(spelling, factor.levels)) for name, factor in design.categories.items()}
+    labels = {name: list(map(spelling, factor.values)) for name, factor in design.categories.items()}
     for factor in design.factors:
         for node in walk(factor.expr):
             if node.op == "is":
                 labels.setdefault(node.args[0].value, []).append(node.value)
     types: dict[str, str | list[str]] = {model.roles["offset"]: "number"} if "offset" in model.roles else {}
     for name, kind in design.variables.items():
-        levels: Any = design.categories[name].levels if name in design.categories else ()
+        levels: Any = design.categories[name].values if name in design.categories else ()
         if kind in ("date", "boolean") or (levels and all(type(level) is bool for level in levels)):
             types[name] = "date" if kind == "date" else "boolean"
         elif levels:  # a long ID would not survive as a float
@@ -57,8 +58,8 @@ def shares_of_strata(model: Model, file: TableFile) -> Floats | None:
         return None
     parts = []
     for batch in file.batches({name: Reading("text", exact=True)} | column_types(model)):
-        eta, encoded, *_ = _linear_predictor(model, batch)
-        parts.append((batch.frame[name], eta, model.design.departures(encoded)))
+        scored = _linear_predictor(model, batch)
+        parts.append((batch.frame[name], scored.eta, model.design.departures(scored.encoded)))
     keys, etas, departures = zip(*parts, strict=True)
     codes = as_table({name: pl.concat(keys)})[name].coded[0]
     return shares_within(codes, np.concatenate(etas), np.concatenate(departures))
@@ -74,13 +75,17 @@ def _linear_predictor(model: Model, batch: Batch) -> LinearPredictor:
     return scored
 
 
-def score(model: Model, batch: Batch, threshold: float, shares: Floats | None = None) -> pl.DataFrame:
-    """The probabilities, the class, and for a row that has neither, the reason.
+def score(
+    model: Model, batch: Batch, threshold: float, shares: Floats | None = None, n_reasons: int = 0
+) -> tuple[pl.DataFrame, int]:
+    """The probabilities, the class, the strongest contributions, and for a row that has none of those, the reason.
 
+    Also the number of rows that were scored with the average effect for an unseen level.
     `shares` is what `shares_of_strata` gave, from this batch's first row on.
     """
     n_rows, names = batch.cells.height, probability_names(model)
-    eta, _, reasons, variance = _linear_predictor(model, batch)
+    scored = _linear_predictor(model, batch)
+    eta, reasons, variance = scored.eta, scored.reasons, scored.variance
     if shares is not None:
         reasons.append(np.where(np.isfinite(eta), f"its stratum is missing, or {UNDETERMINED}", None))  # type: ignore[call-overload]
     p = (model.probabilities(eta, variance) if shares is None else shares[:n_rows]).reshape(n_rows, len(names))
@@ -96,7 +101,19 @@ def score(model: Model, batch: Batch, threshold: float, shares: Floats | None = 
     classes = pl.Series(labels if len(set(map(type, labels))) == 1 else list(map(spelling, labels)))
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, p.T, strict=True)]
     chosen = classes.gather(pl.Series(codes).scatter(unscored, None) if len(unscored) else codes)
-    return pl.DataFrame([*columns, chosen.alias("class"), reason.alias("reason")])
+    columns += [chosen.alias("class"), *_strongest(model, scored, codes, n_reasons), reason.alias("reason")]
+    n_averaged = np.count_nonzero(scored.encoded.unseen_rows & ~np.isnan(p[:, 0]))
+    return pl.DataFrame(columns), int(n_averaged)
+
+
+def _strongest(model: Model, scored: LinearPredictor, classes: Ints, count: int) -> Iterator[pl.Series]:
+    if not count:
+        return
+    names, places, sizes = strongest(model, scored, classes, count)
+    variables, unscored = inert(pl.Series(names, dtype=pl.String)), np.flatnonzero(scored.unscored)
+    for rank, (place, size) in enumerate(zip(places, sizes, strict=True), 1):
+        yield variables.gather(pl.Series(place).scatter(unscored, None)).alias(f"reason_{rank}")
+        yield pl.Series(f"contribution_{rank}", size, nan_to_null=True)
 
 
 def inert(text: pl.Series) -> pl.Series:
@@ -114,7 +131,7 @@ def beside(cells: pl.DataFrame, scores: pl.DataFrame, for_spreadsheet: bool) -> 
     taken, added = {name.casefold() for name in cells.columns}, []
     for column, wanted in zip(scores, inert(pl.Series(scores.columns)), strict=True):
         name, copy = wanted, 1
-        while name.casefold() in taken:
+        while name.casefold() in taken or (copy > 1 and name in scores.columns):
             name = f"{wanted}_{(copy := copy + 1)}"
         taken.add(name.casefold())
         added.append(column.alias(name))

@@ -13,6 +13,7 @@ import numpy as np
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.design import Encoded, Table, as_table
 from logitkit.design.row_checks import Raises, RowChecks
+from logitkit.design.tables import matrix_table
 from logitkit.errors import InputError
 from logitkit.families.curves import Curves
 from logitkit.model.equation import Equation
@@ -27,7 +28,12 @@ class LinearPredictor(NamedTuple):
     eta: Floats
     encoded: Encoded
     reasons: list[Any]  # where nothing raises, arrays that each give some rows' reasons for having no eta
-    variance: Floats | None = None  # of the random effects that eta lacks, in rows whose group is new
+    variance: Floats | None  # of the random effects that eta lacks, in rows whose group is new
+    additions: dict[str, Floats]  # what eta holds besides the design's columns, by the name of its source
+
+    @property
+    def unscored(self) -> Bools:
+        return np.isnan(self.eta if self.eta.ndim == 1 else self.eta[:, 0])
 
 
 def require_aligned(new: Any, offset: Any) -> None:
@@ -54,10 +60,10 @@ class Model(Equation):
             return lazily(self.predict, new, offset, shape, float)
         require_aligned(new, offset)
         table = self.table_of(new)
-        eta, encoded, _, variance = self.score_table(table, offset)
+        scored = self.score_table(table, offset)
         if (strata := self.strata_in(table)) is None:
-            return self.probabilities(eta, variance)
-        return shares_within(strata, eta, self.design.departures(encoded))
+            return self.probabilities(scored.eta, scored.variance)
+        return shares_within(strata, scored.eta, self.design.departures(scored.encoded))
 
     def strata_in(self, table: Table) -> Ints | None:
         """Each row's stratum, or -1, if the model is conditional and the table has that column."""
@@ -74,19 +80,24 @@ class Model(Equation):
     def score_table(self, table: Table, offset: Any = None, raises: Raises = "unseen") -> LinearPredictor:
         """`raises` is as in `Design.encode`."""
         encoded = self.design.encode(table, raises)
+        if raises != "none":
+            encoded.warn_of_averages()
         part = group_part(self.groups, table, raises) if self.groups else None
         departures = 0.0 if part is None else part.departures
-        eta, reasons = self.linear_part(encoded, departures), [encoded.reasons]
+        eta, reasons, additions = self.linear_part(encoded, departures), [encoded.reasons], {}
         if part is not None:
             eta += part.shift
+            additions[" + ".join(dict.fromkeys(group.term.grouping.name for group in self.groups))] = part.shift
             reasons += part.reasons
         if raises == "none" and self.has_undetermined_rows:
             reasons.append(np.where(self.is_undetermined(encoded, departures), UNDETERMINED, None))  # type: ignore[call-overload]
         if offset is not None or "offset" in self.roles:
             offsets, checks = self._offsets(table, offset, raises)
             eta += offsets
+            additions[self.roles["offset"]] = offsets
             reasons.append(checks.reasons)
-        return LinearPredictor(eta, encoded, [found for found in reasons if found is not None], part and part.variance)
+        reasons = [found for found in reasons if found is not None]
+        return LinearPredictor(eta, encoded, reasons, part and part.variance, additions)
 
     def linear_part(self, encoded: Encoded, departures: Floats | float = 0.0) -> Floats:
         """x'coef, or NaN where that would depend on which of some aliased columns the fit left out."""
@@ -133,7 +144,7 @@ class Model(Equation):
         """A SQL expression for the probability of the event, or of the class `label`, in sqlite, duckdb or postgres.
 
         With several classes and no `label`, it is a list for SELECT: an expression for each, named probability_<class>.
-        A row with a missing input or an unseen level gives NULL, as does one that the data do not determine.
+        A row gives NULL where `predict` gives NaN or raises.
         """
         from logitkit.model.sql import to_sql
 
@@ -141,16 +152,9 @@ class Model(Equation):
 
     def table_of(self, new: Any) -> Table:
         """New rows as a table. A model that was fitted without a formula also takes a matrix, by position."""
-        is_sparse = hasattr(new, "tocsc")
-        if self.formula is not None or not (is_sparse or isinstance(new, np.ndarray)):
-            return as_table(new)
-        places = {name: j for j, name in enumerate(self.design.variables)}
-        if new.shape[1:] != (len(places),):
-            raise InputError(f"The model has {len(places):,} columns, but the rows given have the shape {new.shape}.")
-        if not is_sparse:
-            return Table(places, lambda name: new[:, places[name]], len(new))
-        columns = new.tocsc()
-        return Table(places, lambda name: columns[:, [places[name]]].toarray()[:, 0], new.shape[0])
+        if self.formula is None and (hasattr(new, "tocsc") or isinstance(new, np.ndarray)):
+            return matrix_table(new, self.design.variables)
+        return as_table(new)
 
     def _offsets(self, table: Table, given: Any, raises: Raises) -> tuple[Floats, RowChecks]:
         name = self.roles.get("offset")

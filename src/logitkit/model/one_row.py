@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.design import Categorical, Design, row_function
-from logitkit.design.design import Product, required_variables
+from logitkit.design.design import Product
 from logitkit.design.expressions import numbers_in, walk
 from logitkit.design.values import DATE_TYPES, as_number, is_missing
 from logitkit.errors import InputError
@@ -32,7 +32,7 @@ class RowScorer:
         """`as_table` scores a row's cells, and any offset, as a table of one row."""
         self.as_table = as_table
         design = model.design
-        self.model, self.offset = model, model.roles.get("offset")
+        self.model, self.offset, self.fills = model, model.roles.get("offset"), design.fills
         self.dates = frozenset(name for name, kind in design.variables.items() if kind == "date")
         self.inputs = list(dict.fromkeys(name for factor in design.factors for name in _numeric_inputs(factor)))
         slots = self._assign_slots(design)
@@ -55,10 +55,13 @@ class RowScorer:
     def _assign_slots(self, design: Design) -> dict[int, int]:
         """The first slot of each factor."""
         # A comparison with text is among the transforms so that a missing cell, which makes it NaN, is noticed.
-        nodes = [node for factor in design.factors for node in walk(factor.expr) if node.op == "is"]
-        transforms = list(dict.fromkeys(nodes + [factor.expr for factor in design.factors if factor.expr.args]))
+        nodes = [node for f in design.factors if not f.takes_missing for node in walk(f.expr) if node.op == "is"]
+        computed = [factor for factor in design.factors if factor.expr.args]
+        transforms = list(dict.fromkeys(nodes + [factor.expr for factor in computed if not factor.takes_missing]))
+        unfilled = list(dict.fromkeys(factor.expr for factor in computed if factor.takes_missing))
         self.transforms = [row_function(expr, self.dates) for expr in transforms]
-        sources: dict[Any, int] = {source: slot for slot, source in enumerate([*self.inputs, *transforms])}
+        self.unfilled_transforms = [row_function(expr, self.dates) for expr in unfilled]
+        sources: dict[Any, int] = {source: slot for slot, source in enumerate([*self.inputs, *transforms, *unfilled])}
         self.bases: list[tuple[Callable[[float], list[float]], int]] = []
         self.categories: list[tuple[Callable[[Any], int], str | None, int]] = []
         slots, free = {}, len(sources)
@@ -84,7 +87,7 @@ class RowScorer:
             raise InputError(f"predict_one takes a mapping from column names to values, not a {type(row).__name__}.")
         cells = {str(key): row[key] for key in list(row.keys())}
         design = self.model.design
-        needed = [*required_variables(design.factors), *([self.offset] if self.offset and offset is None else [])]
+        needed = [*design.required_variables, *([self.offset] if self.offset and offset is None else [])]
         is_whole = cells.keys() >= {*design.variables, *needed}
         if is_whole and any(_is_gap(cells[name]) for name in needed):  # common, so kept quick
             return self._unknown()
@@ -94,8 +97,13 @@ class RowScorer:
         return np.full(self.model.family.n_classes, np.nan) if self.model.has_several_classes else math.nan
 
     def _score(self, row: Mapping[str, Any], offset: Any) -> Any:
-        slots = [x if type(x := row[name]) is float else self._number(name, x) for name in self.inputs]
+        filled = row
+        if self.fills:
+            filled = {name: fill if is_missing(x := row[name]) else x for name, fill in self.fills.items()}
+        slots = [x if type(x := filled[name]) is float else self._number(name, x) for name in self.inputs]
         for transform in self.transforms:
+            slots.append(transform(filled))
+        for transform in self.unfilled_transforms:
             slots.append(transform(row))
         if not math.isfinite(sum(slots)):
             raise ValueError
@@ -153,8 +161,7 @@ def _is_gap(cell: Any) -> bool:
 
 
 def _numeric_inputs(factor: Any) -> tuple[str, ...]:
-    is_read_whole = factor.expr.op == "bin" or (isinstance(factor, Categorical) and not factor.expr.args)
-    return () if is_read_whole else numbers_in(factor.expr)
+    return () if factor.takes_missing else numbers_in(factor.expr)
 
 
 def _entries(design: Design, product: Product, start: int, slots: dict[int, int]) -> Iterator[Entry]:

@@ -75,8 +75,8 @@ def to_sql(model: Equation, dialect: str, label: Any = None) -> str:
     """The probability of `label` or of the event. With several classes and no label, a named one for each."""
     n_expressions = len(probability_names(model)) if label is None else 1
     inputs, predictor = _translated(model, dialect, n_expressions)
-    offset = inputs.value(column(model.roles["offset"])) if "offset" in model.roles else ZERO
-    intercepts = GroupIntercepts(model.groups, model.family.link, inputs)
+    offset = inputs.unfilled().value(column(model.roles["offset"])) if "offset" in model.roles else ZERO
+    intercepts = GroupIntercepts(model.groups, model.family.link, inputs.unfilled())
     spoken, guards = inputs.dialect, _guards(inputs)
 
     def expression(code: int, copies: int = 1) -> str:
@@ -120,10 +120,11 @@ def _translated(model: Equation, dialect: str, n_expressions: int) -> tuple[Inpu
     n_constants = np.count_nonzero(coef) + sum(len(group.effects) for group in model.groups)
     if spoken.name == "sqlite" and n_expressions * n_constants > MAX_SQLITE_CONSTANTS:
         spoken = replace(spoken, anchor=min(map(spoken.identifier, model.inputs.variables), key=len, default=None))
-    inputs = Inputs(spoken, model.inputs.variables)
-    predictor = Predictor(model.design, coef, inputs)
+    design, averaging = model.design.averaged
+    inputs = Inputs(spoken, model.inputs.variables, design.fills)
+    predictor = Predictor(design, averaging.widen(coef), inputs)
     if model.has_undetermined_rows:  # such as those in a crossing of levels that the fit never saw
-        relations = Predictor(replace(model.design, intercept=True), model.design.dependency_weights, inputs)
+        relations = Predictor(replace(design, intercept=True), averaging.widen(model.design.dependency_weights), inputs)
         for weights in np.eye(len(model.design.dependencies)):
             inputs.require(f"ABS({relations.sql(weights)}) <= 1")
     return inputs, predictor
@@ -138,7 +139,8 @@ def _guarded(guards: str, sql: str) -> str:
 
 
 def probability_names(model: Equation) -> list[str]:
-    return [f"probability_{label}" for label in model.classes or ()] if model.has_several_classes else ["probability"]
+    labels = model.classes or ("failure", "success")
+    return [f"probability_{label}" for label in (labels if model.has_several_classes else labels[1:])]
 
 
 def _probability(model: Equation, predictor: "Predictor", offset: str, code: int, copies: int) -> str:
@@ -261,11 +263,9 @@ class Predictor:
         (index, reduced), rest = product[0], product[1:]
         factor, times = self.design.factors[index], self.dialect.times
         if isinstance(factor, Categorical):
-            key, literals = self.factors[index]
-            check_length(coefs.size * len(key) // len(coefs))
-            levels = [level for level, j in zip(literals, factor.positions(reduced), strict=True) if j >= 0]
-            cases = (f"WHEN {x} THEN {self._sum(rest, c)}" for x, c in zip(levels, coefs, strict=True) if c.any())
-            return f"CASE {key} {' '.join(cases)} ELSE {ZERO} END"
+            choice = self.factors[index]
+            check_length(coefs.size * len(choice.key) // len(coefs))
+            return choice.among([ZERO if j < 0 else self._sum(rest, coefs[j]) for j in factor.positions(reduced)])
         x = self.factors[index]
         check_length(coefs.size * len(x))
         if factor.basis is None:

@@ -1,15 +1,16 @@
 """A model's columns, transforms and categories in SQL, with the conditions under which each is defined."""
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice
+from typing import NamedTuple
 
 from logitkit.design import Categorical, Expr
 from logitkit.design.bins import Bins, Groups, Intervals
 from logitkit.design.columns import EXACT, NUMERIC_KINDS
 from logitkit.design.expressions import columns_in
-from logitkit.design.values import Level, as_number, spelling
+from logitkit.design.values import MISSING, UNSEEN, Level, as_number, spelling
 from logitkit.model.sql_dialects import ONE, ZERO, Dialect, Literal, check_length
 
 LARGE = Literal(1e304)  # no value exceeds it, so thousands can be added
@@ -35,18 +36,62 @@ def _zero_if(underflows: str, sql: str) -> str:
     return f"CASE WHEN {underflows} THEN {ZERO} ELSE {sql} END"
 
 
+class Choice(NamedTuple):
+    """A category: what to compare, and the literals of the values that have each level."""
+
+    factor: Categorical
+    key: str
+    literals: list[list[str]]
+    is_missing: str | None  # the condition, if a level takes missing cells
+
+    def among(self, results: Sequence[str]) -> str:
+        """The result for the row's level."""
+        factor = self.factor
+        sql = otherwise = ZERO if factor.unseen_code == UNSEEN else results[factor.unseen_code]
+        cases = []
+        for code, (literals, result) in enumerate(zip(self.literals, results, strict=True)):
+            if code == factor.pool_code:
+                sql = f"CASE WHEN {self.key} IN ({', '.join(literals)}) THEN {result} ELSE {otherwise} END"
+            elif literals and result != otherwise:
+                cases.append(f"WHEN {literals[0]} THEN {result}")
+        if cases:
+            sql = f"CASE {self.key} {' '.join(cases)} ELSE {sql} END"
+        if self.is_missing is None:
+            return sql
+        return f"CASE WHEN {self.is_missing} THEN {results[factor.missing_code]} ELSE {sql} END"
+
+
 class Inputs:
     """Translates, and collects `conditions`. Each of those is safe to evaluate where the earlier ones hold."""
 
-    def __init__(self, dialect: Dialect, kinds: Mapping[str, str]) -> None:
-        self.dialect, self.kinds = dialect, kinds
+    def __init__(self, dialect: Dialect, kinds: Mapping[str, str], fills: Mapping[str, Level] | None = None) -> None:
+        self.dialect, self.kinds, self.fills = dialect, kinds, fills or {}
         self.conditions: dict[str, None] = {}
 
     def require(self, condition: str) -> None:
         self.conditions[condition] = None
 
+    def unfilled(self) -> "Inputs":
+        """One that reads cells as they are, and adds to the same conditions."""
+        inputs = Inputs(self.dialect, self.kinds)
+        inputs.conditions = self.conditions
+        return inputs
+
+    @contextmanager
+    def _where_present(self, names: Iterable[str]) -> Iterator[tuple["Inputs", str]]:
+        """Unfilled inputs that require nothing of a row in which any of the columns is missing, and that condition."""
+        inner, is_absent = Inputs(self.dialect, self.kinds), " OR ".join(map(self._is_missing, names))
+        yield inner, is_absent
+        for condition in inner.conditions:
+            self.require(f"CASE WHEN {is_absent} THEN TRUE ELSE {condition} END")
+
     def column(self, name: str, kind: str | None = None) -> str:
         """As a double, which may be NaN or infinite."""
+        if name in self.fills:
+            with self._where_present([name]) as (inner, is_absent):
+                return (
+                    f"CASE WHEN {is_absent} THEN {Literal(float(self.fills[name]))} ELSE {inner.column(name, kind)} END"
+                )
         dialect, kind = self.dialect, kind or self.kinds.get(name)
         cell = dialect.identifier(name)
         if kind == "date":
@@ -71,7 +116,9 @@ class Inputs:
             return self.by_bin(expr.args[0], expr.value.bins, list(map(Literal, expr.value.woe)))
         if expr.op == "cut":
             return self._by_interval(expr.args[0], expr.value, list(map(str, range(expr.value.missing))))
-        if expr.op == "is":
+        if expr.op == "missing":
+            sql = self._indicator(self._is_missing(expr.args[0].value))
+        elif expr.op == "is":
             sql = self._indicator(self._holds(expr.args[0].value, expr.value))
         elif expr.op == "column":
             sql = self.column(expr.value)
@@ -84,21 +131,18 @@ class Inputs:
 
     def by_bin(self, source: Expr, bins: Bins, results: Sequence[str]) -> str:
         """The result for the bin that `source` falls in. Nothing is required of a row in which an input is missing."""
-        inner = Inputs(self.dialect, self.kinds)
-        if isinstance(bins, Groups):
-            present = inner._by_group(source, bins, results)
-        else:
-            present = inner._by_interval(source, bins, results)
-        is_absent = " OR ".join(map(self._is_missing, columns_in(source)))
-        for condition in inner.conditions:
-            self.require(f"CASE WHEN {is_absent} THEN TRUE ELSE {condition} END")
+        with self._where_present(columns_in(source)) as (inner, is_absent):
+            if isinstance(bins, Groups):
+                present = inner._by_group(source, bins, results)
+            else:
+                present = inner._by_interval(source, bins, results)
         return f"CASE WHEN {is_absent} THEN {results[bins.missing]} ELSE {present} END"
 
     def _is_missing(self, name: str) -> str:
-        is_null = f"{self.dialect.identifier(name)} IS NULL"
+        cell, double = self.dialect.identifier(name), self.dialect.double
         if self.dialect.name == "sqlite" or self.kinds[name] not in ("number", "integer"):  # SQLite has no NaN
-            return is_null
-        return f"{is_null} OR {self.column(name)} = {self.dialect.double.format(self.dialect.text('NaN'))}"
+            return f"{cell} IS NULL"
+        return f"{cell} IS NULL OR {double.format(cell)} = {double.format(self.dialect.text('NaN'))}"
 
     def _by_interval(self, source: Expr, bins: Intervals, results: Sequence[str]) -> str:
         x, last, test = self.value(source), len(bins.edges), "<=" if bins.right else "<"
@@ -169,6 +213,10 @@ class Inputs:
 
     def _holds(self, name: str, text: str) -> str:
         """Whether a column's level is spelt `text`."""
+        if name in self.fills:
+            with self._where_present([name]) as (inner, is_absent):
+                filled = "TRUE" if spelling(self.fills[name]) == text else "FALSE"
+                return f"CASE WHEN {is_absent} THEN {filled} ELSE {inner._holds(name, text)} END"
         level: Level = text
         if self.kinds[name] == "boolean":
             level = {"True": True, "False": False}.get(text, text)
@@ -179,11 +227,30 @@ class Inputs:
         self.require(f"{key} IS NOT NULL")
         return f"{key} = {literal}"
 
-    def category(self, factor: Categorical) -> tuple[str, list[str]]:
-        """What to compare, and each level's literal. Any other value is excluded."""
-        key, literals = self._key_of(factor.expr, factor.levels)
-        self.require(f"{key} IN ({', '.join(literals)})")
-        return key, literals
+    def category(self, factor: Categorical) -> Choice:
+        """A value that has no level is excluded."""
+        if factor.missing_code == MISSING:
+            return (self.unfilled() if factor.takes_missing else self)._choice(factor, None)
+        with self._where_present([factor.expr.value]) as (inner, is_absent):
+            return inner._choice(factor, is_absent)
+
+    def _choice(self, factor: Categorical, is_absent: str | None) -> Choice:
+        values = factor.values
+        is_text = factor.takes_missing and self.kinds[factor.expr.value] not in NUMERIC_KINDS
+        if is_text and any(isinstance(value, str) for value in values):  # then a cell may spell an added level
+            values = (
+                *(level for code, level in enumerate(factor.levels) if code != factor.unseen_code),
+                *factor.pooled,
+            )
+        key, spelt = self._key_of(factor.expr, values)
+        if factor.unseen_code == UNSEEN:
+            self.require(f"{key} IN ({', '.join(spelt)})")
+        elif factor.takes_missing and is_absent is None:
+            self.require(f"NOT ({self._is_missing(factor.expr.value)})")
+        literals: list[list[str]] = [[] for _ in factor.levels]
+        for value, literal in zip(values, spelt, strict=True):
+            literals[factor.code(value)].append(literal)
+        return Choice(factor, key, literals, is_absent)
 
     def _key_of(self, expr: Expr, levels: Sequence[Level]) -> tuple[str, list[str]]:
         if expr.op == "column":

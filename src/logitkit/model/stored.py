@@ -47,6 +47,7 @@ def model_section(model: Model, coefficients: Coefficients | None = None) -> dic
         "terms": terms,
         "intercepts": None if intercepts is None else written(intercepts),
         "coefficients": written(rows),
+        "average_effects": None if model.average_effects is None else written(model.average_effects),
         "thresholds": None if model.thresholds is None else written(model.thresholds),
         "offset": model.roles.get("offset"),
         "strata": model.matched_by,
@@ -72,8 +73,12 @@ def model_from(node: Node) -> Model:
         node["thresholds"].require(in_order, "should be finite and in order")
         params = np.concatenate([params, thresholds])
     design = coefficients.full_design()
+    averages = node.get("average_effects").optional(Node.matrix, len(coefficients.rows), len(design.terms))
+    if averages is not None:
+        node["average_effects"].require(np.isfinite(averages).all(), "should be finite")
+        averages = averages if len(averages) == family.n_outputs else family.from_symmetric(averages)
     groups = groups_from(node.get("groups"), family, design)
-    return Model(design, family, classes, params, roles_from(node, family), groups)
+    return Model(design, family, classes, params, roles_from(node, family), groups, averages)
 
 
 def outcome_from(node: Node) -> tuple[Family, tuple[Level, ...] | None]:
