@@ -96,7 +96,9 @@ def validate(estimates: Estimates, bootstrap: int, random_state: Any, folds: int
     notes = [Shareable(note, quoting=cause) for note in notes]
     optimism = Figures(*mean_of_known(np.array(gaps)).tolist())
     corrected = Figures(*np.subtract(apparent, optimism).tolist())
-    return Validation(apparent, optimism, corrected, 0 if folds else n_refits, n_failed, n_separated, notes)
+    return Validation(
+        apparent, optimism, corrected, 0 if folds else n_refits, n_failed, n_separated, notes, folds and n_refits
+    )
 
 
 def _without_class_weights(dataset: Dataset) -> Observations:
