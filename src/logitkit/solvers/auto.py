@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.solvers.curvature import WELL_CONDITIONED
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
@@ -26,7 +27,31 @@ def solve(
     begin: Floats | Point | None = None if start is None else _worth_starting_at(objective, start)
     if begin is None:
         begin, sample = _start(objective, sample)
+        if sample is not None and objective.source.is_remote and isinstance(begin, Point):
+            begin = _after_third_order_step(objective, sample, begin, tolerance)
     return minimize(objective, begin, tolerance, sample, certify_existence)
+
+
+def _after_third_order_step(objective: Objective, sample: Objective, point: Point, tolerance: Tolerance) -> Point:
+    """Chebyshev's step from `point`, which usually saves a pass.
+
+    Newton's step d leaves the gradient g(w + d) - g(w) - H d. The sample shows that to within a few percent, so the
+    step can allow for it.
+    """
+    if point.hessian is None or not objective.has_exact_hessian:
+        return point
+    curvature, params = objective.curvature(point), point.params
+    step = -curvature.solve(point.gradient)
+    if curvature.conditioning < WELL_CONDITIONED or -0.5 * step.dot(point.gradient) <= tolerance.at(point.value):
+        return point
+
+    def gradient_left(rows: Objective) -> Floats:
+        # The same as a second difference, to third order, and with no Hessian.
+        before, here, after = (rows.at(params + length * step, with_hessian=False).gradient for length in (-1, 0, 1))
+        return (before + after) / 2 - here
+
+    reached = objective.at(params + step - curvature.solve(sample.visit(gradient_left)))
+    return reached if reached.value < point.value else point
 
 
 def _worth_starting_at(objective: Objective, start: Floats) -> Point | None:
