@@ -49,6 +49,15 @@ entrants <- list(
   },
   "clogit exact" = clogit_by("exact"),
   "clogit breslow" = clogit_by("breslow"),
+  "feglm absorbed" = function() {
+    fixest::setFixest_nthreads(0)
+    absorbing <- as.formula(paste("y ~", paste(grep("^x", names(data), value = TRUE), collapse = "+"), "| group + year"))
+    adjustment <- fixest::ssc(K.adj = FALSE)  # G / (G - 1) alone
+    entrant(
+      function(tol) fixest::feglm(absorbing, data, binomial, vcov = ~group, ssc = adjustment, glm.tol = tol),
+      function(fit) c(coef(fit), log(fit$se))
+    )
+  },
   "feglm probit" = feglm_with("probit", "iid", fitted),
   "feglm hetero" = feglm_with("logit", "hetero", function(fit) fit$se / abs(coef(fit))),
   "feglm cluster" = feglm_with("logit", ~group, function(fit) fit$se / abs(coef(fit)))
