@@ -11,6 +11,8 @@ import numpy as np
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.errors import InputError
 
+NUMBER = (float, Real)  # the abstract class alone is slow to test
+
 
 class PenaltyTerms(NamedTuple):
     """lasso * |x| + ridge / 2 * x^2, for x between its bounds. Each field has one entry for each coefficient."""
@@ -92,9 +94,9 @@ class Penalty:
     upper_bounds: Any = None
 
     def __post_init__(self) -> None:
-        if not (self.chooses_alpha or (isinstance(self.alpha, Real) and 0 <= float(self.alpha) < math.inf)):
+        if not (self.chooses_alpha or (isinstance(self.alpha, NUMBER) and 0 <= float(self.alpha) < math.inf)):
             raise InputError(f'alpha must be a finite number, 0 or more (it is 1 / C), or "auto", not {self.alpha!r}.')
-        if not (isinstance(self.l1_ratio, Real) and 0 <= float(self.l1_ratio) <= 1):
+        if not (isinstance(self.l1_ratio, NUMBER) and 0 <= float(self.l1_ratio) <= 1):
             raise InputError(f"l1_ratio must be a number from 0 (ridge) to 1 (lasso), not {self.l1_ratio!r}.")
         if not (isinstance(self.standardize, bool | np.bool_) or _is_auto(self.standardize)):
             raise InputError(f'standardize must be True or False, or "auto", not {self.standardize!r}.')

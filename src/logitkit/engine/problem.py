@@ -175,7 +175,7 @@ class Problem:
     # Refusals
 
     def require_every_class(self) -> None:
-        if not np.minimum.reduce(self.class_totals) > 0:
+        if not min(self.class_totals.tolist()) > 0:
             raise InputError(
                 "A class of the outcome has no rows with a weight above zero, so there is nothing to compare it "
                 "with. Check the weights, or leave the class out."

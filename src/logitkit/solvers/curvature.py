@@ -37,7 +37,7 @@ class Cholesky:
     def __init__(self, hessian: Floats) -> None:
         diagonal = hessian.diagonal()
         self.scale = np.sqrt(diagonal)
-        if not np.minimum.reduce(diagonal, initial=1.0) > 0:
+        if len(diagonal) and not diagonal[diagonal.argmin()] > 0:  # on a short array, far quicker than `min`
             self.scale[~(diagonal > 0)] = 1.0
         scaled = hessian / self.scale
         scaled /= self.scale[:, None]
@@ -51,9 +51,8 @@ class Cholesky:
                     break
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
-        if (
-            len(gradient) > MIN_SIZE_FOR_TRIANGULAR_SOLVES
-        ):  # LAPACK's solve is made for many vectors, and repacks the factor first
+        # LAPACK's solve is made for many vectors, and repacks the factor first.
+        if len(gradient) > MIN_SIZE_FOR_TRIANGULAR_SOLVES:
             half = dtrsv(self.factor, gradient / self.scale, lower=1)
             return dtrsv(self.factor, half, lower=1, trans=1) / self.scale
         return dpotrs(self.factor, gradient / self.scale, 1)[0] / self.scale if len(gradient) else gradient

@@ -65,7 +65,7 @@ class Objective:
     def __post_init__(self) -> None:
         source, outputs, tuning = self.source, self.family.n_outputs, self.tuning
         self.n_params = self.family.n_params(source.n_columns)
-        self.total_weight = float(np.add.reduce(self.class_totals))
+        self.total_weight = math.fsum(self.class_totals.tolist())
         self.mean_weight = self.total_weight / source.n_rows
         self.has_exact_hessian = self.family.has_exact_hessian
         cost, self.factoring_cost, self.blocks_cost = tuning.costs or estimate_costs(source, outputs, self.n_params)
@@ -160,6 +160,8 @@ class Objective:
 
     def visit(self, function: Callable[["Objective"], Any]) -> Any:
         """See `Source.visit`."""
+        if not self.source.is_remote:
+            return function(self)
         others = self.family, self.coordinates, self.class_totals, self.intercept, self.ridge
         kind, tuning = type(self), self.tuning
         return self.source.visit(lambda source: function(kind(source, *others, tuning=tuning)))

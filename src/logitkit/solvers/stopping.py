@@ -120,6 +120,8 @@ class StoppingRule(NamedTuple):
             verdict = _judge_by_decrement(hessian, proposal, gaps)
         else:
             verdict, bound = _judge_with_confirmation(hessian, proposal, gaps, bound)
+        if verdict is FAR and progress.verdict is FAR and bound is progress.bound:
+            return progress
         if verdict is FLAT:
             n_flat_steps += 1
         if verdict is CLOSE or verdict is FLAT:
@@ -247,16 +249,21 @@ def _agrees(sample: Objective, hessian: HessianEstimate, proposal: Proposal, mag
 
     A sampled row stands for many, so the step is also scaled up by that number. The test then rules out separation.
     """
-    gradient, at = proposal.point.gradient, sample.at(proposal.point.params, with_hessian=False)
-    curvature = sample.curvature(at, hessian.curvature.conditioning)
-    step = curvature.solve(gradient)
-    return (
-        curvature.conditioning >= WELL_CONDITIONED
-        and 0.5 * step.dot(gradient) <= SAMPLE_MARGIN * max(proposal.gap, proposal.target)
-        and not sample.n_uncertified(
-            at, step * (magnification * hessian.objective.source.n_rows / sample.source.n_rows)
+    params, gradient, conditioning = proposal.point.params, proposal.point.gradient, hessian.curvature.conditioning
+    most = SAMPLE_MARGIN * max(proposal.gap, proposal.target)
+    magnification *= hessian.objective.source.n_rows / sample.source.n_rows
+
+    def agrees(rows: Objective) -> bool:
+        at = rows.at(params, with_hessian=False)
+        curvature = rows.curvature(at, conditioning)
+        step = curvature.solve(gradient)
+        return (
+            curvature.conditioning >= WELL_CONDITIONED
+            and 0.5 * step.dot(gradient) <= most
+            and not rows.n_uncertified(at, step * magnification)
         )
-    )
+
+    return sample.visit(agrees)
 
 
 def is_settled(hessian: HessianEstimate, point: Point) -> bool:
