@@ -25,6 +25,18 @@ entrants <- list(
     fit <- glm(formula, binomial, data)
     entrant(function(tol) suppressMessages(confint(fit)), t)
   },
+  risks = function() {
+    loadNamespace("marginaleffects")
+    fit <- glm(formula, binomial, data)
+    entrant(
+      function(tol) list(
+        marginaleffects::avg_predictions(fit, variables = "c0", type = "response"),
+        marginaleffects::avg_comparisons(fit, variables = "c0"),
+        marginaleffects::avg_comparisons(fit, variables = "c0", comparison = "ratioavg")
+      ),
+      function(tables) unlist(lapply(tables, function(table) c(table$estimate, table$std.error)))
+    )
+  },
   validate = function() {
     fit <- rms::lrm(formula, data, x = TRUE, y = TRUE)
     entrant(function(tol) rms::validate(fit, B = 200), function(table) (table["Dxy", "index.corrected"] + 1) / 2)

@@ -148,6 +148,7 @@ def _advice(status: Status) -> str:
     if status is Status.ON_EDGE:
         return (
             "With the log link, the likelihood is highest where some rows have a probability of 1. The estimate is "
-            "that optimum, but the usual standard errors do not hold there. Use the logit link, or fewer terms."
+            "that optimum, but the usual standard errors do not hold there. Use fewer terms, or the logit link and "
+            "risks(), which gives risk ratios."
         )
     return f"The solver {status.value} before the optimum. Look for extreme values in the data, or add a penalty."
