@@ -35,10 +35,16 @@ if TYPE_CHECKING:
     from logitkit.estimator.classifier import LogitRegression
     from logitkit.estimator.cv import LogitRegressionCV
     from logitkit.estimator.logit_path import logit_path
+    from logitkit.evaluation import compare_auc
     from logitkit.formula import conditional, logit, multinomial, ordinal
     from logitkit.loading import load
     from logitkit.render import to_html, to_markdown
+<<<<<<< ours
     from logitkit.result import Result, pool
+=======
+    from logitkit.report.tables import table
+    from logitkit.result import Result
+>>>>>>> theirs
     from logitkit.solvers.descent import GradientDescent
     from logitkit.solvers.irls import IRLS
     from logitkit.solvers.sgd import SGD
@@ -46,6 +52,8 @@ if TYPE_CHECKING:
 _MODULES = {
     "estimator.classifier": ["LogitRegression"],
     "estimator.cv": ["LogitRegressionCV"],
+    "evaluation": ["compare_auc"],
+    "report.tables": ["table"],
     "loading": ["load"],
     "formula": ["conditional", "logit", "multinomial", "ordinal"],
     "estimator.logit_path": ["logit_path"],
@@ -59,8 +67,13 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 __all__ = [
     "IRLS", "SGD", "AliasingWarning", "ConvergenceWarning", "GradientDescent", "InputError", "LogitRegression",
+<<<<<<< ours
     "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "conditional", "load",
     "logit", "logit_path", "multinomial", "ordinal", "plots", "pool", "to_html", "to_markdown",
+=======
+    "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "compare_auc",
+    "conditional", "load", "logit", "logit_path", "multinomial", "ordinal", "plots", "table", "to_html", "to_markdown",
+>>>>>>> theirs
 ]  # fmt: skip
 
 
