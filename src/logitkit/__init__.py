@@ -39,12 +39,8 @@ if TYPE_CHECKING:
     from logitkit.formula import conditional, logit, multinomial, ordinal
     from logitkit.loading import load
     from logitkit.render import to_html, to_markdown
-<<<<<<< ours
-    from logitkit.result import Result, pool
-=======
     from logitkit.report.tables import table
-    from logitkit.result import Result
->>>>>>> theirs
+    from logitkit.result import Result, pool
     from logitkit.solvers.descent import GradientDescent
     from logitkit.solvers.irls import IRLS
     from logitkit.solvers.sgd import SGD
@@ -67,13 +63,9 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 __all__ = [
     "IRLS", "SGD", "AliasingWarning", "ConvergenceWarning", "GradientDescent", "InputError", "LogitRegression",
-<<<<<<< ours
-    "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "conditional", "load",
-    "logit", "logit_path", "multinomial", "ordinal", "plots", "pool", "to_html", "to_markdown",
-=======
     "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "compare_auc",
-    "conditional", "load", "logit", "logit_path", "multinomial", "ordinal", "plots", "table", "to_html", "to_markdown",
->>>>>>> theirs
+    "conditional", "load", "logit", "logit_path", "multinomial", "ordinal", "plots", "pool", "table", "to_html",
+    "to_markdown",
 ]  # fmt: skip
 
 
