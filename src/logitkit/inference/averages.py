@@ -100,11 +100,12 @@ def averages(
     scenarios: Scenarios,
     n_figures: int,
     figures: Callable[["RowSums"], list[Floats]],
+    kind: type["RowSums"],
 ) -> Averages:
-    """Of the `n_figures` sums that `figures` takes from `RowSums`, in one pass over the rows."""
+    """Of the `n_figures` sums that `figures` takes from that `kind` of `RowSums`, in one pass over the rows."""
     model, dataset = estimates.model, estimates.require_dataset(purpose)
     n_reported = len(reported_classes(model, purpose))
-    shape = (scenarios.n_subgroups, scenarios.n_values, n_figures, n_reported, RowSums.width(model))
+    shape = (scenarios.n_subgroups, scenarios.n_values, n_figures, n_reported, kind.width(model))
     if (scenarios.by or scenarios.at) and math.prod(shape) > MAX_ENTRIES:
         raise InputError(f"{purpose} would have {math.prod(shape[:-1]):,} rows. Give fewer values in by= and at=.")
 
@@ -114,7 +115,7 @@ def averages(
             sizes[subgroup] += batch.sizes_or_ones().sum()
             for k, values in enumerate(product(*scenarios.at.values())):
                 fixed = dict(zip(scenarios.at, values, strict=True))
-                total[subgroup, k] += np.reshape(figures(RowSums(model, batch, fixed)), shape[2:])
+                total[subgroup, k] += np.reshape(figures(kind(model, batch, fixed)), shape[2:])
         return total, sizes
 
     with engine.computing(dataset.problem()):
@@ -122,7 +123,7 @@ def averages(
     subgroups = np.flatnonzero(sizes)
     means = (total[subgroups] / sizes[subgroups].reshape(-1, 1, 1, 1, 1)).reshape(len(subgroups) * shape[1], *shape[2:])
     means[~np.isfinite(means).all(axis=-1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
-    return Averages(tuple(subgroups.tolist()), means[..., 0].copy(), RowSums.gradients(model, means))
+    return Averages(tuple(subgroups.tolist()), means[..., 0].copy(), kind.gradients(model, means))
 
 
 def _batches(part: Observations, by: list[Categorical], entries_per_row: int) -> Iterator[tuple[int, Observations]]:

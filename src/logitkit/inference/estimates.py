@@ -17,12 +17,14 @@ from logitkit.inference.descriptions import Description, describe
 from logitkit.inference.population import Population, has_bins, tabulate
 from logitkit.inference.roots import lengths, loadings_of
 from logitkit.inference.rubin import barnard_rubin
+from logitkit.inference.variances import Variances, n_variance_params
 from logitkit.model.model import Model
 from logitkit.privacy import for_files
 
 if TYPE_CHECKING:
     from logitkit.dataset.dataset import Dataset
     from logitkit.dataset.observations import Observations
+    from logitkit.dataset.settings import Settings
     from logitkit.inference.absorbing import Within
     from logitkit.inference.optimum import Optimum
 
@@ -85,6 +87,7 @@ class Estimates:
     kept_descriptions: dict[str, Description] | None = None  # `descriptions`, where there is no `dataset`
     kept_doubts: tuple[str, ...] = ()  # `doubts`, likewise
     kept_population: Population | None = None  # likewise `population`, which only a model with bins keeps
+    variances: Variances | None = None  # of a mixed fit, which has no `optimum`
     # None of these is saved or pickled.
     dataset: "Dataset | None" = None
     optimum: "Optimum | None" = None
@@ -203,8 +206,8 @@ class Estimates:
 
     @property
     def n_estimated(self) -> int:
-        """`n_params` and any absorbed effects."""
-        return self.n_params + self.n_absorbed
+        """`n_params` and any absorbed effects, or any variances and covariances of random ones."""
+        return self.n_params + self.n_absorbed + n_variance_params(self.model)
 
     @property
     def n_nonzero(self) -> int:
@@ -277,6 +280,7 @@ class Estimates:
             kept_descriptions=self.descriptions,
             kept_doubts=self.doubts,
             kept_population=self._population_to_keep(),
+            variances=self.variances and self.variances.detached(self.nobs),
             dataset=None,
             optimum=None,
             within=None,
@@ -292,6 +296,16 @@ class Estimates:
                 f"{purpose} needs standard errors, and this fit {cause}. Use a maximum-likelihood or Firth fit."
             )
         return self.root
+
+    def require_joint_root(self, purpose: str) -> Floats:
+        """`root`, and below it the rows of any random effects' variances and covariances."""
+        root, variances = self.require_root(purpose), self.variances
+        return root if variances is None or variances.root is None else np.vstack([root, variances.root])
+
+    def require_variances(self, purpose: str) -> Variances:
+        if self.variances is None:
+            raise InputError(f"{purpose} needs random effects, and this fit has none. Add a term such as (1 | clinic).")
+        return self.variances
 
     def require_likelihood(self, purpose: str, way_out: str) -> None:
         """Refuse a method that rests on the likelihood, if the errors allow for something that the likelihood lacks."""
@@ -326,8 +340,21 @@ class Estimates:
                 f"{purpose} is not available with absorbed effects. If they are few, write them as C() terms instead."
             )
 
-    def require_optimum(self, purpose: str) -> "Optimum":
+    def refuse_group_effects(self, purpose: str) -> None:
         self.refuse_absorbed(purpose)
+        if self.variances is not None:
+            raise InputError(f"{purpose} is not available with random effects. Fit with cluster= in their place.")
+
+    def require_settings(self, purpose: str) -> "Settings":
+        """How the model was fitted, for a refit."""
+        if self.variances is None:
+            return (self.within or self.require_optimum(purpose)).settings
+        if self.variances.training is None:
+            raise self._lacks_rows(purpose)
+        return self.variances.training.settings
+
+    def require_optimum(self, purpose: str) -> "Optimum":
+        self.refuse_group_effects(purpose)
         if self.optimum is None:
             raise self._lacks_rows(purpose)
         return self.optimum

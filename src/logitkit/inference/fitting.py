@@ -35,6 +35,10 @@ def estimate(dataset: Dataset, settings: Settings) -> Estimates:
     """Fit, read the rows once more for the exact information, and then again for any robust covariance."""
     if settings.group_effects == ABSORBED:
         return _estimate_absorbed(dataset, settings)
+    if settings.has_random_effects:
+        from logitkit.inference.mixed_fitting import estimate_mixed  # which loads Numba
+
+        return estimate_mixed(dataset, settings, estimate)
     settings, problem = with_alpha_from_folds(dataset, settings, refit), dataset.problem()
     explain = cache(partial(empty_cells, dataset))  # it reads the rows, so only a separated fit calls it
     is_wide_and_penalized = settings.penalty.is_active and problem.source.n_columns > MAX_PRECISE_COLUMNS

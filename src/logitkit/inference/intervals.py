@@ -11,6 +11,7 @@ from logitkit.design import Table
 from logitkit.errors import InputError
 from logitkit.families.curves import by_class
 from logitkit.inference.estimates import Estimates
+from logitkit.inference.mixed_intervals import prediction_errors
 from logitkit.inference.roots import lengths
 from logitkit.inference.significance import DEFAULT_LEVEL, critical_value, wald_limits
 from logitkit.links import LOGIT
@@ -78,6 +79,8 @@ def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) 
     require_aligned(new, offset)
     model, root = estimates.model, estimates.require_root("predict_interval")
     table = model.table_of(new)
+    if model.has_random_effects:
+        return _of_mixed_fit(estimates, table, level, offset)
     eta = model.linear_predictor(table, offset)
 
     def errors_and_reach(measure: Callable[[_DeltaMethod], Floats]) -> tuple[Floats, Any]:
@@ -88,11 +91,7 @@ def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) 
 
     errors, reach = errors_and_reach(lambda delta: delta.in_batches(table, eta))
     if model.family.has_several_classes:
-        prob = model.probabilities(eta)
-        n_rows, n_classes = prob.shape
-        columns = _logit_limits(prob, prob @ (1 - np.eye(n_classes)), errors, reach)
-        labels = {"row": np.arange(n_rows).repeat(n_classes), "class": list(map(str, model.classes or ())) * n_rows}
-        return labels | {name: values.ravel() for name, values in columns.items()}
+        return _by_class(model, model.probabilities(eta), errors, reach)
 
     errors = np.where(np.isnan(eta), np.nan, errors)
     if (strata := model.strata_in(table)) is not None:
@@ -104,6 +103,23 @@ def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) 
             prob_se = model.curves(eta).slopes.in_eta[0, 0] * errors
         columns = {"prob": model.probabilities(eta), "prob_se": prob_se, "lower": lower, "upper": upper}
     return {"link": eta, "link_se": errors} | columns
+
+
+def _of_mixed_fit(estimates: Estimates, table: Table, level: float, offset: Any) -> dict[str, Any]:
+    model, reach = estimates.model, critical_value(level)
+    linear = model.score_table(table, offset)
+    link_errors, errors = prediction_errors(estimates, table, linear.eta, linear.variance)
+    prob = model.probabilities(linear.eta, linear.variance)
+    if model.family.has_several_classes:
+        return _by_class(model, prob, errors, reach)
+    return {"link": linear.eta, "link_se": link_errors} | _logit_limits(prob, 1 - prob, errors[:, 0], reach)
+
+
+def _by_class(model: Model, prob: Floats, errors: Floats, reach: Any) -> dict[str, Any]:
+    n_rows, n_classes = prob.shape
+    columns = _logit_limits(prob, prob @ (1 - np.eye(n_classes)), errors, reach)
+    labels = {"row": np.arange(n_rows).repeat(n_classes), "class": list(map(str, model.classes or ())) * n_rows}
+    return labels | {name: values.ravel() for name, values in columns.items()}
 
 
 def _logit_limits(prob: Floats, rest: Floats, errors: Floats, reach: Any) -> dict[str, Floats]:

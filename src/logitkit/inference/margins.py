@@ -26,6 +26,7 @@ from logitkit.inference.averages import (
     values_of,
 )
 from logitkit.inference.estimates import Estimates
+from logitkit.inference.mixed_sums import MixedSums
 from logitkit.inference.pooling import Figures, figures_of
 from logitkit.inference.ratios import curve_ends, reference_first, rounded_quartiles
 from logitkit.inference.roots import lengths
@@ -62,12 +63,13 @@ def margins(
     estimates, subgroups = subgrouped(estimates, names_in(by), data, "margins")
     scenarios = scenarios_of(model, subgroups, at)
     rows = [(effect.variable.name, each, label) for effect in effects for each in effect.levels for label in classes]
+    n_figures = len(rows) // len(classes)
 
     def sums(part: RowSums) -> list[Floats]:
         return [each for effect in effects for each in effect.sums(part)]
 
     def compute(fit: Estimates) -> Figures:
-        subgroups, values, gradients = averages(fit, "margins", scenarios, len(rows) // len(classes), sums)
+        subgroups, values, gradients = averages(fit, "margins", scenarios, n_figures, sums, _kind_of_sums(fit))
         errors, start = _errors(fit, gradients), 0
         for variable, _, levels in effects:
             own, places = slice(start, start + len(levels)), places_of(model, variable.columns.tolist())
@@ -99,7 +101,13 @@ def _errors(estimates: Estimates, gradients: Floats) -> Floats:
     """NaN throughout a penalised fit."""
     if estimates.within is not None:
         return estimates.within.errors_of(gradients)
-    return np.full(gradients.shape[:-1], np.nan) if estimates.root is None else lengths(gradients @ estimates.root)
+    if estimates.root is None:
+        return np.full(gradients.shape[:-1], np.nan)
+    return lengths(gradients @ estimates.require_joint_root("A standard error"))
+
+
+def _kind_of_sums(estimates: Estimates) -> type[RowSums]:
+    return MixedSums if estimates.model.has_random_effects else RowSums
 
 
 def _binary_columns(dataset: Dataset, design: Design, names: list[str]) -> set[str]:
@@ -148,7 +156,7 @@ def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data:
 
     def compute(fit: Estimates) -> Figures:
         """Three rows: the risks, their differences, and the logarithms of their ratios."""
-        subgroups, values, gradients = averages(fit, "risks", with_levels, 1, _probabilities)
+        subgroups, values, gradients = averages(fit, "risks", with_levels, 1, _probabilities, _kind_of_sums(fit))
         risk = values.reshape(-1, len(levels), len(classes))
         gradients = gradients.reshape(*risk.shape, -1)
         with np.errstate(all="ignore"):

@@ -10,6 +10,7 @@ from logitkit.dataset.observations import Observations
 from logitkit.errors import InputError
 from logitkit.inference.aliasing import estimated_places
 from logitkit.inference.estimates import Estimates
+from logitkit.inference.mixed_tests import compare_mixed, without_term
 from logitkit.inference.optimum import Optimum
 from logitkit.inference.profiles import Profile
 from logitkit.inference.significance import Test, all_zero, chi_squared
@@ -48,6 +49,8 @@ def _wald_of_term(estimates: Estimates, term: str) -> Test:
 def _likelihood_ratios(estimates: Estimates, terms: list[str]) -> list[Test]:
     if estimates.within is not None:
         return estimates.within.likelihood_ratios(terms)
+    if estimates.variances is not None:
+        return [without_term(estimates, term) for term in terms]
     model, optimum = estimates.model, estimates.require_optimum('drop1 (unlike test="wald")')
     may_change_rank = estimates.method == "mle" and estimates.n_params < len(model.params)
     profile, tests = Profile(optimum), []
@@ -83,6 +86,8 @@ def compare(first: Estimates, second: Estimates) -> Test:
     for each in (small, large):
         each.require_root("compare")
     _require_same_rows(small, large)
+    if small.variances or large.variances:
+        return compare_mixed(small, large, lambda: _has_fixed_part(large, small))
     if small.n_imputations != large.n_imputations:
         raise InputError("The fits are not pooled over the same imputations, so there is no test. Pool both alike.")
     if small.is_robust and not large.is_robust:
@@ -125,6 +130,12 @@ def _require_same_rows(small: Estimates, large: Estimates) -> None:
             f"The fits, of {small.nobs:,} and {large.nobs:,} rows, differ in their rows, outcome, weights, offset or "
             "strata. Fit both to the same table, after dropping the rows that either finds incomplete."
         )
+
+
+def _has_fixed_part(large: Estimates, small: Estimates) -> bool:
+    if all(_rows_of(each) is not None for each in (small, large)):
+        return _spans(large, small)
+    return set(small.model.terms) <= set(large.model.terms)
 
 
 def _term_names(estimates: Estimates) -> set[str]:
@@ -180,7 +191,8 @@ def _with_matrix(estimates: Estimates) -> tuple[Optimum, Matrix]:
     """The optimum, and its working matrix in a form that another fit's to the same rows can be compared with."""
     purpose = "Comparing fits whose terms differ"
     estimates.require_rows(purpose)
-    optimum = estimates.require_optimum(purpose)
+    training = estimates.variances and estimates.variances.training
+    optimum = training.plain if training else estimates.require_optimum(purpose)
     chunk = optimum.fit.objective.source.whole  # type: ignore[attr-defined]
     if chunk.strata is None:
         return optimum, chunk.matrix

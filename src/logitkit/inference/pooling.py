@@ -42,7 +42,7 @@ def require_alike(fits: Sequence[Estimates]) -> None:
         raise InputError(f"pool needs fits to two or more imputations, not {len(fits)}. Pass a list of them.")
     for number, fit in enumerate(fits, 1):
         fit.require_root(f"Pooling fit {number}")
-        fit.refuse_absorbed(f"Pooling fit {number}")
+        fit.refuse_group_effects(f"Pooling fit {number}")
         if fit.n_imputations:
             raise InputError(f"Fit {number} is already pooled. Pass the fits to the imputations themselves.")
         for what, of in SHARED.items():

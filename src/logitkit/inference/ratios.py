@@ -29,6 +29,7 @@ from logitkit.inference.aliasing import is_estimable
 from logitkit.inference.descriptions import crossed_totals
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.intervals import limits
+from logitkit.model.group_effects import compared_within
 from logitkit.model.model import Model
 
 RATIOS = {"logit": "odds_ratio", "log": "risk_ratio", "cloglog": "hazard_ratio"}  # by link
@@ -89,7 +90,10 @@ def _table(estimates: Estimates, blocks: list[_Block], kind: str, level: float, 
     tables = [_ratios(estimates, output, block, level, method) for output in range(model.n_outputs) for block in blocks]
     ratio, lower, upper, p = np.concatenate([np.empty((0, 4)), *tables]).T
     counts = np.concatenate([np.empty((0, model.family.n_classes)), *(block.counts for block in blocks)])
-    table = _labels(model, [row for block in blocks for row in block.labels], counts) | {kind: ratio}
+    table = _labels(model, [row for block in blocks for row in block.labels], counts)
+    if model.groups:
+        table["within"] = [compared_within(model.groups)] * len(ratio)
+    table[kind] = ratio
     return table if estimates.root is None else table | {"lower": lower, "upper": upper, "p": p}
 
 

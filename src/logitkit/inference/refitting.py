@@ -45,7 +45,7 @@ def refitted(estimates: Estimates, design: Design, purpose: str) -> Estimates:
     if estimates.imputations:
         return combined([refitted(each, design, purpose) for each in estimates.imputations])
     dataset = estimates.require_dataset(purpose)
-    settings = (estimates.within or estimates.require_optimum(purpose)).settings
+    settings = estimates.require_settings(purpose)
     settings.check_size(design, dataset.family)
     return estimate(with_design(dataset, design), settings)
 

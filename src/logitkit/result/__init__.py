@@ -18,6 +18,7 @@ from logitkit.inference import intervals
 from logitkit.inference.descriptions import Description
 from logitkit.inference.estimates import Estimates, Statistics
 from logitkit.inference.significance import Test
+from logitkit.inference.variances import random_effects, variance_components
 from logitkit.inference.wald import WaldTest, wald_test
 from logitkit.result import saving
 
@@ -162,7 +163,7 @@ class Result:
         `new`, the rows are those used in the fit, as in `residuals`. An offset is read from the column that the fit
         used, unless `offset` gives a number or one for each row. A conditional model gives each row's share of its
         stratum or, without that column, the chance that it is the case of a pair whose other row has a linear
-        predictor of 0.
+        predictor of 0. With random effects, a known group has its own, and a new group's are averaged over.
         """
         model = self.estimates.model
         if new is None:
@@ -212,6 +213,25 @@ class Result:
     def coefficients(self, level: float = 0.95) -> Any:
         """The summary's table as a frame."""
         return self._frame(intervals.coefficients(self.estimates, level))
+
+    @property
+    def quadrature(self) -> int | None:
+        """A mixed fit's number of points for each effect, where 1 is Laplace's method."""
+        return None if self.estimates.variances is None else self.estimates.variances.quadrature
+
+    def variance_components(self, level: float = 0.95, method: str | None = None) -> Any:
+        """Each random effect's standard deviation and correlations, with limits, the ICC and the median odds ratio.
+
+        `method` is "profile", which refits the model several times, or "wald", on the log scale. The default is the
+        profile, unless a saved result does not hold it.
+        """
+        found = self.estimates.require_variances("variance_components")
+        return self._frame(variance_components(self.estimates.model, found, level, method))
+
+    def random_effects(self, level: float = 0.95) -> Any:
+        """Each group's most likely effects, with their errors given the data and the estimated parameters."""
+        found = self.estimates.require_variances("random_effects")
+        return self._frame(random_effects(self.estimates.model, found, level))
 
     def fixed_effects(self) -> Any:
         """Each group's absorbed effect, or NaN if it was dropped. The first factor's effects include the intercept."""
@@ -263,7 +283,8 @@ class Result:
     def compare(self, other: "Result") -> Test:
         """Test this fit against a nested one on the same rows, in either order.
 
-        The test is a likelihood ratio or, if the larger fit's covariance is robust, Wald's.
+        The test is a likelihood ratio or, if the larger fit's covariance is robust, Wald's. That of a random effect's
+        variance allows for zero being the edge of its range.
         """
         from logitkit.inference.nested import compare
 

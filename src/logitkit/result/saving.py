@@ -24,6 +24,7 @@ from logitkit.model.document import FilePath, envelope, opened, write_document
 from logitkit.model.model import Model
 from logitkit.model.stored import model_from, model_section
 from logitkit.privacy import MIN_ROWS, Shareable, for_files, is_rare
+from logitkit.result.saving_variances import variances_data, variances_from
 
 METHODS = ("mle", "firth", "penalized")
 COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster", "survey")
@@ -77,6 +78,7 @@ def _fit_section(estimates: Estimates, variables: dict[str, Any], root: Any) -> 
         "statistics": _statistics_data(estimates.statistics),
         "variables": variables,
         "covariance": None if root is None else covariance,
+        **({"random": variances_data(estimates.variances, root is not None)} if estimates.variances else {}),
     }
 
 
@@ -197,6 +199,7 @@ def estimates_from(model: Model, node: Node, version: int) -> Estimates:
         kept_descriptions=_descriptions(node["variables"], by_variable(model.design), n_classes),
         kept_doubts=tuple(node.get("doubts").optional(Node.texts) or ()),
         kept_population=node.get("population").optional(_population, model, n_classes),
+        variances=variances_from(node.get("random"), model, covariance.get("root")),
         **covariance,
     )
 
