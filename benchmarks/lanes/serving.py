@@ -93,7 +93,7 @@ def _scored_file(data: Data, *command: Any) -> Trial:
     def read(stdout: bytes) -> Any:
         import polars as pl
 
-        return pl.read_csv(output, columns=["probability"]).to_series().to_numpy()
+        return pl.read_csv(output, columns=["probability_1"]).to_series().to_numpy()
 
     return process(*command, output, read=read)
 

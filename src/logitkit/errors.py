@@ -31,6 +31,10 @@ class AliasingWarning(LogitkitWarning):
     """Some columns are combinations of earlier ones and were left out."""
 
 
+class UnseenLevelWarning(LogitkitWarning):
+    """Some rows have a level that training never saw, and were given the average effect of its column."""
+
+
 class ConvergenceWarning(LogitkitWarning):
     """A solver ended short of the optimum."""
 

@@ -85,7 +85,7 @@ def test_parquets_durations_are_days_and_its_lists_are_left_out(tmp_path, way):
     ran = run("fit", path, "--outcome", "y", way, "--json", "--save", model := tmp_path / "model.json")
     assert_allclose(ran.json["coef"], fit.coef, atol=1e-6)
     assert run("predict", model, path, "-o", tmp_path / "scored.parquet").code == 0
-    assert_allclose(pd.read_parquet(tmp_path / "scored.parquet")["probability"], fit.predict(DATA), atol=1e-6)
+    assert_allclose(pd.read_parquet(tmp_path / "scored.parquet")["probability_1"], fit.predict(DATA), atol=1e-6)
 
 
 def test_refusals(tmp_path):

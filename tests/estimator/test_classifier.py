@@ -163,7 +163,7 @@ def test_text_columns_become_categories():
         dummies = pd.get_dummies(frame, drop_first=drop_first)
         assert_allclose(model.predict_proba(frame), lk.LogitRegression(alpha).fit(dummies, y).predict_proba(dummies))
     with pytest.raises(ValueError, match=r"'b'.*'z'|'z'.*'b'"):
-        model.predict(frame.assign(b="z"))
+        model.set_params(unseen="raise").fit(frame, y).predict(frame.assign(b="z"))
 
 
 @pytest.mark.parametrize("data", [(X, y), LARGE], ids=["small", "large"])

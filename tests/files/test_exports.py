@@ -104,5 +104,5 @@ def test_a_tick_box_is_scored_as_it_was_fitted(tmp_path):
     path, model = EXPORTS / "yes_blank.csv", tmp_path / "model.json"
     run("fit", path, "--outcome", "y", "--save", model)
     scored = pd.read_csv(io.StringIO(run("predict", model, path).out))
-    assert_allclose(scored.probability, lk.load(model).predict(csv("yes_blank.csv").fillna("(blank)")))
+    assert_allclose(scored.probability_1, lk.load(model).predict(csv("yes_blank.csv").fillna("(blank)")))
     assert np.isfinite(json.loads(run("evaluate", model, path, "--json").out)["auc"])

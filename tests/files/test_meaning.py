@@ -87,7 +87,7 @@ def test_predict_counts_what_it_matched_by_spelling(tmp_path, save):
     lk.logit("y ~ g + C(code)", table(g=["No", "Yes"], code=["a1", "b1"])).save(model := tmp_path / "m.json")
     done = run("predict", model, save("g,code\nYes,a1\nyes ,a1\nNO,b1\nNO,b1\nNo,A1\n"))
     assert "In 'g', matched 3 cells to a level by spelling" in done.err
-    assert pd.read_csv(io.StringIO(done.out)).probability.isna().tolist() == [False] * 4 + [True]
+    assert pd.read_csv(io.StringIO(done.out)).probability_1.isna().tolist() == [False] * 4 + [True]
 
 
 def declared():
@@ -107,7 +107,7 @@ def test_parquet_gives_the_fit_of_its_frame(tmp_path, stream):
     assert fit.design.variables == expected.design.variables
     fit.save(model := tmp_path / "m.json")
     run("predict", model, path, "-o", tmp_path / "scored.parquet")
-    assert_allclose(pl.read_parquet(tmp_path / "scored.parquet")["probability"], expected.predict(data), rtol=1e-5)
+    assert_allclose(pl.read_parquet(tmp_path / "scored.parquet")["probability_1"], expected.predict(data), rtol=1e-5)
 
 
 @WAYS
@@ -205,7 +205,7 @@ def test_a_category_of_dates_is_scored_from_parquet(tmp_path):
     data.to_parquet(path := tmp_path / "t.parquet")
     (fit := lk.logit("y ~ x + v", data)).save(model := tmp_path / "m.json")
     run("predict", model, path, "-o", scored := tmp_path / "scored.csv")
-    assert_allclose(pd.read_csv(scored)["probability"], fit.predict(data), rtol=1e-5)
+    assert_allclose(pd.read_csv(scored)["probability_1"], fit.predict(data), rtol=1e-5)
 
 
 def test_a_late_cell_under_no_name_is_not_lost_in_silence(save):
@@ -247,7 +247,7 @@ def test_spss_labels_and_missing_values(tmp_path):
     data = codes.assign(vote=votes, trust=codes.trust.replace(99, np.nan))
     assert_same(fit := lk.logit("y ~ .", path), lk.logit("y ~ .", data))
     fit.save(model := tmp_path / "m.json")
-    assert_allclose(pd.read_csv(io.StringIO(run("predict", model, path).out)).probability, fit.predict(data))
+    assert_allclose(pd.read_csv(io.StringIO(run("predict", model, path).out)).probability_1, fit.predict(data))
 
 
 @WAYS
@@ -259,7 +259,7 @@ def test_a_workbooks_durations_are_durations(save_book, stream):
     assert_same(fit := lk.logit("y ~ x + stay", path, stream=stream), expected := lk.logit("y ~ x + stay", data))
     assert fit.design.variables == expected.design.variables
     fit.save(model := path.with_name("m.json"))
-    assert_allclose(pd.read_csv(io.StringIO(run("predict", model, path).out)).probability, fit.predict(data))
+    assert_allclose(pd.read_csv(io.StringIO(run("predict", model, path).out)).probability_1, fit.predict(data))
 
 
 def on_workers(stream):
@@ -327,7 +327,7 @@ def test_a_model_remembers_a_columns_sign(tmp_path, fitted, other, stream):
     )
     (fit := lk.logit("y ~ x", same, stream=stream)).save(model := tmp_path / "m.json")
     scored = pd.read_csv(io.StringIO(run("predict", model, same).out))
-    assert_allclose(scored.probability, lk.logit("y ~ x", data).predict(data), rtol=1e-5)
+    assert_allclose(scored.probability_1, lk.logit("y ~ x", data).predict(data), rtol=1e-5)
     assert (done := run("predict", model, odd)).code == 1
     assert "when the model was fitted" in done.err
     with pytest.raises(lk.InputError, match="when the model was fitted"):

@@ -72,7 +72,7 @@ def test_the_command_shares_out_strata_that_span_batches(tmp_path):
     FIT.save(model)
     pl.from_pandas(rows).write_csv(file)
     assert CliRunner().invoke(app, ["predict", model, file, "-o", output], catch_exceptions=False).exit_code == 0
-    assert_allclose(pl.read_parquet(output)["probability"], FIT.predict(rows))
+    assert_allclose(pl.read_parquet(output)["probability_1"], FIT.predict(rows))
 
 
 def test_a_dask_frame_may_not_split_strata():

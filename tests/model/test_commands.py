@@ -53,7 +53,7 @@ def test_every_row_comes_back_as_it_was_with_a_score_or_a_reason(fit):
     done = run("predict model.json rows.csv")
     header, *rows = cells(done.stdout)
     assert [row[:6] for row in [header, *rows]] == cells(ROWS)
-    assert header[6:] == ["probability", "class", "reason"]
+    assert header[6:] == ["probability_1", "class", "reason"]
     for row, x, g in (rows[0], 0.5, "a"), (rows[6], -3, "b"):
         p = fit.predict_one({"x": x, "z": 2, "g": g, "off": 0})
         assert (float(row[6]), row[7:]) == (pytest.approx(p, rel=1e-14), [str(int(p >= 0.5)), ""])
@@ -82,7 +82,7 @@ def test_many_batches_keep_their_order(fit, output, monkeypatch):
     frame.write_csv("rows.csv")
     run(f"predict model.json rows.csv -o {output}")
     scored = pl.read_csv(output) if output.endswith("csv") else pl.read_parquet(output)
-    assert_allclose(scored["probability"], fit.predict(frame), rtol=1e-13)
+    assert_allclose(scored["probability_1"], fit.predict(frame), rtol=1e-13)
 
 
 def test_parquet_columns_keep_their_types(fit):

@@ -61,7 +61,7 @@ def test_the_command_gives_the_reason(tmp_path):
     ROWS.to_csv(rows, index=False)
     assert CliRunner().invoke(app, ["predict", model, rows, "-o", output]).exit_code == 0
     scored = pl.read_parquet(output)
-    assert_array_equal(scored["probability"].is_null(), is_empty)
+    assert_array_equal(scored["probability_1"].is_null(), is_empty)
     assert_array_equal(scored["reason"].str.contains("do not determine").fill_null(False), is_empty)
 
 

@@ -39,7 +39,7 @@ def test_standard_output_by_name_is_appended_to():
     with open("log", "a") as log:
         assert predict("-o", "/dev/stdout", stdout=log).returncode == 0
     lines = Path("log").read_text().splitlines()
-    assert (lines[:2], len(lines)) == (["earlier", "y,x,probability,class,reason"], 402)
+    assert (lines[:2], len(lines)) == (["earlier", "y,x,probability_1,class,reason"], 402)
 
 
 @pytest.mark.parametrize("mode", ["w", "a"])

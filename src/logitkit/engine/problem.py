@@ -256,4 +256,5 @@ def _unusable_column(name: str, lengths: Ints, counts: Ints, firsts: Ints, are_n
     k = int((counts > 0).argmax())
     kind, row = "NaN (a missing value)" if are_nan[k] else "infinity", lengths[:k].sum() + firsts[k]
     others = f" ({counts.sum():,} of its rows are not finite)" if counts.sum() > 1 else ""
-    return InputError(f"Column {name!r} contains {kind} in row {row}{others}. Drop or fill those rows.")
+    way = ', or fit with missing="indicator"' if are_nan[k] else ""
+    return InputError(f"Column {name!r} contains {kind} in row {row}{others}. Drop or fill those rows{way}.")
