@@ -132,9 +132,9 @@ def _shared(first: ScoredRows, second: ScoredRows) -> tuple[Ints, Ints]:
     """The places among each one's rows of those that both have."""
     if first.positions is None and second.positions is None and len(first.counts) != len(second.counts):
         raise _differ()
-    positions = (np.arange(len(rows.counts)) if rows.positions is None else rows.positions for rows in (first, second))
-    _, own, other = np.intersect1d(*positions, assume_unique=True, return_indices=True)  # type: ignore[call-overload]
-    return own, other
+    own, other = (np.arange(len(rows.counts)) if rows.positions is None else rows.positions for rows in (first, second))
+    # Both are in the table's order.
+    return np.flatnonzero(np.isin(own, other)), np.flatnonzero(np.isin(other, own))
 
 
 def _require_same_cases(first: Floats, second: Floats) -> None:

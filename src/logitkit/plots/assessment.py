@@ -64,7 +64,7 @@ def _smoothed(predicted: Floats, seen: Floats, weights: Floats) -> Floats:
     """Cleveland's lowess, without its steps against outliers, which an event would count as. Rows of x and y."""
     if len(predicted) < MIN_SMOOTHED:
         return np.empty((2, 0))
-    x = np.linspace(*np.quantile(predicted, [1 - BULK, BULK]), N_SMOOTHED)
+    x = np.linspace(np.quantile(predicted, 1 - BULK), np.quantile(predicted, BULK), N_SMOOTHED)
     offsets = predicted - x[:, None]
     spans = np.quantile(np.abs(offsets), SPAN, axis=1, keepdims=True)
     with np.errstate(all="ignore"):  # predictions that differ by rounding alone leave a gap

@@ -24,7 +24,7 @@ MARKERS: dict[str, dict[str, Any]] = {
     "overall": {"marker": "D", "color": "C0", "markersize": 6},
 }
 CHARACTER_WIDTH = 0.58  # of the type's size, in a column of figures
-COLUMN_GAP = 10  # points
+COLUMN_GAP = 10.0  # points
 
 Ratios = dict[str, Any]
 Cells = Mapping[str, Sequence[str]]
@@ -109,7 +109,8 @@ def _printed(line: Line, figures: list[float]) -> str:
         return ""
     if line.kind == "reference":
         return "1"
-    return "not estimable" if math.isnan(figures[0]) else format_interval(*figures)
+    ratio, lower, upper = figures
+    return "not estimable" if math.isnan(ratio) else format_interval(ratio, lower, upper)
 
 
 def _widths(columns: Cells, size: float) -> dict[str, float]:

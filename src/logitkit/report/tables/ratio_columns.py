@@ -72,10 +72,10 @@ class RatioColumns:
         columns: list[dict[Key, Ratio]] = [{} for _ in range(fit.model.n_outputs)]
         for place, values in enumerate(zip(*table.values(), strict=True)):
             row = dict(zip(table, values, strict=True))
-            figures = (float(row.get(name, math.nan)) for name in (kind, "lower", "upper", "p"))
+            estimate, lower, upper, p = (float(row.get(name, math.nan)) for name in (kind, "lower", "upper", "p"))
             is_reference = row["level"].endswith(REFERENCE) and row[kind] == 1
             step = row["level"].removesuffix(REFERENCE) if is_reference else row["level"]
-            ratio = Ratio(*figures, row.get("events"), row["n"], is_reference)  # type: ignore[call-arg]
+            ratio = Ratio(estimate, lower, upper, p, row.get("events"), row["n"], is_reference)
             columns[place // n_rows][Key(row["variable"], row.get("at") or "", step)] = ratio
         return columns
 

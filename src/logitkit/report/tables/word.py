@@ -102,8 +102,8 @@ def _add_table(document: Any, layout: Layout, styles: dict[str, str], widths: li
         row = table.add_row()
         row._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))  # repeated on each page
         cells = row.cells
-        for text, start, width in spans:
-            cell = cells[start].merge(cells[start + width - 1]) if width > 1 else cells[start]
+        for text, start, count in spans:
+            cell = cells[start].merge(cells[start + count - 1]) if count > 1 else cells[start]
             rules = ["top"] if spans is header[0] else []
             write(cell, text, start, "heading", [*rules, "bottom"] if text or spans is header[-1] else rules, True)
     for line in layout.rows:
