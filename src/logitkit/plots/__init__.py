@@ -1,6 +1,9 @@
+"""Matplotlib figures. Each function draws on `ax`, or on a new figure, and returns the axis."""
+
 from logitkit.plots.assessment import plot_calibration, plot_convergence, plot_decision_curve, plot_influence, plot_roc
 from logitkit.plots.effects import plot_effect, plot_spline
 from logitkit.plots.forest import plot_forest
+from logitkit.plots.subgroups import plot_subgroups
 
 __all__ = [
     "plot_calibration",
@@ -11,4 +14,5 @@ __all__ = [
     "plot_influence",
     "plot_roc",
     "plot_spline",
+    "plot_subgroups",
 ]

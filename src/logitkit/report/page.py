@@ -22,15 +22,17 @@ from logitkit.inference.diagnostics import vif
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.linearity import nonlinearity
 from logitkit.inference.margins import margins
-from logitkit.inference.nested import drop1
+from logitkit.inference.nested import drop1, proportional_odds
 from logitkit.inference.population import has_bins
 from logitkit.inference.ratios import RATIOS, readable_ratios
 from logitkit.plots.forest import forest_height
+from logitkit.plots.subgroups import subgroups_height
 from logitkit.privacy import for_files
 from logitkit.progress import progress
 from logitkit.render import grid_of, printable
 from logitkit.report.sentences import sentences
 from logitkit.report.summary import summarise
+from logitkit.report.tables import table
 from logitkit.version import __version__
 
 MAX_EFFECTS = 24
@@ -38,6 +40,7 @@ MAX_TABLE_ROWS = 500
 MAX_REFIT_WORK = 5e7  # rows times parameters times terms; past it, terms get Wald's tests, which need no refit
 WIDTH = 4.2  # inches: legible both on a phone and two abreast
 FOREST_WIDTH = 4.9  # with its column of figures
+SUBGROUPS_WIDTH = 8.5  # with its counts and tests too
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "logitkit",  # the same fit gives the same page
@@ -59,6 +62,8 @@ def render(
     level: float,
     card: Scorecard | None = None,
     shifts: Any = None,
+    risks: Any = None,
+    subgroups: Any = None,
 ) -> str:
     """A part that is undefined for the model, or needs rows that are no longer at hand, is left out."""
     model, summary = estimates.model, summarise(estimates, level)
@@ -75,6 +80,12 @@ def render(
     is_cheap = estimates.nobs * len(model.params) * len(model.design.terms) <= MAX_REFIT_WORK
     refits = is_cheap and estimates.dataset is not None and not estimates.is_robust
     tests = _if_defined(drop1, estimates, "lr" if refits else "wald")
+    odds_tests = _if_defined(proportional_odds, estimates, "lr" if refits else "score")
+    if subgroups is not None:
+        size = (SUBGROUPS_WIDTH, subgroups_height(subgroups))
+        figures["subgroups"] = _if_defined(_svg, plots.plot_subgroups, subgroups, level=level, size=size)
+    frames = {"Standardised risks": risks, "Subgroups": subgroups}
+    treatment = [table(frame, level=level, title=title) for title, frame in frames.items() if frame is not None]
     inflation = _if_defined(vif, estimates, "terms")
     if shifts is None and test is not None and not isinstance(test, Evaluation):
         shifts = _if_defined(stability, estimates, test)
@@ -100,6 +111,8 @@ def render(
         scorecard=card,
         stability=None if shifts is None else grid_of(shifts, 3),
         tests=grid_of(tests) if tests and tests["term"] else None,
+        odds_tests=odds_tests and grid_of(odds_tests),
+        treatment=[Markup(each.to_html()) for each in treatment],
         inflation=grid_of(inflation, 3) if inflation and len(model.design.terms) > 1 else None,
         max_rows=MAX_TABLE_ROWS,
         version=__version__,

@@ -19,6 +19,7 @@ METHODS = {"mle": "maximum likelihood", "firth": "Firth's penalised likelihood",
 MAX_PENALISED_ROWS = 100
 WIDTH = 100
 LABEL_WIDTH = 12
+RISKS_INSTEAD = "For risk ratios and differences, risks() of a logit fit is steadier than the log link."
 
 Pairs = list[tuple[str, str]]
 
@@ -83,7 +84,9 @@ def title_of(estimates: Estimates) -> str:
 
 def summarise(estimates: Estimates, level: float) -> Summary:
     params = estimates.model.params
-    columns, notes = coefficients(estimates, level), list(estimates.notes)
+    columns, notes = coefficients(estimates, level), [*estimates.notes, *estimates.doubts]
+    if estimates.model.family.needs_negative_eta:
+        notes.append(RISKS_INSTEAD)
     if estimates.root is None and len(params) > MAX_PENALISED_ROWS:
         largest = np.sort(np.argsort(-np.abs(params), kind="stable")[:MAX_PENALISED_ROWS])
         columns = {name: [values[j] for j in largest] for name, values in columns.items()}
@@ -185,7 +188,9 @@ def _inference(estimates: Estimates) -> str:
         ways = clusters_in(estimates.model.roles)
         by = f"clusters of {ways[0]}" if len(ways) == 1 else f"or more clusters of each of {', '.join(ways)}"
         wald += f" ({estimates.n_clusters:,} {by})"
-    if estimates.df_resid is not None:
+    if estimates.n_imputations is not None:
+        wald += f", pooled over {estimates.n_imputations:,} imputations by Rubin's rules, t on Barnard-Rubin df"
+    elif estimates.df_resid is not None:
         wald += f", t on {estimates.df_resid:,} df"
     profiled = [] if estimates.profiles is None else np.flatnonzero(~np.isnan(estimates.profiles[:, 2])).tolist()
     profile = "likelihood-ratio tests and profile limits"
@@ -201,6 +206,8 @@ def _statistics(estimates: Estimates) -> Iterator[tuple[str, str]]:
         return ", ".join(f"{name} {_figure(x)}" for name, x in values.items() if x is not None and math.isfinite(x))
 
     model = estimates.model
+    if estimates.n_imputations is not None:  # a pooled result has no likelihood
+        return
     log = "log pseudo-likelihood" if estimates.weight_type == "sampling" else "log"
     likelihoods = {log: estimates.loglik, "penalised": estimates.penalized_loglik}
     yield "Likelihood", listed(likelihoods | {"AIC": estimates.aic, "BIC": estimates.bic})
