@@ -13,6 +13,7 @@ from logitkit.arrays import Floats
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.observations import Observations
 from logitkit.design import Design
+from logitkit.design.values import suggestion
 from logitkit.design.variables import by_variable, involving, require_variables, shown
 from logitkit.errors import InputError
 from logitkit.inference.aliasing import is_estimable, places_of
@@ -204,7 +205,8 @@ def _probabilities(rows: RowSums) -> list[Floats]:
 def _usual_levels(estimates: Estimates, design: Design, name: str) -> list[Any]:
     """A category's levels, with its reference first, or a number's quartiles."""
     if name not in estimates.descriptions:
-        raise InputError(f"This result holds no typical values of {name!r}. Give some, as in at={{{name!r}: [1, 2]}}.")
+        hint = suggestion(name, estimates.descriptions, "variables that it describes")
+        raise InputError(f"This result holds no typical values of {name!r}. Give some by at=, or name a step. {hint}")
     if (quartiles := rounded_quartiles(estimates, name)) is None:
         return reference_first(design, name)
     low, high = curve_ends(quartiles)

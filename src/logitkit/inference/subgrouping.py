@@ -55,12 +55,14 @@ def _own_factor(model: Model, name: str) -> Any:
     if name in design.variables:
         return design.categories.get(name)
     renamed = zip(design.factors, by_variable(design).factors, strict=True)
-    return next((factor for factor, seen in renamed if seen.expr == column(name)), None)
+    return next((factor for factor, seen in renamed if columns_in(seen.expr) == (name,)), None)
 
 
 def _spec(model: Model, name: str, known: Any) -> Spec:
     """`known` are the names of the columns that are at hand. Any other text is a condition, if it reads as one."""
     if (own := _own_factor(model, name)) is not None:
+        if own.expr.op == "bin":
+            raise InputError(f"by= cannot use {name}, whose bins follow the outcome. Give the column, or use cut().")
         return Spec(own.name, own.expr)
     try:
         return read_subset(name, known)
