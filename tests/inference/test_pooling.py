@@ -101,6 +101,12 @@ def test_a_pooled_result_saves_and_pickles(tmp_path):
     assert_allclose(lk.pool(fit.detached() for fit in fits()).conf_int(), POOLED.conf_int())
 
 
+def test_a_pooled_result_explains_rows_against_the_average_imputed_one():
+    table = POOLED.explain(LONG)
+    assert_allclose(table.sum(axis=1), POOLED.linear_predictor(LONG))
+    assert_allclose(table.age.mean(), 0, atol=1e-12)
+
+
 def test_a_pooled_result_has_no_likelihood():
     assert np.isnan([POOLED.loglik, POOLED.aic]).all()
     for method in (lambda: POOLED.drop1("lr"), lambda: POOLED.conf_int("profile")):

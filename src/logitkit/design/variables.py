@@ -11,7 +11,7 @@ from logitkit.design import Categorical, Design, Expr, Table
 from logitkit.design.bins import Binning, Groups
 from logitkit.design.columns import Column
 from logitkit.design.design import variables_of
-from logitkit.design.expressions import COMPARISONS, column, columns_in, values_to_bin
+from logitkit.design.expressions import column, columns_in, is_test, values_to_bin
 from logitkit.design.factors import Factor, source_column
 from logitkit.design.values import date_label, suggestion
 from logitkit.errors import InputError
@@ -21,7 +21,7 @@ def _is_step(factor: Factor) -> bool:
     """A factor such as I(age > 65) has no slope in its column, so it is reported as a variable in its own right."""
     if isinstance(factor, Categorical):
         return factor.expr.op != "column"
-    return factor.basis is None and (factor.expr.op in COMPARISONS or factor.expr.op in ("is", "bin"))
+    return factor.basis is None and (is_test(factor.expr) or factor.expr.op == "bin")
 
 
 def _step_name(design: Design, factor: Factor) -> str:
@@ -56,10 +56,14 @@ def by_variable(design: Design) -> Design:
 
 
 def with_steps(design: Design, table: Table) -> Table:
-    steps = {_step_name(design, factor): factor.expr for factor in design.factors if _is_step(factor)}
+    """With a column for each step, and with the gaps filled in every variable that is not a category."""
+    steps = {_step_name(design, factor): factor for factor in design.factors if _is_step(factor)}
+    filled = table.filled(design.fills)
 
     def fetch(name: str) -> Any:
-        return _step_column(steps[name], table) if name in steps else table[name]
+        if name in steps:
+            return _step_column(steps[name].expr, table if steps[name].takes_missing else filled)
+        return table[name] if name in design.categories else filled[name]
 
     return Table(dict.fromkeys([*table, *steps]), fetch, table.n_rows, table.origin)
 
@@ -76,7 +80,8 @@ def involving(design: Design, variable: str) -> tuple[Design, Ints]:
         )
         for term in terms
     )
-    part = Design(factors, renumbered, False, {name: design.variables[name] for name in variables_of(factors)})
+    variables = {name: design.variables[name] for name in variables_of(factors)}
+    part = Design(factors, renumbered, False, variables, fills=design.fills)
     return part, np.array([j for term in terms for j in design.term_columns[term.name]], np.intp)
 
 

@@ -18,6 +18,7 @@ from logitkit.inference.population import Population, has_bins, tabulate
 from logitkit.inference.roots import lengths, loadings_of
 from logitkit.inference.rubin import barnard_rubin
 from logitkit.inference.variances import Variances, n_variance_params
+from logitkit.model.explaining import average_effects
 from logitkit.model.model import Model
 from logitkit.privacy import for_files
 
@@ -268,12 +269,30 @@ class Estimates:
         except DataGone:  # the fit can still be saved
             return None
 
+    @cached_property
+    def explainable_model(self) -> Model:
+        """The model, with its terms' averages over the training rows if those can be had."""
+        if self.imputations:
+            found: list[Any] = [each.explainable_model.average_effects for each in self.imputations]
+            is_known = all(each is not None for each in found)
+            return replace(self.model, average_effects=np.mean(found, axis=0) if is_known else None)
+        if self.dataset is None:
+            return self.model
+        from logitkit.dataset.means import column_means
+
+        try:
+            means = column_means(self.dataset).values
+        except DataGone:  # the fit can still be saved
+            return self.model
+        return replace(self.model, average_effects=average_effects(self.model.design, self.model.output_rows, means))
+
     def detached(self) -> "Estimates":
         """The same estimates with no training rows, as they are pickled or saved."""
         if self.dataset is None and not self.imputations:
             return self
         return replace(
             self,
+            model=self.explainable_model,
             notes=for_files(self.notes),
             separation=self.separation and Separated(self.separated_terms),
             kept_profiles=self.profiles,

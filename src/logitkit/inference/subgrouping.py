@@ -124,6 +124,8 @@ def _category(model: Model, datasets: list[Dataset], name: str) -> Categorical:
 
     def values_met(part: Observations) -> Tally:
         checks = RowChecks(part.table, "all")
+        for each in columns_in(spec.expr):
+            checks.check_present(each)
         for each in numbers_in(spec.expr) if spec.expr.args else ():
             checks.check_numbers(each)
         values = source_column(spec.expr, part.table)

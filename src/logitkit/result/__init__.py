@@ -20,6 +20,7 @@ from logitkit.inference.estimates import Estimates, Statistics
 from logitkit.inference.significance import Test
 from logitkit.inference.variances import random_effects, variance_components
 from logitkit.inference.wald import WaldTest, wald_test
+from logitkit.model import explaining, exporting
 from logitkit.result import saving
 
 if TYPE_CHECKING:
@@ -188,9 +189,30 @@ class Result:
         """A SQL expression for the probability of the event, or of the class `label`, in sqlite, duckdb or postgres.
 
         With several classes and no `label`, it is a list for SELECT: an expression for each, named probability_<class>.
-        A row with a missing input or an unseen level gives NULL, as does one that the data do not determine.
+        A row gives NULL where `predict` gives NaN or raises.
         """
         return self.estimates.model.to_sql(dialect, label)
+
+    def explain(self, new: Any, offset: Any = None) -> Any:
+        """A frame of each variable's contribution to the linear predictor, against the average training row.
+
+        With the column "baseline", a row sums to its linear predictor. A multinomial model has a row for each class
+        after the first.
+        """
+        model = self.estimates.explainable_model
+        return explaining.explain(model, new, model.table_of(new), offset, "unseen", self.library)
+
+    def transform(self, new: Any) -> Floats:
+        """The columns that `coef` lines up with, which `terms` names. A row that cannot be encoded is NaN."""
+        model = self.estimates.model
+        return exporting.design_matrix(model, model.table_of(new), "unseen")
+
+    def to_sklearn(self, transformed: bool = False) -> Any:
+        """A fitted scikit-learn `LogisticRegression` with the same predictions, for converters to ONNX and PMML.
+
+        A model with more than plain numbers needs `transformed`, and its copy then takes `transform(new)`.
+        """
+        return exporting.to_sklearn(self.estimates.model, transformed)
 
     # Inference, evaluation and diagnostics
 
@@ -415,15 +437,18 @@ class Result:
         *,
         scorecard: "Scorecard | None" = None,
         stability: Any = None,
+        risks: Any = None,
+        subgroups: Any = None,
     ) -> None:
         """Write one self-contained HTML page. Performance is judged on the table or file `test`, or else in-sample.
 
-        A binned model shows its default scorecard, and `test` its stability, unless those are given.
+        A binned model shows its default scorecard, and `test` its stability, unless those are given. `risks` and
+        `subgroups` are tables from those methods.
         """
         from logitkit.report.page import render
         from logitkit.writing import replacing
 
-        page = render(self.estimates, test, validation, level, scorecard, stability).encode()
+        page = render(self.estimates, test, validation, level, scorecard, stability, risks, subgroups).encode()
         with replacing(path) as file:
             file.write(page)
 
