@@ -105,6 +105,17 @@ def group_effects_in(text: str) -> str | None:
     return None if not groups else ABSORBED if groups[0].effects is None else RANDOM
 
 
+def with_column(text: str, name: str) -> str:
+    """The formula with a column as its last term, which is before any absorbed effects."""
+    depth, end = 0, len(text)
+    for token in _tokens(text):
+        if token.kind == "symbol":
+            depth += (token.text == "(") - (token.text == ")")
+            end = min(end, token.start) if token.text == "|" and not depth else end
+    term = name if name.isidentifier() and name.isascii() else f"`{name}`"
+    return f"{text[:end].rstrip()} + {term} {text[end:]}".rstrip()
+
+
 def check_backticks(text: str, absent: str, names: Iterable[str]) -> None:
     """Refuse a formula in which the `absent` column is only a piece of a name such as hours-per-week."""
     for name in names:
@@ -265,11 +276,13 @@ class _Parser:
         return False
 
     def _random_term(self) -> None:
-        start, had_dot = self._ahead.pop().start + 1, self.has_dot
+        start, had_dot, n_earlier = self._ahead.pop().start + 1, self.has_dot, len(self.factors)
         self._depth, self.has_dot = 1, False
         effects = self._sum("1")
         if self.has_dot:
             raise InputError("A random term cannot hold `.`. Name each variable whose slope differs between groups.")
+        if any(spec.function == "bin" for spec in self.factors[n_earlier:]):
+            raise InputError("A random term cannot hold bin(), which learns from the outcome. Use cut().")
         self._depth, self.has_dot = 0, had_dot
         written, bar = " ".join(self._text[start : self._ahead[-1].start].split()), self._take(*BARS)
         if bar is None:
