@@ -17,7 +17,6 @@ from logitkit.dataset.dataset import Dataset
 from logitkit.design.values import listed
 from logitkit.errors import DataGone, InputError
 from logitkit.inference.optimum import Optimum
-from logitkit.inference.scores import Scores
 from logitkit.inference.significance import Test, Untestable, all_zero, chi_squared
 from logitkit.links import LOGIT, logit_terms
 from logitkit.render import format_p
@@ -138,7 +137,8 @@ class Departures:
         """The variance of the total score by the fit's own covariance, and the degrees of freedom that go with it."""
         if self.dataset.sampling.cov == "model":
             return self._at_fit[2], None
-        from logitkit.inference.covariance import MEATS
+        from logitkit.inference.covariance import MEATS  # which loads SciPy's sparse arrays
+        from logitkit.inference.scores import Scores
 
         scores = Scores(self.source, _FreeCuts, self.fitted)  # type: ignore[arg-type]
         with engine.computing(self.problem):
