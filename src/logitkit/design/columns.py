@@ -76,6 +76,8 @@ class Column:
         if self.levels is not None:
             return self.values, self.levels
         codes, distinct = _code_numbers(self.values)
+        if self.kind == "integer" and distinct.dtype.kind in "iu":  # as IDs are, of which there may be millions
+            return codes, distinct.tolist()
         label: Any = {"integer": int, "boolean": bool, "date": cells.date_label}.get(self.kind, float)
         return codes, [label(x) if abs(x) != np.inf else x for x in distinct.tolist()]
 
