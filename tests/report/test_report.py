@@ -31,7 +31,7 @@ def test_the_command_writes_every_part_and_says_what_effects_mean(tmp_path):
         == 0
     )
     page = path.read_text(encoding="utf-8")
-    assert page.count("<svg") == 8
+    assert page.count("<svg") == 9
     for text in [
         "The odds of survived = 1 are 3.8% lower for each rise of 1 in age (ratio 0.962, 95% interval 0.950 to 0.975).",
         "Where pclass = 3rd, the odds of survived = 1 are 75% lower when sex is male rather than female",
@@ -46,9 +46,9 @@ def test_the_command_writes_every_part_and_says_what_effects_mean(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "n_plots"),
     [
-        ("probit", "points higher per unit of x", 5),
-        ("cloglog", "The hazard of y = 1 is", 6),
-        ("trials", "The odds of hits are", 6),
+        ("probit", "points higher per unit of x", 6),
+        ("cloglog", "The hazard of y = 1 is", 7),
+        ("trials", "The odds of hits are", 7),
         ("multinomial", "The odds of grade = 3, against 0, are", 5),
         ("ordinal", "The odds of a higher grade are", 5),
         ("conditional", "odds ratio against the typical row", 3),
@@ -110,6 +110,6 @@ def test_in_a_browser_it_fits_the_screen_and_labels_stay_text(tmp_path, width):
     dom = subprocess.run([*command, probe.as_uri()], capture_output=True, encoding="utf-8", timeout=90, check=True)
     seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom.stdout)[1]))
     assert (seen["overflow"], seen["foreign"], seen["spilt"]) == (0, 0, [])
-    assert len(seen["heights"]) == 7
+    assert len(seen["heights"]) == 8
     assert np.min(seen["heights"]) > 150
     assert {LEVELS["b"], LEVELS["c"], "年龄</svg>", "<img src=x>"} <= set(seen["labels"]) & set(seen["cells"])
