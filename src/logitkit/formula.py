@@ -34,6 +34,9 @@ def logit(
     reference: Mapping[str, Any] | None = None,
     on_separation: str = "firth",
     quadrature: int | str = "auto",
+    missing: str = "drop",
+    unseen: str = "raise",
+    min_frequency: float | None = None,
     **options: Any,
 ) -> Result:
     """Fit a binary outcome, or successes out of `trials`.
@@ -59,6 +62,10 @@ def logit(
     on_separation : What to return where no maximum-likelihood estimate exists: "firth", "ridge", or "raise".
     quadrature : For random effects, the number of adaptive points for each effect, where 1 is Laplace's method.
         "auto" adds points until the estimates settle, if there is one grouping factor with one or two effects.
+    missing : "drop" leaves incomplete rows out. "indicator" gives a category a level for its gaps, and a number its
+        median and the term missing(x).
+    unseen : What a level that the fit never saw gives: "raise", "nan", or the "average" effect of its column.
+    min_frequency : Levels with fewer rows than this, or under 1 a smaller share of them, are pooled into one.
     **options : As in `LogitRegression`: alpha, l1_ratio, standardize, penalty_factors, lower_bounds, upper_bounds,
         solver, random_state and n_jobs. For a file: encoding, sheet, separator, decimal, date_order and header_row.
         `stream=True` or `False` overrides the choice by size, and `scheduler` is the address of a Dask cluster.
@@ -66,7 +73,8 @@ def logit(
     return _fit(
         "binomial", formula, data, link=link, trials=trials, weights=weights, offset=offset, cov=cov, cluster=cluster,
         weight_type=weight_type, strata=strata, fpc=fpc, subset=subset, firth=firth, event=event, reference=reference,
-        on_separation=on_separation, quadrature=quadrature, **options,
+        on_separation=on_separation, quadrature=quadrature, missing=missing, unseen=unseen,
+        min_frequency=min_frequency, **options,
     )  # fmt: skip
 
 

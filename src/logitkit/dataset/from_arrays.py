@@ -10,7 +10,7 @@ from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.observations import Observations, private_table
 from logitkit.dataset.sampling import question_frequencies, settle, with_groups
 from logitkit.dataset.settings import ArraySettings, Settings, covariance_named
-from logitkit.dataset.targets import class_factors, read_targets
+from logitkit.dataset.targets import class_factors, read_targets, read_weights
 from logitkit.design import Table, as_table
 from logitkit.design.columns import Column
 from logitkit.design.plans import CLUSTERS
@@ -20,7 +20,7 @@ from logitkit.design.values import as_level
 from logitkit.design.weights import CLASS_WEIGHTS, are_sampling_weights
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, for_fitting, from_blocks
-from logitkit.model.features import Features, as_array, has_plain_numbers, labels_of
+from logitkit.model.features import Features, as_array, has_plain_numbers, labels_of, training_table
 from logitkit.partitions import is_dask, per_row, require_aligned
 from logitkit.privacy import Shareable
 
@@ -41,7 +41,7 @@ def from_arrays(
 
         return from_dask_arrays(settings, X, y, sample_weight, offset)
     if features is None:
-        features, matrix = _learn_features(settings, X)
+        features, matrix = _learn_features(settings, X, sample_weight)
     else:
         matrix = features.matrix(X, settings.intercept, settings.owner)
     n_rows, factors = matrix.n_rows, None
@@ -63,16 +63,26 @@ def from_arrays(
     )
 
 
-def _learn_features(settings: ArraySettings, X: Any) -> tuple[Features, Matrix]:
+def _learn_features(settings: ArraySettings, X: Any, sample_weight: Any) -> tuple[Features, Matrix]:
     labels, intercept = labels_of(X), settings.intercept
     if labels is not None and len(set(labels)) < len(labels):
         repeated = next(label for label in labels if labels.count(label) > 1)
         raise InputError(f"X has several columns named {repeated!r}. Give each column its own name.")
-    if labels is None or has_plain_numbers(X):
+    treatment = settings.treatment
+    if not treatment.keeps_missing and (labels is None or has_plain_numbers(X)):
         array = as_array(X)
         return Features(array.shape[1], labels), for_fitting(array, intercept, settings.n_jobs)
-    design, encoded = prepare_columns(X, intercept=intercept, all_levels=settings.all_levels, n_jobs=settings.n_jobs)
-    return Features(len(labels), labels, design), from_blocks(encoded.blocks, len(X), intercept)
+    table = training_table(X)
+    weights = read_weights(sample_weight, table.n_rows) if treatment.adds_levels and table.n_rows else None
+    design, encoded = prepare_columns(
+        table,
+        intercept=intercept,
+        all_levels=settings.all_levels,
+        n_jobs=settings.n_jobs,
+        treatment=treatment,
+        weights=weights,
+    )
+    return Features(len(table), labels, design), from_blocks(encoded.blocks, table.n_rows, intercept)
 
 
 def with_sample_design(
@@ -112,8 +122,9 @@ def with_sample_design(
         rows = rows._replace(sampling_weights=rows.weights)
     elif factors is not None and cov != "model":
         rows = rows._replace(sampling_weights=factors[rows.y.astype(np.intp)])
-    categories = as_table(X if dataset.features.design else {}).select(design.categories, kept)
-    rows = rows._replace(table=private_table(design, categories, matrix), y=rows.y.astype(np.float64), kept=kept)
+    unstored = [name for name in design.variables if name not in design.plain_columns]
+    table = (training_table(X) if dataset.features.design else as_table({})).select(unstored, kept)
+    rows = rows._replace(table=private_table(design, table, matrix), y=rows.y.astype(np.float64), kept=kept)
     n_cases = rows.counted().totals().weight
     sampling = settle(settings, roles, rows.sampling_weights is not None, rows.totals().weight / n_cases)
     rows, sampling = with_groups(rows, sampling, roles, sampled, family, has_frequencies)

@@ -15,14 +15,17 @@ from logitkit.dataset.settings import ArraySettings
 from logitkit.dataset.targets import Targets, class_factors, read_labels, read_weights, require_labels, weigh_classes
 from logitkit.design import Design, Plan, as_table, make_plan
 from logitkit.design.columns import Column
+from logitkit.design.distributions import Distribution, Scattered
 from logitkit.design.preparing import design_of_columns, summarise_columns
 from logitkit.design.summaries import DataSummary
+from logitkit.design.treatment import Treatment
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.matrices import from_array, from_blocks
-from logitkit.model.features import Features, as_array, has_plain_numbers
+from logitkit.model.features import Features, as_array, has_plain_numbers, training_table
 from logitkit.partitions import aligned_blocks, naming, per_row, require_aligned
 from logitkit.sources.dask import client_for, from_tasks
+from logitkit.sources.parts import Parts
 
 # A block of X, and its rows. Their table has one column, "y", whose levels are the labels that occur in the block.
 ArrayPart: TypeAlias = tuple[Any, Observations]
@@ -55,9 +58,10 @@ def from_dask_arrays(settings: ArraySettings, X: Any, y: Any, sample_weight: Any
     require_labels(y)
     tasks = [(k, *block) for k, block in enumerate(aligned_blocks(X, y=y, sample_weight=sample_weight, offset=offset))]
     is_frame = hasattr(X, "columns")
-    is_plain = not is_frame or has_plain_numbers(X._meta)
+    treatment = settings.treatment
+    is_plain = not treatment.keeps_missing and (not is_frame or has_plain_numbers(X._meta))
     parts = from_tasks(partial(_read_block, is_plain), tasks, client_for(), settings.n_jobs, None if is_frame else X)
-    if not (summaries := parts.gather(partial(_summarise_block, is_plain))):
+    if not (summaries := parts.gather(partial(_summarise_block, is_plain, treatment))):
         raise InputError("X has no rows, so there is nothing to fit.")
     n_rows = sum(block.n_rows for block in summaries)
 
@@ -68,7 +72,7 @@ def from_dask_arrays(settings: ArraySettings, X: Any, y: Any, sample_weight: Any
     class_totals = np.bincount(targets.y.astype(np.intp), targets.weights).astype(np.float64)
     factors = None if settings.class_weight is None else class_factors(targets, weights)
 
-    family, features = settings.family(len(targets.classes), offset), _features(settings, X, summaries)
+    family, features = settings.family(len(targets.classes), offset), _features(settings, X, summaries, parts)
     encode = partial(_encode_block, features.design, family, settings.intercept, targets.classes.tolist(), factors)
     totals = Totals(n_rows, float(class_totals.sum()))
     entries_per_row = max(block.entries_per_row for block in summaries)
@@ -96,25 +100,36 @@ def _read_block(is_plain: bool, number: int, X: Any, y: Any, sample_weight: Any,
         return [(X, Observations(table, weights=weights, offset=per_row("offset", offset, n_rows), part=name))]
 
 
-def _summarise_block(is_plain: bool, part: ArrayPart) -> _BlockSummary:
+def _summarise_block(is_plain: bool, treatment: Treatment, part: ArrayPart) -> _BlockSummary:
     X, rows = part
     codes, labels = rows.table["y"].coded
     weights: Any = np.bincount(codes.astype(np.intp, copy=False), rows.weights, len(labels))
     with naming(rows.part):
-        columns = None if is_plain else summarise_columns(as_table(X))
+        columns = None if is_plain else summarise_columns(training_table(X), treatment, rows.weights).compact()
     return _BlockSummary(X.shape[0], getattr(X, "nnz", X.size) // X.shape[0] + 1, labels, weights, columns)
 
 
-def _features(settings: ArraySettings, X: Any, summaries: list[_BlockSummary]) -> Features:
-    if not hasattr(X, "columns"):
-        return Features(X.shape[1])
-    labels = tuple(X.columns.tolist())
-    if len(set(labels)) < len(labels):
+def _features(settings: ArraySettings, X: Any, summaries: list[_BlockSummary], parts: Parts[ArrayPart]) -> Features:
+    labels = tuple(X.columns.tolist()) if hasattr(X, "columns") else None
+    if labels is not None and len(set(labels)) < len(labels):
         raise InputError("X has several columns of one name. Give each column its own name.")
+    plain = Features(X.shape[1], labels)
     if not (columns := [block.columns for block in summaries if block.columns is not None]):
-        return Features(len(labels), labels)
-    design = design_of_columns(reduce(DataSummary.merge, columns), settings.intercept, settings.all_levels)
-    return Features(len(labels), labels, design)
+        return plain
+    summary = reduce(DataSummary.merge, columns)
+    for key, rough in summary.distributions.items():
+        if rough.slack:  # a sketch, so the exact median needs the blocks again
+            total = parts.map(partial(_column_values, key[0].value)).total
+            summary.distributions[key] = Scattered(rough.values, rough.weights, rough.slack, total)  # type: ignore[assignment]
+    design = design_of_columns(summary, settings.intercept, settings.all_levels, settings.treatment, plain.names)
+    return Features(X.shape[1], labels, design)
+
+
+def _column_values(name: str, part: ArrayPart) -> Distribution:
+    X, rows = part
+    return Distribution(
+        training_table(X)[name].numbers, np.ones(len(X)) if rows.weights is None else rows.weights, None
+    )
 
 
 def _encode_block(
@@ -130,7 +145,7 @@ def _encode_block(
         if design is None:
             matrix = from_array(X, intercept, compiled=True)
         else:
-            matrix = from_blocks(design.encode(X, "all").blocks, len(X), intercept, compiled=True)
+            matrix = from_blocks(design.encode(training_table(X), "all").blocks, len(X), intercept, compiled=True)
     own_codes, own_labels = rows.table["y"].coded
     places = {label: code for code, label in enumerate(classes)}
     # A label that is no class has no weight, so any code will do for it.

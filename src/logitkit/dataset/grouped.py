@@ -13,6 +13,7 @@ from logitkit.dataset.settings import Settings
 from logitkit.design import Design, Plan, Table, learn
 from logitkit.design.groups import INTERCEPT_ONLY, GroupTerm, learn_grouping
 from logitkit.design.parsing import Formula
+from logitkit.design.treatment import UNTREATED
 from logitkit.errors import InputError
 from logitkit.links import link_named
 
@@ -41,7 +42,7 @@ def _effects_design(plan: Plan, effects: Formula, rows: Observations) -> Design:
         return replace(INTERCEPT_ONLY, intercept=effects.intercept)
     named = {name for spec in effects.factors for name in (spec.name, spec.expr.value)}
     reference = {name: level for name, level in plan.reference.items() if str(name) in named}
-    own = plan._replace(formula=effects, reference=reference, is_of_effects=True)
+    own = plan._replace(formula=effects, reference=reference, is_of_effects=True, treatment=UNTREATED)
     return replace(learn(own, lambda plan: summarise(plan, rows)).design, outcome=None, formula=None)
 
 

@@ -11,12 +11,14 @@ from logitkit.dataset.observations import LeftOut, Observations
 from logitkit.design import Design, Plan, Table, as_table
 from logitkit.design.binning import ClassRows, class_rows, histograms_of, is_grouped
 from logitkit.design.calls import LEARNT, Spec
+from logitkit.design.design import variables_of
 from logitkit.design.distributions import Distribution
 from logitkit.design.expressions import Expr, evaluate, number, numbers_in, values_to_bin, walk
 from logitkit.design.factors import source_column
 from logitkit.design.plans import GROUPINGS, SAMPLE_DESIGN, SUBSET_EXAMPLE
 from logitkit.design.row_checks import RowChecks
 from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt, tally
+from logitkit.design.treatment import summarise_gaps
 from logitkit.design.values import Level
 from logitkit.design.weights import are_sampling_weights
 from logitkit.matrices import Matrix, from_blocks
@@ -117,6 +119,13 @@ def summarise(plan: Plan, rows: Observations) -> DataSummary:
     totals["sampling"] = int(are_sampling_weights(weights, plan.weight_type))
     # A column that is missing throughout, as one in bin() may be, says nothing of its kind.
     summary.kinds.update({name: x.kind for name, x in table.items() if x.complete or not x.missing().all()})
+    given, table, sizes = table, table.filled(plan.fills), rows.sizes()
+    if plan.treatment.keeps_missing:
+        gaps = summarise_gaps(given, variables_of(plan.formula.factors), sizes, with_numbers=plan.needs_fills)
+        summary = summary.merge(gaps)
+        if plan.needs_fills:
+            return summary
+    kinds = {name: column.kind for name, column in given.items()}
     problems = RowChecks(table, "all")
 
     def checked(spec: Spec, expr: Expr) -> Floats:
@@ -134,16 +143,21 @@ def summarise(plan: Plan, rows: Observations) -> DataSummary:
         if spec is outcome and rows.trials is not None:
             if is_learnt(spec.expr):
                 totals.update(_successes(plan, checked(spec, spec.expr), rows.trials, problems))
-        elif (spec is outcome or is_categorical(spec, summary.kinds)) and is_learnt(spec.expr):
+        elif spec is not outcome and spec.expr.op == "column" and is_categorical(spec, kinds):
+            if kinds[name := spec.expr.value] == "number":
+                problems.check_numbers(name)
+            if name in summary.kinds:  # which a part that has only gaps does not show
+                summary.tallies[spec.expr] = tally(given[name], sizes)
+        elif (spec is outcome or is_categorical(spec, kinds)) and is_learnt(spec.expr):
             if spec.expr.op != "column" or table[spec.expr.value].kind == "number":
                 checked(spec, spec.expr)
-            summary.tallies[spec.expr] = tally(source_column(spec.expr, table), weights)
+            summary.tallies[spec.expr] = tally(source_column(spec.expr, table), sizes)
     binned = [spec for spec in plan.formula.factors if spec.function == "bin" and is_learnt(spec.expr)]
     if binned and is_learnt(outcome.expr):
         classes = _rows_by_class(outcome, rows)
         for spec in binned:
-            _check_binned(spec, problems)
-            found = histograms_of(spec.expr, table, list(classes.values()))
+            _check_binned(spec, RowChecks(given, "all"))
+            found = histograms_of(spec.expr, given, list(classes.values()))
             summary.histograms.update({(spec.expr, label): x for label, x in zip(classes, found, strict=True)})
     return summary
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from logitkit.design import Design
 from logitkit.design.parsing import RANDOM
+from logitkit.design.treatment import UNTREATED, Treatment
 from logitkit.errors import InputError
 from logitkit.families import FAMILIES, Binomial, Family, Multinomial, family_named
 from logitkit.links import link_named
@@ -111,6 +112,7 @@ class ArraySettings:
     all_levels: bool  # whether each level of a category gets a column, as a penalty needs
     n_jobs: int | None
     owner: str = ""  # its name, for the message about a later X that does not match
+    treatment: Treatment = UNTREATED
 
     def __post_init__(self) -> None:
         _check_n_jobs(self.n_jobs)

@@ -8,6 +8,8 @@ from logitkit.design.design import required_variables, variables_of
 from logitkit.design.expressions import column, columns_in, walk
 from logitkit.design.parsing import Formula, parse_formula
 from logitkit.design.tables import no_such_column
+from logitkit.design.treatment import UNTREATED, Treatment
+from logitkit.design.values import Level
 from logitkit.design.weights import check_weight_type
 from logitkit.errors import InputError
 from logitkit.families import FAMILIES, Family
@@ -31,6 +33,8 @@ class Plan(NamedTuple):
     weight_type: str | None = None
     subset: Spec | None = None
     is_of_effects: bool = False  # whether the formula is the left of a random term's bar
+    treatment: Treatment = UNTREATED
+    fills: dict[str, Level] | None = None  # as in a `Design`, once they have been learnt
 
     @property
     def family(self) -> type[Family]:
@@ -44,8 +48,15 @@ class Plan(NamedTuple):
     @property
     def model_columns(self) -> list[str]:
         """Those that a row needs in order to be used."""
-        variables = required_variables([self.formula.outcome, *self.formula.all_factors])
+        # Under missing="indicator", a row still needs its groups and what their effects multiply.
+        n_optional = len(self.formula.factors) if self.treatment.keeps_missing else 0
+        variables = required_variables([self.formula.outcome, *self.formula.all_factors[n_optional:]])
         return list(dict.fromkeys([*variables, *self.formula.group_columns, *self.roles.values()]))
+
+    @property
+    def needs_fills(self) -> bool:
+        """Whether the medians are still to be learnt, which comes before anything that is computed from them."""
+        return self.treatment.keeps_missing and self.fills is None
 
     @property
     def columns(self) -> list[str]:
@@ -115,6 +126,9 @@ def make_plan(
     event: Any = None,
     order: Sequence[Any] | None = None,
     reference: Mapping[str, Any] | None = None,
+    missing: str | None = None,
+    unseen: str = "raise",
+    min_frequency: float | None = None,
 ) -> Plan:
     """Check a request against a table's column names. No row is read."""
     if not isinstance(reference, Mapping | None):
@@ -138,4 +152,5 @@ def make_plan(
     if condition and condition.expr.op == "column":
         reserved += (condition.expr.value,)
     parsed = parse_formula(formula, names, reserved)
-    return Plan(parsed, model, roles, event, order, reference or {}, weight_type, condition)
+    treatment = Treatment.named(missing, unseen, min_frequency, "drop")
+    return Plan(parsed, model, roles, event, order, reference or {}, weight_type, condition, treatment=treatment)
