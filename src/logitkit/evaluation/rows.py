@@ -122,7 +122,7 @@ def new_rows(
         absent = roles.pop("weights")
         notes.append(Shareable(f"There is no column {absent!r}, which weighted the fit, so each row counts once."))
 
-    rows = select_rows(_plan(design, design.factors, roles), table)
+    rows = select_rows(_plan(design, model.inputs.factors, roles), table)
     if rows.left_out and (n_incomplete := rows.left_out.n_incomplete):
         causes = ", ".join(f"{name} ({count:,})" for name, count in rows.left_out.missing.items())
         notes.append(Shareable(f"Left out {n_incomplete:,} of {table.n_rows:,} rows with missing values in {causes}."))
@@ -133,7 +133,7 @@ def new_rows(
         summarise(_plan(design, (), roles), rows)  # checks the successes against the trials
         trials = np.rint(trials)
     seen = Observations(rows.table, np.rint(y), weights=rows.weights, trials=trials)
-    eta = model.linear_predictor(rows.table)
+    eta = _scores(model, rows.table)
     if len(known := np.flatnonzero(~np.isnan(eta.reshape(len(eta), -1)[:, 0]))) < len(eta):
         n_unknown = len(eta) - len(known)
         notes.append(Shareable(f"Left out {n_unknown:,} rows whose prediction the training rows do not determine."))
@@ -144,6 +144,19 @@ def new_rows(
     seen = _with_sampling_weights(seen, estimates.weight_type if estimates and has_fitted_weights else None)
     counts, dependence = class_counts(model, seen), Dependence(seen.sampling_weights)
     return ScoredRows(eta, counts, False, notes, seen.totals().log_binomial, dependence, seen.table.origin)
+
+
+def _scores(model: Model, table: Table) -> Floats:
+    """Linear predictors. In a group that a mixed fit never saw, it is the one that gives the averaged probability."""
+    if not model.has_random_effects:
+        return model.linear_predictor(table)
+    linear = model.score_table(table)
+    if linear.variance is None:
+        return linear.eta
+    if model.has_several_classes:
+        raise InputError("evaluate cannot judge an ordinal mixed model in groups that the fit never saw. Use predict.")
+    averaged = model.probabilities(linear.eta, linear.variance).clip(1e-300, 1 - 1e-16)
+    return np.where(linear.variance > 0, model.family.link.quantile(averaged), linear.eta)
 
 
 def unlabelled_rows(estimates: Estimates, data: Any, reading: dict[str, Any]) -> tuple[Table, Floats]:

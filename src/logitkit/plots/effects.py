@@ -178,6 +178,8 @@ def _curves(estimates: Estimates, design: Design, table: Table, level: float) ->
     if not aliased_crossings(estimates.model, np.arange(design.n_columns)):
         design = replace(design, dependencies=())
     model, offset = replace(estimates.model, design=design), _typical_offset(estimates)
+    if model.has_random_effects:  # the typical row's group has effects of zero
+        model = replace(model, groups=())
     if estimates.root is None:
         columns = np.multiply.outer([1, np.nan, np.nan], model.predict(table, offset))
     else:

@@ -25,6 +25,7 @@ from logitkit.inference.margins import margins
 from logitkit.inference.nested import drop1, proportional_odds
 from logitkit.inference.population import has_bins
 from logitkit.inference.ratios import RATIOS, readable_ratios
+from logitkit.inference.variances import variance_components
 from logitkit.plots.forest import forest_height
 from logitkit.plots.subgroups import subgroups_height
 from logitkit.privacy import for_files
@@ -105,6 +106,8 @@ def render(
         figures=figures,
         effect_figures=[svg for name, svg in figures.items() if name.startswith("effect ") and svg],
         spline_figures=[svg for name, svg in figures.items() if name.startswith("spline ") and svg],
+        components=_components(estimates, level),
+        group_figures=[svg for name, svg in figures.items() if name.startswith("groups ") and svg],
         n_variables=len(variables),
         evaluation=evaluation,
         validation=validation,
@@ -117,6 +120,14 @@ def render(
         max_rows=MAX_TABLE_ROWS,
         version=__version__,
     )
+
+
+def _components(estimates: Estimates, level: float) -> Any:
+    """A mixed fit's variance components, without the columns that do not apply to it."""
+    if (variances := estimates.variances) is None:
+        return None
+    table = variance_components(estimates.model, variances, level, variances.unasked_method(estimates.nobs, level))
+    return grid_of({name: cells for name, cells in table.items() if any(cell == cell for cell in cells)}, 3)
 
 
 def _figures(
@@ -135,6 +146,10 @@ def _figures(
         drawings["roc"] = partial(_svg, plots.plot_roc, evaluation, size=(WIDTH, 3.7))
         drawings["calibration"] = partial(_svg, plots.plot_calibration, evaluation, size=(WIDTH, 3.7))
         drawings["decision"] = partial(_svg, plots.plot_decision_curve, evaluation, size=(WIDTH, 3.2))
+    caterpillar = partial(_svg, plots.plot_random_effects, estimates, level=level, names=False, size=(3.3, 2.9))
+    for term in (group.term for group in estimates.model.groups if estimates.model.has_random_effects):
+        for name in term.design.column_names[:MAX_EFFECTS]:
+            drawings[f"groups {term.name} {name}"] = partial(caterpillar, term.grouping.name, name)
     drawings["influence"] = partial(_svg, plots.plot_influence, estimates)
     drawings["convergence"] = partial(_svg, plots.plot_convergence, estimates)
     figures = {}

@@ -44,6 +44,8 @@ def _of_ratio(model: Model, row: Row, reference: str | None, level: float) -> st
         change = f"for each rise of {step.removeprefix('per ')} in {name}"
     else:
         change = f"when {name} is {step.replace(' vs ', ' rather than ', 1)}"
+    if row.get("within"):
+        change += f", within the same {row['within']}"
     quantity = QUANTITIES[model.family.link.name].format(_event(model, row))
     if math.isnan(ratio):
         sentence = f"the change {change} cannot be told apart from the other terms."

@@ -14,6 +14,7 @@ from logitkit.inference.estimates import Estimates
 from logitkit.inference.intervals import coefficients
 from logitkit.inference.significance import chi_squared
 from logitkit.links import LOGIT
+from logitkit.report.variances import group_facts, integration, variance_statistics
 
 METHODS = {"mle": "maximum likelihood", "firth": "Firth's penalised likelihood", "penalized": "penalised likelihood"}
 MAX_PENALISED_ROWS = 100
@@ -128,6 +129,8 @@ def facts(estimates: Estimates) -> Iterator[tuple[str, str]]:
     if model.has_absorbed_effects:
         kept = {group.term.name: np.count_nonzero(~np.isnan(group.effects)) for group in model.groups}
         yield "Absorbed", ", ".join(f"{name} ({count:,} groups)" for name, count in kept.items())
+    if model.has_random_effects:
+        yield group_facts(model)
     if "offset" in model.roles:
         yield "Offset", model.roles["offset"]
     if references := _references(model.design):
@@ -139,6 +142,8 @@ def facts(estimates: Estimates) -> Iterator[tuple[str, str]]:
 
 def _method(estimates: Estimates) -> str:
     method = METHODS[estimates.method]
+    if estimates.variances is not None:
+        method += f", {integration(estimates.variances)}"
     if estimates.penalty:
         method += f" ({estimates.penalty})"
     if estimates.separation:
@@ -208,6 +213,8 @@ def _statistics(estimates: Estimates) -> Iterator[tuple[str, str]]:
     model = estimates.model
     if estimates.n_imputations is not None:  # a pooled result has no likelihood
         return
+    if estimates.variances is not None:
+        yield from variance_statistics(estimates, estimates.variances)
     log = "log pseudo-likelihood" if estimates.weight_type == "sampling" else "log"
     likelihoods = {log: estimates.loglik, "penalised": estimates.penalized_loglik}
     yield "Likelihood", listed(likelihoods | {"AIC": estimates.aic, "BIC": estimates.bic})

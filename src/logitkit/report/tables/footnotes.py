@@ -8,6 +8,7 @@ from logitkit.model.model import Model
 from logitkit.report.summary import METHODS, facts, title_of
 from logitkit.report.tables.ratio_columns import variables_in
 from logitkit.report.tables.style import Style
+from logitkit.report.variances import variance_statistics
 
 ABBREVIATIONS = {"odds_ratio": "OR", "risk_ratio": "RR", "hazard_ratio": "HR"}
 IN_THE_TABLE = ("Formula", "Event", "Outcome", "Reference")  # the facts of a summary that need no footnote
@@ -63,7 +64,10 @@ def _method(fit: Estimates) -> str:
     method, inference, rows = said.pop("Method"), said.pop("Inference", "no intervals"), said.pop("Rows")
     if rows != f"{fit.nobs:,}":
         said = {"Rows": rows} | said
-    details = (f"{label}: {text.rstrip('.')}." for label, text in said.items())
+    pairs = [*said.items()]
+    if fit.variances is not None:
+        pairs += [pair for pair in variance_statistics(fit, fit.variances) if pair[0] == "Random"]
+    details = (f"{label}: {text.rstrip('.')}." for label, text in pairs)
     return " ".join([f"{title_of(fit)} by {method}; {inference}.", *details, *fit.doubts])
 
 
