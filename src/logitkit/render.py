@@ -32,6 +32,38 @@ class Grid(NamedTuple):
         return list(zip(*self.columns, strict=True))
 
 
+class Relabelling:
+    """What a user wants printed for variables and levels. A key is either of those, or a (variable, level) pair."""
+
+    def __init__(self, labels: Mapping[Any, str | None] | None) -> None:
+        if labels is not None and not isinstance(labels, Mapping):
+            raise InputError(f"labels= must be a dict, as in labels={{'sbp': 'Systolic pressure'}}, not {labels!r}.")
+        self.texts: dict[Any, str] = {}
+        for key, text in (labels or {}).items():
+            if text and isinstance(key, tuple) and len(key) == 2:
+                self.texts |= {(key[0], level): str(text) for level in _spellings(key[1])}
+            elif text:
+                self.texts[str(key)] = str(text)
+
+    def name(self, name: str, default: str | None = None) -> str:
+        return self.texts.get(name, default or name)
+
+    def level(self, variable: str, level: str) -> str:
+        """Of a level, or of a comparison of two, as in "1 vs 0"."""
+        if text := self.texts.get((variable, level)) or self.texts.get(level):
+            return text
+        return " vs ".join(self.level(variable, side) for side in level.split(" vs ")) if " vs " in level else level
+
+
+def _spellings(level: Any) -> set[str]:
+    """A table's levels are text by the time that they are labelled. True is 1, and so is 1.0."""
+    from logitkit.design.values import spelling
+
+    if isinstance(level, str) or level not in (0, 1):
+        return {str(level), spelling(level)}
+    return {str(int(level)), str(bool(level))}
+
+
 def printable(text: str) -> str:
     return UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 

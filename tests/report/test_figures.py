@@ -93,3 +93,8 @@ def test_nonlinearity_depends_on_neither_basis_nor_units():
 def test_only_a_curve_that_holds_a_line_is_tested(variable, message):
     with pytest.raises(lk.InputError, match=message):
         fit_model("logit", DATA, "x + log(z) + g").test_nonlinearity(variable)
+
+
+def test_the_forest_takes_a_tables_labels(ax):
+    plots.plot_forest(FIT, ax, labels={"g": "Group", ("g", "a"): "First", "b": "$Second$"})
+    assert [tick.get_text() for tick in ax.get_yticklabels()][-4:] == ["Group", "First (reference)", "$Second$", "c"]

@@ -9,7 +9,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.inference.ratios import REFERENCE, ratio_name, readable_ratios
 from logitkit.plots.axes import GUIDE, axis, estimates_of, label, literal, ratio_scale, shortened
-from logitkit.render import columns_of, format_interval
+from logitkit.render import Relabelling, columns_of, format_interval
 
 MAX_RATIOS_DRAWN = 40
 ROW_INCHES = 0.21
@@ -35,12 +35,15 @@ class Line(NamedTuple):
     kind: str = "level"  # one of `HEADINGS` or of `MARKERS`
 
 
-def plot_forest(fit: Any, ax: Any = None, level: float = 0.95, ratios: Any = None) -> Any:
-    """The first 40 odds ratios and their intervals. `ratios` may be rows of a table from `fit.odds_ratios(...)`."""
+def plot_forest(fit: Any, ax: Any = None, level: float = 0.95, ratios: Any = None, labels: Any = None) -> Any:
+    """The first 40 odds ratios and their intervals. `ratios` may be rows of a table from `fit.odds_ratios(...)`.
+
+    `labels` are as in `logitkit.table`.
+    """
     estimates = estimates_of(fit, "plot_forest")
     kind = ratio_name(estimates)
     table = readable_ratios(estimates, level) if ratios is None else columns_of(ratios)
-    lines, places = _layout(table)
+    lines, places = _layout(table, Relabelling(labels))
     figures, no_limits = np.full((len(lines), 3), np.nan), [np.nan] * len(places)
     for column, key in enumerate((kind, "lower", "upper")):
         figures[places, column] = np.array(table.get(key, no_limits)[: len(places)], float)
@@ -51,23 +54,25 @@ def plot_forest(fit: Any, ax: Any = None, level: float = 0.95, ratios: Any = Non
 
 
 def forest_height(table: Ratios) -> float:
-    return _height(_layout(table)[0])
+    return _height(_layout(table, Relabelling(None))[0])
 
 
 def _height(lines: Sequence[Line]) -> float:
     return 1.1 + ROW_INCHES * len(lines)
 
 
-def _layout(table: Ratios) -> tuple[list[Line], list[int]]:
+def _layout(table: Ratios, labels: Relabelling) -> tuple[list[Line], list[int]]:
     """The lines, and those on which the table's first rows fall."""
     lines, places = [], []
     above: list[Line] = []
     for row, step in enumerate(table["level"][:MAX_RATIOS_DRAWN]):
-        headings = [Line(table[key][row], key) for key in HEADINGS if key in table and isinstance(table[key][row], str)]
+        texts = {key: table[key][row] for key in HEADINGS if key in table}
+        headings = [Line(labels.name(text), key) for key, text in texts.items() if isinstance(text, str)]
         lines += [heading for depth, heading in enumerate(headings, 1) if headings[:depth] != above[:depth]]
         above = headings
         places.append(len(lines))
-        lines.append(Line(step, "reference" if step.endswith(REFERENCE) else "level"))
+        name = labels.level(texts.get("variable", ""), step.removesuffix(REFERENCE))
+        lines.append(Line(name + REFERENCE, "reference") if step.endswith(REFERENCE) else Line(name))
     return lines, places
 
 

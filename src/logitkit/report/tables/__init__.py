@@ -7,6 +7,7 @@ from typing import Any
 from logitkit.errors import InputError
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.significance import critical_value
+from logitkit.render import Relabelling
 from logitkit.report.tables.from_fits import of_fits
 from logitkit.report.tables.from_frame import of_frame
 from logitkit.report.tables.paper_table import PaperTable, writer_for
@@ -50,9 +51,7 @@ def table(
     critical_value(level)
     if not (isinstance(decimals, Integral) and 0 <= decimals <= MAX_DECIMALS):
         raise InputError(f"decimals must be a whole number from 0 to {MAX_DECIMALS}, not {decimals!r}.")
-    if labels is not None and not isinstance(labels, Mapping):
-        raise InputError(f"labels= must be a dict, as in labels={{'sbp': 'Systolic pressure'}}, not {labels!r}.")
-    style = Style(labels or {}, level, p_values, decimals)
+    style = Style(Relabelling(labels), level, p_values, decimals)
     if (named := _named_fits(fits)) is not None:
         shown = [variables] if isinstance(variables, str) else variables
         layout = of_fits(named, crude, shown, Comparisons(per or {}, between or {}, at or {}), style)

@@ -17,8 +17,8 @@ MAX_NAMED = 30  # variables in one footnote
 
 def outcome_of(model: Model, output: int, style: Style) -> str:
     """What one column of a fit's ratios is about."""
-    name = style.label(model.outcome)
-    classes = [style.level_label(model.outcome, str(label)) for label in model.classes or ()]
+    name = style.labels.name(model.outcome)
+    classes = [style.labels.level(model.outcome, str(label)) for label in model.classes or ()]
     if model.family.has_baseline_class:
         return f"{name}: {classes[output + 1]} vs {classes[0]}"
     if model.family.is_ordered:
@@ -92,7 +92,7 @@ def _of_crude(methods: Mapping[str, str], first: Estimates, style: Style) -> Ite
 
 
 def _listed(names: Iterable[str], style: Style) -> str:
-    labels = list(map(style.label, names))
+    labels = list(map(style.labels.name, names))
     if len(labels) > MAX_NAMED + 1:
         labels[MAX_NAMED:] = [f"{len(labels) - MAX_NAMED:,} more"]
     return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))

@@ -116,15 +116,15 @@ def _rows(
         steps[key.variable].setdefault(key.at, []).append(key)
     known = re.compile(f"(?:^|(?<=, ))(?:{'|'.join(map(re.escape, sorted(phrases, key=len, reverse=True)))})")
     for variable, by_place in steps.items():
-        name, own = style.label(variable), [key for found in by_place.values() for key in found]
+        name, own = style.labels.name(variable), [key for found in by_place.values() for key in found]
         if len(own) == 1 and not own[0].at:
-            yield row(f"{name}, {style.level_label(variable, own[0].step)}", own[0], 0)
+            yield row(f"{name}, {style.labels.level(variable, own[0].step)}", own[0], 0)
         elif own:
             yield row(name, None, 0)
             for at, found in by_place.items():
                 if at:
                     yield row(f"where {known.sub(lambda match: phrases[match[0]], at)}", None, 1)
-                yield from (row(style.level_label(variable, key.step), key, 2 if at else 1) for key in found)
+                yield from (row(style.labels.level(variable, key.step), key, 2 if at else 1) for key in found)
 
 
 def _phrases(fits: Iterable[Estimates], style: Style) -> dict[str, str]:
@@ -134,8 +134,8 @@ def _phrases(fits: Iterable[Estimates], style: Style) -> dict[str, str]:
         design = by_variable(fit.model.design)
         crossed = {name for names in design.term_variables.values() if len(names) > 1 for name in names}
         for name in crossed:
-            phrases[f"{name} = "] = f"{style.label(name)} = "
+            phrases[f"{name} = "] = f"{style.labels.name(name)} = "
             if name in fit.descriptions and fit.descriptions[name].quartiles is None:
                 for level in (shown(design, name, value) for value in levels_of(design, name)):
-                    phrases[f"{name} = {level}"] = f"{style.label(name)} = {style.level_label(name, level)}"
+                    phrases[f"{name} = {level}"] = f"{style.labels.name(name)} = {style.labels.level(name, level)}"
     return phrases

@@ -81,7 +81,7 @@ def _merged(columns: Columns, style: Style) -> Iterator[tuple[str, Shown]]:
         if name in absorbed or (is_p and not style.p_values):
             continue
         heading = (RISK_HEADINGS if has_risks else {}).get(name) or HEADINGS.get(name) or _in_words(name)
-        heading = str(style.labels.get(name) or heading)
+        heading = style.labels.name(name, heading)
         if name in limits:
             is_percent = has_risks and name in IN_PERCENT
             figures = [_numbers(columns[key], key) for key in (name, *limits[name])]
@@ -121,9 +121,9 @@ def _estimate(figures: tuple[float, ...], is_percent: bool, style: Style) -> str
 def _labelled(name: str, columns: Columns, style: Style) -> list[str]:
     (cells,) = render.grid_of({name: columns[name]}, 3).columns
     if name in NAMES_OF_VARIABLES:
-        return list(map(style.label, cells))
+        return list(map(style.labels.name, cells))
     variables = columns.get(LEVELS_OF.get(name, ""), [name] * len(cells))
-    return [style.level_label(x, cell.removesuffix(REFERENCE)) for x, cell in zip(variables, cells, strict=True)]
+    return [style.labels.level(x, cell.removesuffix(REFERENCE)) for x, cell in zip(variables, cells, strict=True)]
 
 
 def _under_headings(rows: list[list[str]], of_variable: int | None) -> Iterator[Row]:

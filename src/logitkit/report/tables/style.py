@@ -1,15 +1,13 @@
 """How a table words its labels and its numbers."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from logitkit.design.values import spelling
-from logitkit.render import format_count, format_interval
+from logitkit.render import Relabelling, format_count, format_interval
 
 
 class Style(NamedTuple):
-    labels: Mapping[Any, str | None]
+    labels: Relabelling
     level: float
     p_values: bool
     decimals: int
@@ -18,26 +16,8 @@ class Style(NamedTuple):
     def interval(self) -> str:
         return f"{100 * self.level:g}% CI"
 
-    def label(self, name: str) -> str:
-        return str(self.labels.get(name) or name)
-
-    def level_label(self, variable: str, level: str) -> str:
-        """The levels are text by now, and a key may be the number or the truth value that one spells."""
-        for key, label in self.labels.items():
-            if isinstance(key, tuple) and len(key) == 2 and key[0] == variable and level in _spellings(key[1]):
-                return str(label or level)
-        if " vs " in level and level not in self.labels:
-            return " vs ".join(self.level_label(variable, side) for side in level.split(" vs "))
-        return self.label(level)
-
     def estimate(self, value: float, lower: float, upper: float) -> str:
         return "not estimable" if math.isnan(value) else format_interval(value, lower, upper, self.decimals)
-
-
-def _spellings(level: Any) -> set[str]:
-    if isinstance(level, str) or level not in (0, 1):
-        return {str(level), spelling(level)}
-    return {str(int(level)), str(bool(level))}
 
 
 def events_of(events: float | None, n: float) -> str:
