@@ -1,9 +1,11 @@
 """Every lane. To add a group, write a module that lists its LANES, and name it here."""
 
 from benchmarks.lanes import (
+    absorbed,
     cliffs,
     command,
     dense,
+    effects,
     figures,
     growth,
     inference,
@@ -21,9 +23,10 @@ from benchmarks.lanes import (
 GROUPS = {
     "dense": ("Dense binary fits", dense.LANES),
     "penalties": ("Classes, sparse data and penalties", penalties.LANES),
-    "inference": ("Formulas and inference", inference.LANES),
+    "inference": ("Formulas and inference", [*inference.LANES, *effects.LANES]),
     "shapes": ("Other shapes of data", shapes.LANES),
     "models": ("Other models and covariances", [*models.LANES, *survey.LANES, *scorecards.LANES]),
+    "absorbed": ("Absorbed effects", absorbed.LANES),
     "cliffs": ("Inputs that could be far slower than their size", [*cliffs.LANES, *figures.LANES]),
     "routes": ("Shapes that a solver's route exists for", routes.LANES),
     "online": ("Batches", online.LANES),

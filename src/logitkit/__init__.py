@@ -10,7 +10,6 @@ Each name is imported on first use, so importing the package is quick.
 
 import os
 import sys
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from logitkit import old_pickles  # noqa: F401  (it lets `pickle` find the modules that old pickles name)
@@ -21,7 +20,9 @@ from logitkit.errors import (
     LogitkitWarning,
     SeparationError,
     SeparationWarning,
+    UnseenLevelWarning,
 )
+from logitkit.importing import import_quickly
 from logitkit.version import __version__  # noqa: F401
 
 # Python refuses to import its pools once the main thread has ended, so a thread that outlives it needs them imported
@@ -63,18 +64,18 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 __all__ = [
     "IRLS", "SGD", "AliasingWarning", "ConvergenceWarning", "GradientDescent", "InputError", "LogitRegression",
-    "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "compare_auc",
-    "conditional", "load", "logit", "logit_path", "multinomial", "ordinal", "plots", "pool", "table", "to_html",
-    "to_markdown",
+    "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "UnseenLevelWarning",
+    "compare_auc", "conditional", "load", "logit", "logit_path", "multinomial", "ordinal", "plots", "pool", "table",
+    "to_html", "to_markdown",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     if name == "plots":
-        return import_module("logitkit.plots")
+        return import_quickly("logitkit.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"logitkit.{_HOMES[name]}"), name)
+    value = globals()[name] = getattr(import_quickly(f"logitkit.{_HOMES[name]}"), name)
     return value
 
 
