@@ -98,7 +98,7 @@ def _drawn(plan: Plan, rows: Observations) -> tuple[Table, Floats]:
 
 
 def _with_exact_knots(plan: Plan, summary: DataSummary, parts: Parts[Observations]) -> DataSummary:
-    """A merged distribution is only a sketch. This lets a spline go back to the parts for its exact quantiles."""
+    """A merged distribution is only a sketch. This lets a spline or a median go back to the parts to be exact."""
     distributions: dict[Any, Any] = dict(summary.distributions)
     for spec in plan.formula.factors:
         rough = summary.distributions.get(basis_key(spec)) if spec.function not in (None, "C") else None
@@ -109,15 +109,15 @@ def _with_exact_knots(plan: Plan, summary: DataSummary, parts: Parts[Observation
                     f"{spec.name} needs all its distinct values at once, and streamed or distributed data may have "
                     f"only {MAX_POINTS:,} of them. Use ns(), which is also a natural spline, or give only knots=."
                 )
-            distributions[basis_key(spec)] = Scattered(
-                rough.values, rough.weights, rough.slack, _over(parts, spec.expr)
-            )
+    for key, rough in summary.distributions.items():
+        if rough.slack:
+            distributions[key] = Scattered(rough.values, rough.weights, rough.slack, _over(plan, parts, key[0]))
     return replace(summary, distributions=distributions)
 
 
-def _over(parts: Parts[Observations], expr: Expr) -> Callable[..., tuple[Any, ...]]:
+def _over(plan: Plan, parts: Parts[Observations], expr: Expr) -> Callable[..., tuple[Any, ...]]:
     def values(rows: Observations) -> Distribution | None:
-        table, weights = rows.table, rows.weights
+        table, weights = rows.table.filled(plan.fills), rows.sizes() if plan.needs_fills else rows.weights
         weights = np.ones(table.n_rows) if weights is None else weights
         return Distribution(evaluate(expr, table), weights, None) if table.n_rows else None
 

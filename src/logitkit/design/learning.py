@@ -16,6 +16,7 @@ from logitkit.design.levels import categorical_factor, outcome_factor
 from logitkit.design.plans import Plan
 from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt
 from logitkit.design.terms import make_terms, with_distinct_names
+from logitkit.design.treatment import learn_fills, treated, treatment_notes
 from logitkit.design.values import counted, listed, suggestion
 from logitkit.errors import InputError
 from logitkit.links import LOGIT
@@ -29,10 +30,16 @@ class Learnt(NamedTuple):
 
 
 def learn(plan: Plan, summarise_all: Callable[[Plan], DataSummary]) -> Learnt:
-    """`summarise_all` merges the summaries of all chunks. It is called again only for nests like poly(scale(x), 2)."""
+    """`summarise_all` merges the summaries of all chunks. It is called again for medians, and for poly(scale(x), 2)."""
     summary = summarise_all(plan)
     if not summary.totals["rows"]:
-        raise InputError(" ".join(["There are no rows to fit.", *_row_notes(plan, summary)]))
+        advice = ['To keep rows that lack a predictor, use missing="indicator".'] if summary.missing else []
+        raise InputError(" ".join(["There are no rows to fit.", *_row_notes(plan, summary), *advice]))
+    if plan.needs_fills:
+        if empty := [name for name in variables_of(plan.formula.factors) if name not in summary.kinds]:
+            raise InputError(f"Column {empty[0]!r} is missing in every row used. Leave it out.")
+        plan = plan._replace(fills=learn_fills(plan.formula.factors, summary))
+        summary = summarise_all(plan)
     while not all(is_learnt(spec.expr) for spec in (plan.formula.outcome, *plan.formula.factors) if spec.expr.args):
         before = plan.formula
         outcome, *factors = (
@@ -43,8 +50,8 @@ def learn(plan: Plan, summarise_all: Callable[[Plan], DataSummary]) -> Learnt:
         changed = [new for old, new in zip(before.factors, factors, strict=True) if new != old]
         if outcome != before.outcome or any(spec.function or not is_learnt(spec.expr) for spec in changed):
             summary = summarise_all(plan)
-    design = _design(plan, summary)
-    notes = [*map(Shareable, _row_notes(plan, summary)), *_level_notes(plan, design, summary)]
+    design = treated(_design(plan, summary), plan.treatment, summary, plan.fills)
+    notes = [*map(Shareable, _row_notes(plan, summary)), *_level_notes(plan, design, summary), *treatment_notes(design)]
     return Learnt(design, [*notes, *map(Shareable, _bin_notes(design))], summary)
 
 
@@ -157,13 +164,13 @@ def _level_notes(plan: Plan, design: Design, summary: DataSummary) -> Iterator[s
     else:
         yield Shareable(plan.family.of(len(classes), LOGIT).outcome_note(name, classes))
     for spec, factor in zip(
-        (plan.formula.outcome, *plan.formula.factors), (design.outcome, *design.factors), strict=True
-    ):
+        (plan.formula.outcome, *plan.formula.factors), (design.outcome, *design.factors), strict=False
+    ):  # the design may end with indicators of missing values
         if isinstance(factor, Categorical):
             asked = dict(spec.options).get("levels", summary.tallies[factor.expr].declared)
             if factor is design.outcome and plan.order is not None:
                 asked = tuple(plan.order)
-            if isinstance(asked, tuple) and len(asked) > len(factor.levels):
+            if isinstance(asked, tuple) and len(asked) > len(factor.values):
                 unused = [level for level in asked if factor.code(level) < 0]
                 names = f": {listed(unused)}"
                 yield Shareable(f"Left out the levels of {factor.name} that no row used has{names}.", quoting=names)

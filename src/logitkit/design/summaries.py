@@ -93,7 +93,10 @@ def basis_key(spec: Spec) -> tuple[Expr, int | None]:
 
 
 def tally(column: Column, weights: Floats | None = None) -> Tally:
+    """Missing cells are not counted."""
     codes, levels = column.coded
+    if not column.complete:
+        codes, weights = codes[codes >= 0], None if weights is None else weights[codes >= 0]
     counts = np.bincount(codes.astype(np.intp, copy=False), weights, len(levels)).tolist()
     met: dict[Level, float] = {}
     for level, count in zip(levels, counts, strict=True):

@@ -39,6 +39,7 @@ MAX_FOLDS = 100
 def validate(estimates: Estimates, bootstrap: int, random_state: Any, folds: int | None = None) -> Validation:
     model = estimates.model
     require_risks(model, "validate")
+    estimates.refuse_group_effects("validate")
     require_count("bootstrap", bootstrap)
     if folds is not None and not (isinstance(folds, Integral) and 2 <= folds <= MAX_FOLDS):
         raise InputError(f"folds must be a whole number from 2 to {MAX_FOLDS}, not {folds!r}.")
