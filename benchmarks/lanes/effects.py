@@ -27,7 +27,7 @@ LANES = [
     Lane(
         "risks",
         "Standardised risks, 100,000 x 10",
-        Dataset(synthetic.table, 100_000, 5, (2, 5)),
+        Dataset(synthetic.table, 100_000, 5, (2, 5), csv=True),
         our_risks,
         scores.figures,
         10,

@@ -231,7 +231,7 @@ class RowSums:
         return self._joined(moves, self.encoded.column_sums(bends.in_eta * self.sizes), bends)
 
     def _joined(self, values: Floats, in_coef: Floats, slopes: Slopes) -> Floats:
-        parts = [values @ self.sizes, in_coef.reshape(len(values), -1)]
+        parts: list[Any] = [values @ self.sizes, in_coef.reshape(len(values), -1)]
         if self.model.thresholds is not None:
             parts.append(np.append(slopes.in_thresholds @ self.sizes, 0.0))
         for group, codes in self.absorbed:

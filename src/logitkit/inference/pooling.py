@@ -67,7 +67,8 @@ def combined(fits: Sequence[Estimates]) -> Estimates:
     within = triangle_of(np.hstack([fit.require_root("Pooling") for fit in fits]).T).T / math.sqrt(m)
     model_errors = None
     if first.model_errors is not None:
-        model_errors = np.sqrt(np.mean([np.square(fit.model_errors) for fit in fits], axis=0) + lengths(added) ** 2)
+        usual = np.array([fit.model_errors for fit in fits])
+        model_errors = np.sqrt(np.square(usual).mean(axis=0) + lengths(added) ** 2)
     separated = [term for fit in fits for term in fit.separated_terms]
     notes = list(dict.fromkeys(note for fit in fits for note in fit.notes))
     if 0 < (n_firth := sum(fit.method == "firth" for fit in fits)) < m:

@@ -76,7 +76,7 @@ def joint_test(wald: float, df: int, df_resid: float | None) -> Test:
 def all_zero(values: Floats, loadings: Floats, rank: int, df_resid: int | None) -> Test:
     """Test that `values`, whose covariance is loadings @ loadings.T, are all zero. `rank` of them are not redundant."""
     independent = whitening(loadings, rank) @ values  # each standard normal under the hypothesis
-    return joint_test(independent @ independent, len(independent), df_resid)
+    return joint_test(float(independent @ independent), len(independent), df_resid)
 
 
 def whitening(loadings: Floats, rank: int) -> Floats:
