@@ -11,10 +11,14 @@ import click
 
 from logitkit.cli import terminal
 from logitkit.cli.commands import NOT_CONVERGED, READING, Command, Option, given, section
+from logitkit.cli.effects import EFFECTS, check_effects, effect_tables
 from logitkit.errors import InputError
 
 MODELS = ("binomial", "multinomial", "ordinal", "conditional")
-SHOWN = "odds-ratios, profile, drop1, margins, fixed-effects, vif, influence, scorecard, performance"
+SHOWN = (
+    "odds-ratios, profile, drop1, margins, proportional-odds, variance-components, random-effects, fixed-effects, vif, "
+    "influence, scorecard, performance"
+)
 BY_TERM = ("penalty_factors", "lower_bounds", "upper_bounds")
 
 
@@ -95,7 +99,7 @@ TEXTBOOK = section(
 )
 
 
-@click.command(cls=Command, params=[*COLUMNS, *OUTPUT, *MODEL, *PENALTY, *RUNNING, *TEXTBOOK, *READING])
+@click.command(cls=Command, params=[*COLUMNS, *OUTPUT, *EFFECTS, *MODEL, *PENALTY, *RUNNING, *TEXTBOOK, *READING])
 @click.argument("file")
 @click.argument("formula", required=False)
 def fit(
@@ -158,6 +162,7 @@ def fit(
 
     critical_value(level)
     names = showing.tables_named(show)
+    check_effects(others, "margins" in names)
     is_only_fit = validate is None and folds is None and not crude and {"profile", "drop1"}.isdisjoint(names)
     with terminal.waiting("Fitting") if is_whole(files, options) else nullcontext():  # streams count passes
         if formula is not None:
@@ -169,7 +174,8 @@ def fit(
         result.save(save)
         terminal.say("note", f"Saved the model to {save}.")
 
-    parts = showing.parts(result, names, level, as_json)
+    effects = effect_tables(result, others, "margins" in names, level)
+    parts = showing.parts(result, [name for name in names if name not in effects], level, as_json) | effects
     if test is not None:
         parts["performance"] = result.evaluate(test, level=level, **reading)
         if result.design.has_learnt_bins and test != "-":  # standard input cannot be read twice
@@ -179,13 +185,13 @@ def fit(
     elif folds is not None:
         parts["validation"] = result.validate(random_state=options.get("random_state", 0), folds=folds)
     if report is not None:
-        result.report(
-            report, parts.get("performance"), parts.get("validation"), level, stability=parts.get("stability")
-        )
+        shown = {name: parts.get(name) for name in ("stability", "risks", "subgroups")}
+        result.report(report, parts.get("performance"), parts.get("validation"), level, **shown)
         terminal.say("note", f"Wrote the report to {report}.")
     if table is not None:
         labels = dict(text.split("=", 1) for text in label)
-        tables.table(result, crude=bool(crude), labels=labels, level=level).save(table)
+        following = [tables.table(frame, labels=labels, level=level) for frame in effects.values()]
+        tables.table(result, crude=bool(crude), labels=labels, level=level).save(table, *following)
         terminal.say("note", f"Wrote the table to {table}.")
     showing.show(result, parts, level, as_json)
     # Stopping early is how gradient descent and SGD work. They warn if they end far from the optimum.

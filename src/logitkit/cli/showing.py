@@ -18,7 +18,7 @@ MAX_RATIOS_UNASKED = 100
 MODEL_KEYS = ("model", "link", "formula", "classes", "event", "terms", "coef", "se")
 FIT_KEYS = (
     "loglik", "deviance", "null_deviance", "aic", "bic", "nobs", "method", "penalty", "cov_type", "converged",
-    "df_resid", "weight_type",
+    "df_resid", "weight_type", "n_imputations",
 )  # fmt: skip
 
 Columns = dict[str, Any]
@@ -52,12 +52,17 @@ TABLES: dict[str, tuple[str, Callable[[Result, float], Any]]] = {
     "drop1": ("Tests of leaving out each term", lambda fit, _: _columns(fit.drop1())),
     "margins": ("Average marginal effects", lambda fit, level: _columns(fit.margins(level=level))),
     "fixed_effects": ("Absorbed effects", lambda fit, _: _columns(fit.fixed_effects())),
+    "variance_components": ("Variance components", lambda fit, level: _columns(fit.variance_components(level))),
+    "random_effects": ("Random effects", lambda fit, level: _columns(fit.random_effects(level))),
+    "proportional_odds": ("Tests of proportional odds", lambda fit, _: _columns(fit.test_proportional_odds())),
     "vif": ("Variance inflation", _inflation),
     "influence": ("The most influential rows, numbered as in the file", _influential),
     "scorecard": ("", lambda fit, _: fit.scorecard()),
     "performance": ("", lambda fit, level: fit.evaluate(level=level)),
 }
 TITLES = {name: title for name, (title, _) in TABLES.items()} | {"stability": "Population stability index"}
+# These are too wide with a column for each limit, so they are printed as a paper would print them.
+PAPER_TITLES = {"risks": "Standardised risks", "subgroups": "Subgroups"}
 
 
 def tables_named(asked: Iterable[str]) -> list[str]:
@@ -88,7 +93,11 @@ def show(fit: Result, parts: dict[str, Any], level: float, as_json: bool) -> Non
     terminal.say_notes(summary.notes)
     blocks: list[str] = [Summary(summary.title, summary.facts, summary.grid, summary.statistics, [])]
     for name, part in parts.items():
-        if isinstance(part, dict):
+        if name in PAPER_TITLES:
+            from logitkit.report.tables import table
+
+            blocks.append(repr(table(part, level=level, title=PAPER_TITLES[name])))
+        elif isinstance(part, dict):
             title = f"{RATIOS[fit.link].replace('_', ' ').capitalize()}s" if name == "odds_ratios" else TITLES[name]
             blocks.append(f"{title}\n{text_table(grid_of(part))}")
         else:
@@ -103,4 +112,4 @@ def _record(fit: Result, level: float) -> dict[str, Any]:
     if fit.thresholds is not None:
         record |= {"thresholds": fit.thresholds, "thresholds_se": fit.thresholds_se}
     record |= {name: getattr(fit, name) for name in FIT_KEYS}
-    return record | {"separation": fit.separation and {"terms": fit.separation.met}, "notes": fit.notes}
+    return record | {"separation": fit.separation and {"terms": fit.estimates.separated_terms}, "notes": fit.notes}
