@@ -41,7 +41,7 @@ LANES = [
     Lane(
         "absorbed",
         "Absorbed effects, 1,000,000 x 10, 50,000 + 200 levels, clustered",
-        Dataset(panel, 1_000_000, 10),
+        Dataset(panel, 1_000_000, 10, csv=True),
         ours,
         scores.figures,
         5,

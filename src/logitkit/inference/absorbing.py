@@ -7,6 +7,8 @@ What would refit or profile that model, or needs a row's leverage, would wrongly
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -111,12 +113,13 @@ def absorb(dataset: Dataset, settings: Settings) -> Within:
 
     coordinates = Coordinates(np.zeros(len(absorbed.coef)), absorbed.mix, np.flatnonzero(~absorbed.is_aliased))
     source = MemorySource(absorbed.chunk, dataset.n_jobs)
+    # Every chunk has its own table of clusters' scores, and the clusters are usually many, so each thread takes one.
+    source.items = [absorbed.chunk.part(rows.start, rows.stop) for rows in absorbed.factors.shares]
     objective = Objective(source, dataset.family, coordinates, kept.class_totals, intercept=False)
     solution = Solution(absorbed.params, Status.CONVERGED if absorbed.converged else Status.STALLED, [])
     fit = Fit(objective, solution, "mle", remarks=remarks)
-    return Within(
-        _model(dataset, absorbed), settings, _null_problem(kept), fit, Cholesky(absorbed.information), absorbed, kept
-    )
+    model, information = _model(dataset, absorbed), Cholesky(absorbed.information)
+    return Within(model, settings, _null_problem(kept), fit, information, absorbed, kept)
 
 
 def _fit(dataset: Dataset, columns: Ints) -> AbsorbedFit:
@@ -127,14 +130,24 @@ def _fit(dataset: Dataset, columns: Ints) -> AbsorbedFit:
 
 def _of_kept_rows(dataset: Dataset, positions: Ints) -> Dataset:
     """The dropped rows stay in any survey's design, as rows outside a subset do."""
-    given = dataset.require_rows("Absorbing effects")
-    if len(positions) == len(given.y):
+    rows, sampling = dataset.require_rows("Absorbing effects"), dataset.sampling
+    if len(positions) == len(rows.y):
         return dataset
-    kept = dataset.take(positions)
-    rows, sampling = kept.require_rows("Absorbing effects"), dataset.sampling
+    rows = rows.take(positions) if rows.kept is not None else rows.take(positions)._replace(kept=positions)
     if sampling.class_counts is not None:
         sampling = sampling._replace(class_counts=tuple(rows.counted().outcome_totals(2).tolist()))
-    return replace(kept, rows=rows._replace(kept=positions) if rows.kept is None else rows, sampling=sampling)
+    matrix: Any = _TakenWhenUsed(dataset.matrix, positions)
+    return replace(dataset, rows=rows, matrix=matrix, sampling=sampling)
+
+
+class _TakenWhenUsed:
+    """Stands for `matrix.take(positions)`. The fit and its summary never read that copy."""
+
+    def __init__(self, matrix: Any, positions: Ints) -> None:
+        self._taken = cache(lambda: matrix.take(positions))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._taken(), name)
 
 
 def _null_problem(dataset: Dataset) -> Problem:
