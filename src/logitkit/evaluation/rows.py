@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.groupings import distinct
 from logitkit.dataset.observations import Observations
@@ -18,13 +18,15 @@ from logitkit.design.design import variables_of
 from logitkit.design.expressions import column
 from logitkit.design.parsing import Formula
 from logitkit.design.plans import SAMPLE_DESIGN, clusters_in
+from logitkit.design.treatment import Treatment
+from logitkit.design.values import listed
 from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import InputError
 from logitkit.evaluation.predictions import class_counts
 from logitkit.evaluation.ranking import INDEPENDENT, Dependence
 from logitkit.families import Binomial
 from logitkit.inference.estimates import Estimates
-from logitkit.model.model import Model
+from logitkit.model.model import LinearPredictor, Model
 from logitkit.privacy import Shareable
 
 MAX_GATHERED_ROWS = 20_000_000
@@ -95,10 +97,19 @@ def own_rows(estimates: Estimates) -> ScoredRows:
 def labelled_rows(model: Model, eta: Floats, codes: Any, weights: Floats | None) -> ScoredRows:
     """Rows that a classifier has scored, with their labels' positions among its classes."""
     rows = Observations(as_table({}), codes, weights=weights)
-    if weights is not None:
-        used = np.flatnonzero(weights > 0)
+    is_unseen = np.isnan(eta if eta.ndim == 1 else eta[:, 0])  # anything else would have raised
+    notes = _unseen_notes(is_unseen, "")
+    if weights is not None or notes:
+        if not len(used := np.flatnonzero(~is_unseen & (rows.sizes_or_ones() > 0))):
+            raise InputError(" ".join(["There are no rows to evaluate.", *notes]))
         eta, rows = eta[used], _with_sampling_weights(rows.take(used), None)
-    return ScoredRows(eta, class_counts(model, rows), False, [], dependence=Dependence(rows.sampling_weights))
+    return ScoredRows(eta, class_counts(model, rows), False, notes, dependence=Dependence(rows.sampling_weights))
+
+
+def _unseen_notes(is_unseen: Bools, where: str) -> list[str]:
+    if not (count := np.count_nonzero(is_unseen)):
+        return []
+    return [Shareable(f"Left out {count:,} of {len(is_unseen):,} rows with an unseen level{where}.")]
 
 
 def _with_sampling_weights(rows: Observations, weight_type: str | None) -> Observations:
@@ -111,7 +122,7 @@ def _with_sampling_weights(rows: Observations, weight_type: str | None) -> Obser
 def new_rows(
     model: Model, estimates: Estimates | None, data: Any, weights: str | None, reading: dict[str, Any]
 ) -> ScoredRows:
-    """Incomplete rows are left out and counted, as in a fit."""
+    """Incomplete rows are left out and counted, as in a fit. So are those with an unseen level that has no effect."""
     design, roles = model.design, {role: name for role, name in model.roles.items() if role not in SAMPLE_DESIGN}
     roles |= {} if weights is None else {"weights": weights}
     if isinstance(data, str | os.PathLike):
@@ -122,7 +133,8 @@ def new_rows(
         absent = roles.pop("weights")
         notes.append(Shareable(f"There is no column {absent!r}, which weighted the fit, so each row counts once."))
 
-    rows = select_rows(_plan(design, model.inputs.factors, roles), table)
+    treatment = Treatment(keeps_missing=design.fills is not None)
+    rows = select_rows(_plan(design, model.inputs.factors, roles)._replace(treatment=treatment), table)
     if rows.left_out and (n_incomplete := rows.left_out.n_incomplete):
         causes = ", ".join(f"{name} ({count:,})" for name, count in rows.left_out.missing.items())
         notes.append(Shareable(f"Left out {n_incomplete:,} of {table.n_rows:,} rows with missing values in {causes}."))
@@ -133,10 +145,12 @@ def new_rows(
         summarise(_plan(design, (), roles), rows)  # checks the successes against the trials
         trials = np.rint(trials)
     seen = Observations(rows.table, np.rint(y), weights=rows.weights, trials=trials)
-    eta = _scores(model, rows.table)
-    if len(known := np.flatnonzero(~np.isnan(eta.reshape(len(eta), -1)[:, 0]))) < len(eta):
-        n_unknown = len(eta) - len(known)
+    scored = replace(model, design=design.skipping_unseen()).score_table(rows.table)
+    eta, is_unseen = _scores(model, scored), scored.unscored & scored.encoded.unseen_rows
+    notes += _unseen_notes(is_unseen, f" of {listed([*scored.encoded.unseen])}")
+    if n_unknown := np.count_nonzero(scored.unscored & ~is_unseen):
         notes.append(Shareable(f"Left out {n_unknown:,} rows whose prediction the training rows do not determine."))
+    if len(known := np.flatnonzero(~scored.unscored)) < len(eta):
         if not len(known):
             raise InputError(f"There are no rows to evaluate. {notes[-1]}")
         eta, seen = eta[known], seen.take(known)
@@ -146,11 +160,8 @@ def new_rows(
     return ScoredRows(eta, counts, False, notes, seen.totals().log_binomial, dependence, seen.table.origin)
 
 
-def _scores(model: Model, table: Table) -> Floats:
+def _scores(model: Model, linear: LinearPredictor) -> Floats:
     """Linear predictors. In a group that a mixed fit never saw, it is the one that gives the averaged probability."""
-    if not model.has_random_effects:
-        return model.linear_predictor(table)
-    linear = model.score_table(table)
     if linear.variance is None:
         return linear.eta
     if model.has_several_classes:
