@@ -149,3 +149,14 @@ def hard_design(seed):
     structure = rng.choice(STRUCTURES) if rng.random() < 0.7 else "intercept"
     sd, intercept = rng.choice([0, 0.01, 0.3, 1, 3, 8]), rng.choice([0, 0, -2, -4])
     return simulate(seed, structure, rng.choice(FAMILIES), sizes, sd, intercept, rng.choice([1, 1, 1, 20]))
+
+
+def clinics():
+    """A table of 600 rows in 20 clinics of 3 wards, with a binary outcome `y` and an ordered one, `grade`."""
+    rng = np.random.default_rng(3)
+    clinic, ward, x, arm = rng.integers(0, 20, 600), rng.integers(0, 3, 600), rng.normal(size=600), np.arange(600) % 3
+    eta = rng.normal(size=20)[clinic] + rng.normal(0.6, 0.7, 20)[clinic] * x + rng.normal(size=(20, 3))[clinic, ward]
+    latent = eta + 0.4 * arm + rng.logistic(size=600)
+    outcomes = {"y": (latent > 0.5).astype(int), "grade": np.digitize(latent, [-1, 0.5, 2])}
+    names = {"arm": np.array(list("abc"))[arm], "clinic": [f"c{k}" for k in clinic]}
+    return pd.DataFrame({**outcomes, "x": x, "ward": ward, "dose": rng.normal(0, 0.3, 600), **names})

@@ -1,14 +1,12 @@
 """Margins and risks of a mixed model: every row's probability is averaged over the random effects of all its terms."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.dataset.observations import Observations
-from logitkit.design import Encoded, Table
+from logitkit.design import Design, Encoded, Table
 from logitkit.design.variables import by_variable, with_steps
 from logitkit.inference.averages import RowSums, Variable
 from logitkit.inference.mixed_curves import AveragedCurves, variance_gradients, variance_values
@@ -18,14 +16,6 @@ from logitkit.model.model import Model
 
 class MixedSums(RowSums):
     """A method's row for each class has the figure, and then its gradient in `params` and in the variances."""
-
-    def __init__(self, model: Model, rows: Observations, fixed: Mapping[str, Any]) -> None:
-        super().__init__(model, rows, fixed)
-        self.designs = [by_variable(group.term.design) for group in model.groups]
-        for group in model.groups:  # a step that the fixed part has too may have been set already
-            stepped = with_steps(group.term.design, self.table)
-            for name in [name for name in stepped if name not in self.table]:
-                self.table = self.table.assign(name, stepped[name])
 
     @staticmethod
     def width(model: Model) -> int:
@@ -56,9 +46,10 @@ class MixedSums(RowSums):
         change = derivative.linear_predictor(self.model.coef[variable.columns]) + (variable.name == self.offset_name)
         slopes, in_eta, in_variance = curves.first * change, curves.second * change, curves.third * change / 2
         direct: Floats | float = 0.0
-        if any(variable.name in design.variables for design in self.designs):
-            columns = [design.encode(self.table).dense() for design in self.designs]
-            rises = [design.differentiate(self.table, variable.name).dense() for design in self.designs]
+        effects = self._effects(self.table)
+        if any(variable.name in design.variables for design, _ in effects):
+            columns = [design.encode(table).dense() for design, table in effects]
+            rises = [design.differentiate(table, variable.name).dense() for design, table in effects]
             half_rises = np.hstack(list(map(variance_gradients, self.model.groups, columns, rises)))
             half_rise = half_rises @ variance_values(self.model)  # of the variance, for each unit of the variable
             slopes, in_eta = slopes + curves.second * half_rise, in_eta + curves.third * half_rise
@@ -69,13 +60,18 @@ class MixedSums(RowSums):
         in_variances = (in_variance * self.sizes) @ in_variances + direct
         return self._laid_out(curves, curves.by_class(slopes), in_coef, in_eta, in_variances)
 
+    def _effects(self, table: Table) -> list[tuple[Design, Table]]:
+        """Each random term's design, and its table. A step that the fixed part has too keeps any value it was given."""
+        designs = [group.term.design for group in self.model.groups]
+        return [(by_variable(design), _preferring(table, with_steps(design, table))) for design in designs]
+
     @cached_property
     def _own(self) -> tuple[AveragedCurves, Floats]:
         return self._curves_at(self.eta, self.table)
 
     def _curves_at(self, eta: Floats, table: Table) -> tuple[AveragedCurves, Floats]:
         """With the gradient of each row's variance, which is linear in the parameters."""
-        columns = [design.encode(table).dense() for design in self.designs]
+        columns = [design.encode(own).dense() for design, own in self._effects(table)]
         gradients = np.hstack(list(map(variance_gradients, self.model.groups, columns, columns)))
         return AveragedCurves(self.model, eta, (gradients @ variance_values(self.model)).clip(min=0)), gradients
 
@@ -91,3 +87,7 @@ class MixedSums(RowSums):
         in_thresholds = -np.diag(in_eta @ self.sizes)[:, : self.model.family.n_thresholds]
         gradients = curves.by_class(np.hstack([in_coef, in_thresholds, in_variances]))
         return np.column_stack([values @ self.sizes, gradients])
+
+
+def _preferring(given: Table, whole: Table) -> Table:
+    return Table(whole, lambda name: (given if name in given else whole)[name], whole.n_rows, whole.origin)
