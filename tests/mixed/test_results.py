@@ -253,6 +253,6 @@ def test_the_command_fits_and_scores(tmp_path):
     NEW.to_csv(new := tmp_path / "new.csv", index=False)
     model, out = tmp_path / "fit.json", tmp_path / "out.csv"
     formula = MODELS["nested"][0]
-    assert "intraclass correlation" in run("fit", rows, formula, "--quadrature", 1, "--save", model).output
-    assert run("predict", model, new, "-o", out).exit_code == 0
+    assert "intraclass correlation" in run("fit", rows, formula, "--quadrature", 1, "--save", model).out
+    assert run("predict", model, new, "-o", out).code == 0
     assert_allclose(pd.read_csv(out)["probability"], fitted("nested").predict(NEW), atol=1e-7)
