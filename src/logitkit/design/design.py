@@ -179,10 +179,14 @@ class Design:
         checks = RowChecks(table, raises)
         evaluated = self._evaluate_predictors(checks)
         has_averaged_unseen = self.unseen == "average" and bool(checks.unseen)
-        if has_averaged_unseen or self._has_new_gaps(table):
-            wider, averaging = self.averaged
-            encoded = wider.encode(table, raises)
-            return replace(encoded, unseen=checks.unseen, averaging=averaging, has_averaged_unseen=has_averaged_unseen)
+        if not (has_averaged_unseen or self._has_new_gaps(table)):
+            return self._multiplied(evaluated, checks)
+        wider, averaging = self.averaged
+        encoded = wider._multiplied(evaluated, checks)
+        return replace(encoded, averaging=averaging, has_averaged_unseen=has_averaged_unseen)
+
+    def _multiplied(self, evaluated: dict[int, Any], checks: RowChecks) -> Encoded:
+        n_rows = checks.table.n_rows
         blocks: list[Block] = []
         n_blocks = []
         for term in self.terms:
@@ -195,7 +199,7 @@ class Design:
                         checks.check_finite(term.name, None, values)  # type: ignore[arg-type]
                 blocks += made
             n_blocks.append(len(blocks) - n_before)
-        return Encoded(blocks, table.n_rows, self.intercept, checks.rows, checks.reasons, 1.0, n_blocks, checks.unseen)
+        return Encoded(blocks, n_rows, self.intercept, checks.rows, checks.reasons, 1.0, n_blocks, checks.unseen)
 
     def _has_new_gaps(self, table: Table) -> bool:
         """Whether a category that was complete in training has missing cells, which are to get its average effect."""
@@ -301,8 +305,11 @@ class Design:
         for index, reduced in product:
             factor, values = self.factors[index], evaluated[index]
             if isinstance(factor, Categorical):
-                positions = np.array([*factor.positions(reduced), -1, -1], np.int32)  # for UNSEEN and MISSING
-                values = Indicators(positions.take(values[0]).take(values[1]), factor.width(reduced))
+                positions = [*factor.positions(reduced), -1, -1]  # for UNSEEN and MISSING, unless they have a level
+                positions[UNSEEN], positions[MISSING] = positions[factor.unseen_code], positions[factor.missing_code]
+                values = Indicators(
+                    np.array(positions, np.int32).take(values[0]).take(values[1]), factor.width(reduced)
+                )
             coded.append(values)
         return coded
 
