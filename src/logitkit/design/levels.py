@@ -1,20 +1,13 @@
-"""The order of a category's levels and of the outcome's classes, and room for levels that come later."""
+"""The order of a category's levels and of the outcome's classes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from logitkit.arrays import Ints
 from logitkit.design.calls import Spec
-from logitkit.design.design import Design
 from logitkit.design.factors import Categorical
 from logitkit.design.plans import Plan
-from logitkit.design.row_checks import RowChecks
-from logitkit.design.summaries import Tally, tally
-from logitkit.design.tables import as_table
-from logitkit.design.values import UNSEEN, Level, find_level, in_order, level_index, listed
+from logitkit.design.summaries import Tally
+from logitkit.design.values import Level, find_level, in_order, level_index, listed
 from logitkit.errors import InputError
 
 MAX_CLASSES = 1000  # past this, the outcome is a measurement or an ID
@@ -95,31 +88,3 @@ def outcome_factor(plan: Plan, tally: Tally, reference: Any) -> Categorical:
     if plan.event is not None:
         classes.append(classes.pop(_position(name, classes, plan.event, "event")))
     return Categorical(name, spec.expr, tuple(classes))
-
-
-def widened(design: Design, data: Any) -> tuple[Design, Ints]:
-    """For a design with one term to a factor: the new design, and where each of the old one's columns is in it.
-
-    Reference levels stay, and sorted levels stay sorted.
-    """
-    table, factors = as_table(data), list(design.factors)
-    is_old = [True] if design.intercept else []
-    for term in design.terms:
-        for ((index, reduced),) in term.products:
-            factor = factors[index]
-            if isinstance(factor, Categorical) and factor.expr.value in table:
-                RowChecks(table, "all").check_present(factor.expr.value)
-                new = [level for level in tally(table[factor.expr.value]).counts if factor.code(level) == UNSEEN]
-                factors[index] = wider = _with_levels(factor, new) if new else factor
-                places = zip(wider.levels, wider.positions(reduced), strict=True)
-                added = set(new)
-                is_old += [level not in added for level, place in places if place >= 0]
-            else:
-                is_old += [True] * factor.width(reduced)
-    return design if all(is_old) else replace(design, factors=tuple(factors)), np.flatnonzero(is_old)
-
-
-def _with_levels(factor: Categorical, new: list[Level]) -> Categorical:
-    old = list(factor.levels)
-    levels = in_order(old + new) if old == in_order(old) else old + in_order(new)
-    return replace(factor, levels=tuple(levels), reference=levels.index(old[factor.reference]))

@@ -1,6 +1,7 @@
 """What every logitkit classifier shares: its parameters, reading the training data, and the fitted attributes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -11,10 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 from logitkit.arrays import Floats
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.from_arrays import from_arrays
+from logitkit.dataset.means import ColumnMeans, column_means
 from logitkit.dataset.settings import ArraySettings
+from logitkit.design.preparing import with_shares
+from logitkit.design.treatment import Treatment
 from logitkit.engine import Fit, Problem
 from logitkit.errors import InputError
 from logitkit.estimator.predicting import PredictingMixin
+from logitkit.estimator.transforming import TransformingMixin
 from logitkit.links import link_named
 from logitkit.model.features import Features
 from logitkit.penalties import Penalty
@@ -52,7 +57,7 @@ class _PenaltyName:
         raise AttributeError("There is no penalty attribute. See alpha and l1_ratio.")
 
 
-class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
+class LinearClassifier(PredictingMixin, TransformingMixin, ClassifierMixin, BaseEstimator):
     fit_intercept: bool
     class_weight: Any
     link: str
@@ -60,6 +65,10 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
     penalty_factors: Any
     lower_bounds: Any
     upper_bounds: Any
+    # With the defaults, for pickles from before there were these settings.
+    missing: str = "raise"
+    unseen: str = "average"
+    min_frequency: float | None = None
 
     penalty = _PenaltyName()
 
@@ -76,7 +85,8 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "indicator"
+        tags.input_tags.sparse = not tags.input_tags.allow_nan
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -84,6 +94,9 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
 
     def _penalty_at(self, alpha: float | str, l1_ratio: float) -> Penalty:
         return Penalty(alpha, l1_ratio, self.standardize, self.penalty_factors, self.lower_bounds, self.upper_bounds)
+
+    def _treatment(self) -> Treatment:
+        return Treatment.named(self.missing, self.unseen, self.min_frequency, "raise")
 
     def _read(
         self,
@@ -96,8 +109,9 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
         classes: Any = None,
     ) -> Dataset:
         """`features` and `classes` are learnt from the data unless given."""
+        owner, treatment = type(self).__name__, self._treatment()
         settings = ArraySettings(
-            self.link, self.fit_intercept, self.class_weight, all_levels, self.n_jobs, type(self).__name__
+            self.link, self.fit_intercept, self.class_weight, all_levels, self.n_jobs, owner, treatment
         )
         return from_arrays(settings, X, y, sample_weight, offset, features, classes)
 
@@ -125,6 +139,19 @@ class LinearClassifier(PredictingMixin, ClassifierMixin, BaseEstimator):
         if len(self.coef_) > 1 and not penalty.is_plain_ridge:
             terms = problem.penalty_terms(penalty).take(np.arange(problem.intercept, problem.source.n_columns))
             self.coef_ = terms.levelled(self.coef_)
+
+    def _adopt_means(self, dataset: Dataset, penalty: Penalty, earlier: ColumnMeans | None = None) -> None:
+        """What `explain` compares a row with, and what an unseen level is averaged by. It comes after `_adopt`."""
+        means = column_means(dataset) if earlier is None else earlier.pooled(column_means(dataset))
+        self._means, self._features = means, self._with_shares(self._features, means, penalty)
+
+    @staticmethod
+    def _with_shares(features: Features, means: ColumnMeans, penalty: Penalty) -> Features:
+        if features.design is None or not features.design.categories:
+            return features
+        # A ridge shrinks every level towards 0, so that is its own estimate for a level with no rows.
+        is_ridge = penalty.shrinks and not penalty.l1_ratio and penalty.penalty_factors is None
+        return replace(features, design=with_shares(features.design, means.values, is_ridge))
 
     @property
     def interception_(self) -> float:

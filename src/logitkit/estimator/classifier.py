@@ -10,8 +10,10 @@ from logitkit import engine
 from logitkit.arrays import Floats, Ints
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.from_arrays import with_sample_design
+from logitkit.dataset.means import ColumnMeans, column_means
 from logitkit.dataset.settings import Settings
-from logitkit.design.levels import widened
+from logitkit.dataset.targets import read_weights
+from logitkit.design.preparing import widened
 from logitkit.design.weights import check_weight_type
 from logitkit.engine import Problem, batches, solver_named
 from logitkit.engine.batch_memory import Memory, remember
@@ -48,6 +50,9 @@ class LogitRegression(LinearClassifier):
         dict from names or positions to numbers.
     fit_intercept : Whether to fit an intercept.
     class_weight : None, "balanced", or a dict from label to weight. It multiplies `sample_weight`.
+    missing : "raise", or "indicator": a category gets a level for its gaps, and a number its median and an indicator.
+    unseen : What a level that the fit never saw gives: the "average" effect of its column, "nan" or "raise".
+    min_frequency : Levels with fewer rows than this, or under 1 a smaller share of them, are pooled into one.
     on_separation : What to return where no maximum-likelihood estimate exists: "ridge", "firth", or "raise".
     warm_start : Start from the last fit's coefficients.
     n_jobs : The number of threads. None is every core.
@@ -80,6 +85,9 @@ class LogitRegression(LinearClassifier):
         upper_bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
+        missing: str = "raise",
+        unseen: str = "average",
+        min_frequency: float | None = None,
         on_separation: str = "ridge",
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -95,6 +103,9 @@ class LogitRegression(LinearClassifier):
         self.upper_bounds = upper_bounds
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.missing = missing
+        self.unseen = unseen
+        self.min_frequency = min_frequency
         self.on_separation = on_separation
         self.warm_start = warm_start
         self.n_jobs = n_jobs
@@ -124,7 +135,7 @@ class LogitRegression(LinearClassifier):
         if not (isinstance(decay, Real) and 0 < decay <= 1):
             raise InputError(f"decay must be above 0 and at most 1 (which forgets nothing), not {decay!r}.")
         penalty, solver = self._penalty(), solver_named(self.solver)
-        dataset, start, memory = self._read_batch(X, y, classes, sample_weight, offset)
+        dataset, start, memory, earlier = self._read_batch(X, y, classes, sample_weight, offset)
         problem = dataset.problem()
         n_earlier = self.t_ if self.__sklearn_is_fitted__() else 0
         with engine.computing(problem):
@@ -142,6 +153,7 @@ class LogitRegression(LinearClassifier):
                 self._memory = None
             else:
                 raise InputError('SGD takes neither decay nor alpha="auto" in partial_fit. Use solver="auto".')
+        self._adopt_means(dataset, penalty, earlier and earlier._replace(weight=decay * earlier.weight))
         self.t_: int = n_earlier + dataset.source.n_rows
         return self
 
@@ -184,31 +196,43 @@ class LogitRegression(LinearClassifier):
             random_state=self.random_state,
             n_jobs=self.n_jobs,
         )
+        dataset = replace(dataset, predictors=self._with_shares(dataset.features, column_means(dataset), penalty))
         sampling = {"cov": cov, "weight_type": weight_type, "cluster": cluster, "strata": strata, "fpc": fpc}
         return Result(estimate(with_sample_design(dataset, settings, X, sample_weight, **sampling), settings))
 
     def _read_batch(
         self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any
-    ) -> tuple[Dataset, Floats, Memory]:
-        """The batch, and the present parameters and memory in its columns."""
+    ) -> tuple[Dataset, Floats, Memory, ColumnMeans | None]:
+        """The batch, and the present parameters, memory and means in its columns."""
         classes, shrinks = None if classes is None else np.unique(classes), self._penalty().shrinks
         if not self.__sklearn_is_fitted__():
             dataset = self._read(X, y, sample_weight, offset, shrinks, None, classes)
             family, n_columns = dataset.family, dataset.source.n_columns
-            return dataset, np.zeros(family.n_params(n_columns)), Memory.blank(family, dataset.intercept)
+            return dataset, np.zeros(family.n_params(n_columns)), Memory.blank(family, dataset.intercept), None
         if classes is not None and not np.array_equal(classes, self.classes_):
             raise InputError(f"classes must stay {self.classes_.tolist()}, as before. Clone the model to start over.")
         if self._has_offset and offset is None:
             raise InputError("The earlier rows had an offset, so this batch needs one. Pass offset=0 if it is zero.")
-        features, places = _with_new_levels(self._features, X, self.coef_.shape[1])
+        features, places = self._with_new_columns(X, sample_weight)
         dataset = self._read(X, y, sample_weight, offset, shrinks, features, self.classes_)
         family, intercept, memory = dataset.family, dataset.intercept, self._memory
+        means = self._means and self._means.at(places, dataset.source.n_columns - intercept)
         places = np.r_[0, 1 + places] if intercept else places
         params = np.zeros(family.n_params(dataset.source.n_columns))
         family.coef(params)[:, places] = family.coef(self._fitted_params(dataset))
         if memory is None or (memory.loss.hessian.family, memory.loss.hessian.intercept) != (family, intercept):
-            return dataset, params, Memory.blank(family, intercept, self.t_)
-        return dataset, params, memory._replace(columns=places[memory.columns])
+            return dataset, params, Memory.blank(family, intercept, self.t_), means
+        return dataset, params, memory._replace(columns=places[memory.columns]), means
+
+    def _with_new_columns(self, X: Any, sample_weight: Any) -> tuple[Features, Ints]:
+        """The features with any levels and indicators that X adds, and where the present coefficients are in them."""
+        features = self._features
+        if features.design is None or not (features.design.categories or features.design.fills):
+            return features, np.arange(self.coef_.shape[1])
+        table = features.table(X, type(self).__name__)
+        weights = read_weights(sample_weight, table.n_rows) if table.n_rows else None
+        design, places = widened(features.design, table, self._treatment(), weights)
+        return replace(features, design=design), places[design.intercept :] - design.intercept
 
     def _adopt_update(self, dataset: Dataset, problem: Problem, update: batches.Update) -> None:
         self._adopt(dataset, problem, problem.family.from_symmetric(update.rows).ravel(), update.history)
@@ -237,6 +261,7 @@ class LogitRegression(LinearClassifier):
             # A textbook solver may have stopped anywhere, so its gradient is not known.
             self._memory = remember(problem, fit, penalty) if solver_named(solver) is None else None
         self._adopt_fit(dataset, problem, fit, penalty)
+        self._adopt_means(dataset, penalty)
         epochs = len(self.history_) if isinstance(solver_named(solver), SGD) else 1
         self.t_ = epochs * dataset.source.n_rows
         return self
@@ -249,11 +274,3 @@ class LogitRegression(LinearClassifier):
     def _fitted_params(self, dataset: Dataset) -> Floats:
         coef = np.column_stack([self.intercept_, self.coef_]) if dataset.intercept else self.coef_
         return dataset.family.from_symmetric(coef).ravel()
-
-
-def _with_new_levels(features: Features, X: Any, n_coefficients: int) -> tuple[Features, Ints]:
-    """The features with any levels that X adds, and where the present coefficients are among theirs."""
-    if features.design is None or not features.design.categories or not hasattr(X, "columns"):
-        return features, np.arange(n_coefficients)
-    design, places = widened(features.design, X)
-    return replace(features, design=design), places[design.intercept :] - design.intercept

@@ -62,6 +62,9 @@ class LogitRegressionCV(LinearClassifier):
         upper_bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
+        missing: str = "raise",
+        unseen: str = "average",
+        min_frequency: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alphas = alphas
@@ -77,6 +80,9 @@ class LogitRegressionCV(LinearClassifier):
         self.upper_bounds = upper_bounds
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.missing = missing
+        self.unseen = unseen
+        self.min_frequency = min_frequency
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
@@ -95,6 +101,7 @@ class LogitRegressionCV(LinearClassifier):
             search = cross_validate(problem, folds, penalties, self.alphas, self.min_ratio, scorer)
             penalty, start = search.choice(bool(self.one_standard_error))
         self._adopt_fit(dataset, problem, engine.fit(problem, penalty, start=start), penalty)
+        self._adopt_means(dataset, penalty)
         self.alpha_, self.l1_ratio_ = penalty.alpha, penalty.l1_ratio
         tried = slice(None) if np.ndim(self.l1_ratio) else 0
         self.alphas_, self.scores_ = search.alphas[tried], search.scores[:, tried]

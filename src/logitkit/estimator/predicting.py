@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Self
 
@@ -43,7 +44,7 @@ def _example_row(features: Features, X: Any) -> Any:
     if not hasattr(X, "columns"):
         return np.zeros((1, *X.shape[1:]))
     categories = features.design.categories if features.design else {}
-    cells = {label: [categories[str(label)].levels[0] if str(label) in categories else 0.0] for label in X.columns}
+    cells = {label: [categories[str(label)].values[0] if str(label) in categories else 0.0] for label in X.columns}
     return type(X._meta)(cells)
 
 
@@ -82,7 +83,8 @@ class PredictingMixin(StoringMixin):
     def predict_one(self, row: Any, offset: float | None = None) -> Any:
         """The event's probability for one row, or with several classes, an array of each one's.
 
-        The row maps column names to values, or lists the values in order. A missing value gives NaN.
+        The row maps column names to values, or lists the values in order. A missing value gives NaN, unless
+        the fit had missing="indicator".
         """
         is_vector = type(row) is np.ndarray and row.dtype.kind in "fiub" and offset is None
         if is_vector and (scored := self._model().predict_vector(row)) is not None:
@@ -119,13 +121,17 @@ class PredictingMixin(StoringMixin):
     ) -> "Evaluation":
         """Log-loss, Brier score, AUC, Gini, KS, calibration and the confusion matrix, as `Result.evaluate` gives them.
 
-        `class_weight` does not count here, so the calibration shows how far it moved the probabilities.
+        `class_weight` does not count here, so the calibration shows how far it moved the probabilities. Rows with an
+        unseen level are left out and counted, unless they get the average effect.
         """
         from logitkit.evaluation import evaluate_scores
 
         refuse_dask(X, "evaluate", "Compute the rows, or a sample of them, first.")
         require_aligned(X=X, y=y, sample_weight=sample_weight)
-        eta = self.decision_function(X, offset)
+        lenient = self._for_workers()
+        if (design := self._features.design) is not None:
+            lenient._features = replace(self._features, design=design.skipping_unseen())
+        eta = lenient.decision_function(X, offset)
         _, codes, weights = read_targets(y, len(eta), sample_weight, None, self.classes_)
         return evaluate_scores(self._model(), eta, codes, weights, threshold, level)
 
@@ -133,16 +139,27 @@ class PredictingMixin(StoringMixin):
         model = self._model()
         model.check_offset(offset)
         require_aligned(X=X, offset=offset)
-        matrix = model.features.matrix(X, True, type(self).__name__)
+        matrix, encoded = model.features.read(X, True, type(self).__name__)
+        if encoded is not None and encoded.averaging is not None:
+            encoded.warn_of_averages()
+            model = model.widened(encoded.averaging)
         scores = method(model, matrix, per_row("offset", offset, matrix.n_rows), self.n_jobs)
         if scores is None:  # the engine finds the cell that is to blame, as it does in a fit
             source = MemorySource(Chunk(matrix, np.zeros(matrix.n_rows)), self.n_jobs)
             with np.errstate(all="ignore"):
                 Problem(source, Binomial(), True, model.features.namer(True)).refuse_numbers()
+        if encoded is not None and encoded.unusable is not None:
+            scores[encoded.unusable] = np.nan
         return scores
 
     def _likeliest(self, X: Any, offset: Any) -> Any:
-        return self._model().likeliest(self.decision_function(X, offset))
+        eta, design = self.decision_function(X, offset), self._features.design
+        if design is not None and design.unseen == "nan" and np.isnan(eta).any():
+            raise InputError(
+                f'Row {np.nonzero(np.isnan(eta))[0][0]} has an unseen level, and with unseen="nan" no class. Use '
+                'predict_proba, or fit with unseen="average".'
+            )
+        return self._model().likeliest(eta)
 
     def _model_for_rows(self, is_offset_given: bool) -> ClassifierModel:
         """Preparing to score single rows is slow, so the model is kept for as long as the coefficients stay."""

@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.checked_json import Node, written
+from logitkit.dataset.means import ColumnMeans
 from logitkit.design import design_from_data, design_to_data
 from logitkit.engine import Separation
 from logitkit.errors import InputError
@@ -45,6 +46,7 @@ class StoringMixin:
     _features: Features
     _has_offset: bool
     _link: Link
+    _means: ColumnMeans | None = None
     _kept_model: tuple[Any, ClassifierModel] | None = None  # by `predict_one`, with the state that it was made from
 
     def _model(self, has_offset: bool = False) -> ClassifierModel:
@@ -52,7 +54,8 @@ class StoringMixin:
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
         family, has_offset = _family(len(self.classes_), self._link), has_offset or self._has_offset
-        return ClassifierModel(self._features, family, self.classes_, self.intercept_, self.coef_, has_offset)
+        means = self._means and self._means.values
+        return ClassifierModel(self._features, family, self.classes_, self.intercept_, self.coef_, has_offset, means)
 
     def save(self, path: FilePath) -> None:
         """Write a JSON file, with no training rows and no code, that `logitkit.load` turns back into this estimator."""
@@ -100,6 +103,8 @@ def _packed(state: dict[str, Any]) -> dict[str, Any]:
         sections["separation"] = {"terms": separation.met, "is_borderline": bool(separation.is_borderline)}
     if state.get("_memory") is not None:
         sections["memory"] = memory_state(state.pop("_memory"))
+    if (means := state.pop("_means", None)) is not None:
+        sections["means"] = means._asdict()
     return envelope(**sections)
 
 
@@ -113,7 +118,15 @@ def _unpacked(node: Node) -> dict[str, Any]:
     if "memory" in node:
         n_classes = len(node["memory"]["class_totals"].numbers())
         state["_memory"] = memory_from(node["memory"], _family(n_classes, link))
+    if "means" in node:
+        state["_means"] = _means_from(node["means"])
     return state
+
+
+def _means_from(node: Node, n_columns: int | None = None) -> ColumnMeans:
+    means = ColumnMeans(node["values"].numbers(n_columns), node["weight"].number())
+    node.require(np.isfinite(means.values).all() and 0 < means.weight < math.inf, "are out of range")
+    return means
 
 
 # Model files
@@ -143,6 +156,7 @@ def _estimator_section(estimator: Any) -> dict[str, Any]:
         "rows_seen": int(estimator.t_) if hasattr(estimator, "t_") else None,
         "search": {x: written(getattr(estimator, f"{x}_")) for x in SEARCH} if hasattr(estimator, "alphas_") else None,
         "alpha": getattr(estimator, "alpha_", None),
+        "means": (means := estimator._means) and {"values": written(means.values), "weight": means.weight},
         "memory": (memory := getattr(estimator, "_memory", None)) and memory_data(memory, estimator.t_),
     }
 
@@ -166,6 +180,7 @@ def restore(estimator: Any, model: Node, node: Node) -> None:
     estimator.classes_ = _classes(classes, node["label_type"])
     estimator._features = features = _features(coefficients, node["columns"])
     estimator._has_offset, estimator._link = "offset" in roles_from(model, family), family.link
+    estimator._means = node.get("means").optional(_means_from, coef.shape[1])
     estimator.n_features_in_ = features.n_features
     if features.labels and all(isinstance(label, str) for label in features.labels):
         estimator.feature_names_in_ = np.array(features.labels, object)
@@ -198,8 +213,9 @@ def _classes(labels: Any, node: Node) -> Any:
 
 def _features(coefficients: Coefficients, node: Node) -> Features:
     if node.value is None:
-        node.require(coefficients.terms is None, "should name the columns")
-        return Features(coefficients.rows.shape[1])
+        design = coefficients.design
+        node.require(coefficients.terms is None or design, "should name the columns")
+        return Features(len(design.variables) if design else coefficients.rows.shape[1], None, design)
     labels = tuple(_setting_from(label) for label in node.items())
     names = list(coefficients.design.variables) if coefficients.design else coefficients.terms
     node.require(_is_label(labels) and list(map(str, labels)) == names, "are not the model's")
