@@ -86,6 +86,19 @@ def test_points_add_up_in_sql(fit, awkward, in_database):
     assert_array_equal(run(listed, awkward), expected)
 
 
+def test_points_follow_the_treatment_of_gaps_and_new_levels(data, awkward, in_database):
+    rows = data.with_columns(data["age"].scatter(range(0, 3000, 25), None))
+    formula = "bad ~ bin(income) + cut(age, [25, 40]) + purpose + C(branch) + cut(log(debt), [0])"
+    fit = lk.logit(formula, rows, missing="indicator", unseen="average", min_frequency=50)
+    (dialect, run), card = in_database, fit.scorecard(0, 1, 1e5)
+    new = awkward.with_columns(awkward["purpose"].scatter(0, "boat"))
+    with pytest.warns(lk.LogitkitWarning):
+        scores, exact = card.score(new), -1e5 / np.log(2) * fit.linear_predictor(new)
+    assert np.abs(scores - exact).max() <= 3
+    assert_array_equal(run(f"CAST({card.to_sql(dialect)} AS DOUBLE PRECISION)", new), scores)
+    assert_allclose(pickle.loads(pickle.dumps(fit)).stability(rows)["psi"], 0, atol=1e-12)
+
+
 def test_an_undefined_value_is_not_a_missing_one(fit, data, in_sql):
     rows = data.head(2).with_columns(debt=pl.Series([-1.0, 1.0]), income=pl.Series([1.0, np.inf]))
     assert np.isnan(in_sql(fit, rows)).all()

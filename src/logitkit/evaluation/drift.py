@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.design.design import required_variables
 from logitkit.design.expressions import columns_in
 from logitkit.errors import InputError
 from logitkit.evaluation.rows import unlabelled_rows
@@ -62,7 +61,7 @@ def _shifts(estimates: Estimates, data: Any, reading: dict[str, Any]) -> Iterato
     table, weights = unlabelled_rows(estimates, data, reading)
     is_missing = {name: table[name].missing() for name in design.variables}
     used = weights.copy()
-    for name in required_variables(design.factors):
+    for name in design.required_variables:
         used[is_missing[name]] = 0.0
     if not used.any():
         raise InputError("There are no complete rows of any weight to compare with the training rows.")

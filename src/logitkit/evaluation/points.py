@@ -14,14 +14,22 @@ import numpy as np
 
 from logitkit import render
 from logitkit.arrays import Floats
-from logitkit.design import Categorical, Expr
-from logitkit.design.bins import Bins, weights_of_evidence
-from logitkit.design.factors import Factor
+from logitkit.design import Categorical, Design, as_table
+from logitkit.design.bins import Bins, Groups, weights_of_evidence
+from logitkit.design.expressions import columns_in
 from logitkit.design.tables import to_frame
+from logitkit.design.values import MISSING, UNSEEN
 from logitkit.errors import InputError
 from logitkit.evaluation.records import Printed
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.population import own_bins, tabulated, tabulated_columns, variable_names, with_hidden_pooled
+from logitkit.inference.population import (
+    Population,
+    own_bins,
+    tabulated,
+    tabulated_columns,
+    variable_names,
+    with_hidden_pooled,
+)
 from logitkit.links import LOGIT
 from logitkit.model.model import Model
 
@@ -29,7 +37,7 @@ MAX_POINTS_IN_SCALE = 1e6  # so that scores stay within a database's integers
 
 
 class _Variable(NamedTuple):
-    source: Expr
+    factor: int  # its place in the design
     bins: Bins
     counts: Floats  # [bin, class]
     woe: Floats
@@ -68,7 +76,8 @@ class Scorecard(Printed):
         """A SQL expression for the score or, `by_variable`, a list for SELECT of points_<variable> and score."""
         from logitkit.model.sql import points_sql
 
-        variables = {name: (each.source, each.bins, each.points) for name, each in self._variables.items()}
+        factors = self._model.design.factors
+        variables = {name: (tabulated(factors[x.factor]), x.bins, x.points) for name, x in self._variables.items()}
         return points_sql(self._model, dialect, variables, by_variable)
 
     def to_dict(self) -> dict[str, Any]:
@@ -97,8 +106,8 @@ class Scorecard(Printed):
         is_scored = ~np.isnan(self._model.linear_predictor(table))
         columns = tabulated_columns(self._model.design, table)
         return {
-            name: np.where(is_scored, variable.points.take(variable.bins.codes(column)), np.nan)
-            for (name, variable), column in zip(self._variables.items(), columns, strict=True)
+            name: np.where(is_scored, variable.points.take(variable.bins.codes(columns[variable.factor])), np.nan)
+            for name, variable in self._variables.items()
         }
 
     def _columns(self) -> dict[str, Any]:
@@ -137,16 +146,15 @@ def scorecard(estimates: Estimates, points: float = 600, odds: float = 50, pdo: 
     population, per_logit = estimates.require_population("scorecard"), pdo / math.log(2)
     coef = np.where(np.isnan(model.coef), 0.0, model.coef)
     constant = round(points - per_logit * (math.log(odds) + (coef[0] if design.intercept else 0.0)))
-    share, n_larger = divmod(constant, len(design.factors))
-    totals, variables = population.scores[0].counts.sum(axis=0), {}
-    terms = {term.factors[0]: term for term in design.terms}
-    for index, (name, factor) in enumerate(zip(variable_names(design), design.factors, strict=True)):
-        (bins, counts), term = population.factors[index], terms[index]
-        effects = _effects(factor, bins, coef[design.term_columns[term.name]], reduced=term.products[0][0][1])
-        whole = np.rint(-per_logit * effects) + share + (index < n_larger)
+    effects_by_factor = _effects(design, coef, population)
+    share, n_larger = divmod(constant, len(effects_by_factor))
+    totals, names, variables = population.scores[0].counts.sum(axis=0), variable_names(design), {}
+    for place, (index, effects) in enumerate(effects_by_factor.items()):
+        factor, (bins, counts) = design.factors[index], population.factors[index]
+        whole = np.rint(-per_logit * effects) + share + (place < n_larger)
         pooled = with_hidden_pooled(counts, totals)
         woe = np.array(factor.expr.value.woe) if factor.expr.op == "bin" else _known_woe(counts, pooled)
-        variables[name] = _Variable(tabulated(factor), bins, counts, woe, information_value(pooled), whole)
+        variables[names[index]] = _Variable(index, bins, counts, woe, information_value(pooled), whole)
     event = f"a success in {model.outcome}" if model.event is None else f"{model.outcome} = {model.event}"
     scale = {"points": float(points), "odds": float(odds), "pdo": float(pdo)}
     return Scorecard(model, variables, estimates.library, scale, [f"The odds are against {event}."])
@@ -164,15 +172,40 @@ def _known_woe(counts: Floats, pooled: Floats) -> Floats:
     return woe
 
 
-def _effects(factor: Factor, bins: Bins, coef: Floats, reduced: bool) -> Floats:
-    """What each bin adds to the log-odds of the event. NaN where the model has no answer."""
-    if not isinstance(factor, Categorical):
-        return coef[0] * np.array(factor.expr.value.woe)
-    by_level = np.append(coef, 0.0)[factor.positions(reduced)]
-    effects = np.full(bins.missing + 1, np.nan)
-    is_cut = factor.expr.op == "cut"
-    effects[[bins.labels.index(str(x)) for x in factor.levels] if is_cut else range(len(by_level))] = by_level
+def _effects(design: Design, coef: Floats, population: Population) -> dict[int, Floats]:
+    """For each factor, what each of its bins adds to the log-odds of the event. NaN where the model has no answer."""
+    effects = {}
+    for term in design.terms:
+        ((index, reduced),) = term.products[0]
+        factor, own = design.factors[index], coef[design.term_columns[term.name]]
+        if isinstance(factor, Categorical):
+            by_level = np.append(own, 0.0)[factor.positions(reduced)]
+            effects[index] = _category_effects(design, factor, population.factors[index].bins, by_level)
+        elif factor.expr.op == "bin":
+            effects[index] = own[0] * np.array(factor.expr.value.woe)
+        else:  # missing(x) comes last, and joins the missing bin of a factor for which x was filled in
+            filled = (j for j in effects if not design.factors[j].takes_missing)
+            effects[next(j for j in filled if columns_in(design.factors[j].expr) == columns_in(factor.expr))][-1] += (
+                own[0]
+            )
     return effects
+
+
+def _category_effects(design: Design, factor: Categorical, bins: Bins, by_level: Floats) -> Floats:
+    average = math.nan if factor.shares is None else float(by_level @ factor.shares)
+    if isinstance(bins, Groups):
+        codes = [factor.code(levels[0]) if levels else UNSEEN for levels in bins.members]
+    else:
+        codes = list(map(factor.code, bins.labels[:-1]))
+    if design.fills is None or factor.takes_missing:
+        codes.append(factor.missing_code)
+    else:
+        codes.append(int(factor.codes(as_table({name: [design.fills[name]] for name in columns_in(factor.expr)}))[0]))
+    unknown = {
+        UNSEEN: average if design.unseen == "average" else math.nan,
+        MISSING: math.nan if design.fills is None else average,
+    }
+    return np.array([by_level[code] if code >= 0 else unknown[code] for code in codes])
 
 
 def _check_scale(points: Any, odds: Any, pdo: Any) -> None:
@@ -195,7 +228,9 @@ def _require_additive_bins(model: Model) -> None:
         factor = design.factors[term.factors[0]]
         if len(term.factors) > 1:
             raise InputError(f"A scorecard gives each variable its own points, so it cannot have {term.name}.")
-        if own_bins(factor) is None:
+        if design.fills is not None and not factor.takes_missing and len(columns_in(factor.expr)) > 1:
+            raise InputError(f"A scorecard has no one bin for a gap in a column of {term.name}. Use bin() for it.")
+        if own_bins(factor) is None and factor.expr.op != "missing":
             name = factor.name if factor.expr.op == "column" else "x"
             raise InputError(
                 f"A scorecard needs bins, and {term.name} has none. Write bin({name}) or cut({name}, [...])."

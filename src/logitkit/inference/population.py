@@ -43,11 +43,13 @@ def tabulated(factor: Factor) -> Expr:
 
 
 def own_bins(factor: Factor) -> Bins | None:
-    """A category has one for each level, and one for levels never seen. A plain number has none."""
+    """A category has one for each level or pool of levels, and one for levels never seen. A plain number has none."""
     if factor.expr.op in BINNED:
         return factor.expr.value.bins if factor.expr.op == "bin" else factor.expr.value
     if isinstance(factor, Categorical):
-        return Groups((*((level,) for level in factor.levels), ()), other=len(factor.levels))
+        kept = [(level,) for level in factor.values[: len(factor.values) - len(factor.pooled)]]
+        members = [*kept, factor.pooled] if factor.pooled else kept
+        return Groups((*members, ()), other=len(members))
     return None
 
 
