@@ -10,6 +10,7 @@ from scipy import sparse, special
 from logitkit.errors import InputError
 from logitkit.links import LOGIT
 from logitkit.matrices import Indicators, for_fitting, from_array, from_blocks
+from logitkit.matrices.narrow import narrowed
 
 
 def stored(kind, n, p, rng):
@@ -55,6 +56,8 @@ def test_products(kind, n, p):
     close(matrix.gram(weights), gram)
     close(matrix.gram(weights, rough=True), gram, 1e-6 * gram.max())
     close(matrix.gram_diagonal(weights), gram.diagonal())
+    close(matrix.moments(weights), [gram.diagonal(), weights @ A])
+    close(matrix.column_sums(None), A.sum(axis=0))
     close(matrix.gram_times(weights, coef[0]), gram @ coef[0])
     close(matrix.quadratic_forms(gram), np.einsum("ij,ij->i", A @ gram, A))
 
@@ -70,6 +73,36 @@ def test_products(kind, n, p):
     close(sweep.probabilities, P)
     close(matrix.softmax_times(P, weights, coef), (P * (eta - (P * eta).sum(axis=0)))[1:] * weights @ A)
     close(matrix.pair_grams(P)[5], A.T * P[1] * P[2] @ A)
+
+
+@pytest.mark.parametrize("kind", ["c", "fortran", "float32", "csc", "coded"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_sweep_of_one_view_finds_the_column_sums_of_another(kind, is_weighted, monkeypatch):
+    rng, n = np.random.default_rng(0), 4_501
+    matrix, X = stored(kind, n + 2, 5, rng)
+    matrix, A = matrix.noting_sums(), np.column_stack([np.ones(n + 2), X])[2:]
+    weights, other = rng.random(n) if is_weighted else None, rng.random(n)
+    centre = matrix.typical_row(np.arange(5)) + 0.0
+    centre[0] = 0
+    coef, y = rng.normal(size=matrix.n_columns), rng.integers(0, 2, n) * 1.0
+    first, second = (matrix.centred(centre).part(2, n + 2).sweep(LOGIT, coef, y, weights, None) for _ in range(2))
+    assert first.loss == second.loss
+    assert_array_equal(first.gradient, second.gradient)
+
+    view = matrix.part(2, n + 2)
+    assert_allclose(view.column_sums(other), other @ A, 1e-11, 1e-11)
+    assert_allclose(matrix.take(np.arange(n + 2) * 0).part(2, n + 2).column_sums(None)[1:], n * X[0], 1e-6)
+    monkeypatch.setattr(type(view), "_run", None)  # so that nothing can be read
+    assert_allclose(view.column_sums(weights), A.sum(axis=0) if weights is None else weights @ A, 1e-11, 1e-11)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_a_narrow_copy_of_many_sparse_rows(n_jobs):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.normal(size=(30_001, 80)) * (rng.random((30_001, 80)) < 0.5))
+    columns = np.array([0, 3, 4, 41, 79])
+    narrow = narrowed(from_array(X, True).part(5, 30_000), columns, n_jobs)
+    assert_array_equal(narrow.to_dense()[:, 1:], X[5:30_000][:, columns[1:] - 1].toarray())
 
 
 @pytest.mark.parametrize("order", "CF")

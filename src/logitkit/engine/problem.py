@@ -161,12 +161,9 @@ class Problem:
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
-        def moments(chunk: Chunk) -> tuple[Floats, Floats]:
-            weights = chunk.weights_or_ones()
-            return chunk.matrix.rmatvec(weights), chunk.matrix.gram_diagonal(weights)
-
         source, centre = self._centred()
-        mean, mean_square = (moment / self.class_totals.sum() for moment in source.total(moments))
+        moments = source.total(lambda chunk: chunk.matrix.moments(chunk.weights_or_ones()))
+        mean_square, mean = (moment / self.class_totals.sum() for moment in moments)
         if not np.isfinite(mean_square).all():
             self.refuse_numbers()
         variance = mean_square - mean**2

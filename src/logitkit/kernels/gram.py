@@ -43,29 +43,44 @@ def add_gram(storage: Any, first: int, scale: Floats, tile: Floats, dense_too: b
 
 
 @summing_step
-def _add_dense_squares(
-    dense: Floats, by_rows: bool, centre: Floats, start: int, weights: Floats, total: Floats
+def _write_dense_moments(
+    dense: Floats, by_rows: bool, centre: Floats, start: int, weights: Floats, squares: Floats, sums: Floats
 ) -> None:
-    if by_rows:
-        for i in range(len(weights)):
-            for j in range(len(centre)):
-                total[j] += weights[i] * (dense[index(start + i), j] - centre[j]) ** 2
-    else:
+    n_rows = len(weights)
+    if not by_rows:
         for j in range(len(centre)):
-            squares = 0.0
-            for i in range(len(weights)):
-                squares += weights[i] * (dense[j, index(start + i)] - centre[j]) ** 2
-            total[j] += squares
+            column, square, total = dense[j][start : start + n_rows], 0.0, 0.0
+            for i in range(n_rows):
+                x = column[i] - centre[j]
+                square += weights[i] * x * x
+                total += weights[i] * x
+            squares[j], sums[j] = square, total
+        return
+    half = (n_rows + 1) // 2
+    for i in range(half if len(centre) else 0):
+        # An odd row out is paired with itself, at no weight.
+        other, other_weight = (i + half, weights[i + half]) if i + half < n_rows else (i, 0.0)
+        row, other_row, weight = dense[start + i], dense[start + other], weights[i]
+        for j in range(len(centre)):
+            x, z = row[j] - centre[j], other_row[j] - centre[j]
+            squares[j] += weight * x * x + other_weight * z * z
+            sums[j] += weight * x + other_weight * z
 
 
 @kernel
-def add_squares(storage: Any, weights: Floats, total: Floats) -> None:
-    """Add the weighted squares of the dense columns, and then of the sparse ones."""
+def write_moments(storage: Any, weights: Floats, of_dense: Floats, of_sparse: Floats) -> None:
+    """Each column's weighted squares and sum: two rows of `of_dense`, and two columns of `of_sparse`. Both start at 0.
+
+    A sparse column's two share a cache line.
+    """
     dense, by_rows, centre, (values, columns, row_starts), start, _ = storage
-    _add_dense_squares(dense, by_rows, centre, start, weights, total)
+    _write_dense_moments(dense, by_rows, centre, start, weights, of_dense[0], of_dense[1])
     for i in range(len(weights) if len(values) else 0):
+        weight = weights[i]
         for k in range(row_starts[index(start + i)], row_starts[index(start + i + 1)]):
-            total[index(len(centre)) + columns[index(k)]] += weights[i] * values[index(k)] * values[index(k)]
+            column, value = columns[index(k)], values[index(k)]
+            of_sparse[column, 0] += weight * value * value
+            of_sparse[column, 1] += weight * value
 
 
 @kernel

@@ -12,23 +12,27 @@ COLUMNS_AT_ONCE = 512
 
 
 @kernel
-def copy_columns(
-    values: Floats,
-    columns: Ints,
-    row_starts: Ints,
-    places: Ints,
-    new_values: Floats,
-    new_columns: Ints,
-    new_starts: Ints,
-) -> None:
-    """Copy the CSR entries whose column has a place. The others are written too, and overwritten, to spare a branch."""
-    n_kept = 0
-    for i in range(len(row_starts) - 1):
+def count_in_columns(columns: Ints, row_starts: Ints, places: Ints, counts: Ints) -> None:
+    """Count each CSR row's entries whose column has a place."""
+    for i in range(len(counts)):
+        count = 0
         for k in range(row_starts[i], row_starts[i + 1]):
-            place = places[index(columns[index(k)])]
-            new_values[index(n_kept)], new_columns[index(n_kept)] = values[index(k)], place
-            n_kept += place >= 0
-        new_starts[i + 1] = n_kept
+            count += places[index(columns[index(k)])] >= 0
+        counts[i] = count
+
+
+@kernel
+def copy_columns(values: Floats, columns: Ints, places: Ints, new_values: Floats, new_columns: Ints) -> None:
+    """Fill the new arrays with the entries whose column has a place.
+
+    The others are written too, and overwritten, to spare a branch that could not be predicted.
+    """
+    k = n_kept = 0
+    while n_kept < len(new_values):
+        place = places[index(columns[index(k)])]
+        new_values[index(n_kept)], new_columns[index(n_kept)] = values[index(k)], place
+        n_kept += place >= 0
+        k += 1
 
 
 @kernel

@@ -101,6 +101,17 @@ class Matrix(ABC):
         """The same entries, read by kernels."""
         return self
 
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Each column's weighted sum of squares, and its weighted sum."""
+        return self.gram_diagonal(weights), self.rmatvec(weights)
+
+    def column_sums(self, weights: Floats | None) -> Floats:
+        return self.rmatvec(np.ones(self.n_rows) if weights is None else weights)
+
+    def noting_sums(self) -> Self:
+        """The same entries. If that saves a read, the first `sweep` of them also finds `column_sums`."""
+        return self
+
     def column(self, index: int) -> Floats:
         """One column, not to be written to."""
         return self.matvec(np.eye(1, self.n_columns, index)[0])

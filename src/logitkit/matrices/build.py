@@ -33,7 +33,14 @@ def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
 
 
 def for_fitting(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
-    """Like `from_array`, but spends a pass on a copy where the columns are better stored the other way."""
+    """Like `from_array`, but spends a pass on a copy where the columns are better stored the other way.
+
+    It notes its columns' sums, since a fitted model keeps their means.
+    """
+    return _best_stored(X, intercept, n_jobs).noting_sums()
+
+
+def _best_stored(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
     is_large = isinstance(X, np.ndarray) and X.size > LARGE_ENTRIES
     if is_large and X.dtype in (np.float32, np.float64) and X.flags.aligned and (parts := compacted(X, n_jobs)):
         dense, sparse, places = parts

@@ -50,6 +50,8 @@ class CompiledMatrix(Matrix):
     centre: Floats
     start: int
     stop: int
+    # Shared by a matrix's views: for a start and a stop, the weights and the uncentred stored columns' sums.
+    noted_sums: dict[tuple[int, int], tuple[Floats | None, Floats]] | None = None
 
     def __post_init__(self) -> None:
         self.n_rows, self.n_columns = self.stop - self.start, len(self.stored)
@@ -92,11 +94,30 @@ class CompiledMatrix(Matrix):
     def _run(
         self, task: int, coef: Floats | None, per_row: tuple[Floats | None, ...], kept: Floats = _NO_OUTPUT
     ) -> tuple[float, Floats]:
-        total = np.zeros(self._n_stored + 3)
+        noted, span = self.noted_sums, (self.start, self.stop)
+        notes_sums = task == sweep_kernels.LOGIT and noted is not None and span not in noted
+        totals = np.zeros((1 + notes_sums, self._n_stored + 3))
         scratch = sweep_kernels.scratch_for(self._by_rows, self.entries_per_row)
-        coef = total if coef is None else self._to_stored(coef)
-        loss = sweep_kernels.sweep(task, self._storage, coef, tuple(map(_per_row, per_row)), total, kept, scratch)
-        return loss, total[self._picker]
+        coef = totals[0] if coef is None else self._to_stored(coef)
+        loss = sweep_kernels.sweep(task, self._storage, coef, tuple(map(_per_row, per_row)), totals, kept, scratch)
+        if noted is not None and notes_sums:
+            noted[span] = per_row[1], self._shifted(totals[1], self.centre)
+        return loss, totals[0, self._picker]
+
+    def _shifted(self, sums: Floats, shift: Floats) -> Floats:
+        """What the stored columns' sums become if `shift` is added to each dense row."""
+        shifted = sums.copy()
+        shifted[1 : self._n_tiled] += sums[0] * shift
+        return shifted
+
+    def noting_sums(self) -> Self:
+        return replace(self, noted_sums={})
+
+    def column_sums(self, weights: Floats | None) -> Floats:
+        noted: Any = (self.noted_sums or {}).get((self.start, self.stop))
+        if noted is not None and (weights is noted[0] or np.array_equal(weights, noted[0])):  # type: ignore[arg-type]
+            return self._shifted(noted[1], -self.centre)[self._picker]
+        return self._run(sweep_kernels.TRANSPOSED_PRODUCT, None, (None, weights, None))[1]
 
     def _new_tile(self, n_bytes: int, dtype: Any = np.float64, min_rows: int = MIN_TILE_ROWS) -> Floats:
         n_rows = max(n_bytes // (np.dtype(dtype).itemsize * self._n_tiled), min_rows)
@@ -199,10 +220,14 @@ class CompiledMatrix(Matrix):
         return gram
 
     def gram_diagonal(self, weights: Floats) -> Floats:
-        total = np.zeros(self._n_stored)
-        total[0] = weights.sum()
-        gram_kernels.add_squares(self._storage, _per_row(weights), total[1:])
-        return total[self._picker]
+        return self.moments(weights)[0]
+
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        of_dense, of_sparse = np.zeros((2, self._n_tiled - 1)), np.zeros((self._n_stored - self._n_tiled, 2))
+        gram_kernels.write_moments(self._storage, _per_row(weights), of_dense, of_sparse)
+        total = [weights.sum()]
+        squares, sums = (np.concatenate([total, of_dense[k], of_sparse[:, k]])[self._picker] for k in range(2))
+        return squares, sums
 
     def grams(self, weights: Floats, rough: bool = False) -> Floats:
         def write(first: int, size: int, out: Floats) -> None:
@@ -262,7 +287,7 @@ class CompiledMatrix(Matrix):
     def take(self, rows: Ints) -> Self:
         rows = rows + self.start
         sparse = None if self.sparse is None else self.sparse[rows]
-        return replace(self, dense=self._dense_rows(rows), sparse=sparse, start=0, stop=len(rows))
+        return replace(self, dense=self._dense_rows(rows), sparse=sparse, start=0, stop=len(rows), noted_sums=None)
 
     def part(self, start: int, stop: int) -> Self:
         return replace(self, start=self.start + start, stop=self.start + stop)
@@ -307,7 +332,7 @@ class CompiledMatrix(Matrix):
         from scipy.sparse import csr_array, hstack
 
         used = np.unique(self.stored[self.stored < self._n_tiled])
-        parts = [csr_array(replace(self, sparse=None, stored=used).to_dense())]
+        parts = [csr_array(replace(self, sparse=None, stored=used, noted_sums=None).to_dense())]
         if self.sparse is not None:
             parts.append(self._sparse_rows())
         held = np.concatenate([used, np.arange(self._n_tiled, self._n_stored)])

@@ -1,5 +1,6 @@
 """What a working set needs of a matrix: a compact copy of a few columns, and products with all of them."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices.base import Matrix
 from logitkit.matrices.plain import PlainMatrix
-from logitkit.tuning import MAX_PLAIN_ROWS, MIN_THREADED_COPY
+from logitkit.tuning import LARGE_ENTRIES, MAX_PLAIN_ROWS, MIN_THREADED_COPY
 
 
 def narrowed(matrix: Matrix, columns: Ints, n_jobs: int | None = 1) -> Matrix:
@@ -27,7 +28,7 @@ def narrowed(matrix: Matrix, columns: Ints, n_jobs: int | None = 1) -> Matrix:
         whole[0] = 1.0
         np.subtract(dense.T, matrix.centre[tiled, None], out=whole[1:])
         return PlainMatrix(whole if np.array_equal(used, stored) else whole[np.searchsorted(used, stored)])
-    sparse = _sparse_columns(matrix, scattered) if len(scattered) else None
+    sparse = _sparse_columns(matrix, scattered, n_jobs) if len(scattered) else None
     return CompiledMatrix(dense, sparse, np.searchsorted(used, stored), matrix.centre[tiled], 0, matrix.n_rows)
 
 
@@ -42,20 +43,32 @@ def _dense_columns(matrix: Any, columns: Ints, n_jobs: int | None) -> Floats:
     return copy
 
 
-def _sparse_columns(matrix: Any, columns: Ints) -> Any:
+def _sparse_columns(matrix: Any, columns: Ints, n_jobs: int | None) -> Any:
     from scipy.sparse import csr_array
 
-    from logitkit.kernels.lasso import copy_columns
+    from logitkit.kernels.lasso import copy_columns, count_in_columns
 
     whole = matrix.sparse
     row_starts = whole.indptr[matrix.start : matrix.stop + 1]
     places = np.full(whole.shape[1], -1, whole.indices.dtype)
     places[columns] = np.arange(len(columns))
-    room = int(row_starts[-1] - row_starts[0]) + 1  # pages that are never written take no memory
-    values, indices, starts = np.empty(room, whole.dtype), np.empty(room, places.dtype), np.zeros_like(row_starts)
-    copy_columns(whole.data, whole.indices, row_starts, places, values, indices, starts)
+    n_parts = threads.count(n_jobs) if row_starts[-1] - row_starts[0] > LARGE_ENTRIES else 1
+    parts = list(pairwise(matrix.n_rows * k // n_parts for k in range(n_parts + 1)))
+    starts = np.zeros_like(row_starts)
+
+    def count(rows: tuple[int, int]) -> None:
+        count_in_columns(whole.indices, row_starts[rows[0] :], places, starts[1 + rows[0] : 1 + rows[1]])
+
+    def copy(rows: tuple[int, int]) -> None:
+        first, span = row_starts[rows[0]], slice(starts[rows[0]], starts[rows[1]])
+        copy_columns(whole.data[first:], whole.indices[first:], places, values[span], indices[span])
+
+    threads.each(count, parts, n_jobs)
+    np.cumsum(starts, out=starts)
+    values, indices = np.empty(starts[-1], whole.dtype), np.empty(starts[-1], places.dtype)
+    threads.each(copy, parts, n_jobs)
     kept = csr_array((matrix.n_rows, len(columns)), dtype=whole.dtype)
-    kept.data, kept.indices, kept.indptr = values[: starts[-1]], indices[: starts[-1]], starts
+    kept.data, kept.indices, kept.indptr = values, indices, starts
     return kept
 
 

@@ -275,8 +275,8 @@ def estimate_costs(source: Source, n_outputs: int, n_params: int) -> Costs:
 def own_moments(local: ChunkLoss) -> tuple[Floats, Floats]:
     """For each class by itself, the columns' sums of squares and their sums, weighted by curvature."""
     matrix, curvatures = local.chunk.matrix, local.own_curvatures()
-    sums = matrix.rmatvec(curvatures) if len(curvatures) > 1 else matrix.rmatvec(curvatures[0])[None]
-    return np.stack([matrix.gram_diagonal(row) for row in curvatures]), sums
+    squares, sums = zip(*map(matrix.moments, curvatures), strict=True)
+    return np.array(squares), np.array(sums)
 
 
 def _normal_equations(chunk: Chunk) -> tuple[Floats, Floats]:
