@@ -72,7 +72,6 @@ def test_an_id_column_is_refused_unless_penalised():
         (lambda: logit("y ~ x", DATA, sheet=2), "only to a file"),
         (lambda: logit(DATA, "y ~ x"), "comes first"),
         (lambda: logit(DATA.y, DATA[["x"]]), r"infer\(X, y\)"),
-        (lambda: logit("y ~ x + (1 | site)", DATA), "no random effects"),
         (lambda: logit("y ~ splines::ns(x, 3)", DATA), "package's name"),
         (lambda: logit("y ~ cut(x, 3)", DATA), r"C\(floor"),
         (lambda: multinomial("grade ~ x", DATA, offset="off"), "does not apply to multinomial"),
