@@ -98,3 +98,16 @@ def test_only_a_curve_that_holds_a_line_is_tested(variable, message):
 def test_the_forest_takes_a_tables_labels(ax):
     plots.plot_forest(FIT, ax, labels={"g": "Group", ("g", "a"): "First", "b": "$Second$"})
     assert [tick.get_text() for tick in ax.get_yticklabels()][-4:] == ["Group", "First (reference)", "$Second$", "c"]
+
+
+def test_an_effect_with_absorbed_groups_is_an_odds_ratio(ax):
+    fit = lk.logit("y ~ x | g", DATA)
+    x, heights = plots.plot_effect(fit, "x", ax).lines[0].get_data()
+    assert_allclose(np.log(heights), fit.coef[0] * (x - DATA.x.median()))
+
+
+def test_the_huge_ratios_of_a_separated_fit_are_drawn():
+    with pytest.warns(lk.SeparationWarning):
+        fit = lk.logit("y ~ x", simulated(n_rows=600).eval("y = x > 0"))
+    assert plots.plot_forest(fit, Figure().add_subplot()).get_xlim()[1] < 1e7
+    assert plots.plot_spline(fit, "x", ax=Figure().add_subplot()).get_ylim()[1] < 1e7

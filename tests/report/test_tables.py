@@ -301,3 +301,7 @@ def test_effects_by_group_stay_in_the_crude_fits_and_are_named(groups, said):
         fit.odds_ratios()[2:][LIMITS].to_numpy(), abs=1e-6
     )
     assert re.search(said, " ".join(table.notes))
+
+
+def test_learnt_bins_carry_their_caution():
+    assert "learnt from the outcome" in lk.table(fit_model("logit", DATA, "bin(x)")).notes[-1]

@@ -70,7 +70,7 @@ def scored_rows(
         )
     if estimates is None:
         raise InputError("This model holds no training rows. Give it a table to be evaluated on.")
-    return own_rows(estimates)
+    return own_rows(estimates, purpose)
 
 
 def evaluate_scores(

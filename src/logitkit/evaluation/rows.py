@@ -69,11 +69,11 @@ def class_factors(dataset: Dataset) -> Floats:
     return np.array(dataset.class_factors or 1.0)
 
 
-def own_rows(estimates: Estimates) -> ScoredRows:
-    model, dataset = estimates.model, estimates.require_dataset("evaluate without a table")
+def own_rows(estimates: Estimates, purpose: str) -> ScoredRows:
+    model, dataset = estimates.model, estimates.require_dataset(f"{purpose} without a table")
     if dataset.rows is None and estimates.nobs > MAX_GATHERED_ROWS:
         raise InputError(
-            f"evaluate ranks every row's score in memory, and allows {MAX_GATHERED_ROWS:,} streamed or distributed "
+            f"{purpose} ranks every row's score in memory, and allows {MAX_GATHERED_ROWS:,} streamed or distributed "
             f"rows, where this fit has {estimates.nobs:,}. Give it a table of held-out rows."
         )
 

@@ -76,7 +76,10 @@ def legend(ax: Any, handles: Sequence[Any], names: Iterable[str], **options: Any
 
 
 def ratio_scale(ax: Any, which: str, values: Floats) -> None:
-    """Make the axis "x" or "y" logarithmic, with room for 1 and the values, and with ticks at round ratios."""
+    """Make the axis "x" or "y" logarithmic, with room for 1 and the values, and with ticks at round ratios.
+
+    Call it before drawing, since Matplotlib would overflow in fitting the axis to a huge ratio.
+    """
     values = np.append(values, 1.0)
     low, high = np.clip([np.nanmin(values), np.nanmax(values)], 1 / MAX_RATIO, MAX_RATIO)
     margin = max((high / low) ** 0.06, 1.01)

@@ -18,6 +18,7 @@ from logitkit.inference.intervals import predict_interval
 from logitkit.inference.linearity import nonlinearity
 from logitkit.inference.ratios import odds_ratios, ratio_name, rounded_quartiles
 from logitkit.inference.significance import critical_value
+from logitkit.links import LOGIT
 from logitkit.model.model import Model
 from logitkit.plots.axes import GUIDE, MAX_LINES, axis, estimates_of, label, legend, literal, ratio_scale, shortened
 from logitkit.render import format_short_p
@@ -32,7 +33,7 @@ def plot_effect(fit: Any, variable: str, ax: Any = None, level: float = 0.95) ->
 
     Other numbers are held at their medians, other categories at their commonest levels, and an offset at its median.
     There is a line for each class or, with two classes, for each level of a category that `variable` interacts with.
-    A conditional model has no probabilities, so its line is the odds ratio against the typical row.
+    With matched sets or absorbed effects, the line is the odds ratio against the typical row.
     """
     estimates = estimates_of(fit, "plot_effect")
     design = by_variable(estimates.model.design)
@@ -43,7 +44,7 @@ def plot_effect(fit: Any, variable: str, ax: Any = None, level: float = 0.95) ->
     values = np.linspace(quartiles[0], quartiles[-1], N_POINTS) if quartiles else _levels(estimates, design, variable)
     lines, ax = _lines(estimates, design, variable, values, level), axis(ax)
     _name_lines(ax, (_draw_bands if quartiles else _draw_levels)(ax, design, variable, values, lines), lines)
-    if estimates.model.is_matched:
+    if _is_relative(estimates.model):
         ratio_scale(ax, "y", np.array(list(lines.values())))
     else:
         bottom, top = ax.get_ylim()
@@ -67,17 +68,18 @@ def plot_spline(
     values = np.linspace(quartiles[0], quartiles[-1], N_POINTS)
     reference = quartiles[2] if reference is None else reference
     table = odds_ratios(estimates, {}, {variable: [reference, *values]}, at or {}, level, None, [variable])
+    if np.isnan(table[kind]).all():
+        raise InputError(f"A column of {variable!r} is aliased, so it has no ratio. Drop the term that repeats others.")
     no_limits = np.full(len(table[kind]), np.nan)
     figures = np.array([table.get(key, no_limits) for key in (kind, "lower", "upper")])
     lines = {
         ", ".join(table[key][start] for key in ("class", "at") if key in table): figures[:, start : start + N_POINTS]
         for start in range(0, len(no_limits), N_POINTS)[:MAX_LINES]
     }
-    ax = axis(ax, (5.6, 4.0))
+    drawn, ax = np.array(list(lines.values())), axis(ax, (5.6, 4.0))
+    ratio_scale(ax, "y", np.clip(drawn, np.nanmin(drawn[:, 0]) / MAX_BAND, np.nanmax(drawn[:, 0]) * MAX_BAND))
     ax.axhline(1, **GUIDE)
     _name_lines(ax, _draw_bands(ax, design, variable, values, lines), lines)
-    drawn = np.array(list(lines.values()))
-    ratio_scale(ax, "y", np.clip(drawn, np.nanmin(drawn[:, 0]) / MAX_BAND, np.nanmax(drawn[:, 0]) * MAX_BAND))
     label(ax, variable, f"{kind.replace('_', ' ')} against {table['level'][0].rpartition(' vs ')[2]}")
     with suppress(InputError):  # a straight line or a penalised fit has no test
         p = format_short_p(nonlinearity(estimates, variable).p)
@@ -124,8 +126,13 @@ def _name_lines(ax: Any, handles: list[Any], names: Mapping[str, Any]) -> None:
         legend(ax, handles, names, loc="lower left", bbox_to_anchor=(0, 1.01), ncols=n_columns, **spacing)
 
 
+def _is_relative(model: Model) -> bool:
+    """Whether each group has a baseline of its own, so that there is no typical probability to draw."""
+    return model.is_matched or (model.has_absorbed_effects and model.family.link is LOGIT)
+
+
 def _axis_title(model: Model) -> str:
-    if model.is_matched:
+    if _is_relative(model):
         return "odds ratio against the typical row"
     return f"probability of {model.outcome}" + ("" if model.event is None else f" = {model.event}")
 
@@ -168,7 +175,7 @@ def _typical_rows(estimates: Estimates, design: Design, given: dict[str, Any], n
 
 def _curves(estimates: Estimates, design: Design, table: Table, level: float) -> Floats:
     """[class, height or limit, row]. A penalised fit has no limits."""
-    if estimates.model.is_matched:
+    if _is_relative(estimates.model):
         change = design.encode(table).dense() - design.encode(_typical_rows(estimates, design, {}, 1)).dense()
         eta = change @ np.nan_to_num(estimates.model.params)
         errors = np.nan if estimates.root is None else estimates.errors_of(change)

@@ -90,6 +90,7 @@ def draw_forest(
     heading = title if np.isnan(lower).all() else f"{title} ({100 * level:g}% CI)"
     columns = {**(before or {}), heading: list(map(_printed, lines, ratios.tolist())), **(after or {})}
     ax = axis(ax, (4.8 + sum(_widths(columns, 9).values()) / 72, _height(lines)))
+    ratio_scale(ax, "x", ratios)
     ax.axvline(1, **GUIDE)
     places, kinds = np.arange(len(lines)), np.array([line.kind for line in lines])
     has_limits = ~np.isnan(lower)
@@ -103,7 +104,6 @@ def draw_forest(
     ax.tick_params(axis="y", length=0)
     ax.spines[["left", "top", "right"]].set_visible(False)
     ax.set_ylim(len(lines) - 0.4, -0.7)
-    ratio_scale(ax, "x", ratios)
     label(ax, title)
     _print_beside(ax, columns)
     return ax

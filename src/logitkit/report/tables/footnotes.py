@@ -43,6 +43,11 @@ def footnotes(
         notes.append(" ".join(_of_crude(crude_methods, next(iter(fits.values())), style)))
     if any(fit.weight_type == "sampling" for fit in fits.values()):
         notes.append("Counts and their percentages are unweighted.")
+    if any(factor.expr.op == "bin" for fit in fits.values() for factor in fit.model.design.factors):
+        notes.append(
+            "The bins of bin() were learnt from the outcome, and share one coefficient. Their intervals and p-values "
+            "take the bins and their weights of evidence as known, and so are too narrow and too small."
+        )
     if any(fit.n_imputations for fit in fits.values()):
         notes.append("Counts are means over the imputations.")
     if len({fit.nobs for fit in fits.values()}) > 1:
