@@ -101,6 +101,11 @@ def test_a_pooled_result_saves_and_pickles(tmp_path):
     assert_allclose(lk.pool(fit.detached() for fit in fits()).conf_int(), POOLED.conf_int())
 
 
+def test_a_prediction_with_no_variance_is_its_own_limits():
+    table = lk.pool(fits("low ~ 0 + lwt")).predict_interval({"lwt": [0]})
+    assert table.loc[0, ["lower", "prob", "upper"]].tolist() == [0.5] * 3
+
+
 def test_a_pooled_result_explains_rows_against_the_average_imputed_one():
     table = POOLED.explain(LONG)
     assert_allclose(table.sum(axis=1), POOLED.linear_predictor(LONG))

@@ -76,6 +76,15 @@ def test_matched_sets_divide_by_what_they_were_matched_on():
     assert_allclose(np.log(table.odds_ratio), [fit.coef[0] for fit in apart], rtol=1e-6)
 
 
+def test_rows_that_lack_the_subgroup_are_left_out():
+    data = BIRTHS.assign(ward=BIRTHS.ui.mask(BIRTHS.index % 5 == 0), clinic=BIRTHS.index % 25)
+    tables = [
+        lk.logit("low ~ smoke + age", rows, cluster="clinic").subgroups("smoke", by="ward")
+        for rows in (data, data.dropna())
+    ]
+    pd.testing.assert_frame_equal(*tables)
+
+
 def test_numbers_that_the_model_takes_as_a_line_become_subgroups():
     data = BIRTHS.assign(site=BIRTHS.index % 3)
     line, levels = (

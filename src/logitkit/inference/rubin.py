@@ -21,7 +21,7 @@ def added_root(values: Floats) -> Floats:
 def barnard_rubin(added_errors: Any, errors: Any, m: int, df_complete: float) -> Any:
     """The degrees of freedom of pooled estimates, from the roots of their added and total variances."""
     with np.errstate(all="ignore"):
-        share = np.square(added_errors / errors)
+        share = np.where(errors == 0, 0.0, np.square(added_errors / errors))
         return 1 / (share**2 / (m - 1) + 1 / _df_observed(share, df_complete))
 
 
