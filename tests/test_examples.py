@@ -1,3 +1,4 @@
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -6,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 
 import logitkit as lk
+from tests.model.databases import in_sqlite
 from tests.recorded import REFERENCE, data_path
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -51,16 +52,16 @@ def test_paper_table(monkeypatch, capsys):
     assert "Dropped 263 of 1,309 rows with missing values (age: 263)." in printed
 
 
-def test_credit_model(monkeypatch):
+def test_credit_model(monkeypatch, capsys):
     example = run("credit_model.py", monkeypatch)
-    model, loans = example["model"], example["loans"]
-    coef = dict(zip(model.terms_, model.coef_[0], strict=True))
-    assert_allclose([coef["income"], coef["utilisation"], coef["late_payments"]], [-2e-5, 2.5, 0.6], rtol=0.3)
-    assert coef["enquiries"] == 0
-    assert lk.LogitRegression().fit(loans, example["defaulted"]).coef_[0, loans.columns.index("enquiries")] < 0
-    auc = roc_auc_score(example["defaulted"][4_000:], model.decision_function(loans[4_000:]))
-    assert example["held_out"].gini == pytest.approx(2 * auc - 1)
-    assert_allclose(example["scores"], model.predict_proba(example["applicants"])[:, 1], rtol=1e-10)
+    fit, applications, scored = example["fit"], example["applications"], example["scored"]
+    assert fit.nobs == 4_000
+    assert applications["income"].has_nulls()
+    assert "solar panels" in applications["purpose"]
+    assert scored["risk"].is_finite().all()
+    assert set(example["reasons"]) == set(applications.columns)
+    sql = re.search(r"^SELECT (.*) FROM applications", capsys.readouterr().out, re.DOTALL | re.MULTILINE)[1]
+    assert in_sqlite(sql.replace(" AS score", " + 0.0"), applications).tolist() == scored["score"].to_list()
 
 
 def test_text_pipeline(monkeypatch):
