@@ -29,10 +29,8 @@ def column_means(dataset: Dataset) -> ColumnMeans:
     factors = None if dataset.class_factors is None else np.array([factor or 1.0 for factor in dataset.class_factors])
 
     def sums(chunk: Chunk) -> tuple[Any, ...]:
-        weights = chunk.weights_or_ones()
-        if factors is not None:
-            weights = weights / factors[chunk.y.astype(np.intp)]
-        return chunk.matrix.rmatvec(weights), np.add.reduce(weights)
+        weights = chunk.weights if factors is None else chunk.weights_or_ones() / factors[chunk.y.astype(np.intp)]
+        return chunk.matrix.column_sums(weights), len(chunk.y) if weights is None else np.add.reduce(weights)
 
     if dataset.family.is_matched:  # whose chunks hold only the informative strata
         rows, matrix = dataset.require_rows("explain"), dataset.matrix
