@@ -178,8 +178,9 @@ def _curves(estimates: Estimates, design: Design, table: Table, level: float) ->
     if _is_relative(estimates.model):
         change = design.encode(table).dense() - design.encode(_typical_rows(estimates, design, {}, 1)).dense()
         eta = change @ np.nan_to_num(estimates.model.params)
-        errors = np.nan if estimates.root is None else estimates.errors_of(change)
-        reach = critical_value(level, estimates.df_resid) * errors
+        reach = np.nan
+        if estimates.root is not None:
+            reach = critical_value(level, estimates.df_of(change)) * estimates.errors_of(change)
         return np.exp(np.clip([eta, eta - reach, eta + reach], -100, 100))[None]
     # Only empty crossings of levels leave a gap. A row of medians would break any other relation between columns.
     if not aliased_crossings(estimates.model, np.arange(design.n_columns)):

@@ -7,6 +7,7 @@ from logitkit.report.tables.layout import MAX_LABEL_WIDTH, Layout, Span
 
 MAX_FLOAT_ROWS = 40  # a float cannot be broken across pages
 MAX_WIDTH = 75  # characters of small type in a line of the standard article, with two between columns
+MAX_PAGE_WIDTH = 160  # likewise of script-size type, across the whole page
 
 GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma sigma tau "
@@ -65,16 +66,20 @@ def latex_table(layout: Layout) -> str:
     notes = [rf"{as_latex(note)}\par" for note in layout.notes]
     if notes:
         notes = [r"\par\smallskip{\footnotesize\raggedright", *notes, "}"]
-    is_wide = sum(widths) + 2 * len(widths) > MAX_WIDTH
+    width = sum(widths) + 2 * len(widths)
 
     if len(layout.rows) > MAX_FLOAT_ROWS:
-        packages, size = "booktabs,longtable", r"\scriptsize\setlength{\tabcolsep}{3pt}" if is_wide else r"\small"
+        # A longtable cannot be scaled. A wide one gets smaller type, and is centred across both margins.
+        packages, size = "booktabs,longtable", r"\small"
+        if width > MAX_WIDTH:
+            size = r"\scriptsize" if width <= MAX_PAGE_WIDTH else r"\tiny"
+            size += r"\setlength{\tabcolsep}{3pt}\setlength{\LTleft}{-20cm plus 1fill}\setlength{\LTright}{\LTleft}"
         heads = [*(line + r" \\" for line in caption), *header, r"\endfirsthead", *header, r"\endhead"]
         lines = [r"\begingroup" + size, rf"\begin{{longtable}}{{{columns}}}", *heads, *body, r"\end{longtable}"]
         lines += [*notes, r"\endgroup"]
     else:
         packages, tabular = "booktabs", [rf"\begin{{tabular}}{{{columns}}}", *header, *body, r"\end{tabular}"]
-        if is_wide:  # shrunk only if it is wider than this document's line
+        if width > MAX_WIDTH:  # shrunk only if it is wider than this document's line
             packages = "booktabs,graphicx"
             tabular = [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", *tabular[:-1]]
             tabular.append(r"\end{tabular}}")

@@ -20,7 +20,7 @@ MARGIN = Inches(0.9)
 POINTS = 9.0
 LEAST_POINTS = 6.0
 CHARACTER_WIDTH = 0.53  # of the type's size; a digit of Times New Roman is 0.5
-CELL_PADDING = 12  # points, of both sides together
+CELL_PADDING = 16  # points: a cell's two margins, and room for a wider font that may stand in
 MAX_UNBROKEN_ROWS = 30  # a table with no more is kept on one page
 
 
