@@ -146,7 +146,7 @@ def new_rows(
         trials = np.rint(trials)
     seen = Observations(rows.table, np.rint(y), weights=rows.weights, trials=trials)
     scored = replace(model, design=design.skipping_unseen()).score_table(rows.table)
-    eta, is_unseen = _scores(model, scored), scored.unscored & scored.encoded.unseen_rows
+    eta, is_unseen = _scores(model, scored), scored.encoded.unseen_rows & (design.unseen != "average")
     notes += _unseen_notes(is_unseen, f" of {listed([*scored.encoded.unseen])}")
     if n_unknown := np.count_nonzero(scored.unscored & ~is_unseen):
         notes.append(Shareable(f"Left out {n_unknown:,} rows whose prediction the training rows do not determine."))
