@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from logitkit.checked_json import Node
+from logitkit.errors import InputError
 from logitkit.model.document import FilePath, read_document, reading
 from logitkit.model.model import Model
 from logitkit.model.stored import model_from
@@ -19,7 +20,16 @@ def load(path: FilePath) -> Any:
         document = read_document(path)
         if "estimator" in document:
             return _estimator(document)
+        if "many" in document:
+            return _many_fits(document)
         return Result(estimates_from(model_from(document["model"]), document["fit"], document["version"].count()))
+
+
+def _many_fits(document: Node) -> Any:
+    from logitkit.many.results import ManyFits
+    from logitkit.many.storing import record_from
+
+    return ManyFits(record_from(document["many"]))
 
 
 def _estimator(document: Node) -> Any:
@@ -37,6 +47,8 @@ def load_model(path: FilePath) -> Model:
     """Only what scoring needs. An estimator's file loads like any other, and without scikit-learn."""
     with reading(path):
         document = read_document(path)
+        if "many" in document:
+            raise InputError("It holds many fits. Open it with logitkit.load, or save fits[name] for one model.")
         model = model_from(document["model"])
         if document["version"].count() > 1 or "fit" not in document:
             return model
