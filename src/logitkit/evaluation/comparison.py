@@ -5,7 +5,9 @@ over the non-events. So the difference of two AUCs is a mean of the differences 
 """
 
 import math
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -78,6 +80,8 @@ def compare_auc(
     A classifier must have been fitted to a frame, and needs `outcome=`.
     """
     critical_value(level)
+    if isinstance(data, str | os.PathLike) and (data == "-" or Path(data).expanduser().is_fifo()):
+        raise InputError("Each model reads the rows for itself, which a pipe does not allow. Save them to a file.")
     fits = [_fitted(a), _fitted(b)]
     models = [fit.model if isinstance(fit, Estimates) else fit for fit in fits]
     if any(model.has_several_classes for model in models):
@@ -114,8 +118,8 @@ def compare_auc(
 
 
 def _fitted(fit: Any) -> Estimates | Model:
-    if isinstance(estimates := getattr(fit, "estimates", None), Estimates):
-        return estimates
+    if isinstance(held := getattr(fit, "estimates", fit), Estimates | Model):
+        return held
     if not hasattr(fit, "_model"):
         raise InputError(f"compare_auc takes two results or fitted classifiers, not a {type(fit).__name__}.")
     view = fit._model()  # of its attributes, to which no outcome's column can be added
