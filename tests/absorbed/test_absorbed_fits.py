@@ -164,7 +164,7 @@ def test_only_determined_rows_are_predicted(panel, tmp_path):
 
 
 def test_the_bias_of_small_groups_is_noted(panel):
-    assert any("lk.conditional with strata='region'" in note for note in lk.logit("y ~ x | region", panel).notes)
+    assert any("strata='region'" in note and "lk.conditional" in note for note in lk.logit("y ~ x | region", panel).notes)
     assert "bias" not in lk.logit("y ~ x | year", panel).summary()
 
 
@@ -196,7 +196,7 @@ def test_the_command_reads_factors_as_identifiers(panel, tmp_path):
     assert "firm (28 groups)" in page.read_text()
     assert "Dropped 2 of 30 groups" in page.read_text()
     assert run("predict", model, data, "--output", scores).code == 0
-    assert_allclose(pd.read_csv(scores)["probability"], expected.predict(panel), atol=1e-6)
+    assert_allclose(pd.read_csv(scores)["probability_1"], expected.predict(panel), atol=1e-6)
 
 
 @pytest.mark.parametrize(

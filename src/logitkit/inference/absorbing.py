@@ -208,8 +208,8 @@ def _cautions(kept: Dataset, absorbed: AbsorbedFit) -> Iterator[str]:
         largest = kept.group_terms[int(np.argmax(list(map(len, absorbed.effects.levels))))]
         yield (
             f"With only {per_effect:.1f} outcomes to each absorbed effect, the coefficients are biased away from zero "
-            "(the incidental parameter problem): by about a twentieth with 20, and twofold with 2. For the logit link, "
-            f"lk.conditional with strata={largest.name!r} has no such bias."
+            "(the incidental parameter problem): by about 6% with 20, and 100% with 2. For the logit link, a "
+            f"conditional model with strata={largest.name!r} has no such bias: see lk.conditional."
         )
     if not absorbed.effects.is_n_free_exact:
         yield "The absorbed factors overlap in too many ways to count, so AIC, BIC and HC1 may count too many effects."
