@@ -16,18 +16,6 @@ from tests.cli.running import run
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 TEXTS = {name: page.read_text("utf-8") for name, page in PAGES.items()}
-INTERNAL_METHODS = {
-    "bare",
-    "is_undetermined",
-    "like_coef",
-    "linear_part",
-    "probabilities",
-    "require_likelihood",
-    "require_root",
-    "require_training",
-    "strata_in",
-    "table_of",
-}
 
 
 def blocks(page, language):
@@ -116,11 +104,12 @@ def test_the_api_page_has_every_public_name_and_its_signature():
         for name, written in listed[path].items():
             found = getattr(owner, name)
             assert found.__doc__, name
-            if not (found in (lk.Result, lk.plots) or name.endswith(("Error", "Warning"))):
+            if not (found in (lk.Result, lk.ManyFits, lk.plots) or name.endswith(("Error", "Warning"))):
                 assert written == signature(found), name
     assert {path: set(names) for path, names in listed.items()} == {
         "": set(lk.__all__),
-        "Result.": methods(lk.Result) - INTERNAL_METHODS,
+        "Result.": methods(lk.Result),
+        "ManyFits.": methods(lk.ManyFits),
         "LogitRegression.": methods(lk.LogitRegression),
         "LogitRegressionCV.": methods(lk.LogitRegressionCV) - methods(lk.LogitRegression) | {"fit"},
         "plots.": set(lk.plots.__all__),

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from logitkit.evaluation import compare_auc
     from logitkit.formula import conditional, logit, multinomial, ordinal
     from logitkit.loading import load
+    from logitkit.many.fitting import logit_many
+    from logitkit.many.results import ManyFits
     from logitkit.render import to_html, to_markdown
     from logitkit.report.tables import table
     from logitkit.result import Result, pool
@@ -52,6 +54,8 @@ _MODULES = {
     "evaluation": ["compare_auc"],
     "report.tables": ["table"],
     "loading": ["load"],
+    "many.fitting": ["logit_many"],
+    "many.results": ["ManyFits"],
     "formula": ["conditional", "logit", "multinomial", "ordinal"],
     "estimator.logit_path": ["logit_path"],
     "result": ["Result", "pool"],
@@ -64,9 +68,9 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 __all__ = [
     "IRLS", "SGD", "AliasingWarning", "ConvergenceWarning", "GradientDescent", "InputError", "LogitRegression",
-    "LogitRegressionCV", "LogitkitWarning", "Result", "SeparationError", "SeparationWarning", "UnseenLevelWarning",
-    "compare_auc", "conditional", "load", "logit", "logit_path", "multinomial", "ordinal", "plots", "pool", "table",
-    "to_html", "to_markdown",
+    "LogitRegressionCV", "LogitkitWarning", "ManyFits", "Result", "SeparationError", "SeparationWarning",
+    "UnseenLevelWarning", "compare_auc", "conditional", "load", "logit", "logit_many", "logit_path", "multinomial",
+    "ordinal", "plots", "pool", "table", "to_html", "to_markdown",
 ]  # fmt: skip
 
 

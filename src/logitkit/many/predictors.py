@@ -1,0 +1,187 @@
+"""Each predictor in turn, added to the formula's covariates."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Bools, Floats
+from logitkit.batched import Advance, SharedRows, Status, Varying, WhenFirth, fit_predictors
+from logitkit.dataset.request import Request
+from logitkit.design import Categorical, Design, Table
+from logitkit.design.calls import Spec
+from logitkit.design.columns import Column
+from logitkit.design.expressions import column
+from logitkit.design.factors import MISSING
+from logitkit.design.levels import categorical_factor
+from logitkit.design.parsing import with_column
+from logitkit.design.summaries import is_learnt, tally
+from logitkit.inference.aliasing import estimated_places
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.profiles import Profile
+from logitkit.inference.significance import chi_squared, joint_test, wald_limits
+from logitkit.inference.wald import term_test
+from logitkit.many.common import MAX_LOOP_COLUMNS, Common
+from logitkit.many.findings import Findings, new_findings
+from logitkit.many.form import Form, WideForm, aliasing_note, loop_findings, separation_note
+from logitkit.many.wide import Wide
+from logitkit.privacy import Shareable
+
+SCREENED = "screened"  # the one family of tests: each predictor's own, or a category's joint one
+
+
+class Predictors(WideForm):
+    kind = "predictors"
+
+    def __init__(self, common: Common, wide: Wide, references: Mapping[str, Any]) -> None:
+        """`references` are the reference levels of those predictors that were given one."""
+        super().__init__(common, wide)
+        self.references = references
+
+    def builder(self) -> Callable[[Common, Wide], Form]:
+        return partial(Predictors, references=self.references)
+
+    def problem(self, place: int) -> tuple[Request, Table]:
+        request, table, name = self.common.request, self.common.table, self.term_of(place)
+        if name in self.references:
+            own = {name: self.references[name]}
+            request = request._replace(plan=request.plan | {"reference": request.plan.get("reference", {}) | own})
+        values = self.wide.column(place)
+        table = Table(dict.fromkeys([*table, name]), {**table, name: values}.__getitem__, table.n_rows, table.origin)
+        return request._replace(formula=with_column(request.formula, name)), table
+
+    def term_of(self, place: int) -> str:
+        return self.wide.names[place].replace("`", "'")  # a formula cannot quote a backtick
+
+    def figures(self, place: int, estimates: Estimates, level: float) -> dict[str, Any]:
+        """Of the screened terms alone, which spares a Firth fit the profiles of all its covariates."""
+        model, name = estimates.model, self.term_of(place)
+        columns = _own_columns(model.design, name, is_covariate=name in self.common.table)
+        figures = np.full((len(columns), 5), np.nan)
+        figures[:, 0], figures[:, 1] = model.params[columns], estimates.errors[columns]
+        figures[:, 2:] = wald_limits(figures[:, 0], figures[:, 1], level, estimates.df_resid)
+        places, optimum, profile = estimated_places(model, columns), estimates.optimum, None
+        if optimum and estimates.root is not None and not (estimates.is_robust or optimum.is_nearly_quadratic):
+            profile = Profile(optimum)
+            for each in places:
+                figures[columns.index(each), 2:] = profile.limits(np.array([each]), np.ones(1), level, test=True)
+        terms, families = [model.param_names[each] for each in columns], [SCREENED]
+        if len(columns) != 1:
+            if not places or estimates.root is None:
+                p = np.nan
+            elif profile is None:
+                p = term_test(estimates, places).p
+            else:
+                p = chi_squared(profile.likelihood_ratio(places), len(places)).p
+            figures = np.vstack([[np.nan] * 4 + [p], figures])
+            terms, families = [name, *terms], [SCREENED] + [None] * len(terms)  # type: ignore[list-item]
+        named = dict(zip(("coef", "se", "lower", "upper", "p"), figures.T, strict=True))
+        return named | {"term": terms, "family": families, "is_profiled": profile is not None}
+
+    def looped(self, advance: Advance) -> list[Findings]:
+        common = self.common
+        if not common.suits_loop(common.usable.table.n_rows):
+            return []
+        (rows, aliased), y, others = common.independent_rows(), common.outcome(), []
+
+        def read(places: slice) -> Floats:
+            lines, not_numbers = self.wide.lines(places, common.usable.kept)
+            others.extend(not_numbers)
+            return lines
+
+        fits = fit_predictors(rows, y, Varying(len(self.names), read), self._firth(), common.n_jobs, advance)
+        fits, df, is_usable = self.sampled(fits)
+        is_usable |= fits.status == Status.CONSTANT  # which has no errors to judge
+        is_usable &= self._shares_covariates(fits.n_rows)
+        is_usable &= [name not in common.table and name not in self.references for name in self.wide.names]
+        names, is_forced = np.array(self.names, object), common.request.settings.firth
+
+        def findings(status: Status, **given: Any) -> Findings:
+            places = np.flatnonzero(is_usable & (fits.status == status))
+            return loop_findings(fits, df, places, np.zeros_like(places), term=names[places], family=SCREENED, **given)
+
+        constant = findings(Status.CONSTANT, method="firth" if is_forced else "mle")
+        constant.note[:] = [aliasing_note([*aliased, name]) for name in constant.term]
+        firth = findings(Status.FIRTH, method="firth", is_profiled=True)
+        firth.lower[:], firth.upper[:], statistics = fits.profile[firth.fit].T
+        firth.p[:] = [chi_squared(statistic, 1).p for statistic in statistics]
+        note = aliasing_note(aliased)
+        if is_forced:
+            firth.note.fill(note)
+            return [constant, firth]
+        firth.note[:] = [Shareable(f"{separation_note([name], 'firth')} {note or ''}".strip()) for name in firth.term]
+        categories = self._categories(sorted(others), rows, y, note) if common.design.intercept else []
+        return [findings(Status.CERTIFIED, note=note), constant, firth, *categories]
+
+    def _firth(self) -> WhenFirth:
+        settings = self.common.request.settings
+        return "always" if settings.firth else "if separated" if settings.on_separation == "firth" else "never"
+
+    def _shares_covariates(self, n_rows: Any) -> Bools:
+        """A predictor's missing values would move the knots of a spline, and so change the model."""
+        formula = self.common.plan.formula
+        crossed = {formula.factors[index] for term in formula.terms if len(term) > 1 for index in term}
+        are_fixed = all(
+            formula.intercept and spec not in crossed and _spans_alike(spec) for spec in self.common.learnt_factors()
+        )
+        return np.asarray((n_rows == self.common.usable.table.n_rows) | are_fixed)
+
+    def _usable_column(self, place: int) -> Column:
+        values, kept = self.wide.column(place), self.common.usable.kept
+        return values if kept is None else values.take(kept)
+
+    def _categories(self, places: list[int], rows: SharedRows, y: Floats, note: str | None) -> list[Findings]:
+        """The loop takes them in groups that have the same number of levels."""
+        groups: dict[int, list[tuple[int, Categorical]]] = defaultdict(list)
+        for place in places:
+            name, values = self.wide.names[place], self._usable_column(place)
+            is_plain = name not in self.common.table and name not in self.references and "`" not in name
+            if is_plain and values.kind in ("text", "category"):
+                levels = tally(values.take(np.flatnonzero(~values.missing())))
+                if 2 <= len(levels.counts) <= MAX_LOOP_COLUMNS - rows.n_columns:
+                    factor = categorical_factor(Spec(name, column(name)), levels)
+                    groups[factor.width(reduced=True)].append((place, factor))
+        return [part for width, group in groups.items() for part in self._of_width(width, group, rows, y, note)]
+
+    def _of_width(
+        self, width: int, group: list[tuple[int, Categorical]], rows: SharedRows, y: Floats, note: str | None
+    ) -> list[Findings]:
+        def read(block: slice) -> Floats:
+            codes = np.array([factor.codes({factor.name: self._usable_column(k)}) for k, factor in group[block]])
+            indicators = codes[:, None] == np.arange(1, width + 1)[:, None]
+            return np.where(codes[:, None] == MISSING, np.nan, indicators).reshape(-1, rows.n_rows)
+
+        fits = fit_predictors(rows, y, Varying(len(group), read, width), "never", self.common.n_jobs, lambda n: None)
+        fits, df, is_usable = self.sampled(fits)
+        chosen = np.flatnonzero(is_usable & fits.is_certified & self._shares_covariates(fits.n_rows))
+        places, factors = np.array([place for place, _ in group]), [group[k][1] for k in chosen]
+        levels = loop_findings(
+            fits, df, chosen.repeat(width), np.tile(np.arange(width), len(chosen)), fit=places[chosen].repeat(width),
+            term=[label for factor in factors for label in factor.labels(reduced=True)], note=note,
+            family=SCREENED if width == 1 else None,
+        )  # fmt: skip
+        if width == 1:
+            return [levels]
+        joint = new_findings(
+            len(chosen), fit=places[chosen], term=[factor.name for factor in factors], family=SCREENED, method="mle",
+            p=[joint_test(fits.wald[k], width, int(df[k]) or None).p for k in chosen], nobs=fits.n_rows[chosen],
+            events=fits.events[chosen], note=note,
+        )  # fmt: skip
+        return [joint, levels]
+
+
+def _own_columns(design: Design, name: str, is_covariate: bool) -> list[int]:
+    """Those that a predictor added, which may include an indicator of its missing values."""
+    terms = design.terms_reading[name]
+    if is_covariate:
+        terms = [term for term in terms if term.name.strip("`") == name]
+    return [place for term in terms for place in design.term_columns[term.name]]
+
+
+def _spans_alike(spec: Spec) -> bool:
+    """Whether, beside an intercept, a factor's columns span the same space whichever rows it was learnt from."""
+    if spec.function == "poly":
+        return is_learnt(spec.expr)
+    return spec.function is None and spec.expr.op in ("center", "scale") and is_learnt(spec.expr.args[0])
