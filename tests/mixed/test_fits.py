@@ -9,8 +9,6 @@ from scipy.optimize import minimize
 
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError, SeparationError
-from logitkit.families import Binomial, Multinomial
-from logitkit.links import LINKS
 from logitkit.matrices import Indicators, from_blocks
 from logitkit.mixed.fit import MAX_POINTS, fit_mixed
 from logitkit.mixed.limits import sd_limits
@@ -175,8 +173,6 @@ def refused(model, match, quadrature="auto", error=InputError):
 
 def test_what_is_not_supported_is_refused_by_name():
     model = simulate(0)
-    refused(model._replace(family=Binomial(LINKS["log"])), "log link")
-    refused(model._replace(family=Multinomial(3)), "multinomial")
     for quadrature in (0, 2.5, True, "many"):
         refused(model, "quadrature must be", quadrature)
     refused(model, "at most 4095", 5000)

@@ -123,6 +123,11 @@ def test_frequencies_subsets_and_gaps_choose_the_rows():
     assert any("missing values (clinic" in note for note in fit.notes)
 
 
+def test_a_category_with_only_a_random_slope_takes_a_reference():
+    fit = lk.logit("y ~ x + (arm || clinic)", DATA, reference={"arm": "b"}, quadrature=1)
+    assert list(fit.variance_components(method="wald")["term"]) == ["Intercept", "arm[T.a]", "arm[T.c]"]
+
+
 def test_a_variance_of_zero_is_stated_and_warns_of_nothing():
     rows = pd.concat([DATA[:40].assign(clinic=k) for k in range(8)])
     with warnings.catch_warnings(action="error"):
@@ -171,6 +176,7 @@ def test_aliasing_and_separation_are_named():
         ("arm:(1 | clinic)", {}, "by itself"),
         ("(1 | clinic):arm", {}, "interaction"),
         ("(1 | clinic + ward)", {}, "one grouping"),
+        ("(1 | clinic", {}, "at its end"),
         ("(1 | log(x))", {}, "column of groups"),
         ("(0 | clinic)", {}, "no effect"),
         ("(. | clinic)", {}, "cannot hold `.`"),

@@ -255,4 +255,4 @@ def test_the_command_fits_and_scores(tmp_path):
     formula = MODELS["nested"][0]
     assert "intraclass correlation" in run("fit", rows, formula, "--quadrature", 1, "--save", model).out
     assert run("predict", model, new, "-o", out).code == 0
-    assert_allclose(pd.read_csv(out)["probability"], fitted("nested").predict(NEW), atol=1e-7)
+    assert_allclose(pd.read_csv(out)["probability_1"], fitted("nested").predict(NEW), atol=1e-7)

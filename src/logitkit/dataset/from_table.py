@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from logitkit.dataset.dataset import Dataset
-from logitkit.dataset.grouped import SAMPLING_WEIGHTS, learn_group_terms, with_group_variables
+from logitkit.dataset.grouped import SAMPLING_WEIGHTS, learn_group_terms, of_fixed_terms, with_group_variables
 from logitkit.dataset.observations import Observations, private_table
 from logitkit.dataset.request import Request
 from logitkit.dataset.sampling import Sampling, question_frequencies, settle, with_groups
@@ -33,7 +33,7 @@ def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> 
     plan = make_plan(formula, table, **options)
     table.read_ahead(plan.columns, n_jobs)
     rows = select_rows(plan, table)
-    design, notes, summary = learn(plan, lambda plan: summarise(plan, rows))
+    design, notes, summary = learn(of_fixed_terms(plan), lambda plan: summarise(plan, rows))
     return Prepared(design, rows, notes, plan, summary)
 
 

@@ -1,6 +1,6 @@
 """The random or absorbed terms of a formula, learnt from rows in memory, and the options that they rule out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from logitkit.dataset.observations import Observations
 from logitkit.dataset.selection import summarise
 from logitkit.dataset.settings import Settings
 from logitkit.design import Design, Plan, Table, learn
+from logitkit.design.calls import Spec
 from logitkit.design.groups import INTERCEPT_ONLY, GroupTerm, learn_grouping
 from logitkit.design.parsing import Formula
 from logitkit.design.treatment import UNTREATED
@@ -40,10 +41,23 @@ def learn_group_terms(plan: Plan, rows: Observations) -> tuple[tuple[GroupTerm, 
 def _effects_design(plan: Plan, effects: Formula, rows: Observations) -> Design:
     if not effects.terms:
         return replace(INTERCEPT_ONLY, intercept=effects.intercept)
-    named = {name for spec in effects.factors for name in (spec.name, spec.expr.value)}
-    reference = {name: level for name, level in plan.reference.items() if str(name) in named}
+    reference = {name: level for name, level in plan.reference.items() if str(name) in _names(effects.factors)}
     own = plan._replace(formula=effects, reference=reference, is_of_effects=True, treatment=UNTREATED)
     return replace(learn(own, lambda plan: summarise(plan, rows)).design, outcome=None, formula=None)
+
+
+def of_fixed_terms(plan: Plan) -> Plan:
+    """The plan without the reference levels of categories that only a random term has."""
+    formula = plan.formula
+    if not (formula.groups and plan.reference):
+        return plan
+    others = _names(formula.all_factors) - _names(formula.factors)
+    return plan._replace(reference={name: level for name, level in plan.reference.items() if str(name) not in others})
+
+
+def _names(specs: Sequence[Spec]) -> set[str]:
+    """Those by which reference= may call them."""
+    return {spec.name for spec in specs} | {spec.expr.value for spec in specs if spec.expr.op == "column"}
 
 
 def with_group_variables(kept: Table, terms: tuple[GroupTerm, ...], table: Table) -> Table:

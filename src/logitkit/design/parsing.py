@@ -289,6 +289,8 @@ class _Parser:
             raise self._unexpected("an operator")
         for columns in self._groups():
             self.groups.append(_GroupNode(f"({written} {bar} {':'.join(columns)})", columns, effects, bar == "|"))
+        if self._ahead[-1].kind == "end":
+            raise self._unexpected("a ')'")
         if not self._take(")"):
             raise InputError("A random term has one grouping, such as g, a:b or a/b. For two, write (1 | a) + (1 | b).")
         if self._take(*(symbol for level in PRECEDENCE for symbol in level)):

@@ -126,8 +126,8 @@ def _boundary_notes(group: GroupEffects, found: TermEstimate) -> Iterator[str]:
     names, grouping = np.array(group.term.design.column_names), group.term.grouping.name
     for name in names[found.has_zero_variance].tolist():
         yield (
-            f"The variance of {name} between the groups of {grouping} is estimated as exactly 0: they differ in it no "
-            "more than chance would make them."
+            f"The variance of {name} between the groups of {grouping} is estimated as exactly 0: beyond what the "
+            "other terms explain, they differ in it no more than chance would make them."
         )
     varying = np.flatnonzero(~found.has_zero_variance)
     if found.rank == 1 and len(varying) == 2:

@@ -22,7 +22,8 @@ def prediction_errors(
     of_coef, of_thresholds, of_variances = np.split(root, [model.n_coefs, len(model.params)])
     codes = np.array([group.term.grouping.codes(table) for group in model.groups])
     columns = [np.nan_to_num(group.term.design.encode(table).dense()) for group in model.groups]
-    of_eta, of_modes = model.design.encode(table).linear_predictor(of_coef), np.zeros(len(eta))
+    of_eta = model.design.encode(table).linear_predictor(of_coef)
+    of_modes: Floats = np.zeros(len(eta))
     if (codes >= 0).any():
         training = estimates.require_variances("predict_interval").training
         if training is None:
