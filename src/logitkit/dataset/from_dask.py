@@ -143,7 +143,7 @@ def _encode_block(
     X, rows = part
     with naming(rows.part):
         if design is None:
-            matrix = from_array(X, intercept, compiled=True)
+            matrix = from_array(X, intercept, compiled=True).noting_sums()
         else:
             matrix = from_blocks(design.encode(training_table(X), "all").blocks, len(X), intercept, compiled=True)
     own_codes, own_labels = rows.table["y"].coded
