@@ -136,3 +136,15 @@ def test_the_forest_plot_prints_each_subgroup_s_figures():
     assert {"6/10", "5/16", f"{table.p_interaction[0]:.3f}"} <= {text.get_text() for text in ax.texts}
     with pytest.raises(lk.InputError, match="draws the rows of a table"):
         lk.plots.plot_subgroups(FIT)
+
+
+@pytest.mark.parametrize("groups", ["| clinic", "+ (1 | clinic)"])
+def test_group_effects_stay_in_the_refit(groups):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"clinic": np.arange(600) % 60, "treated": rng.integers(0, 2, 600)})
+    data["sex"] = rng.choice(["f", "m"], 600)
+    data["y"] = 1 * (data.treated + 2 * rng.normal(size=60)[data.clinic] > rng.logistic(size=600))
+    table = lk.logit(f"y ~ treated {groups}", data).subgroups("treated", by="sex")
+    crossed = lk.logit(f"y ~ treated * sex {groups}", data)
+    assert_allclose(table.upper, crossed.odds_ratios().query("variable == 'treated' and level == '1'").upper, rtol=1e-5)
+    assert_allclose(table.p_interaction, crossed.p[-1], rtol=1e-5)
