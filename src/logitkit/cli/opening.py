@@ -37,4 +37,3 @@ def load_numba_meanwhile(file: TableFile, n_columns: int) -> None:
 
     if file.n_cells(len(file.header)) * n_columns > MAX_PLAIN_ENTRIES_ONCE * len(file.header):
         import_module("logitkit.matrices.compiled")
-        import_module("logitkit.kernels.compile").load_compiler()  # as the first kernel would
