@@ -5,12 +5,13 @@ import click
 from logitkit.cli.effects import pool
 from logitkit.cli.fit import fit
 from logitkit.cli.saved import evaluate, export, predict, scorecard, stability
+from logitkit.cli.screen import screen
 from logitkit.cli.startup import prepare_process
 from logitkit.version import __version__
 
 
 @click.group(
-    commands=[evaluate, export, fit, pool, predict, scorecard, stability],
+    commands=[evaluate, export, fit, pool, predict, scorecard, screen, stability],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, message="logitkit %(version)s")

@@ -147,7 +147,7 @@ def fit(
     from logitkit.cli.opening import is_whole, open_files
     from logitkit.files import expand
 
-    paths, reading, (model, options) = expand(file), given(READING, others), _keywords(others)
+    paths, reading, (model, options) = expand(file), given(READING, others), model_and_keywords(others)
     terminal.check_outputs([save, report, table], [*paths, *([test] if test else [])])
     if table is not None:
         from logitkit.report import tables
@@ -199,7 +199,7 @@ def fit(
         raise SystemExit(NOT_CONVERGED)
 
 
-def _keywords(values: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+def model_and_keywords(values: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     """The model, if it is named or implied, and the keywords for it."""
     options = given([*MODEL, *PENALTY, *RUNNING], values)
     model = options.pop("model", _model_implied(options))
