@@ -4,6 +4,7 @@ from logitkit.plots.assessment import plot_calibration, plot_convergence, plot_d
 from logitkit.plots.caterpillar import plot_random_effects
 from logitkit.plots.effects import plot_effect, plot_spline
 from logitkit.plots.forest import plot_forest
+from logitkit.plots.screens import plot_qq, plot_volcano
 from logitkit.plots.subgroups import plot_subgroups
 
 __all__ = [
@@ -13,8 +14,10 @@ __all__ = [
     "plot_effect",
     "plot_forest",
     "plot_influence",
+    "plot_qq",
     "plot_random_effects",
     "plot_roc",
     "plot_spline",
     "plot_subgroups",
+    "plot_volcano",
 ]

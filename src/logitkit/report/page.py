@@ -84,7 +84,7 @@ def render(
     odds_tests = _if_defined(proportional_odds, estimates, "lr" if refits else "score")
     if subgroups is not None:
         size = (SUBGROUPS_WIDTH, subgroups_height(subgroups))
-        figures["subgroups"] = _if_defined(_svg, plots.plot_subgroups, subgroups, level=level, size=size)
+        figures["subgroups"] = _if_defined(inline_svg, plots.plot_subgroups, subgroups, level=level, size=size)
     frames = {"Standardised risks": risks, "Subgroups": subgroups}
     treatment = [table(frame, level=level, title=title) for title, frame in frames.items() if frame is not None]
     inflation = _if_defined(vif, estimates, "terms")
@@ -92,7 +92,7 @@ def render(
         shifts = _if_defined(stability, estimates, test)
     if card is None and has_bins(model.design):
         card = _if_defined(scorecard, estimates)
-    return _template().render(
+    return template("page.html").render(
         fit=estimates,
         outcome=model.outcome,
         has_edge=model.family.needs_negative_eta,
@@ -134,24 +134,24 @@ def _figures(
     estimates: Estimates, variables: list[str], ratios: Any, evaluation: Evaluation | None, level: float
 ) -> dict[str, Markup | None]:
     """Each plot by the name that the template uses, or None if it is undefined."""
-    effect = partial(_svg, plots.plot_effect, estimates, level=level, size=(3.3, 2.9))
+    effect = partial(inline_svg, plots.plot_effect, estimates, level=level, size=(3.3, 2.9))
     drawings = {f"effect {name}": partial(effect, name) for name in variables}
     if ratios:
         for name in variables:
             if _if_defined(nonlinearity, estimates, name):
-                drawings[f"spline {name}"] = partial(_svg, plots.plot_spline, estimates, name, level=level)
+                drawings[f"spline {name}"] = partial(inline_svg, plots.plot_spline, estimates, name, level=level)
         size = (FOREST_WIDTH, forest_height(ratios))
-        drawings["forest"] = partial(_svg, plots.plot_forest, estimates, level=level, ratios=ratios, size=size)
+        drawings["forest"] = partial(inline_svg, plots.plot_forest, estimates, level=level, ratios=ratios, size=size)
     if evaluation:
-        drawings["roc"] = partial(_svg, plots.plot_roc, evaluation, size=(WIDTH, 3.7))
-        drawings["calibration"] = partial(_svg, plots.plot_calibration, evaluation, size=(WIDTH, 3.7))
-        drawings["decision"] = partial(_svg, plots.plot_decision_curve, evaluation, size=(WIDTH, 3.2))
-    caterpillar = partial(_svg, plots.plot_random_effects, estimates, level=level, names=False, size=(3.3, 2.9))
+        drawings["roc"] = partial(inline_svg, plots.plot_roc, evaluation, size=(WIDTH, 3.7))
+        drawings["calibration"] = partial(inline_svg, plots.plot_calibration, evaluation, size=(WIDTH, 3.7))
+        drawings["decision"] = partial(inline_svg, plots.plot_decision_curve, evaluation, size=(WIDTH, 3.2))
+    caterpillar = partial(inline_svg, plots.plot_random_effects, estimates, level=level, names=False, size=(3.3, 2.9))
     for term in (group.term for group in estimates.model.groups if estimates.model.has_random_effects):
         for name in term.design.column_names[:MAX_EFFECTS]:
             drawings[f"groups {term.name} {name}"] = partial(caterpillar, term.grouping.name, name)
-    drawings["influence"] = partial(_svg, plots.plot_influence, estimates)
-    drawings["convergence"] = partial(_svg, plots.plot_convergence, estimates)
+    drawings["influence"] = partial(inline_svg, plots.plot_influence, estimates)
+    drawings["convergence"] = partial(inline_svg, plots.plot_convergence, estimates)
     figures = {}
     with progress("Drawing the report", total=len(drawings)) as advance:
         for name, drawing in drawings.items():
@@ -160,7 +160,9 @@ def _figures(
     return figures
 
 
-def _svg(plot: Callable[..., Any], *arguments: Any, size: tuple[float, float] = (WIDTH, 3.0), **options: Any) -> Markup:
+def inline_svg(
+    plot: Callable[..., Any], *arguments: Any, size: tuple[float, float] = (WIDTH, 3.0), **options: Any
+) -> Markup:
     """A plot as inline SVG. Its labels stay text, so the browser's fonts show any script."""
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -181,11 +183,9 @@ def _if_defined(compute: Callable[..., Any], *arguments: Any, **options: Any) ->
         return None
 
 
-def _template() -> Any:
+def template(name: str) -> Any:
     def as_text(value: Any) -> Any:
         return value if isinstance(value, Markup) else printable(str(value))
 
     options: dict[str, Any] = {"undefined": StrictUndefined, "finalize": as_text, "trim_blocks": True}
-    return Environment(loader=PackageLoader("logitkit.report.page", ""), autoescape=True, **options).get_template(
-        "page.html"
-    )
+    return Environment(loader=PackageLoader("logitkit.report.page", ""), autoescape=True, **options).get_template(name)
