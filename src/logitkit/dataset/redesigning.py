@@ -48,7 +48,8 @@ def with_columns(dataset: Dataset, others: Table, names: Sequence[str]) -> Datas
     """The rows with these columns too, from a table of the same rows. A row that lacks one of them is left out."""
     rows = dataset.require_rows("Adding a column")
     own = rows.table
-    table = Table([*own, *names], lambda name: others[name] if name in names else own[name], own.n_rows, own.origin)
+    both = dict.fromkeys([*own, *names])  # the rows already have a column of groups
+    table = Table(both, lambda name: others[name] if name in names else own[name], own.n_rows, own.origin)
     dataset, gaps = dataset.with_rows(rows._replace(table=table)), [others[name].missing() for name in names]
     is_incomplete = np.any(gaps, axis=0)
     return dataset.take(np.flatnonzero(~is_incomplete)) if is_incomplete.any() else dataset

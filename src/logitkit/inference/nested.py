@@ -47,6 +47,8 @@ def _wald_of_term(estimates: Estimates, term: str) -> Test:
 
 
 def _likelihood_ratios(estimates: Estimates, terms: list[str]) -> list[Test]:
+    if estimates.n_absorbed:
+        estimates.require_dataset('drop1 (unlike test="wald")')
     if estimates.within is not None:
         return estimates.within.likelihood_ratios(terms)
     if estimates.variances is not None:

@@ -12,15 +12,18 @@ from logitkit.errors import InputError
 from logitkit.inference.ratios import RATIOS
 from logitkit.plots.axes import label, shortened
 from logitkit.plots.forest import ROW_INCHES, Line, draw_forest
-from logitkit.render import columns_of, format_count, format_short_p
+from logitkit.render import Relabelling, columns_of, format_count, format_short_p
 
 MAX_SUBGROUPS_DRAWN = 100
 
 Row = dict[str, Any]
 
 
-def plot_subgroups(table: Any, ax: Any = None, level: float = 0.95) -> Any:
-    """The table from `fit.subgroups(...)`, or some of its rows. `level` names that of its intervals."""
+def plot_subgroups(table: Any, ax: Any = None, level: float = 0.95, labels: Any = None) -> Any:
+    """The table from `fit.subgroups(...)`, or some of its rows. `level` names that of its intervals.
+
+    `labels` are as in `logitkit.table`.
+    """
     columns = {} if hasattr(table, "estimates") else columns_of(table)
     kind = next((name for name in RATIOS.values() if name in columns), None)
     if kind is None or "p_interaction" not in columns or not columns[kind]:
@@ -29,6 +32,10 @@ def plot_subgroups(table: Any, ax: Any = None, level: float = 0.95) -> Any:
         raise InputError(
             f"The table has {len(columns[kind]):,} rows, and {MAX_SUBGROUPS_DRAWN} can be drawn. Pass fewer."
         )
+    relabelled = Relabelling(labels)
+    for variables, levels in [("by", "subgroup"), ("variable", "level")]:
+        columns[levels] = list(map(relabelled.level, columns[variables], map(str, columns[levels])))
+        columns[variables] = list(map(relabelled.name, columns[variables]))
     rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
     has_one_comparison = len(set(columns["level"])) == 1
     lines, shown = zip(*_lines(rows, has_one_comparison), strict=True)
