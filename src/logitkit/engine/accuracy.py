@@ -37,8 +37,8 @@ def _from_cancellation(problem: Problem, fit: Fit) -> str:
     """Rounding a coefficient b by b * ROUNDING raises the loss by half its square, times the Hessian's diagonal."""
     family, basis = problem.family, fit.objective.coordinates
     if basis.mix is None:
-        largest_term = np.abs(family.coef(fit.solution.params) * basis.centre).max(initial=0)
-        if not largest_term > HARMLESS_TERMS:
+        terms = (family.coef(fit.solution.params) * basis.centre).ravel()
+        if not terms.dot(terms) > HARMLESS_TERMS**2:
             return ""
     params = fit.params
 

@@ -137,7 +137,7 @@ def _distances(gram: Floats) -> Floats:
         return np.zeros(0)
     damped = gram.copy()
     damped.flat[:: len(gram) + 1] *= 1 + 1e-11
-    inverse = np.tril(dtrtri(Cholesky(damped).factor, 1)[0])
+    inverse = dtrtri(Cholesky(damped).factor, 1)[0]
     return np.where(gram.diagonal() > 0, 1 / np.einsum("ij,ij->i", inverse, inverse), 0.0)
 
 

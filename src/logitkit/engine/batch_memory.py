@@ -148,7 +148,7 @@ def _solvers_hessian(fit: Fit) -> WholeHessian | DiagonalHessian | None:
     if last is not None and last.hessian is not None:
         matrix = last.hessian
     else:
-        root = np.tril(curvature.factor) * curvature.scale[:, None]
+        root = curvature.factor * curvature.scale[:, None]
         matrix = root @ root.T
     return WholeHessian(family, intercept, matrix if ridge is None else matrix - ridge_hessian(family, ridge))
 

@@ -21,8 +21,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.problem import Problem
-from logitkit.engine.scaling import FIRST_ROWS
-from logitkit.matrices.plain import PlainMatrix
+from logitkit.engine.scaling import FIRST_ROWS, entries
 from logitkit.solvers.objective import Objective
 
 NAMES_SHOWN = 8
@@ -116,8 +115,7 @@ def separating_columns(problem: Problem) -> Ints:
 
 
 def _sign_totals(chunk: Chunk) -> Floats:
-    matrix, weights = chunk.matrix, chunk.weights_or_ones()
-    columns = matrix.to_dense() if isinstance(matrix, PlainMatrix) else matrix.to_sparse()
+    columns, weights = entries(chunk.matrix), chunk.weights_or_ones()
     return np.array([weights @ (columns > 0), weights @ (columns < 0)])
 
 

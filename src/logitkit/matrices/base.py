@@ -55,6 +55,10 @@ class Matrix(ABC):
         """The diagonal of `gram`."""
 
     @abstractmethod
+    def column_sums(self, weights: Floats | None) -> Floats:
+        """X' weights, where None stands for ones."""
+
+    @abstractmethod
     def quadratic_forms(self, symmetric: Floats) -> Floats:
         """x' C x for each row x."""
 
@@ -104,9 +108,6 @@ class Matrix(ABC):
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """Each column's weighted sum of squares, and its weighted sum."""
         return self.gram_diagonal(weights), self.rmatvec(weights)
-
-    def column_sums(self, weights: Floats | None) -> Floats:
-        return self.rmatvec(np.ones(self.n_rows) if weights is None else weights)
 
     def noting_sums(self) -> Self:
         """The same entries. If that saves a read, the first `sweep` of them also finds `column_sums`."""

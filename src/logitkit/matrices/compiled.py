@@ -83,7 +83,7 @@ class CompiledMatrix(Matrix):
     def _picker(self) -> Ints | slice:
         """`stored`, as a slice where it is one: a wide matrix's vectors are then not shuffled at every product."""
         first = self._n_stored - self.n_columns
-        is_slice = first >= 0 and np.array_equal(self.stored, np.arange(first, self._n_stored))
+        is_slice = first >= 0 and not np.count_nonzero(self.stored - np.arange(first, self._n_stored))
         return slice(first, self._n_stored) if is_slice else self.stored
 
     def _to_stored(self, coef: Floats) -> Floats:

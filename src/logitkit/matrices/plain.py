@@ -29,6 +29,9 @@ class PlainMatrix(Matrix):
     def gram_diagonal(self, weights: Floats) -> Floats:
         return np.square(self.columns).dot(weights)
 
+    def column_sums(self, weights: Floats | None) -> Floats:
+        return np.add.reduce(self.columns, axis=1) if weights is None else self.rmatvec(weights)
+
     def quadratic_forms(self, symmetric: Floats) -> Floats:
         return np.einsum("ji,ji->i", symmetric @ self.columns, self.columns)
 

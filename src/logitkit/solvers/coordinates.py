@@ -30,11 +30,16 @@ class Coordinates:
 
     def to_user(self, family: Family, params: Floats) -> Floats:
         """The caller's parameters, with zeros for aliased columns. `params` is one vector, or one in each column."""
-        n_coefs, vectors = len(params) - family.n_extras, params.shape[1:]
-        coef = params[:n_coefs].reshape(family.n_outputs, n_coefs // family.n_outputs, *vectors)
-        coef = coef.copy() if self.mix is None else np.array([self.mix @ output for output in coef])
-        coef[:, :1] -= np.einsum("j,kj...->k...", self.centre, coef)[:, None]  # BLAS would leave its threads spinning
-        return np.concatenate([coef.reshape(family.n_outputs * len(self.centre), *vectors), params[n_coefs:]])
+        if self.mix is None:
+            params = params.copy()
+        else:
+            n_working = len(params) - family.n_extras
+            outputs = np.split(params[:n_working], family.n_outputs)
+            params = np.concatenate([*(self.mix @ output for output in outputs), params[n_working:]])
+        coef = params[: len(params) - family.n_extras].reshape(family.n_outputs, len(self.centre), *params.shape[1:])
+        if len(self.centre):
+            coef[:, 0] -= np.einsum("j,kj...->k...", self.centre, coef)  # BLAS would leave its threads spinning
+        return params
 
     def jacobian(self, family: Family) -> Any:
         """`to_user` as a SciPy sparse matrix."""

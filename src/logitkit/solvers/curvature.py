@@ -32,7 +32,7 @@ class Curvature(Protocol):
 
 
 class Cholesky:
-    """A singular matrix is damped until it factors, and has a `conditioning` of 0."""
+    """`factor` is lower triangular. A singular matrix is damped until it factors, and has a `conditioning` of 0."""
 
     def __init__(self, hessian: Floats) -> None:
         diagonal = hessian.diagonal()
@@ -41,12 +41,12 @@ class Cholesky:
             self.scale[~(diagonal > 0)] = 1.0
         scaled = hessian / self.scale
         scaled /= self.scale[:, None]
-        self.factor, failed = dpotrf(scaled.T, 1, 0)
+        self.factor, failed = dpotrf(scaled.T, 1, 1)
         self.conditioning = 0.0 if failed else float(dpocon(self.factor, 1.0, "L")[0]) if len(scaled) else 1.0
         if not self.conditioning > 1e-15:
             self.conditioning, scaled = 0.0, np.nan_to_num(scaled, posinf=0.0, neginf=0.0)
             for damping in 10.0 ** np.arange(-13, 6, 2):
-                self.factor, failed = dpotrf(scaled + damping * np.eye(len(scaled)), 1, 0)
+                self.factor, failed = dpotrf(scaled + damping * np.eye(len(scaled)), 1, 1)
                 if not failed:
                     break
 
@@ -59,14 +59,16 @@ class Cholesky:
 
     def inverse(self) -> Floats:
         with one_blas_thread():  # OpenBLAS threads this routine at any size, and then waits on a busy core
-            lower = np.tril(dpotri(self.factor, 1)[0]) if len(self.scale) else self.factor
-        return (lower + np.tril(lower, -1).T) / self.scale / self.scale[:, None]
+            lower = dpotri(self.factor, 1)[0] if len(self.scale) else self.factor
+        whole = lower + lower.T
+        np.fill_diagonal(whole, lower.diagonal())
+        return whole / self.scale / self.scale[:, None]
 
     def inverse_root(self) -> Floats:
         """R such that R R' is the inverse."""
         if not len(self.scale):
             return self.factor
-        return np.tril(dtrtri(self.factor, 1)[0]).T / self.scale[:, None]
+        return dtrtri(self.factor, 1)[0].T / self.scale[:, None]
 
     def log_determinant(self) -> float:
         return 2 * float(np.log(self.factor.diagonal() * self.scale).sum())

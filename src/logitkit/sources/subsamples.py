@@ -10,6 +10,7 @@ ROWS_FOR_A_CENTRE = 31
 MAX_UNEVENNESS = 2.5  # no row's chance of being drawn is further below the average than this
 EVEN_WEIGHTS = 4  # times their mean: up to here, weights need not guide the draw
 RARE_SHARE = 0.25  # of an equal share of the rows; a class with less is drawn more often
+SEED = np.random.SeedSequence(0)  # slow to make
 
 
 def spread_rows(chunk: Chunk) -> Ints:
@@ -23,12 +24,13 @@ def spread_rows(chunk: Chunk) -> Ints:
 
 def draw(chunk: Chunk, n_rows: int, class_totals: Floats) -> Chunk:
     """About `n_rows` rows, each weighted by the inverse of its chance of being drawn."""
-    rng, n = np.random.default_rng(0), len(chunk.y)
-    boosts = np.maximum(RARE_SHARE * class_totals.mean() / class_totals, 1.0)
+    rng, n = np.random.default_rng(SEED), len(chunk.y)
+    boosts = np.maximum(RARE_SHARE / len(class_totals) * class_totals.sum() / class_totals, 1.0)
     if boosts.max() == 1.0 and (chunk.weights is None or chunk.weights.max() <= EVEN_WEIGHTS * chunk.weights.mean()):
         # One run from each of many equal stretches: sorted rows are covered evenly, and no period is matched.
-        edges = np.linspace(0, n, n_rows // RUN + 1).astype(np.intp)
-        starts = edges[:-1] + (rng.random(len(edges) - 1) * (np.diff(edges) - RUN + 1)).astype(np.intp)
+        n_runs = n_rows // RUN
+        edges = np.arange(n_runs + 1) * n // n_runs
+        starts = edges[:-1] + (rng.random(n_runs) * (edges[1:] - edges[:-1] - (RUN - 1))).astype(np.intp)
         rows = (starts[:, None] + np.arange(RUN)).ravel()
         drawn = chunk.take(rows)
         return drawn._replace(weights=drawn.weights_or_ones() * (n / len(rows)))
