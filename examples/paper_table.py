@@ -1,22 +1,23 @@
-"""A table of adjusted odds ratios for a paper. Run: python examples/paper_table.py
+"""From a Stata file to a paper's tables and figure. Run: python examples/paper_table.py [FOLDER]
 
-Who survived the Titanic? Age is missing for a fifth of the passengers, and its effect is a curve. Every child in the
-second class survived, so that cell has no maximum-likelihood estimate: the fit says so, and uses Firth's method.
+Does smoking in pregnancy raise the risk of a low birth weight? The data are 189 births at Baystate Medical Center
+(Hosmer and Lemeshow, 1989). This writes tables.docx and subgroups.png.
 """
 
+import sys
 from pathlib import Path
-
-import polars as pl
 
 import logitkit as lk
 
-passengers = pl.read_csv(Path(__file__).parents[1] / "tests/data/reference/data/titanic.csv")
-adult = pl.col("sex").replace({"female": "woman", "male": "man"})
-passengers = passengers.with_columns(group=pl.when(pl.col("age") < 14).then(pl.lit("child")).otherwise(adult))
+folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
+labels = {"low": "low birth weight", "smoke": "Smoking", "race": "Race", "age": "Age (years)", "lwt": "Weight (lb)"}
+labels |= {"ht": "Hypertension", "ui": "Uterine irritability"}
 
-fit = lk.logit("survived ~ ns(age, 3) + group * pclass", passengers, reference={"group": "man", "pclass": "3rd"})
-table = fit.odds_ratios(between={"age": (20, 35, 50)})  # 35 and 50, each against 20
+fit = lk.logit("low ~ smoke + race + age + lwt + ht + ui", Path(__file__).parent / "data/birthwt.dta")
+ratios = lk.table(fit, crude=True, labels=labels, per={"age": 5, "lwt": 10}, title="Table 2. Odds of low birth weight")
+risks = lk.table(fit.risks("smoke"), labels=labels, title="Table 3. Standardised risk of low birth weight")
+ratios.save(folder / "tables.docx", risks)  # or .tex, .html, .md
+print(ratios, risks, sep="\n\n")
 
-print(lk.to_markdown(table))  # lk.to_html(table) pastes into Word
-print("", *fit.notes, sep="\n")
-print("", lk.to_markdown(fit.drop1()), sep="\n")
+subgroups = fit.subgroups("smoke", by=["race", "ui"])
+lk.plots.plot_subgroups(subgroups, labels=labels).figure.savefig(folder / "subgroups.png", dpi=200)
