@@ -20,6 +20,7 @@ HEADINGS = {
     "by": "Subgroup",
     "coef": "Coefficient",
     "df": "df",
+    "df_resid": "Residual df",
     "gvif": "GVIF",
     "lr": "Likelihood ratio",
     "n": "N",
