@@ -21,7 +21,8 @@ EVALUATE = [
     THRESHOLD,
     Option("--outcome", "COLUMN", "The true outcomes, if not named as in the fit."),
     Option("--weights", "COLUMN", "The rows' weights, if not named as in the fit."),
-    Option("--level", "X", "Of the AUC's interval (0.95).", default=0.95),
+    Option("--against", "MODEL", "Also test the AUC against that of this saved model, on the same rows."),
+    Option("--level", "X", "Of the intervals (0.95).", default=0.95),
     AS_JSON,
 ]
 PREDICT = [
@@ -48,24 +49,31 @@ STABILITY = [Option("--by-bin", None, "Show each bin's share of the rows, in tra
 @click.command(cls=Command, params=[*EVALUATE, *READING])
 @click.argument("model")
 @click.argument("file")
-def evaluate(model: str, file: str, as_json: bool, **options: Any) -> None:
+def evaluate(
+    model: str, file: str, against: str | None, threshold: float | None, as_json: bool, **options: Any
+) -> None:
     """Judge a saved model on rows with known outcomes.
 
     MODEL was saved by `fit --save`, or in Python. FILE is a table as for `fit`, or - for standard input.
 
     Prints the log-loss, Brier score, AUC with DeLong's interval, Gini, KS, calibration and the confusion matrix.
     """
-    from logitkit.evaluation import evaluate
+    from logitkit.evaluation import compare_auc, evaluate
     from logitkit.loading import load, load_model
 
-    fitted = load_model(model)
-    # A formula's file also holds the fit's likelihood, which tells its own rows from others.
-    evaluation = evaluate(fitted if fitted.formula is None else load(model).estimates, file, **options)
-    terminal.say_notes(evaluation.notes)
+    def opened(path: str) -> Any:
+        """A formula's file also holds the fit's likelihood, which tells its own rows from others."""
+        fitted = load_model(path)
+        return fitted if fitted.formula is None else load(path).estimates
+
+    fitted = opened(model)
+    comparison = None if against is None else compare_auc(fitted, opened(against), file, **options)
+    evaluation = evaluate(fitted, file, threshold, **options)
+    terminal.say_notes([*evaluation.notes, *(comparison.notes if comparison else ())])
     if as_json:
-        terminal.print_json(evaluation.to_dict())
+        terminal.print_json(evaluation.to_dict() | ({"comparison": comparison.to_dict()} if comparison else {}))
     else:
-        print(evaluation.tables())
+        print(*(part.tables() for part in (evaluation, comparison) if part), sep="\n\n")
 
 
 @click.command(cls=Command, params=[*PREDICT, *READING])
