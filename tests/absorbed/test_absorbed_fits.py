@@ -110,6 +110,10 @@ def test_risks_ratios_and_subgroups_match_dummies(panel):
     absorbed, dummies = both(panel)
     pd.testing.assert_frame_equal(absorbed.risks("treated"), dummies.risks("treated"), rtol=1e-5)
     pd.testing.assert_frame_equal(absorbed.subgroups("treated", "c"), dummies.subgroups("treated", "c"), rtol=1e-5)
+    by_year = [fit.margins("treated", by="year") for fit in (absorbed, dummies)]
+    pd.testing.assert_frame_equal(*by_year, rtol=1e-5)
+    by_year = [fit.subgroups("treated", "year") for fit in (absorbed, dummies)]
+    pd.testing.assert_frame_equal(*by_year, rtol=1e-5)
     ratios = absorbed.odds_ratios().drop(columns="within")
     pd.testing.assert_frame_equal(ratios, dummies.odds_ratios().head(len(ratios)), rtol=1e-5)
     assert absorbed.evaluate().log_loss == pytest.approx(dummies.evaluate().log_loss)

@@ -60,12 +60,12 @@ class Factors:
         return reduce(iadd, self.by_shares(of_share))
 
     def weighted_sums(self, weights: Floats, columns: Floats) -> Floats:
-        """D' diag(weights) columns."""
+        """D' diag(weights) columns, which are in C order."""
 
         def of_share(rows: slice) -> Floats:
             sums = np.zeros((sum(self.sizes), columns.shape[1]))
             for codes, size, span in zip(self.codes, self.sizes, self.spans, strict=True):
-                if kernels := _kernels_for(columns):
+                if kernels := kernels_for(columns.size):
                     kernels.add_to_levels(codes[rows], weights[rows], columns[rows], sums[span])
                 else:
                     sums[span] = group_adder(codes[rows], size, weights[rows]) @ columns[rows]
@@ -74,11 +74,11 @@ class Factors:
         return reduce(iadd, self.by_shares(of_share))
 
     def subtract(self, effects: Floats, columns: Floats) -> None:
-        """Take D effects from `columns`, in place."""
+        """Take D effects from C-ordered `columns`, in place."""
 
         def of_share(rows: slice) -> None:
             for codes, span in zip(self.codes, self.spans, strict=True):
-                if kernels := _kernels_for(columns):
+                if kernels := kernels_for(columns.size):
                     kernels.subtract_from_rows(codes[rows], np.ascontiguousarray(effects[span]), columns[rows])
                 else:
                     columns[rows] -= effects[span].take(codes[rows], axis=0)
@@ -89,9 +89,9 @@ class Factors:
         return threads.each(work, self.shares, self.n_jobs)
 
 
-def _kernels_for(columns: Floats) -> Any:
-    """None for an array so small that NumPy is done before Numba is imported."""
-    if columns.size <= MAX_PLAIN_ENTRIES or not columns.flags.c_contiguous:
+def kernels_for(n_entries: int) -> Any:
+    """None for a product so small that NumPy is done before Numba is imported. They take C-ordered arrays."""
+    if n_entries <= MAX_PLAIN_ENTRIES:
         return None
     from logitkit.kernels import indicators
 

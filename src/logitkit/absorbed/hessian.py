@@ -22,7 +22,7 @@ from scipy.sparse import coo_array, csr_array, diags_array
 
 from logitkit import threads
 from logitkit.absorbed import tuning
-from logitkit.absorbed.factors import Factors
+from logitkit.absorbed.factors import Factors, kernels_for
 from logitkit.absorbed.preconditioners import Operator, exact_inverse, pairwise_inverse, reciprocal
 from logitkit.arrays import Floats, Ints
 
@@ -66,10 +66,17 @@ class _Table:
         return self._product(self.transposes, columns, self.shape[1])
 
     def _product(self, parts: list[Any], columns: Floats, length: int) -> Floats:
-        shape = length, columns.shape[1]  # SciPy's COO product drops the axes of a result with one entry
-        if not parts:
-            return np.zeros(shape)
-        return reduce(iadd, threads.each(lambda part: np.reshape(part @ columns, shape), parts, self.n_jobs))
+        shape, columns = (length, columns.shape[1]), np.ascontiguousarray(columns)
+
+        def of_part(part: Any) -> Floats:
+            # With several columns, SciPy's product waits on memory for each entry, and takes up to three times as long.
+            if part.format == "coo" and shape[1] > 1 and (kernels := kernels_for(part.nnz * shape[1])):
+                product = np.zeros(shape)
+                kernels.add_between_levels(part.row, part.data, part.col, columns, product)
+                return product
+            return np.reshape(part @ columns, shape)  # SciPy's COO product drops the axes of a result with one entry
+
+        return reduce(iadd, threads.each(of_part, parts, self.n_jobs)) if parts else np.zeros(shape)
 
 
 class Hessian:

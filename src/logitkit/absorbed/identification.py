@@ -68,7 +68,7 @@ def identify(
     if len(further):
         effects -= null @ np.linalg.lstsq(null[further], effects[further])[0]
         is_reference[further], effects[further] = True, 0.0
-    values, references = ([each[span] for span in spans] for each in (effects, is_reference))
+    values, references = [effects[span] for span in spans], [is_reference[span] for span in spans]
     found = FixedEffects(pruned.levels, values, references, int((~is_reference).sum()), is_exact)
     return found, _dependencies(factors, pairings, null if len(further) else None, relations, n_columns)
 

@@ -75,7 +75,7 @@ class WorkingColumns:
             sizes = np.abs(self.mix) * lengths[:, None]
             noise = np.maximum(ALIASED * lengths[self.kept], ROUNDING * sizes.sum(axis=0))
             stays = np.sqrt(gram.diagonal()) > noise
-            for j in np.flatnonzero(~stays):
+            for j in np.flatnonzero(~stays).tolist():
                 relations.append(self._relation(j, sizes[:, j], noise[j], weights))
             if not stays.all():
                 self.values, self.loadings = self.values.compress(stays, axis=1), self.loadings[:, stays]

@@ -20,6 +20,7 @@ from logitkit.design import Design
 from logitkit.engine import Fit, Problem, computing
 from logitkit.engine.separation import list_names
 from logitkit.errors import AliasingWarning, ConvergenceWarning, LogitkitWarning, warn
+from logitkit.families import Binomial
 from logitkit.inference.covariance import MEATS
 from logitkit.inference.optimum import Optimum
 from logitkit.inference.scores import Scores
@@ -70,8 +71,9 @@ class Within(Optimum):
             return np.square(loadings).sum(axis=0) + (in_levels * moves).sum(axis=0)
         # A row's slope times its entry in one of these columns is its influence on that figure.
         chunk, family = absorbed.chunk, self.model.family
+        eta = chunk.matrix.matvec(absorbed.params) + chunk.offset
         columns = chunk.matrix.matvec((self.working_root @ loadings).T).T + absorbed.factors.matvec(moves)
-        chunk = chunk._replace(matrix=from_array(columns, False), offset=family.at(chunk, absorbed.params).eta())
+        chunk = chunk._replace(matrix=from_array(columns, False), offset=eta)
         n_others = self.n_absorbed + len(absorbed.params) - len(gradients)
         scores = Scores(MemorySource(chunk, self.dataset.n_jobs), family, np.zeros(len(gradients)), n_others)
         return MEATS[self.dataset.sampling.cov](scores, self.dataset, self.working_root).matrix.diagonal()
@@ -124,6 +126,9 @@ def absorb(dataset: Dataset, settings: Settings) -> Within:
 
 def _fit(dataset: Dataset, columns: Ints) -> AbsorbedFit:
     rows, names = dataset.require_rows("Absorbing effects"), dataset.design.column_names
+    assert isinstance(dataset.family, Binomial)
+    assert dataset.matrix is not None
+    assert rows.groups is not None
     chunk = rows.chunk(dataset.matrix.select(columns), dataset.family, for_sandwich=dataset.sampling.cov != "model")
     return fit_absorbed(dataset.family, chunk, list(rows.groups.T), [names[j] for j in columns], dataset.n_jobs)
 

@@ -39,3 +39,12 @@ def subtract_from_rows(codes: Ints, by_level: Floats, by_row: Floats) -> None:
     for i in range(len(codes)):
         _ask_for_level(by_level, codes, i)
         _add_row(by_level, codes[i], -1.0, by_row, i)
+
+
+@kernel
+def add_between_levels(codes: Ints, weights: Floats, other_codes: Ints, other: Floats, by_level: Floats) -> None:
+    """by_level += D' diag(weights) E other, where E has the indicators of another factor."""
+    for i in range(len(codes)):
+        _ask_for_level(by_level, codes, i)
+        _ask_for_level(other, other_codes, i)
+        _add_row(other, other_codes[i], weights[i], by_level, codes[i])
