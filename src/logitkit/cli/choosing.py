@@ -58,7 +58,7 @@ class Survey(NamedTuple):
     numeric: set[str]
 
 
-def survey(frames: Iterable[pl.DataFrame], columns: Columns) -> Survey:
+def survey(frames: Iterable[pl.DataFrame], columns: Columns, keeps_gaps: bool) -> Survey:
     """The first rows show what a column holds. That it is constant or empty must hold to the end of the file."""
     judged = [name for name in columns.candidates if name not in columns.coded]
     reasons, n_missing, n_known = dict.fromkeys(judged, EMPTY), Counter[str](), 0
@@ -81,7 +81,7 @@ def survey(frames: Iterable[pl.DataFrame], columns: Columns) -> Survey:
             classes = _joined(classes, frame[columns.outcome].drop_nulls().unique()).unique()
     # As a predictor, such a column would cost most of the rows.
     sparse = {name: "it is mostly empty" for name, count in n_missing.items() if 2 * count > n_known}
-    return Survey(sparse | reasons, classes, n_known, n_missing, numeric)
+    return Survey(reasons if keeps_gaps else sparse | reasons, classes, n_known, n_missing, numeric)
 
 
 def _with_long_start(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -101,7 +101,7 @@ def warning_of_gaps(found: Survey, n_used: int) -> str | None:
         return None
     return (
         f"Only {n_used:,} of {found.n_known:,} rows are used, since a row needs every predictor. The emptiest are "
-        f"{', '.join(repr(name) for name, _ in gaps[:5])}. Leave some out with --drop, or fill their gaps."
+        f"{', '.join(repr(name) for name, _ in gaps[:5])}. Leave some out with --drop, or use --missing indicator."
     )
 
 

@@ -67,6 +67,9 @@ MODEL = section(
     Option("--fpc", "COLUMN", "The number of PSUs in each stratum of a survey's population."),
     Option("--subset", "CONDITION", 'Fit a subpopulation, such as "age >= 20". The rest stays in the design.'),
     Option("--quadrature", "N", "Points for each random effect (1 is Laplace), or auto, the default.", _points),
+    Option("--missing", "NAME", "drop incomplete rows (the default), or keep them with an indicator."),
+    Option("--unseen", "NAME", "For a level that the fit never saw: raise (the default), nan or average."),
+    Option("--min-frequency", "X", "Pool the levels with fewer rows or, under 1, a smaller share.", float),
     Option("--firth", None, "Use Firth's penalised likelihood."),
     Option("--on-separation", "NAME", "Where no estimate exists: firth (the default), ridge or raise."),
 )

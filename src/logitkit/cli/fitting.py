@@ -43,12 +43,15 @@ def with_outcome(
         "arithmetic": set(columns.roles.values()) - groups,
         "dates": False,
     }
+    keeps_gaps = options.get("missing") == "indicator"
     try:
         if table := files[0].read(columns.names, **reading) if is_whole(files, options) else None:
-            found = choosing.survey([table.frame], columns)
+            found = choosing.survey([table.frame], columns, keeps_gaps)
         else:
             stream = TableStream(files, columns.names, **reading)
-            found = stream.until_settled(lambda: choosing.survey((batch.frame for batch in stream), columns))
+            found = stream.until_settled(
+                lambda: choosing.survey((batch.frame for batch in stream), columns, keeps_gaps)
+            )
     except InputError as error:
         if not str(error).startswith("Column "):
             raise
