@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import t
 
 import logitkit as lk
-from logitkit.evaluation import compare_auc
+from tests.cli.running import run
 from tests.formula.cases import fit_model, simulated
 from tests.recorded import DATA, read
 
@@ -29,7 +29,7 @@ def figures(comparison):
 def test_paired_aucs_match_proc(case):
     rows = read(f"{case['data']}.csv")
     train, test = (rows[::2], rows[1::2]) if case["held_out"] else (rows, None)
-    found = compare_auc(lk.logit(case["a"], train), lk.logit(case["b"], train), test)
+    found = lk.compare_auc(lk.logit(case["a"], train), lk.logit(case["b"], train), test)
     assert {name: found.to_dict()[name] for name in case["expect"]} == pytest.approx(case["expect"], rel=1e-9)
     assert any("training rows, on which" in note for note in found.notes) != case["held_out"]
 
@@ -37,37 +37,37 @@ def test_paired_aucs_match_proc(case):
 def test_rows_are_paired_where_each_model_lacks_others(tmp_path):
     test = TEST.assign(x=TEST.x.where(TEST.index % 7 > 0), g=TEST.g.where(TEST.index % 5 > 0))
     a, b = fit_model("logit", TRAIN, "x"), fit_model("logit", TRAIN, "z + g")
-    expected = figures(compare_auc(a, b, test.dropna()))
+    expected = figures(lk.compare_auc(a, b, test.dropna()))
     test.to_csv(tmp_path / "test.csv", index=False)
     for data in (test, tmp_path / "test.csv"):
-        assert_allclose(figures(compare_auc(a, b, data)), expected)
+        assert_allclose(figures(lk.compare_auc(a, b, data)), expected)
     own = [fit_model("logit", test, terms) for terms in ("x", "z + g")]
-    assert_allclose(figures(compare_auc(*own)), figures(compare_auc(*own, test.dropna())))
+    assert_allclose(figures(lk.compare_auc(*own)), figures(lk.compare_auc(*own, test.dropna())))
 
 
 def test_a_frequency_is_that_many_rows_and_sampling_weights_have_no_scale():
     repeated = TEST.loc[TEST.index.repeat(TEST.w)]
-    assert_allclose(figures(compare_auc(A, B, TEST, weights="w")), figures(compare_auc(A, B, repeated)))
-    weighted = [figures(compare_auc(A, B, TEST.assign(w=scale * TEST.z), weights="w")) for scale in (1, 777)]
+    assert_allclose(figures(lk.compare_auc(A, B, TEST, weights="w")), figures(lk.compare_auc(A, B, repeated)))
+    weighted = [figures(lk.compare_auc(A, B, TEST.assign(w=scale * TEST.z), weights="w")) for scale in (1, 777)]
     assert_allclose(*weighted)
 
 
 def test_against_a_constant_the_error_is_the_aucs_own_with_its_clusters():
     fit, constant = (fit_model("logit", TRAIN, terms, cluster="site") for terms in ("x + g", "1"))
-    found, alone = compare_auc(fit, constant), fit.evaluate()
+    found, alone = lk.compare_auc(fit, constant), fit.evaluate()
     assert_allclose([found.difference, found.se], [alone.auc - 0.5, alone.auc_se])
     assert_allclose([found.lower + 0.5, found.upper + 0.5], alone.auc_ci)
 
 
 def test_a_model_does_not_differ_from_itself_and_a_classifier_is_compared():
     classifier = lk.LogitRegression(alpha=0).fit(TRAIN[["x", "z", "g"]], TRAIN.y)
-    found = compare_auc(A, classifier, TEST, outcome="y")
+    found = lk.compare_auc(A, classifier, TEST, outcome="y")
     assert (found.difference, found.statistic, found.p) == (0, 0, 1)
     assert "DeLong" in repr(found)
 
 
 def test_training_rows_that_are_passed_back_are_noticed():
-    assert "training rows" in compare_auc(A, B, TRAIN).notes[-1]
+    assert "training rows" in lk.compare_auc(A, B, TRAIN).notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_training_rows_that_are_passed_back_are_noticed():
 )
 def test_what_cannot_be_paired_is_refused(other, data, message):
     with pytest.raises(lk.InputError, match=message):
-        compare_auc(A, other(), data)
+        lk.compare_auc(A, other(), data)
 
 
 def limits_of(evaluation):
@@ -129,3 +129,14 @@ def test_a_decision_curve_needs_two_classes_and_probabilities():
     for thresholds in ([5, 10], [0.0], [], "low"):
         with pytest.raises(lk.InputError, match="between 0 and 1"):
             A.evaluate().decision_curve(thresholds)
+
+
+def test_the_command_compares_saved_models(tmp_path):
+    a, b, rows = (tmp_path / name for name in ("a.json", "b.json", "test.csv"))
+    A.save(a)
+    B.save(b)
+    TEST.to_csv(rows, index=False)
+    found = json.loads(run("evaluate", a, rows, "--against", b, "--json").out)
+    assert found["comparison"]["p"] == pytest.approx(lk.compare_auc(A, B, TEST).p)
+    assert "DeLong's paired test" in run("evaluate", a, rows, "--against", b).out
+    assert "Save them to a file" in run("evaluate", a, "-", "--against", b).err
