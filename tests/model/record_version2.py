@@ -15,6 +15,7 @@ import polars as pl
 
 import logitkit as lk
 from tests.model.applicants import COLUMNS, DATA, KEPT, NEW
+from tests.model.test_bins import FORMULA, loans
 
 FOLDER = Path(__file__).parent / "version2"
 PICKLED = ("classifier", "treated")
@@ -31,6 +32,7 @@ def makers():
         "batches": lambda: lk.LogitRegression(1.0, missing="indicator").partial_fit(X, data["grade"]),
         "treated": lambda: lk.logit("y ~ log(income) + job * home", data, min_frequency=70, **KEPT),
         "binned": lambda: lk.logit("y ~ bin(income) + bin(job) + cut(age, [30, 50])", data),
+        "loans": lambda: lk.logit(FORMULA, loans(600)),
         "random": lambda: lk.logit("y ~ age + (1 | clinic)", data),
         "absorbed": lambda: lk.logit("y ~ age | clinic + year", data, cluster=["psu", "year"]),
         "survey": lambda: lk.logit("y ~ age", data, weights="w", strata="clinic", cluster="psu", subset="age > 25"),
@@ -58,8 +60,8 @@ def numbers(frame):
     return frame.select(pl.selectors.float()).to_numpy()
 
 
-def read_rows():
-    return pl.read_csv(FOLDER / "rows.csv")
+def read_rows(name):
+    return pl.read_csv(FOLDER / ("loans.csv" if name == "loans" else "rows.csv"), try_parse_dates=True)
 
 
 if __name__ == "__main__":
@@ -67,10 +69,12 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     if not (FOLDER / "rows.csv").exists():
         NEW.head(12).select(*COLUMNS, "rank", clinic=pl.int_range(12), year=pl.lit(1)).write_csv(FOLDER / "rows.csv")
+    if not (FOLDER / "loans.csv").exists():
+        loans(12, 1).write_csv(FOLDER / "loans.csv")
     for name, make in makers().items():
         if not (path := FOLDER / f"{name}.model.json").exists():
             model = make()
-            said = {key: np.where(np.isnan(x), None, x).tolist() for key, x in meaning(model, read_rows()).items()}
+            said = {key: np.where(np.isnan(x), None, x).tolist() for key, x in meaning(model, read_rows(name)).items()}
             model.save(path)
             (FOLDER / f"{name}.expected.json").write_text(json.dumps(said) + "\n")
             if name in PICKLED:

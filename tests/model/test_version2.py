@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::logitkit.errors.LogitkitWarning
 
 @pytest.mark.parametrize("name", makers())
 def test_it_means_what_it_meant(name):
-    path, rows = FOLDER / f"{name}.model.json", read_rows()
+    path, rows = FOLDER / f"{name}.model.json", read_rows(name)
     assert json.loads(path.read_text("utf-8"))["version"] == 2
     recorded = json.loads((FOLDER / f"{name}.expected.json").read_text())
     expected = {key: np.array(values, float) for key, values in recorded.items()}
