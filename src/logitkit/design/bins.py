@@ -165,7 +165,8 @@ def intervals_from(name: str, breaks: Any = None, right: Any = True) -> Interval
         edges = tuple(as_number(x, are_dates) + 0.0 for x in breaks)
     except (TypeError, ValueError):
         raise InputError(
-            f"{name} needs a list of numbers or ISO dates to cut at, as in cut(age, [25, 40]). bin() finds its own."
+            f"{name} needs a list of numbers or ISO dates to cut at, as in cut(age, [25, 40]). Use "
+            "C(floor(age / 10)) for equal bands, or bin(age) to learn them from the outcome."
         ) from None
     if not 0 < len(edges) <= MAX_EDGES or not all(low < high for low, high in pairwise([-math.inf, *edges])):
         raise InputError(f"In {name}, give from 1 to {MAX_EDGES} points, in rising order and each once.")
