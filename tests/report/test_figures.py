@@ -1,6 +1,7 @@
 """What a reviewer asks of the figures, and the test of non-linearity that a spline's carries."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import logitkit as lk
 from logitkit import plots
 from tests import recorded
 from tests.formula.cases import fit_model, simulated
+from tests.model.test_stored import STORED
 
 DATA = simulated()
 FIT = fit_model("logit", DATA)
@@ -111,3 +113,13 @@ def test_the_huge_ratios_of_a_separated_fit_are_drawn():
         fit = lk.logit("y ~ x", simulated(n_rows=600).eval("y = x > 0"))
     assert plots.plot_forest(fit, Figure().add_subplot()).get_xlim()[1] < 1e7
     assert plots.plot_spline(fit, "x", ax=Figure().add_subplot()).get_ylim()[1] < 1e7
+
+
+def test_an_old_pickled_evaluation_is_still_drawn():
+    records = pickle.loads((STORED / "records.pkl").read_bytes())
+    judged = next(record for record, _ in records if hasattr(record, "curves"))
+    for plot, curve in [(plots.plot_roc, 0), (plots.plot_calibration, 1)]:
+        drawn = plot(judged, ax=Figure().add_subplot()).lines[1].get_data()
+        assert_allclose(drawn, next(iter(judged.curves.values()))[curve][:2])
+    with pytest.raises(lk.InputError, match="Evaluate the model again"):
+        judged.decision_curve()

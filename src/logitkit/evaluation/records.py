@@ -46,9 +46,9 @@ class SplitCurves(NamedTuple):
 
     roc: Floats
     calibration_groups: Floats
-    fine_groups: Floats
-    histogram: Floats
-    net_benefits: Floats
+    fine_groups: Floats = np.empty((3, 0))
+    histogram: Floats = np.empty((3, 0))
+    net_benefits: Floats = np.empty((3, 0))
 
 
 class Printed(ABC):
@@ -106,6 +106,11 @@ class Evaluation(Printed):
     calibration_slope_ci: tuple[float, float] = NO_LIMITS
     calibration_in_the_large_ci: tuple[float, float] = NO_LIMITS
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle has no lift, and only the first two of each split's curves."""
+        curves = {name: SplitCurves(*split) for name, split in state["curves"].items()}
+        vars(self).update({"lift": {}} | state | {"curves": curves})
+
     def __getattr__(self, name: str) -> float:
         return getattr(self.figures, name) if name in Figures._fields else object.__getattribute__(self, name)
 
@@ -129,7 +134,8 @@ class Evaluation(Printed):
         if wanted.dtype.kind != "f" or not (len(wanted) and np.all((wanted > 0) & (wanted < 1))):
             raise InputError(f"The thresholds must be probabilities between 0 and 1, not {thresholds!r}.")
         (curves,) = self.curves.values()
-        known = curves.net_benefits[0]
+        if not len(known := curves.net_benefits[0]):
+            raise InputError("This evaluation was pickled without a decision curve. Evaluate the model again.")
         nearest = np.searchsorted((known[1:] + known[:-1]) / 2, wanted)
         return dict(zip(("threshold", "net_benefit", "treat_all"), curves.net_benefits[:, nearest], strict=True))
 

@@ -51,7 +51,7 @@ def plot_calibration(fit: Any, data: Any = None, ax: Any = None) -> Any:
         top = max(top, predicted.max(), upper.max(), smooth.max(initial=0))
     limits = (-0.02 * top, 1.04 * top)  # a rare event would otherwise fill one corner
     ax.set(xlim=limits, ylim=limits)
-    if evaluation.threshold is None:
+    if evaluation.threshold is None or not split.histogram.size:
         legend(ax, handles, curves, loc="upper left")
     else:
         _draw_histogram(ax, split.histogram, top)
