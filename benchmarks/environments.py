@@ -30,6 +30,8 @@ REQUIREMENTS = {
     "mixed": ["glmm", "gpboost", "pandas", "pyarrow", "scipy"],
     "multicore": ["liblinear-multicore", "numba", "scipy"],
 }
+# Peers that are programs, which our own Python starts.
+PROGRAMS = {"R": "Rscript", "plink2": "plink2"}
 
 
 def _uv(*arguments: str | Path) -> None:
@@ -40,9 +42,9 @@ def _uv(*arguments: str | Path) -> None:
 
 def interpreter(environment: str) -> Path:
     """Return the Python that runs an environment's entrants, installing them on first use."""
-    if environment == "R" and shutil.which("Rscript") is None:
-        raise Unavailable("Rscript is not on PATH")
-    if environment in ("logitkit", "R"):
+    if environment in PROGRAMS and shutil.which(PROGRAMS[environment]) is None:
+        raise Unavailable(f"{PROGRAMS[environment]} is not on PATH")
+    if environment in ("logitkit", *PROGRAMS):
         return Path(sys.executable)
     folder = CACHE / "envs" / environment
     python, installed = folder / "bin" / "python", folder / "requirements.txt"

@@ -109,7 +109,7 @@ class Common:
         """A survey's PSUs in each segment, given each row's. One with no usable row still counts."""
         if "cluster" in self.plan.roles:
             psus, labels = self.table[self.plan.roles["cluster"]].coded
-            segments = distinct((segments * len(labels) + psus)[psus >= 0])[0] // max(len(labels), 1)
+            segments = distinct((segments.astype(np.intp) * len(labels) + psus)[psus >= 0])[0] // max(len(labels), 1)
         return np.bincount(segments[segments >= 0], minlength=n_segments).astype(np.float64)
 
 

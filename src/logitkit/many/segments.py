@@ -12,7 +12,6 @@ from logitkit.batched import Advance, fit_segments
 from logitkit.dataset.request import Request
 from logitkit.design import Categorical, Table
 from logitkit.design.calls import Spec
-from logitkit.design.columns import Column
 from logitkit.design.expressions import column
 from logitkit.design.levels import categorical_factor
 from logitkit.design.summaries import tally
@@ -28,16 +27,25 @@ IN_SEGMENT = "(in the segment)"  # the name of the column that picks out a surve
 
 def segments_in(table: Table, by: str) -> tuple[Sequence[Level], Ints, list[str]]:
     """Their names, each row's place among those (-1 if it has none), and a note on such rows."""
-    values: Column = table[by]
-    present = values if values.complete else values.take(np.flatnonzero(~values.missing()))
-    if not len(present):
-        raise InputError(f"by= names {by!r}, which is missing in every row.")
+    values = table[by]
+    # Rows often come in runs of one segment, and then only each run's first need be looked up.
+    is_first = np.append(True, values.values[1:] != values.values[:-1])[: len(values)]
+    firsts = np.flatnonzero(is_first) if np.count_nonzero(is_first) < len(values) // 2 else None
+    heads = values if firsts is None else values.take(firsts)
+    present = heads if heads.complete else heads.take(np.flatnonzero(~heads.missing()))
+    if not (len(present) and present.complete):
+        raise InputError(f"by= names {by!r}, which must label the rows, but it is infinite or always missing.")
     factor = categorical_factor(Spec(by, column(by)), tally(present))
-    places, codes = factor.lookup(table)
-    is_in_order = values.complete and (places[:-1] == np.arange(len(places) - 1)).all()
-    n_missing = len(values) - len(present)
-    notes: list[str] = [Shareable(f"Left out {counted(n_missing, 'row')} where {by} is missing.")] if n_missing else []
-    return factor.levels, (codes if is_in_order else places.take(codes)).astype(np.intp, copy=False), notes
+    # NumPy sorts numbers of up to 16 bits without comparing them.
+    codes = factor.codes({by: heads}).astype(np.int16 if len(factor.levels) < 2**15 else np.int32)
+    codes = codes if firsts is None else codes.repeat(np.diff(firsts, append=len(values)))
+    if heads.complete:
+        return factor.levels, codes, []
+    return (
+        factor.levels,
+        codes,
+        [Shareable(f"Left out {counted(int((codes < 0).sum()), 'row')} where {by} is missing.")],
+    )
 
 
 class Segments(Form):
@@ -113,7 +121,5 @@ def _build(names: Sequence[Level], common: Common, part: list[Any]) -> Segments:
 
 def _grouped(codes: Ints, n_segments: int) -> tuple[Ints | None, Ints]:
     """The order that sorts the rows, or None if they are sorted, and where each segment starts in it."""
-    if (codes[1:] >= codes[:-1]).all():
-        return None, codes.searchsorted(np.arange(n_segments + 1))
-    keys = (codes + 1).astype(np.min_scalar_type(n_segments))  # NumPy sorts up to 16 bits without comparing
-    return np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys, minlength=n_segments + 1))
+    order = None if (codes[1:] >= codes[:-1]).all() else np.argsort(codes, kind="stable")
+    return order, codes.searchsorted(np.arange(n_segments + 1, dtype=codes.dtype), sorter=order)
