@@ -16,6 +16,7 @@ from logitkit.dataset.from_table import from_table
 from logitkit.dataset.request import Request
 from logitkit.dataset.selection import select_rows
 from logitkit.design import Table, make_plan
+from logitkit.design.columns import Column
 from logitkit.design.values import Level, counted
 from logitkit.engine.separation import list_names
 from logitkit.errors import InputError, SeparationError, SeparationWarning, collecting_warnings
@@ -198,6 +199,10 @@ class WideForm(Form):
         return self.common, [
             Task(run, partial(self.wide.part, run), partial(_build, builder, self.wide.names[run])) for run in runs
         ]
+
+    def usable_column(self, place: int) -> Column:
+        values, kept = self.wide.column(place), self.common.usable.kept
+        return values if kept is None else values.take(kept)
 
     def builder(self) -> Callable[[Common, Wide], Form]:
         return type(self)

@@ -15,6 +15,7 @@ from logitkit.errors import InputError
 from logitkit.many.common import Common, common_to
 from logitkit.many.findings import Findings
 from logitkit.many.form import WideForm, aliasing_note, loop_findings
+from logitkit.many.wide import present_cells
 
 STAND_IN = "(outcome)"  # the name of a made-up outcome, with which the design is learnt
 UNFIT = 2.0  # an outcome that the loop refuses, so that the engine says what is wrong
@@ -45,7 +46,7 @@ class Outcomes(WideForm):
     kind = "outcomes"
 
     def problem(self, place: int) -> tuple[Request, Table]:
-        common, name = self.common, self._name(place)
+        common, name = self.common, self.wide.quotable_name(place)
         request, table = common.request, common.table
         columns = {key: table[key] for key in table if key != STAND_IN} | {name: self.wide.column(place)}
         formula = request.formula.replace(f"`{STAND_IN}`", name if name.isidentifier() else f"`{name}`", 1)
@@ -56,7 +57,7 @@ class Outcomes(WideForm):
         return [note for note in self.common.notes if STAND_IN not in note]
 
     def outcome_in(self, place: int, table: Table) -> Floats:
-        name, event = self._name(place), self.common.plan.event
+        name, event = self.wide.quotable_name(place), self.common.plan.event
         y = table[name].numbers
         if "trials" in self.common.plan.roles or (event is None and np.isin(y, (0, 1)).all()):
             return self.common.design.encode_outcome(table.assign(STAND_IN, table[name]))
@@ -82,9 +83,6 @@ class Outcomes(WideForm):
         named = {"term": terms[columns], "family": terms[columns], "note": aliasing_note(aliased)}
         return [loop_findings(fits._replace(coef=coef, se=se), df, places, columns, **named)]
 
-    def _name(self, place: int) -> str:
-        return self.wide.names[place].replace("`", "'")
-
     def _read(self, places: slice) -> Floats:
         """Each outcome as `logit` codes it. Most are 0 and 1, or whole counts, and need nothing."""
         usable = self.common.usable
@@ -100,14 +98,12 @@ class Outcomes(WideForm):
         return lines
 
     def _coded(self, place: int) -> Floats | float:
-        values, kept = self.wide.column(place), self.common.usable.kept
-        values = values if kept is None else values.take(kept)
-        is_missing = values.missing()
-        present = values.take(np.flatnonzero(~is_missing))
+        values = self.usable_column(place)
+        present = present_cells(values)
         if not (len(present) and present.complete):
             return UNFIT
         try:
             factor = outcome_factor(self.common.plan, tally(present), None)
         except InputError:
             return UNFIT
-        return np.where(is_missing, np.nan, factor.codes({STAND_IN: values}))
+        return np.where(values.missing(), np.nan, factor.codes({STAND_IN: values}))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from logitkit.batched import Advance, SharedRows, Status, Varying, WhenFirth, fi
 from logitkit.dataset.request import Request
 from logitkit.design import Categorical, Design, Table
 from logitkit.design.calls import Spec
-from logitkit.design.columns import Column
 from logitkit.design.expressions import column
 from logitkit.design.factors import MISSING
 from logitkit.design.levels import categorical_factor
@@ -26,7 +25,7 @@ from logitkit.inference.wald import term_test
 from logitkit.many.common import MAX_LOOP_COLUMNS, Common
 from logitkit.many.findings import Findings, new_findings
 from logitkit.many.form import Form, WideForm, aliasing_note, loop_findings, separation_note
-from logitkit.many.wide import Wide
+from logitkit.many.wide import Wide, present_cells
 from logitkit.privacy import Shareable
 
 SCREENED = "screened"  # the one family of tests: each predictor's own, or a category's joint one
@@ -53,7 +52,7 @@ class Predictors(WideForm):
         return request._replace(formula=with_column(request.formula, name)), table
 
     def term_of(self, place: int) -> str:
-        return self.wide.names[place].replace("`", "'")  # a formula cannot quote a backtick
+        return self.wide.quotable_name(place)
 
     def figures(self, place: int, estimates: Estimates, level: float) -> dict[str, Any]:
         """Of the screened terms alone, which spares a Firth fit the profiles of all its covariates."""
@@ -95,7 +94,7 @@ class Predictors(WideForm):
         fits, df, is_usable = self.sampled(fits)
         is_usable |= fits.status == Status.CONSTANT  # which has no errors to judge
         is_usable &= self._shares_covariates(fits.n_rows)
-        is_usable &= [name not in common.table and name not in self.references for name in self.wide.names]
+        is_usable &= self._is_apart
         names, is_forced = np.array(self.names, object), common.request.settings.firth
 
         def findings(status: Status, **given: Any) -> Findings:
@@ -115,6 +114,12 @@ class Predictors(WideForm):
         categories = self._categories(sorted(others), rows, y, note) if common.design.intercept else []
         return [findings(Status.CERTIFIED, note=note), constant, firth, *categories]
 
+    @cached_property
+    def _is_apart(self) -> Bools:
+        """Whether each predictor's name means nothing to the formula and options, so that it is simply one more term."""
+        taken = {*self.common.table, *self.common.design.column_names, *self.references}
+        return np.array([name not in taken and "`" not in name for name in self.wide.names])
+
     def _firth(self) -> WhenFirth:
         settings = self.common.request.settings
         return "always" if settings.firth else "if separated" if settings.on_separation == "firth" else "never"
@@ -128,18 +133,13 @@ class Predictors(WideForm):
         )
         return np.asarray((n_rows == self.common.usable.table.n_rows) | are_fixed)
 
-    def _usable_column(self, place: int) -> Column:
-        values, kept = self.wide.column(place), self.common.usable.kept
-        return values if kept is None else values.take(kept)
-
     def _categories(self, places: list[int], rows: SharedRows, y: Floats, note: str | None) -> list[Findings]:
         """The loop takes them in groups that have the same number of levels."""
         groups: dict[int, list[tuple[int, Categorical]]] = defaultdict(list)
         for place in places:
-            name, values = self.wide.names[place], self._usable_column(place)
-            is_plain = name not in self.common.table and name not in self.references and "`" not in name
-            if is_plain and values.kind in ("text", "category"):
-                levels = tally(values.take(np.flatnonzero(~values.missing())))
+            name, values = self.wide.names[place], self.usable_column(place)
+            if self._is_apart[place] and values.kind in ("text", "category"):
+                levels = tally(present_cells(values))
                 if 2 <= len(levels.counts) <= MAX_LOOP_COLUMNS - rows.n_columns:
                     factor = categorical_factor(Spec(name, column(name)), levels)
                     groups[factor.width(reduced=True)].append((place, factor))
@@ -149,7 +149,7 @@ class Predictors(WideForm):
         self, width: int, group: list[tuple[int, Categorical]], rows: SharedRows, y: Floats, note: str | None
     ) -> list[Findings]:
         def read(block: slice) -> Floats:
-            codes = np.array([factor.codes({factor.name: self._usable_column(k)}) for k, factor in group[block]])
+            codes = np.array([factor.codes({factor.name: self.usable_column(k)}) for k, factor in group[block]])
             indicators = codes[:, None] == np.arange(1, width + 1)[:, None]
             return np.where(codes[:, None] == MISSING, np.nan, indicators).reshape(-1, rows.n_rows)
 

@@ -20,6 +20,7 @@ from logitkit.errors import InputError
 from logitkit.many.common import Common
 from logitkit.many.findings import Findings
 from logitkit.many.form import TASK_CELLS, Form, Task, loop_findings
+from logitkit.many.wide import present_cells
 from logitkit.privacy import Shareable
 
 IN_SEGMENT = "(in the segment)"  # the name of the column that picks out a survey's domain
@@ -32,7 +33,7 @@ def segments_in(table: Table, by: str) -> tuple[Sequence[Level], Ints, list[str]
     is_first = np.append(True, values.values[1:] != values.values[:-1])[: len(values)]
     firsts = np.flatnonzero(is_first) if np.count_nonzero(is_first) < len(values) // 2 else None
     heads = values if firsts is None else values.take(firsts)
-    present = heads if heads.complete else heads.take(np.flatnonzero(~heads.missing()))
+    present = present_cells(heads)
     if not (len(present) and present.complete):
         raise InputError(f"by= names {by!r}, which must label the rows, but it is infinite or always missing.")
     factor = categorical_factor(Spec(by, column(by)), tally(present))

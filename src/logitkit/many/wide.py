@@ -24,6 +24,10 @@ class Wide:
     names: list[str]
     source: Any  # a `Table`, or an array of numbers: NumPy's, memory-mapped, sparse or Dask's
 
+    def quotable_name(self, place: int) -> str:
+        """For a formula, which has no way to write a backtick."""
+        return self.names[place].replace("`", "'")
+
     def column(self, place: int) -> Column:
         if not isinstance(self.source, Table):
             return to_column(self._block(slice(place, place + 1))[:, 0])
@@ -61,6 +65,10 @@ class Wide:
         if hasattr(block, "toarray"):
             return block.toarray()
         return np.ma.filled(block.astype(np.float64), np.nan) if np.ma.isMaskedArray(block) else np.asarray(block)
+
+
+def present_cells(column: Column) -> Column:
+    return column if column.complete else column.take(np.flatnonzero(~column.missing()))
 
 
 def names_in(given: Any) -> list[str] | None:
