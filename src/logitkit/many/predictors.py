@@ -66,8 +66,9 @@ class Predictors(WideForm):
             profile = Profile(optimum)
             for each in places:
                 figures[columns.index(each), 2:] = profile.limits(np.array([each]), np.ones(1), level, test=True)
-        terms, families = [model.param_names[each] for each in columns], [SCREENED]
-        if len(columns) != 1:
+        terms = [model.param_names[each] for each in columns]
+        families = [SCREENED if len(terms) == 1 or term == name else None for term in terms]
+        if SCREENED not in families:  # so it is a category, which gets a joint test
             if not places or estimates.root is None:
                 p = np.nan
             elif profile is None:
@@ -75,7 +76,7 @@ class Predictors(WideForm):
             else:
                 p = chi_squared(profile.likelihood_ratio(places), len(places)).p
             figures = np.vstack([[np.nan] * 4 + [p], figures])
-            terms, families = [name, *terms], [SCREENED] + [None] * len(terms)  # type: ignore[list-item]
+            terms, families = [name, *terms], [SCREENED, *families]
         named = dict(zip(("coef", "se", "lower", "upper", "p"), figures.T, strict=True))
         return named | {"term": terms, "family": families, "is_profiled": profile is not None}
 
@@ -116,7 +117,7 @@ class Predictors(WideForm):
 
     @cached_property
     def _is_apart(self) -> Bools:
-        """Whether each predictor's name means nothing to the formula and options, so that it is simply one more term."""
+        """Whether each predictor's name means nothing to the formula and options, and so is simply one more term."""
         taken = {*self.common.table, *self.common.design.column_names, *self.references}
         return np.array([name not in taken and "`" not in name for name in self.wide.names])
 
