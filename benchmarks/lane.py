@@ -41,7 +41,7 @@ class Entrant:
     package: str
     method: str
     prepare: Callable[..., Trial]
-    environment: str  # a key of environments.REQUIREMENTS, "logitkit" or "R"
+    environment: str  # a key of environments.REQUIREMENTS or PROGRAMS, or "logitkit"
     tolerances: tuple[float | None, ...] = (None,)  # loosest first
     variants: tuple[dict[str, Any], ...] = ({},)  # layouts and thread counts, the likeliest first
 

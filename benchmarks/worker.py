@@ -7,6 +7,7 @@ import re
 import resource
 import signal
 import statistics
+import subprocess
 import sys
 import time
 import traceback
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.entrants import r
-from benchmarks.lane import Trial
+from benchmarks.lane import Entrant, Trial
 from benchmarks.lanes import LANES
 from benchmarks.storage import Data
 
@@ -54,6 +55,12 @@ def peak_bytes(trial: Trial) -> int:
     return _status_bytes("VmHWM") - before
 
 
+def _release(entrant: Entrant) -> str:
+    if entrant.environment == "plink2":
+        return subprocess.run(["plink2", "--version"], capture_output=True, text=True, check=True).stdout.split()[1]
+    return r.version(entrant.package) if entrant.environment == "R" else version(entrant.package)
+
+
 def measure(
     lane_name: str, peer: str | None, tol: float | None, variant: dict, repeats: int, budget: float, cap: float
 ) -> dict:
@@ -65,7 +72,7 @@ def measure(
     else:
         entrant = next(e for e in (*lane.peers, lane.reference) if e and e.name == peer)
         trial = entrant.prepare(data, lane.task, tol, **variant)
-        release = r.version(entrant.package) if entrant.environment == "R" else version(entrant.package)
+        release = _release(entrant)
     first, result = timed(trial, cap)
     times: list[float] = []
     start = time.perf_counter() - (0 if repeats else first)  # in a race, the first run is only a warm-up

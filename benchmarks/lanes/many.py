@@ -42,7 +42,7 @@ def screen(data: Data, task: Task) -> Trial:
         counts = np.where(counts == MISSING, np.float32(np.nan), counts)
     return Trial(
         lambda: lk.logit_many("y ~ .", table, predictors=counts.T).coefficients(),
-        lambda found: _sizes(found["coef"] / found["se"], found["method"] == "mle"),
+        lambda found: _sizes((found["coef"] / found["se"]).to_numpy(), (found["method"] == "mle").to_numpy()),
     )
 
 

@@ -158,6 +158,12 @@ class ManyFits:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._record, self._form = record_from(opened(state)["many"]), None
 
+    def __copy__(self) -> "ManyFits":  # unlike a pickle, a copy keeps its way to the training rows
+        return ManyFits(self._record._replace(notes=list(self.notes)), self._form)
+
+    def __deepcopy__(self, memo: Any) -> "ManyFits":
+        return self.__copy__()
+
     @cached_property
     def _places(self) -> dict[Level, int]:
         return level_index(self._record.names)

@@ -34,16 +34,19 @@ def segments_in(table: Table, by: str) -> tuple[Sequence[Level], Ints, list[str]
     firsts = np.flatnonzero(is_first) if np.count_nonzero(is_first) < len(values) // 2 else None
     heads = values if firsts is None else values.take(firsts)
     present = present_cells(heads)
-    if not (len(present) and present.complete):
-        raise InputError(f"by= names {by!r}, which must label the rows, but it is infinite or always missing.")
-    factor = categorical_factor(Spec(by, column(by)), tally(present))
-    # NumPy sorts numbers of up to 16 bits without comparing them.
-    codes = factor.codes({by: heads}).astype(np.int16 if len(factor.levels) < 2**15 else np.int32)
+    if not len(present):
+        raise InputError(f"No row has a value of {by!r}, so there are no segments. Check by= and any filter.")
+    if not present.complete:
+        raise InputError(f"Column {by!r} is infinite in some rows, so it cannot name their segment. Correct those.")
+    names = categorical_factor(Spec(by, column(by)), tally(present)).levels
+    places, (head_codes, labels) = {name: place for place, name in enumerate(names)}, heads.coded
+    dtype = np.int16 if len(names) < 2**15 else np.int32  # NumPy sorts up to 16 bits without comparing
+    codes = np.array([*(places.get(label, -1) for label in labels), -1], dtype).take(head_codes)
     codes = codes if firsts is None else codes.repeat(np.diff(firsts, append=len(values)))
     if heads.complete:
-        return factor.levels, codes, []
+        return names, codes, []
     return (
-        factor.levels,
+        names,
         codes,
         [Shareable(f"Left out {counted(int((codes < 0).sum()), 'row')} where {by} is missing.")],
     )
