@@ -346,6 +346,8 @@ class Estimates:
         return self.require_dataset(purpose).require_rows(purpose)
 
     def require_population(self, purpose: str) -> Population:
+        if self.imputations:
+            raise self._lacks_rows(purpose)
         if self.population is None:
             raise InputError(
                 f"{purpose} needs the counts of the training rows, which a saved or pickled result holds only if its "
