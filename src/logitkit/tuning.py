@@ -45,6 +45,7 @@ class Tuning(NamedTuple):
     max_first_scale: float = 2.5  # times Newton's first step [tiny-mle, frame-tiny]
 
     # When it takes another
+    min_entries_to_keep_rows: int = 500  # entries per row: from here, keeping the curvatures costs nothing [square]
     n_secant_pairs: int = 12  # steps that L-BFGS remembers [square, sms-ridge]
     min_params_to_halve_pairs: int = 5_000  # coefficients: from here, half as many if they rival the data [text-ridge]
     upgrade_margin: float = 1.5  # times its cost, that a better Hessian has to save [letter, spambase-mle]

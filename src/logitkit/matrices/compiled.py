@@ -97,7 +97,7 @@ class CompiledMatrix(Matrix):
         noted, span = self.noted_sums, (self.start, self.stop)
         notes_sums = task == sweep_kernels.LOGIT and noted is not None and span not in noted
         totals = np.zeros((1 + notes_sums, self._n_stored + 3))
-        scratch = sweep_kernels.scratch_for(self._by_rows, self.entries_per_row)
+        scratch = sweep_kernels.scratch_for(self._by_rows, self._n_tiled)  # sparse rows gain from long runs
         coef = totals[0] if coef is None else self._to_stored(coef)
         loss = sweep_kernels.sweep(task, self._storage, coef, tuple(map(_per_row, per_row)), totals, kept, scratch)
         if noted is not None and notes_sums:

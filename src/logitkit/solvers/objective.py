@@ -75,7 +75,8 @@ class Objective:
         )
         self.always_has_hessian = self.is_factored and cost <= tuning.max_cost_for_newton
         # Whether a point keeps each row's curvature. If not, a later Hessian needs a pass to find them again.
-        self.keeps_rows = source.is_small or (outputs == 1 and not self.is_factored)
+        is_wide = not source.is_remote and source.entries_per_row >= tuning.min_entries_to_keep_rows
+        self.keeps_rows = source.is_small or (outputs == 1 and (is_wide or not self.is_factored))
         self.hessian_cost = cost if self.keeps_rows or self.always_has_hessian else cost + 1  # in passes
 
     @property
@@ -121,7 +122,10 @@ class Objective:
     def hessian(self, at: Point | Floats, rough: bool = False) -> Floats:
         if isinstance(at, Point) and at.hessian is not None:
             return at.hessian
-        return self._add_ridge(self.total(at, lambda local: (local.hessian(rough),))[0])
+        rows = self
+        if self.source.is_small and not (threaded := self.source.for_work(int(self.source.gram_cost))).is_small:
+            rows, at = replace(self, source=threaded), at.params if isinstance(at, Point) else at
+        return self._add_ridge(rows.total(at, lambda local: (local.hessian(rough),))[0])
 
     def curvature(self, at: Point | Floats, conditioning: float = 1.0) -> Curvature:
         """The Hessian, good enough to take Newton steps with. `conditioning` is what to expect of it."""
