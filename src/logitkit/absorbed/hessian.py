@@ -69,7 +69,7 @@ class _Table:
         shape, columns = (length, columns.shape[1]), np.ascontiguousarray(columns)
 
         def of_part(part: Any) -> Floats:
-            # With several columns, SciPy's product waits on memory for each entry, and takes up to three times as long.
+            # With several columns, SciPy's product waits on memory for each entry, and takes up to twice as long.
             if part.format == "coo" and shape[1] > 1 and (kernels := kernels_for(part.nnz * shape[1])):
                 product = np.zeros(shape)
                 kernels.add_between_levels(part.row, part.data, part.col, columns, product)

@@ -71,6 +71,7 @@ class Within(Optimum):
             return np.square(loadings).sum(axis=0) + (in_levels * moves).sum(axis=0)
         # A row's slope times its entry in one of these columns is its influence on that figure.
         chunk, family = absorbed.chunk, self.model.family
+        assert chunk.offset is not None  # it holds the effects
         eta = chunk.matrix.matvec(absorbed.params) + chunk.offset
         columns = chunk.matrix.matvec((self.working_root @ loadings).T).T + absorbed.factors.matvec(moves)
         chunk = chunk._replace(matrix=from_array(columns, False), offset=eta)
