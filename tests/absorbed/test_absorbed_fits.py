@@ -168,7 +168,9 @@ def test_only_determined_rows_are_predicted(panel, tmp_path):
 
 
 def test_the_bias_of_small_groups_is_noted(panel):
-    assert any("strata='region'" in note and "lk.conditional" in note for note in lk.logit("y ~ x | region", panel).notes)
+    assert any(
+        "strata='region'" in note and "lk.conditional" in note for note in lk.logit("y ~ x | region", panel).notes
+    )
     assert "bias" not in lk.logit("y ~ x | year", panel).summary()
 
 
