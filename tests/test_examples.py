@@ -3,6 +3,8 @@ import runpy
 import sys
 from pathlib import Path
 
+import docx
+import matplotlib.pyplot as plt
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -39,17 +41,21 @@ def test_admissions(monkeypatch, capsys):
     assert_allclose(list(map(float, coef)), expected["coef"], rtol=1e-6)
 
 
-def test_paper_table(monkeypatch, capsys):
-    """The figures are from a plain Firth fit and profile in R, with splines::ns."""
-    with pytest.warns(lk.SeparationWarning, match="all 25 rows where group is 'child' and pclass is '2nd'"):
-        example = run("paper_table.py", monkeypatch)
-    rows = {row[:3]: row[3:8] for row in example["table"].rows()}
-    assert rows["age", "50 vs 20", None][2] == pytest.approx(0.504193962)
-    assert rows["group", "woman", "pclass = 3rd"][2:] == pytest.approx((4.83037294, 3.02043779, 7.78627206), rel=1e-5)
-    assert rows["group", "child", "pclass = 2nd"][:3] == pytest.approx((25, 25, 230.653187))
-    printed = capsys.readouterr().out
-    assert "man (reference)" in printed
-    assert "Dropped 263 of 1,309 rows with missing values (age: 263)." in printed
+def test_paper_table(monkeypatch, tmp_path):
+    """The adjusted ratio is R's, from glm(low ~ smoke + race + age + lwt + ht + ui)."""
+    run("paper_table.py", monkeypatch, tmp_path)
+    tables = docx.Document(tmp_path / "tables.docx").tables
+    ratios, risks = ([[cell.text for cell in row.cells] for row in table.rows] for table in tables)
+    assert ratios[4] == ["Yes", "30/74 (40.5)", "2.02 (1.08 to 3.78)", "0.028", "2.79 (1.29 to 6.05)", "0.009"]
+    assert risks[0][1] == "Risk, % (95% CI)"
+    assert (tmp_path / "subgroups.png").read_bytes().startswith(b"\x89PNG")
+    plt.close("all")
+
+
+def test_survey(monkeypatch, capsys):
+    example = run("survey.py", monkeypatch)
+    assert [row[0] for row in example["prevalence"].rows] == ["Race", "White", "Hispanic", "Black", "Other"]
+    assert "design-based (linearised) errors, t on 16 df" in capsys.readouterr().out
 
 
 def test_credit_model(monkeypatch, capsys):

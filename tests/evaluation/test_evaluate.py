@@ -187,7 +187,7 @@ def test_extreme_predictions_keep_their_loss():
         ("logit", TEST, {"threshold": TEST.y}, "holds the outcome too"),
         ("logit", TEST.drop(columns="y"), {}, "no column 'y'"),
         ("logit", TEST.assign(y=2), {}, "unseen level 2"),
-        ("logit", TEST.assign(g="d"), {}, "unseen level 'd'"),
+        ("logit", TEST.assign(g="d"), {}, "300 of 300 rows with an unseen level of 'g'"),
         ("logit", TEST.assign(x=np.nan), {}, "no complete rows"),
         ("logit", TEST, {"weights": "x"}, "negative"),
         ("logit", None, {"weights": "w"}, "Give a table"),
