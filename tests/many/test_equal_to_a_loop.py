@@ -175,6 +175,17 @@ def test_a_column_with_no_estimate_is_never_passed_as_sound(seed, scale, shift):
     assert table.note.notna().all()
 
 
+def test_segments_that_are_far_from_the_pooled_start(by_engine):
+    rng = np.random.default_rng(6)
+    store = np.arange(4000) // 200
+    data = pd.DataFrame({"a": rng.normal(size=4000) * np.where(store == 0, 10, 1), "store": store})
+    data["y"] = 1.0 * (rng.random(4000) < expit(data.a * np.select([store == 0, store == 1], [0, -3], 3)))
+    table = table_of("y ~ a", data, by="store")
+    for k in range(3):
+        assert_is_logit(table, k, "y ~ a", data[store == k])
+    assert by_engine == []
+
+
 def test_tiny_segments():
     rng = np.random.default_rng(3)
     data = pd.DataFrame({"a": rng.standard_t(2, 720), "b": rng.integers(0, 3, 720), "store": np.arange(720) // 12})

@@ -19,6 +19,7 @@ WhenFirth = Literal["never", "if separated", "always"]
 
 BLOCK_ENTRIES = 1 << 19  # that a block copies or returns: it stays in cache, and Python's share of its time is small
 BLOCK_WORK = 1e9  # rows times columns squared: a few tenths of a second, for the progress bar and Ctrl-C
+POOLED_ROWS = 4_000  # give slopes that are closer to a segment's than most segments' are to each other
 MIN_COLUMNS_READ = 8  # fewer would waste most of each read from a row-major array
 
 
@@ -103,9 +104,14 @@ def fit_segments(
     A column that `is_level` is left out of a segment with no row of that level, and its coefficient is NaN.
     """
     sizes, n_columns, n_clusters = np.diff(starts), rows.n_columns, rows.n_clusters
+    # Segments tend to have similar slopes, so those of a pooled sample save each a step or two.
+    every = np.arange(0, rows.n_rows, max(rows.n_rows // POOLED_ROWS, 1))
+    sample = rows.take(every)
+    pooled = covariates_alone(sample, sample.lines(), sample.shares(y[every]))
 
     def new_fitter() -> Callable[[slice], LoopFits]:
         work = newton.new_workspace(sizes.max(initial=0), n_columns, n_clusters)
+        work.shared_coef[:] = 0.0 if pooled is None else pooled[0]
 
         def fit(block: slice) -> LoopFits:
             span = slice(starts[block.start], starts[block.stop])

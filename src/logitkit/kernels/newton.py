@@ -107,7 +107,7 @@ class Workspace(NamedTuple):
     hessian: Floats  # the lower triangle
     factor: Floats  # L such that L L' is the Hessian
     inverse: Floats  # of L
-    shared_coef: Floats  # of the covariates' own fit
+    shared_coef: Floats  # the start: the covariates' own fit, the segments' pooled one, or 0
     shared_hessian: Floats  # of that fit, per unit of weight
     scaled: Floats  # a tile
     terms: Floats  # a tile's losses, slopes and curvatures
@@ -293,11 +293,11 @@ def _fit(
     out: Output,
     fit: int,
 ) -> None:
-    """Fit what is loaded. The first `n_shared` columns start from their own fit."""
+    """Fit what is loaded. The first `n_shared` columns start with the Hessian of their own fit."""
     n_used, n_bad, events, non_events, out.events[fit] = _count(work.y, work.weights, sides.counts)
     out.n_rows[fit], out.weight[fit] = n_used, events + non_events
     for a in range(n_columns):
-        work.coef[a] = work.shared_coef[a] if a < n_shared else 0.0
+        work.coef[a] = work.shared_coef[work.places[a]]
     if n_bad:
         status = Status.BAD_OUTCOME
     elif not (events > 0 and non_events > 0):

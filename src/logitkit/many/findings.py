@@ -79,5 +79,6 @@ def new_findings(n_rows: int, **given: Any) -> Findings:
 
 def joined(parts: Iterable[Findings]) -> Findings:
     """In the order of the fits."""
-    whole = Findings._make(map(np.concatenate, zip(new_findings(0), *parts, strict=True)))
+    parts = [part for part in parts if len(part.fit)] or [new_findings(0)]
+    whole = parts[0] if len(parts) == 1 else Findings._make(map(np.concatenate, zip(*parts, strict=True)))
     return whole.take(np.argsort(whole.fit, kind="stable")) if (np.diff(whole.fit) < 0).any() else whole

@@ -41,7 +41,7 @@ def segments_in(table: Table, by: str) -> tuple[Sequence[Level], Ints, list[str]
     names = categorical_factor(Spec(by, column(by)), tally(present)).levels
     places, (head_codes, labels) = {name: place for place, name in enumerate(names)}, heads.coded
     dtype = np.int16 if len(names) < 2**15 else np.int32  # NumPy sorts up to 16 bits without comparing
-    codes = np.array([*(places.get(label, -1) for label in labels), -1], dtype).take(head_codes)
+    codes: Ints = np.array([*(places.get(label, -1) for label in labels), -1], dtype).take(head_codes)
     codes = codes if firsts is None else codes.repeat(np.diff(firsts, append=len(values)))
     if heads.complete:
         return names, codes, []
