@@ -1,6 +1,6 @@
 """The two protocols of a likelihood: the family, and its value on one chunk at one point.
 
-A new family is a subclass of each, in one file, and an entry in `FAMILIES`. No other code asks for a family by name.
+A new family is a subclass of each, in one file, and an entry in `FAMILIES`. Only its door and the command name it.
 """
 
 import math
@@ -51,7 +51,7 @@ class ChunkLoss(ABC):
 
     @abstractmethod
     def n_uncertified(self, step: Floats) -> int:
-        """Count the comparisons whose pull on the gradient `step` would change, to first order, by over a half.
+        """Count the comparisons that `step` strains: to first order, it changes their residual by over half.
 
         The gradient is minus a positive combination of `Family.comparisons`. If a Newton step strains none, a
         positive combination of them is zero, and by Stiemke's lemma no direction separates the data.

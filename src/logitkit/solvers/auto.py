@@ -46,7 +46,7 @@ def _after_third_order_step(objective: Objective, sample: Objective, point: Poin
         return point
 
     def gradient_left(rows: Objective) -> Floats:
-        # The same as a second difference, to third order, and with no Hessian.
+        # To third order, g(w + d) - g(w) - H d = (g(w - d) + g(w + d)) / 2 - g(w), which needs no Hessian.
         before, here, after = (rows.at(params + length * step, with_hessian=False).gradient for length in (-1, 0, 1))
         return (before + after) / 2 - here
 
@@ -86,7 +86,7 @@ def _start(objective: Objective, sample: Objective | None) -> tuple[Floats | Poi
 
 
 def _rough_optimum_or_ridge(sample: Objective) -> tuple[Floats | None, bool]:
-    """Where passes are dear, even a singular sample gives a start, with a ridge worth a row. True if it needed none."""
+    """A start, and whether the sample gave it unaided. If not, it is tried with a ridge worth one row."""
     if (found := _rough_optimum(sample)) is not None:
         return found, True
     (squares,) = sample.source.total(lambda chunk: (chunk.matrix.gram_diagonal(chunk.weights_or_ones()),))

@@ -18,7 +18,7 @@ from logitkit.solvers.stopping import Proposal
 
 
 def first(objective: Objective, sample: Objective | None, point: Point) -> HessianEstimate:
-    """The best grade that is cheap."""
+    """The full Hessian if it is cheap, else the sample's, or a diagonal or blocks if that is dear too."""
     if objective.always_has_hessian:
         return _with_discriminant_scale(exact(objective, point))
     rows, tuning, family = sample or objective, objective.tuning, objective.family
@@ -102,7 +102,7 @@ def _is_stale(hessian: HessianEstimate, fall: float) -> bool:
 
 
 def _with_discriminant_scale(hessian: HessianEstimate) -> HessianEstimate:
-    """From the null model, Newton's step is least squares. Over 1 - R^2, it is the nearer discriminant estimate."""
+    """Divide the first step by 1 - R^2. That turns least squares into the discriminant estimate, a better start."""
     objective, point, tuning = hessian.objective, hessian.taken_at, hessian.objective.tuning
     totals = objective.class_totals.tolist()
     is_null = abs(point.value - objective.null_value()) <= 1e-9 * point.value

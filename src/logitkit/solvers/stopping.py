@@ -83,7 +83,7 @@ class Progress(NamedTuple):
 
     @property
     def is_converged(self) -> bool:
-        """A small gap counts only if the step beside it was taken whole. Flat steps count once there are many."""
+        """CLOSE counts if the line search took the whole step. After MAX_FLAT_STEPS, any CLOSE or FLAT counts."""
         if self.n_flat_steps > MAX_FLAT_STEPS:
             return self.verdict is CLOSE or self.verdict is FLAT
         return self.verdict is CLOSE and not self.was_cut
@@ -133,7 +133,7 @@ class StoppingRule(NamedTuple):
         if not progress.is_converged or progress.n_flat_steps:
             return None
         point = proposal.point
-        # A row can be too far out to show in any derivative, and undoing much of a coefficient may bring it back.
+        # Evaluate a step that changes a coefficient by over half: an outlier with no loss now may then have one.
         if np.count_nonzero(np.abs(proposal.direction) > 0.5 * np.abs(point.params)):
             return None
         is_inexact = not (self.trust_decrement or hessian.is_current)
