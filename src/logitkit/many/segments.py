@@ -40,8 +40,8 @@ def segments_in(table: Table, by: str) -> tuple[Sequence[Level], Ints, list[str]
         raise InputError(f"Column {by!r} is infinite in some rows, so it cannot name their segment. Correct those.")
     names = categorical_factor(Spec(by, column(by)), tally(present)).levels
     places, (head_codes, labels) = {name: place for place, name in enumerate(names)}, heads.coded
-    dtype = np.int16 if len(names) < 2**15 else np.int32  # NumPy sorts up to 16 bits without comparing
-    codes: Ints = np.array([*(places.get(label, -1) for label in labels), -1], dtype).take(head_codes)
+    dtype: Any = np.int16 if len(names) < 2**15 else np.int32  # NumPy sorts up to 16 bits without comparing
+    codes = np.array([*(places.get(label, -1) for label in labels), -1], dtype).take(head_codes)
     codes = codes if firsts is None else codes.repeat(np.diff(firsts, append=len(values)))
     if heads.complete:
         return names, codes, []
