@@ -133,9 +133,8 @@ LANES = [
     _screen_lane(
         "screen", "5,000 predictors of 10,000 rows, 10 covariates", 5_000, False, 3, memory_limit=(0.05, "GB")
     ),
-    _screen_lane("screen-rare", "The same, with rare variants and 5% missing", 5_000, True, 1),
-    # Only the table of results grows, so the limit is the same. These predictors take 500 MB.
-    _screen_lane("screen-10x", "50,000 common variants", 50_000, False, None, memory_limit=(0.05, "GB")),
+    _screen_lane("screen-rare", "The same, with rare variants and 5% missing", 5_000, True, 2),
+    _screen_lane("screen-10x", "50,000 common variants", 50_000, False, None, memory_limit=(1.5, "screen")),
     Lane(
         "segments",
         "5,000 segments of 400 x 5",
