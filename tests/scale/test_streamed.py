@@ -44,6 +44,23 @@ def test_a_streamed_fit_equals_one_in_memory(files, case):
     assert fit.notes[-len(expected.notes) :] == expected.notes
 
 
+@pytest.mark.parametrize(("formula", "most"), [("y ~ x + z", 4), ("y ~ x + g", 8)])
+def test_a_streamed_fit_takes_few_reads(tmp_path, monkeypatch, formula, most):
+    """The sample misses some of g's rare levels, and has one outcome in others."""
+    monkeypatch.setattr("logitkit.files.parquet.BATCH_CELLS", 1_000_000)
+    rng, n = np.random.default_rng(0), 200_000
+    x, z = rng.normal(size=(2, n))
+    levels = np.r_[np.zeros(n - 480, int), np.repeat(np.arange(1, 25), 20)]
+    y = rng.random(n) < 1 / (1 + np.exp(-x - z / 2))
+    frame = pl.DataFrame({"y": y, "x": x, "z": z, "g": np.char.mod("level%d", rng.permutation(levels))})
+    frame.write_parquet(tmp_path / "rows.parquet")
+    reads, results = [], Streamed._results
+    monkeypatch.setattr(Streamed, "_results", lambda *arguments: reads.append(1) or results(*arguments))
+    fit = lk.logit(formula, tmp_path / "rows.parquet", stream=True)
+    assert len(reads) <= most
+    assert_allclose(fit.coef, lk.logit(formula, frame).coef, atol=1e-7)
+
+
 def test_size_alone_decides_whether_to_stream(files, monkeypatch):
     whole = lk.logit("y ~ x + g + C(rank)", files)
     assert_same_fit(whole, lk.logit("y ~ x + g + C(rank)", FRAME))

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.chunk import Chunk
 from logitkit.solvers.curvature import WELL_CONDITIONED
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.quasi_newton import minimize
@@ -89,9 +90,17 @@ def _rough_optimum_or_ridge(sample: Objective) -> tuple[Floats | None, bool]:
     """A start, and whether the sample gave it unaided. If not, it is tried with a ridge worth one row."""
     if (found := _rough_optimum(sample)) is not None:
         return found, True
-    (squares,) = sample.source.total(lambda chunk: (chunk.matrix.gram_diagonal(chunk.weights_or_ones()),))
-    ridge = np.where(squares > 0, squares, 1.0) / sample.source.n_rows
-    return _rough_optimum(replace(sample, ridge=ridge)) if sample.ridge is None else None, False
+    if sample.ridge is not None:
+        return None, False
+
+    def sums(chunk: Chunk) -> tuple[Floats, Floats]:
+        weights = chunk.weights_or_ones()
+        return chunk.matrix.gram_diagonal(weights), weights @ (chunk.matrix.to_sparse() != 0)
+
+    # The row is one where the column is not zero. With less, a rare level of one outcome would start far out.
+    squares, nonzero_weights = sample.source.total(sums)
+    ridge = sample.mean_weight / 4 * np.divide(squares, nonzero_weights, out=np.ones(len(squares)), where=squares > 0)
+    return _rough_optimum(replace(sample, ridge=ridge)), False
 
 
 def _rough_optimum(sample: Objective) -> Floats | None:
