@@ -28,7 +28,8 @@ def solve(
     begin: Floats | Point | None = None if start is None else _worth_starting_at(objective, start)
     if begin is None:
         begin, sample = _start(objective, sample)
-        if sample is not None and objective.source.is_remote and isinstance(begin, Point):
+        # On a cluster, asking the sample would cost the round that it might save.
+        if objective.source.is_remote and sample and not sample.source.is_remote and isinstance(begin, Point):
             begin = _after_third_order_step(objective, sample, begin, tolerance)
     return minimize(objective, begin, tolerance, sample, certify_existence)
 
@@ -45,13 +46,9 @@ def _after_third_order_step(objective: Objective, sample: Objective, point: Poin
     step = -curvature.solve(point.gradient)
     if curvature.conditioning < WELL_CONDITIONED or -0.5 * step.dot(point.gradient) <= tolerance.at(point.value):
         return point
-
-    def gradient_left(rows: Objective) -> Floats:
-        # To third order, g(w + d) - g(w) - H d = (g(w - d) + g(w + d)) / 2 - g(w), which needs no Hessian.
-        before, here, after = (rows.at(params + length * step, with_hessian=False).gradient for length in (-1, 0, 1))
-        return (before + after) / 2 - here
-
-    reached = objective.at(params + step - curvature.solve(sample.visit(gradient_left)))
+    # To third order, g(w + d) - g(w) - H d = (g(w - d) + g(w + d)) / 2 - g(w), which needs no Hessian.
+    before, here, after = (sample.at(params + length * step, with_hessian=False).gradient for length in (-1, 0, 1))
+    reached = objective.at(params + step - curvature.solve((before + after) / 2 - here))
     return reached if reached.value < point.value else point
 
 
