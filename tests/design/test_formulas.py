@@ -133,7 +133,7 @@ def test_a_sum_of_thousands_of_columns_is_read():
         ("y ~ x + 0:z", "0 is not a term"),
         ("y ~ (x + z)^2^2", "from 1 to 8"),
         ("y ~ splines::ns(x, 3)", "package's name"),
-        ("y ~ x | a", "no operator"),
+        ("y ~ x & a", "no operator"),
         ("y ~ x ~ a", "only one"),
         ("y ~ (x] / a", "closes nothing"),
         ('y ~ I("' + '\\"' * 50_000 + ")", "Cannot read"),

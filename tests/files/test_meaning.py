@@ -107,7 +107,8 @@ def test_parquet_gives_the_fit_of_its_frame(tmp_path, stream):
     assert fit.design.variables == expected.design.variables
     fit.save(model := tmp_path / "m.json")
     run("predict", model, path, "-o", tmp_path / "scored.parquet")
-    assert_allclose(pl.read_parquet(tmp_path / "scored.parquet")["probability_1"], expected.predict(data), rtol=1e-5)
+    scored = pl.read_parquet(tmp_path / "scored.parquet")
+    assert_allclose(scored[f"probability_{fit.event}"], expected.predict(data), rtol=1e-5)
 
 
 @WAYS

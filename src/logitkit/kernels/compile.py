@@ -74,14 +74,6 @@ class _CheckedCache:
         return hashlib.sha256(repr(origin).encode() + code).digest()
 
 
-def load_compiler() -> None:
-    """Do now what the first kernel would, for a caller that has time to spare."""
-    with suppress(Exception):
-        from numba.core.registry import cpu_target
-
-        cpu_target.target_context.refresh()
-
-
 def _supported(**options: bool) -> dict[str, bool]:
     """Those of some private options that this Numba has."""
     with suppress(ImportError):
