@@ -52,7 +52,7 @@ def test_nothing_depends_on_the_scale_of_sampling_weights(name, power):
         fit = fit_model(name, DATA.assign(sw=DATA.sw * scale), "scale(x) + ns(z, 2) + g", weights="sw")
         judged = fit.evaluate()
         tables = map(numbers, [fit.coefficients(), fit.odds_ratios(), fit.margins(), fit.drop1()])
-        curves = [split.calibration for split in judged.curves.values()]
+        curves = [split.calibration_groups for split in judged.curves.values()]
         return np.concatenate([*tables, *curves, judged.confusion, [fit.loglik, judged.auc, judged.auc_se]], axis=None)
 
     assert_allclose(figures(10**power), figures(1), rtol=1e-5, atol=1e-7)
