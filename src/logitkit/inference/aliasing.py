@@ -35,22 +35,25 @@ def aliased_crossings(model: Model, columns: Ints) -> list[int]:
 
 
 def is_estimable(model: Model, columns: Ints, contrasts: Floats) -> Bools:
-    """For contrasts of `params` that give the effect of a variable whose terms have the design's `columns`."""
-    crossings = aliased_crossings(model, columns)
-    others = places_of(model, [j for j in columns.tolist() if np.isnan(model.params[j]) and j not in crossings])
-    is_known: Bools = np.count_nonzero(contrasts[:, others], axis=1) == 0
-    if not crossings:
+    """For contrasts of `params` that give the effect of a variable whose terms have the design's `columns`.
+
+    The contrasts may go on to every group's absorbed effect.
+    """
+    aliased = [j for j in columns.tolist() if np.isnan(model.params[j])]
+    if aliased and model.design.dependencies:
+        flat = _flat_directions(model)[: contrasts.shape[1]]
+        is_known: Bools = (np.abs(contrasts @ flat) <= NOISE * np.abs(contrasts) @ np.abs(flat)).all(axis=1)
         return is_known
-    if not model.design.dependencies:  # a file of format version 1 has none
-        return is_known & ~contrasts.any(axis=1)
-    flat = _flat_directions(model)
-    return is_known & (np.abs(contrasts @ flat) <= NOISE * np.abs(contrasts) @ np.abs(flat)).all(axis=1)
+    # A file of format version 1 has no dependencies, and without them no effect in an aliased crossing can be trusted.
+    in_doubt = contrasts if aliased_crossings(model, columns) else contrasts[:, places_of(model, aliased)]
+    is_known = np.count_nonzero(in_doubt, axis=1) == 0
+    return is_known
 
 
 def _flat_directions(model: Model) -> Floats:
-    """As columns, changes in `params` that leave every fitted value as it is."""
+    """As columns, changes in `params`, and then in any absorbed effects, that leave every fitted value as it is."""
     relations = np.array(model.design.dependencies).T  # the first row is that of a constant
     in_coef = np.kron(np.eye(model.n_outputs), relations[1 - model.design.intercept :])
     if model.thresholds is None:
-        return in_coef
+        return np.vstack([in_coef, *(group.departures for group in model.groups if group.departures is not None)])
     return np.vstack([in_coef, np.tile(-relations[0], (len(model.thresholds), 1))])
