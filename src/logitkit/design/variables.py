@@ -85,6 +85,15 @@ def involving(design: Design, variable: str) -> tuple[Design, Ints]:
     return part, np.array([j for term in terms for j in design.term_columns[term.name]], np.intp)
 
 
+def has_learnt_bins(design: Design, variable: str) -> bool:
+    """Whether a term that reads the variable has a `bin()`.
+
+    The covariance takes weights of evidence as known, so it lacks most of the error in a comparison of bins.
+    """
+    terms = design.terms_reading.get(variable, ())
+    return any(design.factors[index].expr.op == "bin" for term in terms for index in term.factors)
+
+
 def levels_of(design: Design, variable: str) -> Sequence[Any]:
     """Of a category, or of a column of 0 and 1."""
     return design.categories[variable].levels if variable in design.categories else (0.0, 1.0)

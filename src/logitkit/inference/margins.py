@@ -14,7 +14,7 @@ from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.observations import Observations
 from logitkit.design import Design
 from logitkit.design.values import suggestion
-from logitkit.design.variables import by_variable, involving, require_variables, shown
+from logitkit.design.variables import by_variable, has_learnt_bins, involving, require_variables, shown
 from logitkit.errors import InputError
 from logitkit.inference.aliasing import is_estimable, places_of
 from logitkit.inference.averages import (
@@ -75,10 +75,11 @@ def margins(
         for variable, _, levels in effects:
             own, places = slice(start, start + len(levels)), places_of(model, variable.columns.tolist())
             # An effect is unknown if the variable enters only through flat steps, or if aliasing leaves it open.
-            flat = gradients[:, own, :, : len(model.params)].reshape(-1, len(model.params))
+            width = len(model.params) if fit.within is None else gradients.shape[-1]
+            flat = gradients[:, own, :, :width].reshape(-1, width)
             is_known = flat[:, places].any(axis=1) & is_estimable(fit.model, variable.columns, flat)
             values[:, own][~is_known.reshape(values[:, own].shape)] = np.nan
-            if not set(fit.statistics.untestable).isdisjoint(places):
+            if not set(fit.statistics.untestable).isdisjoint(places) or has_learnt_bins(design, variable.name):
                 errors[:, own] = np.nan
             start = own.stop
         return Figures(values.ravel(), np.where(np.isnan(values), np.nan, errors).ravel(), subgroups=subgroups)
@@ -154,6 +155,7 @@ def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data:
     scenarios = scenarios_of(model, subgroups, at)
     with_levels = scenarios._replace(at=scenarios.at | {name: levels})
     own_places = places_of(model, _columns_reading(model.design, name))
+    is_binned = has_learnt_bins(_design_reading(model.design, name), name)
 
     def compute(fit: Estimates) -> Figures:
         """Three rows: the risks, their differences, and the logarithms of their ratios."""
@@ -174,6 +176,8 @@ def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data:
             errors[0] = np.nan
         if not set(untestable).isdisjoint(own_places):
             errors[1:] = np.nan
+        if is_binned:
+            errors[:] = np.nan
         return Figures(found.reshape(3, -1), errors.reshape(3, -1), subgroups=subgroups)
 
     values, errors, df, met = figures_of(estimates, compute)
@@ -213,7 +217,11 @@ def _usual_levels(estimates: Estimates, design: Design, name: str) -> list[Any]:
     return sorted({low, quartiles[2], high})
 
 
+def _design_reading(design: Design, name: str) -> Design:
+    return design if name in design.variables else by_variable(design)
+
+
 def _columns_reading(design: Design, name: str) -> list[int]:
     """Those that a variable moves, through any steps that read it too."""
-    design = design if name in design.variables else by_variable(design)
+    design = _design_reading(design, name)
     return [j for term in design.terms_reading.get(name, ()) for j in design.term_columns[term.name]]

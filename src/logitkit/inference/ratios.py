@@ -17,6 +17,7 @@ from logitkit.design import Design, as_table
 from logitkit.design.values import as_number, find_level, level_index, suggestion
 from logitkit.design.variables import (
     by_variable,
+    has_learnt_bins,
     involving,
     is_linear,
     level_codes,
@@ -34,6 +35,7 @@ from logitkit.model.model import Model
 
 RATIOS = {"logit": "odds_ratio", "log": "risk_ratio", "cloglog": "hazard_ratio"}  # by link
 REFERENCE = " (reference)"
+BINS_NOTE = "no limits for learnt bins: use cut() or C()"
 MAX_ENTRIES = 50_000_000  # rows of the table times the parameters; a plain category is always within it
 
 
@@ -54,6 +56,7 @@ class _Block(NamedTuple):
     changes: Floats  # [row, one of `columns`]
     counts: Floats  # [row, class]
     crossings: list[dict[str, Any]]  # the others' values in each row
+    is_binned: bool  # whether the ratios rest on weights of evidence, and so have no limits
 
 
 def odds_ratios(
@@ -94,7 +97,11 @@ def _table(estimates: Estimates, blocks: list[_Block], kind: str, level: float, 
     if model.groups:
         table["within"] = [compared_within(model.groups)] * len(ratio)
     table[kind] = ratio
-    return table if estimates.root is None else table | {"lower": lower, "upper": upper, "p": p}
+    if estimates.root is None:
+        return table
+    table |= {"lower": lower, "upper": upper, "p": p}
+    notes = [BINS_NOTE if block.is_binned and moves else None for block in blocks for moves in block.changes.any(1)]
+    return table | {"note": notes * model.n_outputs} if any(notes) else table
 
 
 def readable_ratios(estimates: Estimates, level: float = 0.95) -> dict[str, Any]:
@@ -243,7 +250,7 @@ def _block(
     labels = [(name, pair.label, ", ".join(where) or None) for where in product(*phrases) for pair in pairs]
     counts = np.mean([_counts(each, part, others, name, pairs) for each in estimates.members], axis=0)
     crossings = [dict(zip(others, values, strict=True)) for values in product(*others.values()) for _ in pairs]
-    return _Block(labels, columns, changes, counts, crossings)
+    return _Block(labels, columns, changes, counts, crossings, has_learnt_bins(design, name))
 
 
 def _changes(part: Design, others: dict[str, list[Any]], name: str, pairs: list[_Pair]) -> Floats:
@@ -336,7 +343,7 @@ def _ratios(estimates: Estimates, output: int, block: _Block, level: float, meth
         if is_aliased.any():  # an unknown contrast is made to involve an aliased parameter, and a known one not to
             contrasts[:, places[is_aliased]] = ~is_estimable(model, columns, contrasts)[:, None]
         table[:, 0] = estimates.values_of(contrasts)
-        if estimates.root is not None:
+        if estimates.root is not None and not block.is_binned:
             table[moves, 1:] = limits(estimates, level, method, contrasts[moves])
     with np.errstate(over="ignore"):
         table[:, :3] = np.exp(table[:, :3])

@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit.design import Categorical, Design
 from logitkit.design.design import variables_of
-from logitkit.design.variables import by_variable, require_variables, shown
+from logitkit.design.variables import by_variable, has_learnt_bins, require_variables, shown
 from logitkit.errors import AliasingWarning, InputError
 from logitkit.inference.aliasing import estimated_places
 from logitkit.inference.estimates import Estimates
@@ -35,6 +35,8 @@ def subgroups(
     if not isinstance(name, str) or not names:
         raise InputError('subgroups takes one variable and one or more to divide by, as in ("treated", by=["sex"]).')
     require_variables(by_variable(estimates.model.design), "subgroups", [name])
+    if has_learnt_bins(by_variable(estimates.model.design), name):
+        raise InputError(f"The ratios of {name!r} rest on learnt bins, so they have no tests. Use cut() or C() for it.")
     if test not in (None, "wald", "lr"):
         raise InputError(f'test must be "lr" or "wald", not {test!r}.')
     if test == "lr":

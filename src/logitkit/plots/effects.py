@@ -10,7 +10,15 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.design import Design, Table, as_table
 from logitkit.design.expressions import columns_in
-from logitkit.design.variables import by_variable, involving, levels_of, require_variables, shown, with_steps
+from logitkit.design.variables import (
+    by_variable,
+    has_learnt_bins,
+    involving,
+    levels_of,
+    require_variables,
+    shown,
+    with_steps,
+)
 from logitkit.errors import InputError
 from logitkit.inference.aliasing import aliased_crossings
 from logitkit.inference.estimates import Estimates
@@ -43,6 +51,8 @@ def plot_effect(fit: Any, variable: str, ax: Any = None, level: float = 0.95) ->
     quartiles = estimates.descriptions[variable].quartiles
     values = np.linspace(quartiles[0], quartiles[-1], N_POINTS) if quartiles else _levels(estimates, design, variable)
     lines, ax = _lines(estimates, design, variable, values, level), axis(ax)
+    if has_learnt_bins(design, variable):
+        lines = {name: line * [[1], [np.nan], [np.nan]] for name, line in lines.items()}
     _name_lines(ax, (_draw_bands if quartiles else _draw_levels)(ax, design, variable, values, lines), lines)
     if _is_relative(estimates.model):
         ratio_scale(ax, "y", np.array(list(lines.values())))

@@ -45,8 +45,8 @@ def footnotes(
         notes.append("Counts and their percentages are unweighted.")
     if any(factor.expr.op == "bin" for fit in fits.values() for factor in fit.model.design.factors):
         notes.append(
-            "The bins of bin() were learnt from the outcome, and share one coefficient. Their intervals and p-values "
-            "take the bins and their weights of evidence as known, and so are too narrow and too small."
+            "The bins of bin() were learnt from the outcome, and share one coefficient. Their ratios have no "
+            "intervals or p-values, which would be too narrow and too small."
         )
     if any(fit.n_imputations for fit in fits.values()):
         notes.append("Counts are means over the imputations.")
