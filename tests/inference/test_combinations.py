@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import logitkit as lk
+from logitkit.inference.crude import crude_fit
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +61,41 @@ def test_learnt_bins_get_no_limits_from_their_one_coefficient(data):
     with pytest.raises(lk.InputError, match="learnt bins"):
         fit.subgroups("bin(x)", by="city")
     assert "note" not in lk.logit("y ~ cut(x, [50])", data).odds_ratios().columns
+
+
+@pytest.fixture(scope="module")
+def gappy(data):
+    row = pl.int_range(pl.len())
+    return data.with_columns(x=pl.when(row % 9 > 0).then("x"), treated=pl.when(row % 7 > 0).then("treated"))
+
+
+def test_filled_values_are_not_counted_as_observed(gappy):
+    fit, alone = lk.logit("y ~ treated + x", gappy, missing="indicator"), lk.logit("y ~ treated", gappy)
+    counts = ["n", "events"]
+    assert fit.odds_ratios()[:2].select(counts).equals(alone.odds_ratios().select(counts))
+    by_city = fit.subgroups("treated", by="city")
+    assert by_city["exposed_n"].sum() + by_city["reference_n"].sum() == alone.nobs
+    crude = crude_fit(fit.estimates, "treated")
+    assert_allclose([crude.model.coef[1], crude.se[1]], [alone.coef[1], alone.se[1]], rtol=1e-6)
+    assert fit.margins("treated")["level"].to_list() == ["1"]  # a change from 0 to 1, and not a slope
+
+
+@pytest.mark.parametrize("formula", ["y ~ city + x", "y ~ city + bin(x)"])
+def test_a_row_with_a_gap_is_in_no_subgroup(gappy, formula):
+    fit, known = lk.logit(formula, gappy, missing="indicator"), gappy.drop_nulls("x")
+    halves = [known.filter(pl.col("x") <= 50), known.filter(pl.col("x") > 50)]
+    assert fit.subgroups("city", by="x > 50")["n"].unique(maintain_order=True).to_list() == list(map(len, halves))
+    risks = fit.risks("city", by="x > 50", at=["a"])["risk"]
+    assert_allclose(risks, [fit.predict(half.with_columns(city=pl.lit("a"))).mean() for half in halves])
+
+
+def test_the_mark_of_a_gap_makes_no_subgroups(gappy):
+    fit = lk.logit("y ~ city + x", gappy, missing="indicator")
+    with pytest.raises(lk.InputError, match="marks the gaps"):
+        fit.subgroups("city", by="missing(x)")
+
+
+def test_a_file_does_not_give_a_few_gaps_outcomes_by_subtraction(data, tmp_path):
+    few = data.with_columns(treated=pl.when(pl.int_range(pl.len()) > 1).then("treated"))
+    lk.logit("y ~ treated", few, missing="indicator", firth=True).save(tmp_path / "fit.json")
+    assert lk.load(tmp_path / "fit.json").odds_ratios()["events"].is_nan().all()

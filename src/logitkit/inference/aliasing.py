@@ -42,12 +42,10 @@ def is_estimable(model: Model, columns: Ints, contrasts: Floats) -> Bools:
     aliased = [j for j in columns.tolist() if np.isnan(model.params[j])]
     if aliased and model.design.dependencies:
         flat = _flat_directions(model)[: contrasts.shape[1]]
-        is_known: Bools = (np.abs(contrasts @ flat) <= NOISE * np.abs(contrasts) @ np.abs(flat)).all(axis=1)
-        return is_known
+        return np.asarray((np.abs(contrasts @ flat) <= NOISE * np.abs(contrasts) @ np.abs(flat)).all(axis=1))
     # A file of format version 1 has no dependencies, and without them no effect in an aliased crossing can be trusted.
     in_doubt = contrasts if aliased_crossings(model, columns) else contrasts[:, places_of(model, aliased)]
-    is_known = np.count_nonzero(in_doubt, axis=1) == 0
-    return is_known
+    return np.asarray(~in_doubt.any(axis=1))
 
 
 def _flat_directions(model: Model) -> Floats:

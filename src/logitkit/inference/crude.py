@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from logitkit.design.design import variables_of
+from logitkit.design.expressions import missing
 from logitkit.design.variables import by_variable
 from logitkit.errors import InputError
 from logitkit.inference.estimates import Estimates
@@ -19,7 +20,10 @@ def crude_fit(estimates: Estimates, variable: str) -> Estimates:
         raise InputError("Crude ratios cannot be compared with those that a penalty has shrunk. Drop crude=True.")
     model, seen = estimates.model, by_variable(estimates.model.design)
     own = {index for index, factor in enumerate(seen.factors) if variable in variables_of([factor])}
-    terms = (tuple(index for index in term.factors if index in own) for term in seen.terms_reading[variable])
+    terms = [tuple(index for index in term.factors if index in own) for term in seen.terms_reading[variable]]
+    # Without its missing(x), a filled value would count as an observed one.
+    marks = {missing(name) for name in variables_of([model.design.factors[index] for index in own])}
+    terms += [(index,) for index, factor in enumerate(model.design.factors) if factor.expr in marks]
     # A model may do without an intercept, since its other terms make one. The crude fit has no other terms.
     if not (model.family.absorbs_intercept or model.has_absorbed_effects):
         model = replace(model, design=replace(model.design, intercept=True))

@@ -60,7 +60,8 @@ def describe(dataset: "Dataset") -> dict[str, Description]:
                 values = table[name].numbers
                 rows = slice(None) if drawn is None else np.append(drawn, [values.argmin(), values.argmax()])
                 distribution = Merging(Distribution(values[rows], sizes[rows], None))
-                found += [counted.class_totals(_binary_codes(values), NOT_BINARY + 1, n_classes), distribution]
+                codes = _apart_if_filled(_binary_codes(values), NOT_BINARY + 1, design, name, part.table)
+                found += [counted.class_totals(codes, NOT_BINARY + 2, n_classes), distribution]
         return tuple(found)
 
     try:
@@ -84,6 +85,12 @@ def _binary_codes(values: Floats) -> Ints:
     return np.where(values == 1, 1, np.where(values == 0, 0, NOT_BINARY))
 
 
+def _apart_if_filled(codes: Ints, apart: int, design: Design, name: str, table: Table) -> Ints:
+    """A gap that was filled in is not counted as an observed 0 or 1."""
+    is_filled = name in (design.fills or ()) and name not in design.categories
+    return np.where(table[name].missing(), apart, codes) if is_filled else codes
+
+
 def crossed_totals(dataset: "Dataset", wanted: Mapping[str, Ints]) -> Floats | None:
     """The total of each class, with an axis before that for each variable's wanted codes. None if the rows are gone."""
     original, design, n_classes = dataset.design, by_variable(dataset.design), dataset.n_classes
@@ -97,7 +104,11 @@ def crossed_totals(dataset: "Dataset", wanted: Mapping[str, Ints]) -> Floats | N
 
     def totals(part: "Observations") -> tuple[Floats]:
         table = with_steps(original, part.table)
-        cells = np.ravel_multi_index([place[level_codes(design, name, table)] for name, place in places.items()], shape)
+        codes = [
+            _apart_if_filled(place[level_codes(design, name, table)], size - 1, design, name, part.table)
+            for (name, place), size in zip(places.items(), shape, strict=True)
+        ]
+        cells = np.ravel_multi_index(codes, shape)
         return (part.counted().class_totals(cells, math.prod(shape), n_classes),)
 
     try:

@@ -120,6 +120,8 @@ def _binary_columns(dataset: Dataset, design: Design, names: list[str]) -> set[s
         found = np.zeros((len(numbers), 3))  # whether there is a 0, a 1, and any other value
         for flags, name in zip(found, numbers, strict=True):
             values = part.table[name].numbers
+            if design.fills and name in design.fills:
+                values = np.where(np.isnan(values), design.fills[name], values)
             has_other = any(((some != 0) & (some != 1)).any() for some in (values[:FIRST_ROWS], values))
             flags[:] = (False, False, True) if has_other else (not values.all(), values.any(), False)
         return (found,)

@@ -100,7 +100,7 @@ def _table(estimates: Estimates, blocks: list[_Block], kind: str, level: float, 
     if estimates.root is None:
         return table
     table |= {"lower": lower, "upper": upper, "p": p}
-    notes = [BINS_NOTE if block.is_binned and moves else None for block in blocks for moves in block.changes.any(1)]
+    notes = [BINS_NOTE if block.is_binned and row.any() else None for block in blocks for row in block.changes]
     return table | {"note": notes * model.n_outputs} if any(notes) else table
 
 

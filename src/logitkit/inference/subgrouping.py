@@ -44,6 +44,7 @@ def subgrouped(estimates: Estimates, names: list[str], data: Any, purpose: str) 
     if not names:
         return estimates, []
     members = [_with_needed_columns(each, names, data, purpose) for each in estimates.members]
+    members = [_without_gaps(each, names, purpose) for each in members]
     datasets = [each.require_dataset(purpose) for each in members]
     factors = [_category(estimates.model, datasets, name) for name in names]
     return replace(estimates, imputations=tuple(members)) if estimates.imputations else members[0], factors
@@ -63,6 +64,8 @@ def _spec(model: Model, name: str, known: Any) -> Spec:
     if (own := _own_factor(model, name)) is not None:
         if own.expr.op == "bin":
             raise InputError(f"by= cannot use {name}, whose bins follow the outcome. Give the column, or use cut().")
+        if own.expr.op == "missing":
+            raise InputError(f"by= cannot use {name}. Give a true/false column that marks the gaps.")
         return Spec(own.name, own.expr)
     try:
         return read_subset(name, known)
@@ -87,7 +90,24 @@ def _with_needed_columns(estimates: Estimates, names: list[str], data: Any, purp
         raise InputError(f"by= names {wanted[0]!r}, which is not a variable of the model. {hint} {way_out}.")
     table = as_table(data)
     wanted = lacking([*model.design.variables, *table])
-    dataset = with_columns(dataset, _rows_used(model, dataset.rows, table, wanted), wanted)
+    return _having(estimates, dataset, _rows_used(model, dataset.rows, table, wanted), wanted)
+
+
+def _without_gaps(estimates: Estimates, names: list[str], purpose: str) -> Estimates:
+    """A model may keep a row that lacks a value, but that row is in no subgroup unless gaps have a level."""
+    model, dataset = estimates.model, estimates.require_dataset(purpose)
+    if dataset.rows is None:
+        return estimates
+    table = dataset.rows.table
+    specs = [_spec(model, name, table) for name in names if not isinstance(_own_factor(model, name), Categorical)]
+    read = dict.fromkeys(each for spec in specs for each in columns_in(spec.expr))
+    incomplete = [name for name in read if table[name].missing().any()]
+    return _having(estimates, dataset, table, incomplete) if incomplete else estimates
+
+
+def _having(estimates: Estimates, dataset: Dataset, table: Table, wanted: list[str]) -> Estimates:
+    """With only the rows that have a value in each of these columns of the table."""
+    dataset = with_columns(dataset, table, wanted)
     if not dataset.totals.n_rows:
         raise InputError(f"No row of the fit has a value of {' and '.join(map(repr, wanted))}. Check by=.")
     return replace(estimates, dataset=dataset)

@@ -136,7 +136,10 @@ def _shareable_variables(estimates: Estimates) -> dict[str, Any]:
     variables: dict[str, Any] = {}
     for name, (counts, quartiles) in estimates.descriptions.items():
         if counts is not None:
-            variables[name] = {"counts": written(_without_rare(np.array(counts), n_rows, may_be_nested))}
+            kept, gaps = np.array(counts), estimates.descriptions.get(f"missing({name})")
+            if gaps is not None and is_rare(np.array(gaps.counts), n_rows).any():
+                kept = np.full(kept.shape, np.nan)  # the observed rows' counts give those of the gaps
+            variables[name] = {"counts": written(_without_rare(kept, n_rows, may_be_nested))}
         elif quartiles is not None and estimates.nobs >= 4 * MIN_ROWS:
             variables[name] = {"quartiles": written(quartiles[1:4]), "range": written(_rounded_inwards(*quartiles))}
     return variables
