@@ -99,3 +99,11 @@ def test_a_file_does_not_give_a_few_gaps_outcomes_by_subtraction(data, tmp_path)
     few = data.with_columns(treated=pl.when(pl.int_range(pl.len()) > 1).then("treated"))
     lk.logit("y ~ treated", few, missing="indicator", firth=True).save(tmp_path / "fit.json")
     assert lk.load(tmp_path / "fit.json").odds_ratios()["events"].is_nan().all()
+
+
+def test_a_gap_is_in_no_interval_of_a_cut(gappy):
+    formula, name = "y ~ city * cut(x, [45, 55])", "cut(x, [45, 55])"
+    fit, complete = lk.logit(formula, gappy, missing="indicator"), lk.logit(formula, gappy)
+    assert fit.descriptions[name] == complete.descriptions[name]
+    assert fit.odds_ratios().filter(variable=name)["n"].equals(complete.odds_ratios().filter(variable=name)["n"])
+    assert_allclose(figures(fit.subgroups("city", by=name)), figures(complete.subgroups("city", by=name)), rtol=1e-5)

@@ -68,6 +68,16 @@ def with_steps(design: Design, table: Table) -> Table:
     return Table(dict.fromkeys([*table, *steps]), fetch, table.n_rows, table.origin)
 
 
+def filled_columns(design: Design) -> dict[str, list[str]]:
+    """For each variable of `by_variable`, the columns whose gaps are filled in before it reads them."""
+    fills = design.fills or {}
+    found = {name: [name] for name in fills if name not in design.categories}
+    for factor in design.factors if fills else ():
+        if _is_step(factor) and not factor.takes_missing:
+            found[_step_name(design, factor)] = [name for name in columns_in(factor.expr) if name in fills]
+    return found
+
+
 def involving(design: Design, variable: str) -> tuple[Design, Ints]:
     """The design of only the terms that read a variable, and where its columns are in the whole."""
     terms = design.terms_reading[variable]

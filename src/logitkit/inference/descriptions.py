@@ -14,7 +14,7 @@ from logitkit.design import Categorical, Design, Table
 from logitkit.design.columns import NUMERIC_KINDS
 from logitkit.design.distributions import MAX_POINTS, Distribution, Merging
 from logitkit.design.factors import Factor
-from logitkit.design.variables import by_variable, level_codes, levels_of, shown, with_steps
+from logitkit.design.variables import by_variable, filled_columns, level_codes, levels_of, shown, with_steps
 from logitkit.errors import DataGone
 from logitkit.privacy import Shareable, is_rare
 
@@ -46,6 +46,7 @@ def describe(dataset: "Dataset") -> dict[str, Description]:
     names = [name for name, kind in design.variables.items() if name in design.categories or kind in NUMERIC_KINDS]
     if not dataset.is_dense_enough(len(names)):
         return {}
+    filled = filled_columns(original)
     share = 1.0 if dataset.rows is not None else MAX_POINTS / n_rows
 
     def sums(part: "Observations") -> tuple[Any, ...]:
@@ -55,12 +56,14 @@ def describe(dataset: "Dataset") -> dict[str, Description]:
         found: list[Any] = []
         for name in names:
             if factor := design.categories.get(name):
-                found += [counted.class_totals(factor.codes(table), len(factor.levels), n_classes), 0]
+                n_levels = len(factor.levels)
+                codes = _apart_if_filled(factor.codes(table), n_levels, filled.get(name, []), part.table)
+                found += [counted.class_totals(codes, n_levels + 1, n_classes)[:-1], 0]
             else:
                 values = table[name].numbers
                 rows = slice(None) if drawn is None else np.append(drawn, [values.argmin(), values.argmax()])
                 distribution = Merging(Distribution(values[rows], sizes[rows], None))
-                codes = _apart_if_filled(_binary_codes(values), NOT_BINARY + 1, design, name, part.table)
+                codes = _apart_if_filled(_binary_codes(values), NOT_BINARY + 1, filled.get(name, []), part.table)
                 found += [counted.class_totals(codes, NOT_BINARY + 2, n_classes), distribution]
         return tuple(found)
 
@@ -85,17 +88,18 @@ def _binary_codes(values: Floats) -> Ints:
     return np.where(values == 1, 1, np.where(values == 0, 0, NOT_BINARY))
 
 
-def _apart_if_filled(codes: Ints, apart: int, design: Design, name: str, table: Table) -> Ints:
-    """A gap that was filled in is not counted as an observed 0 or 1."""
-    is_filled = name in (design.fills or ()) and name not in design.categories
-    return np.where(table[name].missing(), apart, codes) if is_filled else codes
+def _apart_if_filled(codes: Ints, apart: int, columns: list[str], table: Table) -> Ints:
+    """A gap that was filled in is not counted as an observed value."""
+    for name in columns:
+        codes = np.where(table[name].missing(), apart, codes.astype(np.intp))
+    return codes
 
 
 def crossed_totals(dataset: "Dataset", wanted: Mapping[str, Ints]) -> Floats | None:
     """The total of each class, with an axis before that for each variable's wanted codes. None if the rows are gone."""
     original, design, n_classes = dataset.design, by_variable(dataset.design), dataset.n_classes
     # Only the wanted levels are told apart, since all the crossings of several large categories would not fit.
-    places, shape = {}, []
+    places, shape, filled = {}, [], filled_columns(original)
     for name, codes in wanted.items():
         distinct = np.unique(codes)
         places[name] = np.full(len(levels_of(design, name)), len(distinct))
@@ -105,7 +109,7 @@ def crossed_totals(dataset: "Dataset", wanted: Mapping[str, Ints]) -> Floats | N
     def totals(part: "Observations") -> tuple[Floats]:
         table = with_steps(original, part.table)
         codes = [
-            _apart_if_filled(place[level_codes(design, name, table)], size - 1, design, name, part.table)
+            _apart_if_filled(place[level_codes(design, name, table)], size - 1, filled.get(name, []), part.table)
             for (name, place), size in zip(places.items(), shape, strict=True)
         ]
         cells = np.ravel_multi_index(codes, shape)

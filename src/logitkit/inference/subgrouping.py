@@ -99,10 +99,14 @@ def _without_gaps(estimates: Estimates, names: list[str], purpose: str) -> Estim
     if dataset.rows is None:
         return estimates
     table = dataset.rows.table
-    specs = [_spec(model, name, table) for name in names if not isinstance(_own_factor(model, name), Categorical)]
+    specs = [_spec(model, name, table) for name in names if not _has_level_for_gaps(model, name)]
     read = dict.fromkeys(each for spec in specs for each in columns_in(spec.expr))
     incomplete = [name for name in read if table[name].missing().any()]
     return _having(estimates, dataset, table, incomplete) if incomplete else estimates
+
+
+def _has_level_for_gaps(model: Model, name: str) -> bool:
+    return isinstance(own := _own_factor(model, name), Categorical) and own.takes_missing
 
 
 def _having(estimates: Estimates, dataset: Dataset, table: Table, wanted: list[str]) -> Estimates:

@@ -16,7 +16,7 @@ from logitkit.design import Design
 from logitkit.design.bins import Bins
 from logitkit.design.expressions import BINNED
 from logitkit.design.storing import bins_to_data, intervals_from_data
-from logitkit.design.variables import by_variable
+from logitkit.design.variables import by_variable, filled_columns
 from logitkit.inference.descriptions import Description
 from logitkit.inference.estimates import Estimates, Separated, Statistics
 from logitkit.inference.population import Population, Tabulation, own_bins
@@ -128,7 +128,7 @@ def _may_be_nested(estimates: Estimates) -> bool:
 
 def _shareable_variables(estimates: Estimates) -> dict[str, Any]:
     """Summaries, without those that amount to rows: an ID's counts are its outcome, and an extreme is one row's."""
-    may_be_nested = _may_be_nested(estimates)
+    may_be_nested, filled = _may_be_nested(estimates), filled_columns(estimates.model.design)
     # A conditional model counts only the rows of its informative strata.
     n_rows = estimates.nobs
     if estimates.model.family.is_matched:
@@ -136,8 +136,8 @@ def _shareable_variables(estimates: Estimates) -> dict[str, Any]:
     variables: dict[str, Any] = {}
     for name, (counts, quartiles) in estimates.descriptions.items():
         if counts is not None:
-            kept, gaps = np.array(counts), estimates.descriptions.get(f"missing({name})")
-            if gaps is not None and is_rare(np.array(gaps.counts), n_rows).any():
+            kept, gaps = np.array(counts), (estimates.descriptions.get(f"missing({x})") for x in filled.get(name, ()))
+            if any(each is not None and is_rare(np.array(each.counts), n_rows).any() for each in gaps):
                 kept = np.full(kept.shape, np.nan)  # the observed rows' counts give those of the gaps
             variables[name] = {"counts": written(_without_rare(kept, n_rows, may_be_nested))}
         elif quartiles is not None and estimates.nobs >= 4 * MIN_ROWS:
