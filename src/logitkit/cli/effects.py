@@ -89,7 +89,7 @@ def pool(
     fits: list[Any] = [load(path) for path in models]
     for path, fit in zip(models, fits, strict=True):
         if not isinstance(fit, result.Result):
-            raise InputError(f"{path} holds a classifier, which has no standard errors. Fit a formula.")
+            raise InputError(f"{path} holds a classifier or many fits. Save one fit of a formula to each imputation.")
     pooled = result.pool(fits)
     parts = showing.parts(pooled, [], level, as_json)
     if table is not None:

@@ -199,5 +199,5 @@ def _formula_fit(path: str) -> Any:
     from logitkit.result import Result
 
     if not isinstance(fit := load(path), Result):
-        raise InputError(f"{path} holds a classifier, which has no bins. Fit a formula such as 'y ~ bin(x)'.")
+        raise InputError(f"{path} holds a classifier or many fits. Save one fit of a formula such as 'y ~ bin(x)'.")
     return fit

@@ -22,7 +22,8 @@ KEYWORDS = (
 )
 # A keyword in the library's advice, with any value. Quoted text is the user's, and is matched only to be skipped.
 KEYWORD = re.compile(
-    rf"""(?<!\w)'[^']*'|(?:(?<=[ (])|^)({KEYWORDS})=(?: \(--[a-z-]+\)|True|["'](\w+)["']|([\d.]*\d))?"""
+    rf"""(?<!\w)'[^']*'|(?:(?<=[ (])|^)({KEYWORDS})="""
+    r"""(?: \(--[a-z-]+\)|True|False \((--no-[a-z]+)\)|["'](\w+)["']|([\d.]*\d))?"""
 )
 
 STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
@@ -43,7 +44,10 @@ def say(kind: str, message: str) -> None:
 
 
 def _as_option(found: re.Match[str]) -> str:
-    return f"--{found[1].replace('_', '-')} {found[2] or found[3] or ''}".rstrip() if found[1] else found[0]
+    keyword, negation, word, number = found.groups()
+    if not keyword:
+        return found[0]
+    return negation or f"--{keyword.replace('_', '-')} {word or number or ''}".rstrip()
 
 
 def say_notes(notes: Iterable[str]) -> None:
