@@ -1,11 +1,15 @@
 """Options that are each tested elsewhere, used together."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
 import logitkit as lk
+from logitkit.cli.terminal import say
 from logitkit.inference.crude import crude_fit
 
 
@@ -107,3 +111,26 @@ def test_a_gap_is_in_no_interval_of_a_cut(gappy):
     assert fit.descriptions[name] == complete.descriptions[name]
     assert fit.odds_ratios().filter(variable=name)["n"].equals(complete.odds_ratios().filter(variable=name)["n"])
     assert_allclose(figures(fit.subgroups("city", by=name)), figures(complete.subgroups("city", by=name)), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.AliasingWarning")
+@pytest.mark.parametrize("n_common", [0, 400])
+def test_bins_name_no_identifier(data, tmp_path, n_common):
+    rows = enumerate(data["x"])
+    data = data.with_columns(who=pl.Series([f"band{x > 50}" if k < n_common else f"person{k}" for k, x in rows]))
+    fit = lk.logit("y ~ bin(who) + C(treated)", data)
+    fit.save(tmp_path / "fit.json")
+    card = fit.scorecard()
+    assert "person" not in (tmp_path / "fit.json").read_text() + str(card) + str(fit.odds_ratios()["level"].to_list())
+    assert card.table.filter(variable="who")["count"].sum() == len(data)
+    assert_allclose(lk.load(tmp_path / "fit.json").predict(data), fit.predict())
+    assert_allclose(fit.predict_one(data.row(-1, named=True)), fit.predict()[-1])
+    with closing(sqlite3.connect(":memory:")) as database:
+        query = f"SELECT {fit.to_sql()} FROM (SELECT ? AS who, ? AS treated)"
+        found = database.execute(query, data.select("who", "treated").row(-1)).fetchone()
+    assert_allclose(found, fit.predict()[-1])
+
+
+def test_the_command_spells_a_false_option_as_its_flag(capsys):
+    say("error", "If the files fit in memory, pass stream=False (--no-stream).")
+    assert capsys.readouterr().err.endswith("pass --no-stream.\n")

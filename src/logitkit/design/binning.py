@@ -15,6 +15,7 @@ from logitkit.design.histograms import Cells, Histogram, histogram_of_levels, hi
 from logitkit.design.merging import merged
 from logitkit.design.values import Level, find_level, in_order, level_index
 from logitkit.errors import InputError
+from logitkit.privacy import MIN_ROWS
 
 # Both were chosen by `python -m benchmarks.binning`.
 N_FINE_BINS = 40
@@ -105,7 +106,9 @@ def _learn_groups(rule: Rule, classes: Classes, unit: float, order: Sequence[Lev
     else:
         codes = _merge(counts, MAX_FINE_BINS // 2, min_rows, rule.monotone)
     totals = summed(counts, codes)
-    members = [tuple(levels[place] for place in np.flatnonzero(codes == code)) for code in range(len(totals))]
+    # The rarest levels may be identifiers. They go unnamed, and so fall in their bin as unseen ones do.
+    is_named = ~is_rare | (counts.sum(axis=1).round(6) >= MIN_ROWS)
+    members = [tuple(levels[k] for k in np.flatnonzero(is_named & (codes == code))) for code in range(len(totals))]
     # A level never seen is a rare one. Where there are none, the group nearest to the average takes it.
     everything = np.vstack([totals, apart])
     distances = np.abs(weights_of_evidence(everything)[: len(totals)]).round(10)

@@ -147,7 +147,7 @@ def intervals_from_data(node: Node) -> Intervals:
 
 def _groups(node: Node) -> Groups:
     groups = Groups(tuple(group.labels() for group in node["groups"].items()), node["other"].count())
-    node["groups"].require(len(set(groups.levels)) == len(groups.levels) > 0, "repeat a level, or have none")
+    node["groups"].require(len(set(groups.levels)) == len(groups.levels), "repeat a level")
     node["other"].require(groups.other < groups.missing, "is not one of the groups")
     return groups
 

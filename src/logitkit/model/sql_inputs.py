@@ -152,6 +152,8 @@ class Inputs:
         return f"CASE {' '.join(cases)} ELSE {results[last]} END" if cases else results[last]
 
     def _by_group(self, source: Expr, bins: Groups, results: Sequence[str]) -> str:
+        if not bins.levels:
+            return results[bins.other]
         key, literals = self._key_of(source, bins.levels)
         spelt, cases = iter(literals), []
         for group, levels in enumerate(bins.members):
