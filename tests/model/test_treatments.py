@@ -202,3 +202,12 @@ def test_a_treated_fit_has_its_report_and_validation(name, tmp_path):
     fit = fitted(name)
     fit.report(tmp_path / "report.html", NEW, fit.validate(3))
     assert "missing" in (tmp_path / "report.html").read_text()
+
+
+def test_pooling_does_not_put_an_id_into_the_model():
+    X = pd.DataFrame({"x": np.arange(120.0) % 7, "email": [f"p{k // 2}@example.org" for k in range(120)]})
+    y = np.arange(120) % 2
+    with pytest.raises(lk.InputError, match="All 60 values of email"):
+        lk.logit("y ~ .", X.assign(y=y), min_frequency=5)
+    with pytest.raises(lk.InputError, match="All 60 values of email"):
+        lk.LogitRegression(min_frequency=5).fit(X, y)

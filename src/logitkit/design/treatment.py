@@ -26,6 +26,8 @@ from logitkit.design.values import MISSING, Level, counted
 from logitkit.errors import InputError
 from logitkit.privacy import Shareable
 
+MIN_IDENTIFIERS = 50  # a small fold or batch may have a few levels that are all rare, without their being an ID
+
 
 @dataclass(frozen=True)
 class Treatment:
@@ -143,6 +145,11 @@ def _treated_category(factor: Categorical, treatment: Treatment, summary: DataSu
         if factor.reference:  # it was asked for
             rare.discard(factor.levels[factor.reference])
         kept = [level for level in factor.values if level not in rare]
+        if not kept and len(rare) >= MIN_IDENTIFIERS:
+            raise InputError(
+                f"All {len(rare):,} values of {factor.name} are rarer than min_frequency, as an ID's are. Pooled, they "
+                "would predict nothing, and a saved model would list them. Leave it out, or lower min_frequency."
+            )
         factor = with_levels(factor, kept, [level for level in factor.values if level in rare], n_missing > 0)
     if treatment.unseen != "average" and not treatment.keeps_missing:
         return factor
