@@ -11,6 +11,7 @@ from benchmarks.environments import interpreter
 from benchmarks.lane import Entrant, Lane
 from benchmarks.storage import ROOT, Unavailable
 
+NOT_FINITE = "gave a non-finite answer"
 _UNAVAILABLE: dict[str, str] = {}  # the reasons, kept so that a failed installation is tried once in a run
 
 
@@ -80,7 +81,7 @@ class Optimum:
             return reply
         score = np.array(reply.pop("score"))
         if not np.isfinite(score).all():
-            return {"failure": "gave a non-finite answer"}
+            return {"failure": NOT_FINITE}
         if not self._path.exists():
             return reply
         best = np.load(self._path)

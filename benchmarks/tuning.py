@@ -1,7 +1,7 @@
 """Finds each peer's loosest tolerance that reaches the lane's accuracy, and its best variant."""
 
 from benchmarks.lane import Entrant, Lane
-from benchmarks.referee import Optimum, Workers
+from benchmarks.referee import NOT_FINITE, Optimum, Workers
 
 LONGEST_SECONDS = 30.0
 HOPELESS = 2.0  # a peer is abandoned once an inaccurate run takes this many times the leader's time
@@ -25,6 +25,8 @@ def tune(lane: Lane, peer: Entrant, leader_seconds: float, optimum: Optimum, wor
 
     for tol in peer.tolerances:
         reply = attempt(tol, peer.variants[0])
+        if reply.get("failure") == NOT_FINITE and tol != peer.tolerances[-1]:  # the tolerance may be too loose
+            continue
         if "failure" in reply:
             return reply
         if accurate(reply):
