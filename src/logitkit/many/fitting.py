@@ -73,7 +73,7 @@ def logit_many(
     notes = notes + form.notes() + _warn_once(form, found.findings)
     record = Record(form.kind, formula, form.names, found.findings, notes, library_of(data))
     if by is not None:
-        record = record._replace(by=by, template=form.common.template(), models=found.models)
+        record = record._replace(by=by, by_kind=table[by].kind, template=form.common.template(), models=found.models)
     return ManyFits(record, form)
 
 

@@ -15,7 +15,7 @@ from logitkit.design.values import Level, counted, listed, suggestion
 from logitkit.errors import InputError
 from logitkit.inference.significance import DEFAULT_LEVEL, critical_value
 from logitkit.many.findings import Findings, joined
-from logitkit.many.routing import SegmentModels, segment_models
+from logitkit.many.routing import SegmentedModel, segmented_model
 from logitkit.many.storing import Record, for_sharing, record_from, record_section
 from logitkit.model.document import envelope, opened, write_document
 from logitkit.result import Result
@@ -133,7 +133,7 @@ class ManyFits:
 
         It is NaN too, with one warning, where the segment has no model or never had the row's level of a category.
         """
-        return self._segment_models.predict(new, offset)
+        return self._model.predict(new, offset)
 
     def report(self, path: Any, level: float = 0.95) -> None:
         """Write one self-contained HTML page: the strongest results, and the volcano and Q-Q plots."""
@@ -169,11 +169,8 @@ class ManyFits:
         return level_index(self._record.names)
 
     @cached_property
-    def _segment_models(self) -> SegmentModels:
-        record = self._record
-        if record.by is None or record.template is None:
-            raise InputError(f"predict needs fits made with by=. With {record.kind}=, use fits[name].predict(new).")
-        return segment_models(record.by, record.names, record.template, record.models, record.findings)
+    def _model(self) -> SegmentedModel:
+        return segmented_model(self._record)
 
     def _at_level(self, level: float) -> Findings:
         """Profile limits are kept at one level, so those fits are made again for another."""

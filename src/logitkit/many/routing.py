@@ -1,83 +1,110 @@
 """Predictions from one model for each segment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.design import Categorical, Table, as_table
+from logitkit.arrays import Bools, Floats, Ints
+from logitkit.design import Categorical, Design, Encoded, Table
 from logitkit.design.expressions import column
+from logitkit.design.row_checks import Raises, RowChecks
 from logitkit.design.values import counted, listed
 from logitkit.errors import InputError, LogitkitWarning, collecting_warnings, warn
-from logitkit.many.findings import Findings
+from logitkit.many.storing import Record
 from logitkit.matrices.blocks import Indicators
-from logitkit.model.model import Model, require_aligned
-from logitkit.partitions import is_dask, lazily
+from logitkit.model.model import LinearPredictor, Model
+
+NO_MODEL = "segment has no model, or never had the row's levels"
 
 
-@dataclass(frozen=True, eq=False)
-class SegmentModels:
-    segments: Categorical  # the column that says which segment a row is in
-    template: Model  # the design of the loop's fits, with every coefficient 0
-    coef: Floats  # of those fits, with a row for each segment. NaN for a level that it lacks, and in all other rows
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SegmentedModel(Model):
+    """Sends each row to the model of its segment. Its own design is that of the loop's fits, and its `params` are 0."""
+
+    by: str
+    by_kind: str
+    segments: Categorical
+    looped: Floats  # the loop's coefficients, a row for each segment. NaN for a level that it lacks, and in other rows
     own: dict[int, Model]  # the engine's fits, each with its own design
 
-    def predict(self, new: Any, offset: Any = None) -> Floats:
-        if is_dask(new):
-            return lazily(self.predict, new, offset, (), float)
-        require_aligned(new, offset)
-        table, by = as_table(new), self.segments.name
-        if by not in table:
-            raise InputError(f"Each row goes to the model of its segment, so the rows need the column {by!r}.")
-        codes, scored = self.segments.codes(table), self.template.score_table(table, offset)
-        is_complete = ~(np.isnan(scored.eta) | table[by].missing())
-        probabilities = np.full(table.n_rows, np.nan)
-        if self.coef.size:
-            coef = np.vstack([self.coef, np.full((2, self.coef.shape[1]), np.nan)])  # for UNSEEN and MISSING
-            eta = scored.eta + _linear_part(scored.encoded.blocks, self.template.design.intercept, coef, codes)
-            probabilities = self.template.probabilities(np.where(np.isnan(coef).all(axis=1)[codes], np.nan, eta))
+    @cached_property
+    def inputs(self) -> Design:
+        design = next(iter(self.own.values())).inputs if self.own else self.design  # which names any groups' columns
+        factors = (*design.factors, *self.design.factors, self.segments)
+        variables = design.variables | self.design.variables | {self.by: self.by_kind}
+        return replace(self.design, factors=factors, variables=variables)
+
+    def score_table(self, table: Table, offset: Any = None, raises: Raises = "unseen") -> LinearPredictor:
+        if self.by not in table:
+            raise InputError(f"Each row goes to the model of its segment, so the rows need the column {self.by!r}.")
+        codes, shared, checks = (
+            self.segments.codes(table),
+            super().score_table(table, offset, raises),
+            RowChecks(table, raises),
+        )
+        eta, variance = shared.eta + self._looped_part(shared.encoded, codes), np.zeros(table.n_rows)
         with collecting_warnings() as warnings:
-            self._add_own(probabilities, table, codes, offset)
+            for place, rows in self._rows_of_own(codes):
+                part = Table(table, lambda name, rows=rows: table[name].take(rows), len(rows))  # type: ignore[misc]
+                scored = self.own[place].score_table(
+                    part, np.asarray(offset)[rows] if np.ndim(offset) else offset, "none"
+                )
+                eta[rows], variance[rows] = scored.eta, 0.0 if scored.variance is None else scored.variance
         for first in warnings[:1]:
             warn(first)
-        if (is_lost := is_complete & np.isnan(probabilities)).any():
-            names = [table[by].cell(row) for row in np.flatnonzero(is_lost)[:1000].tolist()]
-            message = (
-                f"The prediction is NaN for {counted(int(is_lost.sum()), 'row')} whose segment has no model, or never "
-                f"had the row's levels, such as where {by} is {listed(list(dict.fromkeys(names))[:3])}."
-            )
-            warn(LogitkitWarning(message))
-        return probabilities
+        checks.check_present(self.by)
+        is_lost = np.isnan(eta) & ~np.isnan(shared.eta) & ~table[self.by].missing()
+        checks.report(is_lost, lambda row: f"its {NO_MODEL}", "", tolerated=True)
+        if raises != "none" and is_lost.any():
+            self._warn_of(is_lost, table)
+        reasons = shared.reasons if checks.reasons is None else [*shared.reasons, checks.reasons]
+        return shared._replace(eta=eta, reasons=reasons, variance=variance if variance.any() else None)
 
-    def _add_own(self, probabilities: Floats, table: Table, codes: Any, offset: Any) -> None:
+    def _looped_part(self, encoded: Encoded, codes: Ints) -> Floats:
+        """Each row's columns times its own segment's coefficients."""
+        if not self.looped.size:
+            return np.full(len(codes), np.nan)
+        coef = np.vstack([self.looped, np.full((2, self.looped.shape[1]), np.nan)])  # for UNSEEN and MISSING
+        eta = np.where(np.isnan(coef).all(axis=1), np.nan, coef[:, 0] if encoded.intercept else 0.0)[codes]
+        start = int(encoded.intercept)
+        with np.errstate(invalid="ignore"):
+            for block in encoded.blocks:
+                if isinstance(block, Indicators):
+                    effects = np.where(block.codes >= 0, coef[codes, start + block.codes], 0.0)
+                    eta += effects if block.values is None else effects * block.values
+                    start += block.width
+                else:
+                    eta += coef[:, start][codes] * block
+                    start += 1
+        return eta
+
+    def _rows_of_own(self, codes: Ints) -> list[tuple[int, Ints]]:
         chosen = np.flatnonzero(np.isin(codes, list(self.own)))
         chosen = chosen[np.argsort(codes[chosen], kind="stable")]
-        for rows in np.split(chosen, np.flatnonzero(np.diff(codes[chosen])) + 1) if len(chosen) else ():
-            model = self.own[int(codes[rows[0]])]
-            part = Table(table, lambda name, rows=rows: table[name].take(rows), len(rows))  # type: ignore[misc]
-            scored = model.score_table(part, np.asarray(offset)[rows] if np.ndim(offset) else offset, "none")
-            probabilities[rows] = model.probabilities(scored.eta, scored.variance)
+        places, starts = np.unique(codes[chosen], return_index=True)
+        return list(zip(places.tolist(), np.split(chosen, starts)[1:], strict=True))
+
+    def _warn_of(self, is_lost: Bools, table: Table) -> None:
+        names = dict.fromkeys(table[self.by].cell(row) for row in np.flatnonzero(is_lost)[:1000].tolist())
+        message = (
+            f"The prediction is NaN for {counted(int(is_lost.sum()), 'row')} whose {NO_MODEL}, such as where {self.by} "
+            f"is {listed(list(names)[:3])}."
+        )
+        warn(LogitkitWarning(message))
 
 
-def _linear_part(blocks: list[Any], intercept: bool, coef: Floats, codes: Any) -> Floats:
-    """Each row's columns times its own segment's coefficients."""
-    eta, start = coef[codes, 0] if intercept else np.zeros(len(codes)), int(intercept)
-    with np.errstate(invalid="ignore"):
-        for block in blocks:
-            if isinstance(block, Indicators):
-                effects = np.where(block.codes >= 0, coef[codes, start + block.codes], 0.0)
-                eta += effects if block.values is None else effects * block.values
-                start += block.width
-            else:
-                eta += coef[:, start][codes] * block
-                start += 1
-    return eta
-
-
-def segment_models(by: str, names: Any, template: Model, own: dict[int, Model], findings: Findings) -> SegmentModels:
-    looped = findings.take(~np.isnan(findings.coef) & ~np.isin(findings.fit, list(own)))
+def segmented_model(record: Record) -> SegmentedModel:
+    by, template, findings = record.by, record.template, record.findings
+    if by is None or template is None:
+        raise InputError(f"predict needs fits made with by=. With {record.kind}=, use fits[name].predict(new).")
+    rows = findings.take(~np.isnan(findings.coef) & ~np.isin(findings.fit, list(record.models)))
     columns = {name: place for place, name in enumerate(template.terms)}
-    coef = np.full((len(names), len(columns) if len(looped.fit) else 0), np.nan)
-    coef[looped.fit, np.array([columns[name] for name in looped.term], np.intp)] = looped.coef
-    return SegmentModels(Categorical(by, column(by), tuple(names)), template, coef, own)
+    looped = np.full((len(record.names), len(columns) if len(rows.fit) else 0), np.nan)
+    looped[rows.fit, np.array([columns[name] for name in rows.term], np.intp)] = rows.coef
+    return SegmentedModel(
+        template.design, template.family, template.classes, template.params, template.roles, by=by,
+        by_kind=record.by_kind, segments=Categorical(f"C({by})", column(by), tuple(record.names)), looped=looped,
+        own=record.models,
+    )  # fmt: skip

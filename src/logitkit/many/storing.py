@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.checked_json import Node, written
+from logitkit.design.columns import KINDS as COLUMN_KINDS
 from logitkit.design.values import Level
 from logitkit.many.findings import Findings, new_findings
 from logitkit.model.model import Model
@@ -27,7 +28,8 @@ class Record(NamedTuple):
     notes: list[str]
     library: str  # whose frames the tables are
     by: str | None = None
-    template: Model | None = None  # see `SegmentModels`
+    by_kind: str = "text"  # of that column
+    template: Model | None = None  # the design of the loop's fits, with every coefficient 0
     models: dict[int, Model] = {}  # noqa: RUF012
 
 
@@ -60,6 +62,7 @@ def record_section(record: Record) -> dict[str, Any]:
         "library": record.library,
         "table": table | {"profiled": np.flatnonzero(rows.is_profiled).tolist()},
         "by": record.by,
+        "by_kind": record.by_kind,
         "template": record.template and model_section(record.template),
         "models": [{"fit": place, "model": model_section(model)} for place, model in record.models.items()],
     }
@@ -78,7 +81,9 @@ def record_from(node: Node) -> Record:
         looped = findings.term[~np.isnan(findings.coef) & ~np.isin(findings.fit, list(models))]
         node["table"].require(set(looped) <= set(template.terms), "has a term that the design lacks")
     notes: list[str] = list(map(Shareable, node["notes"].texts()))
-    return Record(kind, node["formula"].text(), names, findings, notes, node["library"].text(), by, template, models)
+    by_kind = node["by_kind"].choice(COLUMN_KINDS) if "by_kind" in node else "text"
+    formula, library = node["formula"].text(), node["library"].text()
+    return Record(kind, formula, names, findings, notes, library, by, by_kind, template, models)
 
 
 def _findings(node: Node, n_fits: int) -> Findings:
