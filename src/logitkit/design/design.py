@@ -54,6 +54,7 @@ class Design:
     unseen: str = "raise"  # what a level that training never saw gives: one of UNSEEN_POLICIES
     # None where a row needs every variable. Otherwise none is needed, and these stand in for missing cells.
     fills: dict[str, Level] | None = None
+    labels: dict[str, str] | None = None  # what a Stata, SPSS or SAS file calls its columns, which tables print
 
     def __post_init__(self) -> None:
         if self.n_columns > MAX_COLUMNS:
