@@ -12,16 +12,18 @@ from logitkit.dataset.dataset import Dataset
 class ColumnMeans(NamedTuple):
     values: Floats  # of the columns after any intercept
     weight: float  # of the rows
+    n_rows: int = 0  # 0 where a file does not say
 
     def at(self, places: Ints, n_columns: int) -> "ColumnMeans":
         """Among more columns, of which the new ones have been 0 so far."""
         values = np.zeros(n_columns)
         values[places] = self.values
-        return ColumnMeans(values, self.weight)
+        return self._replace(values=values)
 
     def pooled(self, other: "ColumnMeans") -> "ColumnMeans":
         weight = self.weight + other.weight
-        return ColumnMeans(self.values + other.weight / weight * (other.values - self.values), weight)
+        values = self.values + other.weight / weight * (other.values - self.values)
+        return ColumnMeans(values, weight, self.n_rows + other.n_rows)
 
 
 def column_means(dataset: Dataset) -> ColumnMeans:
@@ -38,4 +40,4 @@ def column_means(dataset: Dataset) -> ColumnMeans:
         totals, weight = sums(Chunk(matrix, rows.y, rows.sizes()))
     else:
         totals, weight = dataset.source.total(sums)
-    return ColumnMeans(totals[int(dataset.intercept) :] / weight, float(weight))
+    return ColumnMeans(totals[int(dataset.intercept) :] / weight, float(weight), dataset.source.n_rows)

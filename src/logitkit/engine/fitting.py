@@ -98,15 +98,16 @@ def fit(
     if fitted.separation and not firth:
         remarks.append(SeparationWarning(_explained(fitted.separation, explain_separation, REMEDIES[on_separation])))
     if fitted.objective.coordinates.kept is not None and fitted.aliased.any():
-        names = list_names(problem.names(np.flatnonzero(fitted.aliased)))
-        remarks.append(
-            AliasingWarning(f"Left out as aliased (constant, or a combination of earlier columns): {names}.")
-        )
+        remarks.append(AliasingWarning(aliasing_message(problem.names(np.flatnonzero(fitted.aliased)))))
     if advice:
         remarks.append(ConvergenceWarning(advice))
     for remark in remarks:
         warn(remark)
     return replace(fitted, remarks=tuple(remarks)) if remarks else fitted
+
+
+def aliasing_message(names: list[str]) -> str:
+    return f"Left out as aliased (constant, or a combination of earlier columns): {list_names(names)}."
 
 
 def _penalized(
