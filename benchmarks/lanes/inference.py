@@ -72,9 +72,11 @@ LANES = [
         "Standard errors, 500,000 rows, 456 levels",
         Dataset(synthetic.table, 500_000, 5, (6, 50, 400)),
         20,
-        (GLUM,),
+        (GLUM, RUSTYSTATS),
     ),
-    errors("frame-flights", "Standard errors, flights, 327,345 x 9", Dataset(real.flights_table), 8, (GLUM,)),
+    errors(
+        "frame-flights", "Standard errors, flights, 327,345 x 9", Dataset(real.flights_table), 8, (GLUM, RUSTYSTATS)
+    ),
     errors(
         "frame-spambase",
         "Standard errors, spambase, 4,601 x 57",
