@@ -43,11 +43,19 @@ def _estimator(document: Node) -> Any:
     return estimator
 
 
-def load_model(path: FilePath) -> Model:
-    """Only what scoring needs. An estimator's file loads like any other, and without scikit-learn."""
+def load_model(path: FilePath, may_have_segments: bool = False) -> Model:
+    """Only what scoring needs. An estimator's file loads like any other, and without scikit-learn.
+
+    With `may_have_segments`, fits by segment give a model that can only score tables.
+    """
     with reading(path):
         document = read_document(path)
         if "many" in document:
+            if may_have_segments and document["many"]["by"].value is not None:
+                from logitkit.many.routing import segmented_model
+                from logitkit.many.storing import record_from
+
+                return segmented_model(record_from(document["many"]))
             raise InputError("It holds many fits. Open it with logitkit.load, or save fits[name] for one model.")
         model = model_from(document["model"])
         if document["version"].count() > 1 or "fit" not in document:

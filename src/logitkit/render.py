@@ -35,9 +35,11 @@ class Grid(NamedTuple):
 class Relabelling:
     """What a user wants printed for variables and levels. A key is either of those, or a (variable, level) pair."""
 
-    def __init__(self, labels: Mapping[Any, str | None] | None) -> None:
+    def __init__(self, labels: Mapping[Any, str | None] | None, defaults: Mapping[str, str] | None = None) -> None:
+        """`defaults` are for variables alone."""
         if labels is not None and not isinstance(labels, Mapping):
             raise InputError(f"labels= must be a dict, as in labels={{'sbp': 'Systolic pressure'}}, not {labels!r}.")
+        self.defaults = {name: text for name, text in (defaults or {}).items() if name not in (labels or ())}
         self.texts: dict[Any, str] = {}
         for key, text in (labels or {}).items():
             if text and isinstance(key, tuple) and len(key) == 2:
@@ -46,7 +48,7 @@ class Relabelling:
                 self.texts[str(key)] = str(text)
 
     def name(self, name: str, default: str | None = None) -> str:
-        return self.texts.get(name, default or name)
+        return self.texts.get(name) or self.defaults.get(name) or default or name
 
     def level(self, variable: str, level: str) -> str:
         """Of a level, or of a comparison of two, as in "1 vs 0"."""

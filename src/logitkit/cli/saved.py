@@ -82,7 +82,8 @@ def evaluate(
 def predict(model: str, file: str, output: str, threshold: float | None, reasons: int, **reading: Any) -> None:
     """Score a file of any size with a saved model.
 
-    MODEL was saved by `fit --save`, or in Python. FILE is a table as for `fit`, or - for standard input.
+    MODEL was saved by `fit --save` or `screen --by --save`, or in Python. FILE is a table as for `fit`, or - for
+    standard input.
 
     The output has every row and column of the input, and then probability_<event>, class and reason. A row that cannot
     be scored, as when an input is missing or a level is unseen, has only the reason. `fit --missing` and `--unseen`
@@ -99,7 +100,7 @@ def predict(model: str, file: str, output: str, threshold: float | None, reasons
     if suffix not in (*SEPARATORS, *PARQUET):
         raise InputError(f"Cannot write a {suffix} file. End the name with .csv, .tsv or .parquet.")
     terminal.check_outputs([None if output == "-" else output], [model, file])
-    fitted = load_model(model)
+    fitted = load_model(model, may_have_segments=not reasons)
     if threshold is not None and (fitted.has_several_classes or not 0 <= threshold <= 1):
         raise InputError("--threshold is a probability from 0 to 1, and applies only to a model of two classes.")
     if reasons:

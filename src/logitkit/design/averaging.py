@@ -12,6 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.design.values import counted, listed
+from logitkit.errors import UnseenLevelWarning, warn
+
+
+def warn_of_averages(names: list[str], n_unseen: int, n_rows: int) -> None:
+    rows = f"{n_unseen:,} of {counted(n_rows, 'row')}"
+    warn(UnseenLevelWarning(f"Gave the average effect to an unseen level of {listed(names)} in {rows}."))
 
 
 class Axis(NamedTuple):

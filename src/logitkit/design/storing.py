@@ -28,6 +28,7 @@ def design_to_data(design: Design) -> dict[str, Any]:
         "signs": design.signs and dict(design.signs),
         "unseen": design.unseen,
         "fills": None if design.fills is None else dict(design.fills),
+        "labels": design.labels and dict(design.labels),
     }
 
 
@@ -85,15 +86,20 @@ def design_from_data(data: Any) -> Design:
         node["outcome"].optional(_factor),
         node["formula"].optional(Node.text),
         node.get("dependencies").optional(_floats, 2) or (),
-        node.get("signs").optional(lambda signs: {name: sign.text() for name, sign in signs.fields().items()}),
+        node.get("signs").optional(_texts_by_name),
         node.get("unseen").optional(Node.choice, UNSEEN_POLICIES) or "raise",
         node.get("fills").optional(_fills, factors),
+        labels=node.get("labels").optional(_texts_by_name),
     )
     if design.unseen == "average" or design.fills is not None:
         node.require(all(f.shares for f in factors if isinstance(f, Categorical)), "has a category with no shares")
     width = design.n_columns + 1 - design.intercept
     node.require(all(len(row) == width for row in design.dependencies), "has a dependency of the wrong length")
     return design
+
+
+def _texts_by_name(node: Node) -> dict[str, str]:
+    return {name: text.text() for name, text in node.fields().items()}
 
 
 def _fills(node: Node, factors: tuple[Factor, ...]) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def plot_forest(fit: Any, ax: Any = None, level: float = 0.95, ratios: Any = Non
     estimates = estimates_of(fit, "plot_forest")
     kind = ratio_name(estimates)
     table = readable_ratios(estimates, level) if ratios is None else columns_of(ratios)
-    lines, places = _layout(table, Relabelling(labels))
+    lines, places = _layout(table, Relabelling(labels, estimates.model.design.labels))
     figures, no_limits = np.full((len(lines), 3), np.nan), [np.nan] * len(places)
     for column, key in enumerate((kind, "lower", "upper")):
         figures[places, column] = np.array(table.get(key, no_limits)[: len(places)], float)

@@ -117,8 +117,6 @@ def render(
         odds_tests=odds_tests and grid_of(odds_tests),
         treatment=[Markup(each.to_html()) for each in treatment],
         inflation=grid_of(inflation, 3) if inflation and len(model.design.terms) > 1 else None,
-        max_rows=MAX_TABLE_ROWS,
-        version=__version__,
     )
 
 
@@ -188,4 +186,6 @@ def template(name: str) -> Any:
         return value if isinstance(value, Markup) else printable(str(value))
 
     options: dict[str, Any] = {"undefined": StrictUndefined, "finalize": as_text, "trim_blocks": True}
-    return Environment(loader=PackageLoader("logitkit.report.page", ""), autoescape=True, **options).get_template(name)
+    environment = Environment(loader=PackageLoader("logitkit.report.page", ""), autoescape=True, **options)
+    environment.globals |= {"max_rows": MAX_TABLE_ROWS, "version": __version__}
+    return environment.get_template(name)

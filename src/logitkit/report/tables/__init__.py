@@ -1,5 +1,6 @@
 """Tables for a paper. `table` fills a `Layout` from fits or from a frame, and each format has its writer."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -42,6 +43,7 @@ def table(
     crude : Add each variable's ratio from a model of it alone, on the same rows and with the same kind of errors.
     labels : What to print for a variable, a level, or one variable's level, as in
         {"sbp": "Systolic pressure", "f": "Female", ("smoke", 1): "Smoker"}. Other keys are ignored.
+        By default, a variable has any label that its Stata, SPSS or SAS file gave it.
     variables : Those to show, in that order. A footnote names the rest.
     per, between, at : As in `Result.odds_ratios`.
     level : Of the intervals. A frame's are as they were computed, and this only names their level.
@@ -51,8 +53,10 @@ def table(
     critical_value(level)
     if not (isinstance(decimals, Integral) and 0 <= decimals <= MAX_DECIMALS):
         raise InputError(f"decimals must be a whole number from 0 to {MAX_DECIMALS}, not {decimals!r}.")
-    style = Style(Relabelling(labels), level, p_values, decimals)
-    if (named := _named_fits(fits)) is not None:
+    named = _named_fits(fits)
+    from_files = ChainMap(*(fit.model.design.labels or {} for fit in (named or {}).values()))
+    style = Style(Relabelling(labels, from_files), level, p_values, decimals)
+    if named is not None:
         shown = [variables] if isinstance(variables, str) else variables
         layout = of_fits(named, crude, shown, Comparisons(per or {}, between or {}, at or {}), style)
     elif crude or variables or per or between or at:
