@@ -117,7 +117,7 @@ def test_a_pooled_result_has_no_likelihood():
     for method in (lambda: POOLED.drop1("lr"), lambda: POOLED.conf_int("profile")):
         with pytest.raises(lk.InputError, match="variance between imputations"):
             method()
-    for method in (POOLED.residuals, lambda: POOLED.stability(LONG)):
+    for method in (POOLED.residuals, POOLED.influence):
         with pytest.raises(lk.InputError, match="pooled result has several"):
             method()
 

@@ -4,12 +4,12 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Bools, Floats
 from logitkit.design.averaging import Averaging, Axis
 from logitkit.design.encoding import Encoded, Evaluated, add, multiply
 from logitkit.design.expressions import column, columns_in, groups_in, numbers_in, required_in
@@ -125,7 +125,22 @@ class Design:
 
     @property
     def has_learnt_bins(self) -> bool:
-        return any(factor.expr.op == "bin" for factor in self.factors)
+        return bool(self.binned_terms)
+
+    @cached_property
+    def binned_terms(self) -> set[str]:
+        """Those with a `bin()`, which has seen the outcome. No covariance allows for that, so they have no tests."""
+        binned = {index for index, factor in enumerate(self.factors) if factor.expr.op == "bin"}
+        return {term.name for term in self.terms if not binned.isdisjoint(term.factors)} if binned else set()
+
+    @property
+    def marks_gaps(self) -> Bools:
+        """For each column, whether it is 0 unless some variable is missing."""
+        marks = [np.zeros(int(self.intercept), bool)]
+        for product in (product for term in self.terms for product in term.products):
+            of_factors = [self.factors[index].marks_gaps(reduced) for index, reduced in reversed(product)]
+            marks.append(reduce(np.logical_or.outer, of_factors).ravel())
+        return np.concatenate(marks)
 
     @cached_property
     def required_variables(self) -> tuple[str, ...]:

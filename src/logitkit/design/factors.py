@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.design.columns import Column
 from logitkit.design.expressions import Expr, evaluate, is_test, slope
 from logitkit.design.values import MISSING, UNSEEN, Level, find_level, level_index
@@ -80,6 +80,9 @@ class Numeric:
             return [self.name]
         return [f"{self.name}[{self.basis.first_label + j}]" for j in range(self.width())]
 
+    def marks_gaps(self, reduced: bool) -> Bools:
+        return np.full(self.width(), self.expr.op == "missing")
+
     def columns(self, table: Mapping[str, Column]) -> list[Floats]:
         x = evaluate(self.expr, table)
         return self.basis.columns(x) if self.basis else [x]
@@ -122,6 +125,10 @@ class Categorical:
         if not reduced:
             return [f"{self.name}[{level}]" for level in self.levels]
         return [f"{self.name}[T.{level}]" for code, level in enumerate(self.levels) if code != self.reference]
+
+    def marks_gaps(self, reduced: bool) -> Bools:
+        """For each column, whether it is that of the level for missing cells."""
+        return np.delete(np.arange(len(self.levels)) == self.missing_code, [self.reference] if reduced else [])
 
     def positions(self, reduced: bool) -> list[int]:
         """Each level's column among this factor's, -1 for none."""

@@ -100,8 +100,7 @@ def has_learnt_bins(design: Design, variable: str) -> bool:
 
     The covariance takes weights of evidence as known, so it lacks most of the error in a comparison of bins.
     """
-    terms = design.terms_reading.get(variable, ())
-    return any(design.factors[index].expr.op == "bin" for term in terms for index in term.factors)
+    return any(term.name in design.binned_terms for term in design.terms_reading.get(variable, ()))
 
 
 def levels_of(design: Design, variable: str) -> Sequence[Any]:

@@ -42,7 +42,9 @@ def is_estimable(model: Model, columns: Ints, contrasts: Floats) -> Bools:
     aliased = [j for j in columns.tolist() if np.isnan(model.params[j])]
     if aliased and model.design.dependencies:
         flat = _flat_directions(model)[: contrasts.shape[1]]
-        return np.asarray((np.abs(contrasts @ flat) <= NOISE * np.abs(contrasts) @ np.abs(flat)).all(axis=1))
+        unrelated = [place for place in places_of(model, aliased) if not flat[place].any()]  # see `dependencies`
+        is_unmoved = (np.abs(contrasts @ flat) <= NOISE * np.abs(contrasts) @ np.abs(flat)).all(axis=1)
+        return np.asarray(is_unmoved & ~contrasts[:, unrelated].any(axis=1))
     # A file of format version 1 has no dependencies, and without them no effect in an aliased crossing can be trusted.
     in_doubt = contrasts if aliased_crossings(model, columns) else contrasts[:, places_of(model, aliased)]
     return np.asarray(~in_doubt.any(axis=1))

@@ -5,6 +5,9 @@ to the coefficients changes no fitted value, so a new row x has a prediction onl
 
 A row that breaks any of the relations breaks a random combination of them, so two combinations stand for them all.
 That keeps the check as cheap as a prediction, however many crossings of levels are empty.
+
+Two kinds of relation are not kept, since the model promises to score every row. One makes a variable's learnt bins
+repeat another's. The other involves a column that marks gaps, as when two variables were always missing together.
 """
 
 from dataclasses import replace
@@ -26,10 +29,12 @@ ZERO_COLUMN_SIZE = 1e-12  # a column of zeros has no units, so any value at all 
 
 def with_dependencies(design: Design, problem: Problem, fit: Fit) -> Design:
     """The design, knowing the relations that made the fit drop columns."""
-    if not fit.aliased.any() or _are_all_binned(design, fit):
+    if not fit.aliased.any():
         return design
     with engine.computing(problem):
-        relations = _relations(problem, fit)
+        relations = _relations(design, problem, fit)
+        if not len(relations):
+            return design
 
         def largest(chunk: Chunk) -> float:
             return float(np.abs(chunk.matrix.matvec(relations)).max(initial=0.0))
@@ -41,26 +46,30 @@ def with_dependencies(design: Design, problem: Problem, fit: Fit) -> Design:
     return replace(design, dependencies=tuple(map(tuple, (relations / tolerance).tolist())))
 
 
-def _are_all_binned(design: Design, fit: Fit) -> bool:
-    """A variable whose learnt bins repeat another's is left out of the model, so every row can be scored."""
-    first = len(fit.aliased) - design.n_columns
-    terms = [term for term in design.terms if [design.factors[index].expr.op for index in term.factors] == ["bin"]]
-    binned = {first + design.term_columns[term.name].start for term in terms}
-    return binned.issuperset(np.flatnonzero(fit.aliased).tolist())
-
-
-def _relations(problem: Problem, fit: Fit) -> Floats:
+def _relations(design: Design, problem: Problem, fit: Fit) -> Floats:
     """A row for each combination, in the problem's columns. Each aliased column enters at a size of about 1."""
-    centred, kept, aliased = problem.objective(), np.flatnonzero(~fit.aliased), np.flatnonzero(fit.aliased)
+    centred, kept = problem.objective(), np.flatnonzero(~fit.aliased)
     (gram,) = centred.source.total(lambda chunk: (chunk.matrix.gram(np.ones(chunk.matrix.n_rows)),))
     centre, spreads = centred.coordinates.centre, np.sqrt(gram.diagonal() / problem.source.n_rows)
+    factor = Cholesky(gram[np.ix_(kept, kept)])
+
+    first = len(gram) - design.n_columns
+    is_gap = np.pad(design.marks_gaps, (first, 0))
+    is_enforced = fit.aliased & ~is_gap
+    for term in design.terms:
+        if term.name in design.binned_terms and len(term.factors) == 1:
+            is_enforced[first + design.term_columns[term.name].start] = False
+    for gap in np.flatnonzero(is_gap[kept]) if is_enforced.any() else ():
+        slopes = factor.solve((kept == kept[gap]) * 1.0) @ gram[kept]  # of every column, on this one
+        is_enforced &= np.abs(slopes) * spreads[kept[gap]] <= NEGLIGIBLE * spreads
+    aliased = np.flatnonzero(is_enforced)
+
     # Rounded to a power of ten, because a model file must not give away how many rows a rare level has.
     sizes = (spreads + np.abs(centre))[aliased]
     sizes = 10.0 ** np.ceil(np.log10(np.where(sizes > 0, sizes, ZERO_COLUMN_SIZE)))
 
     relations = np.zeros((min(len(aliased), N_COMBINATIONS), len(gram)))
     relations[:, aliased] = np.random.default_rng(0).uniform(0.5, 1.0, (len(relations), len(aliased))) / sizes
-    factor = Cholesky(gram[np.ix_(kept, kept)])
     for relation in relations:
         slopes = factor.solve(gram[np.ix_(kept, aliased)] @ relation[aliased])
         relation[kept] = np.where(np.abs(slopes) * spreads[kept] < NEGLIGIBLE, 0.0, -slopes)

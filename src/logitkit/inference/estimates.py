@@ -13,10 +13,11 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.design.weights import CLASS_WEIGHTS
 from logitkit.errors import DataGone, InputError
+from logitkit.inference.aliasing import places_of
 from logitkit.inference.descriptions import Description, describe
 from logitkit.inference.population import Population, has_bins, tabulate
 from logitkit.inference.roots import lengths, loadings_of
-from logitkit.inference.rubin import barnard_rubin
+from logitkit.inference.significance import barnard_rubin
 from logitkit.inference.variances import Variances, n_variance_params
 from logitkit.model.explaining import average_effects
 from logitkit.model.model import Model
@@ -156,7 +157,19 @@ class Estimates:
 
     @property
     def z(self) -> Floats:
-        return self.model.coef / self.se
+        return self.model.like_coef(self.param_z)
+
+    @property
+    def param_z(self) -> Floats:
+        z = self.model.params / self.errors
+        z[self.binned_places] = np.nan
+        return z
+
+    @property
+    def binned_places(self) -> list[int]:
+        """The parameters of the design's `binned_terms`. Their errors take the bins as known, so they give no test."""
+        design = self.model.design
+        return places_of(self.model, [j for term in design.binned_terms for j in design.term_columns[term]])
 
     @property
     def covariance(self) -> Floats:
@@ -261,7 +274,8 @@ class Estimates:
     @cached_property
     def population(self) -> Population | None:
         """How the rows fall in each variable's bins and in the score's."""
-        return self.kept_population if self.dataset is None else tabulate(self.model, self.dataset)
+        datasets = [each.dataset for each in self.members if each.dataset is not None]
+        return tabulate(self.model, datasets) if len(datasets) == len(self.members) else self.kept_population
 
     def _population_to_keep(self) -> Population | None:
         try:
@@ -346,8 +360,10 @@ class Estimates:
         return self.require_dataset(purpose).require_rows(purpose)
 
     def require_population(self, purpose: str) -> Population:
-        if self.imputations:
-            raise self._lacks_rows(purpose)
+        if self.population is None and self.imputations:
+            raise InputError(
+                f"{purpose} needs the training rows, and saved or pickled fits were pooled. Fit them again."
+            )
         if self.population is None:
             raise InputError(
                 f"{purpose} needs the counts of the training rows, which a saved or pickled result holds only if its "
@@ -383,10 +399,6 @@ class Estimates:
     def _lacks_rows(self, purpose: str) -> InputError:
         if self.imputations:
             return InputError(f"{purpose} needs one set of rows, and a pooled result has several. Use one of its fits.")
-        return _lacks_training_data(purpose)
-
-
-def _lacks_training_data(purpose: str) -> InputError:
-    return InputError(
-        f"{purpose} needs the training data, which a saved or pickled result does not hold. Fit it again."
-    )
+        return InputError(
+            f"{purpose} needs the training data, which a saved or pickled result does not hold. Fit it again."
+        )

@@ -13,7 +13,7 @@ from logitkit.families.curves import by_class
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.mixed_intervals import prediction_errors
 from logitkit.inference.roots import lengths
-from logitkit.inference.significance import DEFAULT_LEVEL, critical_value, wald_limits
+from logitkit.inference.significance import DEFAULT_LEVEL, critical_value, wald_limits, warn_of_bins
 from logitkit.links import LOGIT
 from logitkit.model.model import Model, require_aligned
 from logitkit.model.shares import from_stratum_means
@@ -41,6 +41,8 @@ def limits(
     else:
         values, errors = estimates.values_of(contrasts), estimates.errors_of(contrasts)
     table = wald_limits(values, errors, level, estimates.df_of(contrasts))
+    if binned := estimates.binned_places:
+        table[binned if contrasts is None else contrasts[:, binned].any(axis=1)] = np.nan
     if method == "wald" or (method is None and estimates.profiles is None):
         return table
 
@@ -70,17 +72,26 @@ def coefficients(estimates: Estimates, level: float) -> dict[str, Any]:
         return columns
     lower, upper, p = limits(estimates, level).T
     df = {} if estimates.n_imputations is None else {"df": estimates.df_of()}
-    return columns | {"se": errors, "z": model.params / errors, **df, "p": p, "lower": lower, "upper": upper}
+    return columns | {"se": errors, "z": estimates.param_z, **df, "p": p, "lower": lower, "upper": upper}
 
 
 def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) -> dict[str, Any]:
     """Predictions with delta-method errors. Those are NaN where a prediction depends on an untestable parameter."""
     estimates.refuse_absorbed("predict_interval")
+    estimates.require_root("predict_interval")
     require_aligned(new, offset)
+    model = estimates.model
+    find = _of_mixed_fit if model.has_random_effects else _of_plain_fit
+    columns = find(estimates, model.table_of(new), level, offset)
+    if model.design.has_learnt_bins:
+        warn_of_bins("A prediction's error")
+        for name in columns.keys() & {"link_se", "prob_se", "lower", "upper"}:
+            columns[name] = np.full_like(columns[name], np.nan)
+    return columns
+
+
+def _of_plain_fit(estimates: Estimates, table: Table, level: float, offset: Any) -> dict[str, Any]:
     model, root = estimates.model, estimates.require_root("predict_interval")
-    table = model.table_of(new)
-    if model.has_random_effects:
-        return _of_mixed_fit(estimates, table, level, offset)
     eta = model.linear_predictor(table, offset)
 
     def errors_and_reach(measure: Callable[[_DeltaMethod], Floats]) -> tuple[Floats, Any]:

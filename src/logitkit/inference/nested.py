@@ -13,8 +13,8 @@ from logitkit.inference.estimates import Estimates
 from logitkit.inference.mixed_tests import compare_mixed, without_term
 from logitkit.inference.optimum import Optimum
 from logitkit.inference.profiles import Profile
-from logitkit.inference.significance import Test, all_zero, chi_squared
-from logitkit.inference.wald import term_test, wald_test
+from logitkit.inference.significance import BINS_NOTE, Test, all_zero, chi_squared, warn_of_bins
+from logitkit.inference.wald import places_test, term_test
 from logitkit.matrices import Matrix, from_array
 from logitkit.progress import progress
 from logitkit.solvers.curvature import Cholesky
@@ -39,7 +39,10 @@ def drop1(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
     statistics, df, p = np.array(tests).reshape(-1, 3).T
     has_one = estimates.df_resid is not None and estimates.n_imputations is None  # each pooled test has its own
     denominator = {"df_resid": np.full(len(terms), estimates.df_resid)} if has_one else {}
-    return {"term": terms, "df": df.astype(np.int64), **denominator, test: statistics, "p": p}
+    notes = [BINS_NOTE if term in estimates.model.design.binned_terms else None for term in terms]
+    p[[note is not None for note in notes]] = np.nan
+    table = {"term": terms, "df": df.astype(np.int64), **denominator, test: statistics, "p": p}
+    return table | {"note": notes} if any(notes) else table
 
 
 def _wald_of_term(estimates: Estimates, term: str) -> Test:
@@ -84,7 +87,14 @@ def _refitted(optimum: Optimum, columns: range, lowest: float) -> Test | None:
 
 
 def compare(first: Estimates, second: Estimates) -> Test:
-    small, large = sorted([first, second], key=lambda each: each.n_estimated)
+    test = _compare(*sorted([first, second], key=lambda each: each.n_estimated))
+    if first.model.design.binned_terms == second.model.design.binned_terms:
+        return test
+    warn_of_bins("The p-value")
+    return test._replace(p=np.nan)
+
+
+def _compare(small: Estimates, large: Estimates) -> Test:
     for each in (small, large):
         each.require_root("compare")
     _require_same_rows(small, large)
@@ -107,7 +117,7 @@ def compare(first: Estimates, second: Estimates) -> Test:
     )
     if large.needs_wald:
         if is_subset and len(places) == large.n_estimated - small.n_estimated:
-            return Test(*wald_test(large, [{large.model.param_names[place]: 1.0} for place in places])[2:])
+            return places_test(large, places)
         return _wald_outside_span(large, small)
     if small.method == large.method == "mle":
         return chi_squared(2 * (large.loglik - small.loglik), large.n_estimated - small.n_estimated)

@@ -1,4 +1,8 @@
-"""Fits to several imputations of the same data, as one set of estimates. `rubin` has the rules."""
+"""Fits to several imputations of the same data, as one set of estimates (Rubin 1987).
+
+The pooled estimate is their mean. Its covariance is T = U + (1 + 1/m) B, where U is the mean of their covariances and
+B is the covariance between them. The second part is called the added variance here.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,7 +17,6 @@ from logitkit.errors import InputError
 from logitkit.inference.descriptions import Description
 from logitkit.inference.estimates import Estimates, Separated, Statistics
 from logitkit.inference.roots import lengths, triangle_of
-from logitkit.inference.rubin import added_root
 from logitkit.privacy import Shareable
 
 # What fits must share for their coefficients to mean the same, and their errors to be of one kind.
@@ -35,6 +38,12 @@ class Figures(NamedTuple):
     errors: Floats
     df: Any = None
     subgroups: tuple[int, ...] = (0,)  # the codes of those that they are for
+
+
+def added_root(values: Floats) -> Floats:
+    """A root of (1 + 1/m) B. `values` has a row for each imputation, and the root has a column for each."""
+    m = len(values)
+    return (values - values.mean(axis=0)).T * math.sqrt((1 + 1 / m) / (m - 1))
 
 
 def require_alike(fits: Sequence[Estimates]) -> None:

@@ -1,6 +1,7 @@
 """How the training rows fall in bins, for each factor and for the score. Scorecards and stability start from it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from logitkit.design.factors import Factor, source_column
 from logitkit.design.histograms import Adding, Histogram, histogram_of_numbers
 from logitkit.design.row_checks import RowChecks
 from logitkit.model.model import Model
+from logitkit.sources.base import add_up
 
 if TYPE_CHECKING:  # a saved result may have a population, and loading one imports no engine
     from logitkit.dataset.dataset import Dataset
@@ -81,9 +83,12 @@ def score_columns(eta: Floats) -> list[Column]:
     return [Column("number", each) for each in np.atleast_2d(eta.T)]
 
 
-def tabulate(model: Model, dataset: "Dataset") -> Population:
-    """In two passes: one finds the deciles of the scores and of any plain numbers, and the other counts."""
-    n_classes, n_factors = dataset.n_classes, len(model.design.factors)
+def tabulate(model: Model, datasets: Sequence["Dataset"]) -> Population:
+    """In two passes: one finds the deciles of the scores and of any plain numbers, and the other counts.
+
+    Several datasets are imputations of the same rows, and the counts are their means.
+    """
+    n_classes, n_factors = model.family.n_classes, len(model.design.factors)
     given = [*map(own_bins, model.design.factors), *([None] * model.n_outputs)]
 
     def columns(part: "Observations") -> list[Column]:  # these may be sent to a worker, so they hold only the model
@@ -98,9 +103,10 @@ def tabulate(model: Model, dataset: "Dataset") -> Population:
         pairs = zip(all_bins, columns(part), strict=True)
         return tuple(part.class_totals(bins.codes(column), bins.missing + 1, n_classes) for bins, column in pairs)
 
-    found = iter(dataset.parts.total(histograms))
+    found = iter(add_up(each.parts.total(histograms) for each in datasets))
     all_bins = [bins or _deciles(next(found).histogram) for bins in given]
-    tabulations = list(map(Tabulation, all_bins, dataset.parts.total(counts)))
+    totals = add_up(each.parts.total(counts) for each in datasets)
+    tabulations = [Tabulation(bins, total / len(datasets)) for bins, total in zip(all_bins, totals, strict=True)]
     return Population(tabulations[:n_factors], tabulations[n_factors:])
 
 

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.errors import InputError
+from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.inference.roots import lengths
 
 DEFAULT_LEVEL = 0.95  # of the profile limits that a result keeps
+BINS_NOTE = "no limits for learnt bins: use cut() or C()"
 
 
 class Test(NamedTuple):
@@ -27,6 +28,15 @@ class Test(NamedTuple):
 
 class Untestable(InputError):
     """The covariance does not reach every direction of a hypothesis."""
+
+
+def warn_of_bins(figures: str) -> None:
+    warn(
+        LogitkitWarning(
+            f"{figures} would take as known the bins that were learnt from the outcome, and be far too small, so NaN "
+            "is given instead. Fix the bins beforehand with cut() or C(), or judge the model by validate()."
+        )
+    )
 
 
 def critical_value(level: float, df_resid: Any = None) -> Any:
@@ -88,3 +98,36 @@ def whitening(loadings: Floats, rank: int) -> Floats:
     if df < rank:
         raise Untestable("The covariance has too low a rank for this test, as with few clusters. Test fewer terms.")
     return (directions[:, :df] / sizes[:df]).T / errors
+
+
+# Degrees of freedom of estimates that are pooled over m imputations
+
+
+def barnard_rubin(added_errors: Any, errors: Any, m: int, df_complete: float) -> Any:
+    """The degrees of freedom of pooled estimates, from the roots of their added and total variances."""
+    with np.errstate(all="ignore"):
+        share = np.where(errors == 0, 0.0, np.square(added_errors / errors))
+        return 1 / (share**2 / (m - 1) + 1 / _df_observed(share, df_complete))
+
+
+def _df_observed(share: Any, df_complete: float) -> Any:
+    return (1 - share) * df_complete * (df_complete + 1) / (df_complete + 3)
+
+
+def joint_df(increase: float, k: int, m: int, df_complete: float) -> float:
+    """The denominator's degrees of freedom in the D1 test of k parameters. `increase` is tr((1 + 1/m) B / U) / k.
+
+    They are Reiter's (2007). His series needs several imputations and more than a few complete-data degrees of
+    freedom. Without those, and for one parameter, they are Li, Raghunathan and Rubin's (1991) for few imputations,
+    adjusted as Barnard and Rubin adjust them. So the test of one coefficient is that of the summary.
+    """
+    t = k * (m - 1)
+    if k > 1 and t > 4:
+        a, v = increase * t / (t - 2), _df_observed(0.0, df_complete)
+        c1, c2 = v - 2 * (1 + a), v - 4 * (1 + a)
+        if c2 > 0:
+            series = c1 / ((1 + a) ** 2 * c2) + 8 * c1 / ((1 + a) * c2**2) + 4 / ((1 + a) * c2)
+            series += 4 / (c1 * c2) + 16 * c1 / c2**3 + 8 / c2**2
+            return float(4 + 1 / (1 / c2 + a**2 * series / (t - 4)))
+    share = increase / (1 + increase)
+    return float(1 / (2 * share**2 / (t * (1 + 1 / k)) + 1 / _df_observed(share, df_complete)))

@@ -13,8 +13,16 @@ from logitkit.errors import InputError
 from logitkit.inference.aliasing import estimated_places, places_of
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.roots import lengths, loadings_of
-from logitkit.inference.rubin import joint_df
-from logitkit.inference.significance import Test, Untestable, all_zero, chi_squared, joint_test, whitening
+from logitkit.inference.significance import (
+    Test,
+    Untestable,
+    all_zero,
+    chi_squared,
+    joint_df,
+    joint_test,
+    warn_of_bins,
+    whitening,
+)
 from logitkit.model.model import Model
 
 
@@ -29,7 +37,8 @@ class WaldTest(NamedTuple):
 
 
 def wald_test(estimates: Estimates, hypotheses: Any, value: Any = 0.0) -> WaldTest:
-    model, root = estimates.model, estimates.require_root("wald_test")
+    model = estimates.model
+    estimates.require_root("wald_test")
     is_one = isinstance(hypotheses, str | Mapping) or not np.iterable(hypotheses)
     is_one = is_one or all(isinstance(item, Real) for item in hypotheses)
     contrasts = np.vstack([_contrasts(model, hypothesis) for hypothesis in ([hypotheses] if is_one else hypotheses)])
@@ -41,37 +50,49 @@ def wald_test(estimates: Estimates, hypotheses: Any, value: Any = 0.0) -> WaldTe
         raise InputError(f"value must be one number, or one for each of the {len(found)} combinations.")
     if not contrasts.any(axis=1).all():
         raise InputError("A hypothesis has only zeros, so it tests nothing. Give some coefficient a multiplier.")
-    for place in estimates.statistics.untestable:
-        if contrasts[:, place].any():
-            name = model.param_names[place]
-            raise Untestable(f"{name!r} has no robust standard error. Leave it out of the hypothesis.")
+    _refuse_untestable(estimates, np.flatnonzero(contrasts.any(axis=0)).tolist())
     _refuse_contradiction(contrasts * np.nan_to_num(estimates.errors), np.broadcast_to(wanted, found.shape))
-    loadings = loadings_of(contrasts, root)
+    loadings = loadings_of(contrasts, estimates.require_root("wald_test"))
     rank = int(np.linalg.matrix_rank(contrasts / lengths(contrasts)[:, None]))  # one may follow from the others
-    if estimates.n_imputations is None:
-        test = all_zero(found - wanted, loadings, rank, estimates.df_resid)
-    else:
-        test = _pooled_test(estimates, found - wanted, loadings, rank)
+    test = _all_zero(estimates, found - wanted, loadings, rank)
+    if contrasts[:, estimates.binned_places].any():
+        warn_of_bins("The p-value")
+        test = test._replace(p=np.nan)
     return WaldTest(found.tolist(), lengths(loadings).tolist(), *test)
 
 
-def _pooled_test(estimates: Estimates, values: Floats, loadings: Floats, rank: int) -> Test:
-    """The D1 test. Few imputations cannot estimate a whole covariance, so the added one is taken as a multiple of U."""
-    m = estimates.n_imputations
+def _all_zero(estimates: Estimates, values: Floats, loadings: Floats, rank: int) -> Test:
+    """Of pooled estimates, this is the D1 test.
+
+    Few imputations cannot estimate a whole covariance, so it takes the added one as a multiple of the rest.
+    """
+    if (m := estimates.n_imputations) is None:
+        return all_zero(values, loadings, rank, estimates.df_resid)
     whiten = whitening(loadings[:, :-m], rank)
     increase = float(np.square(whiten @ loadings[:, -m:]).sum()) / rank
     wald = float(np.square(whiten @ values).sum()) / (1 + increase)
     return joint_test(wald, rank, joint_df(increase, rank, m, estimates.df_resid))
 
 
+def places_test(estimates: Estimates, places: list[int]) -> Test:
+    """That some estimated parameters are all zero."""
+    _refuse_untestable(estimates, places)
+    root = estimates.require_root("Wald's test")
+    return _all_zero(estimates, estimates.model.params[places], root[places], len(places))
+
+
 def term_test(estimates: Estimates, places: list[int]) -> Test:
-    """That some parameters are all zero. NaN if the covariance cannot test them."""
-    if not places:
-        return chi_squared(0, 0)
+    """`places_test`, or NaN if the covariance cannot test them."""
     try:
-        return Test(*wald_test(estimates, np.equal.outer(places, np.arange(len(estimates.model.params))))[2:])
+        return places_test(estimates, places) if places else chi_squared(0, 0)
     except Untestable:
         return Test(np.nan, len(places), np.nan)
+
+
+def _refuse_untestable(estimates: Estimates, places: list[int]) -> None:
+    if untestable := set(places).intersection(estimates.statistics.untestable):
+        name = estimates.model.param_names[min(untestable)]
+        raise Untestable(f"{name!r} has no robust standard error. Leave it out of the hypothesis.")
 
 
 def _contrasts(model: Model, hypothesis: Any) -> Floats:

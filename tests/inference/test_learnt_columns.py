@@ -1,0 +1,108 @@
+"""Columns that a design learns from the data: bins, which have seen the outcome, and markers of gaps."""
+
+import pickle
+import sqlite3
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import logitkit as lk
+from logitkit.errors import AliasingWarning, InputError, LogitkitWarning
+
+
+def people(n=1500, seed=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({name: rng.normal(size=n) for name in ("a", "b", "noise")})
+    data["g"], data["h"] = rng.choice(["p", "q", "r"], n), rng.choice(["u", "v"], n)
+    data["y"] = 1 * (data.a - data.b + (data.g == "q") > rng.logistic(size=n))
+    return data
+
+
+@pytest.mark.parametrize("options", [{}, {"cov": "HC1"}, {"firth": True}], ids=str)
+def test_a_binned_term_has_no_test_and_the_others_keep_theirs(options):
+    fit = lk.logit("y ~ a + bin(noise, monotone=None)", people(), **options)
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        table = each.coefficients()
+        for figures in (each.p, each.z, *each.conf_int().T, table.p, table.z, table.lower, table.upper):
+            assert np.isnan(figures).tolist() == [False, False, True]
+        assert np.isfinite(each.se).all()
+        assert "no p-values" in each.summary()
+    tests = fit.drop1()
+    assert tests.p.isna().tolist() == tests.note.notna().tolist() == [False, True]
+
+
+def test_figures_that_rest_on_learnt_bins_are_nan_with_a_reason():
+    data = people()
+    formulas = ("y ~ a", "y ~ bin(b)", "y ~ a + bin(b)")
+    plain, binned, both = (lk.logit(formula, data) for formula in formulas)
+    with pytest.warns(LogitkitWarning, match="learnt from the outcome"):
+        table = both.predict_interval(data[:5])
+    assert_allclose(table.prob, both.predict(data[:5]))
+    assert table[["link_se", "prob_se", "lower", "upper"]].isna().all(axis=None)
+    for test in (lambda: both.wald_test("b"), lambda: both.compare(plain)):
+        with pytest.warns(LogitkitWarning, match="learnt from the outcome"):
+            assert np.isnan(test().p)
+    assert_allclose(both.wald_test("a").p, both.p[1])
+    assert_allclose(both.compare(binned).p, both.drop1().p[0], rtol=1e-4)
+
+
+@pytest.mark.parametrize("together", ["ab", "ag", "gh", "abgh"])
+def test_a_row_is_scored_though_it_lacks_only_one_of_the_columns_that_were_missing_together(together):
+    data = people()
+    new = data[: len(together)].copy()
+    data.loc[:299, list(together)] = np.nan
+    for row, name in enumerate(together):
+        new.loc[row, name] = np.nan
+    with pytest.warns(AliasingWarning):
+        fit = lk.logit("y ~ a + b + g + h", data, missing="indicator")
+    expected = 1 / (1 + np.exp(-fit.transform(new) @ np.nan_to_num(fit.coef)))
+    assert np.isfinite(expected).all()
+    assert_allclose(fit.predict(new), expected)
+    assert_allclose([fit.predict_one(row) for row in new.to_dict("records")], expected)
+    with sqlite3.connect(":memory:") as database:
+        new.to_sql("new", database)
+        assert_allclose(np.ravel(database.execute(f"SELECT {fit.to_sql()} FROM new").fetchall()), expected)
+    database.close()
+
+
+def test_other_relations_still_bind_beside_those_of_gaps():
+    data = people().assign(twice=lambda rows: 2 * rows.noise)
+    data.loc[:299, ["a", "b", "g"]] = np.nan
+    data["has_g"] = 1 * data.g.notna()
+    with pytest.warns(AliasingWarning):
+        fit = lk.logit("y ~ a + b + g + has_g + noise + twice", data, missing="indicator")
+    new = {
+        "a": [None, 1, 1],
+        "b": [1] * 3,
+        "g": ["p", None, "p"],
+        "has_g": [1] * 3,
+        "noise": [1] * 3,
+        "twice": [2, 2, 3],
+    }
+    assert np.isnan(fit.predict(new)).tolist() == [False, False, True]
+    ratios = fit.odds_ratios()
+    unknown = ratios.variable[ratios.odds_ratio.isna()]
+    assert set(unknown) == {"has_g", "twice", "missing(a)", "missing(b)"}
+
+
+def test_the_gaps_of_a_cut_have_an_effect_of_their_own():
+    data = people()
+    data.loc[:199, "a"] = np.nan
+    data["band"] = pd.cut(data.a, [-np.inf, -1, 0.5, np.inf], labels=["low", "middle", "high"])
+    cut, category = (lk.logit(f"y ~ {term} + b", data, missing="indicator") for term in ("cut(a, [-1, 0.5])", "band"))
+    assert_allclose(cut.predict(data), category.predict(data), rtol=1e-6)
+    assert_allclose([cut.coef[1:4], cut.se[1:4]], [category.coef[[1, 2, 4]], category.se[[1, 2, 4]]], rtol=1e-5)
+
+
+def test_a_pooled_result_has_a_scorecard_and_stability():
+    tables = [people(), people()]
+    tables[1].loc[:99, "a"] = people(seed=1).a
+    fits = [lk.logit("y ~ cut(a, [-1, 1]) + g", table) for table in tables]
+    pooled = lk.pool(fits)
+    for each in (pooled, pickle.loads(pickle.dumps(pooled))):
+        assert_allclose(each.scorecard().table["count"], np.mean([fit.scorecard().table["count"] for fit in fits], 0))
+        assert_allclose(each.stability(pd.concat(tables)).psi, 0, atol=1e-12)
+    with pytest.raises(InputError, match="saved or pickled fits were pooled"):
+        lk.pool(fit.detached() for fit in fits).scorecard()
