@@ -6,6 +6,7 @@ import sqlite3
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from numpy.testing import assert_allclose
 
 import logitkit as lk
@@ -106,3 +107,25 @@ def test_a_pooled_result_has_a_scorecard_and_stability():
         assert_allclose(each.stability(pd.concat(tables)).psi, 0, atol=1e-12)
     with pytest.raises(InputError, match="saved or pickled fits were pooled"):
         lk.pool(fit.detached() for fit in fits).scorecard()
+
+
+def test_pooled_fits_to_unequal_subsets_have_whole_counts_and_one_note():
+    tables = [people(), people(), people()]
+    tables[1].loc[:99, "b"] = 3.0
+    pooled = lk.pool(lk.logit("y ~ a + g", table, subset="b > 0") for table in tables)
+    assert sum("outside the subset" in note for note in pooled.notes) == 1
+    assert not np.mod(pooled.statistics.class_totals, 1).any()
+    tests = pooled.drop1()
+    assert_allclose(tests.p, scipy.stats.f.sf(tests.wald, tests.df, tests.df_resid))
+
+
+@pytest.mark.parametrize("subset", ["g in ['p', 'Q']", "g != 'Q'"])
+def test_a_label_that_no_row_has_is_named(subset, tmp_path):
+    people().to_csv(path := tmp_path / "people.csv")
+    for stream in (False, True):
+        with pytest.warns(LogitkitWarning, match="No row has g == 'Q'. Did you mean 'q'"):
+            lk.logit("y ~ a", path, subset=subset, stream=stream)
+    with pytest.warns(LogitkitWarning, match="Check by=. No row has g == 'Q'"):
+        lk.logit("y ~ a + g", path).margins("a", by=subset)
+    with pytest.raises(InputError, match=r"no rows to fit.*Did you mean 'q'"):
+        lk.logit("y ~ a", path, subset="g == 'Q'")

@@ -9,8 +9,9 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
-from logitkit.design import Design, Table
+from logitkit.design import Design, Expr, Table
 from logitkit.design.columns import Column
+from logitkit.design.summaries import Tally
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.matrices import Matrix
@@ -37,6 +38,7 @@ class LeftOut(NamedTuple):
     n_incomplete: int
     missing: dict[str, int]  # the incomplete rows, by column
     sampled: Table  # the weights and the sample design in every row, since unusable rows stay in a survey's design
+    labels: dict[Expr, Tally]  # the subset's `compared_labels`, in every row
 
 
 class Observations(NamedTuple):

@@ -17,7 +17,7 @@ from logitkit.design.expressions import Expr, evaluate, number, numbers_in, valu
 from logitkit.design.factors import source_column
 from logitkit.design.plans import GROUPINGS, SAMPLE_DESIGN, SUBSET_EXAMPLE
 from logitkit.design.row_checks import RowChecks
-from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt, tally
+from logitkit.design.summaries import DataSummary, basis_key, compared_labels, is_categorical, is_learnt, tally
 from logitkit.design.treatment import summarise_gaps
 from logitkit.design.values import Level
 from logitkit.design.weights import are_sampling_weights
@@ -39,6 +39,7 @@ def select_rows(plan: Plan, data: Any) -> Observations:
     table = as_table(data).select(plan.columns)
     sampled = table.select(name for role, name in plan.roles.items() if role in (*SAMPLE_DESIGN, "weights"))
     outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~_is_in_subset(plan.subset, table)
+    labels = {} if plan.subset is None else compared_labels(plan.subset.expr, table)
     ignored = outside
     for role in plan.roles.keys() & {"weights", "trials"}:
         ignored = ignored | (table[plan.roles[role]].numbers == 0)
@@ -52,13 +53,14 @@ def select_rows(plan: Plan, data: Any) -> Observations:
     if kept is not None:
         table = table.select(table, kept)
     numbers = {role: checked_role(table, role, name) for role, name in plan.roles.items() if role not in GROUPINGS}
+    left_out = LeftOut(n_outside, n_ignored - n_outside, n_dropped - n_ignored, missing, sampled, labels)
     return Observations(
         table,
         weights=numbers.get("weights"),
         trials=numbers.get("trials"),
         offset=numbers.get("offset"),
         kept=kept,
-        left_out=LeftOut(n_outside, n_ignored - n_outside, n_dropped - n_ignored, missing, sampled),
+        left_out=left_out,
     )
 
 
@@ -110,9 +112,9 @@ def _is_fractional(counts: Floats) -> Bools:
 def summarise(plan: Plan, rows: Observations) -> DataSummary:
     """What the design is learnt from. This also checks the outcome and the predictors."""
     assert rows.left_out is not None
-    table, weights, (n_outside, n_empty, n_incomplete, missing, _) = rows.table, rows.weights, rows.left_out
+    table, weights, (n_outside, n_empty, n_incomplete, missing, _, labels) = rows.table, rows.weights, rows.left_out
     totals = Counter(rows=table.n_rows, empty=n_empty, incomplete=n_incomplete, outside=n_outside)
-    summary = DataSummary(totals, Counter(missing), {}, {}, {})
+    summary = DataSummary(totals, Counter(missing), {}, dict(labels), {})
     if not table.n_rows:
         return summary
     totals["weight"] = table.n_rows if weights is None else weights.sum()

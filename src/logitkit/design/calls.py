@@ -161,12 +161,15 @@ def _comparison(left: ast.expr, test: ast.cmpop, right: ast.expr) -> Expr:
         if _is_text(text) and (subject := _expression(other)).op == "column":
             found = Expr("is", (subject,), ast.literal_eval(text))
             return found if isinstance(test, ast.Eq) else _negated(found)
+    if _is_text(left) or _is_text(right):
+        raise InputError("Text can be compared with a column only by ==, != and in, as in grade in ['good', 'best'].")
     return Expr(TESTS[type(test)], (_expression(left), _expression(right)))
 
 
 FROM_R = {
     "factor": "Use C().",
     "as.factor": "Use C().",
+    "i": "Use C().",
     "relevel": "Choose the level with reference=, as in reference={'rank': 4}.",
     "rcs": "Use ns(x, df), where df is one less than the number of knots.",
     "offset": "Name the column with offset=.",

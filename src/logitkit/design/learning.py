@@ -14,11 +14,11 @@ from logitkit.design.factors import Categorical, Factor, Numeric
 from logitkit.design.histograms import Histogram
 from logitkit.design.levels import categorical_factor, outcome_factor
 from logitkit.design.plans import Plan
-from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt
+from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt, unmet_labels
 from logitkit.design.terms import make_terms, with_distinct_names
 from logitkit.design.treatment import learn_fills, treated, treatment_notes
 from logitkit.design.values import counted, listed, suggestion
-from logitkit.errors import InputError
+from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.links import LOGIT
 from logitkit.privacy import Shareable
 
@@ -32,9 +32,12 @@ class Learnt(NamedTuple):
 def learn(plan: Plan, summarise_all: Callable[[Plan], DataSummary]) -> Learnt:
     """`summarise_all` merges the summaries of all chunks. It is called again for medians, and for poly(scale(x), 2)."""
     summary = summarise_all(plan)
+    unmet = unmet_labels(summary.tallies) if plan.subset and not plan.is_of_effects else []
     if not summary.totals["rows"]:
         advice = ['To keep rows that lack a predictor, use missing="indicator".'] if summary.missing else []
-        raise InputError(" ".join(["There are no rows to fit.", *_row_notes(plan, summary), *advice]))
+        raise InputError(" ".join(["There are no rows to fit.", *_row_notes(plan, summary), *unmet, *advice]))
+    for sentence in unmet:
+        warn(LogitkitWarning(f"Check subset=. {sentence}"))
     if plan.needs_fills:
         if empty := [name for name in variables_of(plan.formula.factors) if name not in summary.kinds]:
             raise InputError(f"Column {empty[0]!r} is missing in every row used. Leave it out.")
@@ -52,7 +55,7 @@ def learn(plan: Plan, summarise_all: Callable[[Plan], DataSummary]) -> Learnt:
             summary = summarise_all(plan)
     design = treated(_design(plan, summary), plan.treatment, summary, plan.fills)
     notes = [*map(Shareable, _row_notes(plan, summary)), *_level_notes(plan, design, summary), *treatment_notes(design)]
-    return Learnt(design, [*notes, *map(Shareable, _bin_notes(design))], summary)
+    return Learnt(design, [*notes, *unmet, *map(Shareable, _bin_notes(design))], summary)
 
 
 def _as_arithmetic(spec: Spec, expr: Expr, summary: DataSummary) -> Expr:

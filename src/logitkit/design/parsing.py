@@ -36,6 +36,7 @@ BARS = ("|", "||")
 BAR_RULE = (
     "Add each random term by itself, as in y ~ x + (1 | clinic). Absorbed effects come last: y ~ x | firm + year."
 )
+USE_TRIALS = "Write the count of successes as the outcome, and name the column of totals with trials=."
 RANDOM, ABSORBED = "random effects", "absorbed effects"
 MISPLACED = {
     "~": "It may have only one `~`.",
@@ -225,10 +226,11 @@ def _outcome(tokens: list[_Token], text: str) -> Spec:
     """One factor, or a comparison that needs no I() around it."""
     is_factor = len(tokens) == 1 and tokens[0].kind in ("name", "code")
     if is_factor and tokens[0].text.startswith("cbind("):
-        raise InputError("Write the count of successes as the outcome, and name the column of totals with trials=.")
+        raise InputError(USE_TRIALS)
     outcome = _factor(tokens[0]) if is_factor else read_factor(text)
     if outcome.function not in (None, "C") or not (is_factor or outcome.expr.op in (*COMPARISONS, "is", "column")):
-        raise InputError(f"The outcome must be one column or a comparison, not {outcome.name[:80]}.")
+        hint = f" {USE_TRIALS}" if outcome.expr.op == "/" else ""
+        raise InputError(f"The outcome must be one column or a comparison, not {outcome.name[:80]}.{hint}")
     return outcome
 
 

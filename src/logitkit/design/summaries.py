@@ -14,8 +14,10 @@ from logitkit.design.columns import NUMERIC_KINDS, Column
 from logitkit.design.distributions import Distribution
 from logitkit.design.expressions import Expr, walk
 from logitkit.design.histograms import Histogram
-from logitkit.design.values import Level
+from logitkit.design.values import Level, spelling, suggestion
 from logitkit.errors import InputError
+
+N_EXAMPLES = 50
 
 
 class Tally(NamedTuple):
@@ -90,6 +92,25 @@ def is_categorical(spec: Spec, kinds: Mapping[str, str]) -> bool:
 
 def basis_key(spec: Spec) -> tuple[Expr, int | None]:
     return spec.expr, polynomial_degree(spec) if spec.function == "poly" else None
+
+
+def compared_labels(condition: Expr, table: Mapping[str, Column]) -> dict[Expr, Tally]:
+    """For each comparison with text: that level if some row has it, or else a few others to suggest."""
+    found = {}
+    for node in walk(condition):
+        if node.op == "is":
+            levels = list(map(spelling, tally(table[node.args[0].value]).counts))
+            found[node] = Tally(dict.fromkeys([node.value] if node.value in levels else levels[:N_EXAMPLES], 1), None)
+    return found
+
+
+def unmet_labels(tallies: Mapping[Expr, Tally]) -> list[str]:
+    """A sentence for each of the `compared_labels` that no row has, since it is probably misspelt."""
+    return [
+        f"No row has {node.args[0].value} == {node.value!r}. {suggestion(node.value, map(str, met.counts), 'levels')}"
+        for node, met in tallies.items()
+        if node.op == "is" and met.counts and node.value not in met.counts
+    ]
 
 
 def tally(column: Column, weights: Floats | None = None) -> Tally:

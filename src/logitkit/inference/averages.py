@@ -20,9 +20,9 @@ from logitkit.design import Categorical, Design
 from logitkit.design.variables import by_variable, require_variables, shown, with_steps
 from logitkit.errors import InputError
 from logitkit.families.curves import Curves, Slopes, by_class
+from logitkit.inference.by_option import name_of
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.ratios import MAX_ENTRIES, value_of
-from logitkit.inference.subgrouping import name_of
 from logitkit.model.model import Model
 
 ENTRIES_AT_ONCE = 1 << 17

@@ -10,7 +10,7 @@ from logitkit.design.variables import by_variable, involving, is_linear, levels_
 from logitkit.errors import InputError
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.significance import Test
-from logitkit.inference.wald import wald_test
+from logitkit.inference.wald import contrasts_test
 
 PROBES_PER_COLUMN = 30  # enough that every piece of a spline is met at every level that it is crossed with
 ROUNDING = 1e-11  # of a column's size: the most that the second differences of a straight line come to
@@ -39,8 +39,7 @@ def nonlinearity(estimates: Estimates, variable: str) -> Test:
     contrasts = np.zeros((len(bends), design.n_columns))
     contrasts[:, columns[is_estimated]] = bends * sizes
     every_output = np.kron(np.eye(model.n_outputs), contrasts)
-    test = wald_test(estimates, np.pad(every_output, [(0, 0), (0, len(model.params) - model.n_coefs)]))
-    return Test(test.statistic, test.df, test.p)
+    return contrasts_test(estimates, np.pad(every_output, [(0, 0), (0, len(model.params) - model.n_coefs)]))
 
 
 def _probes(estimates: Estimates, part: Design, variable: str) -> Floats:

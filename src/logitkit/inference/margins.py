@@ -26,13 +26,13 @@ from logitkit.inference.averages import (
     settable,
     values_of,
 )
+from logitkit.inference.by_option import names_in, subgrouped
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.mixed_sums import MixedSums
 from logitkit.inference.pooling import Figures, figures_of
 from logitkit.inference.ratios import curve_ends, reference_first, rounded_quartiles
 from logitkit.inference.roots import lengths
 from logitkit.inference.significance import critical_value, wald_limits
-from logitkit.inference.subgrouping import names_in, subgrouped
 
 FIRST_ROWS = 100  # nearly always enough to show that a column is not all 0 and 1
 

@@ -37,8 +37,8 @@ def drop1(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
         [_wald_of_term(estimates, term) for term in terms] if test == "wald" else _likelihood_ratios(estimates, terms)
     )
     statistics, df, p = np.array(tests).reshape(-1, 3).T
-    has_one = estimates.df_resid is not None and estimates.n_imputations is None  # each pooled test has its own
-    denominator = {"df_resid": np.full(len(terms), estimates.df_resid)} if has_one else {}
+    df_resid = np.array([getattr(each, "df_resid", estimates.df_resid) for each in tests])  # pooled tests differ
+    denominator = {} if estimates.df_resid is None else {"df_resid": df_resid}
     notes = [BINS_NOTE if term in estimates.model.design.binned_terms else None for term in terms]
     p[[note is not None for note in notes]] = np.nan
     table = {"term": terms, "df": df.astype(np.int64), **denominator, test: statistics, "p": p}
@@ -91,7 +91,7 @@ def compare(first: Estimates, second: Estimates) -> Test:
     if first.model.design.binned_terms == second.model.design.binned_terms:
         return test
     warn_of_bins("The p-value")
-    return test._replace(p=np.nan)
+    return Test(test.statistic, test.df, np.nan)
 
 
 def _compare(small: Estimates, large: Estimates) -> Test:

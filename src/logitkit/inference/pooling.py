@@ -5,6 +5,7 @@ B is the covariance between them. The second part is called the added variance h
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from logitkit.inference.estimates import Estimates, Separated, Statistics
 from logitkit.inference.roots import lengths, triangle_of
 from logitkit.privacy import Shareable
 
+COUNT = re.compile(r"\b\d[\d,]*\b")
 # What fits must share for their coefficients to mean the same, and their errors to be of one kind.
 SHARED: dict[str, Callable[[Estimates], Any]] = {
     "model": lambda fit: fit.model.family.name,
@@ -79,7 +81,7 @@ def combined(fits: Sequence[Estimates]) -> Estimates:
         usual = np.array([fit.model_errors for fit in fits])
         model_errors = np.sqrt(np.square(usual).mean(axis=0) + lengths(added) ** 2)
     separated = [term for fit in fits for term in fit.separated_terms]
-    notes = list(dict.fromkeys(note for fit in fits for note in fit.notes))
+    notes = _notes(fits)
     if 0 < (n_firth := sum(fit.method == "firth" for fit in fits)) < m:
         notes.append(Shareable(f"{n_firth:,} of the {m:,} imputations have Firth's estimate."))
     return Estimates(
@@ -98,12 +100,20 @@ def combined(fits: Sequence[Estimates]) -> Estimates:
     )
 
 
+def _notes(fits: Sequence[Estimates]) -> list[str]:
+    """Each one once. Of those that differ only in their counts, the first imputation's."""
+    notes = list(dict.fromkeys(note for fit in fits for note in fit.notes))
+    firsts = {COUNT.sub("", note) for note in fits[0].notes}
+    kept = [note for note in notes if note in fits[0].notes or COUNT.sub("", note) not in firsts]
+    return kept if kept == notes else [*kept, Shareable("The counts in these notes are the first imputation's.")]
+
+
 def _statistics(fits: Sequence[Estimates]) -> Statistics:
-    """Counts are means over the imputations. A mean of likelihoods would be no likelihood, so there is none."""
+    """Counts are means over the imputations, rounded if they were whole. A mean of likelihoods would be none."""
 
     def mean(name: str) -> Any:
         values = [getattr(fit.statistics, name) for fit in fits]
-        return None if values[0] is None else np.mean(values, axis=0).tolist()
+        return None if values[0] is None else _mean_count(values)
 
     class_counts = mean("class_counts")
     return fits[0].statistics._replace(
@@ -119,6 +129,11 @@ def _statistics(fits: Sequence[Estimates]) -> Statistics:
         df_resid=min(map(_df_complete, fits)),
         n_imputations=len(fits),
     )
+
+
+def _mean_count(counts: Any) -> Any:
+    mean = np.mean(counts, axis=0)
+    return (mean if np.mod(counts, 1).any() else mean.round()).tolist()
 
 
 def _df_complete(fit: Estimates) -> int:

@@ -26,6 +26,15 @@ class Test(NamedTuple):
     p: float
 
 
+class FTest(Test):
+    """One that also knows its denominator's degrees of freedom, and still unpacks as three figures."""
+
+    df_resid: float = math.nan
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, df_resid={self.df_resid!r})"
+
+
 class Untestable(InputError):
     """The covariance does not reach every direction of a hypothesis."""
 
@@ -80,7 +89,9 @@ def joint_test(wald: float, df: int, df_resid: float | None) -> Test:
         return chi_squared(wald, df)
     from scipy.special import fdtrc
 
-    return Test(float(wald / df), df, float(fdtrc(df, df_resid, wald / df)))
+    test = FTest(float(wald / df), df, float(fdtrc(df, df_resid, wald / df)))
+    test.df_resid = df_resid
+    return test
 
 
 def all_zero(values: Floats, loadings: Floats, rank: int, df_resid: int | None) -> Test:

@@ -13,12 +13,12 @@ from logitkit.design.design import variables_of
 from logitkit.design.variables import by_variable, has_learnt_bins, require_variables, shown
 from logitkit.errors import AliasingWarning, InputError
 from logitkit.inference.aliasing import estimated_places
+from logitkit.inference.by_option import name_of, names_in, subgrouped
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.profiles import Profile
 from logitkit.inference.ratios import REFERENCE, ratio_name, ratios_of, whole_if_possible
 from logitkit.inference.refitting import refitted, with_terms
 from logitkit.inference.significance import chi_squared, critical_value
-from logitkit.inference.subgrouping import name_of, names_in, subgrouped
 from logitkit.inference.wald import term_test
 
 Row = dict[str, Any]

@@ -50,19 +50,24 @@ def wald_test(estimates: Estimates, hypotheses: Any, value: Any = 0.0) -> WaldTe
         raise InputError(f"value must be one number, or one for each of the {len(found)} combinations.")
     if not contrasts.any(axis=1).all():
         raise InputError("A hypothesis has only zeros, so it tests nothing. Give some coefficient a multiplier.")
-    _refuse_untestable(estimates, np.flatnonzero(contrasts.any(axis=0)).tolist())
     _refuse_contradiction(contrasts * np.nan_to_num(estimates.errors), np.broadcast_to(wanted, found.shape))
-    loadings = loadings_of(contrasts, estimates.require_root("wald_test"))
+    test = contrasts_test(estimates, contrasts, wanted)
+    return WaldTest(found.tolist(), estimates.errors_of(contrasts).tolist(), *test)
+
+
+def contrasts_test(estimates: Estimates, contrasts: Floats, wanted: Any = 0.0) -> Test:
+    _refuse_untestable(estimates, np.flatnonzero(contrasts.any(axis=0)).tolist())
+    loadings = loadings_of(contrasts, estimates.require_root("Wald's test"))
     rank = int(np.linalg.matrix_rank(contrasts / lengths(contrasts)[:, None]))  # one may follow from the others
-    test = _all_zero(estimates, found - wanted, loadings, rank)
-    if contrasts[:, estimates.binned_places].any():
-        warn_of_bins("The p-value")
-        test = test._replace(p=np.nan)
-    return WaldTest(found.tolist(), lengths(loadings).tolist(), *test)
+    test = _all_zero(estimates, estimates.values_of(contrasts) - wanted, loadings, rank)
+    if not contrasts[:, estimates.binned_places].any():
+        return test
+    warn_of_bins("The p-value")
+    return Test(test.statistic, test.df, np.nan)
 
 
 def _all_zero(estimates: Estimates, values: Floats, loadings: Floats, rank: int) -> Test:
-    """Of pooled estimates, this is the D1 test.
+    """`all_zero`, by the fit's own distribution. Of pooled estimates, it is the D1 test.
 
     Few imputations cannot estimate a whole covariance, so it takes the added one as a multiple of the rest.
     """

@@ -22,10 +22,10 @@ from logitkit.design.factors import source_column
 from logitkit.design.levels import categorical_factor
 from logitkit.design.plans import read_subset
 from logitkit.design.row_checks import RowChecks
-from logitkit.design.summaries import Tally, tally
+from logitkit.design.summaries import Tally, compared_labels, tally, unmet_labels
 from logitkit.design.values import suggestion
 from logitkit.design.variables import by_variable
-from logitkit.errors import InputError
+from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.inference.estimates import Estimates
 from logitkit.model.model import Model
 
@@ -86,7 +86,8 @@ def _with_needed_columns(estimates: Estimates, names: list[str], data: Any, purp
         data = dataset.reread(wanted)
     if data is None or dataset.rows is None:
         hint = suggestion(wanted[0], model.design.variables, "variables")
-        way_out = "Add it to the formula" + ("" if dataset.rows is None else ", or pass the fitted table as data=")
+        gone = "The fitted table is gone, so keep it in a variable, pass it as data=, or add the column to the formula"
+        way_out = "Add it to the formula" if dataset.rows is None else gone
         raise InputError(f"by= names {wanted[0]!r}, which is not a variable of the model. {hint} {way_out}.")
     table = as_table(data)
     wanted = lacking([*model.design.variables, *table])
@@ -141,6 +142,8 @@ def _category(model: Model, datasets: list[Dataset], name: str) -> Categorical:
         return own
     rows = datasets[0].rows
     spec = _spec(model, name, model.design.variables if rows is None else rows.table)
+    for sentence in unmet_labels(compared_labels(spec.expr, rows.table)) if rows is not None else ():
+        warn(LogitkitWarning(f"Check by=. {sentence}"))
     too_many = InputError(
         f"by= names {name!r}, which takes more than {MAX_NUMBERS} values. Give a condition, as in "
         'by="age >= 65", or a column of labels.'
