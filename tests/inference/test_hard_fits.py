@@ -118,8 +118,8 @@ def test_record_batches_and_record_arrays_are_tables():
         (lambda fit: fit.wald_test("x", "a"), "value must be"),
         (lambda fit: fit.margins(0.9), "not a variable"),
         (lambda fit: lk.to_markdown(fit.summary()), "Expected a table"),
-        (lambda fit: fit.predict(DATA, offset=DATA.off[::-1]), "different pandas indexes"),
-        (lambda fit: fit.predict_interval(DATA, offset=DATA.off[::-1]), "different pandas indexes"),
+        (lambda fit: fit.predict(DATA, offset=DATA.off[::-1]), "pandas indexes"),
+        (lambda fit: fit.predict_interval(DATA, offset=DATA.off[::-1]), "pandas indexes"),
     ],
 )
 def test_wrong_arguments_are_named(call, words):

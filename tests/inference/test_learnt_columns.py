@@ -129,3 +129,14 @@ def test_a_label_that_no_row_has_is_named(subset, tmp_path):
         lk.logit("y ~ a + g", path).margins("a", by=subset)
     with pytest.raises(InputError, match=r"no rows to fit.*Did you mean 'q'"):
         lk.logit("y ~ a", path, subset="g == 'Q'")
+
+
+def test_a_dot_in_a_call_stands_for_each_column_not_named_elsewhere(tmp_path):
+    data = people().rename(columns={"b": "b (kg)", "h": "in"})
+    data.to_csv(path := tmp_path / "people.csv", index=False)
+    written = "y ~ bin(`b (kg)`, min_size=.1) + bin(g, min_size=.1) + a"
+    for rows in (data, path):
+        fit = lk.logit("y ~ bin(., min_size=.1) + a - noise - `in`", rows)
+        assert fit.terms == lk.logit(written, data).terms
+        assert_allclose(fit.coef, lk.logit(written, data).coef)
+    assert lk.logit("y ~ C(.)", data[["y", "in"]]).terms == ["Intercept", "C(`in`)[T.v]"]

@@ -26,6 +26,7 @@ LEARNT = ("center", "scale")  # nodes that become arithmetic once the data have 
 ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 LOGIC = {ast.And: "and", ast.Or: "or", ast.BitAnd: "and", ast.BitOr: "or"}
 TESTS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+KEYWORDS = ("and", "or", "not", "in")
 CONSTANTS = {"True": True, "False": False, "TRUE": True, "FALSE": False, "None": None}
 
 # A closing quote is optional, or the search would start again at every quote in unclosed text.
@@ -62,6 +63,17 @@ def read_factor(code: str) -> Spec:
     return spec
 
 
+def with_dot_as(code: str, name: str) -> str:
+    """A factor's text with a column in place of each bare `.`, as in bin(.)."""
+    return PIECES.sub(lambda piece: quoted(name) if piece[0] == "." else piece[0], code)
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula has to write it."""
+    is_plain = name.isidentifier() and name.isascii() and name not in (*CONSTANTS, *KEYWORDS)
+    return name if is_plain else f"`{name}`"
+
+
 def _parse(code: str) -> tuple[ast.expr, str]:
     """Parse with Python's grammar, hiding names from it: it refuses `class` and rewrites some Unicode letters."""
     names: list[str] = []
@@ -71,7 +83,7 @@ def _parse(code: str) -> tuple[ast.expr, str]:
         if match["caret"]:
             carets.append(match)
             return "**"
-        if not match["name"] or match[0] in ("and", "or", "not", "in"):
+        if not match["name"] or match[0] in KEYWORDS:
             return match[0]
         names.append(match[0])
         return f"_{len(names) - 1}"

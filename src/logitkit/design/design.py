@@ -166,7 +166,7 @@ class Design:
         return replace(self, factors=tuple(factors), dependencies=()), Averaging(products)
 
     def _with_average_level(self, factor: Categorical) -> Categorical:
-        takes_unseen = self.unseen == "average"
+        takes_unseen = self.unseen == "average" and factor.unseen_code == UNSEEN  # unless its pool does
         takes_missing = self.fills is not None and factor.takes_missing and factor.missing_code == MISSING
         if not (takes_unseen or takes_missing):
             return factor
@@ -175,7 +175,7 @@ class Design:
             factor,
             levels=(*factor.levels, math.nan),  # which equals no cell
             missing_code=code if takes_missing else factor.missing_code,
-            unseen_code=code if takes_unseen else UNSEEN,
+            unseen_code=code if takes_unseen else factor.unseen_code,
         )
 
     @property

@@ -9,9 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from logitkit.arrays import Bools, Floats
-from logitkit.design.averaging import Averaging
-from logitkit.design.values import counted, listed
-from logitkit.errors import UnseenLevelWarning, warn
+from logitkit.design.averaging import Averaging, warn_of_averages
 from logitkit.matrices import Matrix, from_blocks
 from logitkit.matrices.blocks import Block, Indicators
 
@@ -43,10 +41,7 @@ class Encoded:
 
     def warn_of_averages(self) -> None:
         if self.has_averaged_unseen:
-            rows = f"{np.count_nonzero(self.unseen_rows):,} of {counted(self.n_rows, 'row')}"
-            warn(
-                UnseenLevelWarning(f"Gave the average effect to an unseen level of {listed([*self.unseen])} in {rows}.")
-            )
+            warn_of_averages([*self.unseen], int(np.count_nonzero(self.unseen_rows)), self.n_rows)
 
     def linear_predictor(self, coef: Floats) -> Floats:
         """X @ coef, for `coef` of shape (p,) or (p, k), intercept first. A NaN (aliased) coefficient counts as 0."""

@@ -102,11 +102,13 @@ class Categorical:
     levels: tuple[Level, ...]
     reference: int = 0
     # The last levels may be added ones, which stand for rare values, for missing cells and for unseen values.
+    # A pool takes every value that has no level, so it is the `unseen_code` too, unless a file lists its values.
     pooled: tuple[Level, ...] = ()
     pool_code: int | None = None
     missing_code: int = MISSING
     unseen_code: int = UNSEEN
     shares: tuple[float, ...] | None = None  # each level's weight in the average effect: see `averaging`
+    pool_share: float | None = None  # of the training rows, rounded up to a hundredth
 
     @property
     def takes_missing(self) -> bool:

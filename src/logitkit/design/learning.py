@@ -9,7 +9,7 @@ from logitkit.design.bases import polynomial_basis, spline_basis
 from logitkit.design.binning import kind_to_bin, learn_bins
 from logitkit.design.calls import LEARNT, Spec
 from logitkit.design.design import Design, variables_of
-from logitkit.design.expressions import Expr, columns_in, number
+from logitkit.design.expressions import Expr, columns_in, groups_in, number
 from logitkit.design.factors import Categorical, Factor, Numeric
 from logitkit.design.histograms import Histogram
 from logitkit.design.levels import categorical_factor, outcome_factor
@@ -134,7 +134,9 @@ def _bin_notes(design: Design) -> Iterator[str]:
             "are optimistic. validate() learns them again in each resample."
         )
     for factor in binned:
-        if not any(factor.expr.value.woe):
+        if (groups := groups_in(factor.expr)) and not groups.levels:
+            yield f"Every value in {factor.name} is rare, as an identifier's are. Leave it out."
+        elif not any(factor.expr.value.woe):
             yield f"{factor.name} found no bins whose event rates differ, so it has no effect. Try a lower min_size."
 
 
@@ -173,8 +175,8 @@ def _level_notes(plan: Plan, design: Design, summary: DataSummary) -> Iterator[s
             asked = dict(spec.options).get("levels", summary.tallies[factor.expr].declared)
             if factor is design.outcome and plan.order is not None:
                 asked = tuple(plan.order)
-            if isinstance(asked, tuple) and len(asked) > len(factor.values):
-                unused = [level for level in asked if factor.code(level) < 0]
+            has_fewer = isinstance(asked, tuple) and len(asked) > len(factor.values)
+            if has_fewer and (unused := [level for level in asked or () if factor.code(level) < 0]):
                 names = f": {listed(unused)}"
                 yield Shareable(f"Left out the levels of {factor.name} that no row used has{names}.", quoting=names)
             if len(factor.levels) == 1:

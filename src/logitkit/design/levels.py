@@ -60,6 +60,13 @@ def _arranged(name: str, levels: list[Level], order: Any) -> list[Level]:
     return [levels[position] for position in positions]
 
 
+def are_mere_names(classes: Sequence[Level]) -> bool:
+    """Whether two labels leave it open which is the event, as yes and no, true and false, and numbers do not."""
+    words = {str(label).lower() for label in classes}
+    is_evident = words in map(set, [*YES_THEN_NO, ("true", "false"), ("1", "0")])
+    return len(classes) == 2 and all(isinstance(label, str) for label in classes) and not is_evident
+
+
 def outcome_factor(plan: Plan, tally: Tally, reference: Any) -> Categorical:
     """The classes in the order of their codes: the baseline first, and a binary outcome's event last."""
     spec = plan.formula.outcome
@@ -84,6 +91,10 @@ def outcome_factor(plan: Plan, tally: Tally, reference: Any) -> Categorical:
     is_sorted = plan.order is None and reference is None and tally.declared is None and not spec.options
     if is_sorted and tuple(str(label).lower() for label in classes) in YES_THEN_NO:
         classes.reverse()
+    # A scorecard's event is the bad outcome, which is the rarer one, however "Bad" and "Good" happen to sort.
+    is_open = plan.order is None and reference is None and not (tally.is_ordered or spec.options)
+    if is_open and any(each.function == "bin" for each in plan.formula.factors) and are_mere_names(classes):
+        classes.sort(key=lambda label: -round(tally.counts[label], 6))
     classes.insert(0, classes.pop(factor.reference))
     if plan.event is not None:
         classes.append(classes.pop(_position(name, classes, plan.event, "event")))

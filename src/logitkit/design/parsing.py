@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from logitkit.design.calls import NAME, QUOTED, Spec, read_factor
+from logitkit.design.calls import NAME, QUOTED, Spec, quoted, read_factor, with_dot_as
 from logitkit.design.expressions import COMPARISONS, column, columns_in
 from logitkit.design.tables import no_such_column
 from logitkit.errors import InputError
@@ -113,8 +113,7 @@ def with_column(text: str, name: str) -> str:
         if token.kind == "symbol":
             depth += (token.text == "(") - (token.text == ")")
             end = min(end, token.start) if token.text == "|" and not depth else end
-    term = name if name.isidentifier() and name.isascii() else f"`{name}`"
-    return f"{text[:end].rstrip()} + {term} {text[end:]}".rstrip()
+    return f"{text[:end].rstrip()} + {quoted(name)} {text[end:]}".rstrip()
 
 
 def check_backticks(text: str, absent: str, names: Iterable[str]) -> None:
@@ -139,8 +138,8 @@ class _Chain(NamedTuple):
     links: tuple[tuple[str, "_Node"], ...]
 
 
-# A string is "." or a whole number, and None is the empty set of terms.
-_Node: TypeAlias = Spec | _Chain | str | None
+# A string is "." or a whole number, a token is a call such as bin(.), and None is the empty set of terms.
+_Node: TypeAlias = Spec | _Chain | _Token | str | None
 
 
 class _GroupNode(NamedTuple):
@@ -339,6 +338,9 @@ class _Parser:
         if self._ahead[-1].kind in ("symbol", "end"):
             raise self._unexpected("a term")
         token = self._ahead.pop()
+        if token.kind == "code" and with_dot_as(token.text, "x") != token.text:
+            self.has_dot = True
+            return token
         if token.kind != "literal":
             self.factors.append(_factor(token))
             return self.factors[-1]
@@ -376,8 +378,8 @@ class _Parser:
 @lru_cache(maxsize=64)
 def _formula(text: str, others: tuple[str, ...]) -> Formula:
     """`others` are the columns that `.` stands for."""
-    outcome, predictors, _, _, nodes = _syntax(text)
-    expansion = _Expansion([Spec(name, column(name)) for name in others])
+    outcome, predictors, named, _, nodes = _syntax(text)
+    expansion = _Expansion(others, set(named))
     groups = tuple(
         GroupSpec(name, columns, _indexed(name, outcome, expansion.expand(effects)) if effects else None, correlated)
         for name, columns, effects, correlated in nodes
@@ -402,8 +404,9 @@ _Terms: TypeAlias = dict[frozenset[Spec], tuple[Spec, ...]]
 class _Expansion:
     """The terms that a tree stands for, within limits on their number and on the work of forming them."""
 
-    def __init__(self, others: list[Spec]):
-        self._others = others
+    def __init__(self, others: tuple[str, ...], named: set[str]):
+        """`.` stands for the `others`. Inside a call, it leaves out those that the formula has `named` elsewhere."""
+        self._others, self._named = others, named
         self._work = 0
 
     def expand(self, node: _Node) -> _Terms:
@@ -420,7 +423,11 @@ class _Expansion:
             return _extend({}, [(node,)])
         if node == ".":
             self._spend(len(self._others), len(self._others))
-            return _extend({}, ((spec,) for spec in self._others))
+            return _extend({}, ((Spec(name, column(name)),) for name in self._others))
+        if isinstance(node, _Token):
+            self._spend(len(self._others) * len(node.text), len(self._others))
+            unnamed = (name for name in self._others if name not in self._named)
+            return _extend({}, ((read_factor(with_dot_as(node.text, name)),) for name in unnamed))
         if node is None:
             return {}
         if node != "1":

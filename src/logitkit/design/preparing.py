@@ -30,7 +30,7 @@ from logitkit.design.treatment import (
     with_indicators,
     with_levels,
 )
-from logitkit.design.values import MISSING, UNSEEN, in_order
+from logitkit.design.values import MISSING, in_order
 from logitkit.errors import InputError
 
 NEGLIGIBLE_WEIGHT = 1e-300  # a row of weight 0 is still encoded, so its level must be met
@@ -128,7 +128,7 @@ def widened(design: Design, table: Table, treatment: Treatment, weights: Floats 
 def _with_new_levels(factor: Categorical, table: Table, treatment: Treatment, summary: DataSummary) -> Categorical:
     name = factor.expr.value
     counts = (summary.tallies.get(factor.expr) or tally(table[name])).counts  # labels may arrive as numbers
-    new = {level: count for level, count in counts.items() if factor.code(level) == UNSEEN}
+    new = {level: count for level, count in counts.items() if factor.code(level) == factor.unseen_code}
     had_missing = factor.missing_code != MISSING
     if not new and (had_missing or not missing_weight(summary, name)):
         return factor

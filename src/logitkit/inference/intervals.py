@@ -15,8 +15,9 @@ from logitkit.inference.mixed_intervals import prediction_errors
 from logitkit.inference.roots import lengths
 from logitkit.inference.significance import DEFAULT_LEVEL, critical_value, wald_limits, warn_of_bins
 from logitkit.links import LOGIT
-from logitkit.model.model import Model, require_aligned
+from logitkit.model.model import Model
 from logitkit.model.shares import from_stratum_means
+from logitkit.partitions import require_aligned
 
 ENTRIES_AT_ONCE = 1 << 19
 DENSE_COLUMNS_PER_BLOCK = 20  # BLAS multiplies this many columns in the time that one category's rows are looked up
@@ -79,7 +80,7 @@ def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) 
     """Predictions with delta-method errors. Those are NaN where a prediction depends on an untestable parameter."""
     estimates.refuse_absorbed("predict_interval")
     estimates.require_root("predict_interval")
-    require_aligned(new, offset)
+    require_aligned(new=new, offset=offset)
     model = estimates.model
     find = _of_mixed_fit if model.has_random_effects else _of_plain_fit
     columns = find(estimates, model.table_of(new), level, offset)
