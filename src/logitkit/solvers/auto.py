@@ -14,7 +14,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.solvers.curvature import WELL_CONDITIONED
+from logitkit.solvers import few_reads
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
@@ -28,28 +28,10 @@ def solve(
     begin: Floats | Point | None = None if start is None else _worth_starting_at(objective, start)
     if begin is None:
         begin, sample = _start(objective, sample)
-        # On a cluster, asking the sample would cost the round that it might save.
-        if objective.source.is_remote and sample and not sample.source.is_remote and isinstance(begin, Point):
-            begin = _after_third_order_step(objective, sample, begin, tolerance)
+    if few_reads.suits(objective):
+        point = begin if isinstance(begin, Point) else objective.at(begin)
+        return few_reads.solve(objective, point, tolerance, sample, certify_existence)
     return minimize(objective, begin, tolerance, sample, certify_existence)
-
-
-def _after_third_order_step(objective: Objective, sample: Objective, point: Point, tolerance: Tolerance) -> Point:
-    """Chebyshev's step from `point`, which usually saves a pass.
-
-    Newton's step d leaves the gradient g(w + d) - g(w) - H d. The sample shows that to within a few percent, so the
-    step can allow for it.
-    """
-    if point.hessian is None or not objective.has_exact_hessian:
-        return point
-    curvature, params = objective.curvature(point), point.params
-    step = -curvature.solve(point.gradient)
-    if curvature.conditioning < WELL_CONDITIONED or -0.5 * step.dot(point.gradient) <= tolerance.at(point.value):
-        return point
-    # To third order, g(w + d) - g(w) - H d = (g(w - d) + g(w + d)) / 2 - g(w), which needs no Hessian.
-    before, here, after = (sample.at(params + length * step, with_hessian=False).gradient for length in (-1, 0, 1))
-    reached = objective.at(params + step - curvature.solve((before + after) / 2 - here))
-    return reached if reached.value < point.value else point
 
 
 def _worth_starting_at(objective: Objective, start: Floats) -> Point | None:

@@ -102,12 +102,14 @@ class Objective:
             value, gradient, *hessian = self._total_afresh(params, sums)
         else:
             value, gradient, *hessian = self.source.total(lambda chunk: family.loss_and_gradient(chunk, params))
-        if self.ridge is not None:
-            pull = self.ridge_times(params)
-            value, gradient = value + 0.5 * float(pull.dot(params)), gradient + pull
-        return Point(
-            params, value, gradient, self._add_ridge(hessian[0]) if hessian else None, held, certified_decrement
-        )
+        point = Point(params, value, gradient, hessian[0] if hessian else None, held, certified_decrement)
+        return point if self.ridge is None else self.with_ridge(point)
+
+    def with_ridge(self, point: Point) -> Point:
+        """From the sums over the rows alone."""
+        params, value, gradient, hessian, *others = point
+        pull, hessian = self.ridge_times(params), None if hessian is None else self._add_ridge(hessian)
+        return Point(params, value + 0.5 * float(pull.dot(params)), gradient + pull, hessian, *others)  # type: ignore[arg-type]
 
     def total(self, at: Point | Floats, function: Callable[[ChunkLoss], tuple[Any, ...]]) -> tuple[Any, ...]:
         """Sum `function` over the chunks' likelihoods, at parameters or at a point of this objective."""
