@@ -20,6 +20,7 @@ from logitkit.families import Family
 from logitkit.mixed import checks
 from logitkit.mixed.components import describe
 from logitkit.mixed.estimate import MixedFit
+from logitkit.mixed.hessians import rough_root
 from logitkit.mixed.likelihood import MarginalLikelihood, Point
 from logitkit.mixed.minimize import TOLERANCE, Search, descend, first_search, is_unbounded, minimize
 from logitkit.mixed.nesting import find_nesting
@@ -116,7 +117,7 @@ def _approach(likelihood: MarginalLikelihood, start: Floats, n_points: int) -> S
     search = descend(likelihood, search, NEAR)
     if is_unbounded(likelihood, search.point):
         return first_search(likelihood, start, n_points)
-    return Search(_with_rule(likelihood, search, n_points)[0], search.root)
+    return Search(_with_rule(likelihood, search, n_points)[0], rough_root(likelihood, search.point))
 
 
 def _climb(likelihood: MarginalLikelihood, start: Floats, most_points: int) -> tuple[Search, float]:
@@ -132,7 +133,7 @@ def _climb(likelihood: MarginalLikelihood, start: Floats, most_points: int) -> t
             search, move = first_search(likelihood, start, fine), np.inf
         else:
             finer, move = _with_rule(likelihood, search, fine)
-            search = Search(finer, search.root)
+            search = Search(finer, rough_root(likelihood, search.point) if coarse == 1 else search.root)
         if move < QUADRATURE_TOLERANCE or fine == ladder[-1]:
             search = minimize(likelihood, search)
             move = _with_rule(likelihood, search, coarse)[1]
@@ -157,8 +158,9 @@ def _laplace_error(likelihood: MarginalLikelihood, search: Search) -> float | No
         return None
     chunk = likelihood.data.chunk
     offset = np.zeros(len(chunk.y)) if chunk.offset is None else chunk.offset.copy()
+    outer = likelihood.factor.matrix(point.params[n_coef:])[:, span.stop :]
     for rows, block, mode in zip(likelihood.rows, likelihood.blocks, point.modes, strict=True):
-        offset[rows] += (mode.loadings[span.stop :] * mode.u[block.pattern.effects[span.stop :]]).sum(axis=0)
+        offset[rows] += (outer.T @ block.columns * mode.u[block.pattern.effects[span.stop :]]).sum(axis=0)
     data, terms = likelihood.data._replace(chunk=chunk._replace(offset=offset)), likelihood.terms[:1]
     inner = MarginalLikelihood(data, terms, find_nesting(terms), likelihood.n_jobs)
     n_params = n_coef + len(inner.factor.rows)

@@ -18,8 +18,6 @@ DIFFERENCE_STEP = 1e-6  # about the change in a typical row's eta
 LOUIS_TOLERANCE = 1e-3  # on a variance, relatively
 MIN_LOUIS_COEF = 5  # fewer differences are as quick
 MIN_LOUIS_WORK = 1 << 22  # rows times nodes times coefficients; less takes milliseconds by differences
-MIN_PARALLEL_ROWS = 1 << 14
-MAX_PARALLEL_ENTRIES = 1 << 25  # of dense corners that are held at once
 
 
 def rough_root(likelihood: MarginalLikelihood, point: Point) -> Floats:
@@ -78,15 +76,11 @@ def _checked_coef_root(likelihood: MarginalLikelihood, point: Point) -> Floats |
 
 def _gradient_changes(likelihood: MarginalLikelihood, point: Point, directions: Floats) -> Floats:
     """The Hessian times each column of `directions`, as rows."""
-    n_rows, n_dense = likelihood.n_rows, likelihood.blocks[0].pattern.n_dense
     theta_moves = np.abs(directions[likelihood.n_coef :]).max(axis=0)
-    lengths = DIFFERENCE_STEP / np.maximum(n_rows**-0.5, theta_moves / 10)
+    lengths = DIFFERENCE_STEP / np.maximum(likelihood.n_rows**-0.5, theta_moves / 10)
 
     def change(k: int) -> Floats:
         moved = likelihood.at(point.params + lengths[k] * directions[:, k], point.n_points, point)
         return (moved.gradient - point.gradient) / lengths[k]
 
-    n_jobs = 1
-    if len(likelihood.blocks) == 1 and n_rows >= MIN_PARALLEL_ROWS:  # or else the blocks have the threads
-        n_jobs = min(threads.count(likelihood.n_jobs), max(MAX_PARALLEL_ENTRIES // max(n_dense, 1) ** 2, 1))
-    return np.array(threads.each(change, range(len(lengths)), n_jobs))
+    return np.array(threads.each(change, range(len(lengths)), likelihood.n_parallel_points()))

@@ -19,13 +19,15 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.kernels import effects as kernels
-from logitkit.mixed.modes import Block, Mode
+from logitkit.mixed.modes import Block, Effects, Mode
 from logitkit.mixed.nesting import Nesting, independent_blocks
 from logitkit.mixed.quadrature import Quadrature, information_at_mode, laplace
 from logitkit.mixed.responses import BinomialRows
 from logitkit.mixed.terms import CovarianceFactor, RandomTerm, standardized
 
 MIN_LOUIS_POINTS = 5  # with fewer, the variance over the nodes is a worse guide than the curvature at the mode
+MIN_PARALLEL_ROWS = 1 << 14
+MAX_PARALLEL_ENTRIES = 1 << 25  # of dense corners that are held at once
 
 
 class Point(NamedTuple):
@@ -35,7 +37,7 @@ class Point(NamedTuple):
     n_points: int  # of the quadrature, for each effect
     loss: float
     gradient: Floats
-    modes: list[Mode]  # one for each block
+    modes: list[Effects]  # one for each block
 
 
 class MarginalLikelihood:
@@ -55,13 +57,11 @@ class MarginalLikelihood:
         """The search for the modes starts from those of `near`."""
         coef, factor = params[: self.n_coef], self.factor.matrix(params[self.n_coef :])
 
-        def evaluate(k: int) -> tuple[Mode, float, Floats] | None:
+        def evaluate(k: int) -> tuple[Effects, float, Floats] | None:
             block = self.blocks[k]
-            if near is None:
-                mode = block.mode(coef, factor, np.zeros(block.pattern.n_effects), None)
-            else:
-                mode = block.mode(coef, factor, near.modes[k].u, near.modes[k].precision)
-            return None if mode is None else (mode, *self._loss_and_gradient(block, mode, factor, n_points))
+            if (mode := block.mode(coef, factor, near and near.modes[k])) is None:
+                return None
+            return Effects(mode.u, mode.precision), *self._loss_and_gradient(block, mode, factor, n_points)
 
         loss, gradient, modes = 0.0, np.zeros(len(params)), []
         if len(self.data.inner_class_totals):
@@ -92,17 +92,27 @@ class MarginalLikelihood:
 
     def coef_information(self, point: Point) -> Floats:
         """Nearly the Hessian in the coefficients, for the cost of one or two evaluations."""
+        coef, factor = point.params[: self.n_coef], self.factor.matrix(point.params[self.n_coef :])
 
         def of_block(k: int) -> Floats:
-            block, mode = self.blocks[k], point.modes[k]
+            block = self.blocks[k]
+            mode = block.mode(coef, factor, point.modes[k])
+            assert mode is not None
             if point.n_points < MIN_LOUIS_POINTS:
                 return information_at_mode(block, mode)
             return Quadrature(block, mode, point.n_points).coef_information()
 
         information = np.add.reduce(threads.each(of_block, range(len(self.blocks)), self.n_jobs))
         if len(self.data.inner_class_totals):
-            information[self.cuts, self.cuts] += self.data.width_loss(point.params[: self.n_coef])[2]
+            information[self.cuts, self.cuts] += self.data.width_loss(coef)[2]
         return information
+
+    def n_parallel_points(self) -> int:
+        """How many evaluations are worth making at once. Where there are several blocks, those have the threads."""
+        if len(self.blocks) > 1 or self.n_rows < MIN_PARALLEL_ROWS:
+            return 1
+        n_corners = MAX_PARALLEL_ENTRIES // max(self.blocks[0].pattern.n_dense, 1) ** 2
+        return min(threads.count(self.n_jobs), max(n_corners, 1))
 
     def squared_modes(self, point: Point) -> Floats:
         """|u|^2 over the effects of each random column."""

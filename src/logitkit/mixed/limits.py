@@ -3,16 +3,13 @@
 A limit is where the loss, minimised over all other parameters, has risen by half the chi-squared quantile with one
 degree of freedom. Unlike Wald's limits, these hold their meaning at and near zero. The term's standardised columns are
 rotated until the standard deviation is a multiple of one entry of `theta`, which is then held.
-
-Venzon and Moolgavkar (1988), "A method for computing profile-likelihood-based confidence intervals".
 """
 
 from collections.abc import Sequence
-from functools import cache
+from functools import partial
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.optimize import brentq
 
 from logitkit import threads
 from logitkit.arrays import Floats
@@ -25,9 +22,11 @@ from logitkit.mixed.hessians import rough_root
 from logitkit.mixed.likelihood import MarginalLikelihood
 from logitkit.mixed.minimize import MAX_THETA, Search, descend
 from logitkit.mixed.terms import RandomTerm
+from logitkit.solvers.profile_limit import ProfilePoint, profile_limit
 
-PROFILE_TOLERANCE = 1e-3  # standard errors
-MIN_START = 0.05  # for a pivot of Lambda, because a search that starts at zero stays there
+PROFILE_TOLERANCE = 1e-2  # standard errors. A restricted fit's loss is then within 5e-5 of its least
+MIN_PIVOT = 0.05  # of Lambda, at the start of a search, because one that starts at zero stays there
+MAX_TRUSTED_FALL = 0.5  # in the loss. After a search that gains more, its Hessian is too old to say that it has ended
 MAX_RESTARTS = 5
 
 
@@ -60,39 +59,52 @@ def _limits(likelihood: MarginalLikelihood, fit: MixedFit, k: int, effect: int, 
         column = 0
     inverse = block_diag(*map(np.linalg.inv, transforms))
     covariance = inverse @ block_diag(*(fit.terms[place].covariance for place in likelihood.order)) @ inverse.T
-    theta = likelihood.factor.entries(np.linalg.cholesky(covariance + MIN_START**2 * np.eye(len(covariance))))
-    point = likelihood.at(np.concatenate([fit.coef, theta]), fit.quadrature)
+    theta = likelihood.factor.entries(np.linalg.cholesky(covariance + 1e-10 * np.eye(len(covariance))))
+    point = likelihood.at(_off_zero(likelihood, np.concatenate([fit.coef, theta])), 1)
     held = likelihood.n_coef + likelihood.factor.diagonal[likelihood.factor.spans[k].start + column]
-    start, estimate = Search(point, rough_root(likelihood, point)), fit.terms[likelihood.order[k]].sds[effect] / unit
+    root, estimate = rough_root(likelihood, point), fit.terms[likelihood.order[k]].sds[effect] / unit
+    error = min(float(np.linalg.norm(root[held])), max(estimate, 1.0) / quantile)
+    tangent, free_root = _holding(root, held)
 
-    @cache
-    def excess(value: float) -> float:
-        rise = 0.0 if value == estimate else _profile_loss(likelihood, start, held, value) + fit.log_likelihood
-        return float(np.sqrt(2 * max(rise, 0.0))) - quantile
-
-    width = min(quantile * float(np.linalg.norm(start.root[held])), max(estimate, 1.0))
-    limits = []
-    for sign, end in ((-1, 0.0), (1, MAX_THETA)):
-        inner, outer = estimate, float(np.clip(estimate + sign * width, 0.0, MAX_THETA))
-        while excess(outer) < 0 and outer != end:
-            inner, outer = outer, float(np.clip(2 * outer - estimate, 0.0, MAX_THETA))
-        if excess(outer) < 0:
-            limits.append(np.inf if end else 0.0)
+    def move(sign: int, start: Search, distance: float) -> ProfilePoint | None:
+        value, last = estimate + sign * error * distance, start.point.params
+        for guess in last + (value - last[held]) * tangent, last:  # the first can put ordinal cuts out of order
+            params = _off_zero(likelihood, guess)
+            params[held] = value
+            if (first := likelihood.at(params, fit.quadrature, start.point)).loss < np.inf:
+                break
         else:
-            limits.append(brentq(excess, inner, outer, xtol=PROFILE_TOLERANCE * width / 10))
-    return unit * np.array(limits)
+            return None
+        reached = _restricted_fit(likelihood, Search(first, start.root), held)
+        left = reached.point.gradient @ reached.root
+        rise = reached.point.loss - left @ left / 2 + fit.log_likelihood
+        return ProfilePoint(distance, rise, sign * error * (reached.point.gradient @ tangent), reached)
+
+    def limit(sign: int) -> float:
+        end = (MAX_THETA - estimate if sign > 0 else estimate) / error
+        distance = end and profile_limit(partial(move, sign), Search(point, free_root), quantile, quantile, end)[0]
+        return (np.inf if sign > 0 else 0.0) if distance == end else estimate + sign * error * distance
+
+    return unit * np.array(threads.each(limit, (-1, 1), likelihood.n_parallel_points()))
 
 
-def _profile_loss(likelihood: MarginalLikelihood, start: Search, held: int, value: float) -> float:
-    """The least loss with one parameter held: the search keeps to the directions that leave it alone."""
-    params = start.point.params.copy()
-    params[held] = value
-    search = Search(likelihood.at(params, start.point.n_points, start.point), start.root)
+def _off_zero(likelihood: MarginalLikelihood, params: Floats) -> Floats:
+    pivots, params = likelihood.n_coef + likelihood.factor.diagonal, params.copy()
+    params[pivots] = np.copysign(np.maximum(np.abs(params[pivots]), MIN_PIVOT), params[pivots])
+    return params
+
+
+def _holding(root: Floats, held: int) -> tuple[Floats, Floats]:
+    """How the optimum moves for each unit of one parameter, and a root whose directions leave that one alone."""
+    tangent = root @ root[held] / (root[held] @ root[held])
+    return tangent, root - np.outer(tangent, root[held])
+
+
+def _restricted_fit(likelihood: MarginalLikelihood, search: Search, held: int) -> Search:
     for _ in range(MAX_RESTARTS):
-        along = search.root[held]
-        root, loss = search.root - np.outer(search.root @ along, along) / (along @ along), search.point.loss
-        point = descend(likelihood, Search(search.point, root), PROFILE_TOLERANCE).point
-        if loss - point.loss < PROFILE_TOLERANCE**2:
+        reached = descend(likelihood, search, PROFILE_TOLERANCE)
+        is_level = np.linalg.norm(reached.point.gradient @ reached.root) < PROFILE_TOLERANCE
+        if is_level and search.point.loss - reached.point.loss < MAX_TRUSTED_FALL:
             break
-        search = Search(point, rough_root(likelihood, point))
-    return point.loss
+        search = Search(reached.point, _holding(rough_root(likelihood, reached.point), held)[1])
+    return reached

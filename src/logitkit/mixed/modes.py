@@ -27,6 +27,13 @@ ROUNDING = 1e-12  # the relative rise of a loss that rounding can explain
 MIN_CONTRACTION = 0.3  # an old dense factor is used for as long as each step is under this share of the last
 
 
+class Effects(NamedTuple):
+    """What is kept of a mode, from which a nearby one is soon found. Unlike a `Mode`, it has nothing for each row."""
+
+    u: Floats
+    precision: Precision
+
+
 class Mode(NamedTuple):
     u: Floats
     loadings: Floats  # the entries of A
@@ -69,9 +76,10 @@ class Block:
             outer = [codes[-1][first] for first in self.first_rows]
             self.clusters = np.concatenate([outer[k] for k, term in enumerate(terms) for _ in term.columns])
 
-    def mode(self, coef: Floats, factor: Floats, u: Floats, precision: Precision | None) -> Mode | None:
-        """Start from `u`, and from a nearby point's `precision` if there is one. None means that the loss overflows."""
+    def mode(self, coef: Floats, factor: Floats, start: Effects | None) -> Mode | None:
+        """None means that the loss overflows."""
         pattern, n_rows = self.pattern, self.matrix.n_rows
+        u, precision = start or (np.zeros(pattern.n_effects), None)
         fixed = self.matrix.matvec(coef)
         if self.offset is not None:
             fixed += self.offset

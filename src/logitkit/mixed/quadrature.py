@@ -16,19 +16,17 @@ Gaussian quadrature algorithms for multilevel generalized linear mixed models".
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
 
 from logitkit.arrays import Floats
-from logitkit.families.ordinal import matrix_products
 from logitkit.kernels import effects as kernels
 from logitkit.mixed.modes import Block, Mode
 from logitkit.mixed.rules import product_rule
 
 BATCH_ENTRIES = 1 << 17  # rows times nodes that are evaluated together
-MAX_SCORE_ENTRIES = 1 << 22  # groups times nodes times coefficients that are held at once
 
 
 class Integral(NamedTuple):
@@ -48,10 +46,9 @@ def laplace(mode: Mode) -> Integral:
 
 def information_at_mode(block: Block, mode: Mode) -> Floats:
     """X' W X - X' W A inverse(H) A' W X: Laplace's Hessian in the coefficients, but for the change in log det H."""
-    (size, n_rows), curvatures = mode.loadings.shape, mode.terms[2]
-    entries, effects = (mode.loadings * curvatures).T.ravel(), block.pattern.effects.T.ravel().view(np.int32)
-    starts = np.arange(0, size * n_rows + 1, size, dtype=np.int32)
-    cross = matrix_products(csc_array((entries, effects, starts), (len(mode.u), n_rows)), block.matrix)
+    pattern, curvatures = block.pattern, mode.terms[2]
+    columns = zip(pattern.effects, pairwise(pattern.bounds.tolist()), mode.loadings, strict=True)
+    cross = np.vstack([block.matrix.sums_by_group(own - a, b - a, x * curvatures) for own, (a, b), x in columns])
     return block.matrix.gram(curvatures) - mode.precision.solve(cross.T) @ cross
 
 
@@ -68,7 +65,7 @@ class Quadrature:
         # No node's h is under the mode's, so these sums cannot overflow.
         moments = np.zeros((self.size + 1, self.size + 1, len(self.at_mode)))
         self.slope_moments = np.zeros((self.size + 1, len(self.groups)))  # mass E[slope], and then mass E[z slope]
-        for nodes, masses, terms in self._batches(BATCH_ENTRIES // len(self.groups)):
+        for nodes, masses, terms in self._batches():
             kernels.add_node_moments(self.groups, nodes, masses, terms[1], moments, self.slope_moments)
         self.mass = moments[0, 0]
         self.mean_z, self.mean_zz = moments[1:, 0] / self.mass, _mirrored(moments[1:, 1:] / self.mass)
@@ -94,27 +91,23 @@ class Quadrature:
 
     def coef_information(self) -> Floats:
         """Louis's (1982) X' E[W] X - Var[X' slopes], which is the Hessian in the coefficients if the rule is exact."""
-        matrix, bounds, n_rows = self.block.matrix, self.block.outer_bounds, len(self.groups)
-        curvatures, variance = np.zeros(n_rows), np.zeros((matrix.n_columns,) * 2)
-        batch = min(4 * BATCH_ENTRIES // n_rows, MAX_SCORE_ENTRIES // (len(bounds) * matrix.n_columns))
-        for nodes, masses, terms in self._batches(batch):
-            shares = masses / self.mass
-            curvatures += np.einsum("ki,ki->i", shares.take(self.groups, axis=1), terms[2])
-            terms[1] -= self.mean_slopes
-            starts = np.append(n_rows * np.arange(len(nodes))[:, None] + bounds[:-1], terms[1].size).astype(np.int32)
-            by_group = csr_array((terms[1].ravel(), np.tile(np.arange(n_rows, dtype=np.int32), len(nodes)), starts))
-            scores = matrix_products(by_group, matrix)
-            scores *= np.sqrt(shares).reshape(-1, 1)
-            variance += scores.T @ scores
+        matrix, groups = self.block.matrix, self.groups.astype(np.intp)
+        curvatures, variance = np.zeros(len(groups)), np.zeros((matrix.n_columns,) * 2)
+        for _, masses, terms in self._batches():
+            for shares, slopes, at_node in zip(masses / self.mass, terms[1], terms[2], strict=True):
+                curvatures += shares.take(groups) * at_node
+                scores = matrix.sums_by_group(groups, len(shares), slopes - self.mean_slopes)
+                variance += scores.T * shares @ scores
         return matrix.gram(np.maximum(curvatures, 0.0)) - variance
 
-    def _batches(self, batch: int) -> Iterator[tuple[Floats, Floats, Floats]]:
+    def _batches(self) -> Iterator[tuple[Floats, Floats, Floats]]:
         """Some nodes, each group's term of the sum at each, and the rows' terms. The next batch overwrites them."""
         mode, n_rows, scratch = self.mode, len(self.groups), np.empty(len(self.at_mode))
         spreads = np.zeros((self.size, n_rows))  # d eta / dz
         for scale, spread in zip(self.scales, spreads, strict=True):
             kernels.write_eta(self.block.pattern.effects, mode.loadings, scale.reshape(-1), spread, spread)
-        write_terms, batch = self.block.responses.writer_for_nodes(mode.eta), min(max(batch, 1), len(self.nodes))
+        write_terms = self.block.responses.writer_for_nodes(mode.eta)
+        batch = min(max(BATCH_ENTRIES // n_rows, 1), len(self.nodes))
         space = np.empty(4 * batch * n_rows)
         for first in range(0, len(self.nodes), batch):
             nodes, weights = self.nodes[first : first + batch], self.weights[first:]

@@ -33,11 +33,8 @@ def render(fits: Any, terms: list[str | None], level: float) -> str:
     """`fits` must hold only what a file may, with limits at `level`. A term of None draws the predictors."""
     from logitkit import plots
     from logitkit.report.page import inline_svg, template
-    from logitkit.version import __version__
 
     drawn = plots.plot_volcano, plots.plot_qq
     figures = {term or "": [inline_svg(plot, fits, term) for plot in drawn] for term in terms[:MAX_TERMS_DRAWN]}
     grid = strongest(fits.coefficients(), N_STRONGEST)
-    return template("screens.html").render(
-        fits=fits, grid=grid, figures=figures, level=f"{100 * level:g}%", version=__version__
-    )
+    return template("screens.html").render(fits=fits, grid=grid, figures=figures, level=f"{100 * level:g}%")
