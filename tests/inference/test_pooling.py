@@ -143,3 +143,14 @@ def test_unlike_fits_are_refused(formula, options, message):
 def test_anything_but_several_fits_is_refused(given, message):
     with pytest.raises(lk.InputError, match=message):
         lk.pool(given)
+
+
+def test_a_pooled_result_takes_a_table_for_each_imputation():
+    pooled = lk.pool(lk.logit(RECORDED["formula"], data.copy()) for data in IMPUTED)
+    expected = POOLED.risks("smoke", by="clinic < 9")
+    assert_allclose(pooled.risks("smoke", by="clinic < 9", data=IMPUTED).risk, expected.risk)
+
+
+def test_saved_fits_with_different_knots_are_refused_with_a_way_out():
+    with pytest.raises(lk.InputError, match="Pool them before saving"):
+        lk.pool(fit.detached() for fit in fits("low ~ scale(age) + scale(lwt)"))

@@ -373,3 +373,16 @@ def test_hypotheses_that_contradict_each_other_are_refused():
         with pytest.raises(InputError, match="contradict"):
             fit.wald_test(hypotheses, value)
     assert fit.wald_test([{"x": 1}, {"x": 2}], [1, 2])[2:] == pytest.approx(fit.wald_test("x", 1)[2:])
+
+
+def test_a_subpopulation_in_few_psus_is_judged_by_those():
+    data = DATA.assign(is_in=(DATA.stratum == "p") & (DATA.psu < 5))
+    with pytest.warns(LogitkitWarning, match="only the 5 clusters of psu that have rows"):
+        assert lk.logit("y ~ x", data, subset="is_in", **SURVEY).df_resid == 9
+    with pytest.raises(InputError, match="the 2 clusters of psu that have rows"):
+        lk.logit("y ~ x", data, subset="is_in and psu < 2", **SURVEY)
+
+
+def test_unequal_sampling_rates_without_weights_get_a_warning():
+    with pytest.warns(LogitkitWarning, match="sampled at rates from 0.2 to 0.5"):
+        lk.logit("y ~ x", DATA, strata="stratum", cluster="psu", fpc="n_psu")

@@ -148,3 +148,12 @@ def test_group_effects_stay_in_the_refit(groups):
     crossed = lk.logit(f"y ~ treated * sex {groups}", data)
     assert_allclose(table.upper, crossed.odds_ratios().query("variable == 'treated' and level == '1'").upper, rtol=1e-5)
     assert_allclose(table.p_interaction, crossed.p[-1], rtol=1e-5)
+
+
+def test_a_refit_that_is_separated_says_so_and_one_that_fails_names_its_variable():
+    data = BIRTHS.assign(rare=((BIRTHS.low == 0) & (BIRTHS.age < 18)) * 1)
+    with pytest.warns(lk.SeparationWarning):
+        table = FIT.subgroups("smoke", by=["race", "rare"], data=data)
+    assert table.note.notna().tolist() == (table.by == "rare").tolist()
+    with pytest.raises(lk.SeparationError, match="Adding 'rare'"):
+        lk.logit("low ~ smoke", data, on_separation="raise").subgroups("smoke", by=["race", "rare"])

@@ -7,6 +7,7 @@ caller's table that the model does not use. A fit keeps no copy of those, so the
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,9 @@ def subgrouped(estimates: Estimates, names: list[str], data: Any, purpose: str) 
     """A category for each name, and the estimates with rows that have the columns which those read."""
     if not names:
         return estimates, []
-    members = [_with_needed_columns(each, names, data, purpose) for each in estimates.members]
-    members = [_without_gaps(each, names, purpose) for each in members]
+    has_one_each = estimates.imputations and isinstance(data, list | tuple) and len(data) == len(estimates.imputations)
+    pairs = zip(estimates.members, data if has_one_each else repeat(data), strict=False)
+    members = [_without_gaps(_with_needed_columns(each, names, own, purpose), names, purpose) for each, own in pairs]
     datasets = [each.require_dataset(purpose) for each in members]
     factors = [_category(estimates.model, datasets, name) for name in names]
     return replace(estimates, imputations=tuple(members)) if estimates.imputations else members[0], factors
@@ -86,7 +88,9 @@ def _with_needed_columns(estimates: Estimates, names: list[str], data: Any, purp
         data = dataset.reread(wanted)
     if data is None or dataset.rows is None:
         hint = suggestion(wanted[0], model.design.variables, "variables")
-        gone = "The fitted table is gone, so keep it in a variable, pass it as data=, or add the column to the formula"
+        gone = (
+            "The fitted table is gone, so pass it as data= (a list, for pooled fits), or add the column to the formula"
+        )
         way_out = "Add it to the formula" if dataset.rows is None else gone
         raise InputError(f"by= names {wanted[0]!r}, which is not a variable of the model. {hint} {way_out}.")
     table = as_table(data)
@@ -132,7 +136,7 @@ def _rows_used(model: Model, rows: Observations, table: Table, wanted: list[str]
     if not is_same:
         raise InputError(
             f"by= needs the column {wanted[0]!r}, and the table's rows are not those that were fitted. Pass the "
-            "fitted table, in its order, as data=, or add the column to the formula."
+            "fitted table in its order as data= (a list, for pooled fits), or add the column to the formula."
         )
     return used
 

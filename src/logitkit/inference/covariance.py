@@ -147,8 +147,13 @@ def _linearised(scores: Scores, dataset: Dataset, bread: Floats) -> Meat:
     n_psus, n_strata = round(strata.n_psus[is_used].sum()), int(is_used.sum())
     units = f"the {n_psus:,} clusters of {roles['cluster']}" if has_clusters else f"the {n_psus:,} rows"
     df = n_psus - n_strata
-    meat = Meat(matrix, units, rank_limit=df, df_resid=df, n_clusters=n_psus if has_clusters else None)
-    return meat._replace(units=f"{units} in {n_strata:,} strata", n_strata=n_strata) if "strata" in roles else meat
+    if "strata" in roles:
+        units += f" in {n_strata:,} strata"
+    n_reached = int(n_used.sum()) if has_clusters else n_psus
+    if n_reached <= df:  # a subpopulation may lie in a few of the PSUs
+        units = f"the {n_reached:,} clusters of {roles['cluster']} that have rows in the fit"
+    counts = n_psus if has_clusters else None, n_strata if "strata" in roles else None
+    return Meat(matrix, units, min(df, n_reached - 1), df, *counts)
 
 
 def _scaled(sums: Any, factors: Floats) -> Any:
@@ -174,7 +179,7 @@ def sandwich(dataset: Dataset, optimum: Optimum) -> Sandwich:
     """
     model, objective, bread = optimum.model, optimum.fit.objective, optimum.working_root
     scores = Scores(objective.source, objective.family, optimum.fit.solution.params, optimum.n_absorbed)
-    meat, cautions = MEATS[dataset.sampling.cov](scores, dataset, bread), []
+    meat, cautions = MEATS[dataset.sampling.cov](scores, dataset, bread), _unweighted_strata(dataset)
     public, is_aliased = optimum.to_public(bread), np.isnan(model.params)
     axes = public / np.where(is_aliased, 1.0, lengths(public))[:, None]  # each parameter's direction
     whitened: Floats = bread.T @ meat.matrix @ bread
@@ -202,6 +207,19 @@ def sandwich(dataset: Dataset, optimum: Optimum) -> Sandwich:
     untestable = estimated[is_untestable].tolist()
     cautions += _judge_support(model, meat, bool((np.abs(effects) <= negligible).any()), untestable)
     return Sandwich(root, meat, tuple(untestable), cautions)
+
+
+def _unweighted_strata(dataset: Dataset) -> list[str]:
+    """A caution if fpc= shows that the rows need weights, which R's survey package would make from it."""
+    if dataset.sampling.roster is None or "fpc" not in dataset.roles or "weights" in dataset.roles:
+        return []
+    rates = Strata(dataset.sampling.roster, dataset.roles).fractions
+    if np.allclose(rates, rates[0]):
+        return []
+    return [
+        f"By fpc=, the strata were sampled at rates from {rates.min():.3g} to {rates.max():.3g}. With no weights, "
+        "the fit describes the sample and not the population. Give weights= a column of each stratum's inverse rate."
+    ]
 
 
 def _effect_of_firth(scores: Scores, bread: Floats) -> float:

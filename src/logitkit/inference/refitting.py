@@ -8,6 +8,7 @@ from logitkit.design import Design
 from logitkit.design.design import variables_of
 from logitkit.design.factors import Factor
 from logitkit.design.terms import make_terms, with_distinct_names
+from logitkit.errors import InputError
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.fitting import estimate
 from logitkit.inference.pooling import combined, require_alike
@@ -57,11 +58,14 @@ def pooled(fits: Sequence[Estimates]) -> Estimates:
     coefficients mean different things, so each is refitted with those of the first.
     """
     require_alike(fits)
-    design, purpose = replace(fits[0].model.design, dependencies=()), "Pooling fits whose knots, bins or scales differ"
-    is_same = [each.model.design.factors == design.factors for each in fits]
-    found = combined(
-        [each if same else refitted(each, design, purpose) for each, same in zip(fits, is_same, strict=True)]
-    )
-    if not all(is_same):
+    design = replace(fits[0].model.design, dependencies=())
+    differing = [each for each in fits if each.model.design.factors != design.factors]
+    if any(each.dataset is None for each in differing):
+        raise InputError(
+            "The fits' knots, bins or scales differ, and a saved fit cannot be refitted with the first one's. Pool "
+            "them before saving, or fix those in the formula, as in ns(x, knots=[30], lower_bound=18, upper_bound=90)."
+        )
+    found = combined([refitted(each, design, "pool") if each in differing else each for each in fits])
+    if differing:
         found.notes.append(Shareable("The imputations were refitted with the first one's knots, bins and scales."))
     return found

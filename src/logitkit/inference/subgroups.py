@@ -23,6 +23,7 @@ from logitkit.inference.wald import term_test
 
 Row = dict[str, Any]
 LABELS = ("by", "subgroup", "class", "variable", "level", "at")
+FIRTH = "Firth's estimate, since the outcome is separated in a subgroup"
 COUNTS = ("n", "events", "exposed_n", "exposed_events", "reference_n", "reference_events")
 
 
@@ -45,10 +46,13 @@ def subgroups(
     for each in names:
         fit, group = _with_interaction(estimates, name, each, data)
         p = _interaction_p(fit, name, group, test)
-        rows += [row | {"by": each, "p_interaction": p} for row in _rows(fit, name, group, level, per, between)]
+        has_become_firth = fit.method == "firth" and estimates.method != "firth"
+        shared = {"by": each, "p_interaction": p, "note": FIRTH if has_become_firth else None}
+        rows += [row | shared for row in _rows(fit, name, group, level, per, between)]
     table: dict[str, Any] = {key: [row.get(key) for row in rows] for key in LABELS if any(row.get(key) for row in rows)}
     table |= {key: whole_if_possible(np.array([row[key] for row in rows], float)) for key in COUNTS if key in rows[0]}
-    return table | {key: np.array([row[key] for row in rows]) for key in (kind, "lower", "upper", "p", "p_interaction")}
+    table |= {key: np.array([row[key] for row in rows]) for key in (kind, "lower", "upper", "p", "p_interaction")}
+    return table | {"note": [row["note"] for row in rows]} if any(row["note"] for row in rows) else table
 
 
 def _with_interaction(estimates: Estimates, name: str, by: str, data: Any) -> tuple[Estimates, str]:
@@ -66,7 +70,10 @@ def _with_interaction(estimates: Estimates, name: str, by: str, data: Any) -> tu
     kinds = {} if rows is None else {each: rows.table[each].kind for each in variables_of([group])}
     with warnings.catch_warnings():  # a subgroup with only one treatment shows in the table, as a count of 0 and NaN
         warnings.simplefilter("ignore", AliasingWarning)
-        return refitted(estimates, _crossed(estimates, name, group, kinds), "subgroups"), name_of(group)
+        try:
+            return refitted(estimates, _crossed(estimates, name, group, kinds), "subgroups"), name_of(group)
+        except InputError as error:
+            raise type(error)(f"Adding {by!r} and its interaction to the model failed. {error}") from None
 
 
 def _factor_sets(design: Design) -> set[frozenset[str]]:
