@@ -3,6 +3,7 @@
 Dask is imported only once one of its collections has been met.
 """
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,9 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
+
+DISK_SHUFFLE = re.compile("diskshuffle")  # whose order of rows is that in which threads finish
+ANY_SHUFFLE = re.compile("(?:disk|task|simple)shuffle|shuffle-transfer|hash-join")
 
 
 def is_dask(data: Any) -> bool:
@@ -90,16 +94,18 @@ def aligned_blocks(X: Any, **others: Any) -> list[tuple[Any, ...]]:
         if not is_dask(other) and np.ndim(other) == 0:
             columns.append([other] * len(blocks))
             continue
-        own, own_lengths = (
-            _blocks(other)
-            if is_dask(other)
-            else ([other if hasattr(other, "iloc") else np.asarray(other)], (len(other),))
-        )
-        if _shuffles(own[0]) != _shuffles(blocks[0]):
+        own, own_lengths = _blocks(other)
+        if _shuffles(own[0], DISK_SHUFFLE) != _shuffles(blocks[0], DISK_SHUFFLE):
             raise InputError(
                 f"X and {name} do not come from one run of a Dask shuffle (as in merge, sort_values and set_index), "
                 "and each run orders the rows differently. Pass columns of the same Dask frame, or persist() that "
                 "frame before you cut arrays from it."
+            )
+        have_indexes = is_dask_frame(X) and (is_dask_frame(other) or hasattr(other, "iloc"))
+        if not (have_indexes or is_dask(other)) and (_shuffles(blocks[0], ANY_SHUFFLE) or _was_sorted_on_entry(X)):
+            raise InputError(
+                f"Dask has reordered X's rows (as dd.from_pandas, merge and set_index do), and {name} has no index to "
+                f"show which rows it goes with. Put {name} in the frame first, and pass it as one of its columns."
             )
         is_unknown = isnan(sum(lengths) + sum(own_lengths))
         if not (is_dask(other) and len(own) == len(blocks) and (is_unknown or own_lengths == lengths)):
@@ -109,16 +115,22 @@ def aligned_blocks(X: Any, **others: Any) -> list[tuple[Any, ...]]:
                     f"X has {sum(lengths):,} rows but {name} has {sum(own_lengths):,}. They must have the same length."
                 )
             own = _cut_again(own, own_lengths, lengths)
-        if is_dask_frame(X) and hasattr(other, "iloc" if not is_dask(other) else "divisions"):
+        if have_indexes:
             own = _checked_against(blocks, own, name, is_numbered=not is_dask(other) and _counts_from_zero(other.index))
         columns.append(own)
     return list(zip(*columns, strict=True))
 
 
-def _shuffles(block: Any) -> set[Any]:
-    """The shuffles through disk that a block comes from. Their order of rows is that in which threads finish."""
+def _shuffles(block: Any, kind: re.Pattern[str]) -> set[Any]:
+    """The names of the shuffles that a block comes from."""
     names = {key[0] if isinstance(key, tuple) else key for key in block.__dask_graph__()} if is_dask(block) else ()
-    return {name for name in names if "diskshuffle" in str(name)}
+    return {name for name in names if kind.search(str(name))}
+
+
+def _was_sorted_on_entry(X: Any) -> bool:
+    """Whether `dd.from_pandas` put the rows in the order of their index. Only Dask's private record can tell."""
+    sources = [step for step in X.expr.walk() if type(step).__name__ == "FromPandas"] if is_dask_frame(X) else []
+    return any(source.frame is not source.operand("frame") for source in sources)
 
 
 def _counts_from_zero(index: Any) -> bool:
@@ -144,8 +156,11 @@ def _checked_against(blocks: list[Any], own: list[Any], name: str, is_numbered: 
 
 
 def _blocks(data: Any) -> tuple[list[Any], tuple[Any, ...]]:
+    """The blocks and their lengths, which a frame does not know. What is in memory is one block."""
+    if not is_dask(data):
+        return [data if hasattr(data, "iloc") else np.asarray(data)], (len(data),)
     # Optimised apart, X and y would each get their own copy of a shuffle, and perhaps their own order of rows.
-    if not hasattr(data, "chunks") or hasattr(data, "divisions"):
+    if is_dask_frame(data):
         blocks = data.to_delayed(optimize_graph=False)
         return blocks, (nan,) * len(blocks)
     if data.ndim == 2 and data.numblocks[1] > 1:
@@ -200,7 +215,7 @@ def lazily(method: Callable[[Any, Any], Any], X: Any, offset: Any, shape: tuple[
 
     score = dask.delayed(scored, pure=False)
     blocks = aligned_blocks(X, offset=offset)
-    lengths = (nan,) * len(blocks) if hasattr(X, "divisions") else X.chunks[0]
+    lengths = (nan,) * len(blocks) if is_dask_frame(X) else X.chunks[0]
     meta = np.empty((0, *shape), dtype)
     return da.concatenate(
         [

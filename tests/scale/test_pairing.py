@@ -45,6 +45,20 @@ def test_a_frame_that_dask_has_sorted_is_not_paired_with_a_shuffled_series(table
             mistake()
 
 
+def test_labels_with_no_index_are_not_paired_with_rows_that_dask_has_reordered(table, client):
+    import dask
+
+    shuffled, frame = table.sample(frac=1, random_state=0), dd.from_pandas(table, npartitions=3)
+    for method in ("tasks", "p2p"):
+        with dask.config.set({"dataframe.shuffle.method": method}):
+            merged = frame.merge(frame[["a"]], on="a")[COLUMNS]
+            for X in (dd.from_pandas(shuffled[COLUMNS], npartitions=3), merged, frame.shuffle("key")[COLUMNS].values):
+                with pytest.raises(lk.InputError, match="reordered X's rows"):
+                    lk.LogitRegression().fit(X, shuffled.y.to_numpy())
+    assert_paired(table, dd.from_pandas(shuffled[COLUMNS], npartitions=3, sort=False), shuffled.y.to_numpy())
+    assert_paired(table, frame[COLUMNS], table.y.to_numpy())
+
+
 def test_series_whose_rows_do_correspond_are_accepted(table, tmp_path):
     shuffled = table.sample(frac=1, random_state=0)
     assert_paired(table, dd.from_pandas(shuffled[COLUMNS], npartitions=3, sort=False), shuffled.y)

@@ -149,10 +149,10 @@ def _encode_block(
     own_codes, own_labels = rows.table["y"].coded
     places = {label: code for code, label in enumerate(classes)}
     # A label that is no class has no weight, so any code will do for it.
-    codes = np.array([places.get(label, -1) for label in np.asarray(own_labels).tolist()]).take(own_codes)
+    codes = np.array([places.get(label, -1) for label in np.asarray(own_labels).tolist()])
     weights = rows.weights
     if factors is not None:
-        weights = np.array([*factors, 0.0]).take(codes) * (1.0 if weights is None else weights)
-    y = family.coded(np.maximum(codes, 0).astype(np.float64))
+        weights = np.array([*factors, 0.0])[codes].take(own_codes) * (1.0 if weights is None else weights)
+    y = family.coded(np.maximum(codes, 0).astype(np.float64)).take(own_codes)
     rows = Observations(rows.table.select(()), y, weights, offset=rows.offset)
     return rows.chunk(matrix, family), rows

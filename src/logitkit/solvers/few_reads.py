@@ -3,9 +3,10 @@
 Newton's step d leaves the gradient g(w + d) - g(w) - H d. A sample in memory shows that to within a few percent, so the
 step can allow for it. This is Chebyshev's method, and it usually saves a pass.
 
-The last step is not evaluated, which saves another. Two Hessians of all the rows show how much of the curvature's change
-over a step the sample failed to foresee: a share u. The next step is shorter, by a factor s overall and by about u / 2 in
-the direction that was foreseen worst. So over that step the Hessian drifts by at most about
+The last step is not evaluated, which saves another. Two Hessians of all the rows show how the curvature changed over a
+step, and the part of that change which the sample did not foresee is a share u of the Hessian. The next step is
+shorter, by a factor s overall, and by about u / 2 in the direction that was foreseen worst. So over that step the
+Hessian drifts from the sample's forecast by at most about
 
     u max(s, u),
 

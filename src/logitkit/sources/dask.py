@@ -1,6 +1,7 @@
 """Items that live on the workers of a Dask cluster. If a worker dies, Dask computes its items again."""
 
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,19 +18,22 @@ from logitkit.tuning import LOCAL_DASK_PASS_COST, ROUND_ENTRIES
 
 FAN_IN = 32  # sums are added this many at a time on the workers, so the client never gets more
 LOCAL_MEMORY = 1 << 30  # with no cluster, chunks beyond this go to a temporary file
+MAX_BUNDLE_BYTES = 1 << 28  # a worker that is short of memory spills whole bundles
 CONNECT_SECONDS = 10
+
+Numbered = dict[int, list[Any]]  # the items of some partitions, by each one's place among all
 
 
 class Bundle:
     """One task's items. Knowing their size, the scheduler sends the work to them rather than them to the work."""
 
-    def __init__(self, items: list[Any], is_borrowed: bool = False) -> None:
+    def __init__(self, parts: Numbered, is_borrowed: bool = False) -> None:
         """Borrowed items are views of persisted arrays. Counted in full again, they would make the worker spill."""
-        self.items, self.is_borrowed = items, is_borrowed
+        self.parts, self.is_borrowed = parts, is_borrowed
 
     @cached_property
     def size(self) -> int:
-        pickled, arrays = take_apart(self.items)
+        pickled, arrays = take_apart(self.parts)
         return len(pickled) + sum(array.nbytes for array in arrays)
 
     def __sizeof__(self) -> int:
@@ -51,31 +55,55 @@ class Distributed(Parts[Item]):
         return replace(self, steps=(*self.steps, function))  # type: ignore[return-value]
 
     def keep(self) -> "Distributed[Item]":
-        return replace(self, futures=self._each(partial(_kept, self.steps), "keep"), steps=()) if self.steps else self
+        """Bundles on one worker are joined, since the scheduler spends about a millisecond on each task of a round."""
+        if not self.steps:
+            return self
+        return replace(self, futures=self._each(partial(_kept, self.steps), "keep", self._neighbours()), steps=())
+
+    def collected(self) -> "Distributed[list[Item]]":
+        return self._joined(_in_order, self._each(partial(_gathered, self.steps), "gather", self.futures))
 
     def merged(self, function: Callable[[Item], tuple[Any, ...]]) -> "Distributed[tuple[Any, ...]]":
-        whole = self.client.submit(_kept_total, *self._sums(function), key=_key("merge"))
-        return Distributed(self.client, [whole], 1)
+        return self._joined(_added, self._sums(function))
 
     def total(self, function: Callable[[Item], tuple[Any, ...]]) -> tuple[Any, ...]:
-        return _added(*self._fetch(self._sums(function)))
+        return _added(self._fetch(self._sums(function)))
 
     def gather(self, function: Callable[[Item], Value]) -> list[Value]:
-        task = partial(_gathered, self.steps, function)
-        return [result for results in self._fetch(self._each(task, "gather")) for result in results]
+        task = partial(_gathered, (*self.steps, lambda item: [function(item)]))  # in a list, None is a result too
+        return [result for (result,) in _in_order(self._fetch(self._each(task, "gather", self.futures)))]
 
     def _sums(self, function: Callable[[Item], tuple[Any, ...]]) -> list[Any]:
-        sums = self._each(partial(_summed, (*self.steps, function)), "sum")
+        sums = self._each(partial(_summed, (*self.steps, function)), "sum", self.futures)
         while len(sums) > FAN_IN:
-            groups = [sums[start : start + FAN_IN] for start in range(0, len(sums), FAN_IN)]
-            sums = [self.client.submit(_added, *group, key=_key("add")) for group in groups]
+            sums = self._each(_added, "add", [sums[start : start + FAN_IN] for start in range(0, len(sums), FAN_IN)])
         return sums
 
-    def _each(self, task: Callable[[Bundle], Any], name: str) -> list[Any]:
+    def _joined(self, join: Callable[[list[Any]], Value], pieces: list[Any]) -> "Distributed[Value]":
+        """One item, made from the pieces on a worker."""
+        return Distributed(self.client, self._each(lambda found: Bundle({0: [join(found)]}), "join", [pieces]), 1)
+
+    def _neighbours(self) -> list[list[Any]]:
+        """The bundles in groups that share a worker: one for each of its threads, or more if they would be large."""
+        if len(self.futures) <= self.n_threads or any(future.status != "finished" for future in self.futures):
+            return [[future] for future in self.futures]
+        holders, n_threads = self.client.who_has(self.futures), self.client.nthreads()
+        sizes = self.client.nbytes([future.key for future in self.futures], summary=False)
+        held = defaultdict(list)
+        for future in self.futures:
+            held[min(holders[future.key], default=None)].append(future)
+        groups = []
+        for worker, futures in held.items():
+            n_lanes, size = n_threads.get(worker, 1), sum(sizes[future.key] for future in futures)
+            n_groups = min(n_lanes * (1 + size // (n_lanes * MAX_BUNDLE_BYTES)), len(futures))
+            groups += [futures[first::n_groups] for first in range(n_groups)]
+        return groups
+
+    def _each(self, task: Callable[[Any], Any], name: str, arguments: list[Any]) -> list[Any]:
         if self.client.status != "running" or any(future.cancelled() for future in self.futures):
             raise DataGone("This needs the training data, whose Dask client has been closed or restarted. Fit again.")
         key = _key(name)
-        return self.client.map(task, self.futures, key=[f"{key}-{k}" for k in range(len(self.futures))])
+        return self.client.map(task, arguments, key=[f"{key}-{k}" for k in range(len(arguments))])
 
     def _fetch(self, futures: list[Any]) -> list[Any]:
         with progress("Waiting for the cluster", len(futures)) as advance:
@@ -94,28 +122,30 @@ def _key(name: str) -> str:
     return f"logitkit_{name}-{uuid4().hex}"
 
 
-def _kept(steps: Steps, bundle: Bundle) -> Bundle:
-    return Bundle(through(steps, bundle.items), bundle.is_borrowed)
+def _gathered(steps: Steps, bundle: Bundle) -> Numbered:
+    return {number: through(steps, items) for number, items in bundle.parts.items()}
 
 
-def _gathered(steps: Steps, function: Callable[[Any], Any], bundle: Bundle) -> list[Any]:
-    return [result for (result,) in through((*steps, lambda item: [function(item)]), bundle.items)]
+def _in_order(pieces: list[Numbered]) -> list[Any]:
+    parts = {number: items for piece in pieces for number, items in piece.items()}
+    return [item for number in sorted(parts) for item in parts[number]]
+
+
+def _kept(steps: Steps, bundles: list[Bundle]) -> Bundle:
+    parts = {number: items for bundle in bundles for number, items in _gathered(steps, bundle).items()}
+    return Bundle(parts, bundles[0].is_borrowed)
 
 
 def _summed(steps: Steps, bundle: Bundle) -> tuple[Any, ...]:
-    return add_up(total for item in bundle.items for total in through(steps, [item]))
+    return add_up(total for items in bundle.parts.values() for item in items for total in through(steps, [item]))
 
 
-def _added(*totals: tuple[Any, ...]) -> tuple[Any, ...]:
+def _added(totals: list[tuple[Any, ...]]) -> tuple[Any, ...]:
     return add_up(filter(None, totals))  # a bundle with no items has no sums
 
 
-def _kept_total(*totals: tuple[Any, ...]) -> Bundle:
-    return Bundle([_added(*totals)])
-
-
-def _bundled(function: Callable[..., list[Any]], is_borrowed: bool, *arguments: Any) -> Bundle:
-    return Bundle(function(*arguments), is_borrowed)
+def _bundled(function: Callable[..., list[Any]], is_borrowed: bool, number: int, *arguments: Any) -> Bundle:
+    return Bundle({number: function(*arguments)}, is_borrowed)
 
 
 def from_tasks(
@@ -132,7 +162,7 @@ def from_tasks(
 
         is_borrowed = borrows is not None and bool(futures_of(borrows))
         load = dask.delayed(partial(_bundled, function, is_borrowed), name=_key("load"))
-        futures = client.compute([load(*arguments) for arguments in tasks], optimize_graph=False)
+        futures = client.compute([load(k, *arguments) for k, arguments in enumerate(tasks)], optimize_graph=False)
         return Distributed(client, futures, max(sum(client.nthreads().values()), 1))
     spool = Spool(LOCAL_MEMORY)
     load = dask.delayed(lambda *arguments: list(map(spool.put, function(*arguments))), name=_key("load"))

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,10 @@ class Parts(Summable[Item]):
     @abstractmethod
     def keep(self) -> "Parts[Item]":
         """The same items, computed once and stored."""
+
+    @abstractmethod
+    def collected(self) -> "Parts[list[Item]]":
+        """One item, the list of them all. On a cluster it stays on a worker."""
 
     @abstractmethod
     def merged(self, function: Callable[[Item], tuple[Any, ...]]) -> "Parts[tuple[Any, ...]]":
@@ -68,6 +71,10 @@ class Streamed(Parts[Item]):
         places = self.gather(spool.put)
         return replace(self, read=lambda: places, steps=(spool.get,))
 
+    def collected(self) -> "Streamed[list[Item]]":
+        items = self.gather(lambda item: item)
+        return Streamed(lambda: [items])
+
     def merged(self, function: Callable[[Item], tuple[Any, ...]]) -> "Streamed[tuple[Any, ...]]":
         total = self.total(function)
         return Streamed(lambda: [total])
@@ -80,22 +87,21 @@ class Streamed(Parts[Item]):
 
     def _results(self, function: Callable[[Item], Value]) -> Iterator[Value]:
         """In order, so that sums repeat. This thread reads ahead while the others compute."""
-        n_threads, steps = (
-            min(threads.count(self.n_jobs), MAX_STREAM_THREADS),
-            (*self.steps, lambda item: [function(item)]),
-        )
+        n_threads = min(threads.count(self.n_jobs), MAX_STREAM_THREADS)
+        steps = (*self.steps, lambda item: [function(item)])  # in a list, None is a result too
         waiting: deque[Future[list[list[Value]]]] = deque()
-        title, n_read = f"Reading the data, pass {len(self.lengths) + 1}", count()
+        title, n_read = f"Reading the data, pass {len(self.lengths) + 1}", 0
         with (
             progress(title, self.lengths[-1] if self.lengths else None) as advance,
             threads.one_blas_thread(),
             threads.Pool(n_threads, "logitkit-stream") as pool,
         ):
-            for item, _ in zip(self.read(), n_read, strict=False):
+            for item in self.read():
+                n_read += 1
                 waiting.append(pool.submit(through, steps, [item]))
                 if len(waiting) > n_threads:
                     yield from (result for (result,) in waiting.popleft().result())
                 advance()
             while waiting:
                 yield from (result for (result,) in waiting.popleft().result())
-        self.lengths.append(next(n_read))
+        self.lengths.append(n_read)

@@ -74,11 +74,7 @@ def source_drawing_sample(
     share = min(
         SAMPLE_SHARE, max(SAMPLE_ENTRIES / entries_per_row, min(SAMPLE_ROWS_PER_PARAM * n_params, 1e5)) / n_rows
     )
-
-    def drawn_from(chunk: Chunk) -> tuple[list[Chunk]]:
-        return ([draw_share(chunk, share, class_totals)],)
-
-    subsample = parts.merged(drawn_from).map(lambda found: stack(found[0]))
+    subsample = parts.map(lambda chunk: draw_share(chunk, share, class_totals)).collected().map(stack)
     if not parts.is_distributed:
         return source_with_sample(parts, n_rows, subsample.gather(lambda whole: whole)[0], n_outputs, None)
     subsample = subsample.keep()
