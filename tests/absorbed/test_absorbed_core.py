@@ -9,13 +9,21 @@ from scipy import sparse
 from scipy.linalg import null_space, orth
 from scipy.optimize import linprog
 
-from logitkit.absorbed import SeparatedColumns, factors, fit_absorbed, tuning
+from logitkit import threads
+from logitkit.absorbed import factors, fit_absorbed, tuning
 from logitkit.chunk import Chunk
-from logitkit.errors import InputError
+from logitkit.errors import InputError, SeparationError
 from logitkit.families import Binomial
 from logitkit.links import LINKS
 from logitkit.matrices import from_array
 from logitkit.solvers.curvature import Cholesky
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_blas_thread():
+    """The references' matrices are small, and BLAS threads only slow them."""
+    with threads.one_blas_thread():
+        yield
 
 
 def absorb(X, y, codes, link="logit", weights=None, offset=None):
@@ -195,11 +203,9 @@ def test_sums_across_components_are_undetermined():
 def test_separating_columns_are_named(link):
     X, y, codes = panel()
     rare = 1.0 * (y == 1) * (np.arange(len(y)) < 12)
-    for extra, expected in ((rare + np.cos(codes[0]), {2}), (rare + X[:, 1], {1, 2})):
-        with pytest.raises(SeparatedColumns, match="'x2'") as caught:
+    for extra, names in ((rare + np.cos(codes[0]), "'x2'"), (rare + X[:, 1], "'x[12]', 'x[12]'")):
+        with pytest.raises(SeparationError, match=f"for {names}: .* predicts {rare.sum():g} of"):
             absorb(np.c_[X, extra], y, codes, link)
-        assert set(caught.value.columns) == expected
-        assert_array_equal(caught.value.rows, np.flatnonzero(rare))
 
 
 def test_bad_input_is_refused():

@@ -4,6 +4,5 @@ D, the factors' indicator columns, is never written out, and neither is the effe
 """
 
 from logitkit.absorbed.fit import AbsorbedFit, fit_absorbed
-from logitkit.absorbed.separation import SeparatedColumns
 
-__all__ = ["AbsorbedFit", "SeparatedColumns", "fit_absorbed"]
+__all__ = ["AbsorbedFit", "fit_absorbed"]

@@ -53,13 +53,18 @@ class AbsorbedFit:
         """The effects' inverse information times some columns, each a sum over the rows within levels."""
         return self.hessian.solve(by_level, tuning.EXACT_PROJECTION)
 
+    def less_effects(self, values: Floats) -> Floats:
+        """What is left of a column after a weighted regression on the effects."""
+        sums = self.factors.rmatvec(self.hessian.curvatures * values)
+        return values - self.factors.matvec(self.solve_effects(sums[:, None])[:, 0])
+
 
 def fit_absorbed(
     family: Binomial, chunk: Chunk, codes: Sequence[Ints], names: Sequence[str], n_jobs: int | None = None
 ) -> AbsorbedFit:
     """`codes` has an array of non-negative integers for each factor, and `names` a name for each column.
 
-    The matrix needs no intercept. Rows of zero weight count for nothing. Raises `SeparatedColumns`.
+    The matrix needs no intercept. Rows of zero weight count for nothing. Raises `SeparationError`.
     """
     _refuse_link(family)
     rows = np.arange(len(chunk.y)) if chunk.weights is None else np.flatnonzero(chunk.weights > 0)

@@ -21,13 +21,6 @@ from logitkit.errors import SeparationError
 from logitkit.matrices import Matrix
 
 
-class SeparatedColumns(SeparationError):
-    """`columns` have no finite estimate; the one that moves eta most is first. `rows` are fitted perfectly."""
-
-    columns: tuple[int, ...]
-    rows: Ints
-
-
 def perfectly_fitted(local: Any, slope: float) -> Bools:
     chunk, pulls = local.chunk, np.abs(local.slopes)
     is_perfect = pulls < slope * unit_of(chunk)
@@ -47,14 +40,12 @@ def refuse_separating_columns(
         return
     involved = np.flatnonzero(np.any([relation.in_columns for relation in relations], axis=0))
     found = kept[involved[np.argsort(-np.abs(coef[kept] * spreads)[involved])]].tolist()
-    error = SeparatedColumns(
+    raise SeparationError(
         f"There is no finite estimate for {list_names([names[j] for j in found])}: with the "
         f"absorbed effects, the model predicts {is_perfect.sum():,} of {len(rows):,} rows perfectly, and the other "
         "rows say nothing about that. Firth's remedy is not available with absorbed effects. Drop or coarsen the first "
         "term named, or absorb fewer factors."
     )
-    error.columns, error.rows = tuple(found), rows[is_perfect]
-    raise error
 
 
 def separated_by_effects(pattern: Pattern, local: Any, minimum: Minimum) -> Bools:

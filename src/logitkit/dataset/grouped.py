@@ -14,7 +14,6 @@ from logitkit.design import Design, Plan, Table, learn
 from logitkit.design.calls import Spec
 from logitkit.design.groups import INTERCEPT_ONLY, GroupTerm, learn_grouping
 from logitkit.design.parsing import Formula
-from logitkit.design.treatment import UNTREATED
 from logitkit.errors import InputError
 from logitkit.links import link_named
 
@@ -42,7 +41,8 @@ def _effects_design(plan: Plan, effects: Formula, rows: Observations) -> Design:
     if not effects.terms:
         return replace(INTERCEPT_ONLY, intercept=effects.intercept)
     reference = {name: level for name, level in plan.reference.items() if str(name) in _names(effects.factors)}
-    own = plan._replace(formula=effects, reference=reference, is_of_effects=True, treatment=UNTREATED)
+    treatment = replace(plan.treatment, keeps_missing=False)
+    own = plan._replace(formula=effects, reference=reference, is_of_effects=True, treatment=treatment)
     return replace(learn(own, lambda plan: summarise(plan, rows)).design, outcome=None, formula=None)
 
 
@@ -73,7 +73,10 @@ def check_group_options(settings: Settings, plan: Mapping[str, Any]) -> None:
     """Of a formula with random or absorbed effects. `plan` has the keywords of `make_plan`."""
     effects, kind = settings.group_effects, settings.kind
     if not (kind.supports_random_effects if settings.has_random_effects else kind.is_glm):
-        raise InputError(f"The {settings.model} model cannot have {effects}. Use logit(), or {CLUSTER_INSTEAD}.")
+        way_out = f"Write a factor of few groups as C(g), or {CLUSTER_INSTEAD}."
+        if kind.is_matched:
+            way_out = "strata= already gives each stratum its own baseline. Write any other factor as C(g)."
+        raise InputError(f"The {settings.model} model cannot have {effects}. {way_out}")
     is_given = {
         "a penalty or bounds": settings.penalty.is_active,
         "firth=True": settings.firth,

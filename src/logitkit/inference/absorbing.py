@@ -17,6 +17,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.settings import Settings
 from logitkit.design import Design
+from logitkit.design.variables import by_variable, with_steps
 from logitkit.engine import Fit, Problem, computing
 from logitkit.engine.separation import list_names
 from logitkit.errors import AliasingWarning, ConvergenceWarning, LogitkitWarning, warn
@@ -37,6 +38,7 @@ from logitkit.solvers.solution import Solution, Status
 from logitkit.sources import MemorySource
 
 FEW_OUTCOMES = 30  # to each effect. The bias is about one part in this many, and more with a rare outcome
+DETERMINED = 1e-6  # of a variable's length: the most that a regression which fits it exactly leaves
 FIGURES_AT_ONCE = 16  # each takes a column as long as the rows
 
 
@@ -99,10 +101,9 @@ class Within(Optimum):
 
     def residual(self, target: Floats) -> Floats:
         """What is left of a column after a weighted regression on this model's columns and effects."""
-        absorbed, root = self.absorbed, self.working_root
-        matrix, factors, weighted = absorbed.chunk.matrix, absorbed.factors, absorbed.hessian.curvatures * target
-        effects = absorbed.solve_effects(factors.rmatvec(weighted)[:, None])[:, 0]
-        return target - matrix.matvec(root @ (root.T @ matrix.rmatvec(weighted))) - factors.matvec(effects)
+        absorbed, root, matrix = self.absorbed, self.working_root, self.absorbed.chunk.matrix
+        coef = root @ (root.T @ matrix.rmatvec(absorbed.hessian.curvatures * target))
+        return absorbed.less_effects(target) - matrix.matvec(coef)
 
 
 def absorb(dataset: Dataset, settings: Settings) -> Within:
@@ -121,7 +122,7 @@ def absorb(dataset: Dataset, settings: Settings) -> Within:
     objective = Objective(source, dataset.family, coordinates, kept.class_totals, intercept=False)
     solution = Solution(absorbed.params, Status.CONVERGED if absorbed.converged else Status.STALLED, [])
     fit = Fit(objective, solution, "mle", remarks=remarks)
-    model, information = _model(dataset, absorbed), Cholesky(absorbed.information)
+    model, information = _model(kept, absorbed), Cholesky(absorbed.information)
     return Within(model, settings, _null_problem(kept), fit, information, absorbed, kept)
 
 
@@ -165,7 +166,7 @@ def _null_problem(dataset: Dataset) -> Problem:
 
 
 def _model(dataset: Dataset, absorbed: AbsorbedFit) -> Model:
-    """A dropped group's effect is NaN."""
+    """`dataset` has the kept rows. A dropped group's effect is NaN."""
     (in_columns, in_levels), groups = absorbed.dependencies, []
     by_term = zip(dataset.group_terms, absorbed.effects.levels, absorbed.effects.values, in_levels, strict=True)
     for term, levels, values, own in by_term:
@@ -173,9 +174,28 @@ def _model(dataset: Dataset, absorbed: AbsorbedFit) -> Model:
         effects, departures = np.full((size, 1), np.nan), np.zeros((size, own.shape[1]))
         effects[levels, 0], departures[levels] = values, own
         groups.append(GroupEffects(term, effects, departures=departures if departures.size else None))
+    weights = absorbed.chunk.weights_or_ones()
+    mean_effect = absorbed.factors.rmatvec(weights) @ np.concatenate(absorbed.effects.values) / weights.sum()
+    groups[0] = replace(groups[0], determined=tuple(_determined(dataset, absorbed)), mean_effect=float(mean_effect))
     dependencies = tuple((0.0, *relation) for relation in in_columns.T.tolist())  # the first is a constant's
     design = replace(dataset.design, dependencies=dependencies)
     return Model(design, dataset.family, dataset.classes, absorbed.coef, dataset.roles, tuple(groups))
+
+
+def _determined(dataset: Dataset, absorbed: AbsorbedFit) -> Iterator[str]:
+    """The variables of interactions, and the columns under their steps, that a regression on the effects fits exactly."""
+    design, random = dataset.design, np.random.default_rng(0)
+    table, names = with_steps(design, dataset.require_rows("Absorbing effects").table), dict[str, None]()
+    for each in (design, by_variable(design)):
+        names |= {x: None for term in each.terms if len(term.factors) > 1 for x in each.term_variables[term.name]}
+    for name in names:
+        if name in design.categories or table[name].levels is not None:
+            codes, labels = table[name].coded
+            values = random.standard_normal(len(labels) + 1)[codes]  # the last is for missing cells
+        else:
+            values = table[name].numbers - table[name].numbers[0]
+        if np.linalg.norm(absorbed.less_effects(values)) <= DETERMINED * np.linalg.norm(values):
+            yield name
 
 
 def _remarks(design: Design, absorbed: AbsorbedFit) -> Iterator[LogitkitWarning]:

@@ -12,7 +12,7 @@ from logitkit.design.tables import library_of, no_such_column
 from logitkit.design.values import counted
 from logitkit.errors import InputError, LogitkitWarning, SeparationWarning, warn
 from logitkit.many.common import common_to, without
-from logitkit.many.findings import SEPARATED, Findings
+from logitkit.many.findings import EVENT, SEPARATED, Findings
 from logitkit.many.form import Form, Found, WideForm
 from logitkit.many.outcomes import Outcomes, common_to_outcomes, with_stand_in
 from logitkit.many.predictors import Predictors
@@ -126,6 +126,7 @@ def _fit(form: Form, scheduler: Any) -> Found:
 def _warn_once(form: Form, findings: Findings) -> list[str]:
     """Returns the same as a note."""
     first = findings.take(findings.note != None).first_rows()  # noqa: E711
+    first = first.take(np.array([not note.startswith(EVENT) for note in first.note], bool))
     if not len(first.fit):
         return []
     has_failed = first.method == None  # noqa: E711

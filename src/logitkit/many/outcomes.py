@@ -1,5 +1,6 @@
 """Each outcome in turn, on one design."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +12,14 @@ from logitkit.dataset.selection import select_rows
 from logitkit.design import Table, make_plan
 from logitkit.design.levels import outcome_factor
 from logitkit.design.summaries import tally
+from logitkit.design.values import Level
 from logitkit.errors import InputError
+from logitkit.inference.estimates import Estimates
 from logitkit.many.common import Common, common_to
-from logitkit.many.findings import Findings
+from logitkit.many.findings import EVENT, Findings
 from logitkit.many.form import WideForm, aliasing_note, loop_findings
-from logitkit.many.wide import present_cells
+from logitkit.many.wide import Wide, present_cells
+from logitkit.privacy import Shareable
 
 STAND_IN = "(outcome)"  # the name of a made-up outcome, with which the design is learnt
 UNFIT = 2.0  # an outcome that the loop refuses, so that the engine says what is wrong
@@ -34,6 +38,8 @@ def with_stand_in(formula: str) -> str:
 
 def common_to_outcomes(request: Request, table: Table) -> Common:
     """The stand-in has both classes among the usable rows. The event is each real outcome's own affair."""
+    if "event" in request.plan:  # which counts of successes cannot have
+        make_plan(request.formula, table.assign(STAND_IN, 0.0), **request.plan)
     plan = {name: value for name, value in request.plan.items() if name != "event"}
     blank, values = table.assign(STAND_IN, 0.0), np.zeros(table.n_rows)
     kept = select_rows(make_plan(request.formula, blank, **plan), blank).kept
@@ -44,6 +50,19 @@ def common_to_outcomes(request: Request, table: Table) -> Common:
 
 class Outcomes(WideForm):
     kind = "outcomes"
+
+    def __init__(self, common: Common, wide: Wide) -> None:
+        super().__init__(common, wide)
+        self._classes: dict[int, Sequence[Level]] = {}  # of the outcomes that had to be coded for the loop
+
+    def remarks(self, estimates: Estimates) -> list[str]:
+        return super().remarks(estimates) + self._event_notes(estimates.model.classes)
+
+    def _event_notes(self, classes: Sequence[Level] | None) -> list[str]:
+        """The event is named unless it was asked for, or is 1 or true, since it decides every coefficient's sign."""
+        if classes is None or self.common.plan.event is not None or tuple(classes) == (0, 1):
+            return []
+        return [f"{EVENT} {classes[1]!r}, against {classes[0]!r}."]
 
     def problem(self, place: int) -> tuple[Request, Table]:
         common, name = self.common, self.wide.quotable_name(place)
@@ -80,7 +99,11 @@ class Outcomes(WideForm):
         coef, se = np.full((2, len(self.names), len(terms)), np.nan)
         coef[:, is_kept], se[:, is_kept] = fits.coef, fits.se
         places, columns = np.nonzero(np.repeat(is_usable[:, None], len(terms), axis=1))
-        named = {"term": terms[columns], "family": terms[columns], "note": aliasing_note(aliased)}
+        notes, note = np.empty(len(self.names), object), aliasing_note(aliased)
+        notes.fill(note)
+        for place, classes in self._classes.items():
+            notes[place] = Shareable(" ".join(filter(None, [note, *self._event_notes(classes)]))) or None
+        named = {"term": terms[columns], "family": terms[columns], "note": notes[places]}
         return [loop_findings(fits._replace(coef=coef, se=se), df, places, columns, **named)]
 
     def _read(self, places: slice) -> Floats:
@@ -106,4 +129,5 @@ class Outcomes(WideForm):
             factor = outcome_factor(self.common.plan, tally(present), None)
         except InputError:
             return UNFIT
+        self._classes[place] = factor.levels
         return np.where(values.missing(), np.nan, factor.codes({STAND_IN: values}))

@@ -18,6 +18,7 @@ from logitkit.design import Table
 from logitkit.design.groups import GroupTerm
 from logitkit.design.row_checks import Raises, RowChecks
 from logitkit.design.values import MISSING, UNSEEN, as_number
+from logitkit.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,9 @@ class GroupEffects:
     effects: Floats  # [group, column of the term's design]; NaN for a group whose effect has no finite estimate
     covariance: Floats | None = None  # of a random term's effects; None if they are absorbed
     departures: Floats | None = None  # [group, dependency]: what absorbed effects add to `Design.departures`
+    # The rest describe all the absorbed terms together, and are held by the first.
+    determined: tuple[str, ...] = ()  # see `absorbed_variables`
+    mean_effect: float = 0.0  # of the training rows' sums of effects
 
     def require_covariance(self) -> Floats:
         assert self.covariance is not None
@@ -68,6 +72,11 @@ def group_part(groups: Sequence[GroupEffects], table: Table, raises: Raises) -> 
     for group in groups:
         grouping = group.term.grouping
         for name in grouping.labels:
+            if name not in table and group.covariance is not None:
+                raise InputError(
+                    f"There is no column {name!r}, which gives each row's group. For the average over all groups, fill "
+                    "it with a label that the fit did not see."
+                )
             checks.check_present(name)
         codes, encoded = grouping.codes(table), group.term.design.encode(table, raises)
         columns, is_new = encoded.dense(), codes == UNSEEN
@@ -88,3 +97,20 @@ def group_part(groups: Sequence[GroupEffects], table: Table, raises: Raises) -> 
 def compared_within(groups: Sequence[GroupEffects]) -> str:
     """The groupings that are held fixed when a coefficient compares two rows."""
     return " and ".join(dict.fromkeys(group.term.grouping.name for group in groups))
+
+
+def absorbed_variables(groups: Sequence[GroupEffects]) -> tuple[str, ...]:
+    """Those in interactions whose own effect is absorbed, as a person's sex is by an effect for each person.
+
+    The interactions are estimated, but no change of such a variable is: it would move the absorbed effects too.
+    """
+    return groups[0].determined if groups else ()
+
+
+def refuse_by_random_groups(groups: Sequence[GroupEffects], by: Sequence[str], purpose: str) -> None:
+    for grouping in (group.term.grouping for group in groups if group.covariance is not None):
+        if grouping.labels.keys() <= set(by):
+            raise InputError(
+                f"{purpose} averages over the random effects, so by= cannot give a figure for each group of "
+                f"{grouping.name}. Use predict or predict_interval, which take a group's own effects."
+            )

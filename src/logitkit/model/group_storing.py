@@ -28,6 +28,8 @@ def group_data(group: GroupEffects) -> dict[str, Any]:
         "effects": written(group.effects.T),
         "covariance": None if group.covariance is None else written(group.covariance),
         "departures": None if group.departures is None else written(group.departures.T),
+        "determined": list(group.determined),
+        "mean_effect": written(group.mean_effect),
     }
 
 
@@ -51,7 +53,12 @@ def _group(node: Node, n_dependencies: int) -> GroupEffects:
         eigenvalues = np.linalg.eigvalsh(covariance)
         node["covariance"].require(eigenvalues[0] >= -ROUNDING * eigenvalues[-1], "has a negative variance")
     departures = node["departures"].optional(Node.matrix, n_dependencies, term.grouping.n_groups)
-    return GroupEffects(term, np.ascontiguousarray(effects), covariance, None if departures is None else departures.T)
+    mean_effect = node.get("mean_effect").optional(Node.number) or 0.0
+    node.require(math.isfinite(mean_effect), "should have a finite mean_effect")
+    return GroupEffects(
+        term, np.ascontiguousarray(effects), covariance, None if departures is None else departures.T,
+        tuple(node.get("determined").optional(Node.texts) or ()), mean_effect,
+    )  # fmt: skip
 
 
 def _grouping(node: Node) -> Grouping:

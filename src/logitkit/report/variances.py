@@ -27,13 +27,15 @@ def integration(variances: Variances) -> str:
 def group_facts(model: Model) -> tuple[str, str]:
     sizes = {group.term.grouping.name: group.term.grouping.n_groups for group in model.groups}
     counted = ", ".join(f"{size:,} of {name}" for name, size in sizes.items())
-    return "Groups", f"{counted}. Coefficients and their ratios are within-group: they compare rows of the same group."
+    return "Groups", f"{counted}. Coefficients and their ratios compare rows whose groups have the same effects."
 
 
 def variance_statistics(estimates: Estimates, variances: Variances) -> Iterator[tuple[str, str]]:
     model = estimates.model
+    # With several terms, two rows' intraclass correlation is the sum of the shares of those whose group they share.
+    share_name = "intraclass correlation" if len(model.groups) == 1 else "share of the variance"
     for group, errors, share in zip(model.groups, variances.errors, intraclass_correlations(model), strict=True):
-        figures = {"intraclass correlation": share, "median odds ratio": median_odds_ratio(model, group)}
+        figures = {share_name: share, "median odds ratio": median_odds_ratio(model, group)}
         parts = [*_spreads(group, errors)]
         parts += [f"{name} {format_number(value, 3)}" for name, value in figures.items() if not math.isnan(value)]
         yield "Random", f"{group.term.grouping.name}: {', '.join(parts)}"
