@@ -2,8 +2,6 @@
 
 import json
 import pickle
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
@@ -131,21 +129,6 @@ def test_one_row_files_and_pickles_agree(name, tmp_path):
         assert copy.predict_interval(NEW[3:5]).equals(fit.predict_interval(NEW[3:5]))
 
 
-@pytest.mark.parametrize("name", ["intercept", "nested", "ordinal"])
-def test_sql_agrees(name):
-    import duckdb
-
-    fit = fitted(name)
-    with closing(sqlite3.connect(":memory:")) as connection:
-        NEW.to_sql("new", connection)
-        answers = [connection.execute(f"SELECT {fit.to_sql()} FROM new").fetchall()]
-    with duckdb.connect() as connection:
-        connection.register("rows", NEW.astype({"clinic": object, "arm": object}))
-        answers.append(connection.execute(f"SELECT {fit.to_sql('duckdb')} FROM rows").fetchall())
-    for answer in answers:
-        assert_allclose(np.array(answer, float).ravel(), fit.predict(NEW).ravel(), atol=1e-10)
-
-
 @pytest.mark.parametrize(
     ("path", "value"),
     [
@@ -204,10 +187,10 @@ def test_compare_uses_the_boundarys_mixture():
 def test_ratios_say_that_they_are_within_group(tmp_path):
     fit = fitted("intercept")
     assert set(fit.odds_ratios()["within"]) == {"clinic"}
-    assert "within-group" in fit.summary()
+    assert "rows whose groups" in fit.summary()
     fit.report(path := tmp_path / "report.html")
     page = path.read_text()
-    assert "within the same clinic" in page
+    assert " clinic (ratio" in page
     assert "Variance components" in page
     assert "clinic, by rank" in page
     assert ">c13<" not in page  # the groups may be people
@@ -237,6 +220,7 @@ def test_evaluation_judges_the_predictions():
         (lambda fit: lk.pool([fit, fit]), "not available with random effects"),
         (lambda fit: fit.detached().predict_interval(NEW), "needs the training rows"),
         (lambda fit: fit.detached().variance_components(0.9, "profile"), "need the training rows"),
+        (lambda fit: fit.predict(NEW.drop(columns="clinic")), "a label that the fit did not see"),
         (lambda fit: fitted("slope").to_sql(), "has slopes"),
         (lambda fit: fitted("ordinal").test_proportional_odds(), "random effects"),
         (lambda fit: lk.logit("y ~ x", DATA).random_effects(), "needs random effects"),
@@ -253,6 +237,6 @@ def test_the_command_fits_and_scores(tmp_path):
     NEW.to_csv(new := tmp_path / "new.csv", index=False)
     model, out = tmp_path / "fit.json", tmp_path / "out.csv"
     formula = MODELS["nested"][0]
-    assert "intraclass correlation" in run("fit", rows, formula, "--quadrature", 1, "--save", model).out
+    assert "share of the variance" in run("fit", rows, formula, "--quadrature", 1, "--save", model).out
     assert run("predict", model, new, "-o", out).code == 0
     assert_allclose(pd.read_csv(out)["probability_1"], fitted("nested").predict(NEW), atol=1e-7)

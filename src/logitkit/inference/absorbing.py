@@ -183,7 +183,7 @@ def _model(dataset: Dataset, absorbed: AbsorbedFit) -> Model:
 
 
 def _determined(dataset: Dataset, absorbed: AbsorbedFit) -> Iterator[str]:
-    """The variables of interactions, and the columns under their steps, that a regression on the effects fits exactly."""
+    """The variables of interactions, and the columns under their steps, that the effects fit exactly."""
     design, random = dataset.design, np.random.default_rng(0)
     table, names = with_steps(design, dataset.require_rows("Absorbing effects").table), dict[str, None]()
     for each in (design, by_variable(design)):

@@ -22,7 +22,7 @@ from logitkit.mixed.components import describe
 from logitkit.mixed.estimate import MixedFit
 from logitkit.mixed.hessians import rough_root
 from logitkit.mixed.likelihood import MarginalLikelihood, Point
-from logitkit.mixed.minimize import TOLERANCE, Search, descend, first_search, is_unbounded, minimize
+from logitkit.mixed.minimize import MAX_THETA, TOLERANCE, Search, descend, first_search, is_unbounded, minimize
 from logitkit.mixed.nesting import find_nesting
 from logitkit.mixed.responses import binomial_rows
 from logitkit.mixed.rules import MAX_HERMITE_POINTS
@@ -31,6 +31,7 @@ from logitkit.mixed.terms import RandomTerm
 QUADRATURE_TOLERANCE = 1e-3  # standard errors
 NOTABLE_LAPLACE_ERROR = 0.25  # a bias of this many standard errors leaves a 95% interval with 94.3%
 MAX_CHECKED_EFFECTS = 5  # of the term that measures that bias, at a cost of 3 ** effects nodes
+MIN_PLATEAU_THETA = 10.0  # a smaller one with a huge error is at a flat minimum near zero
 NEAR = 0.3  # standard errors from an optimum that is only a start
 LADDER = (1, 3, 5, 7, 11, 15, 23, 31, 47, 63, 101, 151, 227, 341, 511, 1023, 2047, 4095)
 MAX_POINTS = {1: 4095, 2: 511}  # for each effect, by the number of effects
@@ -64,7 +65,7 @@ def fit_mixed(
         else:
             n_points = 1 if quadrature == "auto" else int(quadrature)
             search = minimize(likelihood, _approach(likelihood, start, n_points))
-        _check_bounded(likelihood, search.point)
+        _check_bounded(likelihood, search)
         if quadrature == "auto" and most_points == 1:
             error = _laplace_error(likelihood, search)
         return describe(likelihood, search, error)
@@ -98,10 +99,12 @@ def _check_quadrature(quadrature: int | str, most_points: int) -> None:
         raise InputError(f'quadrature can be at most {most_points} for these terms. Use fewer points, or "auto".')
 
 
-def _check_bounded(likelihood: MarginalLikelihood, point: Point) -> None:
-    if is_unbounded(likelihood, point):
-        factor = likelihood.factor
-        column = factor.rows[np.abs(point.params[likelihood.n_coef :]).argmax()]
+def _check_bounded(likelihood: MarginalLikelihood, search: Search) -> None:
+    """An effect that few rows have can stop short of `MAX_THETA`, on a plateau where its error is past that."""
+    factor, theta = likelihood.factor, np.abs(search.point.params[likelihood.n_coef :])
+    is_on_plateau = (theta > MIN_PLATEAU_THETA) & (np.linalg.norm(search.root[likelihood.n_coef :], axis=1) > MAX_THETA)
+    if is_unbounded(likelihood, search.point) or is_on_plateau.any():
+        column = factor.rows[theta.argmax()]
         name = next(term.name for term, span in zip(likelihood.terms, factor.spans, strict=True) if column < span.stop)
         raise SeparationError(
             f"Within the groups of {name}, the outcome is predicted almost perfectly, so the variance between them has "
