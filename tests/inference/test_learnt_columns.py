@@ -140,3 +140,10 @@ def test_a_dot_in_a_call_stands_for_each_column_not_named_elsewhere(tmp_path):
         assert fit.terms == lk.logit(written, data).terms
         assert_allclose(fit.coef, lk.logit(written, data).coef)
     assert lk.logit("y ~ C(.)", data[["y", "in"]]).terms == ["Intercept", "C(`in`)[T.v]"]
+
+
+def test_counts_of_successes_take_indicators_as_their_single_rows_do():
+    data = people().assign(n=2, k=lambda rows: 2 * rows.y)
+    data.loc[:199, ["a"]] = np.nan
+    counted = lk.logit("k ~ a + g", data, trials="n", missing="indicator")
+    assert_allclose(counted.coef, lk.logit("y ~ a + g", data, weights="n", missing="indicator").coef, atol=1e-7)

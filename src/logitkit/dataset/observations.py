@@ -1,7 +1,6 @@
 """Rows as the user's variables, which is how margins and counts see them. The engine sees them as a `Chunk`."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,9 +57,10 @@ class Observations(NamedTuple):
     left_out: LeftOut | None = None
     part: str = ""  # the file or partition that they are from, for messages
 
-    def take(self, rows: Ints) -> "Observations":
-        whole, origin = self.table, rows if self.table.origin is None else self.table.origin[rows]
-        table = Table(whole, lambda name: whole[name].take(rows), len(rows), origin)
+    def take(self, rows: Ints | slice) -> "Observations":
+        whole, positions = self.table, np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        origin = positions if whole.origin is None else whole.origin[rows]
+        table = Table(whole, lambda name: whole[name].take(rows), len(positions), origin)
         taken = {name: values[rows] for name in PER_ROW if (values := getattr(self, name)) is not None}
         return Observations(table, **taken)
 
@@ -133,7 +133,7 @@ class Slices(Summable[Observations]):
     def _slice(self, start: int) -> Observations:
         if len(self.starts) == 1:
             return self.whole
-        return self.whole.take(np.arange(start, min(start + SLICE_ROWS, len(self.whole.y))))
+        return self.whole.take(slice(start, min(start + SLICE_ROWS, len(self.whole.y))))
 
 
 def fits_densely(matrix: Matrix, n_columns: int) -> bool:
@@ -144,7 +144,7 @@ def fits_densely(matrix: Matrix, n_columns: int) -> bool:
 def unstored_predictors(design: Design, table: Table) -> Table:
     """A copy of the predictors that cannot be read back from the matrix."""
     names = [name for name in design.variables if name not in design.plain_columns or name in design.categories]
-    columns = {name: replace(table[name], values=table[name].values.copy()) for name in names}
+    columns = {name: table[name].copy() for name in names}
     return Table(columns, columns.__getitem__, table.n_rows)
 
 

@@ -38,7 +38,7 @@ def select_rows(plan: Plan, data: Any) -> Observations:
     """
     table = as_table(data).select(plan.columns)
     sampled = table.select(name for role, name in plan.roles.items() if role in (*SAMPLE_DESIGN, "weights"))
-    outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~_is_in_subset(plan.subset, table)
+    outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~is_in_subset(plan.subset, table)
     labels = {} if plan.subset is None else compared_labels(plan.subset.expr, table)
     ignored = outside
     for role in plan.roles.keys() & {"weights", "trials"}:
@@ -64,7 +64,7 @@ def select_rows(plan: Plan, data: Any) -> Observations:
     )
 
 
-def _is_in_subset(subset: Spec, table: Table) -> Bools:
+def is_in_subset(subset: Spec, table: Table) -> Bools:
     """A row for which the condition is unknown is outside, as in R and SQL."""
     problems = RowChecks(table, "all")
     for name in numbers_in(subset.expr):
@@ -144,7 +144,7 @@ def summarise(plan: Plan, rows: Observations) -> DataSummary:
             summary.distributions[expr, degree] = Distribution(checked(spec, expr), shares, degree)
         if spec is outcome and rows.trials is not None:
             if is_learnt(spec.expr):
-                totals.update(_successes(plan, checked(spec, spec.expr), rows.trials, problems))
+                summary.totals.update(_successes(plan, checked(spec, spec.expr), rows.trials, problems))
         elif spec is not outcome and spec.expr.op == "column" and is_categorical(spec, kinds):
             if kinds[name := spec.expr.value] == "number":
                 problems.check_numbers(name)

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,33 +21,43 @@ EXACT = 2**53  # larger integers, such as long IDs, would merge as floats
 FEW_PANDAS_ROWS, FEW_POLARS_ROWS = 500, 5000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Column:
-    """Numbers (NaN where missing) or, if there are `levels`, positions in them (-1 where missing)."""
+    """Numbers (NaN where missing) or, if there are `levels`, positions in them (-1 where missing). Never changed."""
 
     kind: str
     values: Any
     levels: Sequence[Level] | None = None
     is_ordered: bool = False  # whether a category's levels run from low to high, and are not merely listed
+    # Found when first needed. Python 3.11's `cached_property` has a lock, which would make threads take turns.
+    _complete: bool | None = field(default=None, init=False, repr=False)
+    _numbers: Floats | None = field(default=None, init=False, repr=False)
+    _coded: tuple[Ints, Sequence[Level]] | None = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Ints) -> "Column":
-        return replace(self, values=self.values.take(rows))
+    def take(self, rows: Ints | slice) -> "Column":
+        values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows)
+        taken = Column(self.kind, values, self.levels, self.is_ordered)
+        taken._complete = self._complete or None
+        return taken
+
+    def copy(self) -> "Column":
+        return Column(self.kind, self.values.copy(), self.levels, self.is_ordered)
 
     def cell(self, row: int) -> Level:
         return self.values[row].item() if self.levels is None else self.levels[self.values[row]]
 
     @property
     def complete(self) -> bool:
-        """Whether every cell is present and finite. Python 3.11's `cached_property` would make threads take turns."""
-        if "_complete" not in vars(self):
+        """Whether every cell is present and finite."""
+        if self._complete is None:
             if self.levels is None:
-                vars(self)["_complete"] = self.values.dtype.kind != "f" or all_finite(self.values)
+                self._complete = self.values.dtype.kind != "f" or all_finite(self.values)
             else:
-                vars(self)["_complete"] = bool(self.values.min(initial=0) >= 0)
-        return vars(self)["_complete"]
+                self._complete = bool(self.values.min(initial=0) >= 0)
+        return self._complete
 
     def missing(self) -> Bools:
         return np.isnan(self.values) if self.levels is None else self.values < 0
@@ -62,24 +71,33 @@ class Column:
         codes, levels = self.coded
         return replace(self, values=np.where(codes < 0, np.intp(len(levels)), codes), levels=[*levels, value])
 
-    @cached_property
+    @property
     def numbers(self) -> Floats:
         """The cells in float64, with NaN for any that is not a number."""
-        if self.levels is None:
-            return self.values.astype(np.float64, copy=False)
-        numbers = [np.nan if isinstance(level, str) else cells.as_number(level) for level in self.levels]
-        return np.array([*numbers, np.nan], np.float64).take(self.values)
+        if self._numbers is None:
+            if self.levels is None:
+                self._numbers = self.values.astype(np.float64, copy=False)
+            else:
+                numbers = [np.nan if isinstance(level, str) else cells.as_number(level) for level in self.levels]
+                self._numbers = np.array([*numbers, np.nan], np.float64).take(self.values)
+        return self._numbers
 
-    @cached_property
+    @property
     def coded(self) -> tuple[Ints, Sequence[Level]]:
         """Each row's position among the distinct values (-1 where missing), and those values. Some may be unused."""
         if self.levels is not None:
             return self.values, self.levels
-        codes, distinct = _code_numbers(self.values)
-        if self.kind == "integer" and distinct.dtype.kind in "iu":  # as IDs are, of which there may be millions
-            return codes, distinct.tolist()
-        label: Any = {"integer": int, "boolean": bool, "date": cells.date_label}.get(self.kind, float)
-        return codes, [label(x) if abs(x) != np.inf else x for x in distinct.tolist()]
+        if self._coded is None:
+            codes, distinct = _code_numbers(self.values)
+            self._coded = codes, _as_levels(self.kind, distinct)
+        return self._coded
+
+
+def _as_levels(kind: str, numbers: Any) -> list[Level]:
+    if kind == "integer" and numbers.dtype.kind in "iu":  # as IDs are, of which there may be millions
+        return numbers.tolist()
+    label: Any = {"integer": int, "boolean": bool, "date": cells.date_label}.get(kind, float)
+    return [label(x) if abs(x) != np.inf else x for x in numbers.tolist()]
 
 
 def all_finite(values: Floats) -> bool:

@@ -81,18 +81,20 @@ class Distribution(NamedTuple):
 
     def quantiles_within(self, low: float, high: float, shares: Floats, unit: float) -> Floats:
         inside = (self.values >= low) & (self.values <= high)
-        return Distribution(self.values[inside], self.weights[inside], None).quantiles(shares, unit)
+        within = self if inside.all() else Distribution(self.values[inside], self.weights[inside], None)
+        return within.quantiles(shares, unit)
 
     def quantiles(self, shares: Floats, unit: float) -> Floats:
         """R's default quantiles of the sample in which each value appears weight / `unit` times."""
-        if self.weights.min() == self.weights.max() == unit:
-            return np.interp(shares * (len(self.values) - 1), np.arange(len(self.values)), np.sort(self.values))
-        order = np.argsort(self.values)
-        values, reached = self.values[order], np.cumsum(self.weights[order]) / unit
-        position = shares * (reached[-1] - 1)
-        below = np.floor(position)
-        low, high = (values.take(reached.searchsorted(at + 0.5), mode="clip") for at in (below, below + 1))
-        return low + (position - below) * (high - low)
+        if (self.weights == unit).all():
+            position, values = shares * (len(self.values) - 1), np.sort(self.values)
+            low, high = (values.take(position.astype(np.intp) + step, mode="clip") for step in (0, 1))
+        else:
+            order = np.argsort(self.values)
+            values, reached = self.values[order], np.cumsum(self.weights[order]) / unit
+            position = shares * (reached[-1] - 1)
+            low, high = (values.take(reached.searchsorted(np.floor(position) + at), mode="clip") for at in (0.5, 1.5))
+        return low + (position - np.floor(position)) * (high - low)
 
 
 def _dot(first: Floats, second: Floats) -> float:

@@ -134,8 +134,10 @@ class Categorical:
 
     def positions(self, reduced: bool) -> list[int]:
         """Each level's column among this factor's, -1 for none."""
-        skipped = self.reference if reduced else len(self.levels)
-        return [-1 if code == skipped else code - (code > skipped) for code in range(len(self.levels))]
+        positions = list(range(self.width(reduced)))
+        if reduced:
+            positions.insert(self.reference, -1)
+        return positions
 
     @cached_property
     def _index(self) -> dict[Level, int]:
@@ -156,7 +158,8 @@ class Categorical:
     def lookup(self, table: Mapping[str, Column]) -> tuple[Ints, Ints]:
         """The code of each distinct value in the table, and each row's position among those."""
         rows, levels = source_column(self.expr, table).coded
-        return np.array([*map(self.code, levels), self.missing_code], np.int32), rows
+        codes = list(map(self._index.get, levels))
+        return np.array([*(map(self.code, levels) if None in codes else codes), self.missing_code], np.int32), rows
 
     def codes(self, table: Mapping[str, Column]) -> Ints:
         return np.take(*self.lookup(table))

@@ -50,6 +50,8 @@ def _step_column(expr: Expr, table: Table) -> Column:
 
 def by_variable(design: Design) -> Design:
     """The same columns, read from the table that `with_steps` makes."""
+    if not any(map(_is_step, design.factors)):
+        return design
     factors = tuple(_from_step(design, f) if _is_step(f) else f for f in design.factors)
     variables = {name: design.variables.get(name, "boolean") for name in variables_of(factors)}
     return replace(design, factors=factors, variables=variables)

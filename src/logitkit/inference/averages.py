@@ -8,15 +8,16 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import product
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit import engine
 from logitkit.arrays import Floats, Ints
-from logitkit.dataset.observations import Observations
-from logitkit.design import Categorical, Design
+from logitkit.dataset.dataset import Dataset
+from logitkit.dataset.observations import Observations, Slices
+from logitkit.design import Categorical, Design, Encoded
 from logitkit.design.variables import by_variable, require_variables, shown, with_steps
 from logitkit.errors import InputError
 from logitkit.families.curves import Curves, Slopes, by_class
@@ -24,8 +25,10 @@ from logitkit.inference.by_option import name_of
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.ratios import MAX_ENTRIES, value_of
 from logitkit.model.model import Model
+from logitkit.sources import Summable
 
-ENTRIES_AT_ONCE = 1 << 17
+ENTRIES_AT_ONCE = 1 << 16
+CASES_AT_ONCE = 8
 
 
 class Scenarios(NamedTuple):
@@ -119,11 +122,25 @@ def averages(
         return total, sizes
 
     with engine.computing(dataset.problem()):
-        total, sizes = dataset.parts.total(sums)
+        total, sizes = _in_order_of(scenarios.by, dataset).total(sums)
     subgroups = np.flatnonzero(sizes)
     means = (total[subgroups] / sizes[subgroups].reshape(-1, 1, 1, 1, 1)).reshape(len(subgroups) * shape[1], *shape[2:])
     means[~np.isfinite(means).all(axis=-1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
     return Averages(tuple(subgroups.tolist()), means[..., 0].copy(), kind.gradients(model, means))
+
+
+def _subgroup_codes(by: list[Categorical], rows: Observations) -> Ints:
+    codes = np.zeros(len(rows.y), np.intp)
+    for factor in by:
+        codes = codes * len(factor.levels) + factor.codes(rows.table)
+    return codes
+
+
+def _in_order_of(by: list[Categorical], dataset: Dataset) -> Summable[Observations]:
+    """The dataset's parts. Rows in memory are sorted first, so that a subgroup is not spread over all of them."""
+    if not by or dataset.rows is None:
+        return dataset.parts
+    return Slices(dataset.rows.take(np.argsort(_subgroup_codes(by, dataset.rows), kind="stable")), dataset.n_jobs)
 
 
 def _batches(part: Observations, by: list[Categorical], entries_per_row: int) -> Iterator[tuple[int, Observations]]:
@@ -131,9 +148,7 @@ def _batches(part: Observations, by: list[Categorical], entries_per_row: int) ->
     if not by and len(part.y) * entries_per_row < ENTRIES_AT_ONCE:
         yield 0, part
         return
-    codes = np.zeros(len(part.y), np.intp)
-    for factor in by:
-        codes = codes * len(factor.levels) + factor.codes(part.table)
+    codes = _subgroup_codes(by, part)
     order = np.argsort(codes, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
         for batch in np.array_split(rows, min(len(rows) * entries_per_row // ENTRIES_AT_ONCE + 1, len(rows))):
@@ -194,22 +209,28 @@ class RowSums:
         slopes = self.curves.slopes
         return self._joined(self.curves.probabilities, self.encoded.column_sums(slopes.in_eta * self.sizes), slopes)
 
-    def at_levels(self, variable: Variable, levels: list[Any]) -> list[Floats]:
-        """`probabilities` with the variable at each level in turn. Only its own columns are encoded again."""
-        coef, is_offset = self.model.coef[..., variable.columns].T, variable.name == self.offset_name
-        rest = self.eta - variable.part.encode(self.table).linear_predictor(coef)
+    def at_levels(self, wanted: list[tuple[Variable, list[Any]]]) -> Iterator[Floats]:
+        """`probabilities` with each variable at each of its levels in turn. Several share one read of the columns."""
+        cases = (case for variable, levels in wanted for case in self._cases(variable, levels))
+        while some := list(islice(cases, CASES_AT_ONCE)):
+            slopes = np.array([curves.slopes.in_eta for _, _, curves in some])
+            slopes *= self.sizes
+            gradients = self.encoded.column_sums(slopes)
+            for (columns, changed, curves), own, gradient in zip(some, slopes, gradients, strict=True):
+                gradient[..., columns] = changed.column_sums(own.sum(-1, keepdims=True) if changed.n_rows == 1 else own)
+                yield self._joined(curves.probabilities, gradient, curves.slopes)
+
+    def _cases(self, variable: Variable, levels: list[Any]) -> Iterator[tuple[Ints, Encoded, Curves]]:
+        """Only the variable's own columns are encoded again. Outside an interaction, one row stands for all."""
+        name, part, columns = variable
+        coef, is_offset = self.model.coef[..., columns].T, name == self.offset_name
+        rest = self.eta - part.encode(self.table).linear_predictor(coef)
         if is_offset:
-            rest -= self.table[variable.name].numbers
-        found = []
+            rest -= self.table[name].numbers
         for level in levels:
-            changed = variable.part.encode(self.table.assign(variable.name, level))
-            eta = rest + changed.linear_predictor(coef)
-            curves = self.model.curves(eta + level if is_offset else eta)
-            slopes = curves.slopes.in_eta * self.sizes
-            gradient = self.encoded.column_sums(slopes)
-            gradient[..., variable.columns] = changed.column_sums(slopes)
-            found.append(self._joined(curves.probabilities, gradient, curves.slopes))
-        return found
+            changed = part.encode({name: [level]} if len(part.variables) == 1 else self.table.assign(name, level))
+            shift = changed.linear_predictor(coef) + (level if is_offset else 0.0)
+            yield columns, changed, self.model.curves(rest + shift)
 
     def slope(self, variable: Variable) -> Floats:
         """The derivative of the probabilities in a number."""

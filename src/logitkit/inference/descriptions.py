@@ -85,7 +85,7 @@ def describe(dataset: "Dataset") -> dict[str, Description]:
 
 
 def _binary_codes(values: Floats) -> Ints:
-    return np.where(values == 1, 1, np.where(values == 0, 0, NOT_BINARY))
+    return (NOT_BINARY - np.int8(2) * (values == 0) - (values == 1)).astype(np.intp)
 
 
 def _apart_if_filled(codes: Ints, apart: int, columns: list[str], table: Table) -> Ints:

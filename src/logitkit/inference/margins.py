@@ -5,10 +5,12 @@ standardised risk is the mean probability when every row is given one value of a
 """
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.observations import Observations
@@ -42,12 +44,6 @@ class _Effect(NamedTuple):
     reference: Any  # None for a slope
     levels: list[Any]  # the others; [None] for a slope
 
-    def sums(self, rows: RowSums) -> list[Floats]:
-        if self.reference is None:
-            return [rows.slope(self.variable)]
-        reference, *others = rows.at_levels(self.variable, [self.reference, *self.levels])
-        return [each - reference for each in others]
-
 
 def margins(
     estimates: Estimates, names: Any, level: float, at: Any = None, by: Any = None, data: Any = None
@@ -65,9 +61,18 @@ def margins(
     scenarios = scenarios_of(model, subgroups, at)
     rows = [(effect.variable.name, each, label) for effect in effects for each in effect.levels for label in classes]
     n_figures = len(rows) // len(classes)
+    with_levels = [effect for effect in effects if effect.reference is not None]
 
     def sums(part: RowSums) -> list[Floats]:
-        return [each for effect in effects for each in effect.sums(part)]
+        at_levels = part.at_levels([(each.variable, [each.reference, *each.levels]) for each in with_levels])
+        found = []
+        for variable, reference, levels in effects:
+            if reference is None:
+                found.append(part.slope(variable))
+            else:
+                at_reference, *others = islice(at_levels, 1 + len(levels))
+                found += [each - at_reference for each in others]
+        return found
 
     def compute(fit: Estimates) -> Figures:
         subgroups, values, gradients = averages(fit, "margins", scenarios, n_figures, sums, _kind_of_sums(fit))
@@ -105,7 +110,8 @@ def _errors(estimates: Estimates, gradients: Floats) -> Floats:
         return estimates.within.errors_of(gradients)
     if estimates.root is None:
         return np.full(gradients.shape[:-1], np.nan)
-    return lengths(gradients @ estimates.require_joint_root("A standard error"))
+    with threads.one_blas_thread():  # on a busy machine, waking its threads takes longer than the product
+        return lengths(np.tensordot(gradients, estimates.require_joint_root("A standard error"), axes=1))
 
 
 def _kind_of_sums(estimates: Estimates) -> type[RowSums]:

@@ -11,7 +11,8 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,14 +24,13 @@ from logitkit.inference.roots import lengths, triangle_of
 from logitkit.inference.significance import DEFAULT_LEVEL, chi_squared, critical_value
 from logitkit.progress import progress
 from logitkit.solvers.constrained import Projected, minimize_constrained
-from logitkit.solvers.objective import Point
+from logitkit.solvers.profile_limit import ProfilePoint, profile_limit
 from logitkit.solvers.solution import Status, Tolerance
 
 GAP = 1e-7  # in log-likelihood, to which a restricted fit is solved; the solver's last step removes most of even this
-BARRIERS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9)  # see `engine.with_barrier`
-LAST_STEP = 2e-3  # a Newton step towards a limit that is this short is taken without looking again
+BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-7, 1e-9)  # see `engine.with_barrier`
 FARTHEST = 1e12  # a limit beyond this is infinite
-MAX_STEPS = 100  # from one restricted fit to the next, for one limit or test
+MAX_STEPS = 100  # from one restricted fit to the next, for one test
 MAX_HALVINGS = 30  # of a step that leaves the model
 SUMMARY_WORK = 2e9  # matrix entries that a summary may read for its profile limits: some seconds
 PASSES_PER_PARAM = 15  # at least
@@ -49,6 +49,7 @@ class _RestrictedFit(NamedTuple):
     rise: float
     slopes: Floats  # of `rise`, in `position`
     curvature: Projected
+    path: list[Any]  # at the log link's edge, the latest fit behind each of `BARRIERS`
 
 
 @contextmanager
@@ -105,7 +106,7 @@ class Profile:
         """The estimate. Each row of `combinations`, in working coordinates, must have a standard error of 1."""
         assert self.optimum.information is not None
         zeros, curvature = np.zeros(len(combinations)), Projected(self.optimum.information, combinations)
-        return _RestrictedFit(zeros, self.optimum.fit.solution.params, 0.0, zeros, curvature)
+        return _RestrictedFit(zeros, self.optimum.fit.solution.params, 0.0, zeros, curvature, [])
 
     def _rise(self, start: _RestrictedFit, position: Floats) -> float:
         for _ in range(MAX_STEPS):
@@ -117,35 +118,16 @@ class Profile:
             start = reached
         return math.nan
 
-    def _limit(self, start: _RestrictedFit, sign: float, critical: float) -> tuple[float, _RestrictedFit]:
-        """One limit, and a fit near it, by Newton's method on sqrt(2 rise), which is nearly linear in the position.
+    def _limit(self, origin: _RestrictedFit, sign: float, critical: float) -> tuple[float, _RestrictedFit]:
+        """The limit on one side, and a fit near it."""
 
-        The limit is bracketed by the distances `inside` and `outside`. A step may at most quadruple the first.
-        """
-        inside, outside, last_inside = 0.0, math.inf, start
-        distance = critical * math.sqrt(self.row_weight)
-        for _ in range(MAX_STEPS):
-            reached = self._toward(start, np.array([sign * distance]))
-            if reached is None:
-                break
-            distance, root = sign * float(reached.position[0]), math.sqrt(2 * max(reached.rise, 0.0))
-            if root < critical:
-                inside, last_inside = distance, reached
-            else:
-                outside = distance
-            start = reached if root < 2 * critical else last_inside  # a fit far outside is a poor start
-            slope = sign * float(reached.slopes[0])
-            step = (critical - root) * root / slope if slope > 0 and root > 0 else math.inf
-            if abs(step) < LAST_STEP:
-                return sign * (distance + step), start
-            if outside - inside < 1e-8 * max(distance, 1.0):
-                return sign * distance, start
-            distance, farthest = distance + step, 4 * inside or math.inf
-            if not inside < distance < min(outside, farthest):
-                distance = min(0.5 * (inside + outside), farthest)
-            if distance > FARTHEST:
-                return sign * math.inf, start
-        return math.nan, start
+        def move(start: _RestrictedFit, distance: float) -> ProfilePoint | None:
+            if (fit := self._toward(start, np.array([sign * distance]))) is None:
+                return None
+            return ProfilePoint(sign * float(fit.position[0]), fit.rise, sign * float(fit.slopes[0]), fit)
+
+        distance, near = profile_limit(move, origin, critical, critical * math.sqrt(self.row_weight), FARTHEST)
+        return sign * (math.inf if distance == FARTHEST else distance), near
 
     def _toward(self, start: _RestrictedFit, position: Floats) -> _RestrictedFit | None:
         """The fit at `position`, or at some point on the way if the first guess for that is outside the model."""
@@ -174,29 +156,45 @@ class Profile:
         if solution.status is not Status.CONVERGED or solution.last is None:
             return None
         rise = min([*solution.history[-1:], solution.last.value]) - self.lowest
-        return _RestrictedFit(position, solution.params, rise, curvature.ways @ solution.last.gradient, curvature)
+        return _RestrictedFit(position, solution.params, rise, curvature.ways @ solution.last.gradient, curvature, [])
 
     def _along_edge(self, start: _RestrictedFit, position: Floats) -> _RestrictedFit | None:
-        """For the log link: move while a barrier keeps every probability well under 1, and then lower the barrier."""
+        """For the log link: move while a barrier keeps every probability under 1, and then lower the barrier.
 
-        def settle(barrier: float, params: Floats) -> tuple[Point, Projected]:
-            objective = engine.with_barrier(self.objective, barrier)
-            solution, curvature = minimize_constrained(
-                objective, params, start.curvature, Tolerance(1e-11), reuse_hessian=False
-            )
-            self.n_solver_steps += len(solution.history)
-            assert solution.last is not None
-            return solution.last, curvature
-
-        point, curvature = settle(BARRIERS[0], start.params)
-        interior, curvature = settle(BARRIERS[0], point.params + (position - start.position) @ curvature.ways)
-        if not math.isfinite(interior.value):
+        The lower the barrier, the shorter the move that stays inside the model. It is made at the lowest that allows.
+        """
+        path = self._moved(start.path, position)
+        if not path and not (start.path and start.path[0].position is start.position):  # the highest is out of date
+            start.path[:1] = [self._behind(BARRIERS[0], start.position, start.params, start.curvature)]
+            path = self._moved(start.path[:1], position)
+        if not path:
             return None
-        point, at_edge = interior, curvature
-        for barrier in BARRIERS[1:]:
-            point, at_edge = settle(barrier, point.params)
-        rise = self.objective.at(point.params, with_hessian=False).value - self.lowest
-        return _RestrictedFit(position, interior.params, rise, at_edge.ways @ point.gradient, curvature)
+        last, slope = path[-1], 0.0
+        for higher, lower in pairwise(BARRIERS[len(path) - 1 :]):
+            guess = last.params + slope * (lower - higher)  # near its end, the path is straight
+            path.append(self._behind(lower, position, guess if self._is_inside(guess) else last.params, last.curvature))
+            last, slope = path[-1], (path[-1].params - last.params) / (lower - higher)
+        return last._replace(rise=self.objective.at(last.params, with_hessian=False).value - self.lowest, path=path)
+
+    def _moved(self, path: list[_RestrictedFit], position: Floats) -> list[_RestrictedFit]:
+        """A path as far as the last of its fits that can reach `position`, with that one moved. Empty if none can."""
+        for stage, known in reversed(list(enumerate(path))):
+            if self._is_inside(guess := known.params + (position - known.position) @ known.curvature.ways):
+                return [*path[:stage], self._behind(BARRIERS[stage], position, guess, known.curvature)]
+        return []
+
+    def _is_inside(self, params: Floats) -> bool:
+        return math.isfinite(self.objective.at(params, with_hessian=False).value)
+
+    def _behind(self, barrier: float, position: Floats, guess: Floats, curvature: Projected) -> _RestrictedFit:
+        """The restricted fit with a barrier. Only the last need be exact."""
+        objective = engine.with_barrier(self.objective, barrier)
+        tolerance = Tolerance(1.0, max(barrier / 100, 1e-11 * self.lowest))
+        solution, curvature = minimize_constrained(objective, guess, curvature, tolerance, reuse_hessian=False)
+        self.n_solver_steps += len(solution.history)
+        assert solution.last is not None  # an unevaluated step may cross the edge
+        slopes = curvature.ways @ solution.last.gradient
+        return _RestrictedFit(position, solution.last.params, math.nan, slopes, curvature, [])
 
 
 def default_profiles(optimum: Optimum, errors: Floats) -> Floats:

@@ -178,9 +178,10 @@ class Departures:
             return loss - self._at_fit[0], gradient @ axes, axes.T @ hessian @ axes
 
         reach = 1 + 2 * np.sqrt(score.statistic)  # in standard errors, as the axes are
+        scoring_step = -self._at_fit[1] @ axes
         found = minimize(
             lambda step: at(step.tobytes())[:2],
-            np.zeros(axes.shape[1]),
+            scoring_step if at(scoring_step.tobytes())[0] < 0 else np.zeros(axes.shape[1]),
             jac=True,
             hess=lambda step: at(step.tobytes())[2],
             method="trust-exact",

@@ -21,7 +21,7 @@ from logitkit.sources import Source
 from logitkit.sources.base import add_up
 
 MAX_ENTRIES = 1 << 23  # of scores held at once; more groups than that allows take further passes
-SPARSE_SHARE = 0.25  # of the columns: with fewer entries per row than this, groups' sums are held sparsely
+SPARSE_SHARE = 0.25  # of a table of sums: if the rows have fewer entries than this, it is held sparsely
 
 # Takes some groups' numbers and their table of summed scores, and returns figures that add up over groups.
 Reduction = Callable[[Ints, Any], tuple[Any, ...]]
@@ -41,11 +41,14 @@ class Scores(NamedTuple):
 
     def over_groups(self, grouping: int, reduction: Reduction) -> tuple[Any, ...]:
         """The total of `reduction` over the groups in one column of `Chunk.cluster`. Each group is seen once, whole."""
-        as_sparse = self.source.entries_per_row < SPARSE_SHARE * self.source.n_columns
+        source, n_groups = self.source, self.source.n_rows  # at most
+        if not source.is_remote:
+            n_groups = 1 + max(source.gather(lambda chunk: int(chunk.cluster[:, grouping].max(initial=0))))  # type: ignore[index]
+        as_sparse = source.n_rows * source.entries_per_row < SPARSE_SHARE * n_groups * source.n_columns
         sums = partial(_chunk_sums, self.family, self.params, grouping, as_sparse)
-        if self.source.is_remote:
+        if source.is_remote:
             return self._in_passes(sums, reduction)
-        met, tables = zip(*self.source.gather(sums), strict=True)
+        met, tables = zip(*source.gather(sums), strict=True)
         groups, places = distinct(np.concatenate(met))
         return reduction(groups, merged(places, len(groups), tables))
 
@@ -110,7 +113,9 @@ def sums_by(groups: Ints, n_groups: int, local: ChunkLoss, as_sparse: bool) -> A
     if (extras := local.extras_slopes()) is not None:
         in_extras = merged(groups, n_groups, [extras.T.tocsr()])
         sums.append(in_extras if as_sparse else in_extras.toarray())
-    return hstack(list(map(csr_array, sums)), format="csr") if as_sparse else np.hstack(sums)
+    if as_sparse:
+        return hstack(list(map(csr_array, sums)), format="csr")
+    return sums[0] if len(sums) == 1 else np.hstack(sums)
 
 
 def merged(groups: Ints, n_groups: int, sums: Sequence[Any]) -> Any:
