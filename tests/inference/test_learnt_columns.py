@@ -147,3 +147,27 @@ def test_counts_of_successes_take_indicators_as_their_single_rows_do():
     data.loc[:199, ["a"]] = np.nan
     counted = lk.logit("k ~ a + g", data, trials="n", missing="indicator")
     assert_allclose(counted.coef, lk.logit("y ~ a + g", data, weights="n", missing="indicator").coef, atol=1e-7)
+
+
+def test_yes_is_the_event_though_it_is_declared_first():
+    data = people()
+    data["said"] = pd.Categorical.from_codes(1 - data.y, ["Yes", "No"], ordered=True)
+    assert_allclose(lk.logit("said ~ a", data).coef, lk.logit("y ~ a", data).coef)
+    assert lk.logit("said ~ a", data, event="No").event == "No"
+
+
+@pytest.mark.parametrize("types", [("f4", "f8"), ("f8", "f4")])
+def test_a_fractional_level_is_known_in_either_precision(types):
+    doses = np.resize([0.1, 0.25, 0.3], 1500)
+    fitted, new = (people().assign(dose=doses.astype(each)) for each in types)
+    fit = lk.logit("y ~ C(dose)", fitted)
+    assert_allclose(fit.predict(new), fit.predict(fitted))
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.errors.AliasingWarning")
+@pytest.mark.parametrize("right", ["a + a:h", "a * h"])
+def test_a_variable_that_no_stratum_varies_in_has_no_ratio_of_its_own(right):
+    data = people().assign(person=np.arange(1500) // 5, h=np.resize(["u"] * 5 + ["v"] * 5, 1500))
+    table = lk.conditional(f"y ~ {right}", data, "person").odds_ratios()
+    assert table.odds_ratio.notna().tolist() == [True, True, True, False]
+    assert table.level.tolist() == ["per 1", "per 1", "u (reference)", "v"]

@@ -88,12 +88,14 @@ def outcome_factor(plan: Plan, tally: Tally, reference: Any) -> Categorical:
             raise InputError(f"Give the order of {name!r}, lowest first, with order=. It has {listed(classes)}.")
         if factor.reference:
             raise InputError(f"The ordinal outcome {name!r} has no reference level. Set its order with order=.")
-    is_sorted = plan.order is None and reference is None and tally.declared is None and not spec.options
-    if is_sorted and tuple(str(label).lower() for label in classes) in YES_THEN_NO:
+    # Questionnaires code yes as 1 and no as 2, so a declared order does not make no the event either.
+    is_open = plan.order is None and reference is None and not spec.options
+    is_open &= not (plan.family.is_ordered and tally.is_ordered)
+    if is_open and tuple(str(label).lower() for label in classes) in YES_THEN_NO:
         classes.reverse()
     # A scorecard's event is the bad outcome, which is the rarer one, however "Bad" and "Good" happen to sort.
-    is_open = plan.order is None and reference is None and not (tally.is_ordered or spec.options)
-    if is_open and any(each.function == "bin" for each in plan.formula.factors) and are_mere_names(classes):
+    has_bins = any(each.function == "bin" for each in plan.formula.factors)
+    if is_open and has_bins and not tally.is_ordered and are_mere_names(classes):
         classes.sort(key=lambda label: -round(tally.counts[label], 6))
     classes.insert(0, classes.pop(factor.reference))
     if plan.event is not None:

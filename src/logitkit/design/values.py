@@ -76,8 +76,13 @@ def spelling(level: Level) -> str:
 
 
 def level_index(levels: Sequence[Level]) -> dict[Level, int]:
-    spelt: dict[Level, int] = {spelling(x): code for code, x in enumerate(levels) if not isinstance(x, str)}
-    return spelt | {level: code for code, level in enumerate(levels)}
+    """Each level's code, also by its spelling and, for one such as 0.1, as it is in the other precision."""
+    alike: dict[Level, int] = {spelling(x): code for code, x in enumerate(levels) if not isinstance(x, str)}
+    for code, x in enumerate(levels):
+        if isinstance(x, float) and abs(x) < 1e6 and not x.is_integer():
+            single = np.float32(x)
+            alike[float(str(single)) if float(single) == x else float(single)] = code
+    return alike | {level: code for code, level in enumerate(levels)}
 
 
 def find_level(index: Mapping[Level, int], value: Any) -> int:

@@ -24,6 +24,7 @@ from logitkit.families.curves import Curves, Slopes, by_class
 from logitkit.inference.by_option import name_of
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.ratios import MAX_ENTRIES, value_of
+from logitkit.model.group_effects import absorbed_variables
 from logitkit.model.model import Model
 from logitkit.sources import Summable
 
@@ -185,6 +186,8 @@ class RowSums:
         eta = model.linear_part(self.encoded, departures) if fixed else self.encoded.linear_predictor(model.coef.T)
         for group, codes in self.absorbed:
             eta += group.effects[:, 0].take(codes)
+        if not fixed.keys().isdisjoint(absorbed_variables(model.groups)):
+            eta[:] = np.nan
         self.eta = eta if offset is None else eta + offset
 
     @staticmethod
@@ -209,7 +212,7 @@ class RowSums:
         slopes = self.curves.slopes
         return self._joined(self.curves.probabilities, self.encoded.column_sums(slopes.in_eta * self.sizes), slopes)
 
-    def at_levels(self, wanted: list[tuple[Variable, list[Any]]]) -> Iterator[Floats]:
+    def at_all_levels(self, wanted: list[tuple[Variable, list[Any]]]) -> Iterator[Floats]:
         """`probabilities` with each variable at each of its levels in turn. Several share one read of the columns."""
         cases = (case for variable, levels in wanted for case in self._cases(variable, levels))
         while some := list(islice(cases, CASES_AT_ONCE)):

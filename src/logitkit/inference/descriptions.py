@@ -122,6 +122,16 @@ def crossed_totals(dataset: "Dataset", wanted: Mapping[str, Ints]) -> Floats | N
     return found.reshape(*shape, n_classes)[np.ix_(*(places[name][codes] for name, codes in wanted.items()))]
 
 
+def matched_variables(dataset: "Dataset") -> tuple[str, ...]:
+    """Of the variables that interact with others, those that are the same throughout each stratum."""
+    rows: Any = dataset.require_rows("A conditional model")
+    table, crossed = with_steps(dataset.design, rows.table), by_variable(dataset.design).term_variables.values()
+    names = dict.fromkeys(name for read in crossed if len(read) > 1 for name in read)
+    examples = np.empty(rows.strata.max() + 1, np.intp)  # a row of each stratum
+    examples[rows.strata] = np.arange(len(rows.strata))
+    return tuple(x for x in names if np.array_equal(values := table[x].values, values[examples[rows.strata]]))
+
+
 def empty_cells(dataset: "Dataset") -> str:
     """Sentences on the levels, and crossings of levels, in which some class never occurs. They explain separation."""
     if dataset.family.is_matched or not dataset.is_dense_enough(len(dataset.design.variables)):

@@ -20,6 +20,7 @@ from logitkit.inference.roots import lengths, loadings_of
 from logitkit.inference.significance import barnard_rubin
 from logitkit.inference.variances import Variances, n_variance_params
 from logitkit.model.explaining import average_effects
+from logitkit.model.group_effects import absorbed_variables
 from logitkit.model.model import Model
 from logitkit.privacy import for_files
 
@@ -56,6 +57,7 @@ class Statistics(NamedTuple):
     untestable: tuple[int, ...] = ()  # the parameters whose variance a sandwich cannot estimate
     n_imputations: int | None = None  # of pooled estimates, whose `df_resid` is that of complete data
     n_absorbed: int = 0  # the free absorbed effects, which are not among the model's parameters
+    matched_variables: tuple[str, ...] = ()  # those of a conditional model's interactions that no stratum varies in
 
 
 class Separated(NamedTuple):
@@ -118,6 +120,11 @@ class Estimates:
         if self.separation is None:
             return []
         return list(self.separation.terms if isinstance(self.separation, Separated) else self.separation.met)
+
+    @property
+    def absorbed_variables(self) -> tuple[str, ...]:
+        """Those in interactions whose own effect is lost in the strata or in absorbed effects."""
+        return self.statistics.matched_variables or absorbed_variables(self.model.groups)
 
     # Standard errors
 
@@ -380,7 +387,7 @@ class Estimates:
     def refuse_group_effects(self, purpose: str) -> None:
         self.refuse_absorbed(purpose)
         if self.variances is not None:
-            raise InputError(f"{purpose} is not available with random effects. Fit with cluster= in their place.")
+            raise InputError(f"{purpose} is not available with random effects. Use a fit without them.")
 
     def require_settings(self, purpose: str) -> "Settings":
         """How the model was fitted, for a refit."""

@@ -15,7 +15,7 @@ from logitkit.design.parsing import ABSORBED
 from logitkit.engine import Fit, Problem
 from logitkit.errors import LogitkitWarning, SeparationError, warn
 from logitkit.inference.dependencies import with_dependencies
-from logitkit.inference.descriptions import empty_cells
+from logitkit.inference.descriptions import empty_cells, matched_variables
 from logitkit.inference.estimates import Estimates, Statistics
 from logitkit.inference.optimum import Optimum, public_params
 from logitkit.inference.resampling import with_alpha_from_folds
@@ -178,6 +178,7 @@ def _statistics(dataset: Dataset, optimum: Optimum, loss: float) -> Statistics:
         weight_type=sampling.weight_type,
         class_counts=sampling.class_counts,
         subset=sampling.subset,
+        matched_variables=matched_variables(dataset) if dataset.family.is_matched else (),
     )
 
 

@@ -35,6 +35,7 @@ from logitkit.inference.pooling import Figures, figures_of
 from logitkit.inference.ratios import curve_ends, reference_first, rounded_quartiles
 from logitkit.inference.roots import lengths
 from logitkit.inference.significance import critical_value, wald_limits
+from logitkit.model.group_effects import refuse_by_random_groups
 
 FIRST_ROWS = 100  # nearly always enough to show that a column is not all 0 and 1
 
@@ -57,6 +58,7 @@ def margins(
     require_variables(design, "margins", names)
     binary = set.intersection(*(_binary_columns(dataset, design, names) for dataset in datasets))
     effects = [_effect(design, name, name in binary) for name in names]
+    refuse_by_random_groups(model.groups, names_in(by), "margins")
     estimates, subgroups = subgrouped(estimates, names_in(by), data, "margins")
     scenarios = scenarios_of(model, subgroups, at)
     rows = [(effect.variable.name, each, label) for effect in effects for each in effect.levels for label in classes]
@@ -64,7 +66,10 @@ def margins(
     with_levels = [effect for effect in effects if effect.reference is not None]
 
     def sums(part: RowSums) -> list[Floats]:
-        at_levels = part.at_levels([(each.variable, [each.reference, *each.levels]) for each in with_levels])
+        wanted = [(each.variable, [each.reference, *each.levels]) for each in with_levels]
+        at_levels = part.at_all_levels(wanted)
+        if hasattr(part, "at_levels"):
+            at_levels = (found for each in wanted for found in part.at_levels(*each))
         found = []
         for variable, reference, levels in effects:
             if reference is None:
@@ -83,6 +88,7 @@ def margins(
             width = len(model.params) if fit.within is None else gradients.shape[-1]
             flat = gradients[:, own, :, :width].reshape(-1, width)
             is_known = flat[:, places].any(axis=1) & is_estimable(fit.model, variable.columns, flat)
+            is_known &= variable.name not in fit.absorbed_variables
             values[:, own][~is_known.reshape(values[:, own].shape)] = np.nan
             if not set(fit.statistics.untestable).isdisjoint(places) or has_learnt_bins(design, variable.name):
                 errors[:, own] = np.nan
@@ -159,6 +165,7 @@ def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data:
     critical_value(level)
     at = {} if at is None else dict(at) if isinstance(at, Mapping) else {name: at}
     levels = values_of(design, name, at.pop(name)) if name in at else _usual_levels(estimates, design, name)
+    refuse_by_random_groups(model.groups, names_in(by), "risks")
     estimates, subgroups = subgrouped(estimates, names_in(by), data, "risks")
     scenarios = scenarios_of(model, subgroups, at)
     with_levels = scenarios._replace(at=scenarios.at | {name: levels})

@@ -137,6 +137,11 @@ def _require_same_rows(small: Estimates, large: Estimates) -> None:
     if is_same and rows[0] and rows[1]:
         roles = [(each.y, each.weights, each.trials, each.offset, each.strata) for each in rows if each]
         is_same = all(np.array_equal(a, b) for a, b in zip(*roles, strict=True))
+    if small.nobs != large.nobs and (small.n_absorbed or large.n_absorbed):
+        raise InputError(
+            f"The fits kept {small.nobs:,} and {large.nobs:,} rows, since absorbing drops the groups whose outcome "
+            "never varies. Fit both to the rows that the absorbed fit's predict gives a probability."
+        )
     if not is_same or any(small.model.roles.get(role) != large.model.roles.get(role) for role in ("offset", "strata")):
         raise InputError(
             f"The fits, of {small.nobs:,} and {large.nobs:,} rows, differ in their rows, outcome, weights, offset or "
@@ -178,6 +183,7 @@ def _wald_outside_span(large: Estimates, small: Estimates) -> Test:
     """Test that the larger fit's coefficients are some that the smaller model could make."""
     from logitkit.inference.covariance import sandwich  # which loads SciPy's sparse arrays
 
+    large.refuse_absorbed("With robust errors, a test of anything but added columns")
     (outer, X), (_, Z) = _with_matrix(large), _with_matrix(small)
     gram = Cholesky(X.gram(np.ones(X.n_rows)))
     span = np.array([_regression(X, gram, Z.column(j))[0] * gram.scale for j in range(Z.n_columns)])

@@ -57,6 +57,7 @@ class _Block(NamedTuple):
     counts: Floats  # [row, class]
     crossings: list[dict[str, Any]]  # the others' values in each row
     is_binned: bool  # whether the ratios rest on weights of evidence, and so have no limits
+    is_unknown: bool  # whether absorbed effects leave them all undetermined
 
 
 def odds_ratios(
@@ -82,6 +83,8 @@ def ratios_of(
     estimates: Estimates, name: str, unit: Any, ends: Any, level: float
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """One variable's rows of `odds_ratios`, and in each the values of the variables that it interacts with."""
+    if name in estimates.absorbed_variables:
+        raise InputError(f"The effect of {name!r} is absorbed. For its interactions, use odds_ratios.")
     block = _block(estimates, by_variable(estimates.model.design), name, unit, ends, {})
     if block is None:
         raise InputError(f"This result holds no typical values of {name!r} to compare. Give two by between=.")
@@ -237,7 +240,7 @@ def _block(
     if not n_rows:
         return None
     changes, against = _changes(part, others, name, pairs), {}
-    if estimates.model.family.is_matched and (other := _needs_reference(estimates, part, columns, changes, others)):
+    if (other := _needs_reference(estimates, name, part, columns, changes, others)) is not None:
         reference, *levels = reference_first(part, other)
         others[other] = [value for value in others[other] if value != reference] or levels
         at_reference = others | {other: [reference] * len(others[other])}
@@ -250,7 +253,8 @@ def _block(
     labels = [(name, pair.label, ", ".join(where) or None) for where in product(*phrases) for pair in pairs]
     counts = np.mean([_counts(each, part, others, name, pairs) for each in estimates.members], axis=0)
     crossings = [dict(zip(others, values, strict=True)) for values in product(*others.values()) for _ in pairs]
-    return _Block(labels, columns, changes, counts, crossings, has_learnt_bins(design, name))
+    is_unknown = name in estimates.absorbed_variables and not against
+    return _Block(labels, columns, changes, counts, crossings, has_learnt_bins(design, name), is_unknown)
 
 
 def _changes(part: Design, others: dict[str, list[Any]], name: str, pairs: list[_Pair]) -> Floats:
@@ -262,19 +266,21 @@ def _changes(part: Design, others: dict[str, list[Any]], name: str, pairs: list[
 
 
 def _needs_reference(
-    estimates: Estimates, part: Design, columns: Ints, change: Floats, others: dict[str, Any]
+    estimates: Estimates, name: str, part: Design, columns: Ints, change: Floats, others: dict[str, Any]
 ) -> str | None:
-    """The variable against whose reference level a conditional model must report these changes, if any.
+    """The variable against whose reference level these changes must be reported, if strata or groups absorb them.
 
     A chooser's income is the same for every mode of travel, so it has no effect on one mode alone. What it changes is
     the odds of a mode against the reference mode.
     """
-    model, moving = estimates.model, change[change.any(axis=1)]
-    has_aliased = np.isnan(model.params[columns]).any()
-    if not has_aliased or is_estimable(model, columns, _contrasts(model, columns, moving)).any():
-        return None
+    model = estimates.model
     candidates = [other for other, values in others.items() if _are_levels(estimates, part, other, values)]
-    return next((other for other in candidates if _varies_within_strata(model, other)), None)
+    if model.is_matched:
+        candidates = [other for other in candidates if _varies_within_strata(model, other)]
+    is_absorbed = name in estimates.absorbed_variables
+    if model.is_matched and np.isnan(model.params[columns]).any():
+        is_absorbed |= not is_estimable(model, columns, _contrasts(model, columns, change[change.any(axis=1)])).any()
+    return candidates[0] if is_absorbed and candidates else None
 
 
 def _varies_within_strata(model: Model, name: str) -> bool:
@@ -345,6 +351,8 @@ def _ratios(estimates: Estimates, output: int, block: _Block, level: float, meth
         table[:, 0] = estimates.values_of(contrasts)
         if estimates.root is not None and not block.is_binned:
             table[moves, 1:] = limits(estimates, level, method, contrasts[moves])
+    if block.is_unknown:
+        table[changes.any(axis=1)] = np.nan
     with np.errstate(over="ignore"):
         table[:, :3] = np.exp(table[:, :3])
     return table

@@ -100,7 +100,7 @@ def _interaction_p(fit: Estimates, name: str, group: str, test: str | None) -> f
     # Wald's test misleads where the summary shows profile limits, as it does for a Firth fit.
     if not places or test == "wald" or (test is None and fit.profiles is None):
         return term_test(fit, places).p
-    optimum = fit.require_optimum('subgroups (unlike with test="wald")')
+    optimum = fit.require_optimum('A likelihood-ratio test of subgroups (unlike test="wald")')
     return chi_squared(Profile(optimum).likelihood_ratio(places), len(places)).p
 
 
