@@ -46,6 +46,19 @@ SETS: dict[str, Callable[[], Any]] = {
     "SwissLabor": partial(_labelled, "AER", "SwissLabor", "participation", "yes"),
     "spambase": real.spambase_table,
     "flights": real.flights_table,
+    # The defaults were chosen on the sets above, and never on these.
+    "Mroz": partial(_labelled, "Ecdat", "Mroz", "work", "yes", "hoursw", "hearnw", "wagew"),
+    "Caravan": partial(_labelled, "ISLR", "Caravan", "Purchase", "Yes"),
+    "OJ": partial(_labelled, "ISLR", "OJ", "Purchase", "MM"),
+    "Pima": partial(_labelled, "MASS", "Pima.te", "type", "Yes"),
+    "ad_data": partial(_labelled, "modeldata", "ad_data", "Class", "Impaired"),
+    "cells": partial(_labelled, "modeldata", "cells", "class", "WS", "case"),
+    "stackoverflow": partial(_labelled, "modeldata", "stackoverflow", "Remote", "Remote"),
+    "HealthInsurance": partial(_labelled, "AER", "HealthInsurance", "insurance", "no"),
+    "ResumeNames": partial(_labelled, "AER", "ResumeNames", "call", "yes"),
+    "email": partial(_labelled, "openintro", "email", "spam", 1, "time"),
+    "401ksubs": partial(_labelled, "wooldridge", "k401ksubs", "e401k", 1, "p401k"),
+    "Wells": partial(_labelled, "carData", "Wells", "switch", "no"),
 }
 
 

@@ -4,6 +4,7 @@ A note may quote a cell or count a handful of rows, so by default it stays in `n
 written to a file only if its author has made it `Shareable`. Editing such a note gives a plain string again.
 """
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -41,3 +42,16 @@ def is_rare(counts: Floats, n_rows: int) -> Bools:
     """Which levels have rows, but less weight than `MIN_ROWS` average ones. `counts` has a column for each class."""
     sizes = counts.sum(axis=1)
     return (sizes > 0) & (sizes < MIN_ROWS * np.nansum(sizes) / n_rows * (1 - 1e-9))
+
+
+def is_withheld(counts: Floats, n_rows: int) -> Bools:
+    """The rare levels and, if there are any, the smallest other one, so that the totals do not give them away."""
+    is_hidden, sizes = is_rare(counts, n_rows), counts.sum(axis=1)
+    if is_hidden.any():
+        is_hidden[np.where(is_hidden | ~(sizes > 0), np.inf, sizes).argmin()] = True
+    return is_hidden
+
+
+def rounded_share(part: float, total: float) -> float:
+    """Up to a hundredth, which counts no rows."""
+    return math.ceil(round(100 * part / total, 9)) / 100

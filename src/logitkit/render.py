@@ -4,11 +4,14 @@ import html
 import math
 import re
 from collections.abc import Iterable, Mapping
-from itertools import repeat
+from itertools import repeat, zip_longest
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
+from logitkit.design import Design
+from logitkit.design.binning import binned_columns
+from logitkit.design.values import NUMBER_TYPES, is_missing, spelling
 from logitkit.errors import InputError
 
 # Control characters and the marks that reorder text could rewrite a terminal or disguise a label.
@@ -17,6 +20,7 @@ UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2
 MARKDOWN = re.compile(r"[\\`*\[\]>|~$&#@]|<(?!\d)|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 RULE = "1px solid currentColor"
 ESTIMATES = ("coef", "estimate", "odds_ratio", "risk_ratio", "hazard_ratio", "prob")  # columns that limits belong to
+MAX_TEXT_WIDTH = 60  # of a list in a text table's cell, past which it goes on over more lines
 MAX_DECIMALS = 6
 MAX_DIGITS = 15  # that a float always holds
 
@@ -35,17 +39,24 @@ class Grid(NamedTuple):
 class Relabelling:
     """What a user wants printed for variables and levels. A key is either of those, or a (variable, level) pair."""
 
-    def __init__(self, labels: Mapping[Any, str | None] | None, defaults: Mapping[str, str] | None = None) -> None:
-        """`defaults` are for variables alone."""
+    def __init__(self, labels: Mapping[Any, str | None] | None, designs: Iterable[Design] = ()) -> None:
+        """By default, the variables of the `designs` have their files' labels, and bin(x) is called what x is."""
         if labels is not None and not isinstance(labels, Mapping):
             raise InputError(f"labels= must be a dict, as in labels={{'sbp': 'Systolic pressure'}}, not {labels!r}.")
-        self.defaults = {name: text for name, text in (defaults or {}).items() if name not in (labels or ())}
         self.texts: dict[Any, str] = {}
         for key, text in (labels or {}).items():
             if text and isinstance(key, tuple) and len(key) == 2:
                 self.texts |= {(key[0], level): str(text) for level in _spellings(key[1])}
             elif text:
                 self.texts[str(key)] = str(text)
+        self.defaults: dict[str, str] = {}
+        self.variables: set[str] = set()
+        for design in designs:
+            self.defaults = {
+                x: text for x, text in (design.labels or {}).items() if x not in (labels or ())
+            } | self.defaults
+            self.defaults |= {term: self.name(name) for term, name in binned_columns(design).items()}
+            self.variables.update(design.variables, (factor.name for factor in design.factors))
 
     def name(self, name: str, default: str | None = None) -> str:
         return self.texts.get(name) or self.defaults.get(name) or default or name
@@ -56,11 +67,16 @@ class Relabelling:
             return text
         return " vs ".join(self.level(variable, side) for side in level.split(" vs ")) if " vs " in level else level
 
+    def where(self, values: str) -> str:
+        """Of the values at which an interaction is read, as in "sex = f, age = 40"."""
+        names = "|".join(map(re.escape, sorted(self.variables, key=len, reverse=True)))
+        _, *parts = re.split(f"(?:^|, )({names}) = ", values)
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        return ", ".join(f"{self.name(name)} = {self.level(name, level)}" for name, level in pairs) or values
+
 
 def _spellings(level: Any) -> set[str]:
     """A table's levels are text by the time that they are labelled. True is 1, and so is 1.0."""
-    from logitkit.design.values import spelling
-
     if isinstance(level, str) or level not in (0, 1):
         return {str(level), spelling(level)}
     return {str(int(level)), str(bool(level))}
@@ -162,8 +178,6 @@ def _digits_by_row(columns: dict[Any, list[Any]], digits: int) -> dict[str, tupl
 
 
 def _cells(name: str, values: list[Any], digits: Iterable[int]) -> tuple[list[str], bool]:
-    from logitkit.design.values import NUMBER_TYPES, is_missing
-
     present = [value for value in values if not is_missing(value)]
     if not all(isinstance(value, NUMBER_TYPES) and not isinstance(value, bool) for value in present):
         return ["" if is_missing(value) else str(value) for value in values], False
@@ -190,10 +204,27 @@ def _padded(cells: list[str], is_numeric: bool) -> list[str]:
     return [gap + cell if is_numeric else cell + gap for cell, gap in zip(cells, gaps, strict=True)]
 
 
+def _wrapped(grid: Grid) -> Grid:
+    """With a long list, such as a bin's levels, broken at its commas. The last column pushes no other aside."""
+
+    def lines(cell: str) -> list[str]:
+        found = [""]
+        for item in re.split("(?<=, )", cell) if len(cell) > MAX_TEXT_WIDTH else [cell]:
+            if found[-1] and len(found[-1] + item) > MAX_TEXT_WIDTH:
+                found.append("  ")
+            found[-1] += item
+        return found
+
+    if all(len(cell) <= MAX_TEXT_WIDTH for cells in grid.columns[:-1] for cell in cells):
+        return grid
+    rows = (line for *cells, last in grid.rows() for line in zip_longest(*map(lines, cells), [last], fillvalue=""))
+    return grid._replace(columns=list(map(list, zip(*rows, strict=True))))
+
+
 def text_table(grid: Grid) -> str:
     columns = [
         _padded([printable(name), *(_on_the_point(cells) if is_numeric else map(printable, cells))], is_numeric)
-        for name, cells, is_numeric in zip(*grid, strict=True)
+        for name, cells, is_numeric in zip(*_wrapped(grid), strict=True)
     ]
     header, *lines = ("  ".join(row) for row in zip(*columns, strict=True))
     return "\n".join(line.rstrip() for line in [header, "-" * cell_len(header), *lines])

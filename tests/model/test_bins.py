@@ -68,6 +68,7 @@ def awkward(fit, data):
     return pl.DataFrame([data.row(1, named=True) | {name: value} for name, value in changes], data.schema)
 
 
+@pytest.mark.filterwarnings("ignore::logitkit.UnseenLevelWarning")
 def test_every_way_of_scoring_agrees(fit, awkward, in_sql, tmp_path):
     expected = fit.predict(awkward)
     assert_array_equal(np.isnan(expected), awkward["age"].is_null())
@@ -78,6 +79,7 @@ def test_every_way_of_scoring_agrees(fit, awkward, in_sql, tmp_path):
     assert_allclose(in_sql(fit, awkward).ravel(), expected, rtol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore::logitkit.UnseenLevelWarning")
 def test_points_add_up_in_sql(fit, awkward, in_database):
     (dialect, run), card = in_database, fit.scorecard()
     assert_array_equal(run(f"CAST({card.to_sql(dialect)} AS DOUBLE PRECISION)", awkward), card.score(awkward))
@@ -183,7 +185,52 @@ def test_weights_and_trials_are_repeated_rows(data):
 
 def test_an_unseen_level_joins_the_rare_ones(fit, data):
     rows = data.head(1).drop("purpose").join(pl.DataFrame({"purpose": ["boat", "yacht", "spaceship"]}), how="cross")
-    assert len(set(fit.predict(rows))) == 1
+    with pytest.warns(lk.UnseenLevelWarning, match="rare or unseen"):
+        assert len(set(fit.predict(rows))) == 1
+
+
+@pytest.mark.parametrize("labels", [("Good", "Bad"), ("Fully Paid", "Charged Off"), ("current", "late")], ids=str)
+def test_the_card_does_not_depend_on_how_the_outcome_is_spelt(labels, data):
+    spelt = data.with_columns(pl.col("bad").replace_strict([0, 1], labels))
+    first, second = (lk.logit("bad ~ bin(income, monotone='down')", rows).scorecard() for rows in (data, spelt))
+    assert first.table.equals(second.table)
+    with pytest.warns(lk.LogitkitWarning, match=f"most points go to {labels[1]!r}"):
+        lk.logit("bad ~ cut(age, [25])", spelt, event=labels[0]).scorecard()
+
+
+def test_a_file_is_scored_as_its_frame_is(fit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, card = loans(300, 1).drop("bad"), fit.scorecard(pdo=40)
+    rows.write_csv("new.csv")
+    assert_allclose(fit.predict("new.csv"), fit.predict(rows))
+    assert_allclose(fit.explain(tmp_path / "new.csv").to_numpy(), fit.explain(rows).to_numpy())
+    assert_array_equal(card.score("new.csv"), card.score(rows))
+    rows.with_columns(rows["age"].cast(str).scatter(1, "old")).write_csv("new.csv")
+    with pytest.raises(lk.InputError, match=r"row 3 of new\.csv, age is not a number"):
+        fit.predict("new.csv")
+    fit.save("model.json")
+    scored = CliRunner().invoke(app, ["predict", "model.json", "new.csv", "--pdo", "40"]).stdout
+    assert pl.read_csv(scored.encode())["score"].to_list() == pl.Series(card.score(rows)).scatter(1, None).to_list()
+
+
+def test_new_rows_outside_the_subset_are_not_judged(data, tmp_path):
+    fit, rows = lk.logit("bad ~ bin(income)", data, subset="age > 40 and owner"), loans(500, 1)
+    rows.write_csv(tmp_path / "new.csv")
+    inside = rows.filter(pl.col("age") > 40, "owner").drop("age")
+    assert "subset was not applied" in fit.evaluate(inside).notes[0]
+    for given in rows, tmp_path / "new.csv":
+        assert fit.evaluate(given).figures == pytest.approx(fit.evaluate(inside).figures)
+        assert_allclose(fit.stability(given)["psi"], fit.stability(inside)["psi"])
+
+
+def test_a_long_label_is_wrapped_and_a_table_names_the_column(data):
+    jobs = [f"assistant to the manager {k % 30}" for k in range(len(data))]
+    fit = lk.logit("bad ~ bin(job) + bin(income)", data.with_columns(job=pl.Series(jobs)))
+    text = str(fit.scorecard())
+    assert max(map(len, text.splitlines())) < 120
+    assert text.count("assistant") == " ".join(fit.scorecard().table["bin"]).count("assistant")
+    assert "Pay" in str(lk.table(fit, labels={"income": "Pay"}))
+    assert "bin(job)" not in str(lk.table(fit))
 
 
 def test_an_ordered_category_can_follow_a_trend(data):
@@ -208,6 +255,7 @@ def test_validation_sees_through_bins_of_noise(noise):
     assert bootstrap.apparent.auc > 0.7
     assert bootstrap.optimism.auc > 0.12  # it is 0.01 if the bins are held fixed
     assert folds.corrected.auc == pytest.approx(0.5, abs=0.08)
+    assert folds.corrected.ks < 1.63 * np.sqrt(4 / 400)  # Kolmogorov's 1% point; one fold's is about 0.25
     assert "10-fold" in folds.title
 
 
@@ -233,7 +281,7 @@ def test_a_variable_with_one_bin_is_noted(data):
     with pytest.warns(lk.AliasingWarning):
         fit = lk.logit("bad ~ bin(flat) + bin(income)", data.with_columns(flat=1))
     assert any("bin(flat) found no bins" in note for note in fit.notes)
-    assert np.isfinite(fit.scorecard().score(data.with_columns(flat=None))).all()
+    assert np.isfinite(fit.scorecard().score(data.with_columns(flat=2))).all()
 
 
 def test_ratios_and_margins_go_bin_by_bin(fit):
@@ -292,6 +340,9 @@ def test_lift_by_decile(data):
     lift = fit.evaluate().lift
     assert_allclose([lift["events"], lift["lift"]], [events, events / events.mean()])
     assert_allclose(lift["share_of_events"], events.cumsum() / events.sum())
+    uneven = fit.evaluate(data.head(1234)).lift
+    assert set(uneven["count"]) == {123, 124}
+    assert_allclose(uneven["events"], np.rint(uneven["events"]))
     assert_allclose(lk.logit("bad ~ 1", data).evaluate().lift["lift"], 1)
 
 
@@ -339,6 +390,7 @@ def test_a_damaged_file_is_refused(fit, field, value, tmp_path):
         lk.load(path)
 
 
+@pytest.mark.filterwarnings("ignore::logitkit.UnseenLevelWarning")
 def test_the_commands_and_the_report(fit, data, awkward, tmp_path, monkeypatch):
     def run(*arguments):
         done = CliRunner().invoke(app, arguments)

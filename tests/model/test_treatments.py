@@ -1,6 +1,7 @@
 """Missing values, rare levels and unseen ones: each against the same preparation by hand, and in every scorer."""
 
 import pickle
+import warnings
 
 import dask.dataframe as dd
 import numpy as np
@@ -155,7 +156,7 @@ def test_the_command_keeps_gaps_but_not_unreadable_cells(tmp_path):
     flags = "--missing", "indicator", "--unseen", "average", "--min-frequency", 10
     run("fit", train, FORMULAS["plain"][1], *flags, "--save", model := tmp_path / "model.json")
     assert_allclose(lk.load(model).predict(NEW), predicted(fitted("plain")), rtol=1e-9)
-    (rows := tmp_path / "new.csv").write_text("income,age,job,home\n,30,new,own\nlots,30,a,own\n1.5,40,u,\n")
+    (rows := tmp_path / "new.csv").write_text("income,age,job,home\n,30,a,new\nlots,30,a,own\n1.5,40,u,\n")
     done = run("predict", model, rows, "-o", tmp_path / "scored.csv")
     assert pl.read_csv(tmp_path / "scored.csv")["probability_1"].is_null().to_list() == [False, True, False]
     assert "unseen level in 1 of 3 rows" in done.stderr
@@ -204,10 +205,13 @@ def test_a_treated_fit_has_its_report_and_validation(name, tmp_path):
     assert "missing" in (tmp_path / "report.html").read_text()
 
 
-def test_pooling_does_not_put_an_id_into_the_model():
-    X = pd.DataFrame({"x": np.arange(120.0) % 7, "email": [f"p{k // 2}@example.org" for k in range(120)]})
-    y = np.arange(120) % 2
-    with pytest.raises(lk.InputError, match="All 60 values of email"):
-        lk.logit("y ~ .", X.assign(y=y), min_frequency=5)
-    with pytest.raises(lk.InputError, match="All 60 values of email"):
-        lk.LogitRegression(min_frequency=5).fit(X, y)
+@pytest.mark.parametrize("name", ["plain", "crossed", "computed"])
+def test_one_row_warns_as_a_table_of_it_does(name):
+    def said(score, rows):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            score(rows)
+        return [str(each.message) for each in caught]
+
+    found = [said(fitted(name).predict_one, row) for row in NEW.head(40).iter_rows(named=True)]
+    assert found == [said(fitted(name).predict, row) for row in NEW.head(40).iter_slices(1)]
+    assert any(found)

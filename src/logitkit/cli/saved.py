@@ -1,6 +1,7 @@
 """The commands that take a saved model: `evaluate`, `predict`, `export`, `scorecard` and `stability`."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import click
 
 from logitkit.cli import terminal
-from logitkit.cli.commands import READING, Command, Option
+from logitkit.cli.commands import READING, Command, Option, given
 from logitkit.errors import InputError
 
 SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
@@ -25,10 +26,17 @@ EVALUATE = [
     Option("--level", "X", "Of the intervals (0.95).", default=0.95),
     AS_JSON,
 ]
+SCALE = [
+    Option("--points", "X", "The score at the odds of --odds (600).", float),
+    Option("--odds", "X", "Against the event, X to 1 (50).", float),
+    Option("--pdo", "X", "The points that double the odds (20).", float),
+]
 PREDICT = [
     Option("--output -o", "FILE", "A .csv, .tsv or .parquet file. By default, CSV on standard output.", default="-"),
     THRESHOLD,
     Option("--reasons", "N", "Add the N variables that move each row's log-odds most.", click.IntRange(0), default=0),
+    Option("--score", None, "Add the scorecard's score. Each of the next three implies it."),
+    *SCALE,
 ]
 EXPORT = [
     Option("--to", "sql", "The language to write.", click.Choice(["sql"]), expose_value=False),
@@ -36,9 +44,7 @@ EXPORT = [
     Option("--label", "CLASS", "Give only this class's probability."),
 ]
 SCORECARD = [
-    Option("--points", "X", "The score at the odds of --odds (600).", default=600.0),
-    Option("--odds", "X", "Against the event, X to 1 (50).", default=50.0),
-    Option("--pdo", "X", "The points that double the odds (20).", default=20.0),
+    *SCALE,
     Option("--sql", "DIALECT", "Print the score as SQL instead, for sqlite, duckdb or postgres."),
     Option("--by-variable", None, "With --sql, give each variable's points too."),
     AS_JSON,
@@ -79,7 +85,9 @@ def evaluate(
 @click.command(cls=Command, params=[*PREDICT, *READING])
 @click.argument("model")
 @click.argument("file")
-def predict(model: str, file: str, output: str, threshold: float | None, reasons: int, **reading: Any) -> None:
+def predict(
+    model: str, file: str, output: str, threshold: float | None, reasons: int, score: bool, **options: Any
+) -> None:
     """Score a file of any size with a saved model.
 
     MODEL was saved by `fit --save` or `screen --by --save`, or in Python. FILE is a table as for `fit`, or - for
@@ -93,6 +101,8 @@ def predict(model: str, file: str, output: str, threshold: float | None, reasons
     from logitkit.loading import load_model
     from logitkit.model import file_scoring as tables
     from logitkit.model.explaining import require_averages
+    from logitkit.model.fallbacks import FallbackCounts
+    from logitkit.model.file_rows import column_types, table_of
     from logitkit.progress import progress
     from logitkit.writing import replacing
 
@@ -100,23 +110,29 @@ def predict(model: str, file: str, output: str, threshold: float | None, reasons
     if suffix not in (*SEPARATORS, *PARQUET):
         raise InputError(f"Cannot write a {suffix} file. End the name with .csv, .tsv or .parquet.")
     terminal.check_outputs([None if output == "-" else output], [model, file])
+    scale = given(SCALE, options)
+    card = _formula_fit(model).scorecard(**scale) if score or scale else None
     fitted = load_model(model, may_have_segments=not reasons)
     if threshold is not None and (fitted.has_several_classes or not 0 <= threshold <= 1):
         raise InputError("--threshold is a probability from 0 to 1, and applies only to a model of two classes.")
     if reasons:
         require_averages(fitted)
-    opened = open_table(file, **reading)
-    opened.find_header(tables.column_types(fitted))
-    shares, batches = tables.shares_of_strata(fitted, opened), opened.batches(tables.column_types(fitted))
+    opened = open_table(file, **given(READING, options))
+    opened.find_header(column_types(fitted))
+    shares, batches = tables.shares_of_strata(fitted, opened), opened.batches(column_types(fitted))
+    fallbacks = FallbackCounts(fitted.design)
     reading_notes: list[str] = []
     notes: list[str] = []
-    n_rows = n_unscored = n_averaged = 0
+    n_rows, n_unscored, n_averaged = 0, 0, Counter[str]()
 
     def scored() -> Iterator[Any]:
         nonlocal n_rows, n_unscored, n_averaged
         for batch in batches:
-            own = None if shares is None else shares[n_rows:]
-            scores, count = tables.score(fitted, batch, 0.5 if threshold is None else threshold, own, reasons)
+            table, own = table_of(batch.frame, batch.rows), None if shares is None else shares[n_rows:]
+            scores, count = tables.score(fitted, batch, table, 0.5 if threshold is None else threshold, own, reasons)
+            fallbacks.add(table)
+            if card is not None:
+                scores = tables.with_score(scores, card.sum_of_points(table))
             frame, faults = tables.beside(batch.cells, scores, suffix not in PARQUET), scores["reason"]
             reading_notes[:] = batch.notes
             if frame.columns[-scores.width :] != scores.columns:
@@ -133,8 +149,9 @@ def predict(model: str, file: str, output: str, threshold: float | None, reasons
             tables.write_parquet(scored(), out)
         else:
             tables.write_csv(scored(), out, SEPARATORS[suffix])
-    if n_averaged:
-        terminal.say("warning", f"Gave the average effect to an unseen level in {n_averaged:,} of {n_rows:,} rows.")
+    for what, count in n_averaged.items():
+        terminal.say("warning", f"Gave {what} in {count:,} of {n_rows:,} rows.")
+    fallbacks.warn()
     event = "" if fitted.event is None else f" The probability is that of {fitted.event!r}."
     terminal.say_notes([*reading_notes, *notes, f"Scored {n_rows - n_unscored:,} of {n_rows:,} rows.{event}"])
 
@@ -159,14 +176,14 @@ def _print_sql(sql: str) -> None:
 
 @click.command(cls=Command, params=[*SCORECARD])
 @click.argument("model")
-def scorecard(model: str, sql: str | None, by_variable: bool, as_json: bool, **scale: float) -> None:
+def scorecard(model: str, sql: str | None, by_variable: bool, as_json: bool, **scale: float | None) -> None:
     """Print a saved model's bins and their points.
 
     MODEL was fitted with a formula of bin(), cut() and categories, such as "bad ~ bin(income) + bin(purpose)".
     """
     if (by_variable and sql is None) or (as_json and sql is not None):
         raise click.UsageError("--by-variable goes with --sql, and --json does not.")
-    card = _formula_fit(model).scorecard(**scale)
+    card = _formula_fit(model).scorecard(**given(SCALE, scale))
     terminal.say_notes(card.notes)
     if sql is not None:
         _print_sql(card.to_sql(sql, bool(by_variable)))

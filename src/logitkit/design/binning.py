@@ -1,6 +1,7 @@
 """Learning `bin(x)` from the histograms of the two classes: fine bins of about equal weight, which are then merged."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,12 +11,12 @@ from logitkit.arrays import Floats, Ints
 from logitkit.design.bins import Binning, Bins, Groups, Intervals, Rule, weights_of_evidence
 from logitkit.design.columns import NUMERIC_KINDS, Column
 from logitkit.design.design import Design
-from logitkit.design.expressions import Expr, values_to_bin
+from logitkit.design.expressions import BINNED, Expr, columns_in, values_to_bin
 from logitkit.design.histograms import Cells, Histogram, histogram_of_levels, histogram_of_numbers, side_by_side
 from logitkit.design.merging import merged
 from logitkit.design.values import Level, find_level, in_order, level_index
 from logitkit.errors import InputError
-from logitkit.privacy import MIN_ROWS
+from logitkit.privacy import rounded_share
 
 # Both were chosen by `python -m benchmarks.binning`.
 N_FINE_BINS = 40
@@ -34,6 +35,13 @@ def kind_to_bin(expr: Expr, kinds: Mapping[str, str]) -> str:
 def is_grouped(rule: Rule, kind: str) -> bool:
     """Whether a column of that kind has levels to be grouped, and not numbers to be cut."""
     return rule.categorical or kind == "boolean" or kind not in NUMERIC_KINDS
+
+
+def binned_columns(design: Design) -> dict[str, str]:
+    """For each `bin()` or `cut()` of a column that no other factor reads, the column's name."""
+    uses = Counter(name for f in design.factors if f.expr.op != "missing" for name in columns_in(f.expr))
+    sources = {factor.name: factor.expr.args[0] for factor in design.factors if factor.expr.op in BINNED}
+    return {name: x.value for name, x in sources.items() if x.op == "column" and uses[x.value] == 1}
 
 
 def class_rows(weights: Floats) -> list[ClassRows]:
@@ -106,14 +114,14 @@ def _learn_groups(rule: Rule, classes: Classes, unit: float, order: Sequence[Lev
     else:
         codes = _merge(counts, MAX_FINE_BINS // 2, min_rows, rule.monotone)
     totals = summed(counts, codes)
-    # The rarest levels may be identifiers. They go unnamed, and so fall in their bin as unseen ones do.
-    is_named = ~is_rare | (counts.sum(axis=1).round(6) >= MIN_ROWS)
-    members = [tuple(levels[k] for k in np.flatnonzero(is_named & (codes == code))) for code in range(len(totals))]
+    # Rare levels may be identifiers. They go unnamed, and so fall in their bin as unseen ones do.
+    members = [tuple(levels[k] for k in np.flatnonzero(~is_rare & (codes == code))) for code in range(len(totals))]
     # A level never seen is a rare one. Where there are none, the group nearest to the average takes it.
     everything = np.vstack([totals, apart])
     distances = np.abs(weights_of_evidence(everything)[: len(totals)]).round(10)
     other = int(codes[is_rare][0] if is_rare.any() else distances.argmin())
-    return _binning(rule, Groups((*members, *((level,) for level in special)), other), everything)
+    binning = _binning(rule, Groups((*members, *((level,) for level in special)), other), everything)
+    return replace(binning, rare_share=rounded_share(counts[is_rare].sum(), everything.sum()))
 
 
 def _binning(rule: Rule, bins: Bins, counts: Floats) -> Binning:

@@ -139,6 +139,7 @@ class Binning:
     bins: Bins
     woe: tuple[float, ...]
     empty: tuple[int, ...] = ()  # the bins that no training row fell in
+    rare_share: float | None = None  # of the training rows, those whose level goes unnamed; rounded up to a hundredth
 
 
 def rule_from(

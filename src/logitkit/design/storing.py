@@ -10,7 +10,7 @@ from logitkit.design.columns import KINDS
 from logitkit.design.design import UNSEEN_POLICIES, Design, Product, Term, variables_of
 from logitkit.design.expressions import MAX_DEPTH, OPERATIONS, Expr, column, columns_in, missing, number, numbers_in
 from logitkit.design.factors import Basis, Categorical, Factor, Numeric
-from logitkit.design.values import MISSING
+from logitkit.design.values import MISSING, UNSEEN
 
 MAX_FACTORS_IN_TERM = 8
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # of the years 1 and 9999, counted from 1970
@@ -43,6 +43,7 @@ def _factor_data(factor: Factor) -> dict[str, Any]:
             "pool": None if factor.pool_code is None else {"level": factor.pool_code, "values": list(factor.pooled)},
             "missing": None if factor.missing_code == MISSING else factor.missing_code,
             "shares": _lists(factor.shares),
+            "pool_share": factor.pool_share,
         }
         data |= {"levels": list(factor.levels), "reference": factor.reference}
         return data | {name: value for name, value in added.items() if value is not None}
@@ -58,8 +59,8 @@ def _expr_data(expr: Expr) -> Any:
     if expr.op == "bin":
         binning = expr.value
         options = {name: _lists(value) for name, value in binning.rule._asdict().items()}
-        learnt = {"woe": list(binning.woe), "empty": list(binning.empty), "options": options}
-        return ["bin", _expr_data(expr.args[0]), bins_to_data(binning.bins) | learnt]
+        learnt = {"woe": list(binning.woe), "empty": list(binning.empty), "rare_share": binning.rare_share}
+        return ["bin", _expr_data(expr.args[0]), bins_to_data(binning.bins) | learnt | {"options": options}]
     return [expr.op, *map(_expr_data, expr.args), *([expr.value] if expr.op == "is" else [])]
 
 
@@ -164,7 +165,12 @@ def _binning(node: Node, bins: Bins) -> Binning:
     node["empty"].require(set(empty) < set(range(len(woe))), "should be some of the bins")
     monotone, min_size = options["monotone"].value, options["min_size"].number()
     rule = rule_from(node.place, monotone, min_size, options["special"].labels(), options["categorical"].flag())
-    return Binning(rule, bins, woe, empty)
+    return Binning(rule, bins, woe, empty, node.get("rare_share").optional(_share))
+
+
+def _share(node: Node) -> float:
+    node.require(0 <= node.number() <= 1, "should lie between 0 and 1")
+    return node.number()
 
 
 def _factor(node: Node) -> Factor:
@@ -180,12 +186,13 @@ def _factor(node: Node) -> Factor:
     pool_code, pooled = pool.optional(lambda pool: (pool["level"].count(), pool["values"].labels())) or (None, ())
     added = [code for code in (pool_code, missing_code) if code is not None]
     node.require(added == list(range(len(levels)))[len(levels) - len(added) :], "should end with its added levels")
-    pool.require(pool_code is None or (pooled and set(levels).isdisjoint(pooled)), "should hold other values")
+    pool.require(pool_code is None or set(levels).isdisjoint(pooled), "should hold other values")
     shares = node.get("shares").optional(_floats, 1)
     node.require(shares is None or len(shares) == len(levels), "should have a share for each level")
     missing_code = MISSING if missing_code is None else missing_code
     node.require(missing_code == MISSING or expr.op == "column", "has a level for the gaps of no column")
-    factor = Categorical(name, expr, levels, reference, pooled, pool_code, missing_code, shares=shares)
+    codes = pool_code, missing_code, UNSEEN if pool_code is None or pooled else pool_code
+    factor = Categorical(name, expr, levels, reference, pooled, *codes, shares, node.get("pool_share").optional(_share))
     node["levels"].require(expr.op != "cut" or set(factor.values) <= set(expr.value.labels[:-1]), "are not the cut's")
     return factor
 

@@ -17,16 +17,14 @@ from logitkit.design.calls import Spec
 from logitkit.design.columns import NUMERIC_KINDS
 from logitkit.design.design import UNSEEN_POLICIES, Design, Term
 from logitkit.design.distributions import Distribution
-from logitkit.design.expressions import column, columns_in, missing, numbers_in
+from logitkit.design.expressions import column, columns_in, groups_in, missing, numbers_in
 from logitkit.design.factors import MISSING_LABEL, POOL_LABEL, Categorical, Factor, Numeric
 from logitkit.design.summaries import DataSummary, Tally, is_categorical
 from logitkit.design.tables import Table
 from logitkit.design.terms import with_distinct_names
-from logitkit.design.values import MISSING, Level, counted
+from logitkit.design.values import MISSING, UNSEEN, Level
 from logitkit.errors import InputError
-from logitkit.privacy import Shareable
-
-MIN_IDENTIFIERS = 50  # a small fold or batch may have a few levels that are all rare, without their being an ID
+from logitkit.privacy import Shareable, rounded_share
 
 
 @dataclass(frozen=True)
@@ -141,16 +139,14 @@ def _treated_category(factor: Categorical, treatment: Treatment, summary: DataSu
     counts = summary.tallies[factor.expr].counts
     n_missing = missing_weight(summary, factor.expr.value) if factor.expr.op == "column" else 0.0
     if treatment.adds_levels:
-        rare = set(treatment.rare_levels(counts, sum(counts.values()) + n_missing, summary.unit_weight))
+        total = sum(counts.values()) + n_missing
+        rare = set(treatment.rare_levels(counts, total, summary.unit_weight))
         if factor.reference:  # it was asked for
             rare.discard(factor.levels[factor.reference])
         kept = [level for level in factor.values if level not in rare]
-        if not kept and len(rare) >= MIN_IDENTIFIERS:
-            raise InputError(
-                f"All {len(rare):,} values of {factor.name} are rarer than min_frequency, as an ID's are. Pooled, they "
-                "would predict nothing, and a saved model would list them. Leave it out, or lower min_frequency."
-            )
         factor = with_levels(factor, kept, [level for level in factor.values if level in rare], n_missing > 0)
+        if rare:
+            factor = replace(factor, pool_share=rounded_share(sum(counts[level] for level in rare), total))
     if treatment.unseen != "average" and not treatment.keeps_missing:
         return factor
     sizes = np.bincount([factor.code(level) for level in counts], list(counts.values()), len(factor.levels))
@@ -160,15 +156,19 @@ def _treated_category(factor: Categorical, treatment: Treatment, summary: DataSu
 
 
 def with_levels(factor: Categorical, kept: list[Level], pooled: list[Level], has_missing: bool) -> Categorical:
-    """A level for each value that is `kept`, then one for all that are `pooled`, and one for missing cells."""
+    """A level for each value that is `kept`, then one for all that are `pooled`, and one for missing cells.
+
+    Rare values may be identifiers, so the pool does not list them. It takes any value that has no level.
+    """
     levels = list(kept)
-    pool_code = _added(levels, POOL_LABEL, pooled) if pooled else None
+    pool_code = _added(levels, POOL_LABEL, pooled) if pooled or factor.pool_code is not None else None
     missing_code = _added(levels, MISSING_LABEL, pooled) if has_missing else MISSING
     if (label := factor.levels[factor.reference]) in factor.values:
         reference = kept.index(label) if label in kept else 0
     else:  # an added level stays the reference, when later batches bring others
         reference = len(kept) if factor.reference == factor.pool_code else missing_code
-    return Categorical(factor.name, factor.expr, tuple(levels), reference, tuple(pooled), pool_code, missing_code)
+    codes = pool_code, missing_code, UNSEEN if pool_code is None else pool_code
+    return Categorical(factor.name, factor.expr, tuple(levels), reference, (), *codes, pool_share=factor.pool_share)
 
 
 def _added(levels: list[Level], label: str, pooled: list[Level]) -> int:
@@ -183,10 +183,12 @@ def treatment_notes(design: Design) -> list[str]:
     for factor in design.factors:
         if isinstance(factor, Categorical):
             if factor.pool_code is not None:
-                rare, label = counted(len(factor.pooled), "rare level"), factor.levels[factor.pool_code]
-                notes.append(f"Pooled {rare} of {factor.name} as {label!r}.")
+                label = factor.levels[factor.pool_code]
+                notes.append(f"Pooled the rare levels of {factor.name} as {label!r}, which takes new ones too.")
             if factor.missing_code != MISSING:
                 notes.append(f"Missing values of {factor.name} are the level {factor.levels[factor.missing_code]!r}.")
+        elif groups_in(factor.expr) and design.unseen != "raise":
+            notes.append(f"unseen= does not apply to {factor.name}, whose bin of any other level takes a new one.")
         elif factor.expr.op == "missing":
             name = factor.expr.args[0].value
             fill = "match no text" if isinstance((design.fills or {})[name], str) else "count as its median"

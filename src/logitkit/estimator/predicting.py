@@ -44,7 +44,7 @@ def _example_row(features: Features, X: Any) -> Any:
     if not hasattr(X, "columns"):
         return np.zeros((1, *X.shape[1:]))
     categories = features.design.categories if features.design else {}
-    cells = {label: [categories[str(label)].values[0] if str(label) in categories else 0.0] for label in X.columns}
+    cells = {label: [categories[str(label)].levels[0] if str(label) in categories else 0.0] for label in X.columns}
     return type(X._meta)(cells)
 
 
@@ -139,9 +139,8 @@ class PredictingMixin(StoringMixin):
         model = self._model()
         model.check_offset(offset)
         require_aligned(X=X, offset=offset)
-        matrix, encoded = model.features.read(X, True, type(self).__name__)
+        matrix, encoded = model.features.read(X, True, type(self).__name__, warns=True)
         if encoded is not None and encoded.averaging is not None:
-            encoded.warn_of_averages()
             model = model.widened(encoded.averaging)
         scores = method(model, matrix, per_row("offset", offset, matrix.n_rows), self.n_jobs)
         if scores is None:  # the engine finds the cell that is to blame, as it does in a fit

@@ -13,9 +13,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from logitkit.arrays import Floats
 from logitkit.checked_json import Node, written
 from logitkit.dataset.means import ColumnMeans
-from logitkit.design import design_from_data, design_to_data
+from logitkit.design import Categorical, Design, design_from_data, design_to_data
+from logitkit.design.preparing import with_shares
 from logitkit.engine import Separation
 from logitkit.errors import InputError
 from logitkit.estimator.memory_data import memory_data, memory_from, memory_state
@@ -23,7 +25,9 @@ from logitkit.families import Binomial, Family, Multinomial
 from logitkit.links import Link, link_named
 from logitkit.model.classifier_model import ClassifierModel, plain_labels
 from logitkit.model.document import FilePath, envelope, opened, write_document
+from logitkit.model.equation import product_columns
 from logitkit.model.features import Features
+from logitkit.model.rare_shares import without_rare_shares
 from logitkit.model.stored import Coefficients, coefficients_from, model_section, outcome_from, roles_from
 from logitkit.solvers.descent import GradientDescent
 from logitkit.solvers.irls import IRLS
@@ -60,7 +64,9 @@ class StoringMixin:
     def save(self, path: FilePath) -> None:
         """Write a JSON file, with no training rows and no code, that `logitkit.load` turns back into this estimator."""
         model = self._model()
-        write_document(path, model=model_section(model, model.coefficients), estimator=_estimator_section(self))
+        n_rows = self._means.n_rows or math.ceil(self._means.weight) if self._means else 0
+        section = model_section(model, model.coefficients, n_rows)
+        write_document(path, model=section, estimator=_estimator_section(self, n_rows))
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())  # type: ignore[call-overload]
@@ -125,6 +131,7 @@ def _unpacked(node: Node) -> dict[str, Any]:
 
 def _means_from(node: Node, n_columns: int | None = None) -> ColumnMeans:
     means = ColumnMeans(node["values"].numbers(n_columns), node["weight"].number())
+    means = means._replace(n_rows=node.get("n_rows").optional(Node.count) or 0)
     node.require(np.isfinite(means.values).all() and 0 < means.weight < math.inf, "are out of range")
     return means
 
@@ -132,7 +139,7 @@ def _means_from(node: Node, n_columns: int | None = None) -> ColumnMeans:
 # Model files
 
 
-def _estimator_section(estimator: Any) -> dict[str, Any]:
+def _estimator_section(estimator: Any, n_rows: int) -> dict[str, Any]:
     kind: Any = next(kind for kind in type(estimator).__mro__ if kind.__name__ in ESTIMATORS)
     classes, labels = estimator.classes_, estimator._features.labels
     for label in [*(classes if classes.dtype == object else ()), *(labels or ())]:
@@ -156,9 +163,22 @@ def _estimator_section(estimator: Any) -> dict[str, Any]:
         "rows_seen": int(estimator.t_) if hasattr(estimator, "t_") else None,
         "search": {x: written(getattr(estimator, f"{x}_")) for x in SEARCH} if hasattr(estimator, "alphas_") else None,
         "alpha": getattr(estimator, "alpha_", None),
-        "means": (means := estimator._means) and {"values": written(means.values), "weight": means.weight},
+        "means": estimator._means
+        and _means_data(estimator._means, estimator._features.design, estimator.coef_, n_rows),
         "memory": (memory := getattr(estimator, "_memory", None)) and memory_data(memory, estimator.t_),
     }
+
+
+def _means_data(means: ColumnMeans, design: Design | None, coef: Floats, n_rows: int) -> dict[str, Any]:
+    """The means of a category's columns are its levels' shares, and are hidden as those are."""
+    values = means.values.copy()
+    if design is not None and design.categories:
+        design = without_rare_shares(with_shares(design, values, is_zero=False), coef, n_rows)
+        for ((index, reduced),), span in product_columns(design):
+            if isinstance(factor := design.factors[index], Categorical):
+                shares = np.delete(np.array(factor.shares), [factor.reference] if reduced else [])
+                values[span.start - design.intercept : span.stop - design.intercept] = shares
+    return {"values": written(values), "weight": means.weight, "n_rows": n_rows}
 
 
 def restore(estimator: Any, model: Node, node: Node) -> None:

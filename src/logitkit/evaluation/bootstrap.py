@@ -52,28 +52,29 @@ def validate(estimates: Estimates, bootstrap: int, random_state: Any, folds: int
     encoded, counts = model.design.encode(rows.table), class_counts(model, rows)
     resampler = _Resampler(model, rows, dataset.sampling.roster)
 
-    def predictions_of(fitted: Model) -> Predictions:
-        offset = 0.0 if rows.offset is None else rows.offset
+    def eta_of(fitted: Model) -> Floats:
         own = fitted.design.encode(rows.table) if model.design.has_learnt_bins else encoded
-        return Predictions(fitted, own.linear_predictor(fitted.coef.T) + offset, 2 * n_refits)
+        return own.linear_predictor(fitted.coef.T) + (0.0 if rows.offset is None else rows.offset)
 
+    out_of_fold: list[tuple[Floats, Floats]] = []  # each fold's linear predictors and counts
     gaps, failures, n_separated, n_smaller = [], Counter[str](), 0, 0
     draws = (
         resampler.without_each_fold(n_refits, random) if folds else (resampler.draw(random) for _ in range(n_refits))
     )
     with progress("Folds" if folds else "Bootstrap", total=n_refits) as advance, threads.one_blas_thread():
-        apparent = predictions_of(model).figures(counts)
+        apparent = Predictions(model, eta_of(model), 2 * n_refits).figures(counts)
         for drawn in draws:
             try:
                 refitted, is_separated = _refit(estimates, drawn * factors)
             except InputError as error:
                 failures[str(error).partition(". ")[0].rstrip(".")] += 1
             else:
-                predictions = predictions_of(refitted)
+                predictions = Predictions(refitted, eta := eta_of(refitted), 2 * n_refits)
                 if not folds:
                     gaps.append(np.subtract(predictions.figures(drawn), predictions.figures(counts)))
                 elif (held_out := resampler.whole - drawn).any():
                     gaps.append(np.subtract(apparent, predictions.figures(held_out)))
+                    out_of_fold.append((eta[held_out.any(axis=1)], held_out[held_out.any(axis=1)]))
                 n_separated += is_separated
                 n_smaller += int(np.count_nonzero(~np.isnan(refitted.params))) < estimates.n_params
             advance()
@@ -96,6 +97,9 @@ def validate(estimates: Estimates, bootstrap: int, random_state: Any, folds: int
         notes.append(f"{resampler.account}.")
     notes = [Shareable(note, quoting=cause) for note in notes]
     optimism = Figures(*mean_of_known(np.array(gaps)).tolist())
+    if out_of_fold:  # KS is a maximum, which the noise in a small fold raises, so it is taken over all folds at once
+        eta, held_out = map(np.concatenate, zip(*out_of_fold, strict=True))
+        optimism = optimism._replace(ks=apparent.ks - Predictions(model, eta).figures(held_out).ks)
     corrected = Figures(*np.subtract(apparent, optimism).tolist())
     return Validation(
         apparent, optimism, corrected, 0 if folds else n_refits, n_failed, n_separated, notes, folds and n_refits

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.design import Table
+from logitkit.design.bins import Bins
 from logitkit.design.expressions import columns_in
 from logitkit.errors import InputError
 from logitkit.evaluation.rows import unlabelled_rows
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.population import score_columns, tabulated_columns, variable_names, with_hidden_pooled
+from logitkit.model.model import Model
 
 MODERATE, LARGE = 0.1, 0.25  # the limits in common use (Siddiqi 2006)
 
@@ -55,30 +58,40 @@ def stability(estimates: Estimates, data: Any, by_bin: bool = False, **reading: 
 
 
 def _shifts(estimates: Estimates, data: Any, reading: dict[str, Any]) -> Iterator[_Shift]:
-    """The scores and then the factors. Rows that the fit would have dropped as incomplete count only as `missing`."""
-    model, design = estimates.model, estimates.model.design
-    population = estimates.require_population("stability")
-    table, weights = unlabelled_rows(estimates, data, reading)
-    is_missing = {name: table[name].missing() for name in design.variables}
-    used = weights.copy()
-    for name in design.required_variables:
-        used[is_missing[name]] = 0.0
-    if not used.any():
+    """The scores and then the factors."""
+    model, population = estimates.model, estimates.require_population("stability")
+    tabulations = [*population.scores, *population.factors]
+    all_bins, n_rows, weight = [bins for bins, _ in tabulations], 0, 0.0
+    sums = [np.zeros(bins.missing + 2) for bins in all_bins]
+    for table, weights in unlabelled_rows(estimates, data, reading):
+        sums = list(map(np.add, sums, _weights_by_bin(model, all_bins, table, weights)))
+        n_rows, weight = n_rows + table.n_rows, weight + weights.sum()
+    if not sums[0][:-1].any():
         raise InputError("There are no complete rows of any weight to compare with the training rows.")
 
-    def share_missing(rows: Any) -> float:
-        return float(weights.sum(where=rows) / weights.sum())
-
-    scores, names = score_columns(model.linear_predictor(table, raises="none")), variable_names(design)
+    names, total = variable_names(model.design), population.scores[0].counts.sum()
     score = "(score)" if "score" in names else "score"
-    titles = [f"{score} of {label}" for label in (model.classes or ())[1:]] if len(scores) > 1 else [score]
+    titles = [f"{score} of {label}" for label in (model.classes or ())[1:]] if model.n_outputs > 1 else [score]
+    scale = n_rows / weight if estimates.weight_type == "sampling" else 1.0
+    for name, (bins, counts), found in zip([*titles, *names], tabulations, sums, strict=True):
+        both = np.column_stack([counts.sum(axis=1), scale * found[:-1]])
+        labels = [label for label, size in zip(bins.labels, both[:, 0], strict=True) if not np.isnan(size)]
+        both, labels = with_hidden_pooled(both, np.array([total, both[:, 1].sum()])), [*labels, "rare levels"]
+        met = np.flatnonzero(both.any(axis=1))
+        yield _Shift(name, [labels[k] for k in met], both[met, 0], both[met, 1], float(found[-1] / weight))
+
+
+def _weights_by_bin(model: Model, all_bins: list[Bins], table: Table, weights: Floats) -> Iterator[Floats]:
+    """For each score and factor, the weight in each bin, and then that of the rows in which it is missing.
+
+    Rows that the fit would have dropped as incomplete count only in the last.
+    """
+    design, used = model.design, weights.copy()
+    is_missing = {name: table[name].missing() for name in design.variables}
+    for name in design.required_variables:
+        used[is_missing[name]] = 0.0
+    scores = score_columns(model.linear_predictor(table, raises="none"))
     gaps = [column.missing() for column in scores]
     gaps += [np.logical_or.reduce([is_missing[name] for name in columns_in(factor.expr)]) for factor in design.factors]
-    columns, total = [*scores, *tabulated_columns(design, table)], population.scores[0].counts.sum()
-    tabulations = [*population.scores, *population.factors]
-    for name, (bins, counts), column, gap in zip([*titles, *names], tabulations, columns, gaps, strict=True):
-        both = np.column_stack([counts.sum(axis=1), np.bincount(bins.codes(column), used, len(counts))])
-        labels = [label for label, size in zip(bins.labels, both[:, 0], strict=True) if not np.isnan(size)]
-        both, labels = with_hidden_pooled(both, np.array([total, used.sum()])), [*labels, "rare levels"]
-        met = np.flatnonzero(both.any(axis=1))
-        yield _Shift(name, [labels[k] for k in met], both[met, 0], both[met, 1], share_missing(gap))
+    for bins, column, gap in zip(all_bins, [*scores, *tabulated_columns(design, table)], gaps, strict=True):
+        yield np.append(np.bincount(bins.codes(column), used, bins.missing + 1), weights[gap].sum())

@@ -6,20 +6,22 @@ Each variable's part of that is rounded, and the constant is shared out among th
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit import render
-from logitkit.arrays import Floats
-from logitkit.design import Categorical, Design, as_table
+from logitkit.arrays import Bools, Floats
+from logitkit.design import Categorical, Design, Table, as_table
 from logitkit.design.bins import Bins, Groups, weights_of_evidence
 from logitkit.design.expressions import columns_in
+from logitkit.design.levels import are_mere_names
 from logitkit.design.tables import to_frame
 from logitkit.design.values import MISSING, UNSEEN
-from logitkit.errors import InputError
+from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.evaluation.records import Printed
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.population import (
@@ -31,7 +33,9 @@ from logitkit.inference.population import (
     with_hidden_pooled,
 )
 from logitkit.links import LOGIT
+from logitkit.model.fallbacks import warn_of_fallbacks
 from logitkit.model.model import Model
+from logitkit.privacy import is_withheld
 
 MAX_POINTS_IN_SCALE = 1e6  # so that scores stay within a database's integers
 
@@ -66,11 +70,31 @@ class Scorecard(Printed):
 
     def points(self, new: Any) -> Any:
         """A frame of each row's points for each variable."""
-        return to_frame(self._points(new), self._library)
+        table, is_scored = self._scored(new)
+        points = {name: np.where(is_scored, values, np.nan) for name, values in self._points(table)}
+        return to_frame(points, self._library)
 
     def score(self, new: Any) -> Floats:
         """The sum of each row's points. It is NaN where the model's prediction is."""
-        return np.sum(list(self._points(new).values()), axis=0)
+        table, is_scored = self._scored(new)
+        return np.where(is_scored, self.sum_of_points(table), np.nan)
+
+    def sum_of_points(self, table: Table) -> Floats:
+        """`score`, without the checks of the rows. It is arbitrary for a row that has no prediction."""
+        return sum((values for _, values in self._points(table)), np.zeros(table.n_rows))
+
+    def shareable(self, n_rows: int) -> "Scorecard":
+        """For a report, which hides the counts of a category's rare levels as a model file does."""
+        variables = dict(self._variables)
+        for name, variable in variables.items():
+            if self._model.design.factors[variable.factor].expr.op != "bin":
+                is_hidden = is_withheld(variable.counts, n_rows)
+                counts, woe = (
+                    np.where(is_hidden[:, None], np.nan, variable.counts),
+                    np.where(is_hidden, np.nan, variable.woe),
+                )
+                variables[name] = variable._replace(counts=counts, woe=woe)
+        return replace(self, _variables=variables)
 
     def to_sql(self, dialect: str = "sqlite", by_variable: bool = False) -> str:
         """A SQL expression for the score or, `by_variable`, a list for SELECT of points_<variable> and score."""
@@ -101,14 +125,17 @@ class Scorecard(Printed):
         values = {"variable": list(ranked), "information value": list(ranked.values())}
         return {"": render.grid_of(shown, 3), "Information values": render.grid_of(values, 3)}
 
-    def _points(self, new: Any) -> dict[str, Floats]:
+    def _scored(self, new: Any) -> tuple[Table, Bools]:
+        """The rows, and which of them have a prediction."""
         table = self._model.table_of(new)
         is_scored = ~np.isnan(self._model.linear_predictor(table))
+        warn_of_fallbacks(self._model.design, table)
+        return table, is_scored
+
+    def _points(self, table: Table) -> Iterator[tuple[str, Floats]]:
         columns = tabulated_columns(self._model.design, table)
-        return {
-            name: np.where(is_scored, variable.points.take(variable.bins.codes(columns[variable.factor])), np.nan)
-            for name, variable in self._variables.items()
-        }
+        for name, variable in self._variables.items():
+            yield name, variable.points.take(variable.bins.codes(columns[variable.factor]))
 
     def _columns(self) -> dict[str, Any]:
         rows = [
@@ -156,8 +183,21 @@ def scorecard(estimates: Estimates, points: float = 600, odds: float = 50, pdo: 
         woe = np.array(factor.expr.value.woe) if factor.expr.op == "bin" else _known_woe(counts, pooled)
         variables[names[index]] = _Variable(index, bins, counts, woe, information_value(pooled), whole)
     event = f"a success in {model.outcome}" if model.event is None else f"{model.outcome} = {model.event}"
+    if model.classes and are_mere_names(model.classes) and totals[1] > totals[0] and not design.has_learnt_bins:
+        warn(
+            LogitkitWarning(
+                f"The event is {event}, the commoner class, so the most points go to {model.classes[0]!r}. If that is "
+                f"the bad outcome, fit with event={model.classes[0]!r}."
+            )
+        )
     scale = {"points": float(points), "odds": float(odds), "pdo": float(pdo)}
-    return Scorecard(model, variables, estimates.library, scale, [f"The odds are against {event}."])
+    return Scorecard(
+        model,
+        variables,
+        estimates.library,
+        scale,
+        [f"The odds are against {event}, so more points make it less likely."],
+    )
 
 
 def information_value(counts: Floats) -> float:
@@ -194,7 +234,7 @@ def _effects(design: Design, coef: Floats, population: Population) -> dict[int, 
 def _category_effects(design: Design, factor: Categorical, bins: Bins, by_level: Floats) -> Floats:
     average = math.nan if factor.shares is None else float(by_level @ factor.shares)
     if isinstance(bins, Groups):
-        codes = [factor.code(levels[0]) if levels else UNSEEN for levels in bins.members]
+        codes = [factor.code(levels[0]) if levels else factor.unseen_code for levels in bins.members]
     else:
         codes = list(map(factor.code, bins.labels[:-1]))
     if design.fills is None or factor.takes_missing:

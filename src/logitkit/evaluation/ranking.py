@@ -23,6 +23,7 @@ THRESHOLDS = np.concatenate(
 )
 MAX_PLAIN_ROWS = 10_000  # up to here, NumPy recalibrates as fast as a kernel
 MAX_PLAIN_WORK = 500_000  # rows in all the recalibrations: up to here, they take less time than loading Numba
+NEGLIGIBLE_ERROR = 1e-4  # a sandwich's, as a share of the model's own
 ROWS_IN_CACHE = 1 << 14
 
 
@@ -167,19 +168,22 @@ class Ranking:
         return np.column_stack([1 - below, [1.0, 1.0]])
 
     def lift(self) -> dict[str, list[float]]:
-        """Ten groups of equal weight, the likeliest first. Rows that tie across a boundary are shared out evenly."""
+        """Ten groups of about equal weight, the likeliest first. Rows that tie across a boundary are shared evenly."""
         if not self.has_both:
             return {}
         total, shares = self.n_no + self.n_yes, np.linspace(0, 1, N_GROUPS + 1)
+        if total.is_integer() and total >= N_GROUPS:  # whole rows
+            shares = np.rint(total * shares) / total
+        sizes = np.diff(total * shares).round(9)
         reached = np.append(0.0, self.no_so_far + self.yes_so_far)
-        found = self.n_yes - np.interp(total * (1 - shares), reached, np.append(0.0, self.yes_so_far))
+        found = self.n_yes - np.interp((total * (1 - shares)).round(9), reached, np.append(0.0, self.yes_so_far))
         events, gains = np.maximum(np.diff(found), 0.0), found[1:] / self.n_yes
         return {
             "decile": list(range(1, N_GROUPS + 1)),
-            "count": [total / N_GROUPS] * N_GROUPS,
+            "count": sizes.tolist(),
             "events": events.tolist(),
-            "event_rate": (events * N_GROUPS / total).tolist(),
-            "lift": (events * N_GROUPS / self.n_yes).tolist(),
+            "event_rate": (events / sizes).tolist(),
+            "lift": (events / sizes * total / self.n_yes).tolist(),
             "share_of_events": gains.tolist(),
             "cumulative_lift": (gains / shares[1:]).tolist(),
         }
@@ -201,8 +205,9 @@ class Ranking:
         """Of the first `n_free` of a fitted intercept and slope. Sampling weights and clusters get a sandwich."""
         if math.isnan(line[0]):
             return [math.nan] * n_free
+        usual = np.sqrt(self._recalibration.variances(line, n_free))
         if self.no_squares is self.no and not self.clustered:
-            return np.sqrt(self._recalibration.variances(line, n_free)).tolist()
+            return usual.tolist()
         fitted, errors = LOGIT.probability(line[0] + line[1] * self.logits), []
         for influence in self._recalibration.influences(line, n_free):
             of_no, of_yes = -fitted * influence, (1 - fitted) * influence
@@ -210,7 +215,8 @@ class Ranking:
                 errors.append(math.sqrt(self.clustered.variances(of_no, of_yes)[0]))
             else:
                 errors.append(math.sqrt(self.no_squares @ of_no**2 + self.yes_squares @ of_yes**2))
-        return errors
+        # Residuals sum to 0 in clusters whose effects were absorbed, so those say nothing of an intercept's error.
+        return np.where(errors > NEGLIGIBLE_ERROR * usual, errors, np.nan).tolist()
 
     @cached_property
     def _recalibration(self) -> Recalibration:

@@ -163,9 +163,9 @@ class Evaluation(Printed):
         grids[f"Confusion matrix, predicting {rule}"] = table
         if self.lift:
             columns = {"decile": list(map(str, self.lift["decile"]))}
-            columns |= {
-                key.replace("_", " "): [f"{x:,.{n}f}" for x in self.lift[key]] for key, n in LIFT_DECIMALS.items()
-            }
+            for key, decimals in LIFT_DECIMALS.items():
+                is_whole = key in ("count", "events") and all(round(x, 6).is_integer() for x in self.lift[key])
+                columns[key.replace("_", " ")] = [f"{x:,.{0 if is_whole else decimals}f}" for x in self.lift[key]]
             grids["Lift by decile, the likeliest first"] = _grid(columns)
         return grids
 

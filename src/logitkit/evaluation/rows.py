@@ -1,7 +1,9 @@
 """The rows that a model is judged on: its own, or those of a table or file."""
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +14,12 @@ from logitkit.dataset.groupings import distinct
 from logitkit.dataset.observations import Observations
 from logitkit.dataset.sampling import Sampling
 from logitkit.dataset.selection import checked_role, select_rows, summarise
-from logitkit.design import Categorical, Design, Plan, Table, as_table
+from logitkit.design import Categorical, Plan, Table, as_table
 from logitkit.design.calls import Spec
 from logitkit.design.design import variables_of
-from logitkit.design.expressions import column
+from logitkit.design.expressions import column, columns_in, number
 from logitkit.design.parsing import Formula
-from logitkit.design.plans import SAMPLE_DESIGN, clusters_in
+from logitkit.design.plans import SAMPLE_DESIGN, clusters_in, read_subset
 from logitkit.design.treatment import Treatment
 from logitkit.design.values import listed
 from logitkit.design.weights import are_sampling_weights
@@ -26,7 +28,8 @@ from logitkit.evaluation.predictions import class_counts
 from logitkit.evaluation.ranking import INDEPENDENT, Dependence
 from logitkit.families import Binomial
 from logitkit.inference.estimates import Estimates
-from logitkit.model.model import LinearPredictor, Model
+from logitkit.model.fallbacks import warn_of_fallbacks
+from logitkit.model.model import NEW_GROUP, LinearPredictor, Model
 from logitkit.privacy import Shareable
 
 MAX_GATHERED_ROWS = 20_000_000
@@ -125,16 +128,13 @@ def new_rows(
     """Incomplete rows are left out and counted, as in a fit. So are those with an unseen level that has no effect."""
     design, roles = model.design, {role: name for role, name in model.roles.items() if role not in SAMPLE_DESIGN}
     roles |= {} if weights is None else {"weights": weights}
-    if isinstance(data, str | os.PathLike):
-        table, notes = _read(model, data, roles, {"weights"} if weights is None else set(), reading)
-    else:
-        table, notes = _given_table(model, data, reading), []
+    table, notes = _whole_table(model, estimates, data, roles, set() if weights else {"weights"}, reading)
     if weights is None and "weights" in roles and roles["weights"] not in table:
         absent = roles.pop("weights")
         notes.append(Shareable(f"There is no column {absent!r}, which weighted the fit, so each row counts once."))
 
     treatment = Treatment(keeps_missing=design.fills is not None)
-    rows = select_rows(_plan(design, model.inputs.factors, roles)._replace(treatment=treatment), table)
+    rows = select_rows(_plan(design.outcome, model.inputs.factors, roles)._replace(treatment=treatment), table)
     if rows.left_out and (n_incomplete := rows.left_out.n_incomplete):
         causes = ", ".join(f"{name} ({count:,})" for name, count in rows.left_out.missing.items())
         notes.append(Shareable(f"Left out {n_incomplete:,} of {table.n_rows:,} rows with missing values in {causes}."))
@@ -142,12 +142,15 @@ def new_rows(
         raise InputError(" ".join(["There are no complete rows of any weight to evaluate.", *notes[-1:]]))
     y, trials = design.encode_outcome(rows.table), rows.trials
     if trials is not None:
-        summarise(_plan(design, (), roles), rows)  # checks the successes against the trials
+        summarise(_plan(design.outcome, (), roles), rows)  # checks the successes against the trials
         trials = np.rint(trials)
     seen = Observations(rows.table, np.rint(y), weights=rows.weights, trials=trials)
     scored = replace(model, design=design.skipping_unseen()).score_table(rows.table)
+    warn_of_fallbacks(design, rows.table)
     eta, is_unseen = _scores(model, scored), scored.encoded.unseen_rows & (design.unseen != "average")
     notes += _unseen_notes(is_unseen, f" of {listed([*scored.encoded.unseen])}")
+    if scored.variance is not None:
+        notes.append(Shareable(f"Gave {NEW_GROUP} in {np.count_nonzero(scored.variance):,} of {len(eta):,} rows."))
     if n_unknown := np.count_nonzero(scored.unscored & ~is_unseen):
         notes.append(Shareable(f"Left out {n_unknown:,} rows whose prediction the training rows do not determine."))
     if len(known := np.flatnonzero(~scored.unscored)) < len(eta):
@@ -170,52 +173,74 @@ def _scores(model: Model, linear: LinearPredictor) -> Floats:
     return np.where(linear.variance > 0, model.family.link.quantile(averaged), linear.eta)
 
 
-def unlabelled_rows(estimates: Estimates, data: Any, reading: dict[str, Any]) -> tuple[Table, Floats]:
-    """Every row of a table or file that needs no outcome, and its weight: by the fit's columns, where it has them."""
-    model = estimates.model
+def unlabelled_rows(estimates: Estimates, data: Any, reading: dict[str, Any]) -> Iterator[tuple[Table, Floats]]:
+    """A table, or each batch of a file, with the rows' weights: by the fit's columns, where the rows have them."""
+    model = replace(estimates.model, design=replace(estimates.model.design, outcome=None))
     roles = {role: name for role, name in model.roles.items() if role in ("weights", "trials")}
-    if isinstance(data, str | os.PathLike):
-        table, _ = _read(replace(model, design=replace(model.design, outcome=None)), data, roles, set(roles), reading)
+    tables: Iterable[Table]
+    if isinstance(data, str | os.PathLike) and estimates.statistics.subset is None:
+        from logitkit.model.file_rows import checked_batches, table_of
+
+        tables = starmap(table_of, checked_batches(model, data, dict.fromkeys(roles.values(), "number"), **reading))
     else:
-        table = _given_table(model, data, reading)
-    weights = np.ones(table.n_rows)
-    for role, name in roles.items():
-        if name in table:
-            weights *= np.nan_to_num(checked_role(table, role, name))
-    return table, weights / weights.mean() if estimates.weight_type == "sampling" and weights.any() else weights
+        tables = [_whole_table(model, estimates, data, roles, set(roles), reading)[0]]
+    for table in tables:
+        weights = np.ones(table.n_rows)
+        for role, name in roles.items():
+            if name in table:
+                weights *= np.nan_to_num(checked_role(table, role, name))
+        yield table, weights
 
 
-def _given_table(model: Model, data: Any, reading: dict[str, Any]) -> Table:
-    if reading:
+def _whole_table(
+    model: Model,
+    estimates: Estimates | None,
+    data: Any,
+    roles: dict[str, str],
+    optional: set[str],
+    reading: dict[str, Any],
+) -> tuple[Table, list[str]]:
+    """The rows of a table or file that are in the fit's subset. A file may lack the columns of `optional` roles."""
+    condition = estimates.statistics.subset if estimates else None
+    if isinstance(data, str | os.PathLike):
+        table, notes = _read(model, data, roles, optional, condition, reading)
+    elif reading:
         raise InputError(f"{next(iter(reading))}= applies only to a file, and the data is a table. Drop it.")
-    return model.table_of(data)
+    else:
+        table, notes = model.table_of(data), []
+    if condition is None:
+        return table, notes
+    subset = read_subset(condition, table)
+    if absent := [name for name in columns_in(subset.expr) if name not in table]:
+        return table, [*notes, Shareable(f"There is no column {absent[0]!r}, so the fit's subset was not applied.")]
+    if (inside := select_rows(_plan(Spec("", number(0)), (), {})._replace(subset=subset), table).kept) is None:
+        return table, notes
+    note = f"Left out {table.n_rows - len(inside):,} of {table.n_rows:,} rows outside the fit's subset."
+    origin = inside if table.origin is None else table.origin[inside]
+    return Table(table, lambda name: table[name].take(inside), len(inside), origin), [*notes, Shareable(note)]
 
 
-def _plan(design: Design, factors: Any, roles: dict[str, str]) -> Plan:
+def _plan(outcome: Any, factors: Any, roles: dict[str, str]) -> Plan:
     """Enough of a fit's plan to select the complete rows, and to check their weights and trials."""
-    outcome, *specs = (Spec(factor.name, factor.expr) for factor in (design.outcome, *factors) if factor)
-    return Plan(Formula("", outcome, tuple(specs), (), design.intercept), Binomial.name, roles, None, None, {})
+    first, *specs = (Spec(factor.name, factor.expr) for factor in (outcome, *factors))
+    return Plan(Formula("", first, tuple(specs), (), True), Binomial.name, roles, None, None, {})
 
 
 def _read(
-    model: Model, path: Any, roles: dict[str, str], optional: set[str], reading: dict[str, Any]
+    model: Model, path: Any, roles: dict[str, str], optional: set[str], subset: str | None, reading: dict[str, Any]
 ) -> tuple[Table, list[str]]:
-    """The file may lack the columns of the `optional` roles."""
     from logitkit.files import open_table
-    from logitkit.files.cells import name_key
-    from logitkit.model.file_scoring import column_types
+    from logitkit.model.file_rows import column_types, present_in, table_of
 
-    file = open_table(path, **reading)
-    design = model.design
+    file, design = open_table(path, **reading), model.design
     if design.outcome is not None:
         outcome = dict.fromkeys(variables_of([design.outcome]), "text")
         design = replace(design, factors=(*design.factors, design.outcome), variables=outcome | design.variables)
     types = column_types(replace(model, design=design)) | dict.fromkeys(roles.values(), "number")
     file.find_header(types)
     for role in optional & roles.keys():
-        if name_key(roles[role]) not in map(name_key, file.header):
+        if not present_in(file, [roles[role]]):
             del types[roles[role]]
-    read = file.read(types, types=types)
-    table = as_table(read.frame)
-    table.origin = read.origin
-    return table, read.notes
+    judged = [] if subset is None else present_in(file, columns_in(read_subset(subset, file.header).expr))
+    read = file.read(dict.fromkeys([*types, *judged]), types=types)
+    return table_of(read.frame, read.rows), read.notes

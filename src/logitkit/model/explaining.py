@@ -13,7 +13,9 @@ from logitkit.design import Design, Table
 from logitkit.design.row_checks import Raises
 from logitkit.design.tables import LIBRARIES, library_of, to_frame
 from logitkit.errors import InputError
-from logitkit.model.model import LinearPredictor, Model, require_aligned
+from logitkit.model.fallbacks import warn_of_fallbacks
+from logitkit.model.model import LinearPredictor, Model
+from logitkit.partitions import require_aligned
 
 MAX_CELLS = 250_000_000  # 2 GB
 
@@ -44,9 +46,12 @@ def contributions(model: Model, scored: LinearPredictor) -> Contributions:
                 values[places[name]] += part
         for name, addition in scored.additions.items():
             values[places[name]] += addition
+    mean_effect = model.groups[0].mean_effect if model.groups else 0.0  # absorbed effects hold the intercept
+    if mean_effect:
+        values[places[next(iter(scored.additions))]] -= mean_effect
     values[..., scored.unscored] = np.nan
     intercepts = np.nan_to_num(coef[:, 0]) if design.intercept else 0.0
-    return Contributions(list(places), values, intercepts + averages.sum(axis=1))
+    return Contributions(list(places), values, intercepts + mean_effect + averages.sum(axis=1))
 
 
 def require_averages(model: Model) -> Floats:
@@ -62,8 +67,9 @@ def explain(model: Model, new: Any, table: Table, offset: Any, raises: Raises, l
         raise InputError(
             f"The explanation would have {n_cells:,} cells, over {MAX_CELLS:,}. Give fewer rows at a time."
         )
-    require_aligned(new, offset)
+    require_aligned(new=new, offset=offset)
     scored = model.score_table(table, offset, raises)
+    warn_of_fallbacks(model.design, table)
     names, values, baseline = contributions(model, scored)
     columns: dict[str, Any] = {}
     if model.family.has_baseline_class:

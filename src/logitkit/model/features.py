@@ -12,6 +12,7 @@ from logitkit.design.design import numeric_design
 from logitkit.design.tables import matrix_table
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, from_array, from_blocks
+from logitkit.model.fallbacks import warn_of_fallbacks
 
 MAX_LISTED_PER_USED = 50  # in a frame this much wider than the model, looking names up beats listing them all
 
@@ -28,11 +29,14 @@ class Features:
         """Of rows that have no unseen level."""
         return self.read(X, intercept, owner)[0]
 
-    def read(self, X: Any, intercept: bool, owner: str) -> tuple[Matrix, Encoded | None]:
-        """The matrix and, if the design made it, what that found of the rows."""
+    def read(self, X: Any, intercept: bool, owner: str, warns: bool = False) -> tuple[Matrix, Encoded | None]:
+        """The matrix and, if the design made it, what that found of the rows. `warns` is of unseen levels."""
         if self.design is None or not self._needs_design(X):
             return from_array(self.array(X, owner), intercept), None
-        encoded = self.design.encode(self.table(X, owner), "all")
+        encoded = self.design.encode(table := self.table(X, owner), "all")
+        if warns:
+            encoded.warn_of_averages()
+            warn_of_fallbacks(self.design, table)
         return from_blocks(encoded.blocks, encoded.n_rows, intercept), encoded
 
     def table(self, X: Any, owner: str) -> Table:

@@ -1,6 +1,7 @@
 """Scoring the batches of a file, and writing them out as they come."""
 
 import io
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any, BinaryIO
@@ -11,16 +12,13 @@ from polars.io.plugins import register_io_source
 
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
-from logitkit.design import as_table
-from logitkit.design.columns import EXACT, NUMERIC_KINDS
-from logitkit.design.expressions import walk
+from logitkit.design import Table, as_table
 from logitkit.design.values import spelling
 from logitkit.errors import InputError
 from logitkit.files import Batch, TableFile
-from logitkit.files.cells import name_key
-from logitkit.files.rules import ColumnType, Reading
 from logitkit.model.explaining import strongest
-from logitkit.model.model import UNDETERMINED, LinearPredictor, Model
+from logitkit.model.file_rows import STRATA, column_types, present_in, table_of
+from logitkit.model.model import NEW_GROUP, UNDETERMINED, LinearPredictor, Model
 from logitkit.model.shares import shares_within
 from logitkit.model.sql import probability_names
 
@@ -28,46 +26,21 @@ from logitkit.model.sql import probability_names
 FORMULA_START = r"(^|[;,\t\r\n])([\s\"]*[=+\-@＝＋－＠])"  # noqa: RUF001
 
 
-def column_types(model: Model) -> dict[str, ColumnType]:
-    """How the readers of `logitkit.files` are to read each column that the model needs."""
-    design = model.inputs
-    labels = {name: list(map(spelling, factor.values)) for name, factor in design.categories.items()}
-    for factor in design.factors:
-        for node in walk(factor.expr):
-            if node.op == "is":
-                labels.setdefault(node.args[0].value, []).append(node.value)
-    types: dict[str, str | list[str]] = {model.roles["offset"]: "number"} if "offset" in model.roles else {}
-    for name, kind in design.variables.items():
-        levels: Any = design.categories[name].values if name in design.categories else ()
-        if kind in ("date", "boolean") or (levels and all(type(level) is bool for level in levels)):
-            types[name] = "date" if kind == "date" else "boolean"
-        elif levels:  # a long ID would not survive as a float
-            are_numbers = all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels)
-            types[name] = "number" if are_numbers else labels[name]
-        else:
-            types[name] = "number" if kind in NUMERIC_KINDS else labels.get(name, "number")
-    codes = {name for name, factor in design.categories.items() if factor.name.startswith("C(")} | {model.matched_by}
-    codes |= {f.expr.args[0].value for f in design.factors if f.expr.op == "bin" and f.expr.value.rule.categorical}
-    return {name: Reading(kind, name in codes, (design.signs or {}).get(name)) for name, kind in types.items()}
-
-
 def shares_of_strata(model: Model, file: TableFile) -> Floats | None:
     """Every row's probability, if the model is conditional and the file has its strata, which may span batches."""
     name = model.matched_by
-    if name is None or name_key(name) not in map(name_key, file.header):
+    if name is None or not present_in(file, [name]):
         return None
     parts = []
-    for batch in file.batches({name: Reading("text", exact=True)} | column_types(model)):
-        scored = _linear_predictor(model, batch)
+    for batch in file.batches({name: STRATA} | column_types(model)):
+        scored = _linear_predictor(model, batch, table_of(batch.frame, batch.rows))
         parts.append((batch.frame[name], scored.eta, model.design.departures(scored.encoded)))
     keys, etas, departures = zip(*parts, strict=True)
     codes = as_table({name: pl.concat(keys)})[name].coded[0]
     return shares_within(codes, np.concatenate(etas), np.concatenate(departures))
 
 
-def _linear_predictor(model: Model, batch: Batch) -> LinearPredictor:
-    # A model with no inputs still needs the number of rows.
-    table = as_table(batch.frame if batch.frame.width else {"": np.empty(batch.cells.height)})
+def _linear_predictor(model: Model, batch: Batch, table: Table) -> LinearPredictor:
     with np.errstate(all="ignore"):
         scored = model.score_table(table, raises="none")
     if batch.problems.count():  # the reader leaves such a cell empty, and it must not be scored as a missing one
@@ -76,15 +49,15 @@ def _linear_predictor(model: Model, batch: Batch) -> LinearPredictor:
 
 
 def score(
-    model: Model, batch: Batch, threshold: float, shares: Floats | None = None, n_reasons: int = 0
-) -> tuple[pl.DataFrame, int]:
+    model: Model, batch: Batch, table: Table, threshold: float, shares: Floats | None = None, n_reasons: int = 0
+) -> tuple[pl.DataFrame, Counter[str]]:
     """The probabilities, the class, the strongest contributions, and for a row that has none of those, the reason.
 
-    Also the number of rows that were scored with the average effect for an unseen level.
-    `shares` is what `shares_of_strata` gave, from this batch's first row on.
+    Also the number of rows that were given each kind of average.
+    `table` is of the batch's frame, and `shares` is what `shares_of_strata` gave, from this batch's first row on.
     """
     n_rows, names = batch.cells.height, probability_names(model)
-    scored = _linear_predictor(model, batch)
+    scored = _linear_predictor(model, batch, table)
     eta, reasons, variance = scored.eta, scored.reasons, scored.variance
     if shares is not None:
         reasons.append(np.where(np.isfinite(eta), f"its stratum is missing, or {UNDETERMINED}", None))  # type: ignore[call-overload]
@@ -102,8 +75,11 @@ def score(
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, p.T, strict=True)]
     chosen = classes.gather(pl.Series(codes).scatter(unscored, None) if len(unscored) else codes)
     columns += [chosen.alias("class"), *_strongest(model, scored, codes, n_reasons), reason.alias("reason")]
-    n_averaged = np.count_nonzero(scored.encoded.unseen_rows & ~np.isnan(p[:, 0]))
-    return pl.DataFrame(columns), int(n_averaged)
+    averaged = {"the average effect to an unseen level": scored.encoded.unseen_rows}
+    if variance is not None:
+        averaged[NEW_GROUP] = variance > 0
+    counts = Counter({what: int(np.count_nonzero(rows & ~np.isnan(p[:, 0]))) for what, rows in averaged.items()})
+    return pl.DataFrame(columns), counts
 
 
 def _strongest(model: Model, scored: LinearPredictor, classes: Ints, count: int) -> Iterator[pl.Series]:
@@ -114,6 +90,12 @@ def _strongest(model: Model, scored: LinearPredictor, classes: Ints, count: int)
     for rank, (place, size) in enumerate(zip(places, sizes, strict=True), 1):
         yield variables.gather(pl.Series(place).scatter(unscored, None)).alias(f"reason_{rank}")
         yield pl.Series(f"contribution_{rank}", size, nan_to_null=True)
+
+
+def with_score(scores: pl.DataFrame, points: Floats) -> pl.DataFrame:
+    """With a scorecard's score before the reason, in the rows that have no reason."""
+    score = pl.Series("score", points, nan_to_null=True).cast(pl.Int64).set(scores["reason"].is_not_null(), None)
+    return scores.insert_column(scores.width - 1, score)
 
 
 def inert(text: pl.Series) -> pl.Series:

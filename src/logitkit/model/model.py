@@ -5,6 +5,7 @@ family's probabilities at eta. Tables take the first step here, in NumPy alone. 
 sum in plain Python and in SQL, and a `ClassifierModel` hands it to the kernels.
 """
 
+import os
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -17,11 +18,13 @@ from logitkit.design.tables import matrix_table
 from logitkit.errors import InputError
 from logitkit.families.curves import Curves
 from logitkit.model.equation import Equation
+from logitkit.model.fallbacks import warn_of_fallbacks
 from logitkit.model.group_effects import group_part
 from logitkit.model.shares import shares_within
-from logitkit.partitions import is_dask, lazily
+from logitkit.partitions import is_dask, lazily, require_aligned
 
 UNDETERMINED = "the training rows do not determine this combination of values"
+NEW_GROUP = "the average over all groups to a group that the fit never saw"
 
 
 class LinearPredictor(NamedTuple):
@@ -34,11 +37,6 @@ class LinearPredictor(NamedTuple):
     @property
     def unscored(self) -> Bools:
         return np.isnan(self.eta if self.eta.ndim == 1 else self.eta[:, 0])
-
-
-def require_aligned(new: Any, offset: Any) -> None:
-    if hasattr(new, "iloc") and hasattr(offset, "iloc") and not new.index.equals(offset.index):
-        raise InputError("The rows and offset= have different pandas indexes. Align them, or pass offset.to_numpy().")
 
 
 class Model(Equation):
@@ -58,9 +56,10 @@ class Model(Equation):
                 )
             shape = (self.family.n_classes,) if self.has_several_classes else ()
             return lazily(self.predict, new, offset, shape, float)
-        require_aligned(new, offset)
+        require_aligned(new=new, offset=offset)
         table = self.table_of(new)
         scored = self.score_table(table, offset)
+        warn_of_fallbacks(self.design, table)
         if (strata := self.strata_in(table)) is None:
             return self.probabilities(scored.eta, scored.variance)
         return shares_within(strata, scored.eta, self.design.departures(scored.encoded))
@@ -74,7 +73,7 @@ class Model(Equation):
         """x'coef plus any offset and known groups' effects. A multinomial model has a column for each later class."""
         if is_dask(new):
             return lazily(partial(self.linear_predictor, raises=raises), new, offset, self.coef.shape[:-1], float)
-        require_aligned(new, offset)
+        require_aligned(new=new, offset=offset)
         return self.score_table(self.table_of(new), offset, raises).eta
 
     def score_table(self, table: Table, offset: Any = None, raises: Raises = "unseen") -> LinearPredictor:
@@ -133,7 +132,7 @@ class Model(Equation):
     def _row_scorer(self) -> Any:
         from logitkit.model.one_row import RowScorer
 
-        return RowScorer(self, self._predict_as_table)
+        return RowScorer(self, self._predict_as_table).score
 
     def _predict_as_table(self, cells: dict[str, Any], offset: Any) -> Any:
         linear = self.score_table(as_table([cells]), offset)
@@ -151,7 +150,11 @@ class Model(Equation):
         return to_sql(self, dialect, label)
 
     def table_of(self, new: Any) -> Table:
-        """New rows as a table. A model that was fitted without a formula also takes a matrix, by position."""
+        """A frame or a file as a table. A model that was fitted without a formula also takes a matrix, by position."""
+        if isinstance(new, str | os.PathLike):
+            from logitkit.model.file_rows import read_rows
+
+            return read_rows(self, new)
         if self.formula is None and (hasattr(new, "tocsc") or isinstance(new, np.ndarray)):
             return matrix_table(new, self.design.variables)
         return as_table(new)

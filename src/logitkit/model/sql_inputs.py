@@ -50,7 +50,7 @@ class Choice(NamedTuple):
         sql = otherwise = ZERO if factor.unseen_code == UNSEEN else results[factor.unseen_code]
         cases = []
         for code, (literals, result) in enumerate(zip(self.literals, results, strict=True)):
-            if code == factor.pool_code:
+            if code == factor.pool_code and factor.pooled:
                 sql = f"CASE WHEN {self.key} IN ({', '.join(literals)}) THEN {result} ELSE {otherwise} END"
             elif literals and result != otherwise:
                 cases.append(f"WHEN {literals[0]} THEN {result}")
@@ -267,8 +267,8 @@ class Inputs:
             with suppress(ValueError):
                 moments: list[str] = [Literal(round(as_number(level, date=True) * 864e5)) for level in levels]
                 return f"ROUND({self._seconds(name)} * 1e3)", moments
-        if all(type(level) is bool for level in levels):
+        if levels and all(type(level) is bool for level in levels):
             return self.column(name, "boolean"), [Literal(level) for level in levels]  # type: ignore[arg-type]
-        if all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels):
+        if levels and all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels):
             return self.column(name, kind if kind in NUMERIC_KINDS else "number"), [Literal(x) for x in levels]  # type: ignore[arg-type]
         return dialect.as_text.format(dialect.identifier(name)), [dialect.text(spelling(level)) for level in levels]

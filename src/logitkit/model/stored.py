@@ -16,6 +16,7 @@ from logitkit.links import LINKS
 from logitkit.model.document import MAX_BYTES
 from logitkit.model.group_storing import group_data, groups_from
 from logitkit.model.model import Model
+from logitkit.model.rare_shares import without_rare_shares
 
 
 class Coefficients(NamedTuple):
@@ -37,9 +38,14 @@ class Coefficients(NamedTuple):
         return (rows if len(rows) == family.n_outputs else family.from_symmetric(rows)).ravel()
 
 
-def model_section(model: Model, coefficients: Coefficients | None = None) -> dict[str, Any]:
-    """A classifier gives its own `coefficients`, so that they come back to the last bit."""
+def model_section(model: Model, coefficients: Coefficients | None = None, n_rows: int = 0) -> dict[str, Any]:
+    """A classifier gives its own `coefficients`, so that they come back to the last bit.
+
+    A file gives the fit's `n_rows`, which say which levels are too rare for their shares to be in it.
+    """
     intercepts, rows, terms, design = coefficients or _coefficients_of(model)
+    if design and n_rows:
+        design = without_rare_shares(design, rows, n_rows)
     return {
         "family": model.family.name,
         "link": model.family.link.name,

@@ -12,7 +12,6 @@ from logitkit.design import Design, Table, as_table
 from logitkit.design.expressions import columns_in
 from logitkit.design.variables import (
     by_variable,
-    has_learnt_bins,
     involving,
     levels_of,
     require_variables,
@@ -27,9 +26,10 @@ from logitkit.inference.linearity import nonlinearity
 from logitkit.inference.ratios import odds_ratios, ratio_name, rounded_quartiles
 from logitkit.inference.significance import critical_value
 from logitkit.links import LOGIT
+from logitkit.model.group_effects import absorbed_variables
 from logitkit.model.model import Model
 from logitkit.plots.axes import GUIDE, MAX_LINES, axis, estimates_of, label, legend, literal, ratio_scale, shortened
-from logitkit.render import format_short_p
+from logitkit.render import Relabelling, format_short_p
 
 N_POINTS = 80
 MAX_LEVELS = 15  # the commonest are drawn
@@ -48,18 +48,18 @@ def plot_effect(fit: Any, variable: str, ax: Any = None, level: float = 0.95) ->
     require_variables(design, "plot_effect", [variable])
     if undescribed := design.variables.keys() - estimates.descriptions.keys():
         raise InputError(f"{undescribed.pop()!r} has no typical value to be held at, so the effects cannot be drawn.")
+    if variable in absorbed_variables(estimates.model.groups):
+        raise InputError(f"The effect of {variable!r} is absorbed. Draw a variable that it interacts with.")
     quartiles = estimates.descriptions[variable].quartiles
     values = np.linspace(quartiles[0], quartiles[-1], N_POINTS) if quartiles else _levels(estimates, design, variable)
     lines, ax = _lines(estimates, design, variable, values, level), axis(ax)
-    if has_learnt_bins(design, variable):
-        lines = {name: line * [[1], [np.nan], [np.nan]] for name, line in lines.items()}
     _name_lines(ax, (_draw_bands if quartiles else _draw_levels)(ax, design, variable, values, lines), lines)
-    if _is_relative(estimates.model):
+    if is_relative(estimates.model):
         ratio_scale(ax, "y", np.array(list(lines.values())))
     else:
         bottom, top = ax.get_ylim()
         ax.set_ylim(max(bottom, 0), top if estimates.model.family.needs_negative_eta else min(top, 1.01))
-    label(ax, variable, _axis_title(estimates.model))
+    label(ax, Relabelling(None, [estimates.model.design]).name(variable), _axis_title(estimates.model))
     return ax
 
 
@@ -136,13 +136,13 @@ def _name_lines(ax: Any, handles: list[Any], names: Mapping[str, Any]) -> None:
         legend(ax, handles, names, loc="lower left", bbox_to_anchor=(0, 1.01), ncols=n_columns, **spacing)
 
 
-def _is_relative(model: Model) -> bool:
+def is_relative(model: Model) -> bool:
     """Whether each group has a baseline of its own, so that there is no typical probability to draw."""
     return model.is_matched or (model.has_absorbed_effects and model.family.link is LOGIT)
 
 
 def _axis_title(model: Model) -> str:
-    if _is_relative(model):
+    if is_relative(model):
         return "odds ratio against the typical row"
     return f"probability of {model.outcome}" + ("" if model.event is None else f" = {model.event}")
 
@@ -184,12 +184,15 @@ def _typical_rows(estimates: Estimates, design: Design, given: dict[str, Any], n
 
 
 def _curves(estimates: Estimates, design: Design, table: Table, level: float) -> Floats:
-    """[class, height or limit, row]. A penalised fit has no limits."""
-    if _is_relative(estimates.model):
-        change = design.encode(table).dense() - design.encode(_typical_rows(estimates, design, {}, 1)).dense()
+    """[class, height or limit, row]. A penalised fit has no limits, and nor has one with learnt bins."""
+    has_limits = estimates.root is not None and not design.has_learnt_bins
+    if is_relative(estimates.model):
+        kept = {name: table[name] for name in absorbed_variables(estimates.model.groups) if name in table}
+        typical = _typical_rows(estimates, design, kept, table.n_rows)
+        change = design.encode(table).dense() - design.encode(typical).dense()
         eta = change @ np.nan_to_num(estimates.model.params)
         reach = np.nan
-        if estimates.root is not None:
+        if has_limits:
             reach = critical_value(level, estimates.df_of(change)) * estimates.errors_of(change)
         return np.exp(np.clip([eta, eta - reach, eta + reach], -100, 100))[None]
     # Only empty crossings of levels leave a gap. A row of medians would break any other relation between columns.
@@ -198,7 +201,7 @@ def _curves(estimates: Estimates, design: Design, table: Table, level: float) ->
     model, offset = replace(estimates.model, design=design), _typical_offset(estimates)
     if model.has_random_effects:  # the typical row's group has effects of zero
         model = replace(model, groups=())
-    if estimates.root is None:
+    if not has_limits:
         columns = np.multiply.outer([1, np.nan, np.nan], model.predict(table, offset))
     else:
         intervals = predict_interval(replace(estimates, model=model), table, level, offset)

@@ -43,7 +43,7 @@ def plot_forest(fit: Any, ax: Any = None, level: float = 0.95, ratios: Any = Non
     estimates = estimates_of(fit, "plot_forest")
     kind = ratio_name(estimates)
     table = readable_ratios(estimates, level) if ratios is None else columns_of(ratios)
-    lines, places = _layout(table, Relabelling(labels, estimates.model.design.labels))
+    lines, places = _layout(table, Relabelling(labels, [estimates.model.design]))
     figures, no_limits = np.full((len(lines), 3), np.nan), [np.nan] * len(places)
     for column, key in enumerate((kind, "lower", "upper")):
         figures[places, column] = np.array(table.get(key, no_limits)[: len(places)], float)
@@ -67,7 +67,11 @@ def _layout(table: Ratios, labels: Relabelling) -> tuple[list[Line], list[int]]:
     above: list[Line] = []
     for row, step in enumerate(table["level"][:MAX_RATIOS_DRAWN]):
         texts = {key: table[key][row] for key in HEADINGS if key in table}
-        headings = [Line(labels.name(text), key) for key, text in texts.items() if isinstance(text, str)]
+        headings = [
+            Line(labels.where(text) if key == "at" else labels.name(text), key)
+            for key, text in texts.items()
+            if isinstance(text, str)
+        ]
         lines += [heading for depth, heading in enumerate(headings, 1) if headings[:depth] != above[:depth]]
         above = headings
         places.append(len(lines))

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.backends.backend_svg import FigureCanvasSVG
@@ -26,11 +27,12 @@ from logitkit.inference.nested import drop1, proportional_odds
 from logitkit.inference.population import has_bins
 from logitkit.inference.ratios import RATIOS, readable_ratios
 from logitkit.inference.variances import variance_components
+from logitkit.plots.effects import is_relative
 from logitkit.plots.forest import forest_height
 from logitkit.plots.subgroups import subgroups_height
-from logitkit.privacy import for_files
+from logitkit.privacy import MIN_ROWS, for_files
 from logitkit.progress import progress
-from logitkit.render import grid_of, printable
+from logitkit.render import Grid, Relabelling, grid_of, printable
 from logitkit.report.sentences import sentences
 from logitkit.report.summary import summarise
 from logitkit.report.tables import table
@@ -102,7 +104,9 @@ def render(
         level=f"{100 * level:g}%",
         ratio=ratio.replace("_", " "),
         sentences=sentences(model, effects, level) if effects else {},
-        effects=effects and grid_of(effects, 3),
+        effects=effects and _effects_grid(estimates, effects),
+        effect_notes=list(dict.fromkeys(filter(None, (effects or {}).get("note", ())))),
+        is_relative=is_relative(model),
         figures=figures,
         effect_figures=[svg for name, svg in figures.items() if name.startswith("effect ") and svg],
         spline_figures=[svg for name, svg in figures.items() if name.startswith("spline ") and svg],
@@ -111,13 +115,29 @@ def render(
         n_variables=len(variables),
         evaluation=evaluation,
         validation=validation,
-        scorecard=card,
+        scorecard=card and card.shareable(estimates.nobs),
         stability=None if shifts is None else grid_of(shifts, 3),
         tests=grid_of(tests) if tests and tests["term"] else None,
         odds_tests=odds_tests and grid_of(odds_tests),
         treatment=[Markup(each.to_html()) for each in treatment],
         inflation=grid_of(inflation, 3) if inflation and len(model.design.terms) > 1 else None,
     )
+
+
+def _effects_grid(estimates: Estimates, effects: dict[str, Any]) -> Grid:
+    """Without the counts of rare levels, nor those that would give them by subtraction."""
+    columns = {name: values for name, values in effects.items() if name != "note"}
+    if "n" in columns:
+        sizes, variables = np.nan_to_num(columns["n"] * 1.0), np.array(columns["variable"])
+        total = sum(estimates.statistics.class_counts or estimates.statistics.class_totals)
+        is_hidden = (sizes > 0) & (sizes < MIN_ROWS * total / estimates.nobs * (1 - 1e-9))
+        for name in set(variables[is_hidden]):
+            others = sizes[(variables == name) & ~is_hidden & (sizes > 0)]
+            # In an interaction, several totals are known.
+            is_hidden |= (variables == name) & ("at" in columns or sizes <= others.min(initial=np.inf))
+        columns |= {key: np.where(is_hidden, np.nan, columns[key]) for key in columns.keys() & {"n", "events"}}
+    columns["variable"] = list(map(Relabelling(None, [estimates.model.design]).name, columns["variable"]))
+    return grid_of(columns, 3)
 
 
 def _components(estimates: Estimates, level: float) -> Any:

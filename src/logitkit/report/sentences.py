@@ -7,7 +7,7 @@ from typing import Any
 from logitkit.design.variables import by_variable, shown
 from logitkit.inference.ratios import RATIOS, REFERENCE
 from logitkit.model.model import Model
-from logitkit.render import digits_for, format_number
+from logitkit.render import Relabelling, digits_for, format_number
 
 MAX_PER_VARIABLE = 8
 QUANTITIES = {"logit": "the odds of {} are", "log": "the risk of {} is", "cloglog": "the hazard of {} is"}
@@ -19,12 +19,13 @@ def sentences(model: Model, table: dict[str, Any], level: float) -> dict[str, li
     """By variable, from the table of ratios or, for a link that has none, of average marginal effects."""
     said: dict[str, list[str]] = defaultdict(list)
     references: dict[str, str] = {}
-    design = by_variable(model.design)
+    design, labels = by_variable(model.design), Relabelling(None, [model.design])
     for row in (dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True)):
-        name = row["variable"]
+        variable = row["variable"]
+        name = row["variable"] = labels.name(variable)
         if model.family.link.name not in RATIOS:
-            factor = design.categories.get(name)
-            reference = shown(design, name, factor.levels[factor.reference] if factor else False)
+            factor = design.categories.get(variable)
+            reference = shown(design, variable, factor.levels[factor.reference] if factor else False)
             said[name].append(_of_margin(model, row, reference, level))
         elif row["level"].endswith(REFERENCE):
             references[name] = row["level"].removesuffix(REFERENCE)
@@ -45,7 +46,7 @@ def _of_ratio(model: Model, row: Row, reference: str | None, level: float) -> st
     else:
         change = f"when {name} is {step.replace(' vs ', ' rather than ', 1)}"
     if row.get("within"):
-        change += f", within the same {row['within']}"
+        change += f", {'given the effect of' if model.has_random_effects else 'within the same'} {row['within']}"
     quantity = QUANTITIES[model.family.link.name].format(_event(model, row))
     if math.isnan(ratio):
         sentence = f"the change {change} cannot be told apart from the other terms."

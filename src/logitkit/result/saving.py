@@ -13,8 +13,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.checked_json import Node, written
 from logitkit.design import Design
-from logitkit.design.bins import Bins
-from logitkit.design.expressions import BINNED
+from logitkit.design.bins import Bins, Intervals
 from logitkit.design.storing import bins_to_data, intervals_from_data
 from logitkit.design.variables import by_variable, filled_columns
 from logitkit.inference.descriptions import Description
@@ -23,7 +22,7 @@ from logitkit.inference.population import Population, Tabulation, own_bins
 from logitkit.model.document import FilePath, envelope, opened, write_document
 from logitkit.model.model import Model
 from logitkit.model.stored import model_from, model_section
-from logitkit.privacy import MIN_ROWS, Shareable, for_files, is_rare
+from logitkit.privacy import MIN_ROWS, Shareable, for_files, is_rare, is_withheld
 from logitkit.result.saving_variances import variances_data, variances_from
 
 METHODS = ("mle", "firth", "penalized")
@@ -38,17 +37,15 @@ QUOTING_IN_VERSION_1 = re.compile(r"', read |holds codes such as|which is a note
 def save(estimates: Estimates, path: FilePath, covariance: bool) -> None:
     estimates = estimates.detached()
     root = written(estimates.root) if covariance and estimates.root is not None else None
-    section = _fit_section(estimates, _shareable_variables(estimates), root) | _population_data(
-        estimates, is_shared=True
-    )
-    write_document(path, model=model_section(estimates.model), fit=section)
+    population = estimates.population and _shareable_population(estimates, estimates.population)
+    section = _fit_section(estimates, _shareable_variables(estimates), population, root)
+    write_document(path, model=model_section(estimates.model, n_rows=estimates.nobs), fit=section)
 
 
 def to_state(estimates: Estimates) -> dict[str, Any]:
     """What a pickle holds. The root stays an array, since it may have millions of entries."""
     estimates = estimates.detached()
-    section = _fit_section(estimates, _whole_variables(estimates), estimates.root)
-    section |= _population_data(estimates, is_shared=False)
+    section = _fit_section(estimates, _whole_variables(estimates), estimates.population, estimates.root)
     return envelope(model=model_section(estimates.model), fit=section)
 
 
@@ -57,7 +54,9 @@ def from_state(state: dict[str, Any]) -> Estimates:
     return estimates_from(model_from(document["model"]), document["fit"], document["version"].count())
 
 
-def _fit_section(estimates: Estimates, variables: dict[str, Any], root: Any) -> dict[str, Any]:
+def _fit_section(
+    estimates: Estimates, variables: dict[str, Any], population: Population | None, root: Any
+) -> dict[str, Any]:
     covariance = {
         "type": estimates.cov_type,
         "root": root,
@@ -70,15 +69,14 @@ def _fit_section(estimates: Estimates, variables: dict[str, Any], root: Any) -> 
         "converged": bool(estimates.converged),
         "separated_terms": estimates.separation and list(estimates.separation.terms),
         "columns": {role: estimates.model.roles.get(role) for role in (*ROLES, *LATER_ROLES)},
-        "notes": list(
-            map(str.__str__, for_files(estimates.notes))
-        ),  # as plain text, whose class a pickle need not name
+        "notes": list(map(str.__str__, for_files(estimates.notes))),  # plain text, so that a pickle names no class
         "doubts": list(estimates.doubts),
         "library": estimates.library,
         "statistics": _statistics_data(estimates.statistics),
         "variables": variables,
         "covariance": None if root is None else covariance,
         **({"random": variances_data(estimates.variances, root is not None)} if estimates.variances else {}),
+        **({"population": _population_data(estimates.model.design, population)} if population else {}),
     }
 
 
@@ -104,20 +102,35 @@ def _whole_variables(estimates: Estimates) -> dict[str, Any]:
     }
 
 
-def _population_data(estimates: Estimates, is_shared: bool) -> dict[str, Any]:
-    """In a file, a category's counts are hidden as they are among the variables. A bin's name nobody."""
-    if (population := estimates.population) is None:
-        return {}
-    factors = []
-    for factor, (bins, counts) in zip(estimates.model.design.factors, population.factors, strict=True):
-        if own_bins(factor) is None:
-            factors.append(bins_to_data(bins) | {"counts": written(counts)})
-        elif is_shared and factor.expr.op not in BINNED:
-            factors.append({"counts": written(_without_rare(counts, estimates.nobs, _may_be_nested(estimates)))})
-        else:
-            factors.append({"counts": written(counts)})
-    scores = [bins_to_data(bins) | {"counts": written(counts)} for bins, counts in population.scores]
-    return {"population": {"factors": factors, "scores": scores}}
+def _population_data(design: Design, population: Population) -> dict[str, Any]:
+    def entry(tabulation: Tabulation, own: Bins | None = None) -> dict[str, Any]:
+        return ({} if own else bins_to_data(tabulation.bins)) | {"counts": written(tabulation.counts)}
+
+    factors = list(map(entry, population.factors, map(own_bins, design.factors)))
+    return {"factors": factors, "scores": list(map(entry, population.scores))}
+
+
+def _shareable_population(estimates: Estimates, population: Population) -> Population:
+    """Counts are hidden as they are among the variables, but for those that a `bin()`'s weights of evidence give."""
+    factors = [
+        Tabulation(bins, counts if op == "bin" else _without_rare(counts, estimates.nobs, _may_be_nested(estimates)))
+        for op, (bins, counts) in zip(
+            (f.expr.op for f in estimates.model.design.factors), population.factors, strict=True
+        )
+    ]
+    return Population(factors, [_without_rare_scores(scores, estimates.nobs) for scores in population.scores])
+
+
+def _without_rare_scores(scores: Tabulation, n_rows: int) -> Tabulation:
+    """A model with few distinct scores has a bin for each, which may be a rare level's. Those join a neighbour."""
+    assert isinstance(scores.bins, Intervals)
+    edges, counts = list(scores.bins.edges), scores.counts.copy()
+    while edges and len(rare := np.flatnonzero(is_rare(counts, n_rows)[:-1])):
+        low = min(rare[0], len(edges) - 1)
+        counts[low + 1] += counts[low]
+        counts = np.delete(counts, low, axis=0)
+        del edges[low]
+    return Tabulation(replace(scores.bins, edges=tuple(edges)), counts)
 
 
 def _may_be_nested(estimates: Estimates) -> bool:
@@ -146,12 +159,8 @@ def _shareable_variables(estimates: Estimates) -> dict[str, Any]:
 
 
 def _without_rare(counts: Floats, n_rows: int, may_be_nested: bool) -> Floats:
-    """NaN for the rare levels, and for the smallest other one, so that the class totals do not give them away."""
-    is_hidden, sizes = is_rare(counts, n_rows), counts.sum(axis=1)
-    if is_hidden.any():
-        is_hidden[np.where(is_hidden | (sizes == 0), np.inf, sizes).argmin()] = True
-        is_hidden |= may_be_nested
-    return np.where(is_hidden[:, None], np.nan, counts)
+    is_hidden = is_withheld(counts, n_rows)
+    return np.where(is_hidden[:, None] | (may_be_nested and is_hidden.any()), np.nan, counts)
 
 
 def _rounded_inwards(low: float, first: float, median: float, third: float, high: float) -> list[float]:

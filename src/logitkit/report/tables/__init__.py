@@ -1,6 +1,5 @@
 """Tables for a paper. `table` fills a `Layout` from fits or from a frame, and each format has its writer."""
 
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -54,8 +53,7 @@ def table(
     if not (isinstance(decimals, Integral) and 0 <= decimals <= MAX_DECIMALS):
         raise InputError(f"decimals must be a whole number from 0 to {MAX_DECIMALS}, not {decimals!r}.")
     named = _named_fits(fits)
-    from_files = ChainMap(*(fit.model.design.labels or {} for fit in (named or {}).values()))
-    style = Style(Relabelling(labels, from_files), level, p_values, decimals)
+    style = Style(Relabelling(labels, [fit.model.design for fit in (named or {}).values()]), level, p_values, decimals)
     if named is not None:
         shown = [variables] if isinstance(variables, str) else variables
         layout = of_fits(named, crude, shown, Comparisons(per or {}, between or {}, at or {}), style)

@@ -1,11 +1,9 @@
 """Several fits' ratios side by side, with counts and crude ratios before them."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from logitkit.design.variables import by_variable, levels_of, shown
 from logitkit.errors import InputError
 from logitkit.inference.crude import crude_fit
 from logitkit.inference.estimates import Estimates
@@ -61,7 +59,7 @@ def of_fits(
         columns += [column._replace(heading=above + column.heading) for column in _of(group, crude_ratios, kind, style)]
 
     keys = dict.fromkeys(key for column in columns for key in column.cells)
-    rows = list(_rows(keys, source.variables, columns, _phrases(fits.values(), style), style))
+    rows = list(_rows(keys, source.variables, columns, style))
     if not rows:
         raise InputError("The fits have no variable with a ratio. Use logitkit.table(fit.coefficients()).")
     rows.append(Row(["Total", *(column.total for column in columns)], is_ruled=True))
@@ -103,9 +101,7 @@ def _total(series: Series) -> str:
     return events_of(None if series.estimates.model.family.is_ordered else totals[series.output + 1], sum(totals))
 
 
-def _rows(
-    keys: Iterable[Key], variables: list[str], columns: list[Column], phrases: dict[str, str], style: Style
-) -> Iterator[Row]:
+def _rows(keys: Iterable[Key], variables: list[str], columns: list[Column], style: Style) -> Iterator[Row]:
     """A variable is a heading over its levels, with a further one for each value of those that it interacts with."""
 
     def row(label: str, key: Key | None, indent: int) -> Row:
@@ -114,7 +110,6 @@ def _rows(
     steps: dict[str, dict[str, list[Key]]] = {variable: {"": []} for variable in variables}
     for key in keys:
         steps[key.variable].setdefault(key.at, []).append(key)
-    known = re.compile(f"(?:^|(?<=, ))(?:{'|'.join(map(re.escape, sorted(phrases, key=len, reverse=True)))})")
     for variable, by_place in steps.items():
         name, own = style.labels.name(variable), [key for found in by_place.values() for key in found]
         if len(own) == 1 and not own[0].at:
@@ -123,19 +118,5 @@ def _rows(
             yield row(name, None, 0)
             for at, found in by_place.items():
                 if at:
-                    yield row(f"where {known.sub(lambda match: phrases[match[0]], at)}", None, 1)
+                    yield row(f"where {style.labels.where(at)}", None, 1)
                 yield from (row(style.labels.level(variable, key.step), key, 2 if at else 1) for key in found)
-
-
-def _phrases(fits: Iterable[Estimates], style: Style) -> dict[str, str]:
-    """How the "sex = f" and the "age = " of an interaction's rows read with the user's labels."""
-    phrases = {}
-    for fit in fits:
-        design = by_variable(fit.model.design)
-        crossed = {name for names in design.term_variables.values() if len(names) > 1 for name in names}
-        for name in crossed:
-            phrases[f"{name} = "] = f"{style.labels.name(name)} = "
-            if name in fit.descriptions and fit.descriptions[name].quartiles is None:
-                for level in (shown(design, name, value) for value in levels_of(design, name)):
-                    phrases[f"{name} = {level}"] = f"{style.labels.name(name)} = {style.labels.level(name, level)}"
-    return phrases

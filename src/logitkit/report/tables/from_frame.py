@@ -30,6 +30,7 @@ HEADINGS = {
     "q": "q",
     "sd": "SD",
 }
+WITH_RESIDUAL_DF = {"wald": "F", "z": "t"}
 RISK_HEADINGS = {"risk": "Risk, %", "difference": "Risk difference, points", "ratio": "Risk ratio"}
 IN_PERCENT = ("risk", "difference")  # of a table of risks
 IMPLIED_BY_LIMITS = ("se", "z")
@@ -82,6 +83,8 @@ def _merged(columns: Columns, style: Style) -> Iterator[tuple[str, Shown]]:
         if name in absorbed or (is_p and not style.p_values):
             continue
         heading = (RISK_HEADINGS if has_risks else {}).get(name) or HEADINGS.get(name) or _in_words(name)
+        if "df_resid" in columns:
+            heading = WITH_RESIDUAL_DF.get(name, heading)
         heading = style.labels.name(name, heading)
         if name in limits:
             is_percent = has_risks and name in IN_PERCENT
