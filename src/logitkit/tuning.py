@@ -132,8 +132,11 @@ PROXIMAL_OVERHEAD = 500_000  # entries read: the Python around one iteration of 
 # Tiles of a compiled matrix
 KERNEL_TILE_BYTES = 1 << 16  # bytes: stays in the fastest caches [tall-mle]
 BLAS_TILE_BYTES = 1 << 20  # bytes: with less, threads spend their time handing over the GIL [wide-mle]
-MIN_TILE_ROWS = 512  # rows: with fewer, the time goes into the output [wide-mle]
-MAX_COLUMNS_WITHOUT_BLAS = 160  # columns: up to here, the kernels' Gram matrix beats BLAS's [tall-mle, wide-mle]
+MIN_LINE_BYTES = 2_048  # bytes: of one column in a tile. With fewer, the time goes into the output [wide-mle]
+MAX_LINES_FOR_LONG_TILES = 200  # columns and classes: with more, a softmax's tile is cut to fit the cache [classes]
+BLOCK_ENTRIES = 1_700  # entries: of a sweep's block of rows, which is read twice from the fastest cache [tall-mle]
+MAX_BLOCK_ROWS = 256  # rows: the same, for few dense columns [thin, text-ridge]
+COLUMN_BLOCK_ROWS = 1_024  # rows: the same in Fortran order, where each column's run has to be long [fortran]
 
 # Copies of a matrix
 MIN_COLUMNS_TO_COMPACT = 24  # columns: a narrower array stays dense, however many zeros it has [flights-mle]

@@ -68,7 +68,7 @@ def test_code_for_other_types_or_other_sources_is_not_run(cache, monkeypatch):
     for path, content in [(first, second.read_bytes()), (second, first.read_bytes())]:
         path.write_bytes(content)
     assert (loads(), loads()) == (0, 2)
-    monkeypatch.setattr("logitkit.kernels.compile._sources_digest", lambda: "edited")
+    monkeypatch.setattr("logitkit.kernels.compile._sources_digest", lambda folder: "edited")
     assert loads() == 0
 
 

@@ -183,7 +183,7 @@ class OrdinalLoss(ChunkLoss):
         if len(cuts) <= MAX_DENSE_CUTS:
             cross = matrix.rmatvec(lower * (self.y == cuts[:, None] + 2) + upper * (self.y == cuts[:, None] + 1))
         else:
-            cross = matrix_products(self._by_cut(lower, upper), matrix)
+            cross = matrix.rmatvec_sparse(self._by_cut(lower, upper))
         hessian, cuts, widths = np.zeros((len(self.gradient),) * 2), p + cuts, self.width_curvatures
         hessian[:p, :p], hessian[p:, :p], hessian[:p, p:] = matrix.gram(lower + upper, rough), -cross, -cross.T
         hessian[cuts, cuts] = self.extras_curvatures()
@@ -213,6 +213,4 @@ class OrdinalLoss(ChunkLoss):
 
 
 def matrix_products(rows: Any, matrix: Matrix) -> Floats:
-    """`matrix.rmatvec` of sparse rows."""
-    is_sparse = 2 * matrix.entries_per_row < matrix.n_columns
-    return (rows @ matrix.to_sparse()).toarray() if is_sparse else rows @ matrix.to_dense()
+    return matrix.rmatvec_sparse(rows)

@@ -21,9 +21,10 @@ SHARED_STEPS = ("compile.py", "elementary.py", "products.py", "simd.py", "softma
 
 
 @cache
-def _sources_digest() -> str:
+def _sources_digest(folder: Path) -> str:
+    """Of what a kernel in `folder` may compile in. The files of a subpackage also share each other's steps."""
     here = Path(__file__).parent
-    sources = [here / name for name in SHARED_STEPS]
+    sources = [here / name for name in SHARED_STEPS] + (sorted(folder.glob("*.py")) if folder.parent == here else [])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources if path.exists())).hexdigest()
 
 
@@ -38,6 +39,7 @@ class _CheckedCache:
         from numba.core.caching import FunctionCache
 
         self.inner: Any = FunctionCache(function)
+        self.folder = Path(function.__code__.co_filename).parent
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)
@@ -67,7 +69,7 @@ class _CheckedCache:
                 self.inner._cache_file.save(key, (self._checksum(key, code), code))
 
     def _key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        return (*self.inner._index_key(signature, codegen), _sources_digest())
+        return (*self.inner._index_key(signature, codegen), _sources_digest(self.folder))
 
     def _checksum(self, key: tuple[Any, ...], code: bytes) -> bytes:
         origin = key, numba.__version__, self.inner._cache_file._source_stamp
@@ -83,10 +85,12 @@ def _supported(**options: bool) -> dict[str, bool]:
     return {}
 
 
-def _jit(fastmath: set[str], is_called_by_python: bool) -> Callable[[Callable[..., Any]], Any]:
+def _jit(
+    fastmath: set[str], is_called_by_python: bool, forceinline: bool = False
+) -> Callable[[Callable[..., Any]], Any]:
     # Kernels allocate nothing, so they need no reference counts, which threads would fight over.
     savings: Any = _supported(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=not is_called_by_python)
-    return numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, **savings)
+    return numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, forceinline=forceinline, **savings)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -100,6 +104,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 step = _jit({"contract"}, is_called_by_python=False)
 """Decorates a loop that only kernels call, with its arithmetic in the order written."""
+
+short_step = _jit({"contract"}, is_called_by_python=False, forceinline=True)
+"""Decorates a step that may take less time than passing it its arrays would."""
 
 summing_step = _jit(REORDER_SUMS, is_called_by_python=False)
 """Decorates a loop that only kernels call, and whose sums may be reordered."""

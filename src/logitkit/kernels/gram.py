@@ -5,7 +5,8 @@ from typing import Any
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels import tiles
 from logitkit.kernels.compile import kernel, step, summing_step
-from logitkit.kernels.products import index
+from logitkit.kernels.products import SPARSE_AHEAD, index
+from logitkit.kernels.simd import prefetch
 
 
 @step
@@ -26,20 +27,16 @@ def _add_sparse_products(sparse: Any, row: int, scale: Floats, tile: Floats, k: 
 
 
 @kernel
-def add_gram(storage: Any, first: int, scale: Floats, tile: Floats, dense_too: bool, gram: Floats) -> None:
-    """Add the scaled rows' products to the lower triangle of `gram`, which has three rows and columns to spare.
-
-    Without `dense_too` the dense block is left to the caller, who passes one tile's rows and finds them in `tile`.
-    """
+def add_gram(storage: Any, scale: Floats, tile: Floats, gram: Floats) -> None:
+    """Add the scaled rows' products to the lower triangle of `gram`, which has three rows and columns to spare."""
     _, _, centre, sparse, start, _ = storage
     k, size = 1 + len(centre), tile.shape[1] - tiles.SPARE
     for i in range(0, len(scale), size):
         scales = scale[i : i + size]
-        tiles.fill(storage, first + i, scales, tile)
-        if dense_too:
-            tiles.add_products(tile, k, tile, k, len(scales), True, gram)
+        tiles.fill(storage, i, scales, tile)
+        tiles.add_products(tile, k, tile, k, len(scales), True, gram)
         if len(sparse[0]):
-            _add_sparse_products(sparse, start + first + i, scales, tile, k, gram)
+            _add_sparse_products(sparse, start + i, scales, tile, k, gram)
 
 
 @summing_step
@@ -79,6 +76,7 @@ def write_moments(storage: Any, weights: Floats, of_dense: Floats, of_sparse: Fl
         weight = weights[i]
         for k in range(row_starts[index(start + i)], row_starts[index(start + i + 1)]):
             column, value = columns[index(k)], values[index(k)]
+            prefetch(values, k + SPARSE_AHEAD)
             of_sparse[column, 0] += weight * value * value
             of_sparse[column, 1] += weight * value
 

@@ -10,58 +10,80 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.kernels.compile import step, summing_step
-from logitkit.kernels.simd import lanes, load, load_first, splat, store, transpose
+from logitkit.kernels.compile import short_step, step, summing_step
+from logitkit.kernels.simd import WIDTH, lanes, opaque, prefetch, splat, store, sums, wide, wide_splat
 
 index = np.uintp
-Quarters = tuple[int, int, int]  # a row, the distance to its three companions, and the last row there is
+# How many entries ahead of each four rows to prefetch, and whether to ask for four rows there or only two.
+Ahead = tuple[int, bool]
+SPARSE_AHEAD = 512  # entries
+LONG_ROW = 24  # entries: on shorter rows, a loop by fours loses more to its mispredicted end than it gains
 
 
-@step
-def _four_rows(row: int, stride: int, last: int, p: int) -> tuple[int, int, int, int]:
+@short_step
+def _four_rows(row: int, last: int, p: int) -> tuple[int, int, int, int]:
     """Where the rows start. Past the end the last row is repeated, and what is computed from it is dropped."""
-    return row * p, min(row + stride, last) * p, min(row + 2 * stride, last) * p, min(row + 3 * stride, last) * p
+    row = opaque(row)
+    return row * p, min(row + 1, last) * p, min(row + 2, last) * p, min(row + 3, last) * p
 
 
-@step
-def write_row_dots(X: Floats, centre: Floats, rows: Quarters, size: int, coef: Floats, etas: Floats) -> None:
-    p, (first, stride, last) = X.shape[1], rows
-    whole, rest = p - p % 4, p % 4
-    c_end, b_end = load_first(centre, whole, rest), load_first(coef, whole, rest)
-    for i in range(size):
-        r0, r1, r2, r3 = _four_rows(first + i, stride, last, p)
-        s0 = (load_first(X, r0 + whole, rest) - c_end) * b_end
-        s1 = (load_first(X, r1 + whole, rest) - c_end) * b_end
-        s2 = (load_first(X, r2 + whole, rest) - c_end) * b_end
-        s3 = (load_first(X, r3 + whole, rest) - c_end) * b_end
-        for j in range(0, whole, 4):
-            c, b = load(centre, j), load(coef, j)
-            s0 = s0 + (load(X, r0 + j) - c) * b
-            s1 = s1 + (load(X, r1 + j) - c) * b
-            s2 = s2 + (load(X, r2 + j) - c) * b
-            s3 = s3 + (load(X, r3 + j) - c) * b
-        s0, s1, s2, s3 = transpose(s0, s1, s2, s3)
-        etas[0, i], etas[1, i], etas[2, i], etas[3, i] = lanes((s0 + s1) + (s2 + s3))
+@short_step
+def _ask_ahead(X: Floats, position: int, ahead: Ahead) -> None:
+    p, (distance, asks_for_four) = X.shape[1], ahead
+    prefetch(X, position + distance)
+    prefetch(X, position + distance + p)
+    if asks_for_four:
+        prefetch(X, position + distance + 2 * p)
+        prefetch(X, position + distance + 3 * p)
 
 
-@step
-def add_scaled_rows(X: Floats, centre: Floats, rows: Quarters, size: int, slopes: Floats, total: Floats) -> None:
-    """`total` needs three entries to spare."""
-    p, (first, stride, last) = X.shape[1], rows
-    whole, rest = p - p % 4, p % 4
-    c_end, end = load_first(centre, whole, rest), splat(0.0)
-    for i in range(size):
-        r0, r1, r2, r3 = _four_rows(first + i, stride, last, p)
-        s0, s1, s2, s3 = splat(slopes[0, i]), splat(slopes[1, i]), splat(slopes[2, i]), splat(slopes[3, i])
-        for j in range(0, whole, 4):
-            c = load(centre, j)
-            half = load(total, j) + (load(X, r0 + j) - c) * s0 + (load(X, r1 + j) - c) * s1
-            store(total, j, half + (load(X, r2 + j) - c) * s2 + (load(X, r3 + j) - c) * s3)
-        half = (load_first(X, r0 + whole, rest) - c_end) * s0 + (load_first(X, r1 + whole, rest) - c_end) * s1
-        end = end + (
-            half + (load_first(X, r2 + whole, rest) - c_end) * s2 + (load_first(X, r3 + whole, rest) - c_end) * s3
-        )
-    store(total, whole, load(total, whole) + end)
+@short_step
+def write_row_dots(
+    X: Floats, centre: Floats, start: int, size: int, coef: Floats, intercept: float, eta: Floats, ahead: Ahead
+) -> None:
+    """`centre` and `coef` are padded with zeros to whole registers, and `eta` has room for whole fours."""
+    p = X.shape[1]
+    whole = (p - 1) & -WIDTH
+    rest, c_end, b_end = p - whole, wide(centre, whole), wide(coef, whole)
+    for i in range(0, size, 4):
+        r0, r1, r2, r3 = _four_rows(start + i, start + size - 1, p)
+        s0, s1 = (wide(X, r0 + whole, rest) - c_end) * b_end, (wide(X, r1 + whole, rest) - c_end) * b_end
+        s2, s3 = (wide(X, r2 + whole, rest) - c_end) * b_end, (wide(X, r3 + whole, rest) - c_end) * b_end
+        j = 0
+        while j < whole:
+            c, b = wide(centre, j), wide(coef, j)
+            s0, s1 = s0 + (wide(X, r0 + j) - c) * b, s1 + (wide(X, r1 + j) - c) * b
+            s2, s3 = s2 + (wide(X, r2 + j) - c) * b, s3 + (wide(X, r3 + j) - c) * b
+            _ask_ahead(X, r0 + j, ahead)
+            j = opaque(j + WIDTH)
+        _ask_ahead(X, r0 + j, ahead)
+        store(eta, i, sums(s0, s1, s2, s3) + splat(intercept))
+
+
+@short_step
+def add_scaled_rows(
+    X: Floats, centre: Floats, start: int, size: int, slopes: Floats, total: Floats, ahead: Ahead
+) -> None:
+    """`centre` and `total` are padded to whole registers, and `slopes` has room for whole fours."""
+    p = X.shape[1]
+    whole = (p - 1) & -WIDTH
+    rest, c_end, end = p - whole, wide(centre, whole), wide(total, whole)
+    store(slopes, size, splat(0.0))
+    for i in range(0, size, 4):
+        r0, r1, r2, r3 = _four_rows(start + i, start + size - 1, p)
+        s0, s1 = wide_splat(slopes[index(i)]), wide_splat(slopes[index(i + 1)])
+        s2, s3 = wide_splat(slopes[index(i + 2)]), wide_splat(slopes[index(i + 3)])
+        j = 0
+        while j < whole:
+            c = wide(centre, j)
+            half = (wide(X, r0 + j) - c) * s0 + (wide(X, r1 + j) - c) * s1
+            store(total, j, wide(total, j) + (half + (wide(X, r2 + j) - c) * s2 + (wide(X, r3 + j) - c) * s3))
+            _ask_ahead(X, r0 + j, ahead)
+            j = opaque(j + WIDTH)
+        _ask_ahead(X, r0 + j, ahead)
+        half = (wide(X, r0 + whole, rest) - c_end) * s0 + (wide(X, r1 + whole, rest) - c_end) * s1
+        end = end + (half + (wide(X, r2 + whole, rest) - c_end) * s2 + (wide(X, r3 + whole, rest) - c_end) * s3)
+    store(total, whole, end)
 
 
 @summing_step
@@ -89,31 +111,52 @@ def add_column_dots(Xt: Floats, centre: Floats, start: int, size: int, slope: Fl
         total[j] += s
 
 
-@summing_step
+@short_step
+def _has_long_rows(row_starts: Any, start: int, size: int) -> bool:
+    return row_starts[index(start + size)] - row_starts[index(start)] >= LONG_ROW * size
+
+
+@step
 def add_sparse_dots(sparse: Any, start: int, size: int, coef: Floats, eta: Floats) -> None:
     values, columns, row_starts = sparse
+    by_fours = _has_long_rows(row_starts, start, size)
     for i in range(size):
-        s = 0.0
-        for k in range(row_starts[index(start + i)], row_starts[index(start + i + 1)]):
-            s += values[index(k)] * coef[columns[index(k)]]
-        eta[i] += s
+        k, end, dot = np.intp(row_starts[index(start + i)]), np.intp(row_starts[index(start + i + 1)]), 0.0
+        while by_fours and k + 4 <= end:
+            # The sum runs in one order either way, so equal rows get equal dots wherever they are.
+            for u in range(4):
+                dot += values[index(k + u)] * coef[columns[index(k + u)]]
+            prefetch(values, k + SPARSE_AHEAD)
+            prefetch(columns, k + SPARSE_AHEAD)
+            k = opaque(k + 4)
+        prefetch(values, k + SPARSE_AHEAD)
+        while k < end:
+            dot += values[index(k)] * coef[columns[index(k)]]
+            k = opaque(k + 1)
+        eta[i] += dot
 
 
-@summing_step
+@step
 def add_scaled_sparse_rows(sparse: Any, start: int, size: int, slope: Floats, total: Floats) -> None:
     values, columns, row_starts = sparse
+    by_fours = _has_long_rows(row_starts, start, size)
     for i in range(size):
-        s = slope[i]
-        for k in range(row_starts[index(start + i)], row_starts[index(start + i + 1)]):
+        k, end, s = np.intp(row_starts[index(start + i)]), np.intp(row_starts[index(start + i + 1)]), slope[i]
+        while by_fours and k + 4 <= end:
+            for u in range(4):
+                total[columns[index(k + u)]] += values[index(k + u)] * s
+            k = opaque(k + 4)
+        while k < end:
             total[columns[index(k)]] += values[index(k)] * s
+            k = opaque(k + 1)
 
 
-@summing_step
+@short_step
 def sum_of(values: Floats, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += values[i]
-    return total
+    total, i = wide_splat(0.0), 0
+    while i < size:
+        total, i = total + wide(values, i, size - i), opaque(i + WIDTH)
+    return lanes(sums(total, total, total, total))[0]
 
 
 @summing_step

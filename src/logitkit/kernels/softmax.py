@@ -7,7 +7,7 @@ from logitkit.kernels import products, tiles
 from logitkit.kernels.compile import kernel, step
 from logitkit.kernels.elementary import exp_of_minus, log_of_one_plus
 from logitkit.kernels.products import index
-from logitkit.kernels.simd import lanes, load, splat, store
+from logitkit.kernels.simd import WIDTH, lanes, load, splat, store, wide, wide_splat
 
 SCRATCH_LINES = 4
 
@@ -40,22 +40,26 @@ def softmax_rows(eta: Floats, y: Any, scratch: Floats) -> None:
 
 @step
 def _write_dense_etas(tile: Floats, n_lines: int, size: int, coef: Floats, m: int, eta: Floats) -> None:
+    """Three outputs by four registers of rows at a time."""
     width = tile.shape[1]
-    for k in range(0, m, 3):
-        for i in range(0, size, 12):
-            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = splat(0.0)
+    for i in range(0, size, 4 * WIDTH):
+        for k in range(0, m, 3):
+            s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = s20 = s21 = s22 = s23 = wide_splat(0.0)
             for j in range(n_lines):
-                x0, x1, x2 = load(tile, j * width + i), load(tile, j * width + i + 4), load(tile, j * width + i + 8)
-                b = splat(coef[j, index(k)])
-                s00, s01, s02 = s00 + b * x0, s01 + b * x1, s02 + b * x2
-                b = splat(coef[j, index(k + 1)])
-                s10, s11, s12 = s10 + b * x0, s11 + b * x1, s12 + b * x2
-                b = splat(coef[j, index(k + 2)])
-                s20, s21, s22 = s20 + b * x0, s21 + b * x1, s22 + b * x2
-            sums = ((s00, s01, s02), (s10, s11, s12), (s20, s21, s22))
+                b0, b1 = wide_splat(coef[j, index(k)]), wide_splat(coef[j, index(k + 1)])
+                b2, place = wide_splat(coef[j, index(k + 2)]), j * width + i
+                x = wide(tile, place)
+                s00, s10, s20 = s00 + b0 * x, s10 + b1 * x, s20 + b2 * x
+                x = wide(tile, place + WIDTH)
+                s01, s11, s21 = s01 + b0 * x, s11 + b1 * x, s21 + b2 * x
+                x = wide(tile, place + 2 * WIDTH)
+                s02, s12, s22 = s02 + b0 * x, s12 + b1 * x, s22 + b2 * x
+                x = wide(tile, place + 3 * WIDTH)
+                s03, s13, s23 = s03 + b0 * x, s13 + b1 * x, s23 + b2 * x
+            sums = ((s00, s01, s02, s03), (s10, s11, s12, s13), (s20, s21, s22, s23))
             for u in range(3):
-                for v in range(3):
-                    store(eta, (k + u) * width + i + 4 * v, sums[u][v])
+                for v in range(4):
+                    store(eta, (k + u) * width + i + WIDTH * v, sums[u][v])
 
 
 @step

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.kernels import products
-from logitkit.kernels.compile import kernel, step
+from logitkit.kernels.compile import kernel, short_step
 from logitkit.kernels.elementary import logit_terms
 from logitkit.kernels.products import index
 
@@ -17,8 +17,10 @@ WEIGHTED_SQUARE = 2  # total = X' diag(weights) X coef
 LOGIT = 3  # total = the gradient of the logistic loss; kept = the slopes, and then the curvatures
 PROBABILITIES = 4  # kept = each row's 1 - p and p; the "loss" is 0 if every eta is finite, else NaN
 
+PREFETCH_ENTRIES = 1_800  # how far ahead of the rows being read
 
-@step
+
+@short_step
 def _logit_rows(eta: Floats, y: Floats, weights: Floats, losses: Floats, curvatures: Floats) -> None:
     """Overwrite `eta` with the rows' slopes."""
     for i in range(len(y)):
@@ -29,34 +31,46 @@ def _logit_rows(eta: Floats, y: Floats, weights: Floats, losses: Floats, curvatu
         curvatures[i] *= weights[i]
 
 
-@step
-def _block(
-    task: int, lead: int, storage: Any, coef: Floats, per_row: Any, total: Floats, kept: Floats, scratch: Floats
+@kernel
+def sweep(
+    task: int, storage: Any, coef: Floats, per_row: Any, totals: Floats, kept: Floats, block: int, space: Floats
 ) -> float:
-    """`task` on the four runs that start `lead` rows into each quarter."""
+    """Do `task` on `block` rows at a time, so that the second product finds them in cache. Returns the summed loss.
+
+    `coef` and each row of `totals` hold the intercept, the dense columns and the sparse ones. The first row is the
+    task's total, and a second one receives X' weights. `per_row` is y, the weights and the offset, and `kept` receives
+    per-row results. An empty array stands for none. `space` comes from `space_for`.
+    """
     dense, by_rows, centre, sparse, start, stop = storage
     y, weights, offset = per_row
-    n_rows, n_dense, has_sparse, run = stop - start, len(centre), len(sparse[0]) > 0, scratch.shape[1]
-    dense_coef, sparse_coef = coef[1 : 1 + n_dense], coef[1 + n_dense :]
-    dense_total, sparse_total = total[1 : 1 + n_dense], total[1 + n_dense :]
-    has_rows, has_columns = n_dense > 0 and by_rows, n_dense > 0 and not by_rows
-    quarter, loss = (n_rows + 3) // 4, 0.0
-    length, rows = min(run, quarter - lead), (start + lead, quarter, stop - 1)
-    if has_rows and task != TRANSPOSED_PRODUCT:
-        products.write_row_dots(dense, centre, rows, length, dense_coef, scratch)
-    for k in range(4):
-        eta, first = scratch[k], lead + k * quarter
-        size = max(min(length, n_rows - first), 0)
+    n_rows, p, loss = stop - start, len(centre), 0.0
+    has_rows, has_columns, has_sparse = p > 0 and by_rows, p > 0 and not by_rows, len(sparse[0]) > 0
+    # The vectors are copied to where they start on a cache line, and end in zeros.
+    skip = -(np.intp(space.ctypes.data) >> 3) & 7
+    eta, losses, curvatures = space[0, skip:], space[1, skip:], space[2, skip:]
+    own_centre, own_coef = space[3, skip:], space[4, skip:]
+    for j in range(p):
+        own_centre[j], own_coef[j] = centre[j], coef[1 + j]
+    # The products ask for rows well ahead, so that memory is never idle. If there are two, each asks for half.
+    is_one_product = task != WEIGHTED_SQUARE and task != LOGIT
+    distance = max(PREFETCH_ENTRIES // (4 * p + 1), 1) * 4 * p
+    first_ahead = distance, is_one_product
+    second_ahead = first_ahead if is_one_product else (distance + 2 * p, False)
+
+    for first in range(0, n_rows, block):
+        size = min(block, n_rows - first)
         row, end = start + first, first + size
         if task != TRANSPOSED_PRODUCT:
-            for i in range(size):
-                eta[i] = coef[0] + (eta[i] if has_rows else 0.0)
+            if has_rows:
+                products.write_row_dots(dense, own_centre, row, size, own_coef, coef[0], eta, first_ahead)
+            for i in range(0 if has_rows else size):
+                eta[i] = coef[0]
             for i in range(size if len(offset) else 0):
                 eta[i] += offset[index(first + i)]
             if has_columns:
-                products.add_scaled_columns(dense, centre, row, size, dense_coef, eta)
+                products.add_scaled_columns(dense, centre, row, size, own_coef, eta)
             if has_sparse:
-                products.add_sparse_dots(sparse, row, size, sparse_coef, eta)
+                products.add_sparse_dots(sparse, row, size, coef[1 + p :], eta)
 
         if task == PRODUCT:
             for i in range(size):
@@ -69,47 +83,29 @@ def _block(
             loss += 0.0 * products.sum_of(eta, size)
             continue
         if task == LOGIT:
-            curvatures = kept[n_rows + first : n_rows + end] if len(kept) else scratch[5]
-            _logit_rows(eta, y[first:end], weights[first:end], scratch[4], curvatures)
-            loss += products.sum_of(scratch[4], size)
+            _logit_rows(eta, y[first:end], weights[first:end], losses, curvatures)
+            loss += products.sum_of(losses, size)
             for i in range(size if len(kept) else 0):
-                kept[index(first + i)] = eta[i]
-        else:
-            for i in range(size):
+                kept[index(first + i)], kept[index(n_rows + first + i)] = eta[i], curvatures[i]
+
+        for k in range(len(totals)):
+            for i in range(size if k or task != LOGIT else 0):
                 weight = weights[index(first + i)] if len(weights) else 1.0
                 eta[i] = weight * (eta[i] if task == WEIGHTED_SQUARE else 1.0)
+            totals[k, 0] += products.sum_of(eta, size)
+            if has_rows:
+                products.add_scaled_rows(dense, own_centre, row, size, eta, space[5 + k, skip:], second_ahead)
+            if has_columns:
+                products.add_column_dots(dense, centre, row, size, eta, space[5 + k, skip:])
+            if has_sparse:
+                products.add_scaled_sparse_rows(sparse, row, size, eta, totals[k, 1 + p :])
 
-        for i in range(size, length):
-            eta[i] = 0.0
-        total[0] += products.sum_of(eta, size)
-        if has_columns:
-            products.add_column_dots(dense, centre, row, size, eta, dense_total)
-        if has_sparse:
-            products.add_scaled_sparse_rows(sparse, row, size, eta, sparse_total)
-    if has_rows and task != PRODUCT and task != PROBABILITIES:
-        products.add_scaled_rows(dense, centre, rows, length, scratch, dense_total)
+    for k in range(len(totals)):
+        for j in range(p):
+            totals[k, 1 + j] = space[5 + k, skip + j]
     return loss
 
 
-@kernel
-def sweep(task: int, storage: Any, coef: Floats, per_row: Any, totals: Floats, kept: Floats, scratch: Floats) -> float:
-    """Do `task` block by block, so that the second product finds its rows in cache. Returns the summed loss.
-
-    `coef` and each row of `totals` hold the intercept, the dense columns and the sparse ones. The first row is the
-    task's total, and a second one receives X' weights. `per_row` is y, the weights and the offset, and `kept` receives
-    per-row results. An empty array stands for none.
-
-    A block has a run from each quarter of the rows: memory delivers four streams about 1.4 times as fast as one.
-    """
-    start, stop = storage[4:]
-    loss = 0.0
-    for lead in range(0, (stop - start + 3) // 4, scratch.shape[1]):
-        for k in range(len(totals)):
-            loss += _block(TRANSPOSED_PRODUCT if k else task, lead, storage, coef, per_row, totals[k], kept, scratch)
-    return loss
-
-
-def scratch_for(by_rows: bool, entries_per_row: float) -> Floats:
-    """Working space whose width sets a run: cache-sized for rows, and long enough to stream for columns."""
-    run = min(max(int(6_000 / entries_per_row) // 8 * 8, 8), 256) if by_rows else 1032
-    return np.empty((6, run))
+def space_for(block: int, n_dense: int) -> Floats:
+    """Three lines for a block's rows and four for the dense columns, each with room to be aligned and padded."""
+    return np.zeros((7, (max(block, n_dense) + 23) // 8 * 8))

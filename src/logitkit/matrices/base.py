@@ -113,6 +113,11 @@ class Matrix(ABC):
         """The same entries. If that saves a read, the first `sweep` of them also finds `column_sums`."""
         return self
 
+    def rmatvec_sparse(self, values: Any) -> Floats:
+        """`rmatvec` of the rows of a SciPy sparse array."""
+        is_sparse = 2 * self.entries_per_row < self.n_columns
+        return (values @ self.to_sparse()).toarray() if is_sparse else values @ self.to_dense()
+
     def column(self, index: int) -> Floats:
         """One column, not to be written to."""
         return self.matvec(np.eye(1, self.n_columns, index)[0])

@@ -17,9 +17,12 @@ from logitkit.links import Link
 from logitkit.matrices.base import Matrix, SoftmaxSweep, Sweep, group_adder, median_row
 from logitkit.tuning import (
     BLAS_TILE_BYTES,
+    BLOCK_ENTRIES,
+    COLUMN_BLOCK_ROWS,
     KERNEL_TILE_BYTES,
-    MAX_COLUMNS_WITHOUT_BLAS,
-    MIN_TILE_ROWS,
+    MAX_BLOCK_ROWS,
+    MAX_LINES_FOR_LONG_TILES,
+    MIN_LINE_BYTES,
     ROW_FUNCTION_COST,
 )
 
@@ -96,10 +99,12 @@ class CompiledMatrix(Matrix):
     ) -> tuple[float, Floats]:
         noted, span = self.noted_sums, (self.start, self.stop)
         notes_sums = task == sweep_kernels.LOGIT and noted is not None and span not in noted
-        totals = np.zeros((1 + notes_sums, self._n_stored + 3))
-        scratch = sweep_kernels.scratch_for(self._by_rows, self._n_tiled)  # sparse rows gain from long runs
+        totals = np.zeros((1 + notes_sums, self._n_stored))
         coef = totals[0] if coef is None else self._to_stored(coef)
-        loss = sweep_kernels.sweep(task, self._storage, coef, tuple(map(_per_row, per_row)), totals, kept, scratch)
+        block = min(max(BLOCK_ENTRIES // self._n_tiled // 8 * 8, 4), MAX_BLOCK_ROWS)
+        block = block if self._by_rows else COLUMN_BLOCK_ROWS
+        space, inputs = sweep_kernels.space_for(block, self._n_tiled), tuple(map(_per_row, per_row))
+        loss = sweep_kernels.sweep(task, self._storage, coef, inputs, totals, kept, block, space)
         if noted is not None and notes_sums:
             noted[span] = per_row[1], self._shifted(totals[1], self.centre)
         return loss, totals[0, self._picker]
@@ -119,24 +124,21 @@ class CompiledMatrix(Matrix):
             return self._shifted(noted[1], -self.centre)[self._picker]
         return self._run(sweep_kernels.TRANSPOSED_PRODUCT, None, (None, weights, None))[1]
 
-    def _new_tile(self, n_bytes: int, dtype: Any = np.float64, min_rows: int = MIN_TILE_ROWS) -> Floats:
-        n_rows = max(n_bytes // (np.dtype(dtype).itemsize * self._n_tiled), min_rows)
+    def _new_tile(self, n_bytes: int, dtype: Any = np.float64) -> Floats:
+        n_rows = max(n_bytes // self._n_tiled, MIN_LINE_BYTES) // np.dtype(dtype).itemsize
         return tiles.new_tile(self._n_tiled, min(n_rows, self.n_rows + 1), dtype)
 
-    def _spans(self, tile: Floats) -> Iterator[tuple[slice, Floats]]:
-        """The rows that go into `tile` each time, and the part of it that they fill."""
-        size = tile.shape[1] - tiles.SPARE
-        for first in range(0, self.n_rows, size):
-            n_rows = min(size, self.n_rows - first)
-            yield slice(first, first + n_rows), tile[: self._n_tiled, :n_rows]
+    def _tiles(self, n_bytes: int = BLAS_TILE_BYTES) -> Iterator[tuple[slice, Floats, Floats]]:
+        """[1, dense - centre] transposed, some rows at a time: those rows, the part that they fill, and the whole tile.
 
-    def _tiles(self, n_bytes: int = BLAS_TILE_BYTES) -> Iterator[tuple[slice, Floats]]:
-        """[1, dense - centre] transposed, some rows at a time. Each tile overwrites the last."""
+        Each overwrites the last.
+        """
         tile = self._new_tile(n_bytes)
-        ones = np.ones(tile.shape[1])
-        for rows, filled in self._spans(tile):
-            tiles.fill_tile(self._storage, rows.start, ones[: filled.shape[1]], tile)
-            yield rows, filled
+        ones = np.ones(tile.shape[1] - tiles.SPARE)
+        for first in range(0, self.n_rows, len(ones)):
+            n_rows = min(len(ones), self.n_rows - first)
+            tiles.fill_tile(self._storage, first, ones[:n_rows], tile)
+            yield slice(first, first + n_rows), tile[: self._n_tiled, :n_rows], tile
 
     def _sparse_rows(self) -> Any:
         return self.sparse if self.n_rows == self.sparse.shape[0] else self.sparse[self.start : self.stop]
@@ -147,7 +149,7 @@ class CompiledMatrix(Matrix):
             self._run(sweep_kernels.PRODUCT, coef, (None, None, None), eta)
             return eta
         coef = self._to_stored(coef)
-        for rows, tile in self._tiles():
+        for rows, tile, _ in self._tiles():
             np.matmul(coef[:, : self._n_tiled], tile, out=eta[:, rows])
         if self.sparse is not None:
             eta += (self._sparse_rows() @ coef[:, self._n_tiled :].T).T
@@ -157,7 +159,7 @@ class CompiledMatrix(Matrix):
         if values.ndim == 1:
             return self._run(sweep_kernels.TRANSPOSED_PRODUCT, None, (None, values, None))[1]
         total = np.zeros((len(values), self._n_stored))
-        for rows, tile in self._tiles():
+        for rows, tile, _ in self._tiles():
             total[:, : self._n_tiled] += values[:, rows] @ tile.T
         if self.sparse is not None:
             total[:, self._n_tiled :] = values @ self._sparse_rows()
@@ -192,9 +194,9 @@ class CompiledMatrix(Matrix):
         m = len(coef)
         lines, total = np.zeros((2, self._n_stored + 3, (m + 5) // 4 * 4))
         lines[self._picker, :m] = coef.T
-        tile = tiles.new_tile(self._n_tiled, 192 if self._n_tiled + m < 200 else 64, np.float64)
+        tile = tiles.new_tile(self._n_tiled, 192 if self._n_tiled + m < MAX_LINES_FOR_LONG_TILES else 64, np.float64)
         width = tile.shape[1]
-        eta, scratch = np.zeros((m + 5, width)), np.empty((softmax_kernels.SCRATCH_LINES, width))
+        eta, scratch = tiles.aligned_zeros((m + 5, width)), tiles.aligned_zeros((softmax_kernels.SCRATCH_LINES, width))
         space = tile, np.ones(width - tiles.SPARE), eta, scratch, np.empty(m + 3)
         y = _read_only(np.ascontiguousarray(y, np.intp))
         loss = softmax_kernels.sweep(self._storage, lines, m, y, _per_row(weights), total, kept, space)
@@ -206,15 +208,9 @@ class CompiledMatrix(Matrix):
         return self._run(sweep_kernels.PROBABILITIES, coef, (None, None, offset), out.reshape(-1))[0] == 0
 
     def gram(self, weights: Floats, rough: bool = False) -> Floats:
-        k, scale, dtype = self._n_tiled, np.sqrt(weights), np.float32 if rough else np.float64
         lower = np.zeros((self._n_stored + 3, self._n_stored + 3))
-        if k <= MAX_COLUMNS_WITHOUT_BLAS:
-            gram_kernels.add_gram(self._storage, 0, scale, self._new_tile(KERNEL_TILE_BYTES, dtype), True, lower)
-        else:
-            tile = self._new_tile(BLAS_TILE_BYTES, dtype, min(3 * k, 2048))
-            for rows, filled in self._spans(tile):
-                gram_kernels.add_gram(self._storage, rows.start, scale[rows], tile, False, lower)
-                lower[:k, :k] += filled @ filled.T
+        tile = self._new_tile(KERNEL_TILE_BYTES, np.float32 if rough else np.float64)
+        gram_kernels.add_gram(self._storage, np.sqrt(weights), tile, lower)
         gram = np.empty((self.n_columns, self.n_columns))
         gram_kernels.mirror(lower, self.stored, gram)
         return gram
@@ -254,11 +250,11 @@ class CompiledMatrix(Matrix):
         size = min(max(BLAS_TILE_BYTES // (4 * max(len(a), n_grams)), 256), 4096)
         sums = np.zeros((n_grams, len(a)))
         weights, entries = np.empty((n_grams, size), dtype), np.empty((len(a), size), dtype)
-        for rows, tile in self._tiles():
-            for start in range(0, tile.shape[1], size):
-                n_rows = min(size, tile.shape[1] - start)
+        for rows, filled, tile in self._tiles():
+            for start in range(0, filled.shape[1], size):
+                n_rows = min(size, filled.shape[1] - start)
                 write_weights(rows.start + start, n_rows, weights)
-                gram_kernels.write_pairs(tile.base, start, n_rows, k, 0, entries)
+                gram_kernels.write_pairs(tile, start, n_rows, k, 0, entries)
                 sums += weights[:, :n_rows] @ entries[:, :n_rows].T
         places = np.empty((k, k), np.intp)
         places[a, b] = places[b, a] = np.arange(len(a))
@@ -268,10 +264,10 @@ class CompiledMatrix(Matrix):
         k, forms, sparse = self._n_tiled, np.empty(self.n_rows), self._storage[3]
         full = self._to_stored(self._to_stored(symmetric).T)
         tiled, cross, square = (np.ascontiguousarray(block) for block in (full[:k, :k], full[k:, :k], full[k:, k:]))
-        for rows, tile in self._tiles(BLAS_TILE_BYTES // 4):  # its product has to fit in the cache too
-            np.einsum("ji,ji->i", tiled @ tile, tile, out=forms[rows])
+        for rows, filled, tile in self._tiles(BLAS_TILE_BYTES // 4):  # its product has to fit in the cache too
+            np.einsum("ji,ji->i", tiled @ filled, filled, out=forms[rows])
             if self.sparse is not None:
-                gram_kernels.add_sparse_forms(sparse, self.start + rows.start, tile.base, cross, square, forms[rows])
+                gram_kernels.add_sparse_forms(sparse, self.start + rows.start, tile, cross, square, forms[rows])
         return forms
 
     def column(self, index: int) -> Floats:

@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.kernels import tiles
-from logitkit.kernels.scores import OUTPUTS_AT_ONCE, multiply_tile
+from logitkit.kernels.scoring import OUTPUTS_AT_ONCE, multiply_tile
 from logitkit.matrices.compiled import KERNEL_TILE_BYTES, CompiledMatrix
 
 
@@ -19,14 +18,11 @@ class TiledScores(CompiledMatrix):
     def matvec(self, coef: Floats) -> Floats:
         coef, n_outputs = self._to_stored(coef), len(coef)
         padded = np.pad(coef[:, : self._n_tiled], [(0, -n_outputs % OUTPUTS_AT_ONCE), (0, 0)])
-        tile = self._new_tile(KERNEL_TILE_BYTES)
-        ones, products = np.ones(tile.shape[1]), np.empty((len(padded), tile.shape[1]))
-        eta = np.empty((n_outputs, self.n_rows))
-        for rows, filled in self._spans(tile):
-            n_rows = filled.shape[1]
-            tiles.fill_tile(self._storage, rows.start, ones[:n_rows], tile)
-            multiply_tile(padded, tile, n_rows, products)
-            eta[:, rows] = products[:n_outputs, :n_rows]
+        eta, products = np.empty((n_outputs, self.n_rows)), np.empty(0)
+        for rows, filled, tile in self._tiles(KERNEL_TILE_BYTES):
+            products = products if rows.start else np.empty((len(padded), tile.shape[1]))
+            multiply_tile(padded, tile, filled.shape[1], products)
+            eta[:, rows] = products[:n_outputs, : filled.shape[1]]
         if self.sparse is not None:
             eta += (self._sparse_rows() @ coef[:, self._n_tiled :].T).T
         return eta
