@@ -20,8 +20,9 @@ from numba.extending import intrinsic, models, overload, register_model
 
 
 def _has_avx512() -> bool:
-    features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    return bool(config.ENABLE_AVX) and "+avx512f" in features
+    settings: Any = config  # its attributes are made at run time
+    features = binding.get_host_cpu_features().flatten() if settings.CPU_FEATURES is None else settings.CPU_FEATURES
+    return bool(settings.ENABLE_AVX) and "+avx512f" in features
 
 
 WIDTH = 8 if _has_avx512() else 4  # Numba keeps a cache for each set of processor features

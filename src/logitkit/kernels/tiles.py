@@ -1,6 +1,5 @@
 """A tile holds some rows of [1, dense - centre], transposed, so that every loop over it runs along the rows."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,7 @@ def aligned_zeros(shape: tuple[int, int], dtype: Any = np.float64) -> Floats:
     """Starts on a cache line. A register that is loaded from across two of them takes twice as long."""
     n_bytes = shape[0] * shape[1] * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
 def new_tile(n_columns: int, n_rows: int, dtype: Any) -> Floats:
