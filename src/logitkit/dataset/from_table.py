@@ -31,8 +31,7 @@ def prepare(formula: str, data: Any, n_jobs: int | None = 1, **options: Any) -> 
     """Learn a design from a table's usable rows. `options` are the keywords of `make_plan`."""
     table = as_table(data)
     plan = make_plan(formula, table, **options)
-    table.read_ahead(plan.columns, n_jobs)
-    rows = select_rows(plan, table)
+    rows = select_rows(plan, table, n_jobs)
     design, notes, summary = learn(of_fixed_terms(plan), lambda plan: summarise(plan, rows))
     return Prepared(design, rows, notes, plan, summary)
 

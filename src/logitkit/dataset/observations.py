@@ -98,6 +98,9 @@ class Observations(NamedTuple):
         return np.column_stack([np.bincount(codes, weights * y, n_codes) for y in (self.trials - self.y, self.y)])
 
     def outcome_totals(self, n_classes: int) -> Floats:
+        if self.trials is None and self.weights is None and n_classes == 2:
+            n_events = self.y.sum(dtype=np.float64)
+            return np.array([len(self.y) - n_events, n_events])
         if self.trials is None:
             return np.bincount(self.y.astype(np.intp, copy=False), self.weights, n_classes).astype(np.float64)
         return self.class_totals(np.zeros(len(self.y), np.intp), 1, n_classes)[0]
@@ -145,7 +148,7 @@ def unstored_predictors(design: Design, table: Table) -> Table:
     """A copy of the predictors that cannot be read back from the matrix."""
     names = [name for name in design.variables if name not in design.plain_columns or name in design.categories]
     columns = {name: table[name].copy() for name in names}
-    return Table(columns, columns.__getitem__, table.n_rows)
+    return Table.of(columns, table.n_rows)
 
 
 def private_table(design: Design, table: Table, matrix: Matrix) -> Table:

@@ -31,12 +31,14 @@ def select_part(plan: Plan, part: str, data: Any) -> Observations:
         return select_rows(plan, data)._replace(part=part)
 
 
-def select_rows(plan: Plan, data: Any) -> Observations:
+def select_rows(plan: Plan, data: Any, n_jobs: int | None = 1) -> Observations:
     """Drop the rows that are outside the subset, count for nothing or are incomplete.
 
     The arrays may be views of the caller's data: never write to them.
     """
-    table = as_table(data).select(plan.columns)
+    table, names = as_table(data), plan.columns
+    table.read_ahead(names, n_jobs)
+    table = table.select(names)
     sampled = table.select(name for role, name in plan.roles.items() if role in (*SAMPLE_DESIGN, "weights"))
     outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~is_in_subset(plan.subset, table)
     labels = {} if plan.subset is None else compared_labels(plan.subset.expr, table)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from logitkit.design.values import Level
 NUMERIC_KINDS = ("number", "integer", "boolean", "date", "duration")
 # A "category" declares the order of its levels; a "mixed" column holds both text and numbers.
 KINDS = (*NUMERIC_KINDS, "text", "category", "mixed")
+KINDS_OF_DTYPES = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}
 
+LIBRARIES = ("pandas", "polars", "pyarrow")
 FEW_ROWS = 10_000
 EXACT = 2**53  # larger integers, such as long IDs, would merge as floats
 # Below these sizes, a dict codes text faster than the library's own machinery starts up.
@@ -44,7 +47,9 @@ class Column:
         return taken
 
     def copy(self) -> "Column":
-        return Column(self.kind, self.values.copy(), self.levels, self.is_ordered)
+        """One to keep, with any codes in as few bytes as will hold them."""
+        dtype = self.values.dtype if self.levels is None else np.min_scalar_type(-len(self.levels) - 1)
+        return Column(self.kind, self.values.astype(dtype), self.levels, self.is_ordered)
 
     def cell(self, row: int) -> Level:
         return self.values[row].item() if self.levels is None else self.levels[self.values[row]]
@@ -102,7 +107,7 @@ def _as_levels(kind: str, numbers: Any) -> list[Level]:
 
 def all_finite(values: Floats) -> bool:
     if len(values) < FEW_ROWS:
-        return bool(np.logical_and.reduce(np.isfinite(values)))
+        return np.count_nonzero(np.isfinite(values)) == values.size
     # A sum reads the values once and allocates nothing. Only if it overflows is a second look needed.
     with np.errstate(all="ignore"):
         return math.isfinite(np.add.reduce(values)) or bool(np.isfinite(values).all())
@@ -124,17 +129,20 @@ def _code_numbers(values: Any) -> tuple[Ints, Any]:
     return codes, distinct
 
 
+@lru_cache(maxsize=64)
+def library_of_type(kind: type) -> str | None:
+    """The one of `LIBRARIES` that has this class or, if it is another's subclass, its base."""
+    return next((name for base in kind.__mro__ if (name := base.__module__.partition(".")[0]) in LIBRARIES), None)
+
+
 def to_column(data: Any) -> Column:
     """Read a pandas or polars series, an array or a list. Raises TypeError if its cells are not single values."""
     if isinstance(data, Column):
         return data
-    libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}  # it may be another's subclass
-    if "polars" in libraries:
-        return _from_polars(data)
-    if "pandas" in libraries:
-        return _from_pandas(data)
-    if "pyarrow" in libraries:
-        return _from_arrow(data)
+    if type(data) is np.ndarray:
+        return _from_numpy(data)
+    if library := library_of_type(type(data)):
+        return {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}[library](data)
     if isinstance(data, np.ma.MaskedArray):
         return _from_objects(data.tolist())
     return _from_numpy(np.asarray(data)) if hasattr(data, "__array__") else _from_objects(list(data))
@@ -146,8 +154,8 @@ def _from_numpy(array: Any) -> Column:
     letter = array.dtype.kind
     if letter in "Mm":
         return Column("date" if letter == "M" else "duration", cells.in_days(array))
-    if letter in "fiub":
-        return Column({"f": "number", "b": "boolean"}.get(letter, "integer"), array)
+    if letter in KINDS_OF_DTYPES:
+        return Column(KINDS_OF_DTYPES[letter], array)
     if letter == "c":
         raise TypeError("it holds complex numbers")
     return _from_objects(array.tolist())
@@ -197,10 +205,10 @@ def _from_pandas(series: Any) -> Column:
         return _from_arrow(array.__arrow_array__())
     if dtype.kind == "M":
         return _from_numpy(array.tz_convert(None).to_numpy())
-    if dtype.kind in "fiub":
+    if dtype.kind in KINDS_OF_DTYPES:
         if not array.isna().any():
             return _from_numpy(np.asarray(array, dtype=getattr(dtype, "numpy_dtype", None)))
-        kind = {"f": "number", "b": "boolean"}.get(dtype.kind, "integer")
+        kind = KINDS_OF_DTYPES[dtype.kind]
         numbers = array.to_numpy(dtype=np.float64, na_value=np.nan)
         if _is_exact(kind, numbers):
             return Column(kind, numbers)

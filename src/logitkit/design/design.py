@@ -338,12 +338,12 @@ def numeric_design(names: Sequence[str], intercept: bool) -> Design:
 
 
 def variables_of(factors: Iterable[Any]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for factor in factors for name in columns_in(factor.expr)))
+    return tuple(dict.fromkeys([name for factor in factors for name in columns_in(factor.expr)]))
 
 
 def required_variables(factors: Iterable[Any]) -> tuple[str, ...]:
     """Those that may not be missing."""
-    return tuple(dict.fromkeys(name for factor in factors for name in required_in(factor.expr)))
+    return tuple(dict.fromkeys([name for factor in factors for name in required_in(factor.expr)]))
 
 
 def category_columns(design: Design, n_columns: int) -> list[int]:

@@ -104,7 +104,9 @@ def walk(expr: Expr) -> Iterator[Expr]:
 
 
 def columns_in(expr: Expr) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(node.value for node in walk(expr) if node.op == "column"))
+    if expr.op == "column":
+        return (expr.value,)
+    return tuple(dict.fromkeys([name for arg in expr.args for name in columns_in(arg)]))
 
 
 def numbers_in(expr: Expr) -> tuple[str, ...]:

@@ -82,7 +82,7 @@ def _common_kind(name: str, kind: str, others: dict[str, str]) -> str:
 
 
 def is_learnt(expr: Expr) -> bool:
-    return not any(node.op in LEARNT for node in walk(expr))
+    return expr.op not in LEARNT and all(map(is_learnt, expr.args))
 
 
 def is_categorical(spec: Spec, kinds: Mapping[str, str]) -> bool:

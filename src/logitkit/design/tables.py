@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -10,13 +11,12 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Ints
-from logitkit.design.columns import Column, to_column
+from logitkit.design.columns import LIBRARIES, Column, library_of_type, to_column
 from logitkit.design.values import Level, suggestion
 from logitkit.errors import InputError
 
 MIN_THREADED_CELLS = 1 << 20
 MAX_LISTED_COLUMNS = 200  # past this, listing a pandas frame's names takes longer than looking up a model's few
-LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 class _IndexedNames(Mapping[str, str]):
@@ -55,6 +55,13 @@ class Table(Mapping[str, Column]):
         self.n_rows = n_rows
         self.origin = origin
 
+    @classmethod
+    def of(cls, columns: dict[str, Column], n_rows: int, origin: Ints | None = None) -> "Table":
+        """From columns that have been read."""
+        table = cls(columns, columns.__getitem__, n_rows, origin)
+        table._read.update(columns)
+        return table
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._keys)
 
@@ -76,7 +83,7 @@ class Table(Mapping[str, Column]):
     def read_ahead(self, names: Iterable[str], n_jobs: int | None) -> None:
         """Convert and check long columns on threads. Only this one touches the frame, which may not be thread-safe."""
         unread = [name for name in dict.fromkeys(names) if name not in self._read]
-        if self.n_rows * len(unread) > MIN_THREADED_CELLS:
+        if n_jobs != 1 and self.n_rows * len(unread) > MIN_THREADED_CELLS:
             fetched = {name: self._fetched(name) for name in unread}
             threads.each(lambda name: self._converted(name, fetched[name]).complete, unread, n_jobs)
 
@@ -101,7 +108,7 @@ class Table(Mapping[str, Column]):
         """Some columns and rows, with no reference to the rest."""
         columns = {name: self[name] if rows is None else self[name].take(rows) for name in names}
         origin = self.origin if rows is None else rows if self.origin is None else self.origin[rows]
-        return Table(columns, columns.__getitem__, self.n_rows if rows is None else len(rows), origin)
+        return Table.of(columns, self.n_rows if rows is None else len(rows), origin)
 
     def assign(self, name: str, value: Any) -> "Table":
         """The same table with one column set to an array, or to one level or number in every row."""
@@ -135,7 +142,7 @@ def as_table(data: Any) -> Table:
     # Narwhals takes longer to wrap these two than a small model takes to encode.
     library, name = type(data).__module__.partition(".")[0], type(data).__name__
     if (library, name) == ("pandas", "DataFrame"):
-        return Table(_pandas_names(data.columns), data.__getitem__, len(data))
+        return Table(_pandas_names(data.columns), partial(_pandas_column, data), len(data))
     if library == "polars" and name in ("DataFrame", "LazyFrame"):
         data = data.collect() if name == "LazyFrame" else data
         return Table(data.columns, data.get_column, data.height)
@@ -171,6 +178,15 @@ def _pandas_names(index: Any) -> Iterable[Any]:
     return np.asarray(index, dtype=object).tolist()
 
 
+def _pandas_column(frame: Any, key: Any) -> Any:
+    """Making series would take a sixth of a small fit, so numbers and categories come by a private method."""
+    if hasattr(frame, "_get_column_array") and isinstance(place := frame.columns.get_loc(key), int):
+        values = frame._get_column_array(place)
+        if values.dtype.kind in "fiub" or values.dtype.name == "category":
+            return values
+    return frame[key]
+
+
 def _from_mapping(data: Mapping[Any, Any]) -> Table:
     for key, values in data.items():
         if isinstance(values, str) or not hasattr(values, "__len__"):
@@ -184,8 +200,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
 
 def library_of(data: Any) -> str:
     """The library that a table belongs to, or polars, which is always installed."""
-    names = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
-    return next((name for name in names if name in LIBRARIES), "polars")
+    return library_of_type(type(data)) or "polars"
 
 
 def to_frame(columns: dict[str, Any], library: str) -> Any:
