@@ -169,3 +169,23 @@ SAMPLE_SHARE = 1 / 8  # of the rows: the most in the subsample of streamed or di
 SAMPLE_CELLS = 1 << 23  # cells: that subsample, of files. A larger one starts nearer, which can save a pass [streamed]
 SAMPLE_ENTRIES = 1 << 21  # entries: that subsample, of Dask chunks [dask]
 SAMPLE_ROWS_PER_PARAM = 50  # rows per coefficient: its least size, whatever SAMPLE_ENTRIES allows [dask]
+
+# Random effects
+MIXED_BLOCK_ROWS = 1 << 16  # rows: with many fewer, threads spend their time handing over the GIL [mixed-7]
+MIXED_BATCH_ENTRIES = 1 << 17  # rows times quadrature nodes that are evaluated together [mixed-slope-5]
+MIN_MIXED_THREAD_ROWS = 1 << 14  # rows: from here, one block is evaluated at several points at once [mixed-crossed]
+MIN_LOUIS_COEF = 5  # coefficients: fewer differences are as quick as Louis's identity [mixed-7]
+MIN_LOUIS_WORK = 1 << 22  # rows times nodes times coefficients: less takes milliseconds by differences [mixed-7]
+
+# Absorbed effects
+ABSORBED_THREAD_ROWS = 50_000  # rows: the fewest for a thread [absorbed]
+ABSORBED_TILE_ENTRIES = 1 << 19  # entries: worked on at once, so that no temporary is new memory [grow-absorbed-10x]
+MAX_DIAGONAL_ITERATIONS = 25  # steps of conjugate gradients: about the cost of a factorisation [absorbed]
+MAX_EXACT_LEVELS = 1_000  # levels: up to here, even a factor that fills in completely takes milliseconds [absorbed]
+FEW_LEVELS = 64  # levels: such a factor has too few slow directions to be worth factoring [absorbed]
+
+# Many fits
+BATCH_BLOCK_ENTRIES = 1 << 19  # entries that a block of fits copies or returns: it stays in cache [screen]
+BATCH_BLOCK_WORK = 1e9  # rows times columns squared: a few tenths of a second, for the progress bar and Ctrl-C
+MIN_COLUMNS_READ = 8  # columns: fewer would waste most of each read from a row-major array [screen]
+POOLED_ROWS = 4_000  # rows: their slopes are closer to a segment's than most segments' are to each other [segments]
