@@ -8,11 +8,11 @@
 Each name is imported on first use, so importing the package is quick.
 """
 
-import os
-import sys
 from typing import TYPE_CHECKING, Any
 
-from logitkit import old_pickles  # noqa: F401  (it lets `pickle` find the modules that old pickles name)
+# `old_pickles` lets `pickle` find the modules that old pickles name. `threads` has to be imported while the main thread
+# runs, and before any fork.
+from logitkit import old_pickles, threads  # noqa: F401
 from logitkit.errors import (
     AliasingWarning,
     ConvergenceWarning,
@@ -24,12 +24,6 @@ from logitkit.errors import (
 )
 from logitkit.importing import import_quickly
 from logitkit.version import __version__  # noqa: F401
-
-# Python refuses to import its pools once the main thread has ended, so a thread that outlives it needs them imported
-# now. The command starts no such thread, and they would take a quarter of the time of its --help.
-_program = sys.orig_argv[-len(sys.argv) :][:1]  # a script's path, or the name after -m
-if [os.path.basename(path) for path in _program] != ["logitkit"]:
-    from logitkit import threads  # noqa: F401  (it also notes this process's id, before any fork)
 
 if TYPE_CHECKING:
     from logitkit import plots

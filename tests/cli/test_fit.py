@@ -119,6 +119,10 @@ def test_a_fit_that_did_not_converge_is_printed_with_exit_code_3(csv):
         (["y ~ x", "--show", "all"], 1, "odds-ratios"),
         (["y ~ x", "--seed", "-1"], 1, "--seed"),
         (["y ~ x", "--validate", "0"], 1, "above 0"),
+        (["y ~ x | g", "--folds", "5"], 1, "--folds is not available with absorbed effects"),
+        (["y ~ x", "--validate", "5", "--stream"], 1, "--validate needs every row in memory"),
+        (["y ~ x", "--strata", "g", "--weights", "z"], 1, "--model conditional for matched sets"),
+        (["y ~ x", "--subset", "g == 'a' & x > 2"], 1, 'as in --subset "age'),
         (["y ~ x", "--test", "absent.csv"], 1, "No such file"),
         (["y ~ x", "--report", "absent/report.html"], 1, "no folder"),
         (["y ~ x", "--save", "-"], 1, "not the name of a file"),
@@ -129,6 +133,12 @@ def test_a_mistake_gets_a_message_and_no_result(csv, arguments, code, message):
     ran = run("fit", csv, *arguments)
     assert (ran.code, ran.out) == (code, "")
     assert message in ran.err
+
+
+def test_json_has_a_mixed_fits_standard_deviations(csv):
+    shown, fit = run("fit", csv, "y ~ x + (1 | g)", "--json").json, lk.logit("y ~ x + (1 | g)", csv)
+    assert shown["quadrature"] == fit.quadrature
+    assert_allclose(shown["variance_components"]["sd"], fit.variance_components(method="wald")["sd"])
 
 
 def test_the_input_is_never_overwritten(csv, tmp_path):

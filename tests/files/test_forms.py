@@ -362,3 +362,15 @@ def test_columns_typed_side_by_side_keep_their_order_and_notes(save, monkeypatch
     monkeypatch.setattr("logitkit.files.reader.MIN_THREADED_ROWS", 0)
     assert_frame_equal(read_table(path).frame, usual.frame)
     assert read_table(path).notes == usual.notes
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("first", ["ann,a,1", '"ann, b","two\nlines",1', "ann,a,"])
+def test_a_lone_row_that_a_stray_separator_has_shifted_is_refused(save, small_batches, end, first):
+    rows = ["name,town,n", first, *["bob,b,2"] * 1_000, "Smith, J,7,", "cy,c,3"]
+    path = save(end.join(rows))
+    for read_it in (lambda: read_table(path), lambda: list(open_table(path).batches({"n": "number"}))):
+        with pytest.raises(InputError, match=r"Row 1,003 .* more cells than the header"):
+            read_it()
+    closed = save(end.join([rows[0], *(f"{row}," for row in rows[1:-2])]))
+    assert read_table(closed).frame.height == 1_001

@@ -24,6 +24,7 @@ import logitkit as lk
 from logitkit.files import TableStream, open_table, open_tables, read_table
 from logitkit.files.stream import Retyped
 from tests.cli.running import run
+from tests.recorded import DATA
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.LogitkitWarning")
 WAYS = pytest.mark.parametrize("stream", [False, True])
@@ -249,6 +250,37 @@ def test_spss_labels_and_missing_values(tmp_path):
     assert_same(fit := lk.logit("y ~ .", path), lk.logit("y ~ .", data))
     fit.save(model := tmp_path / "m.json")
     assert_allclose(pd.read_csv(io.StringIO(run("predict", model, path).out)).probability_1, fit.predict(data))
+
+
+def test_a_sas_catalog_gives_the_levels_and_their_order():
+    fit = lk.logit("ill ~ stage", DATA / "exports" / "stages.sas7bdat")
+    assert fit.terms == ["Intercept", "stage[T.Regional]", "stage[T.Distant]"]
+    assert_allclose(np.exp(fit.coef), [5 / 15, 3, 9])
+    assert fit.design.labels == {"stage": "Tumour stage"}
+
+
+@WAYS
+def test_a_questionnaires_codes_and_labels_mean_what_its_words_do(tmp_path, stream):
+    words = table(smokes=["Yes", "No"], age=[*range(20, 30), 99]).replace({"y": {1: "Yes", 0: "No"}})
+    codes = words.assign(y=1 + (words.y == "No"), smokes=1 * (words.smokes == "Yes"))
+    values = {"y": {1: "Yes", 2: "No"}, "smokes": {0: "No", 1: "Yes", 9: "Refused"}, "age": {99: "Refused"}}
+    names = {"y": "Has asthma", "age": " Age in years "}
+    pyreadstat.write_dta(codes, path := tmp_path / "t.dta", column_labels=names, variable_value_labels=values)
+    fit = lk.logit("y ~ smokes + AGE", path, stream=stream)
+    assert_same(fit, lk.logit("y ~ smokes + AGE", words.assign(AGE=words.age)))
+    assert fit.design.labels == {"y": "Has asthma", "AGE": "Age in years"}
+    assert any("99 ('Refused')" in note for note in fit.notes)
+
+
+@WAYS
+@pytest.mark.parametrize("mark", "-/")
+def test_fiscal_years_are_labels_and_months_are_dates(tmp_path, small_batches, stream, mark):
+    years = [f"{year}{mark}{(year + 1) % 100:02}" for year in (1999, 2009, 2010, 2011)]
+    months = [f"2010{mark}11", f"2010{mark}12", f"2011{mark}01"]
+    data = table(2_000, year=years, month=months).sort_values("month")
+    fit = lk.logit("y ~ year + center(month)", write(tmp_path / "t.csv", data), stream=stream)
+    dated = data.assign(month=pd.to_datetime(data.month, format=f"%Y{mark}%m"))
+    assert_same(fit, lk.logit("y ~ year + center(month)", dated))
 
 
 @WAYS

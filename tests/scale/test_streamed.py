@@ -44,7 +44,7 @@ def test_a_streamed_fit_equals_one_in_memory(files, case):
     assert fit.notes[-len(expected.notes) :] == expected.notes
 
 
-@pytest.mark.parametrize(("formula", "most"), [("y ~ x + z", 4), ("y ~ x + g", 8)])
+@pytest.mark.parametrize(("formula", "most"), [("y ~ x + z", 3), ("y ~ x + g", 8)])
 def test_a_streamed_fit_takes_few_reads(tmp_path, monkeypatch, formula, most):
     """The sample misses some of g's rare levels, and has one outcome in others."""
     monkeypatch.setattr("logitkit.files.parquet.BATCH_CELLS", 1_000_000)
@@ -59,6 +59,22 @@ def test_a_streamed_fit_takes_few_reads(tmp_path, monkeypatch, formula, most):
     fit = lk.logit(formula, tmp_path / "rows.parquet", stream=True)
     assert len(reads) <= most
     assert_allclose(fit.coef, lk.logit(formula, frame).coef, atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["rare events", "heavy tails", "outliers"])
+def test_the_unevaluated_last_step_keeps_six_digits(tmp_path, monkeypatch, kind):
+    """Here the sample foresees the curvature badly, so the fit has to notice and read on."""
+    monkeypatch.setattr("logitkit.files.parquet.BATCH_CELLS", 1_000_000)
+    rng, n = np.random.default_rng(2), 100_000
+    X = rng.standard_t(2, (n, 3)) if kind == "heavy tails" else rng.normal(size=(n, 3))
+    y = X @ [0.5, -0.3, 0.1] - (6 if kind == "rare events" else 0) > rng.logistic(size=n)
+    if kind == "outliers":
+        X[[11, 22, 33], [0, 1, 2]] = 3_000, -1_000, 500
+    (frame := pl.DataFrame(X).with_columns(y=y)).write_parquet(tmp_path / "rows.parquet")
+    fit, expected = lk.logit("y ~ .", tmp_path / "rows.parquet", stream=True), lk.logit("y ~ .", frame)
+    assert_allclose(fit.coef / expected.se, expected.coef / expected.se, rtol=0, atol=1e-6)
+    assert_allclose(fit.se, expected.se, rtol=1e-6)
+    assert_allclose(fit.loglik, expected.loglik, rtol=1e-12)
 
 
 def test_size_alone_decides_whether_to_stream(files, monkeypatch):
@@ -100,7 +116,7 @@ def test_what_cannot_be_streamed_is_refused_by_name(files):
 
 
 @pytest.mark.parametrize("order", ["y", "x0", "x2"])
-def test_sorted_files_take_five_reads_with_standard_errors(tmp_path, monkeypatch, order):
+def test_sorted_files_take_four_reads_with_standard_errors(tmp_path, monkeypatch, order):
     monkeypatch.setattr("logitkit.files.parquet.BATCH_CELLS", 10_000)
     rng = np.random.default_rng(1)
     X = rng.standard_normal((200_000, 3))
@@ -110,7 +126,7 @@ def test_sorted_files_take_five_reads_with_standard_errors(tmp_path, monkeypatch
     n_rows, frames = [], Parquet.frames
     monkeypatch.setattr(Parquet, "frames", lambda *a, **k: (n_rows.append(len(f)) or f for f in frames(*a, **k)))
     fit = lk.logit("y ~ .", tmp_path / "a.parquet", stream=True)
-    assert sum(n_rows[1:]) <= 5 * len(frame)  # the first batch is also read for its types
+    assert sum(n_rows[1:]) <= 4 * len(frame)  # the first batch is also read for its types
     assert_same_fit(fit, lk.logit("y ~ .", frame))
 
 

@@ -6,7 +6,7 @@ from logitkit.cli.effects import pool
 from logitkit.cli.fit import fit
 from logitkit.cli.saved import evaluate, export, predict, scorecard, stability
 from logitkit.cli.screen import screen
-from logitkit.cli.startup import prepare_process
+from logitkit.cli.startup import defer_numpy_tools, exit_at_once, prepare_process
 from logitkit.version import __version__
 
 
@@ -26,11 +26,17 @@ def app() -> None:
 
     Results go to standard output, and notes to standard error. `logitkit COMMAND --help` lists a command's options.
     """
+    defer_numpy_tools()
 
 
 def main() -> None:
     prepare_process()
-    app(prog_name="logitkit")
+    try:
+        app(prog_name="logitkit")
+    except SystemExit as ending:
+        if ending.code == 0:
+            exit_at_once()
+        raise
 
 
 # CPython keeps frames in blocks of 16 kB, and maps and unmaps a block for each call that crosses the end of one

@@ -50,7 +50,7 @@ def sort_columns(
     return Columns(outcome, roles, candidates, coded, list(file.match(read_by_subset).values()))
 
 
-class Survey(NamedTuple):
+class Overview(NamedTuple):
     reasons: dict[str, str]  # for leaving out each column that cannot be a predictor
     classes: pl.Series
     n_known: int  # rows with an outcome
@@ -58,7 +58,7 @@ class Survey(NamedTuple):
     numeric: set[str]
 
 
-def survey(frames: Iterable[pl.DataFrame], columns: Columns, keeps_gaps: bool) -> Survey:
+def overview(frames: Iterable[pl.DataFrame], columns: Columns, keeps_gaps: bool) -> Overview:
     """The first rows show what a column holds. That it is constant or empty must hold to the end of the file."""
     judged = [name for name in columns.candidates if name not in columns.coded]
     reasons, n_missing, n_known = dict.fromkeys(judged, EMPTY), Counter[str](), 0
@@ -81,7 +81,7 @@ def survey(frames: Iterable[pl.DataFrame], columns: Columns, keeps_gaps: bool) -
             classes = _joined(classes, frame[columns.outcome].drop_nulls().unique()).unique()
     # As a predictor, such a column would cost most of the rows.
     sparse = {name: "it is mostly empty" for name, count in n_missing.items() if 2 * count > n_known}
-    return Survey(reasons if keeps_gaps else sparse | reasons, classes, n_known, n_missing, numeric)
+    return Overview(reasons if keeps_gaps else sparse | reasons, classes, n_known, n_missing, numeric)
 
 
 def _with_long_start(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -94,7 +94,7 @@ def _with_long_start(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     yield from frames
 
 
-def warning_of_gaps(found: Survey, n_used: int) -> str | None:
+def warning_of_gaps(found: Overview, n_used: int) -> str | None:
     """If gaps in the predictors that were chosen have cost most of the rows."""
     gaps = [(name, count) for name, count in found.n_missing.most_common() if count and name not in found.reasons]
     if 2 * min(found.n_known - n_used, sum(count for _, count in gaps)) <= found.n_known:
@@ -110,7 +110,7 @@ def _joined(first: pl.Series, second: pl.Series) -> pl.Series:
     return pl.concat([first.to_frame(), second.to_frame()], how="vertical_relaxed").to_series()
 
 
-def formula_for(columns: Columns, found: Survey, is_read: bool) -> str:
+def formula_for(columns: Columns, found: Overview, is_read: bool) -> str:
     """`is_read` says that the fit will be given only `columns.names`, already typed, so that `.` can stand for many."""
     reasons = found.reasons
     postcodes = [name for name in columns.postcodes if name in found.numeric and name not in reasons]
@@ -126,17 +126,17 @@ def formula_for(columns: Columns, found: Survey, is_read: bool) -> str:
     return f"{quoted(columns.outcome)} ~ {' + '.join(terms)}"
 
 
-def model_for(found: Survey, options: dict[str, Any]) -> str:
+def has_several_classes(found: Overview, options: dict[str, Any]) -> bool:
     classes = found.classes
     if len(classes) <= 2 or any(name in options for name in BINOMIAL_ONLY):
-        return "binomial"
+        return False
     is_measured = classes.dtype.is_numeric() and (len(classes) > MAX_NUMBERED_CLASSES or (classes % 1 != 0).any())
     if is_measured or classes.dtype.is_temporal() or len(classes) > max(found.n_known / 2, MAX_NUMBERED_CLASSES):
         raise InputError(
             f"The outcome {classes.name!r} looks like a measurement or an ID, not a class. Choose another column, "
             "compare it in a formula, as in I(y > 10) ~ x, or insist with --model."
         )
-    return "multinomial"
+    return True
 
 
 def quoted(name: str) -> str:

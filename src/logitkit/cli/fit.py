@@ -90,16 +90,16 @@ RUNNING = section(
     Option("--stream/--no-stream", None, "Read in batches, or whole. By default, it goes by size."),
     Option("--scheduler", "ADDRESS", "Fit on this Dask cluster, whose workers read the files."),
 )
-TEXTBOOK = section(
-    "The textbook solvers",
-    Option("--eta", "X", "gd: the step size (0.01).", float),
-    Option("--n-iters", "N", "gd: the most steps (10000). sgd: the epochs (5).", float),
-    Option("--eps", "X", "gd: stop when the mean loss changes by less (1e-8).", float),
-    Option("--t0", "X", "sgd: the rate is t0 / (t1 + rows seen) (5).", float),
-    Option("--t1", "X", "sgd: see --t0 (50).", float),
-    Option("--tol", "X", "irls: stop at a smaller step (1e-4).", float),
-    Option("--max-iter", "N", "irls: the most steps (100).", float),
-)
+SOLVER_SETTINGS = {
+    "--eta": "gd: the step size (0.01).",
+    "--n-iters": "gd: the most steps (10000). sgd: the epochs (5).",
+    "--eps": "gd: stop when the mean loss changes by less (1e-8).",
+    "--t0": "sgd: the rate is t0 / (t1 + rows seen) (5).",
+    "--t1": "sgd: see --t0 (50).",
+    "--tol": "irls: stop at a smaller step (1e-4).",
+    "--max-iter": "irls: the most steps (100).",
+}
+TEXTBOOK = section("The textbook solvers", *(Option(name, "X", text, float) for name, text in SOLVER_SETTINGS.items()))
 
 
 @click.command(cls=Command, params=[*COLUMNS, *OUTPUT, *EFFECTS, *MODEL, *PENALTY, *RUNNING, *TEXTBOOK, *READING])
@@ -139,7 +139,8 @@ def fit(
         raise click.UsageError("The file comes first, and then the formula.")
     if (formula is None) == (outcome is None):
         raise click.UsageError('Give either a formula, such as "y ~ a + b", or --outcome COLUMN.')
-    if validate is not None and folds is not None:
+    validation = {name: count for name, count in [("bootstrap", validate), ("folds", folds)] if count is not None}
+    if len(validation) > 1:
         raise click.UsageError("Give either --validate or --folds.")
     if formula is not None and (drop or categorical):
         raise click.UsageError("--drop and --categorical go with --outcome. A formula has `- name` and C(name).")
@@ -164,9 +165,11 @@ def fit(
     from logitkit.inference.significance import critical_value
 
     critical_value(level)
+    if validation:
+        fitting.check_validation("--validate" if folds is None else "--folds", formula, options)
     names = showing.tables_named(show)
     check_effects(others, "margins" in names)
-    is_only_fit = validate is None and folds is None and not crude and {"profile", "drop1"}.isdisjoint(names)
+    is_only_fit = not (validation or crude) and {"profile", "drop1"}.isdisjoint(names)
     with terminal.waiting("Fitting") if is_whole(files, options) else nullcontext():  # streams count passes
         if formula is not None:
             result = fitting.with_formula(files, formula, model, options, is_only_fit)
@@ -183,10 +186,8 @@ def fit(
         parts["performance"] = result.evaluate(test, level=level, **reading)
         if result.design.has_learnt_bins and test != "-":  # standard input cannot be read twice
             parts["stability"] = result.stability(test, **reading).to_dict(as_series=False)
-    if validate is not None:
-        parts["validation"] = result.validate(validate, options.get("random_state", 0))
-    elif folds is not None:
-        parts["validation"] = result.validate(random_state=options.get("random_state", 0), folds=folds)
+    if validation:
+        parts["validation"] = result.validate(random_state=options.get("random_state", 0), **validation)
     if report is not None:
         shown = {name: parts.get(name) for name in ("stability", "risks", "subgroups")}
         result.report(report, parts.get("performance"), parts.get("validation"), level, **shown)
@@ -205,7 +206,7 @@ def fit(
 def model_and_keywords(values: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     """The model, if it is named or implied, and the keywords for it."""
     options = given([*MODEL, *PENALTY, *RUNNING], values)
-    model = options.pop("model", _model_implied(options))
+    model = options.pop("model") if "model" in options else _model_implied(options)
     model = "binomial" if model in ("binary", "logit") else model
     if model not in (None, *MODELS):
         raise InputError(f"There is no model {model!r}. Choose one of {', '.join(MODELS)}.")
@@ -226,9 +227,16 @@ def _model_implied(options: dict[str, Any]) -> str | None:
     """--strata gives matched sets, unless the other options are a survey's."""
     if "order" in options:
         return "ordinal"
-    has_weighted_psus = "weights" in options and "cluster" in options and "weight_type" not in options
-    is_survey = "fpc" in options or options.get("weight_type") == "sampling" or has_weighted_psus
-    return "conditional" if "strata" in options and not is_survey else None
+    if "strata" not in options or "fpc" in options or options.get("weight_type") == "sampling":
+        return None
+    if "weight_type" in options or options.keys().isdisjoint({"weights", "cluster"}):
+        return "conditional"
+    if options.keys() >= {"weights", "cluster"}:
+        return None
+    raise InputError(
+        f"With --{'weights' if 'weights' in options else 'cluster'}, --strata may be a survey's or matched sets. Give "
+        "--model binomial (or multinomial or ordinal) for a survey, and --model conditional for matched sets."
+    )
 
 
 def _column_and_level(text: str) -> tuple[str, str]:

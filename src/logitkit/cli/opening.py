@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
+import numpy as np
+
+from logitkit import threads
 from logitkit.files import TableFile, open_tables
 from logitkit.files.cells import name_key
 from logitkit.files.options import MAX_WHOLE_CELLS
@@ -31,9 +33,10 @@ def is_whole(files: list[TableFile], options: dict[str, Any]) -> bool:
     return len(files) == 1 and not is_streamed and "scheduler" not in options
 
 
-def load_numba_meanwhile(file: TableFile, n_columns: int) -> None:
-    """If a fit of that many of the file's columns is sure to need it."""
-    from logitkit.matrices.build import MAX_PLAIN_ENTRIES_ONCE
+def load_kernels_meanwhile(file: TableFile, n_columns: int) -> None:
+    """If a fit of that many of the file's columns is sure to need them. Later, the other cores would be idle."""
+    from logitkit.matrices.build import MAX_PLAIN_ENTRIES_ONCE, from_blocks
 
     if file.n_cells(len(file.header)) * n_columns > MAX_PLAIN_ENTRIES_ONCE * len(file.header):
-        import_module("logitkit.matrices.compiled")
+        threads.count(None)
+        from_blocks([np.zeros((2, 2))], 2, intercept=False, compiled=True).matvec(np.zeros(2))

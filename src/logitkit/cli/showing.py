@@ -112,4 +112,7 @@ def _record(fit: Result, level: float) -> dict[str, Any]:
     if fit.thresholds is not None:
         record |= {"thresholds": fit.thresholds, "thresholds_se": fit.thresholds_se}
     record |= {name: getattr(fit, name) for name in FIT_KEYS}
+    if fit.quadrature is not None:  # as in the summary. --show gives the profile's limits in place of Wald's
+        components = _columns(fit.variance_components(level, "wald"))
+        record |= {"quadrature": fit.quadrature, "variance_components": components}
     return record | {"separation": fit.separation and {"terms": fit.estimates.separated_terms}, "notes": fit.notes}

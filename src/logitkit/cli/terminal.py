@@ -47,7 +47,8 @@ def _as_option(found: re.Match[str]) -> str:
     keyword, negation, word, number = found.groups()
     if not keyword:
         return found[0]
-    return negation or f"--{keyword.replace('_', '-')} {word or number or ''}".rstrip()
+    flag, has_value = f"--{keyword.replace('_', '-')}", word or number or found.string.startswith('"', found.end())
+    return negation or (f"{flag} {word or number or ''}" if has_value else flag)
 
 
 def say_notes(notes: Iterable[str]) -> None:

@@ -16,12 +16,11 @@ from logitkit.dataset.request import Request
 from logitkit.dataset.selection import select_part
 from logitkit.design import Plan, Table, as_table, make_plan
 from logitkit.design.columns import Column, to_column
-from logitkit.design.expressions import numbers_in
+from logitkit.design.expressions import columns_in, numbers_in
 from logitkit.design.parsing import check_backticks, columns_named
 from logitkit.design.plans import GROUPINGS, roles_named, subset_columns
 from logitkit.errors import InputError
-from logitkit.files import FileRows as Batch
-from logitkit.files import TableFile, TableStream
+from logitkit.files import FileRows, TableFile, TableStream, read_whole
 from logitkit.files.options import MAX_WHOLE_CELLS
 from logitkit.files.stream import Retyped
 from logitkit.sources.dask import client_for, from_tasks
@@ -32,31 +31,27 @@ PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # a column in Parquet, but no
 
 
 def from_files(request: Request, files: Sequence[TableFile], notes: Sequence[str] = ()) -> Dataset:
-    names, roles = columns_needed(request, files[0])
-    is_whole = request.scheduler is None and not _is_streamed(request, files, len(names))
-    if is_whole and len(files) == 1:
-        dataset = from_batch(request, files[0].read(names, **roles), notes)
-        return replace(dataset, reread=partial(_reread, files[0], names, roles))
-    if not is_whole:
-        way_out = "If the files fit in memory, pass stream=False (--no-stream) and no scheduler."
-        refuse_unless_divisible(request.settings, way_out)
-    stream = TableStream(files, names, **roles)
-    read = _read_whole if is_whole else _read_streamed if request.scheduler is None else _read_on_cluster
+    names, uses = columns_needed(request, files[0])
+    if request.scheduler is None and not _is_streamed(request, files, len(names)):
+        dataset = from_rows_read(request, files[0], read_whole(files, names, **uses), notes)
+        return replace(dataset, reread=partial(_reread, files, names, uses))
+    way_out = "If the files fit in memory, pass stream=False (--no-stream) and no scheduler."
+    refuse_unless_divisible(request.settings, way_out)
+    stream = TableStream(files, names, **uses)
+    read = _read_streamed if request.scheduler is None else _read_on_cluster
     dataset = stream.until_settled(lambda: read(request, stream))
-    return _as_written(dataset, [*notes, *stream.notes], stream.signs)
+    return _as_written(dataset, files[0], [*notes, *stream.notes], stream.signs)
 
 
-def from_batch(request: Request, batch: Batch, notes: Sequence[str]) -> Dataset:
-    """From one file that has been read whole."""
-    table = file_table(batch.frame, batch.categories, batch.origin)
-    return _as_written(from_table(request, table), [*batch.notes, *notes], batch.signs)
+def from_rows_read(request: Request, file: TableFile, rows: FileRows, notes: Sequence[str]) -> Dataset:
+    """From files that have been read whole, of which `file` is the first."""
+    return _as_written(from_table(request, table_of(rows)), file, [*rows.notes, *notes], rows.signs)
 
 
-def _reread(file: TableFile, names: list[str], roles: dict[str, Any], more: list[str]) -> Table | None:
-    if not file.is_named:  # a pipe can be read only once
+def _reread(files: Sequence[TableFile], names: list[str], uses: dict[str, Any], more: list[str]) -> Table | None:
+    if not files[0].is_named:  # a pipe can be read only once
         return None
-    batch = file.read([*names, *(name for name in more if name not in names)], **roles)
-    return file_table(batch.frame, batch.categories, batch.origin)
+    return table_of(read_whole(files, list(dict.fromkeys([*names, *more])), **uses))
 
 
 def _is_streamed(request: Request, files: Sequence[TableFile], n_columns: int) -> bool:
@@ -67,16 +62,19 @@ def _is_streamed(request: Request, files: Sequence[TableFile], n_columns: int) -
     return sum(file.n_cells(n_columns) for file in files) > MAX_WHOLE_CELLS
 
 
-def _as_written(dataset: Dataset, notes: list[str], signs: Mapping[str, str]) -> Dataset:
-    """With the reader's notes, and the percent and currency signs of the predictors, by which new rows are read."""
-    design = dataset.design
-    if kept := {name: sign for name, sign in signs.items() if name in design.variables}:
-        design = replace(design, signs=kept)
+def _as_written(dataset: Dataset, file: TableFile, notes: list[str], signs: Mapping[str, str]) -> Dataset:
+    """With the reader's notes, the file's variable labels, and the signs (% or $) by which new rows are read."""
+    design, told = dataset.design, file.grid.variable_labels
+    signs = {name: sign for name, sign in signs.items() if name in design.variables}
+    shown = [*design.variables, *(columns_in(design.outcome.expr) if design.outcome else ())] if told else []
+    labels = {name: told[column] for name, column in file.match(shown).items() if column in told}
+    if signs or labels:
+        design = replace(design, signs=signs or None, labels=labels or None)
     return replace(dataset, predictors=design, notes=notes + dataset.notes)
 
 
 def columns_needed(request: Request, file: TableFile) -> tuple[list[str], dict[str, Any]]:
-    """Their names, spelt as the request spells them, and their roles (see `files.rules.ColumnUses`)."""
+    """Their names, spelt as the request spells them, and their uses (see `files.rules.ColumnUses`)."""
     written = columns_named(request.formula)
     asked = [*written, *roles_named(request.plan).values(), *subset_columns(request.plan, file.header)]
     for name in file.find_header(asked):
@@ -87,10 +85,10 @@ def columns_needed(request: Request, file: TableFile) -> tuple[list[str], dict[s
     # In the file's order, which `.` follows. A name that only follows a minus sign must exist, but may hold anything.
     used = set(plan.columns)
     unused = set(spelt.values()) - used
-    return [name for name in header if name in used or name in unused], _reading_roles(plan, unused)
+    return [name for name in header if name in used or name in unused], _column_uses(plan, unused)
 
 
-def _reading_roles(plan: Plan, unused: set[str]) -> dict[str, Any]:
+def _column_uses(plan: Plan, unused: set[str]) -> dict[str, Any]:
     outcome = plan.formula.outcome
     whole, coded, computed = set[str](), set[str](), set[str]()  # used as they are, inside C(), and in arithmetic
     for spec in outcome, *plan.formula.all_factors:
@@ -127,15 +125,13 @@ def file_table(frame: pl.DataFrame, categories: Mapping[str, bool], origin: Any 
     return table
 
 
-def _read_whole(request: Request, stream: TableStream) -> Dataset:
-    batches = list(stream)
-    frame = pl.concat([batch.frame for batch in batches], how="vertical_relaxed")
-    return from_table(request, file_table(frame, batches[0].categories))
+def table_of(rows: FileRows) -> Table:
+    return file_table(rows.frame, rows.categories, rows.origin)
 
 
 def _read_streamed(request: Request, stream: TableStream) -> Dataset:
     plan = make_plan(request.formula, stream.columns, **request.plan)
-    batches: Streamed[Batch] = Streamed(stream.__iter__, request.settings.n_jobs)
+    batches: Streamed[FileRows] = Streamed(stream.__iter__, request.settings.n_jobs)
     if all(file.grid.is_typed for file in stream.files):
         parts = replace(batches, read_cost=PARQUET_PASS_COST).map(partial(_select, plan))
     else:
@@ -169,5 +165,5 @@ def _read_share(plan: Plan, share: TableStream) -> list[Any]:
             file.require_unchanged()
 
 
-def _select(plan: Plan, batch: Batch) -> Observations:
-    return select_part(plan, batch.name, file_table(batch.frame, batch.categories, batch.origin))
+def _select(plan: Plan, batch: FileRows) -> Observations:
+    return select_part(plan, batch.name, table_of(batch))

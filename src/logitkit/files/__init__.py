@@ -24,7 +24,7 @@ from logitkit.files.locations import expand
 from logitkit.files.options import ReadOptions
 from logitkit.files.predictors import why_unusable
 from logitkit.files.reader import Batch, FileRows, TableFile, open_table, open_tables, read_table
-from logitkit.files.stream import TableStream
+from logitkit.files.stream import TableStream, read_whole
 
 __all__ = [
     "Batch",
@@ -36,5 +36,6 @@ __all__ = [
     "open_table",
     "open_tables",
     "read_table",
+    "read_whole",
     "why_unusable",
 ]

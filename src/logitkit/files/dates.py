@@ -52,6 +52,7 @@ ISO_FORMATS = {  # polars reads these at speed
 LIKELY = (
     r"[0-9][-/.年년] ?[0-9].*[0-9月]|^\s*[0-9]{4}[-/][0-9]|^\s*[0-9]{8}|(?i:" + f"{MONTH})" + r"[^a-z]*(?:de )?[0-9]{2}"
 )
+YEAR_SPAN = re.compile(r"\s*([0-9]{4})[-/]([0-9]{2})\s*")
 LATEST = date(2039, 12, 31)  # '39 is 2039 and '40 is 1940
 BIRTH_NAME = re.compile(r"(?i)birth|(?<![a-z])(?:born|dob|bday)(?![a-z])|geb(?:urt|oren|oorte)|naiss|nacim|nasc|生")
 
@@ -110,12 +111,20 @@ def look_like_dates(cells: pl.Series) -> bool:
     """Whether most of these cells, a sample without blanks, are dates, in any order of day and month."""
     if cells.is_empty() or 2 * sum(1 for cell in cells.head(40) if re.search(LIKELY, cell)) <= min(len(cells), 40):
         return False
+    if _are_fiscal_years(cells):
+        return False
     unread = cells
     for order in ORDERS:
         unread = unread.filter(Dates(order)(unread).is_null())
         if 3 * len(unread) <= len(cells):
             return True
     return False
+
+
+def _are_fiscal_years(cells: pl.Series) -> bool:
+    """2010-11 alone may be November, but not where every such cell ends in the year after its first."""
+    spans = [found for cell in cells if (found := YEAR_SPAN.fullmatch(cell))]
+    return 2 * len(spans) > len(cells) and all((int(span[1]) + 1) % 100 == int(span[2]) for span in spans)
 
 
 def date_order(cells: pl.Series) -> str | pl.Series | None:

@@ -28,7 +28,8 @@ MAPPED_BYTES = 1 << 29  # unused columns are held too, for a moment
 HEAD_BYTES = 1 << 18
 GZIP_RATIO, CELL_BYTES = 4, 8  # typical values, for judging a file by its size
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the earlier wins a tie
-MAX_SHORT_SHARE, MAX_SHORT_ROWS = 0.05, 1_000  # more show a program that leaves out the empty cells that end a row
+# More rows than these show a program that leaves out the empty cells that end a row, or closes rows with a separator.
+MAX_UNEVEN_SHARE, MAX_UNEVEN_ROWS = 0.05, 1_000
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
 
 
@@ -113,7 +114,7 @@ class Delimited(CellGrid):
         if self._is_clean and path.stat().st_size <= MAPPED_BYTES and self._text.is_plain():
             with suppress(pl.exceptions.PolarsError, OSError):
                 frame = numbered(read_cells(path, self.separator, schema), 2)
-                self._look_for_short_rows(frame, self._blocks())
+                self._look_for_uneven_rows(frame, self._blocks())
                 return frame
         return None
 
@@ -125,7 +126,7 @@ class Delimited(CellGrid):
                 raise InputError(f"{self.name} holds over {MAX_TABLE_BYTES >> 30} GiB of text, too much to read whole.")
             frame = parse(block, self.name, self.separator, schemas, first_row)
             first_row += frame.height
-            self._look_for_short_rows(frame, [block])
+            self._look_for_uneven_rows(frame, [block])
             yield frame if whole else without_empty_lines(frame, block)
 
     def _blocks(self) -> Iterator[bytes]:
@@ -136,55 +137,45 @@ class Delimited(CellGrid):
             chunks = (single_spaced(chunk) for chunk in chunks)
         yield from whole_rows(chunks, self.name, self.separator, self.layout.start)
 
-    def _look_for_short_rows(self, frame: pl.DataFrame, blocks: Iterable[bytes]) -> None:
-        """`blocks` are the frame's text. Once one row is found short, the whole file says what that means."""
-        last = frame[str(self._full_width - 1)]
-        if self._are_rows_measured or not last.has_nulls():
-            return
-        n_lines, has_short = 0, False
-        for block in blocks:  # only the lines whose last cell came out empty need counting
-            if b'"' not in block:
-                n_ends = block.count(b"\n")
-                if block.count(self.separator.encode()) == (self._full_width - 1) * n_ends > 0:
-                    n_lines += n_ends
-                    continue
-            lines = lines_of(block)
-            self._refuse_a_lone_long_row(lines, frame[ROW].slice(n_lines, len(lines)))
-            gaps = last.slice(n_lines, len(lines)).is_null().arg_true()
-            counts = cell_counts(lines.gather(gaps).str.join("\n").cast(pl.Binary)[0], self.separator)
-            n_lines, has_short = n_lines + len(lines), has_short or bool(self._are_short(counts).any())
-        if has_short or n_lines != frame.height:  # where a cell has a line break, lines are not rows
-            self._measure_rows()
+    def _look_for_uneven_rows(self, frame: pl.DataFrame, blocks: Iterable[bytes]) -> None:
+        """`blocks` are the frame's text. Once one row is found uneven, the whole file says what that means.
 
-    def _refuse_a_lone_long_row(self, lines: pl.Series, numbers: pl.Series) -> None:
-        """Polars ignores an empty cell too many, as when a stray separator shifts a row whose last cell is missing."""
-        closed = lines.str.strip_chars_end("\r").str.ends_with(self.separator).arg_true()
-        counts = cell_counts(lines.gather(closed).str.join("\n").cast(pl.Binary)[0], self.separator)
-        if len(counts) == len(closed) and len(lines) == len(numbers):  # otherwise some cell has a line break
-            long = closed.filter(counts > self.layout.width)
-            if 0 < len(long) <= MAX_SHORT_SHARE * len(lines):
-                raise InputError(
-                    f"Row {numbers[long[0]]:,} of {self.name} has more cells than the header, and they may have "
-                    f"shifted. Put quotes around cells that contain {self.separator!r}, or remove the row's last one."
-                )
+        Polars pads a short row, and ignores an empty cell too many, as when a stray separator shifts a row whose last
+        cell is missing. Only a gap in the last column, or a line that ends in a separator, shows either.
+        """
+        has_gaps = frame[str(self._full_width - 1)].has_nulls()
+        for block in () if self._are_rows_measured else blocks:
+            if has_gaps or _has_closing_separator(block, self.separator):
+                counts = cell_counts(block, self.separator)
+                if self._are_short(counts).any() or (counts > self.layout.width).any():
+                    self._measure_rows()
+                    return
 
     def _are_short(self, counts: Ints) -> Bools:
         return (counts > 0) & (counts < self._full_width)
 
     def _measure_rows(self) -> None:
-        """A row that has lost a cell may have its others under the wrong names, unless such rows are the custom."""
-        self._are_rows_measured = True
+        """A row with a cell too few or too many may have others under the wrong names, unless that is the custom."""
         short: list[int] = []
+        long: list[int] = []
         n_rows = n_titles = 0
         for block in self._blocks():
-            counts = cell_counts(block, self.separator)
-            short += (np.flatnonzero(self._are_short(counts)) + n_rows + self.layout.start + 1).tolist()
+            counts, first = cell_counts(block, self.separator), self.layout.start + n_rows + 1
+            short += (first + np.flatnonzero(self._are_short(counts))).tolist()
+            long += (first + np.flatnonzero(counts > self.layout.width)).tolist()
             n_rows += len(counts)
             if self._full_width > 2:
                 n_titles += int((counts == 1).sum())
-            if len(short) > MAX_SHORT_ROWS:
+            if max(len(short), len(long)) > MAX_UNEVEN_ROWS:
                 break
-        if len(short) <= MAX_SHORT_ROWS and len(short) - n_titles <= max(MAX_SHORT_SHARE * n_rows, 1):
+        n_rare = min(max(MAX_UNEVEN_SHARE * n_rows, 1), MAX_UNEVEN_ROWS)
+        if 0 < len(long) <= min(n_rare, n_rows - 1):
+            raise InputError(
+                f"Row {long[0]:,} of {self.name} has more cells than the header, and they may have shifted. Put quotes "
+                f"around cells that contain {self.separator!r}, or remove the row's last one."
+            )
+        self._are_rows_measured = True
+        if len(short) <= min(n_rare + n_titles, MAX_UNEVEN_ROWS):
             self.short_rows = short
         else:
             custom = f"Many rows have fewer cells than the header, the first being row {short[0]:,}."
@@ -320,19 +311,22 @@ def single_spaced(chunk: bytes) -> bytes:
     return text.cast(pl.Binary)[0]
 
 
-def lines_of(block: bytes) -> pl.Series:
-    return pl.Series([block.removesuffix(b"\n")]).cast(pl.String).str.split("\n")[0]
+def _has_closing_separator(block: bytes, separator: str) -> bool:
+    data = np.frombuffer(block, np.uint8)
+    lasts = np.append(np.flatnonzero(data == ord("\n")), len(data)) - 1
+    lasts = lasts[lasts > 0]
+    return bool((data[lasts - (data[lasts] == ord("\r"))] == ord(separator)).any())
 
 
 def cell_counts(block: bytes, separator: str) -> Ints:
-    """How many cells each row has, or 0 if it is blank. Polars pads a short row without a word."""
+    """How many cells each row has, or 0 if it is blank."""
     data = np.frombuffer(b"\n" + block.removesuffix(b"\n") + b"\n", np.uint8)
     ends, marks, quotes = (np.flatnonzero(data == ord(sign)) for sign in ("\n", separator, '"'))
-    if len(quotes):
-        if not np.isin(data[quotes[::2] - 1], list(f'{separator}\n"'.encode())).all():  # as in: 5" pipe
-            return np.array([len(row) if any(row) else 0 for row in split_rows(block.decode(), separator)])
-        ends, marks = (places[quotes.searchsorted(places) % 2 == 0] for places in (ends, marks))
-    counts = np.diff(marks.searchsorted(ends)) + 1
+    if len(quotes) % 2 or not np.isin(data[quotes[::2] - 1], list(f'{separator}\n"'.encode())).all():  # as in: 5" pipe
+        return np.array([len(row) if any(row) else 0 for row in split_rows(block.decode(), separator)])
+    ends = ends[quotes.searchsorted(ends) % 2 == 0]
+    n_quoted = np.append(0, np.diff(marks.searchsorted(quotes))[::2].cumsum())  # marks inside the first k quoted cells
+    counts = np.diff(marks.searchsorted(ends) - n_quoted[quotes.searchsorted(ends) // 2]) + 1
     return np.where(np.diff(ends) > counts + (data[ends[1:] - 1] == ord("\r")), counts, 0)
 
 
@@ -361,5 +355,5 @@ def without_empty_lines(frame: pl.DataFrame, block: bytes) -> pl.DataFrame:
     """An empty line is no row, whereas a line of bare separators is a row of missing values."""
     if frame.width <= 2 or not all(frame.drop(ROW).null_count().row(0)[1:]):
         return frame
-    lines = lines_of(block)
+    lines = pl.Series([block.removesuffix(b"\n")]).cast(pl.String).str.split("\n")[0]
     return frame.filter(lines.str.strip_chars(" \r") != "") if len(lines) == frame.height else frame

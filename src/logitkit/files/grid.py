@@ -23,6 +23,7 @@ class CellGrid(ABC):
     separator: str | None = None
     is_typed = False  # the format declares its columns' types, and has no titles or totals
     categories: Mapping[str, bool] = {}  # whether each declared category is ordered, where an Enum would not say
+    variable_labels: Mapping[str, str] = {}  # what a statistical package calls each column in its tables
     short_rows: Collection[int] = ()  # that lack cells in an otherwise full table; known by the time they are yielded
 
     @abstractmethod

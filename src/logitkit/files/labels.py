@@ -33,7 +33,7 @@ class Labels:
         self.levels, self.exact = set(levels), exact
         self.counts: Counter[str] = Counter()
         self.spellings: Spellings | None = None
-        self.n_respelt = 0  # cells matched to a known level that they do not equal
+        self.n_respelt = 0  # cells matched to a known level from which they differ by more than spaces
         self._given: set[tuple[str, str | None]] = set()
         keys = Counter(map(self._key, levels))
         self._by_key = {self._key(level): level for level in levels if keys[self._key(level)] == 1}
@@ -104,7 +104,7 @@ class Labels:
                 spellings[cell] = cell if cell in self.levels else UNTICKED if UNTICKED in self.levels else None
             elif level := self._by_key.get(self._key(cell)):
                 spellings[cell] = level
-                self.n_respelt += odd[cell]
+                self.n_respelt += 0 if tidy(cell) == level else odd[cell]
             elif label is not None:
                 spellings[cell] = cell.strip()  # an unseen level
         return _respelt(cells, spellings)

@@ -9,12 +9,14 @@ import polars as pl
 
 from logitkit.design.values import spelling
 from logitkit.errors import InputError
+from logitkit.files.cells import tidy
 from logitkit.files.grid import CellGrid, add_note, numbered
 from logitkit.files.layout import declared_layout
 from logitkit.files.numbers import narrowed
 from logitkit.privacy import Shareable
 
 PROGRAMS = {"dta": "Stata", "sav": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}
+MAX_LISTED = 6  # labelled values in a note
 
 
 class Statistical(CellGrid):
@@ -31,6 +33,8 @@ class Statistical(CellGrid):
                 formats |= self._read("sas7bcat", catalog)[1].value_labels
         named = {column: about.variable_to_label.get(written) for column, written in self.layout.header.items()}
         self._labels = {column: formats[label] for column, label in named.items() if formats.get(label)}
+        told = {column: about.column_names_to_labels.get(own) or "" for column, own in self.layout.header.items()}
+        self.variable_labels = {column: tidy(label) for column, label in told.items() if tidy(label)}
         self._columns: dict[str, pl.Series] = {}
 
     def frames(self, columns: Sequence[str], numbers: Collection[str], *, whole: bool) -> Iterator[pl.DataFrame]:
@@ -44,6 +48,9 @@ class Statistical(CellGrid):
         codes, labels = cells.drop_nulls().unique().to_list(), self._labels[column]
         if cells.dtype != pl.String and 2 * sum(code in labels for code in codes) <= len(codes):
             add_note(self.notes, Shareable(f"Most values of {column!r} have no label, so it was read as numbers."))
+            if found := [f"{spelling(code)} ({labels[code]!r})" for code in sorted(codes) if code in labels]:
+                listed, advice = ", ".join(found[:MAX_LISTED]), "Leave out any that mean no answer, with subset=."
+                add_note(self.notes, f"In {column!r}, these count as numbers too: {listed}. {advice}")
             return None
         return list(self._names(column, cells).values())
 

@@ -241,6 +241,17 @@ class TableStream:
         return file.grid.as_declared(cells.name, cells, self._levels[name] if is_declared else None)
 
 
+def read_whole(files: Sequence[TableFile], columns: list[str], **uses: Any) -> FileRows:
+    """One file or several, as one table. The rows of several are numbered on from one file to the next."""
+    if len(files) == 1:
+        return files[0].read(columns, **uses)
+    stream = TableStream(files, columns, **uses)
+    batches = stream.until_settled(lambda: list(stream))
+    frame = pl.concat([batch.frame for batch in batches], how="vertical_relaxed")
+    rows = pl.int_range(1, frame.height + 1, eager=True)
+    return FileRows(frame, stream.notes, "the files", rows, stream.signs, batches[0].categories)
+
+
 def _few_of(cells: pl.Series) -> pl.Series:
     """Cells from all along a batch, among them any with a leading zero, which can make the rest codes."""
     few = cells.gather_every(len(cells) // 200 + 1)
