@@ -42,7 +42,8 @@ def solve(
     """As `quasi_newton.minimize`, which takes over at the first step that falls short of Newton's usual progress."""
     guide = None if sample is None or sample.source.is_remote else sample  # asking a worker would cost a round
     history: list[float] = []
-    last_gap, last_unseen, is_certified = math.inf, np.zeros(0), False
+    last_unseen: Floats = np.zeros(0)
+    last_gap, is_certified = math.inf, False
     while True:
         curvature = Cholesky(objective.hessian(point))
         newton_step = -curvature.solve(point.gradient)
@@ -95,7 +96,7 @@ def _read(objective: Objective, params: Floats, origin: Floats, newton_step: Flo
 
 def _relative_size(change: Floats, curvature: Cholesky) -> float:
     """The largest eigenvalue of H^-1 change, in size, by the power method."""
-    vector, size = np.random.default_rng(0).standard_normal(len(change)) / curvature.scale, 0.0
+    vector: Floats = np.random.default_rng(0).standard_normal(len(change)) / curvature.scale
     for _ in range(POWER_STEPS):
         product = change @ vector
         vector = curvature.solve(product)
