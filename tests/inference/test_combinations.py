@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import logitkit as lk
 from logitkit.cli.terminal import say
-from logitkit.inference.crude import crude_fit
+from logitkit.inference.refitting import crude_fit
 
 
 @pytest.fixture(scope="module")

@@ -21,32 +21,15 @@ def people(n=1500, seed=0):
     return data
 
 
-@pytest.mark.parametrize("options", [{}, {"cov": "HC1"}, {"firth": True}], ids=str)
-def test_a_binned_term_has_no_test_and_the_others_keep_theirs(options):
-    fit = lk.logit("y ~ a + bin(noise, monotone=None)", people(), **options)
-    for each in (fit, pickle.loads(pickle.dumps(fit))):
-        table = each.coefficients()
-        for figures in (each.p, each.z, *each.conf_int().T, table.p, table.z, table.lower, table.upper):
-            assert np.isnan(figures).tolist() == [False, False, True]
-        assert np.isfinite(each.se).all()
-        assert "no p-values" in each.summary()
-    tests = fit.drop1()
-    assert tests.p.isna().tolist() == tests.note.notna().tolist() == [False, True]
-
-
-def test_figures_that_rest_on_learnt_bins_are_nan_with_a_reason():
+def test_a_binned_fit_s_tests_are_called_optimistic_and_its_predictions_have_no_limits():
     data = people()
-    formulas = ("y ~ a", "y ~ bin(b)", "y ~ a + bin(b)")
-    plain, binned, both = (lk.logit(formula, data) for formula in formulas)
+    fit = lk.logit("y ~ a + bin(b)", data)
+    assert np.isfinite([fit.p, *fit.conf_int().T]).all()
+    assert "are optimistic" in fit.summary()
     with pytest.warns(LogitkitWarning, match="learnt from the outcome"):
-        table = both.predict_interval(data[:5])
-    assert_allclose(table.prob, both.predict(data[:5]))
+        table = fit.predict_interval(data[:5])
+    assert_allclose(table.prob, fit.predict(data[:5]))
     assert table[["link_se", "prob_se", "lower", "upper"]].isna().all(axis=None)
-    for test in (lambda: both.wald_test("b"), lambda: both.compare(plain)):
-        with pytest.warns(LogitkitWarning, match="learnt from the outcome"):
-            assert np.isnan(test().p)
-    assert_allclose(both.wald_test("a").p, both.p[1])
-    assert_allclose(both.compare(binned).p, both.drop1().p[0], rtol=1e-4)
 
 
 @pytest.mark.parametrize("together", ["ab", "ag", "gh", "abgh"])

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from logitkit.dataset.dataset import Dataset
@@ -12,7 +13,7 @@ from logitkit.dataset.sampling import Sampling, question_frequencies, settle, wi
 from logitkit.dataset.selection import encode_rows, select_rows, summarise
 from logitkit.dataset.settings import Settings
 from logitkit.dataset.targets import refuse_measurements
-from logitkit.design import Design, Plan, as_table, learn, make_plan
+from logitkit.design import Design, Learnt, Plan, as_table, learn, make_plan
 from logitkit.design.summaries import DataSummary
 from logitkit.design.tables import library_of
 from logitkit.errors import InputError
@@ -40,28 +41,32 @@ def from_table(request: Request, data: Any) -> Dataset:
     """The data set shares no memory with the table."""
     settings = request.settings
     design, usable, notes, plan, summary = prepare(request.formula, data, settings.n_jobs, **request.plan)
-    family, sampling, cautions = family_and_sampling(settings, plan, design, summary)
-    intercept = settings.has_constant(design)
-    matrix, rows = encode_rows(design, usable, intercept, is_only_fit=request.is_only_fit)
+    dataset = without_rows(settings, plan, Learnt(design, notes, summary), library_of(data))
+    matrix, rows = encode_rows(design, usable, dataset.intercept, is_only_fit=request.is_only_fit)
     assert usable.left_out is not None
-    has_frequencies = sampling.weight_type == "frequency"
-    rows, sampling = with_groups(rows, sampling, plan.roles, usable.left_out.sampled, family, has_frequencies)
+    has_frequencies = dataset.sampling.weight_type == "frequency"
+    sampled = usable.left_out.sampled
+    rows, sampling = with_groups(rows, dataset.sampling, plan.roles, sampled, dataset.family, has_frequencies)
     group_terms, groups = learn_group_terms(plan, usable)
     table = with_group_variables(private_table(design, rows.table, matrix), group_terms, rows.table)
+    rows = rows._replace(table=table, groups=groups)
+    return replace(dataset, rows=rows, matrix=matrix, sampling=sampling, group_terms=group_terms, reread=_weakly(data))
+
+
+def without_rows(settings: Settings, plan: Plan, learnt: Learnt, library: str) -> Dataset:
+    """All that follows from the summary of the rows. It is completed by `rows` and `matrix`, or by `remote`."""
+    design, notes, summary = learnt
+    family, sampling, cautions = family_and_sampling(settings, plan, design, summary)
     return Dataset(
         design,
         family,
-        intercept,
+        settings.has_constant(design),
         design.classes,
         plan.roles,
-        rows=rows._replace(table=table, groups=groups),
-        matrix=matrix,
         sampling=sampling,
         notes=notes + cautions,
-        library=library_of(data),
+        library=library,
         n_jobs=settings.n_jobs,
-        group_terms=group_terms,
-        reread=_weakly(data),
     )
 
 

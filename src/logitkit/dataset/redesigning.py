@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.chunk import Chunk
 from logitkit.dataset.dataset import Dataset
-from logitkit.dataset.observations import Observations
+from logitkit.dataset.observations import Observations, Totals
 from logitkit.design import Design, Table
 from logitkit.families import Family
 from logitkit.matrices import Matrix, from_blocks
@@ -53,3 +53,22 @@ def with_columns(dataset: Dataset, others: Table, names: Sequence[str]) -> Datas
     dataset, gaps = dataset.with_rows(rows._replace(table=table)), [others[name].missing() for name in names]
     is_incomplete = np.any(gaps, axis=0)
     return dataset.take(np.flatnonzero(~is_incomplete)) if is_incomplete.any() else dataset
+
+
+def without_gaps(dataset: Dataset, names: Sequence[str]) -> Dataset | None:
+    """Streamed or distributed rows, less those that lack one of these variables. None if that leaves no row."""
+    remote, n_classes = dataset.remote, dataset.n_classes
+    assert remote is not None
+    assert isinstance(remote.parts, Parts)
+    parts = remote.parts.map(partial(_complete_rows, names))
+    if not (sums := parts.total(lambda rows: (rows.outcome_totals(n_classes), *rows.totals()))):
+        return None
+    if (totals := Totals(*sums[1:])).n_rows == remote.totals.n_rows:
+        return dataset
+    fewer = replace(dataset, remote=remote._replace(parts=parts, totals=totals, class_totals=sums[0]))
+    return with_design(fewer, dataset.design)  # which makes the source of those rows
+
+
+def _complete_rows(names: Sequence[str], rows: Observations) -> Observations | None:
+    kept = np.flatnonzero(~np.any([rows.table[name].missing() for name in names], axis=0))
+    return rows if len(kept) == len(rows.y) else rows.take(kept) if len(kept) else None

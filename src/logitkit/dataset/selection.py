@@ -40,7 +40,7 @@ def select_rows(plan: Plan, data: Any, n_jobs: int | None = 1) -> Observations:
     table.read_ahead(names, n_jobs)
     table = table.select(names)
     sampled = table.select(name for role, name in plan.roles.items() if role in (*SAMPLE_DESIGN, "weights"))
-    outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~is_in_subset(plan.subset, table)
+    outside = np.zeros(table.n_rows, bool) if plan.subset is None else ~_is_in_subset(plan.subset, table)
     labels = {} if plan.subset is None else compared_labels(plan.subset.expr, table)
     ignored = outside
     for role in plan.roles.keys() & {"weights", "trials"}:
@@ -66,7 +66,7 @@ def select_rows(plan: Plan, data: Any, n_jobs: int | None = 1) -> Observations:
     )
 
 
-def is_in_subset(subset: Spec, table: Table) -> Bools:
+def _is_in_subset(subset: Spec, table: Table) -> Bools:
     """A row for which the condition is unknown is outside, as in R and SQL."""
     problems = RowChecks(table, "all")
     for name in numbers_in(subset.expr):

@@ -129,7 +129,7 @@ class Design:
 
     @cached_property
     def binned_terms(self) -> set[str]:
-        """Those with a `bin()`, which has seen the outcome. No covariance allows for that, so they have no tests."""
+        """Those with a `bin()`, which has seen the outcome. No covariance allows for that."""
         binned = {index for index, factor in enumerate(self.factors) if factor.expr.op == "bin"}
         return {term.name for term in self.terms if not binned.isdisjoint(term.factors)} if binned else set()
 

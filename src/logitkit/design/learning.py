@@ -130,8 +130,8 @@ def _bin_notes(design: Design) -> Iterator[str]:
     binned = [factor for factor in design.factors if factor.expr.op == "bin"]
     if binned:
         yield (
-            "The bins were learnt from the outcome, so their terms have no p-values or limits, and in-sample figures "
-            "are optimistic. validate() learns them again in each resample."
+            "The bins were learnt from the outcome, so p-values, intervals and in-sample figures are optimistic. "
+            "validate() learns them again in each resample."
         )
     for factor in binned:
         if (groups := groups_in(factor.expr)) and not groups.levels:

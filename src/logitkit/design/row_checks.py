@@ -61,10 +61,13 @@ class RowChecks:
             numbers = np.array([*(_number_or_nan(level, date) for level in column.levels), np.nan]).take(column.values)
             if date:
                 self.table = self.table.assign(name, numbers)
+            advice = "Correct those values, or convert the column."
+            if not date and np.isnan(numbers).all() and column.levels:
+                advice = f"It holds labels, so convert it, or compare it as in {name} == {column.levels[0]!r}."
             self.report(
                 np.isnan(numbers) & ~column.missing(),
                 lambda row: f"column {name!r} is not a {'date' if date else 'number'} ({cell(row)!r})",
-                "Correct those values, or convert the column.",
+                advice,
             )
         infinite = np.isinf(column.numbers)
         self.report(infinite, lambda row: f"column {name!r} is infinite", "Correct or drop those rows.")

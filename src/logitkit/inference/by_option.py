@@ -14,7 +14,7 @@ import numpy as np
 
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.observations import Observations
-from logitkit.dataset.redesigning import with_columns
+from logitkit.dataset.redesigning import with_columns, without_gaps
 from logitkit.design import Categorical, Table, as_table
 from logitkit.design.calls import Spec
 from logitkit.design.columns import NUMERIC_KINDS
@@ -101,13 +101,14 @@ def _with_needed_columns(estimates: Estimates, names: list[str], data: Any, purp
 def _without_gaps(estimates: Estimates, names: list[str], purpose: str) -> Estimates:
     """A model may keep a row that lacks a value, but that row is in no subgroup unless gaps have a level."""
     model, dataset = estimates.model, estimates.require_dataset(purpose)
-    if dataset.rows is None:
-        return estimates
-    table = dataset.rows.table
-    specs = [_spec(model, name, table) for name in names if not _has_level_for_gaps(model, name)]
-    read = dict.fromkeys(each for spec in specs for each in columns_in(spec.expr))
-    incomplete = [name for name in read if table[name].missing().any()]
-    return _having(estimates, dataset, table, incomplete) if incomplete else estimates
+    known = model.design.variables if dataset.rows is None else dataset.rows.table
+    specs = [_spec(model, name, known) for name in names if not _has_level_for_gaps(model, name)]
+    read = list(dict.fromkeys(each for spec in specs for each in columns_in(spec.expr)))
+    if dataset.rows is None:  # looking takes a pass, and a category has gaps only if it has a level for them
+        doubtful = [name for name in read if name not in model.design.categories or _has_level_for_gaps(model, name)]
+        return _with_some_rows(estimates, without_gaps(dataset, doubtful), doubtful) if doubtful else estimates
+    incomplete = [name for name in read if dataset.rows.table[name].missing().any()]
+    return _having(estimates, dataset, dataset.rows.table, incomplete) if incomplete else estimates
 
 
 def _has_level_for_gaps(model: Model, name: str) -> bool:
@@ -116,8 +117,11 @@ def _has_level_for_gaps(model: Model, name: str) -> bool:
 
 def _having(estimates: Estimates, dataset: Dataset, table: Table, wanted: list[str]) -> Estimates:
     """With only the rows that have a value in each of these columns of the table."""
-    dataset = with_columns(dataset, table, wanted)
-    if not dataset.totals.n_rows:
+    return _with_some_rows(estimates, with_columns(dataset, table, wanted), wanted)
+
+
+def _with_some_rows(estimates: Estimates, dataset: Dataset | None, wanted: list[str]) -> Estimates:
+    if dataset is None or not dataset.totals.n_rows:
         raise InputError(f"No row of the fit has a value of {' and '.join(map(repr, wanted))}. Check by=.")
     return replace(estimates, dataset=dataset)
 

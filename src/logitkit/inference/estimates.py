@@ -13,7 +13,6 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.design.weights import CLASS_WEIGHTS
 from logitkit.errors import DataGone, InputError
-from logitkit.inference.aliasing import places_of
 from logitkit.inference.descriptions import Description, describe
 from logitkit.inference.population import Population, has_bins, tabulate
 from logitkit.inference.roots import lengths, loadings_of
@@ -164,19 +163,7 @@ class Estimates:
 
     @property
     def z(self) -> Floats:
-        return self.model.like_coef(self.param_z)
-
-    @property
-    def param_z(self) -> Floats:
-        z = self.model.params / self.errors
-        z[self.binned_places] = np.nan
-        return z
-
-    @property
-    def binned_places(self) -> list[int]:
-        """The parameters of the design's `binned_terms`. Their errors take the bins as known, so they give no test."""
-        design = self.model.design
-        return places_of(self.model, [j for term in design.binned_terms for j in design.term_columns[term]])
+        return self.model.coef / self.se
 
     @property
     def covariance(self) -> Floats:

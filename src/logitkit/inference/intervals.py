@@ -8,12 +8,12 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.design import Table
-from logitkit.errors import InputError
+from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.families.curves import by_class
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.mixed_intervals import prediction_errors
 from logitkit.inference.roots import lengths
-from logitkit.inference.significance import DEFAULT_LEVEL, critical_value, wald_limits, warn_of_bins
+from logitkit.inference.significance import DEFAULT_LEVEL, critical_value, wald_limits
 from logitkit.links import LOGIT
 from logitkit.model.model import Model
 from logitkit.model.shares import from_stratum_means
@@ -22,6 +22,10 @@ from logitkit.partitions import require_aligned
 ENTRIES_AT_ONCE = 1 << 19
 DENSE_COLUMNS_PER_BLOCK = 20  # BLAS multiplies this many columns in the time that one category's rows are looked up
 ROUNDING = 1e-12  # of a value: what is left of it when the mean of equal values is taken away
+NO_LIMITS_WITH_BINS = (
+    "A prediction's error would take as known the bins that were learnt from the outcome, and be far too small, so it "
+    "is NaN. For limits, fix the bins beforehand with cut() or C()."
+)
 
 
 def limits(
@@ -42,8 +46,6 @@ def limits(
     else:
         values, errors = estimates.values_of(contrasts), estimates.errors_of(contrasts)
     table = wald_limits(values, errors, level, estimates.df_of(contrasts))
-    if binned := estimates.binned_places:
-        table[binned if contrasts is None else contrasts[:, binned].any(axis=1)] = np.nan
     if method == "wald" or (method is None and estimates.profiles is None):
         return table
 
@@ -73,7 +75,7 @@ def coefficients(estimates: Estimates, level: float) -> dict[str, Any]:
         return columns
     lower, upper, p = limits(estimates, level).T
     df = {} if estimates.n_imputations is None else {"df": estimates.df_of()}
-    return columns | {"se": errors, "z": estimates.param_z, **df, "p": p, "lower": lower, "upper": upper}
+    return columns | {"se": errors, "z": model.params / errors, **df, "p": p, "lower": lower, "upper": upper}
 
 
 def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) -> dict[str, Any]:
@@ -85,7 +87,7 @@ def predict_interval(estimates: Estimates, new: Any, level: float, offset: Any) 
     find = _of_mixed_fit if model.has_random_effects else _of_plain_fit
     columns = find(estimates, model.table_of(new), level, offset)
     if model.design.has_learnt_bins:
-        warn_of_bins("A prediction's error")
+        warn(LogitkitWarning(NO_LIMITS_WITH_BINS))
         for name in columns.keys() & {"link_se", "prob_se", "lower", "upper"}:
             columns[name] = np.full_like(columns[name], np.nan)
     return columns

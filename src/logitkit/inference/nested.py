@@ -13,7 +13,7 @@ from logitkit.inference.estimates import Estimates
 from logitkit.inference.mixed_tests import compare_mixed, without_term
 from logitkit.inference.optimum import Optimum
 from logitkit.inference.profiles import Profile
-from logitkit.inference.significance import BINS_NOTE, Test, all_zero, chi_squared, warn_of_bins
+from logitkit.inference.significance import Test, all_zero, chi_squared
 from logitkit.inference.wald import places_test, term_test
 from logitkit.matrices import Matrix, from_array
 from logitkit.progress import progress
@@ -39,10 +39,7 @@ def drop1(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
     statistics, df, p = np.array(tests).reshape(-1, 3).T
     df_resid = np.array([getattr(each, "df_resid", estimates.df_resid) for each in tests])  # pooled tests differ
     denominator = {} if estimates.df_resid is None else {"df_resid": df_resid}
-    notes = [BINS_NOTE if term in estimates.model.design.binned_terms else None for term in terms]
-    p[[note is not None for note in notes]] = np.nan
-    table = {"term": terms, "df": df.astype(np.int64), **denominator, test: statistics, "p": p}
-    return table | {"note": notes} if any(notes) else table
+    return {"term": terms, "df": df.astype(np.int64), **denominator, test: statistics, "p": p}
 
 
 def _wald_of_term(estimates: Estimates, term: str) -> Test:
@@ -87,14 +84,7 @@ def _refitted(optimum: Optimum, columns: range, lowest: float) -> Test | None:
 
 
 def compare(first: Estimates, second: Estimates) -> Test:
-    test = _compare(*sorted([first, second], key=lambda each: each.n_estimated))
-    if first.model.design.binned_terms == second.model.design.binned_terms:
-        return test
-    warn_of_bins("The p-value")
-    return Test(test.statistic, test.df, np.nan)
-
-
-def _compare(small: Estimates, large: Estimates) -> Test:
+    small, large = sorted([first, second], key=lambda each: each.n_estimated)
     for each in (small, large):
         each.require_root("compare")
     _require_same_rows(small, large)

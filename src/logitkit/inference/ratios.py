@@ -30,12 +30,12 @@ from logitkit.inference.aliasing import is_estimable
 from logitkit.inference.descriptions import crossed_totals
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.intervals import limits
-from logitkit.inference.significance import BINS_NOTE
 from logitkit.model.group_effects import compared_within
 from logitkit.model.model import Model
 
 RATIOS = {"logit": "odds_ratio", "log": "risk_ratio", "cloglog": "hazard_ratio"}  # by link
 REFERENCE = " (reference)"
+BINS_NOTE = "no limits for learnt bins: use cut() or C()"
 MAX_ENTRIES = 50_000_000  # rows of the table times the parameters; a plain category is always within it
 
 

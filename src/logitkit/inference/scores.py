@@ -15,7 +15,6 @@ from logitkit.arrays import Floats, Ints
 from logitkit.dataset.groupings import distinct
 from logitkit.errors import InputError
 from logitkit.families import ChunkLoss, Family
-from logitkit.families.ordinal import matrix_products
 from logitkit.matrices.base import group_adder
 from logitkit.sources import Source
 from logitkit.sources.base import add_up
@@ -141,5 +140,5 @@ def squared_rows(local: ChunkLoss, scale: Floats) -> Floats:
     if (extras := local.extras_slopes()) is None:
         return np.block(blocks)
     extras = extras.multiply(scale).tocsr()
-    cross = matrix_products(extras.multiply(slopes), matrix)
+    cross = matrix.rmatvec_sparse(extras.multiply(slopes))
     return np.block([[blocks[0][0], cross.T], [cross, square(extras.T)]])

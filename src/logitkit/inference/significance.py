@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.errors import InputError, LogitkitWarning, warn
+from logitkit.errors import InputError
 from logitkit.inference.roots import lengths
 
 DEFAULT_LEVEL = 0.95  # of the profile limits that a result keeps
-BINS_NOTE = "no limits for learnt bins: use cut() or C()"
 
 
 class Test(NamedTuple):
@@ -37,15 +36,6 @@ class FTest(Test):
 
 class Untestable(InputError):
     """The covariance does not reach every direction of a hypothesis."""
-
-
-def warn_of_bins(figures: str) -> None:
-    warn(
-        LogitkitWarning(
-            f"{figures} would take as known the bins that were learnt from the outcome, and be far too small, so NaN "
-            "is given instead. Fix the bins beforehand with cut() or C(), or judge the model by validate()."
-        )
-    )
 
 
 def critical_value(level: float, df_resid: Any = None) -> Any:

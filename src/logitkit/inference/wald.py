@@ -13,16 +13,7 @@ from logitkit.errors import InputError
 from logitkit.inference.aliasing import estimated_places, places_of
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.roots import lengths, loadings_of
-from logitkit.inference.significance import (
-    Test,
-    Untestable,
-    all_zero,
-    chi_squared,
-    joint_df,
-    joint_test,
-    warn_of_bins,
-    whitening,
-)
+from logitkit.inference.significance import Test, Untestable, all_zero, chi_squared, joint_df, joint_test, whitening
 from logitkit.model.model import Model
 
 
@@ -59,11 +50,7 @@ def contrasts_test(estimates: Estimates, contrasts: Floats, wanted: Any = 0.0) -
     _refuse_untestable(estimates, np.flatnonzero(contrasts.any(axis=0)).tolist())
     loadings = loadings_of(contrasts, estimates.require_root("Wald's test"))
     rank = int(np.linalg.matrix_rank(contrasts / lengths(contrasts)[:, None]))  # one may follow from the others
-    test = _all_zero(estimates, estimates.values_of(contrasts) - wanted, loadings, rank)
-    if not contrasts[:, estimates.binned_places].any():
-        return test
-    warn_of_bins("The p-value")
-    return Test(test.statistic, test.df, np.nan)
+    return _all_zero(estimates, estimates.values_of(contrasts) - wanted, loadings, rank)
 
 
 def _all_zero(estimates: Estimates, values: Floats, loadings: Floats, rank: int) -> Test:
