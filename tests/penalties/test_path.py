@@ -11,6 +11,8 @@ from scipy.special import expit
 
 from logitkit import InputError, LogitRegression, SeparationWarning, progress
 from logitkit.estimator.logit_path import LogitPath, logit_path
+from logitkit.solvers.proximal import ProximalNewton
+from logitkit.solvers.solution import Status
 from tests.engine import hostile
 from tests.penalties.optimality import draw, loss_and_slopes, objective, relative_gap
 
@@ -168,3 +170,25 @@ def test_a_ridge_path_on_wide_data(n_classes, unit, intercept):
     weights, factors = np.arange(1, 61) % 7 * 1.0, np.linspace(0, 2, 200)
     alphas = np.geomspace(1e3, 1e-2, 6)
     assert_steps_equal_single_fits(X, y, alphas, 0.0, weights, penalty_factors=factors, fit_intercept=intercept)
+
+
+@pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 1.0), (2, 0.0), (3, 1.0)])
+def test_alphas_that_take_no_pass_are_as_accurate_as_the_others(n_classes, l1_ratio, monkeypatch):
+    """The columns have heavy tails, and two are almost all zeros, so a straight line is a poor guide in places."""
+    rng, (X, y) = np.random.default_rng(0), draw(0, 60_000 // (n_classes - 1), 8, n_classes)
+    X[:, 4:] = rng.standard_t(2.5, (len(y), 4)) + y[:, None] / 4
+    X[:, 6:] *= 20 * (rng.random((len(y), 2)) < 1e-3)
+    verdicts, finish_from = [], ProximalNewton.finish_from
+
+    def recording(*arguments):
+        verdicts.append((solution := finish_from(*arguments)).status)
+        return solution
+
+    monkeypatch.setattr(ProximalNewton, "finish_from", recording)
+    path = logit_path(X, y, 60, l1_ratio)
+    assert verdicts.count(Status.CONVERGED) > 10
+    model = LogitRegression(l1_ratio=l1_ratio, warm_start=True)
+    for alpha, coef, intercept in list(zip(path.alphas, path.coefs, path.intercepts, strict=True))[1::3]:
+        model.set_params(alpha=alpha).fit(X, y)
+        best = model.history_[-1] * len(y)
+        assert objective(X, y, coef, intercept, alpha, l1_ratio) <= best * (1 + 1e-6)

@@ -205,3 +205,26 @@ def test_a_small_fit_compiles_nothing():
         "logitkit.LogitRegression(1.0, 1.0).fit(X, X[:, 0] > 0); sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("alpha", "options"),
+    [
+        (1.0, {}),
+        (0.02, {}),  # nearly separated, so that sweeps crawl
+        (1.0, {"l1_ratio": 0.5, "lower_bounds": -0.3, "upper_bounds": 0.6}),
+        (1.0, {"fit_intercept": False}),
+    ],
+)
+def test_sweeps_over_sparse_columns_reach_the_optimum(alpha, options):
+    """Among the columns are a year, a duplicate, and a category's levels, which add up to the intercept."""
+    (X, y), rng = draw(9, 900, 1_300, density=0.01), np.random.default_rng(9)
+    X = np.c_[np.abs(X), np.abs(X[:, 0]), np.eye(6)[rng.integers(0, 6, 900)], rng.normal(2_000, 5, 900)]
+    weights, options = rng.integers(0, 3, 900), {"l1_ratio": 1.0} | options
+    swept, dense = (LogitRegression(alpha, **options).fit(Z, y, weights) for Z in (sparse.csr_array(X), X))
+    reached, best = (
+        objective(X, y, fit.coef_, fit.intercept_, alpha, options["l1_ratio"], weights=weights)
+        for fit in (swept, dense)
+    )
+    assert reached == pytest.approx(best, rel=1e-9)
+    assert swept.history_[-1] * weights.sum() == pytest.approx(reached, rel=1e-9)

@@ -98,13 +98,16 @@ def _null_gradient(prepared: PenalizedProblem, free: Ints) -> Floats:
 
 
 def fit_path(
-    prepared: PenalizedProblem, alphas: Floats, advance: Callable[[], None]
+    prepared: PenalizedProblem, alphas: Floats, advance: Callable[[], None], start: Floats | None = None
 ) -> tuple[Floats, list[LogitkitWarning]]:
-    """`PenalizedProblem.rows` at each alpha, in the order given, and what the caller should be warned of."""
+    """`PenalizedProblem.rows` at each alpha, in the order given, and what the caller should be warned of.
+
+    `start` is for the largest alpha, in the caller's columns.
+    """
     problem, order = prepared.problem, np.argsort(-alphas, kind="stable")
     rows, unconverged = np.empty((len(alphas), prepared.loss.n_coef_rows, problem.source.n_columns)), []
     with threads.one_blas_thread():  # a path has many small products, and threads would cost more than they save
-        for k, solution in zip(order, prepared.follow(alphas[order].tolist(), PATH_TOLERANCE), strict=True):
+        for k, solution in zip(order, prepared.follow(alphas[order].tolist(), PATH_TOLERANCE, start), strict=True):
             rows[k] = prepared.rows(solution.params)
             if solution.status is not Status.CONVERGED:
                 unconverged.append(alphas[k])
@@ -145,7 +148,7 @@ class Fold:
         self.class_offsets = np.where(is_seen, 0.0, ABSENT) if len(is_seen) > 2 else np.zeros(1)
 
     def fit_path(
-        self, penalty: Penalty, alphas: Floats, advance: Callable[[], None]
+        self, penalty: Penalty, alphas: Floats, advance: Callable[[], None], start: Floats | None
     ) -> tuple[Floats, list[LogitkitWarning]]:
         """See `fit_path`. An absent class's coefficients are zeros."""
         whole, family = self.whole, self.problem.family
@@ -155,7 +158,7 @@ class Fold:
             family = family.of(len(self.classes), family.link)
             chunk = chunk._replace(y=np.searchsorted(self.classes, whole.y).clip(max=len(self.classes) - 1))
         problem = replace(self.problem, source=self.problem.source.map(lambda _: chunk), family=family)
-        rows, remarks = fit_path(PenalizedProblem(problem, penalty), alphas, advance)
+        rows, remarks = fit_path(PenalizedProblem(problem, penalty), alphas, advance, None if lacks_classes else start)
         if lacks_classes:
             rows, seen = np.zeros((len(alphas), len(self.class_offsets), rows.shape[2])), rows
             rows[:, self.classes] = seen

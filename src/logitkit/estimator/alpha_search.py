@@ -83,19 +83,20 @@ def cross_validate(
 def _fit_folds(
     problem: Problem, folds: list[Fold], penalties: list[Penalty], grids: Floats, scorer: PathScorer | None
 ) -> tuple[Floats, Floats | None]:
-    """Each fold's scores, and the last fold's coefficients if they are a valid start for all the rows."""
+    """Each fold's scores, and the last coefficients that are a valid start for other rows."""
     scores, starts, family = np.empty((len(folds), *grids.shape)), None, problem.family
     remarks: dict[type[LogitkitWarning], LogitkitWarning] = {}
     with progress("Cross-validating", scores.size) as advance:
         for fold, fold_scores in zip(folds, scores, strict=True):
             paths = []
-            for penalty, alphas, out in zip(penalties, grids, fold_scores, strict=True):
-                rows, met = fold.fit_path(penalty, alphas, advance)
+            for k, (penalty, alphas) in enumerate(zip(penalties, grids, strict=True)):
+                start = None if starts is None else starts[k, alphas.argmax()].ravel()
+                rows, met = fold.fit_path(penalty, alphas, advance, start)
                 remarks |= {type(remark): remark for remark in met}
-                out[:] = -log_losses(fold, rows) if scorer is None else scorer(fold, rows)
+                fold_scores[k] = -log_losses(fold, rows) if scorer is None else scorer(fold, rows)
                 paths.append(rows)
             # With the log link, a fold's estimate may give one of its test rows a probability above 1.
-            if fold is folds[-1] and len(fold.classes) == family.n_classes and not family.needs_negative_eta:
+            if len(fold.classes) == family.n_classes and not family.needs_negative_eta:
                 starts = np.array([[family.from_symmetric(coef) for coef in rows] for rows in paths])
     for kind, remark in remarks.items():
         warn(kind(f"In a fold: {remark}"))

@@ -1,8 +1,6 @@
-"""Loops of the lasso that work column by column."""
+"""Loops that copy a working set's columns, and check the others."""
 
 from typing import Any
-
-import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels.compile import kernel
@@ -36,6 +34,22 @@ def copy_columns(values: Floats, columns: Ints, places: Ints, new_values: Floats
 
 
 @kernel
+def transpose_rows(sparse: Any, first: int, ends: Ints, new_values: Floats, new_rows: Ints) -> None:
+    """Write CSR entries by column, from the place `first` on. `ends` starts at 0, and receives where each one ends."""
+    values, columns, row_starts = sparse
+    for k in range(row_starts[0], row_starts[-1]):
+        ends[index(columns[index(k)])] += 1
+    for j in range(len(ends)):
+        ends[j], first = first, first + ends[j]
+    for i in range(len(row_starts) - 1):
+        for k in range(row_starts[i], row_starts[i + 1]):
+            column = index(columns[index(k)])
+            place = index(ends[column])
+            new_values[place], new_rows[place] = values[index(k)], i
+            ends[column] += 1
+
+
+@kernel
 def add_transposed_products(X: Floats, values: Floats, totals: Floats) -> None:
     """totals += values @ X, for an even number of values. BLAS would spend most of its time repacking X."""
     n_rows, n_columns = X.shape
@@ -51,36 +65,3 @@ def add_transposed_products(X: Floats, values: Floats, totals: Floats) -> None:
                     v0, v1, v2, v3 = x0[j], x1[j], x2[j], x3[j]
                     a_total[j] = a_total[j] + a0 * v0 + a1 * v1 + a2 * v2 + a3 * v3
                     b_total[j] = b_total[j] + b0 * v0 + b1 * v1 + b2 * v2 + b3 * v3
-
-
-@kernel
-def descend_coordinates(
-    hessian: Floats, x: Floats, gradient: Floats, drift: Floats, terms: Any, limits: tuple[float, float, int]
-) -> tuple[float, bool]:
-    """Minimise a penalised quadratic one coordinate at a time, updating `x`.
-
-    The quadratic's gradient is `gradient + drift`. Only the drift changes, so single precision is enough for it.
-    Returns the gain, and whether it ended on a sweep that gained under `enough`, or under `share` of the total.
-    """
-    (lasso, ridge, lower, upper), (enough, share, n_sweeps) = terms, limits
-    total = 0.0
-    for _ in range(n_sweeps):
-        gain = 0.0
-        for j in range(len(x)):
-            slope = gradient[j] + drift[j]
-            if x[j] == 0 and abs(slope) <= lasso[j]:
-                continue
-            row = hessian[j]
-            curvature, pull = row[j] + ridge[j], row[j] * x[j] - slope
-            size = max(abs(pull) - lasso[j], 0.0) / curvature
-            new = min(max(size if pull > 0 else 0.0 - size, lower[j]), upper[j])
-            change = new - x[j]
-            if change != 0 and curvature > 0:
-                gain += change * (pull - 0.5 * curvature * (new + x[j])) - lasso[j] * (abs(new) - abs(x[j]))
-                x[j], single = new, np.float32(change)
-                for k in range(len(x)):
-                    drift[k] += single * row[k]
-        total += gain
-        if gain <= max(enough, share * total):
-            return total, True
-    return total, False

@@ -72,18 +72,18 @@ def _sparse_columns(matrix: Any, columns: Ints, n_jobs: int | None) -> Any:
     return kept
 
 
-def sparse_gram(matrix: Any, weights: Floats) -> Any:
-    """`matrix.gram(weights)` as a CSR array, for a compiled matrix with sparse columns."""
-    from scipy.sparse import block_array, csr_array
+def by_columns(matrix: Any) -> tuple[Any, ...]:
+    """A compiled matrix with sparse columns, as CSC values and rows, and where each column starts and stops in them."""
+    from logitkit.kernels.lasso import transpose_rows
 
-    tiled = np.ones((matrix.n_rows, 1 + matrix.dense.shape[1]))
-    np.subtract(matrix.dense[matrix.start : matrix.stop], matrix.centre, out=tiled[:, 1:])
-    roots, scattered = np.sqrt(weights), matrix.sparse[matrix.start : matrix.stop]
-    tiled *= roots[:, None]
-    scattered.data = scattered.data * np.repeat(roots, np.diff(scattered.indptr))
-    corner, cross = csr_array(tiled.T @ tiled), csr_array(scattered.T @ tiled)
-    gram = block_array([[corner, cross.T], [cross, scattered.T @ scattered]], format="csr")
-    return gram[matrix.stored][:, matrix.stored]
+    n_rows, n_tiled, sparse = matrix.n_rows, 1 + matrix.dense.shape[1], matrix.sparse
+    row_starts, first = sparse.indptr[matrix.start : matrix.stop + 1], n_rows * n_tiled
+    values = np.empty(first + int(row_starts[-1] - row_starts[0]))
+    rows, edges = np.empty(len(values), np.uint32), np.zeros(n_tiled + 1 + sparse.shape[1], np.intp)
+    values[:n_rows], values[n_rows:first] = 1.0, (matrix.dense[matrix.start : matrix.stop] - matrix.centre).T.ravel()
+    rows[:first], edges[: n_tiled + 1] = np.tile(np.arange(n_rows), n_tiled), n_rows * np.arange(n_tiled + 1)
+    transpose_rows((sparse.data, sparse.indices, row_starts), first, edges[n_tiled + 1 :], values, rows)
+    return values, rows, edges[matrix.stored], edges[matrix.stored + 1]
 
 
 def transposed_products(matrix: Any, values: Floats) -> Floats:

@@ -19,7 +19,8 @@ from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.line_search import armijo
 from logitkit.solvers.objective import Point
 from logitkit.solvers.solution import Solution, Status, Tolerance
-from logitkit.solvers.subproblem import FactoredGram, Gram, Products, SparseGram, Step, Subproblem
+from logitkit.solvers.sparse_subproblem import SparseColumns
+from logitkit.solvers.subproblem import FactoredGram, Gram, Products, Step, Subproblem
 from logitkit.solvers.symmetric import SymmetricLoss
 from logitkit.tuning import PROXIMAL_OVERHEAD, ROW_FUNCTION_COST
 
@@ -32,7 +33,7 @@ VANISHED_LOSS = 1e-30  # of the total weight: the data are separated
 
 
 class HeldHessian(NamedTuple):
-    subproblem: Subproblem
+    subproblem: Subproblem | SparseColumns
     loss_then: float  # where it was taken
     is_exact: bool  # whether it is from all the rows, at the present point
     waste: float = 0.0  # the iterations that a new one might have saved
@@ -46,10 +47,11 @@ class ProximalNewton:
         self.loss, self.point, self.tuning = loss, start, loss.objective.tuning
         self.has_gram = _prefers_gram(loss, is_smooth, is_orthogonal)
         self.keeps_factor = is_smooth and loss.size >= self.tuning.min_size_to_keep_factor
-        self.has_sparse_gram = loss.has_sparse_gram and not self.has_gram
+        self.has_columns = loss.has_columns and not is_smooth
         self.rows = (_sample(loss) if self.has_gram else None) or loss  # where Hessians come from
         self.hessian: HeldHessian | None = None
         self.n_solved = self.n_doubts = 0
+        self.keeps_rows = False  # whether every point holds its rows' terms, though no Hessian needs them
         self.rate = 1.0  # the share of the gap that the last step left
 
     def minimize(
@@ -75,8 +77,7 @@ class ProximalNewton:
                 self.rate = min(step.gain / previous_gain, 1.0)
 
             # Stop?
-            margin = 1.0 if hessian.is_exact else max(1.0, RATE_MARGIN * self.rate)
-            is_close = step.is_finished and step.gain * margin <= target
+            is_close = self._is_close(step, target, hessian.is_exact)
             if is_close and (tolerance is ROUGH or step.gain <= ROUNDING_GAIN * value or self._confirms(hessian, step)):
                 return Solution(step.to, Status.CONVERGED, [*history, value - step.gain])
             if value < VANISHED_LOSS * self.loss.objective.total_weight:
@@ -84,7 +85,7 @@ class ProximalNewton:
 
             # Step.
             direction = step.to - point.params
-            found = armijo(self.loss.at, point, direction, step.to, float(point.gradient.dot(direction)), terms)
+            found = armijo(self.evaluate, point, direction, step.to, float(point.gradient.dot(direction)), terms)
             self.point, length = found[:2] if found else (point, 0.0)
             history.append(self.point.value + terms.value(self.point.params))
             if not found and hessian.is_exact:
@@ -101,6 +102,23 @@ class ProximalNewton:
             previous_gain = step.gain
         return Solution(self.point.params, Status.ITERATION_LIMIT, history)
 
+    def evaluate(self, x: Floats) -> Point:
+        return self.loss.at(x, self.keeps_rows)
+
+    def move_to(self, point: Point) -> None:
+        self.point, self.hessian = point, self.hessian and self.hessian._replace(is_exact=False)
+
+    def finish_from(self, point: Point, terms: PenaltyTerms, tolerance: Tolerance) -> Solution:
+        """One step from another point than the solver's. It has CONVERGED if it is small enough to be a last step."""
+        self.hessian = self.hessian or self._take_hessian()
+        value = point.value + terms.value(point.params)
+        step = self.hessian.subproblem.minimize(point, terms, tolerance.at(value), None)
+        is_close = self._is_close(step, tolerance.at(value), is_exact=False)
+        return Solution(step.to, Status.CONVERGED if is_close else Status.ITERATION_LIMIT, [value - step.gain])
+
+    def _is_close(self, step: Step, target: float, is_exact: bool) -> bool:
+        return step.is_finished and step.gain * (1.0 if is_exact else max(1.0, RATE_MARGIN * self.rate)) <= target
+
     def _confirms(self, hessian: HeldHessian, step: Step) -> bool:
         """Whether no outlier hides the gap, by lending curvature that it has lost since, or would lose in this step.
 
@@ -113,8 +131,8 @@ class ProximalNewton:
         rows, change = self.loss if self.loss.is_sparse else self.rows, step.to - self.point.params
         point = self.point if rows is self.loss and self.point.losses else rows.at(self.point.params, keep_rows=True)
         excess = np.ones(len(change))  # of the held curvature over the present one
-        if is_due and not hessian.is_exact:
-            if self.has_gram and not rows.has_products:  # `hessian_diagonal` is then only a stand-in
+        if is_due and isinstance(hessian.subproblem, Gram) and not hessian.is_exact:
+            if not rows.has_products:  # `hessian_diagonal` is then only a stand-in
                 now = rows.gram(point).diagonal()
             else:
                 now = rows.objective.with_extras(point, rows.hessian_diagonal(point)[0])
@@ -126,7 +144,7 @@ class ProximalNewton:
 
     def _take_hessian(self) -> HeldHessian:
         loss = self.loss
-        subproblem: Subproblem
+        subproblem: Subproblem | SparseColumns
         if self.has_gram:
             gram = None if self.rows is loss else _sampled_gram(loss, self.rows, self.point)
             if gram is None:
@@ -134,9 +152,7 @@ class ProximalNewton:
             subproblem = FactoredGram(gram) if self.keeps_factor else Gram(gram)
         else:
             self.point = self.point if self.point.losses else loss.at(self.point.params, keep_rows=True)
-            subproblem = (SparseGram if self.has_sparse_gram else Products)(loss, self.point)
-        if isinstance(subproblem, SparseGram):  # it pays only if many rows share each pair of columns
-            self.has_sparse_gram = 2 * subproblem.matrix.nnz < loss.source.n_rows * loss.source.entries_per_row
+            subproblem = (SparseColumns if self.has_columns else Products)(loss, self.point)
         return HeldHessian(subproblem, self.point.value, is_exact=self.rows is loss)
 
     def _kept_hessian(self, hessian: HeldHessian, before: Point, was_cut: bool, was_first: bool) -> HeldHessian | None:
@@ -150,8 +166,6 @@ class ProximalNewton:
         if abs(point.value - before.value) > tuning.stale_fall * point.value:
             waste += tuning.poor_step_cost
         kept = HeldHessian(gram, hessian.loss_then, False, waste)
-        if self.has_sparse_gram:
-            return None if waste >= 2 * self.loss.source.gram_cost else kept
         if not isinstance(gram, Gram):
             return None
         is_stale = abs(point.value - hessian.loss_then) > tuning.stale_fall * point.value

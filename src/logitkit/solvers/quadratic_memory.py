@@ -211,7 +211,7 @@ class LossWithMemory(SymmetricLoss):
 
     def __init__(self, objective: Objective, memory: Quadratic, anchor: Floats) -> None:
         super().__init__(objective)
-        self.memory, self.anchor, self.has_sparse_gram = memory, anchor, False
+        self.memory, self.anchor, self.has_columns = memory, anchor, False
 
     def sample(self, n_rows: int) -> None:
         return None

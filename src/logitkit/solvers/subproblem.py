@@ -12,6 +12,7 @@ There is a subclass for each way to hold H.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,12 +33,27 @@ MAX_PROMISE = 1e12  # in objectives; a column whose rows are all fitted with cer
 NO_PROGRESS = 1e-3  # of a negligible gain
 # Coordinate descent in single precision gives the final answer only at a tolerance and a conditioning above these.
 MIN_SWEPT_TOLERANCE, MIN_SWEPT_EIGENVALUE = 1e-7, 1e-4
+ROUGH_TOLERANCE = 1e-3  # from here, a solution is only a start, and sweeps serve whatever the conditioning
 
 
 class Step(NamedTuple):
     to: Floats
     gain: float  # by how much the model falls
     is_finished: bool = True  # false if the model could fall much further
+
+
+def max_sweeps(size: int) -> int:
+    """Of coordinate descent. More would take longer than solving on the faces."""
+    return 30 + size // 4
+
+
+def _gain_and_gradient(
+    point: Point, terms: PenaltyTerms, x: Floats, times: Callable[[Floats], Floats]
+) -> tuple[float, Floats]:
+    """The model's fall and its gradient at `x`."""
+    step = x - point.params
+    gradient = point.gradient + (times(step) if step.any() else 0.0)
+    return -0.5 * float((gradient + point.gradient).dot(step)) - terms.change(point.params, x), gradient
 
 
 class Subproblem(ABC):
@@ -62,7 +78,10 @@ class Subproblem(ABC):
         self, point: Point, terms: PenaltyTerms, negligible: float, guess: Floats | None
     ) -> tuple[Step, Floats]:
         """A cheap step that finds about the right face, and the model's gradient after it."""
-        return Step(point.params, 0.0, False), point.gradient
+        if guess is None:
+            return Step(point.params, 0.0, False), point.gradient
+        gain, gradient = _gain_and_gradient(point, terms, guess, self.times)
+        return Step(guess, gain, False), gradient
 
     def minimize(self, point: Point, terms: PenaltyTerms, negligible: float, guess: Floats | None) -> Step:
         """The minimum of the model at `point`. Only a gain near `negligible` is accurate."""
@@ -162,32 +181,27 @@ class Gram(Subproblem):
     def find_face(
         self, point: Point, terms: PenaltyTerms, negligible: float, guess: Floats | None
     ) -> tuple[Step, Floats]:
-        x = (point.params if guess is None else guess).copy()
-        gain, gradient = self._gain_and_gradient(point, terms, x, self.matrix if self._single is None else self._single)
-        if self._single is not None:
-            from logitkit.kernels.lasso import descend_coordinates
+        if (single := self._single) is None:
+            return super().find_face(point, terms, negligible, guess)
+        from logitkit.kernels.coordinate_descent import descend_gram
 
-            drift, limits = np.zeros(len(x), np.float32), (1e-4 * negligible, self.forcing, 30 + len(x) // 4)
-            gained, is_done = descend_coordinates(self._single, x, gradient, drift, terms[:4], limits)
-            if is_done and (gain + gained > negligible or self._trusts_sweeps(negligible / max(point.value, 1e-300))):
-                return Step(x, gain + gained), gradient + drift
-            gain, gradient = self._gain_and_gradient(point, terms, x, self.matrix)
-        return Step(x, gain, False), gradient
+        x = (point.params if guess is None else guess).copy()
+        gain, gradient = _gain_and_gradient(point, terms, x, lambda step: single.dot(step.astype(np.float32)))
+        drift, limits = np.zeros(len(x), np.float32), (1e-4 * negligible, self.forcing, max_sweeps(len(x)))
+        gained, is_done = descend_gram(single, x, gradient, drift, terms[:4], limits)
+        if is_done and (gain + gained > negligible or self._trusts_sweeps(negligible / max(point.value, 1e-300))):
+            return Step(x, gain + gained), gradient + drift
+        return super().find_face(point, terms, negligible, x)
 
     def _trusts_sweeps(self, tolerance: float) -> bool:
         """Whether no direction is so flat that sweeps could stall in it, further than `tolerance` from the optimum."""
+        if tolerance >= ROUGH_TOLERANCE:
+            return True
         if tolerance >= MIN_SWEPT_TOLERANCE and self._is_well_conditioned is None:
             lowered = self.matrix.astype(np.float32)
             lowered.flat[:: len(lowered) + 1] *= 1 - MIN_SWEPT_EIGENVALUE
             self._is_well_conditioned = not spotrf(lowered.T, 1, 0, 1)[1]
         return tolerance >= MIN_SWEPT_TOLERANCE and bool(self._is_well_conditioned)
-
-    @staticmethod
-    def _gain_and_gradient(point: Point, terms: PenaltyTerms, x: Floats, matrix: Floats) -> tuple[float, Floats]:
-        """The model's fall and its gradient at `x`."""
-        step = x - point.params
-        gradient = point.gradient + (matrix.dot(step.astype(matrix.dtype)) if step.any() else 0.0)
-        return -0.5 * float((gradient + point.gradient).dot(step)) - terms.change(point.params, x), gradient
 
 
 class FactoredGram(Gram):
@@ -231,16 +245,3 @@ class Products(Subproblem):
         return ConjugateGradients(lambda s: self.times(s) + ridge * s, CentredDiagonal(diagonal, means)).solve(
             slopes, negligible
         )
-
-
-class SparseGram(Products):
-    """A Hessian held as a sparse matrix, whose products cost a small part of a pass."""
-
-    forcing = 0.1
-
-    def __init__(self, loss: SymmetricLoss, point: Point) -> None:
-        super().__init__(loss, point)
-        self.matrix = loss.sparse_gram(point)
-
-    def times(self, step: Floats) -> Floats:
-        return self.matrix @ step

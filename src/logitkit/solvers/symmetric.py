@@ -7,13 +7,14 @@ Software 33(1), section 4.
 """
 
 from dataclasses import replace
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.matrices.narrow import narrowed, sparse_gram, transposed_products
+from logitkit.matrices.narrow import by_columns, narrowed, transposed_products
 from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.curvature import SINGLE_PRECISION_CONDITIONING, Cholesky
 from logitkit.solvers.objective import Objective, Point, own_moments
@@ -31,13 +32,9 @@ class SymmetricLoss:
         self.size = self.n_coef_rows * self.source.n_columns + self.family.n_extras
         self.is_sparse = self.source.entries_per_row < self.source.n_columns
         self.has_products = self.family.has_products
-        tuning = objective.tuning
         is_sparse_in_memory = self.is_sparse and isinstance(self.source, MemorySource)
-        self.keeps_rows = self.source.is_small or is_sparse_in_memory or self.size > tuning.max_gram_size
-        # Categories give tall data a few entries per row, and a Hessian with far fewer entries than the data.
-        is_tall = self.source.n_rows >= tuning.rows_per_param_for_sparse_gram * self.size
-        is_thin = self.has_products and self.n_coef_rows == 1 and self.source.gram_cost < tuning.max_sparse_gram_cost
-        self.has_sparse_gram = is_sparse_in_memory and is_tall and is_thin
+        self.keeps_rows = self.source.is_small or is_sparse_in_memory or self.size > objective.tuning.max_gram_size
+        self.has_columns = is_sparse_in_memory and self.has_products and self.n_coef_rows == 1
 
     def rows(self, x: Any) -> Any:
         """A view of the coefficients in one vector, or in each of several."""
@@ -117,8 +114,10 @@ class SymmetricLoss:
         half = (self.differences.T @ hessian.reshape(self.n_coef_rows - 1, -1)).reshape(self.size, -1)
         return (self.differences.T @ half.T.reshape(self.n_coef_rows - 1, -1)).reshape(self.size, -1)
 
-    def sparse_gram(self, point: Point) -> Any:
-        return self.objective.total(point, lambda at: (sparse_gram(at.chunk.matrix, at.own_curvatures()[0]),))[0]
+    @cached_property
+    def by_columns(self) -> tuple[Any, ...]:
+        assert isinstance(self.source, MemorySource)
+        return by_columns(self.source.whole.matrix)
 
     def hessian_times(self, point: Point, step: Floats) -> Floats:
         step = self.params(step)

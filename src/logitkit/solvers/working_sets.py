@@ -11,21 +11,21 @@ Society B 74(2).
 
 import math
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import nullcontext
 
 import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.objective import Point
+from logitkit.solvers.path import follow_path
 from logitkit.solvers.proximal import ROUGH, ProximalNewton
 from logitkit.solvers.row_space import row_space
 from logitkit.solvers.solution import Solution, Tolerance
 from logitkit.solvers.symmetric import SymmetricLoss
-from logitkit.threads import one_blas_thread
-from logitkit.tuning import MIN_SIZE_TO_SWEEP
 
 MAX_FAILED_CHECKS = 3  # at one alpha: after more, no column leaves the working set, so that it cannot cycle
+MIN_COLUMN_ENTRIES = 4  # on average: with fewer, as in hashed data, long vectors take the time [sms-lasso]
+MAX_GRAM_SHARE = 0.05  # of the data's entries: a working set with a larger Gram matrix loses to sweeps [text-lasso]
 
 
 def follow(
@@ -40,33 +40,16 @@ def follow(
         and (space := row_space(loss, terms, alphas[-1]))
     ):
         first = space.loss.at(space.narrowed(start))
-        for solution in _follow_on_all_columns(space.loss, space.terms, alphas, first, tolerance, is_orthogonal=True):
+        solver = ProximalNewton(space.loss, first, is_smooth=True, is_orthogonal=True)
+        for solution in follow_path(solver, space.terms, alphas, tolerance):
             yield solution._replace(params=space.widened(solution.params))
         return
-    if is_finite and _pays_to_screen(loss, int(np.count_nonzero(~_is_held_at_zero(loss, terms, x)))):
+    n_kept = int(np.count_nonzero(~_is_held_at_zero(loss, terms, x)))
+    if is_finite and _pays_to_screen(loss, n_kept) and not _suits_all_columns(loss, terms, alphas, point):
         n_done, x = yield from _follow_on_working_sets(loss, terms, alphas, point, tolerance)
     if n_done < len(alphas):
-        yield from _follow_on_all_columns(loss, terms, alphas[n_done:], point if x is start else loss.at(x), tolerance)
-
-
-def _follow_on_all_columns(
-    loss: SymmetricLoss,
-    terms: PenaltyTerms,
-    alphas: Sequence[float],
-    start: Point,
-    tolerance: Tolerance,
-    is_orthogonal: bool = False,
-) -> Iterator[Solution]:
-    solver, x, guess = ProximalNewton(loss, start, terms.is_smooth, is_orthogonal), start.params, None
-    for k, alpha in enumerate(alphas):
-        # Even tiny data can have a Gram matrix large enough for BLAS to start threads, which stall on a busy machine.
-        with one_blas_thread() if loss.size >= MIN_SIZE_TO_SWEEP else nullcontext():
-            solution = solver.minimize(terms.times(alpha), tolerance, guess)
-        yield solution
-        # The next solution is guessed on the line through the last two, with no coefficient changing sign.
-        ahead = 2 * solution.params - x if k else solution.params
-        x = solution.params
-        guess = np.clip(np.where(ahead * x > 0, ahead, 0.0), terms.lower, terms.upper)
+        solver = ProximalNewton(loss, point if x is start else loss.at(x), terms.is_smooth)
+        yield from follow_path(solver, terms, alphas[n_done:], tolerance)
 
 
 def _follow_on_working_sets(
@@ -88,10 +71,10 @@ def _follow_on_working_sets(
         is_rough = crowding > 1 and n_done + 1 == len(alphas)  # more rounds will follow, so accuracy would be wasted
         end = min(n_done + (tuning.alphas_per_crowded_check if crowding > 2 else tuning.alphas_per_check), len(alphas))
         batch, narrow, places = alphas[n_done:end], loss.restricted(columns), loss.places(columns)
-        accuracy = ROUGH if is_rough else tolerance
-        solutions = list(_follow_on_all_columns(narrow, terms.take(places), batch, narrow.at(x[places]), accuracy))
+        solver = ProximalNewton(narrow, narrow.at(x[places]), (own := terms.take(places)).is_smooth)
+        solutions = list(follow_path(solver, own, batch, ROUGH if is_rough else tolerance))
         batch_ratios = entry_alphas(loss, terms, loss.gradients(narrow, columns, [s.params for s in solutions]))
-        del narrow  # so that two copies are never held
+        del narrow, solver  # so that two copies are never held
         batch_ratios /= np.array(batch)[:, None]
         batch_ratios[:, columns] = np.minimum(batch_ratios[:, columns], 1.0)
         for solution, kkt_ratios in zip(solutions, batch_ratios, strict=True):
@@ -129,6 +112,15 @@ def _working_set(loss: SymmetricLoss, kept: Bools, kkt_ratios: Floats) -> tuple[
 
 def _pays_to_screen(loss: SymmetricLoss, n_columns: int) -> bool:
     return 2 * n_columns + loss.objective.tuning.screening_cost / loss.n_coef_rows < loss.source.n_columns
+
+
+def _suits_all_columns(loss: SymmetricLoss, terms: PenaltyTerms, alphas: Sequence[float], start: Point) -> bool:
+    """Whether sparse_subproblem.py, which picks its columns afresh at every step, is quicker than working sets."""
+    entries, tuning = loss.source.n_rows * loss.source.entries_per_row, loss.objective.tuning
+    if not (loss.has_columns and len(alphas) == 1 and tuning.max_gram_size < loss.size < entries / MIN_COLUMN_ENTRIES):
+        return False
+    n_moving = np.count_nonzero(terms.times(alphas[0]).slopes(start.params, start.gradient))
+    return bool(n_moving**2 > MAX_GRAM_SHARE * entries)
 
 
 def _is_held_at_zero(loss: SymmetricLoss, terms: PenaltyTerms, x: Floats) -> Bools:
