@@ -243,3 +243,28 @@ def test_unsupported_models_and_methods_are_refused(panel):
             call()
     with pytest.raises(SeparationError, match="'rare'"):
         lk.logit("y ~ x + rare | firm", panel.assign(rare=panel["y"] * (panel["year"] == 0)))
+
+
+def test_a_variable_that_the_effects_determine_has_no_effect_of_its_own(panel, tmp_path):
+    rows = varying(panel).assign(large=lambda rows: 1 * (rows["size"] > 4), late=lambda rows: 1 * (rows["year"] > 5))
+    lk.logit("y ~ x + x:large | firm", rows).save(tmp_path / "fit.json")
+    ratios = lk.load(tmp_path / "fit.json").odds_ratios()
+    assert ratios["odds_ratio"].isna().tolist() == [False, False, False, True]
+
+    fit = lk.logit("y ~ treated + C(year):x | firm + year", rows)
+    assert fit.margins("year")["estimate"].isna().all()
+    assert fit.risks("treated", at={"year": 3})["risk"].isna().all()
+    dummies = lk.logit("y ~ treated + C(year):x + C(year) + firm", rows)
+    assert_allclose(fit.margins(["treated", "x"])["estimate"], dummies.margins(["treated", "x"])["estimate"], rtol=1e-6)
+
+    differences = lk.logit("y ~ large:late | firm + year", rows)
+    assert differences.margins()["estimate"].isna().all()
+    assert_allclose(differences.odds_ratios()["odds_ratio"], [1, np.exp(differences.coef[0])] * 2)
+    assert differences.odds_ratios()["at"][1] == "late = 1 vs 0"
+
+
+def test_an_explanation_centres_the_effects_as_it_does_dummies(panel, tmp_path):
+    rows = varying(panel).assign(x=lambda rows: rows["x"] + 1000)
+    lk.logit("y ~ x | firm", rows, weights="count").save(tmp_path / "fit.json")
+    wanted = lk.logit("y ~ x + firm", rows, weights="count").explain(rows[:9])
+    assert_allclose(lk.load(tmp_path / "fit.json").explain(rows[:9]), wanted, atol=1e-5)

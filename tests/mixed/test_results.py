@@ -190,7 +190,7 @@ def test_ratios_say_that_they_are_within_group(tmp_path):
     assert "rows whose groups" in fit.summary()
     fit.report(path := tmp_path / "report.html")
     page = path.read_text()
-    assert " clinic (ratio" in page
+    assert "given the effect of clinic" in page
     assert "Variance components" in page
     assert "clinic, by rank" in page
     assert ">c13<" not in page  # the groups may be people
@@ -221,6 +221,7 @@ def test_evaluation_judges_the_predictions():
         (lambda fit: fit.detached().predict_interval(NEW), "needs the training rows"),
         (lambda fit: fit.detached().variance_components(0.9, "profile"), "need the training rows"),
         (lambda fit: fit.predict(NEW.drop(columns="clinic")), "a label that the fit did not see"),
+        (lambda fit: fit.risks("arm", by="clinic"), "a figure for each group of clinic"),
         (lambda fit: fitted("slope").to_sql(), "has slopes"),
         (lambda fit: fitted("ordinal").test_proportional_odds(), "random effects"),
         (lambda fit: lk.logit("y ~ x", DATA).random_effects(), "needs random effects"),

@@ -85,6 +85,13 @@ class Factors:
 
         self.by_shares(of_share)
 
+    def by_tiles(self, work: Callable[[slice], Any], width: int = 8) -> list[Any]:
+        """In runs of rows so short that the allocator reuses their temporaries. New memory costs more than the sums."""
+        size = max(tuning.TILE_ENTRIES // max(width, 8), 256)
+        n_tiles = len(self.shares) * -(-self.n_rows // (size * len(self.shares)))
+        tiles = [slice(*ends) for ends in pairwise(self.n_rows * k // n_tiles for k in range(n_tiles + 1))]
+        return threads.each(work, tiles, self.n_jobs if len(self.shares) > 1 else 1)
+
     def by_shares(self, work: Callable[[slice], Any]) -> list[Any]:
         return threads.each(work, self.shares, self.n_jobs)
 

@@ -10,7 +10,7 @@ from logitkit.absorbed import pruning, separation, tuning
 from logitkit.absorbed.factors import Factors
 from logitkit.absorbed.hessian import Hessian, Pattern
 from logitkit.absorbed.identification import Dependencies, FixedEffects, identify
-from logitkit.absorbed.newton import minimize, with_effects
+from logitkit.absorbed.newton import Minimum, minimize, with_effects
 from logitkit.absorbed.projection import WorkingColumns
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
@@ -82,14 +82,13 @@ def fit_absorbed(
 
 def _fit_pruned(family: Binomial, given: Chunk, pruned: pruning.Pruned, names: Sequence[str]) -> AbsorbedFit | Bools:
     """The fit, or else the further rows that it shows the effects to separate."""
-    rows, factors, pattern = pruned.rows, pruned.factors, Pattern(pruned.factors)
+    rows, pattern = pruned.rows, Pattern(pruned.factors)
     columns = WorkingColumns(given.matrix, rows, pattern, names)
     relations = columns.drop_aliased(np.ones(len(rows)))
     chunk = Chunk._make([columns.matrix(), *(None if values is None else values[rows] for values in given[1:])])
     minimum = minimize(family, chunk, columns)
 
-    effects, params = np.split(columns.from_given(minimum.effects, minimum.coef), [len(minimum.effects)])
-    local = family.at(with_effects(chunk.with_matrix(columns.matrix()), factors, effects), params)
+    local = family.at(*_at_minimum(chunk, columns, minimum))
     if (is_separated := separation.separated_by_effects(pattern, local, minimum)).any():
         return is_separated
     if len(columns.kept) and (is_perfect := separation.perfectly_fitted(local, tuning.PERFECT_SLOPE)).any():
@@ -97,7 +96,7 @@ def _fit_pruned(family: Binomial, given: Chunk, pruned: pruning.Pruned, names: S
 
     hessian = Hessian(pattern, local.expected_curvatures())
     information = columns.project(hessian, tuning.EXACT_PROJECTION)
-    effects, params = np.split(columns.from_given(minimum.effects, minimum.coef), [len(minimum.effects)])
+    chunk, params = _at_minimum(chunk, columns, minimum)
     coef = np.full(len(minimum.coef), np.nan)
     coef[columns.kept] = minimum.coef[columns.kept]
     identified, dependencies = identify(pruned, pattern, minimum.effects, relations, len(coef))
@@ -110,7 +109,7 @@ def _fit_pruned(family: Binomial, given: Chunk, pruned: pruning.Pruned, names: S
         n_constant_levels=tuple(pruned.n_constant_levels),
         n_constant_rows=tuple(pruned.n_constant_rows),
         n_separated_rows=pruned.n_separated_rows,
-        chunk=with_effects(chunk.with_matrix(columns.matrix()), factors, effects),
+        chunk=chunk,
         params=params,
         mix=columns.mix,
         information=information,
@@ -118,6 +117,12 @@ def _fit_pruned(family: Binomial, given: Chunk, pruned: pruning.Pruned, names: S
         hessian=hessian,
         converged=minimum.converged,
     )
+
+
+def _at_minimum(chunk: Chunk, columns: WorkingColumns, minimum: Minimum) -> tuple[Chunk, Floats]:
+    """The rows with the working columns as they now are and the effects in the offset, and those columns' estimates."""
+    effects, params = np.split(columns.from_given(minimum.effects, minimum.coef), [len(minimum.effects)])
+    return with_effects(chunk.with_matrix(columns.matrix()), columns.factors, effects), params
 
 
 def _refuse_link(family: Binomial) -> None:

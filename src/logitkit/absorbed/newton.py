@@ -19,7 +19,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit import threads
 from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors
 from logitkit.absorbed.hessian import Hessian
@@ -45,22 +44,45 @@ def with_effects(chunk: Chunk, factors: Factors, effects: Floats) -> Chunk:
 
 
 class Loss:
-    """The negative log-likelihood, as a function of the effects followed by the working columns' coefficients."""
+    """The negative log-likelihood, as a function of the effects followed by the working columns' coefficients.
+
+    The rows' terms are written to the same arrays at every point, so they are those of the last one.
+    """
 
     def __init__(self, family: Binomial, chunk: Chunk, columns: WorkingColumns) -> None:
-        self.family, self.chunk, self.factors = family, chunk.with_matrix(columns.matrix()), columns.factors
+        self.family, self.chunk, self.columns, self.factors = family, chunk, columns, columns.factors
+        self.slopes, self.curvatures, self.accepted_curvatures = np.ones((3, self.factors.n_rows))
 
     def at(self, params: Floats) -> Point:
         effects, coef = np.split(params, [sum(self.factors.sizes)])
+        chunk, self.last_params = self.chunk.with_matrix(self.columns.matrix()), params
 
-        def of_share(rows: slice) -> tuple[Any, Floats]:
-            part, factors = self.chunk.part(rows.start, rows.stop), self.factors.part(rows)
-            local = self.family.at(with_effects(part, factors, effects), coef)
-            return local, np.append(factors.rmatvec(local.slopes), local.gradient)
+        def of_tile(rows: slice) -> tuple[float, Floats]:
+            local = self.family.at(
+                with_effects(chunk.part(rows.start, rows.stop), self.factors.part(rows), effects), coef
+            )
+            self.slopes[rows], self.curvatures[rows] = local.slopes, local.curvatures
+            return local.loss, local.gradient
 
-        parts: Any
-        parts, gradients = zip(*self.factors.by_shares(of_share), strict=True)
-        return Point(params, sum(local.loss for local in parts), np.sum(gradients, axis=0), losses=parts)
+        losses, gradients = zip(*self.factors.by_tiles(of_tile), strict=True)
+        return Point(params, sum(losses), np.append(self.factors.rmatvec(self.slopes), np.sum(gradients, axis=0)))
+
+    def accept(self, point: Point) -> float:
+        """Hold the rows' terms at `point`. Returns the largest relative change in a curvature since the last such."""
+        if point.params is not self.last_params:
+            self.at(point.params)
+
+        def of_tile(rows: slice) -> float:
+            ratios = self.curvatures[rows] / self.accepted_curvatures[rows]
+            self.accepted_curvatures[rows] = self.curvatures[rows]
+            return float(np.fmax(np.fmax.reduce(ratios) - 1, 1 / np.fmin.reduce(ratios) - 1))
+
+        with np.errstate(all="ignore"):
+            return max(self.factors.by_tiles(of_tile))
+
+    def write_floored_curvatures(self, floor: float, out: Floats) -> None:
+        """Each is at least `floor` times the size of its row's slope."""
+        self.factors.by_tiles(lambda r: np.maximum(self.curvatures[r], floor * np.abs(self.slopes[r]), out=out[r]))
 
     def null_value(self) -> float:
         """No less than the loss of a model with an intercept alone. The line search takes it as the loss's scale."""
@@ -77,11 +99,11 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Minimum
     loss: Any = Loss(family, chunk, columns)
     point, unit, n_levels = loss.at(_start(family, chunk, columns)), unit_of(chunk), len(columns.loadings)
     drift, previous, is_slow, converged = 1.0, np.inf, False, False
+    curvatures = np.empty(columns.factors.n_rows)  # of the Hessian in use
+    loss.accept(point)
     for n_steps in range(1, tuning.MAX_STEPS + 1):
         if drift > tuning.STALE_DRIFT or is_slow:
-            curvatures = _floored_curvatures(
-                point, columns.factors, min(min(drift, 1.0) ** 2, previous) / tuning.MAX_WORKING_RESIDUAL
-            )
+            loss.write_floored_curvatures(min(min(drift, 1.0) ** 2, previous) / tuning.MAX_WORKING_RESIDUAL, curvatures)
             hessian, drift = Hessian(columns.pattern, curvatures, columns.sums(curvatures)), 0.0
         step = hessian.solve(-point.gradient[:, None], tuning.STEP_TOLERANCE)[:, 0]
         decrement, last_step = -float(point.gradient @ step) / unit, columns.to_given(step)[0]
@@ -93,14 +115,11 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Minimum
             break
         if (found := backtrack(loss, point, step)) is None:
             break
-        point, drift, previous = found[0], drift + _drift(point, found[0], columns.factors), decrement
+        point, drift, previous = found[0], drift + loss.accept(found[0]), decrement
         if n_steps % tuning.STEPS_PER_PROJECTION == 0 and drift > tuning.STALE_DRIFT:
             # Under very different weights, the columns may have come close to the effects or to each other.
             given = columns.to_given(point.params)
-            columns.project(
-                Hessian(columns.pattern, _floored_curvatures(point, columns.factors, 0.0)), tuning.ROUGH_PROJECTION
-            )
-            loss = Loss(family, chunk, columns)
+            columns.project(Hessian(columns.pattern, loss.curvatures), tuning.ROUGH_PROJECTION)
             point = loss.at(columns.from_given(*given))
     return Minimum(*columns.to_given(point.params), last_step, converged)
 
@@ -122,27 +141,3 @@ def _start(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Floats:
     if chunk.offset is not None:
         params[levels] -= np.bincount(codes, weights * chunk.offset) / totals
     return params
-
-
-def _floored_curvatures(point: Any, factors: Factors, floor: float) -> Floats:
-    curvatures = np.empty(factors.n_rows)
-
-    def fill(share: tuple[slice, Any]) -> None:
-        rows, local = share
-        least = np.abs(local.slopes, out=curvatures[rows])
-        least *= floor
-        np.maximum(local.curvatures, least, out=least)
-
-    threads.each(fill, list(zip(factors.shares, point.losses, strict=True)), factors.n_jobs)
-    return curvatures
-
-
-def _drift(before: Any, after: Any, factors: Factors) -> float:
-    """The largest relative change in any row's curvature."""
-
-    def of_share(k: int) -> float:
-        ratios = after.losses[k].curvatures / before.losses[k].curvatures
-        return float(np.fmax(np.fmax.reduce(ratios) - 1, 1 / np.fmin.reduce(ratios) - 1))
-
-    with np.errstate(all="ignore"):
-        return max(threads.each(of_share, range(len(after.losses)), factors.n_jobs))

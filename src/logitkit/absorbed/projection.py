@@ -44,14 +44,11 @@ class WorkingColumns:
         self.centre = np.median(matrix.take(rows[:: len(rows) // 256 + 1]).to_dense(), axis=0)
         self.loadings = np.zeros((sum(self.factors.sizes), matrix.n_columns))
         self.loadings[self.factors.spans[0]] = self.centre
-        size = max(tuning.TILE_ENTRIES // max(matrix.n_columns, 1), 256)
 
-        def copy(share: slice) -> None:
-            for start in range(share.start, share.stop, size):
-                tile = slice(start, min(start + size, share.stop))
-                np.subtract(matrix.take(rows[tile]).to_dense(), self.centre, self.values[tile])
+        def copy(tile: slice) -> None:
+            np.subtract(matrix.take(rows[tile]).to_dense(), self.centre, self.values[tile])
 
-        self.factors.by_shares(copy)
+        self.factors.by_tiles(copy, 8 * matrix.n_columns)
 
     def matrix(self) -> Matrix:
         return from_array(self.values, intercept=False)
@@ -62,7 +59,7 @@ class WorkingColumns:
 
     def gram(self, curvatures: Floats) -> Floats:
         matrix = self.matrix()
-        return reduce(iadd, self.factors.by_shares(lambda r: matrix.part(r.start, r.stop).gram(curvatures[r])))
+        return reduce(iadd, self.factors.by_tiles(lambda r: matrix.part(r.start, r.stop).gram(curvatures[r])))
 
     def drop_aliased(self, weights: Floats) -> list[Relation]:
         """Project and drop each column that the effects and the earlier columns determine, on rows of weight 1."""

@@ -45,4 +45,4 @@ CLEAR_MARGIN = 1e-2  # of the same; a row with less is left for the next fit to 
 
 # Memory and threads
 ROWS_PER_THREAD = 50_000
-TILE_ENTRIES = 1 << 16  # a few such tiles fit in a core's cache
+TILE_ENTRIES = 1 << 19

@@ -65,7 +65,7 @@ def with_group_variables(kept: Table, terms: tuple[GroupTerm, ...], table: Table
     names = [name for term in terms for name in term.variables if name not in kept]
     if not names:
         return kept
-    copies = {name: replace(table[name], values=table[name].values.copy()) for name in names}
+    copies = {name: table[name].copy() for name in names}
     return Table([*kept, *copies], lambda name: (copies if name in copies else kept)[name], kept.n_rows, kept.origin)
 
 

@@ -232,10 +232,11 @@ def _cautions(kept: Dataset, absorbed: AbsorbedFit) -> Iterator[str]:
     per_effect = (len(absorbed.rows) if sizes is None else sizes.sum()) / absorbed.effects.n_free
     if per_effect < FEW_OUTCOMES and len(absorbed.params):
         largest = kept.group_terms[int(np.argmax(list(map(len, absorbed.effects.levels))))]
-        yield (
+        bias = (
             f"With only {per_effect:.1f} outcomes to each absorbed effect, the coefficients are biased away from zero "
-            "(the incidental parameter problem): by about 6% with 20, and 100% with 2. For the logit link, a "
-            f"conditional model with strata={largest.name!r} has no such bias: see lk.conditional."
+            "(the incidental parameter problem): by about 6% with 20, and 100% with 2."
         )
+        remedy = f"For the logit link, lk.conditional with strata={largest.name!r} has no such bias."
+        yield bias if kept.sampling.cov == "survey" else f"{bias} {remedy}"
     if not absorbed.effects.is_n_free_exact:
         yield "The absorbed factors overlap in too many ways to count, so AIC, BIC and HC1 may count too many effects."

@@ -1,5 +1,6 @@
 """Margins and risks of a mixed model: every row's probability is averaged over the random effects of all its terms."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -28,17 +29,16 @@ class MixedSums(RowSums):
     def probabilities(self) -> Floats:
         return self._probabilities(self.encoded, *self._own)
 
-    def at_levels(self, variable: Variable, levels: list[Any]) -> list[Floats]:
-        design, coef, found = by_variable(self.model.design), self.model.coef, []
+    def at_all_levels(self, wanted: list[tuple[Variable, list[Any]]]) -> Iterator[Floats]:
+        design, coef = by_variable(self.model.design), self.model.coef
         offset = self.eta - self.encoded.linear_predictor(coef)
-        for level in levels:
-            table = self.table.assign(variable.name, level)
+        for name, level in ((variable.name, level) for variable, levels in wanted for level in levels):
+            table = self.table.assign(name, level)
             encoded = design.encode(table)
             eta = encoded.linear_predictor(coef) + offset
-            if variable.name == self.offset_name:
-                eta += level - self.table[variable.name].numbers
-            found.append(self._probabilities(encoded, *self._curves_at(eta, table)))
-        return found
+            if name == self.offset_name:
+                eta += level - self.table[name].numbers
+            yield self._probabilities(encoded, *self._curves_at(eta, table))
 
     def slope(self, variable: Variable) -> Floats:
         """A variable with a random slope moves the variance as well as eta."""

@@ -18,6 +18,7 @@ from logitkit.dataset.selection import select_rows
 from logitkit.design import Table, make_plan
 from logitkit.design.columns import Column
 from logitkit.design.values import Level, counted
+from logitkit.engine.fitting import aliasing_message
 from logitkit.engine.separation import list_names
 from logitkit.errors import InputError, SeparationError, SeparationWarning, collecting_warnings
 from logitkit.inference.covariance import FEW_DF
@@ -219,12 +220,8 @@ def loop_findings(fits: LoopFits, df: Ints, places: Ints, columns: Ints, **given
     return new_findings(len(places), **counts | figures | given).with_wald_tests()
 
 
-def aliasing_note(names: Sequence[str]) -> Shareable | None:
-    return (
-        Shareable(f"Left out as aliased (constant, or a combination of earlier columns): {list_names(names)}.")
-        if names
-        else None
-    )
+def aliasing_note(names: list[str]) -> Shareable | None:
+    return Shareable(aliasing_message(names)) if names else None
 
 
 def separation_note(terms: Sequence[str], method: str) -> Shareable:
