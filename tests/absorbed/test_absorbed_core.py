@@ -10,7 +10,7 @@ from scipy.linalg import null_space, orth
 from scipy.optimize import linprog
 
 from logitkit import threads
-from logitkit.absorbed import factors, fit_absorbed, tuning
+from logitkit.absorbed import factors, fit_absorbed, hessian
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError, SeparationError
 from logitkit.families import Binomial
@@ -135,12 +135,12 @@ def test_matches_dummies_or_names_separation(seed, n_factors, p, link):
     assert_matches_dummies(fit, X, y, codes, link, weights, offset)
 
 
-@pytest.mark.parametrize("max_exact_levels", [0, tuning.MAX_EXACT_LEVELS])
+@pytest.mark.parametrize("max_exact_levels", [0, hessian.MAX_EXACT_LEVELS])
 @pytest.mark.parametrize("n_years", [0, 70])
 def test_a_chain_of_firms(monkeypatch, max_exact_levels, n_years):
-    monkeypatch.setattr(tuning, "MAX_EXACT_LEVELS", max_exact_levels)
-    monkeypatch.setattr(tuning, "MAX_ITERATIONS", 60)  # too few for the diagonal preconditioner
-    monkeypatch.setattr(tuning, "ROWS_PER_THREAD", 1_000)
+    monkeypatch.setattr(hessian, "MAX_EXACT_LEVELS", max_exact_levels)
+    monkeypatch.setattr(hessian, "MAX_ITERATIONS", 60)  # too few for the diagonal preconditioner
+    monkeypatch.setattr(factors, "ABSORBED_THREAD_ROWS", 1_000)
     rng = np.random.default_rng(1)
     worker = np.repeat(np.arange(200), 18)
     codes = [worker, worker + rng.integers(3, size=3_600)] + ([rng.integers(n_years, size=3_600)] if n_years else [])
@@ -157,7 +157,8 @@ def test_the_kernels_agree_with_numpy(monkeypatch):
     X, y, codes = panel()
     X = np.c_[X, X**2, X[:, 0] * X[:, 1]]  # four columns at a time, and one more
     monkeypatch.setattr(factors, "MAX_PLAIN_ENTRIES", 0)
-    monkeypatch.setattr(tuning, "ROWS_PER_THREAD", 100)
+    monkeypatch.setattr(factors, "ABSORBED_THREAD_ROWS", 100)
+    monkeypatch.setattr(factors, "ABSORBED_TILE_ENTRIES", 0)
     assert_matches_dummies(absorb(X, y, codes), X, y, codes)
 
 

@@ -69,7 +69,7 @@ STORAGES = {
 def test_storage_blocks_and_threads_change_no_digit(data, genes, storage, tmp_path, monkeypatch):
     expected = lk.logit_many("y ~ a", data, predictors=genes, n_jobs=1).coefficients()
     assert list(expected) == COLUMNS
-    monkeypatch.setattr(forms, "BLOCK_ENTRIES", 1 << 12)
+    monkeypatch.setattr(forms, "BATCH_BLOCK_ENTRIES", 1 << 12)
     found = lk.logit_many("y ~ a", data, predictors=STORAGES[storage](genes, tmp_path), n_jobs=3).coefficients()
     assert_frame_equal(found, expected, check_exact=True)
 
@@ -84,7 +84,7 @@ def test_the_predictors_are_never_copied_whole(is_frame, monkeypatch):
     rng = np.random.default_rng(2)
     data, genes = {"y": rng.integers(0, 2, 8000)}, rng.integers(0, 3, (8000, 400), np.int8)
     wide = pl.DataFrame(genes).select(pl.all().replace(2, None)) if is_frame else genes
-    monkeypatch.setattr(forms, "BLOCK_ENTRIES", 1 << 15)
+    monkeypatch.setattr(forms, "BATCH_BLOCK_ENTRIES", 1 << 15)
     lk.logit_many("y ~ 1", data, predictors=genes[:, :9])
     tracemalloc.start()
     try:
@@ -95,7 +95,7 @@ def test_the_predictors_are_never_copied_whole(is_frame, monkeypatch):
 
 
 def test_an_interrupt_stops_after_a_block(data, genes, monkeypatch):
-    monkeypatch.setattr(forms, "BLOCK_ENTRIES", 1 << 10)
+    monkeypatch.setattr(forms, "BATCH_BLOCK_ENTRIES", 1 << 10)
     reads = []
 
     class Interrupted:

@@ -111,7 +111,7 @@ def test_louis_identity_changes_no_error(structure, family, n_points, monkeypatc
 def test_blocks_and_threads_change_nothing(structure, monkeypatch):
     model = simulate(4, structure, sizes=(12,) * 60)
     whole = model.fit()
-    monkeypatch.setattr(nesting, "MAX_BLOCK_ROWS", 100)
+    monkeypatch.setattr(nesting, "MIXED_BLOCK_ROWS", 100)
     assert len(marginal_likelihood(model.chunk(), model.family, model.terms).blocks) > 4
     serial, threaded = model.fit(n_jobs=1), model.fit(n_jobs=2)
     assert np.array_equal(serial.covariance, threaded.covariance)

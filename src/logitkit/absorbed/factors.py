@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from logitkit import threads
-from logitkit.absorbed import tuning
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices.base import group_adder
-from logitkit.tuning import MAX_PLAIN_ENTRIES
+from logitkit.tuning import ABSORBED_THREAD_ROWS, ABSORBED_TILE_ENTRIES, MAX_PLAIN_ENTRIES
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +35,7 @@ class Factors:
     @cached_property
     def shares(self) -> list[slice]:
         """A run of rows for each thread."""
-        most = self.n_rows // tuning.ROWS_PER_THREAD
+        most = self.n_rows // ABSORBED_THREAD_ROWS
         n_shares = min(most, threads.count(self.n_jobs)) if most > 1 else 1
         return [slice(*ends) for ends in pairwise(self.n_rows * k // n_shares for k in range(n_shares + 1))]
 
@@ -87,7 +86,7 @@ class Factors:
 
     def by_tiles(self, work: Callable[[slice], Any], width: int = 8) -> list[Any]:
         """In runs of rows so short that the allocator reuses their temporaries. New memory costs more than the sums."""
-        size = max(tuning.TILE_ENTRIES // max(width, 8), 256)
+        size = max(ABSORBED_TILE_ENTRIES // max(width, 8), 256)
         n_tiles = len(self.shares) * -(-self.n_rows // (size * len(self.shares)))
         tiles = [slice(*ends) for ends in pairwise(self.n_rows * k // n_tiles for k in range(n_tiles + 1))]
         return threads.each(work, tiles, self.n_jobs if len(self.shares) > 1 else 1)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitkit import threads
-from logitkit.absorbed import pruning, separation, tuning
+from logitkit.absorbed import pruning, separation
 from logitkit.absorbed.factors import Factors
-from logitkit.absorbed.hessian import Hessian, Pattern
+from logitkit.absorbed.hessian import EXACT_PROJECTION, Hessian, Pattern
 from logitkit.absorbed.identification import Dependencies, FixedEffects, identify
 from logitkit.absorbed.newton import Minimum, minimize, with_effects
 from logitkit.absorbed.projection import WorkingColumns
@@ -51,7 +51,7 @@ class AbsorbedFit:
 
     def solve_effects(self, by_level: Floats) -> Floats:
         """The effects' inverse information times some columns, each a sum over the rows within levels."""
-        return self.hessian.solve(by_level, tuning.EXACT_PROJECTION)
+        return self.hessian.solve(by_level, EXACT_PROJECTION)
 
     def less_effects(self, values: Floats) -> Floats:
         """What is left of a column after a weighted regression on the effects."""
@@ -91,11 +91,11 @@ def _fit_pruned(family: Binomial, given: Chunk, pruned: pruning.Pruned, names: S
     local = family.at(*_at_minimum(chunk, columns, minimum))
     if (is_separated := separation.separated_by_effects(pattern, local, minimum)).any():
         return is_separated
-    if len(columns.kept) and (is_perfect := separation.perfectly_fitted(local, tuning.PERFECT_SLOPE)).any():
+    if len(columns.kept) and (is_perfect := separation.perfectly_fitted(local)).any():
         separation.refuse_separating_columns(given.matrix, rows, columns, minimum.coef, is_perfect, names)
 
     hessian = Hessian(pattern, local.expected_curvatures())
-    information = columns.project(hessian, tuning.EXACT_PROJECTION)
+    information = columns.project(hessian, EXACT_PROJECTION)
     chunk, params = _at_minimum(chunk, columns, minimum)
     coef = np.full(len(minimum.coef), np.nan)
     coef[columns.kept] = minimum.coef[columns.kept]

@@ -21,10 +21,18 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array
 
 from logitkit import threads
-from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors, kernels_for
 from logitkit.absorbed.preconditioners import Operator, exact_inverse, pairwise_inverse, reciprocal
 from logitkit.arrays import Floats, Ints
+from logitkit.tuning import MAX_DIAGONAL_ITERATIONS, MAX_EXACT_LEVELS
+
+RIDGE = 1e-14  # of the diagonal: just over rounding, which could make a singular Hessian indefinite
+MAX_ITERATIONS = 2_000
+ROUGH_PROJECTION = 1e-10  # of `solve`: the squared length of its error over that of the solution
+EXACT_PROJECTION = 1e-15  # the same, for the covariance
+PROBES_AT_ONCE = 4  # random vectors that are given to `null_part` together
+MAX_PROBES = 32
+NULL_ENTRY = 1e-4  # random null vectors have entries near 1; the solves leave errors far under this
 
 
 class Pattern:
@@ -111,10 +119,10 @@ class Hessian:
         if energies is None:
             energies = _dots(eliminated, targets[pattern.eliminated]) + _dots(residuals, self._precondition(residuals))
         unknowns, bounds = np.zeros_like(residuals), tolerance * energies
-        if not self.is_factored and not self._iterate(unknowns, residuals, bounds, tuning.MAX_DIAGONAL_ITERATIONS):
+        if not self.is_factored and not self._iterate(unknowns, residuals, bounds, MAX_DIAGONAL_ITERATIONS):
             self._factor()
         if self.is_factored:
-            self._iterate(unknowns, residuals, bounds, tuning.MAX_ITERATIONS)
+            self._iterate(unknowns, residuals, bounds, MAX_ITERATIONS)
         solution = np.empty_like(targets)
         solution[self.unknowns] = unknowns
         solution[pattern.eliminated] = eliminated - self.inverse * self._to_eliminated(unknowns)
@@ -125,7 +133,7 @@ class Hessian:
         factors = self.pattern.factors
         for _ in range(2):  # the second solve removes the first one's error
             sums = np.column_stack([factors.rmatvec(self.curvatures * factors.matvec(own)) for own in effects.T])
-            effects = effects - self.solve(sums, tuning.ROUGH_PROJECTION)
+            effects = effects - self.solve(sums, ROUGH_PROJECTION)
         return effects
 
     def _iterate(self, unknowns: Floats, residuals: Floats, bounds: Floats, max_iterations: int) -> bool:
@@ -152,7 +160,7 @@ class Hessian:
             return
         pattern.is_badly_connected = True
         cross, among_rest = self.cross.merge(), self.among_rest.merge()
-        if len(pattern.rest) <= tuning.MAX_EXACT_LEVELS:
+        if len(pattern.rest) <= MAX_EXACT_LEVELS:
             own = diags_array(self.rest_diagonal) + among_rest + among_rest.T
             reduced = own - cross.T @ (diags_array(self.inverse[:, 0]) @ cross)
             self.rest_inverse = exact_inverse(reduced, self.rest_diagonal)
@@ -187,7 +195,7 @@ class Hessian:
     def _reduced_times(self, unknowns: Floats) -> Floats:
         """(B - C' A^-1 C) v."""
         effects, coef = self._split(unknowns)
-        of_effects = (1 + tuning.RIDGE) * self.rest_diagonal[:, None] * effects + self.rest_sums @ coef
+        of_effects = (1 + RIDGE) * self.rest_diagonal[:, None] * effects + self.rest_sums @ coef
         if self.pattern.among_rest:
             of_effects += self.among_rest.times(effects) + self.among_rest.transposed_times(effects)
         own = np.vstack([of_effects, self.rest_sums.T @ effects + self.gram @ coef])

@@ -14,12 +14,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr
 
-from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors
-from logitkit.absorbed.hessian import Hessian, Pattern
+from logitkit.absorbed.hessian import MAX_PROBES, NULL_ENTRY, PROBES_AT_ONCE, Hessian, Pattern
 from logitkit.absorbed.projection import Relation
 from logitkit.absorbed.pruning import Pruned
 from logitkit.arrays import Bools, Floats, Ints
+
+N_MIXTURES = 2  # one alone would miss a broken relation by chance, in about one row in 10,000
+BROKEN_RELATION = 1e-5  # of an aliased column's size: room for new rows that were stored in single precision
+ZERO_COLUMN_SIZE = 1e-12  # a column of zeros has no units, so any value at all should break its relation
 
 
 class Pairing(NamedTuple):
@@ -78,18 +81,18 @@ def _dependencies(
 ) -> Dependencies:
     """Of three kinds: between components, among three or more factors, and behind aliased columns."""
     split = [pairing for pairing in pairings if pairing.of_later.any()]
-    n_mixtures, random = tuning.N_MIXTURES if split or relations or null is not None else 0, np.random.default_rng(0)
+    n_mixtures, random = N_MIXTURES if split or relations or null is not None else 0, np.random.default_rng(0)
     in_columns, in_levels = np.zeros((n_columns, n_mixtures)), np.zeros((sum(factors.sizes), n_mixtures))
     for earlier, later, of_earlier, of_later in split:
-        shifts = random.standard_normal((of_later.max() + 1, n_mixtures)) / tuning.BROKEN_RELATION
+        shifts = random.standard_normal((of_later.max() + 1, n_mixtures)) / BROKEN_RELATION
         in_levels[factors.spans[earlier]] += shifts[of_earlier]
         in_levels[factors.spans[later]] -= shifts[of_later]
     if null is not None:
-        in_levels += null[:, :n_mixtures] / tuning.NULL_ENTRY
+        in_levels += null[:, :n_mixtures] / NULL_ENTRY
     for relation in relations:
         # Rounded to a power of ten, because a model file must not give away how many rows a rare level has.
-        size = 10.0 ** np.ceil(np.log10(relation.size or tuning.ZERO_COLUMN_SIZE))
-        shares = random.uniform(0.5, 1.0, n_mixtures) / (size * tuning.BROKEN_RELATION)
+        size = 10.0 ** np.ceil(np.log10(relation.size or ZERO_COLUMN_SIZE))
+        shares = random.uniform(0.5, 1.0, n_mixtures) / (size * BROKEN_RELATION)
         in_columns += np.outer(relation.in_columns, shares)
         in_levels += np.outer(relation.in_levels, shares)
     return Dependencies(in_columns, [in_levels[span] for span in factors.spans])
@@ -117,11 +120,11 @@ def _further_dependencies(pattern: Pattern, pairings: list[Pairing]) -> tuple[Fl
     if len(factors.sizes) < 3:
         return null, further, True
     hessian = Hessian(pattern, np.ones(factors.n_rows))
-    while null.shape[1] < tuning.MAX_PROBES:
-        probes = hessian.null_part(random.standard_normal((len(null), tuning.PROBES_AT_ONCE)))
+    while null.shape[1] < MAX_PROBES:
+        probes = hessian.null_part(random.standard_normal((len(null), PROBES_AT_ONCE)))
         null = np.hstack([null, _normalised(probes, factors, pairings)])
         triangle, order = qr(null.T, mode="r", pivoting=True)
-        further = order[: np.count_nonzero(np.abs(triangle.diagonal()) > tuning.NULL_ENTRY)]
+        further = order[: np.count_nonzero(np.abs(triangle.diagonal()) > NULL_ENTRY)]
         if len(further) <= null.shape[1] - 2:  # with two to spare, a dependency is missed once in 1e12 times
             return null, further, True
     return null, further, False

@@ -19,15 +19,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors
-from logitkit.absorbed.hessian import Hessian
+from logitkit.absorbed.hessian import ROUGH_PROJECTION, Hessian
 from logitkit.absorbed.projection import WorkingColumns
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.families import Binomial
 from logitkit.solvers.line_search import backtrack
 from logitkit.solvers.objective import Point
+
+# A decrement is the squared distance from the optimum, in standard errors.
+CONVERGED_DECREMENT = 1e-13  # every parameter is then within 3e-7 standard errors
+LAST_STEP_DECREMENT = 1e-10  # in quadratic convergence, one more step cuts it by 1,000 or more
+LIMIT_DECREMENT = 1e-8  # where effects run to infinity, the coefficients' error is about this, not its root
+LINEAR_RATE = 0.05  # a decrement that keeps this share of the last one is not falling quadratically
+STEP_TOLERANCE = 1e-4  # of the linear solve for one step
+MAX_WORKING_RESIDUAL = 8.0  # in eta; with more, the effect of a group of two rows can swing to and fro
+STALE_DRIFT = 0.02  # relative change in any row's curvature, under which the last Hessian is used again
+STEPS_PER_PROJECTION = 10  # most fits need fewer; a curvature changes by about e in a step
+MAX_STEPS = 200
 
 
 class Minimum(NamedTuple):
@@ -101,14 +111,14 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Minimum
     drift, previous, is_slow, converged = 1.0, np.inf, False, False
     curvatures = np.empty(columns.factors.n_rows)  # of the Hessian in use
     loss.accept(point)
-    for n_steps in range(1, tuning.MAX_STEPS + 1):
-        if drift > tuning.STALE_DRIFT or is_slow:
-            loss.write_floored_curvatures(min(min(drift, 1.0) ** 2, previous) / tuning.MAX_WORKING_RESIDUAL, curvatures)
+    for n_steps in range(1, MAX_STEPS + 1):
+        if drift > STALE_DRIFT or is_slow:
+            loss.write_floored_curvatures(min(min(drift, 1.0) ** 2, previous) / MAX_WORKING_RESIDUAL, curvatures)
             hessian, drift = Hessian(columns.pattern, curvatures, columns.sums(curvatures)), 0.0
-        step = hessian.solve(-point.gradient[:, None], tuning.STEP_TOLERANCE)[:, 0]
+        step = hessian.solve(-point.gradient[:, None], STEP_TOLERANCE)[:, 0]
         decrement, last_step = -float(point.gradient @ step) / unit, columns.to_given(step)[0]
         coef_decrement = float(step[n_levels:] @ hessian.gram @ step[n_levels:]) / unit
-        is_slow = decrement > tuning.LINEAR_RATE * previous
+        is_slow = decrement > LINEAR_RATE * previous
         converged = abs(decrement) < _allowed_decrement(is_slow, coef_decrement)
         if converged:
             point = point._replace(params=point.params + step)
@@ -116,19 +126,19 @@ def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Minimum
         if (found := backtrack(loss, point, step)) is None:
             break
         point, drift, previous = found[0], drift + loss.accept(found[0]), decrement
-        if n_steps % tuning.STEPS_PER_PROJECTION == 0 and drift > tuning.STALE_DRIFT:
+        if n_steps % STEPS_PER_PROJECTION == 0 and drift > STALE_DRIFT:
             # Under very different weights, the columns may have come close to the effects or to each other.
             given = columns.to_given(point.params)
-            columns.project(Hessian(columns.pattern, loss.curvatures), tuning.ROUGH_PROJECTION)
+            columns.project(Hessian(columns.pattern, loss.curvatures), ROUGH_PROJECTION)
             point = loss.at(columns.from_given(*given))
     return Minimum(*columns.to_given(point.params), last_step, converged)
 
 
 def _allowed_decrement(is_slow: bool, coef_decrement: float) -> float:
     if not is_slow:
-        return tuning.LAST_STEP_DECREMENT
-    only_effects_move = coef_decrement < tuning.CONVERGED_DECREMENT
-    return tuning.LIMIT_DECREMENT if only_effects_move else tuning.CONVERGED_DECREMENT
+        return LAST_STEP_DECREMENT
+    only_effects_move = coef_decrement < CONVERGED_DECREMENT
+    return LIMIT_DECREMENT if only_effects_move else CONVERGED_DECREMENT
 
 
 def _start(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Floats:

@@ -16,9 +16,11 @@ from scipy.sparse import coo_array, csc_array, diags_array, eye_array
 from scipy.sparse.linalg import splu
 
 from logitkit import threads
-from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors
 from logitkit.arrays import Floats, Ints
+from logitkit.tuning import FEW_LEVELS
+
+FACTORING_RIDGE = 1e-11  # of the diagonal: more than the Hessian's own, since an inverse magnifies rounding
 
 Operator = Callable[[Floats], Floats]  # on the columns of a 2-D array
 
@@ -31,7 +33,7 @@ def reciprocal(values: Floats) -> Floats:
 def exact_inverse(matrix: Any, diagonal: Floats) -> Operator:
     """For a small positive semi-definite matrix, whose rounding errors are in proportion to `diagonal`."""
     scale = diags_array(np.sqrt(reciprocal(diagonal)))
-    scaled = csc_array(scale @ matrix @ scale + tuning.FACTORING_RIDGE * eye_array(len(diagonal)))
+    scaled = csc_array(scale @ matrix @ scale + FACTORING_RIDGE * eye_array(len(diagonal)))
     factor = splu(scaled, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
     return lambda values: scale @ factor.solve(scale @ values)
 
@@ -39,7 +41,7 @@ def exact_inverse(matrix: Any, diagonal: Floats) -> Operator:
 def pairwise_inverse(factors: Factors, curvatures: Floats, diagonal: Floats) -> Operator:
     """For vectors over all levels."""
     codes, sizes, spans = factors.codes, factors.sizes, factors.spans
-    large = [k for k, size in enumerate(sizes) if size > tuning.FEW_LEVELS]
+    large = [k for k, size in enumerate(sizes) if size > FEW_LEVELS]
     pairs = list(combinations(large, 2))
     unpaired = [span for k, span in enumerate(spans) if k not in large or not pairs]
 
@@ -81,7 +83,7 @@ class _PairInverse:
             has_room, room = laplacian.eliminate(rank[ends[0]], lists, self.factor, pivots, *scratch), 2 * room
         self.levels, self.signs = levels[order], np.where(order < table.shape[0], 1.0, -1.0)[:, None]
         # The last node of each component has a pivot of zero, which holds its effect still.
-        self.inverse_pivots = reciprocal(pivots + (pivots > 0) * tuning.FACTORING_RIDGE * diagonal[self.levels])
+        self.inverse_pivots = reciprocal(pivots + (pivots > 0) * FACTORING_RIDGE * diagonal[self.levels])
         self.solve = laplacian.solve
 
     def __call__(self, values: Floats) -> Floats:

@@ -16,12 +16,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from logitkit.absorbed import tuning
-from logitkit.absorbed.hessian import Hessian, Pattern
+from logitkit.absorbed.hessian import ROUGH_PROJECTION, Hessian, Pattern
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.engine.aliasing import ALIASED, MAX_ROUNDS, ROUNDING, SUSPECT_DISTANCE
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, from_array
+
+CANCELLED = 1e-4  # a column that keeps less of its sum of squares has lost digits, and is projected again
+NEGLIGIBLE_TERM = 1e4  # times what counts as zero: a smaller term of a relation is the regression's rounding
 
 
 class Relation(NamedTuple):
@@ -68,7 +70,7 @@ class WorkingColumns:
         self._refuse_extremes(gram, weights)
         lengths = np.sqrt(gram.diagonal()) + np.abs(self.centre) * np.sqrt(weights.sum())
         for _ in range(MAX_ROUNDS):
-            gram, is_cancelled = self._subtract_effects(hessian, sums, gram, tuning.ROUGH_PROJECTION)
+            gram, is_cancelled = self._subtract_effects(hessian, sums, gram, ROUGH_PROJECTION)
             sizes = np.abs(self.mix) * lengths[:, None]
             noise = np.maximum(ALIASED * lengths[self.kept], ROUNDING * sizes.sum(axis=0))
             stays = np.sqrt(gram.diagonal()) > noise
@@ -101,7 +103,7 @@ class WorkingColumns:
 
     def _relation(self, j: int, sizes: Floats, noise: float, weights: Floats) -> Relation:
         """Of the working column `j`, which is under `noise` in length. `sizes` are the lengths of its terms."""
-        column, in_columns = int(self.kept[j]), np.where(sizes > tuning.NEGLIGIBLE_TERM * noise, self.mix[:, j], 0.0)
+        column, in_columns = int(self.kept[j]), np.where(sizes > NEGLIGIBLE_TERM * noise, self.mix[:, j], 0.0)
         in_columns[column] = 1.0
         return Relation(column, in_columns, -self.loadings[:, j], noise / ALIASED / np.sqrt(weights.sum()))
 
@@ -113,7 +115,7 @@ class WorkingColumns:
         self.loadings += fitted
         self.factors.subtract(fitted, self.values)
         left = self.gram(hessian.curvatures)
-        return left, left.diagonal() < tuning.CANCELLED * gram.diagonal()
+        return left, left.diagonal() < CANCELLED * gram.diagonal()
 
     def _replace_suspects(self, gram: Floats) -> bool:
         """Replace each column that is close to the earlier ones by its residual on them. Returns whether any was."""

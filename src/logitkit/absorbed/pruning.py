@@ -14,10 +14,11 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from logitkit.absorbed import tuning
 from logitkit.absorbed.factors import Factors, renumbered
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.errors import InputError
+
+MAX_PRUNING_ROUNDS = 10  # each reads all rows; the search of the graph ends a longer cascade in one pass
 
 Components = dict[tuple[int, int], tuple[Ints, Ints]]  # for a pair of factors, the component of each one's levels
 
@@ -68,7 +69,7 @@ def _without_constant_levels(state: Pruned, has_event: Bools, has_non_event: Boo
     # 1 for non-events alone, 2 for events alone, 3 for both, and 0 once a row is dropped
     kinds = (has_non_event + 2 * has_event.view(np.uint8))[state.rows]
     n_unchanged = 0
-    for turn in range(tuning.MAX_PRUNING_ROUNDS * len(codes)):
+    for turn in range(MAX_PRUNING_ROUNDS * len(codes)):
         k = turn % len(codes)
         counts = np.bincount(4 * codes[k] + kinds, minlength=4 * sizes[k]).reshape(-1, 4)
         is_constant = (counts[:, 3] == 0) & ((counts[:, 1] == 0) != (counts[:, 2] == 0))

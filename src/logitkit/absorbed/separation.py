@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.absorbed import tuning
-from logitkit.absorbed.hessian import Hessian, Pattern
+from logitkit.absorbed.hessian import MAX_PROBES, NULL_ENTRY, PROBES_AT_ONCE, Hessian, Pattern
 from logitkit.absorbed.newton import Minimum, unit_of
 from logitkit.absorbed.projection import WorkingColumns
 from logitkit.arrays import Bools, Floats, Ints
@@ -20,12 +19,18 @@ from logitkit.engine.separation import list_names
 from logitkit.errors import SeparationError
 from logitkit.matrices import Matrix
 
+PERFECT_SLOPE = 1e-9  # a row that pulls less than this on the gradient is fitted perfectly,
+PERFECT_MISS = 1e-4  # unless that is only because its weight is small
+SUSPECT_SLOPE = 1e-6  # over `newton.LIMIT_DECREMENT`, about the pull left in rows that the effects separate
+ZERO_MARGIN = 1e-8  # of a direction's largest change in eta
+CLEAR_MARGIN = 1e-2  # of the same; a row with less is left for the next fit to judge
 
-def perfectly_fitted(local: Any, slope: float) -> Bools:
+
+def perfectly_fitted(local: Any, slope: float = PERFECT_SLOPE) -> Bools:
     chunk, pulls = local.chunk, np.abs(local.slopes)
     is_perfect = pulls < slope * unit_of(chunk)
     if is_perfect.any():
-        is_perfect &= (pulls < tuning.PERFECT_MISS * chunk.weights_or_ones()) & (chunk.y * (1 - chunk.y) == 0)
+        is_perfect &= (pulls < PERFECT_MISS * chunk.weights_or_ones()) & (chunk.y * (1 - chunk.y) == 0)
     return is_perfect
 
 
@@ -57,7 +62,7 @@ def separated_by_effects(pattern: Pattern, local: Any, minimum: Minimum) -> Bool
     factors, is_separated = pattern.factors, np.zeros(pattern.factors.n_rows, bool)
     if len(factors.sizes) < 3:  # pruning has found them all
         return is_separated
-    is_suspect = perfectly_fitted(local, tuning.SUSPECT_SLOPE)
+    is_suspect = perfectly_fitted(local, SUSPECT_SLOPE)
     if not is_suspect.any():
         return is_separated
     from scipy.optimize import linprog
@@ -67,18 +72,18 @@ def separated_by_effects(pattern: Pattern, local: Any, minimum: Minimum) -> Bool
     probes = np.column_stack([minimum.effects, minimum.last_step])
     probes /= np.abs(probes).max(axis=0, initial=1e-300)
     margins, random = np.zeros((len(rows), 0)), np.random.default_rng(0)
-    while margins.shape[1] < tuning.MAX_PROBES:
+    while margins.shape[1] < MAX_PROBES:
         margins = np.hstack([margins, signs * suspects.matvec(hessian.null_part(probes))])
         basis, sizes, _ = np.linalg.svd(margins, full_matrices=False)
-        basis = basis[:, sizes > tuning.NULL_ENTRY]
+        basis = basis[:, sizes > NULL_ENTRY]
         if basis.shape[1] <= margins.shape[1] - 3:
             break
-        probes = random.standard_normal((len(probes), tuning.PROBES_AT_ONCE))
+        probes = random.standard_normal((len(probes), PROBES_AT_ONCE))
     if not basis.size:
         return is_separated
     basis /= np.abs(basis).max()
-    limits = np.repeat([1.0, tuning.ZERO_MARGIN], len(rows))
+    limits = np.repeat([1.0, ZERO_MARGIN], len(rows))
     found = linprog(-basis.sum(axis=0), np.vstack([basis, -basis]), limits, bounds=(None, None))
     if found.success:
-        is_separated[rows] = basis @ found.x > tuning.CLEAR_MARGIN
+        is_separated[rows] = basis @ found.x > CLEAR_MARGIN
     return is_separated

@@ -13,14 +13,10 @@ from logitkit.batched.outputs import LoopFits, finish, new_fits
 from logitkit.batched.shared_rows import SharedRows
 from logitkit.kernels import newton
 from logitkit.kernels.newton import Status
+from logitkit.tuning import BATCH_BLOCK_ENTRIES, BATCH_BLOCK_WORK, MIN_COLUMNS_READ, POOLED_ROWS
 
 Advance = Callable[[int], None]  # is told how many fits a block has finished, by the thread that fitted it
 WhenFirth = Literal["never", "if separated", "always"]
-
-BLOCK_ENTRIES = 1 << 19  # that a block copies or returns: it stays in cache, and Python's share of its time is small
-BLOCK_WORK = 1e9  # rows times columns squared: a few tenths of a second, for the progress bar and Ctrl-C
-POOLED_ROWS = 4_000  # give slopes that are closer to a segment's than most segments' are to each other
-MIN_COLUMNS_READ = 8  # fewer would waste most of each read from a row-major array
 
 
 class Varying(NamedTuple):
@@ -150,11 +146,13 @@ def covariates_alone(rows: SharedRows, lines: Floats, shares: Floats) -> tuple[F
 
 def _cost(entries: Any, n_rows: Any, n_columns: int) -> Any:
     """The share of a block that a fit takes up."""
-    return np.maximum((entries + n_columns**2) / BLOCK_ENTRIES, (n_rows + n_columns) * n_columns**2 / BLOCK_WORK)
+    return np.maximum(
+        (entries + n_columns**2) / BATCH_BLOCK_ENTRIES, (n_rows + n_columns) * n_columns**2 / BATCH_BLOCK_WORK
+    )
 
 
 def _even_blocks(n_fits: int, width: int, n_rows: int, n_columns: int, n_jobs: int | None) -> list[slice]:
-    entries = width * min(n_rows, BLOCK_ENTRIES // MIN_COLUMNS_READ)
+    entries = width * min(n_rows, BATCH_BLOCK_ENTRIES // MIN_COLUMNS_READ)
     return _blocks(np.full(n_fits, _cost(entries, n_rows, n_columns)), n_jobs)
 
 

@@ -41,10 +41,9 @@ class Findings(NamedTuple):
         """One row of each fit."""
         return self.take(np.flatnonzero(np.diff(self.fit, prepend=-1)))
 
-    def with_wald_tests(self, level: float = DEFAULT_LEVEL, chosen: Bools | bool = True) -> "Findings":
-        """With limits and p-values in each `chosen` row that has a standard error and no profile."""
+    def with_wald_tests(self, level: float = DEFAULT_LEVEL) -> "Findings":
+        """With limits and p-values in each row that has a standard error and no profile."""
         figures, is_wald = np.column_stack([self.lower, self.upper, self.p]), ~(self.is_profiled | np.isnan(self.se))
-        is_wald &= chosen
         for df in np.unique(self.df[is_wald]).tolist():
             rows = np.flatnonzero(is_wald & (self.df == df))
             figures[rows] = wald_limits(self.coef[rows], self.se[rows], level, df or None)

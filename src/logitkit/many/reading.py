@@ -2,12 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import polars as pl
-
-from logitkit.dataset.from_files import columns_needed, file_table
+from logitkit.dataset.from_files import columns_needed, table_of
 from logitkit.dataset.request import Request
 from logitkit.design import Table
-from logitkit.files import TableFile, TableStream, open_tables
+from logitkit.files import TableFile, open_tables, read_whole
 from logitkit.many.outcomes import STAND_IN
 
 
@@ -30,10 +28,5 @@ def read_files(request: Request, path: Any, screened: list[str], by: str | None)
         uses["measured"] |= set(screened)
     else:
         uses["exact"] |= {by}
-    if len(files) == 1:
-        rows = files[0].read(names, **uses)
-        return file_table(rows.frame, rows.categories, rows.origin), rows.notes
-    stream = TableStream(files, names, **uses)
-    batches = stream.until_settled(lambda: list(stream))
-    frame = pl.concat([batch.frame for batch in batches], how="vertical_relaxed")
-    return file_table(frame, batches[0].categories), stream.notes
+    rows = read_whole(files, names, **uses)
+    return table_of(rows), rows.notes

@@ -180,8 +180,7 @@ class ManyFits:
             return rows
         profiled = np.unique(rows.fit[rows.is_profiled]).tolist()
         again = [self._require_form("A profile interval at that level").by_engine(k, level)[1] for k in profiled]
-        has_test = ~np.isnan(rows.p)  # a term with learnt bins has an error, but no test
-        return joined([rows.with_wald_tests(level, has_test).take(~rows.is_profiled), *again])
+        return joined([rows.take(~rows.is_profiled).with_wald_tests(level), *again])
 
     def _require_form(self, purpose: str) -> "Form":
         if self._form is None:

@@ -12,12 +12,11 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.mixed.likelihood import MIN_LOUIS_POINTS, MarginalLikelihood, Point
+from logitkit.tuning import MIN_LOUIS_COEF, MIN_LOUIS_WORK
 
 MIN_CURVATURE = 1e-6  # relative to the last Hessian's; differences cannot tell less from zero
 DIFFERENCE_STEP = 1e-6  # about the change in a typical row's eta
 LOUIS_TOLERANCE = 1e-3  # on a variance, relatively
-MIN_LOUIS_COEF = 5  # fewer differences are as quick
-MIN_LOUIS_WORK = 1 << 22  # rows times nodes times coefficients; less takes milliseconds by differences
 
 
 def rough_root(likelihood: MarginalLikelihood, point: Point) -> Floats:

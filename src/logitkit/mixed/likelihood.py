@@ -24,9 +24,9 @@ from logitkit.mixed.nesting import Nesting, independent_blocks
 from logitkit.mixed.quadrature import Quadrature, information_at_mode, laplace
 from logitkit.mixed.responses import BinomialRows
 from logitkit.mixed.terms import CovarianceFactor, RandomTerm, standardized
+from logitkit.tuning import MIN_MIXED_THREAD_ROWS
 
 MIN_LOUIS_POINTS = 5  # with fewer, the variance over the nodes is a worse guide than the curvature at the mode
-MIN_PARALLEL_ROWS = 1 << 14
 MAX_PARALLEL_ENTRIES = 1 << 25  # of dense corners that are held at once
 
 
@@ -109,7 +109,7 @@ class MarginalLikelihood:
 
     def n_parallel_points(self) -> int:
         """How many evaluations are worth making at once. Where there are several blocks, those have the threads."""
-        if len(self.blocks) > 1 or self.n_rows < MIN_PARALLEL_ROWS:
+        if len(self.blocks) > 1 or self.n_rows < MIN_MIXED_THREAD_ROWS:
             return 1
         n_corners = MAX_PARALLEL_ENTRIES // max(self.blocks[0].pattern.n_dense, 1) ** 2
         return min(threads.count(self.n_jobs), max(n_corners, 1))

@@ -9,9 +9,9 @@ import numpy as np
 from logitkit.arrays import Ints
 from logitkit.errors import InputError
 from logitkit.mixed.terms import RandomTerm
+from logitkit.tuning import MIXED_BLOCK_ROWS
 
 MAX_CROSSED_EFFECTS = 6_000  # their dense matrix then has 290 MB, and each evaluation takes seconds
-MAX_BLOCK_ROWS = 1 << 16  # with many fewer, threads spend their time handing over the GIL
 
 
 class Nesting(NamedTuple):
@@ -65,9 +65,9 @@ def independent_blocks(chain: Sequence[RandomTerm], may_split: bool) -> list[Int
     order = np.argsort(keys.astype(np.uint16), kind="stable")
     if chain[0].n_groups > 1 << 16:
         order = order[np.argsort((keys[order] >> 16).astype(np.uint16), kind="stable")]
-    if not may_split or len(order) < MAX_BLOCK_ROWS // 2:
+    if not may_split or len(order) < MIXED_BLOCK_ROWS // 2:
         return [order]
-    n_blocks = 2 * -(-len(order) // (2 * MAX_BLOCK_ROWS))  # an even number
+    n_blocks = 2 * -(-len(order) // (2 * MIXED_BLOCK_ROWS))  # an even number
     bounds = run_bounds(chain[-1].codes[order])
     cuts = np.unique(bounds[np.searchsorted(bounds, np.arange(n_blocks + 1) * len(order) // n_blocks)])
     return [order[start:stop] for start, stop in pairwise(cuts)]

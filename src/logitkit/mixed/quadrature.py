@@ -25,8 +25,7 @@ from logitkit.arrays import Floats
 from logitkit.kernels import effects as kernels
 from logitkit.mixed.modes import Block, Mode
 from logitkit.mixed.rules import product_rule
-
-BATCH_ENTRIES = 1 << 17  # rows times nodes that are evaluated together
+from logitkit.tuning import MIXED_BATCH_ENTRIES
 
 
 class Integral(NamedTuple):
@@ -107,7 +106,7 @@ class Quadrature:
         for scale, spread in zip(self.scales, spreads, strict=True):
             kernels.write_eta(self.block.pattern.effects, mode.loadings, scale.reshape(-1), spread, spread)
         write_terms = self.block.responses.writer_for_nodes(mode.eta)
-        batch = min(max(BATCH_ENTRIES // n_rows, 1), len(self.nodes))
+        batch = min(max(MIXED_BATCH_ENTRIES // n_rows, 1), len(self.nodes))
         space = np.empty(4 * batch * n_rows)
         for first in range(0, len(self.nodes), batch):
             nodes, weights = self.nodes[first : first + batch], self.weights[first:]
