@@ -31,7 +31,7 @@ from logitkit.inference.averages import (
 from logitkit.inference.by_option import names_in, subgrouped
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.mixed_sums import MixedSums
-from logitkit.inference.pooling import Figures, figures_of
+from logitkit.inference.pooling import Estimated, figures_of
 from logitkit.inference.ratios import curve_ends, reference_first, rounded_quartiles
 from logitkit.inference.roots import lengths
 from logitkit.inference.significance import critical_value, wald_limits
@@ -79,7 +79,7 @@ def margins(
                 found += [each - at_reference for each in others]
         return found
 
-    def compute(fit: Estimates) -> Figures:
+    def compute(fit: Estimates) -> Estimated:
         subgroups, values, gradients = averages(fit, "margins", scenarios, n_figures, sums, _kind_of_sums(fit))
         errors, start = _errors(fit, gradients), 0
         for variable, _, levels in effects:
@@ -93,7 +93,7 @@ def margins(
             if not set(fit.statistics.untestable).isdisjoint(places) or has_learnt_bins(design, variable.name):
                 errors[:, own] = np.nan
             start = own.stop
-        return Figures(values.ravel(), np.where(np.isnan(values), np.nan, errors).ravel(), subgroups=subgroups)
+        return Estimated(values.ravel(), np.where(np.isnan(values), np.nan, errors).ravel(), subgroups=subgroups)
 
     values, errors, df, met = figures_of(estimates, compute)
     rows *= len(met) * scenarios.n_values
@@ -172,7 +172,7 @@ def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data:
     own_places = places_of(model, _columns_reading(model.design, name))
     is_binned = has_learnt_bins(_design_reading(model.design, name), name)
 
-    def compute(fit: Estimates) -> Figures:
+    def compute(fit: Estimates) -> Estimated:
         """Three rows: the risks, their differences, and the logarithms of their ratios."""
         subgroups, values, gradients = averages(fit, "risks", with_levels, 1, _probabilities, _kind_of_sums(fit))
         risk = values.reshape(-1, len(levels), len(classes))
@@ -193,7 +193,7 @@ def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data:
             errors[1:] = np.nan
         if is_binned:
             errors[:] = np.nan
-        return Figures(found.reshape(3, -1), errors.reshape(3, -1), subgroups=subgroups)
+        return Estimated(found.reshape(3, -1), errors.reshape(3, -1), subgroups=subgroups)
 
     values, errors, df, met = figures_of(estimates, compute)
     n_scenarios = len(met) * scenarios.n_values

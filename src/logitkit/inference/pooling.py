@@ -33,7 +33,7 @@ SHARED: dict[str, Callable[[Estimates], Any]] = {
 }
 
 
-class Figures(NamedTuple):
+class Estimated(NamedTuple):
     """Some estimates with their standard errors, and the degrees of freedom of all or of each."""
 
     values: Floats
@@ -156,7 +156,7 @@ def _descriptions(fits: Sequence[Estimates]) -> dict[str, Description]:
     return found
 
 
-def figures_of(estimates: Estimates, compute: Callable[[Estimates], Figures]) -> Figures:
+def figures_of(estimates: Estimates, compute: Callable[[Estimates], Estimated]) -> Estimated:
     """Figures that need the rows. For pooled estimates they are computed in each imputation, and then pooled."""
     if not estimates.imputations:
         return compute(estimates)._replace(df=estimates.df_resid)
@@ -167,4 +167,4 @@ def figures_of(estimates: Estimates, compute: Callable[[Estimates], Figures]) ->
     added = lengths(added_root(values)).T
     total = np.sqrt(np.square(errors).mean(axis=0) + added**2)
     df = estimates.pooled_df(added, total)
-    return Figures(values.mean(axis=0), total, df, found[0].subgroups)
+    return Estimated(values.mean(axis=0), total, df, found[0].subgroups)
