@@ -66,10 +66,7 @@ def margins(
     with_levels = [effect for effect in effects if effect.reference is not None]
 
     def sums(part: RowSums) -> list[Floats]:
-        wanted = [(each.variable, [each.reference, *each.levels]) for each in with_levels]
-        at_levels = part.at_all_levels(wanted)
-        if hasattr(part, "at_levels"):
-            at_levels = (found for each in wanted for found in part.at_levels(*each))
+        at_levels = part.at_all_levels([(each.variable, [each.reference, *each.levels]) for each in with_levels])
         found = []
         for variable, reference, levels in effects:
             if reference is None:
