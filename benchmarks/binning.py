@@ -20,16 +20,15 @@ from sklearn.model_selection import train_test_split
 from benchmarks import real
 from benchmarks.environments import interpreter
 from benchmarks.lanes.scorecards import gini, our_scorecard, their_scorecard
-from benchmarks.storage import ROOT, Unavailable
+from benchmarks.many_sets import print_table, r_data
+from benchmarks.storage import ROOT
 
 N_SPLITS, N_LARGE_SPLITS, LARGE = 10, 2, 100_000
 
 
 def _labelled(package: str, name: str, outcome: str, event: Any, *leaks: str) -> Any:
     """`leaks` are the columns that are known only after the outcome."""
-    from rdatasets import data
-
-    table = data(package, name).drop(columns=["rownames", *leaks])
+    table = r_data(package, name).drop(columns=list(leaks))
     return table.assign(y=(table.pop(outcome) == event).astype(int))
 
 
@@ -75,13 +74,19 @@ def measure(name: str, fit: Callable[[Any], Any]) -> tuple[float, float]:
     return float(np.mean(ginis)), float(np.median(seconds))
 
 
-def table_row(name: str) -> str:
+def table_row(name: str) -> list[str]:
     n_rows, n_columns = SETS[name]().shape
     ours, our_seconds = measure(name, our_scorecard)
     command = [str(interpreter("binning")), "-m", "benchmarks.binning", "--peer", name]
     theirs, their_seconds = json.loads(subprocess.check_output(command, cwd=ROOT).splitlines()[-1])
-    figures = f"{ours:.4f} | {theirs:.4f} | {our_seconds:.3f} | {their_seconds:.3f}"
-    return f"| {name} | {n_rows:,} x {n_columns - 1} | {figures} |"
+    return [
+        name,
+        f"{n_rows:,} x {n_columns - 1}",
+        f"{ours:.4f}",
+        f"{theirs:.4f}",
+        f"{our_seconds:.3f}",
+        f"{their_seconds:.3f}",
+    ]
 
 
 def main() -> None:
@@ -89,12 +94,8 @@ def main() -> None:
     if sys.argv[1:2] == ["--peer"]:
         print(json.dumps(measure(sys.argv[2], their_scorecard)))
         return
-    print("| Data | Shape | logitkit's Gini | optbinning's | Our fit, s | Theirs, s |\n| --- | --- |" + " ---: |" * 4)
-    for name in sys.argv[1:] or SETS:
-        try:
-            print(table_row(name), flush=True)
-        except Unavailable as reason:
-            print(f"{name}: {reason}", file=sys.stderr)
+    figures = ["logitkit's Gini", "optbinning's", "Our fit, s", "Theirs, s"]
+    print_table(["Data", "Shape"], figures, SETS, table_row)
 
 
 if __name__ == "__main__":

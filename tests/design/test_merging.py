@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import xlogy
 
 from logitkit.design import histograms
-from logitkit.design.binning import edge_between, summed
-from logitkit.design.histograms import Histogram, histogram_of_numbers
+from logitkit.design.binning import edge_between
+from logitkit.design.histograms import Histogram, histogram_of_numbers, summed
 from logitkit.design.merging import BIN_COST, FREE_BIN_COST, merged
 
 COUNTS = st.lists(st.tuples(st.integers(1, 60), st.integers(1, 60)), min_size=1, max_size=7)

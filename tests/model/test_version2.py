@@ -21,8 +21,6 @@ def test_it_means_what_it_meant(name):
     assert json.loads(path.read_text("utf-8"))["version"] == 2
     recorded = json.loads((FOLDER / f"{name}.expected.json").read_text())
     expected = {key: np.array(values, float) for key, values in recorded.items()}
-    if "bin(" in getattr(lk.load(path), "formula", ""):  # learnt bins have no tests or limits
-        expected["table"][["bin(" in term for term in lk.load(path).terms], 2:] = np.nan
     loaded = [lk.load(path), *([pickle.loads((FOLDER / f"{name}.pkl").read_bytes())] if name in PICKLED else [])]
     for model in loaded:
         said = meaning(model, rows)

@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from logitkit.design.bins import Binning, Bins, Groups, Intervals, Rule, weights
 from logitkit.design.columns import NUMERIC_KINDS, Column
 from logitkit.design.design import Design
 from logitkit.design.expressions import BINNED, Expr, columns_in, values_to_bin
-from logitkit.design.histograms import Cells, Histogram, histogram_of_levels, histogram_of_numbers, side_by_side
+from logitkit.design.histograms import Cells, Histogram, histogram_of_levels, histogram_of_numbers, side_by_side, summed
 from logitkit.design.merging import merged
 from logitkit.design.values import Level, find_level, in_order, level_index
 from logitkit.errors import InputError
@@ -66,8 +68,9 @@ def learn_bins(name: str, expr: Expr, kinds: Mapping[str, str], classes: Classes
         return expr._replace(value=_learn_intervals(rule, classes, unit, is_computed, kind == "date"))
     if is_computed:
         raise InputError(f"In {name}, categorical=True needs a plain column. Compute it as a column first.")
-    order = classes[0].merge(classes[1]).order if rule.monotone in ("up", "down", True) else None
-    if order is None and rule.monotone in ("up", "down", True):
+    has_trend = rule.monotone in ("up", "down", True)
+    order = classes[0].merge(classes[1]).order if has_trend else None
+    if order is None and has_trend:
         raise InputError(f"The levels in {name} have no order for a trend to follow. Drop monotone=, or order them.")
     return expr._replace(value=_learn_groups(rule, classes, unit, order))
 
@@ -97,10 +100,12 @@ def _learn_intervals(rule: Rule, classes: Classes, unit: float, is_computed: boo
 
 def _learn_groups(rule: Rule, classes: Classes, unit: float, order: Sequence[Level] | None) -> Binning:
     """Levels are ranked by their event rates or, to follow a given trend, in their own `order`."""
-    met = {level for histogram in classes for level, weight in histogram.named.items() if weight and level is not None}
-    levels = in_order(met) if order is None else [level for level in order if level in met]
-    index = level_index(levels)
-    special = [levels[place] for place in sorted({find_level(index, value) for value in rule.special}) if place >= 0]
+    met = {**classes[0].named, **classes[1].named}
+    levels = [level for level in (met if order is None else order) if level is not None and level in met]
+    arranged: Any = in_order if order is None else list  # the few that are named, since sorting an ID's is slow
+    index = level_index(levels) if rule.special else {}
+    places = sorted({find_level(index, value) for value in rule.special})
+    special = arranged(levels[place] for place in places if place >= 0)
     levels = [level for level in levels if level not in special]
     counts, apart = _counts(classes, levels) / unit, _counts(classes, [*special, None]) / unit
     min_rows = _min_rows(rule, counts, apart)
@@ -115,7 +120,8 @@ def _learn_groups(rule: Rule, classes: Classes, unit: float, order: Sequence[Lev
         codes = _merge(counts, MAX_FINE_BINS // 2, min_rows, rule.monotone)
     totals = summed(counts, codes)
     # Rare levels may be identifiers. They go unnamed, and so fall in their bin as unseen ones do.
-    members = [tuple(levels[k] for k in np.flatnonzero(~is_rare & (codes == code))) for code in range(len(totals))]
+    places_by_group = (np.flatnonzero(~is_rare & (codes == code)) for code in range(len(totals)))
+    members = [tuple(arranged(levels[place] for place in own)) for own in places_by_group]
     # A level never seen is a rare one. Where there are none, the group nearest to the average takes it.
     everything = np.vstack([totals, apart])
     distances = np.abs(weights_of_evidence(everything)[: len(totals)]).round(10)
@@ -130,7 +136,7 @@ def _binning(rule: Rule, bins: Bins, counts: Floats) -> Binning:
 
 
 def _counts(classes: Classes, names: Sequence[Level | None]) -> Floats:
-    return np.array([[histogram.named[name] for name in names] for histogram in classes], np.float64).T
+    return np.array([list(map(histogram.named.get, names, repeat(0.0))) for histogram in classes], np.float64).T
 
 
 def _min_rows(rule: Rule, counts: Floats, apart: Floats) -> float:
@@ -160,11 +166,6 @@ def quantile_codes(sizes: Floats, n_bins: int, tail: float = 0.0) -> Ints:
     before, step = reached - sizes, reached[-1] / n_bins
     marks = np.floor((before / step).round(7)) + (before.round(6) >= tail) + ((reached[-1] - reached).round(6) < tail)
     return np.cumsum(np.append(False, (np.diff(marks) > 0) | ((sizes[1:] / step).round(7) >= 1)))
-
-
-def summed(counts: Floats, codes: Ints) -> Floats:
-    """The total of the rows of `counts` that have each code."""
-    return np.column_stack([np.bincount(codes, column, 1) for column in counts.T])
 
 
 def edges_of(cells: Cells, codes: Ints, is_computed: bool) -> tuple[float, ...]:

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -92,7 +92,10 @@ class Groups:
 
     def codes(self, column: Column) -> Ints:
         rows, levels = column.coded
-        return np.array([*map(self.code, levels), self.missing], np.intp).take(rows)
+        # An ID has very many levels, and only a number among text can need to be matched by its spelling.
+        needs_spelling = column.kind != "text" and any(isinstance(level, str) for level in self.levels)
+        found = map(self.code, levels) if needs_spelling else map(self._index.get, levels, repeat(self.other))
+        return np.fromiter(chain(found, [self.missing]), np.intp, len(levels) + 1).take(rows)
 
     def code(self, cell: Any) -> int:
         code = find_level(self._index, cell)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.design.columns import Column
 from logitkit.design.distributions import MAX_POINTS, Distribution
 from logitkit.design.values import Level
@@ -30,7 +30,9 @@ class Cells(NamedTuple):
 
     def merge(self, other: "Cells") -> "Cells":
         order = np.argsort(np.append(self.lows, other.lows), kind="stable")  # which only has to merge two runs
-        lows, highs, weights = (np.concatenate(pair)[order] for pair in zip(self[:3], other[:3], strict=True))
+        lows, highs, weights = (
+            np.concatenate(pair).take(order, axis=0) for pair in zip(self[:3], other[:3], strict=True)
+        )
         return _pooled(Cells(lows, highs, weights, max(self.n_dropped, other.n_dropped)))
 
 
@@ -41,9 +43,18 @@ def _pooled(cells: Cells) -> Cells:
     changes, n_dropped = bits[1:] ^ bits[:-1], cells.n_dropped
     if len(changes) >= MAX_POINTS:
         n_dropped = max(n_dropped, int(np.partition(changes, -MAX_POINTS)[-MAX_POINTS]).bit_length())
-    starts = np.flatnonzero(np.append(True, changes >> np.uint64(n_dropped) > 0))
-    highs, weights = np.maximum.reduceat(cells.highs, starts), np.add.reduceat(cells.weights, starts)
-    return Cells(cells.lows[starts], highs, weights, n_dropped)
+    is_first = np.append(True, changes >> np.uint64(n_dropped) > 0)
+    if is_first.all():
+        return cells._replace(n_dropped=n_dropped)
+    starts, codes = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+    highs = np.maximum.accumulate(cells.highs).take(np.append(starts[1:], len(codes)) - 1)
+    weights = np.bincount(codes, cells.weights) if cells.weights.ndim == 1 else summed(cells.weights, codes)
+    return Cells(cells.lows.take(starts), highs, weights, n_dropped)
+
+
+def summed(counts: Floats, codes: Ints) -> Floats:
+    """The total of the rows of `counts` that have each code."""
+    return np.column_stack([np.bincount(codes, column, 1) for column in counts.T])
 
 
 class Histogram(NamedTuple):
@@ -84,12 +95,12 @@ def histogram_of_numbers(x: Floats, weights: Floats, special: Sequence[Level]) -
 
 def histogram_of_levels(column: Column, weights: Floats) -> Histogram:
     codes, levels = column.coded
-    totals = np.bincount(codes.astype(np.intp) + 1, weights, len(levels) + 1).tolist()
-    named = Counter[Level | None]()
-    for level, total in zip([None, *levels], totals, strict=True):
-        named[level] += total
+    totals, names = np.bincount(codes.astype(np.intp) + 1, weights, len(levels) + 1), [None, *levels]
+    named: dict[Level | None, Any] = {}
+    for place, total in zip(np.flatnonzero(totals).tolist(), totals[totals > 0].tolist(), strict=True):
+        named[names[place]] = named.get(names[place], 0.0) + total
     order = (False, True) if column.kind == "boolean" else tuple(levels) if column.is_ordered else None
-    return Histogram(+named, order=order)
+    return Histogram(Counter(named), order=order)
 
 
 def side_by_side(non_events: Cells, events: Cells) -> Cells:

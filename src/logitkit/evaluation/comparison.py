@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from logitkit import render
+from logitkit import render, threads
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import InputError
 from logitkit.evaluation.judging import are_training_rows, scored_rows
-from logitkit.evaluation.predictions import Predictions
+from logitkit.evaluation.predictions import MIN_THREADED_ROWS, Predictions
 from logitkit.evaluation.ranking import ClusteredRows, Dependence, variance_of_mean
 from logitkit.evaluation.records import Printed
 from logitkit.evaluation.rows import ScoredRows
@@ -88,8 +88,8 @@ def compare_auc(
         raise InputError("compare_auc compares models of two classes. For more, see the `splits` of each evaluate().")
     first, second = (scored_rows(fit, "compare_auc", data, weights, outcome, reading) for fit in fits)
     own, other = _shared(first, second)
-    counts, notes = first.counts[own], list(dict.fromkeys([*first.notes, *second.notes]))
-    _require_same_cases(counts, second.counts[other])
+    counts, notes = first.counts.take(own, axis=0), list(dict.fromkeys([*first.notes, *second.notes]))
+    _require_same_cases(counts, second.counts.take(other, axis=0))
     if not counts.sum(axis=0).all():
         raise InputError("The rows that both models can score have only one outcome, so there is no AUC.")
     if len(own) < max(len(first.counts), len(second.counts)):
@@ -102,9 +102,10 @@ def compare_auc(
     elif any("cluster" in model.roles for model in models):
         notes.append("The test treats these rows as independent, not as clustered.")
 
-    (auc_a, of_a), (auc_b, of_b) = (
-        _placements(model, eta, counts) for model, eta in zip(models, (first.eta[own], second.eta[other]), strict=True)
-    )
+    scored = [(models[0], first.eta[own]), (models[1], second.eta[other])]
+    with threads.one_blas_thread():
+        n_jobs = 1 if len(own) < MIN_THREADED_ROWS else None
+        (auc_a, of_a), (auc_b, of_b) = threads.each(lambda each: _placements(*each, counts), scored, n_jobs)
     # Where only one of the fits knows of clusters, they are still there.
     dependence = second.dependence.take(other) if second.dependence.clusters else first.dependence.take(own)
     difference, error = auc_a - auc_b, math.sqrt(_variance(of_a - of_b, counts, dependence))
@@ -129,13 +130,18 @@ def _fitted(fit: Any) -> Estimates | Model:
 def _are_training_rows(fit: Estimates | Model, rows: ScoredRows) -> bool:
     if rows.in_sample or not isinstance(fit, Estimates) or fit.nobs != len(rows.counts):
         return rows.in_sample
-    return are_training_rows(fit, rows, Predictions(fit.model, rows.eta).figures(rows.counts).log_loss)
+    link = fit.model.family.link
+    with np.errstate(all="ignore"):
+        logs = np.column_stack([side(rows.eta).log_probability for side in (link.non_event, link.event)])
+    return are_training_rows(fit, rows, -float(np.sum(rows.counts * logs, where=rows.counts > 0) / rows.counts.sum()))
 
 
 def _shared(first: ScoredRows, second: ScoredRows) -> tuple[Ints, Ints]:
     """The places among each one's rows of those that both have."""
-    if first.positions is None and second.positions is None and len(first.counts) != len(second.counts):
-        raise _differ()
+    if first.positions is None and second.positions is None:
+        if len(first.counts) != len(second.counts):
+            raise _differ()
+        return (every := np.arange(len(first.counts))), every
     own, other = (np.arange(len(rows.counts)) if rows.positions is None else rows.positions for rows in (first, second))
     # Both are in the table's order.
     return np.flatnonzero(np.isin(own, other)), np.flatnonzero(np.isin(other, own))
@@ -145,7 +151,9 @@ def _require_same_cases(first: Floats, second: Floats) -> None:
     """Sampling weights are scaled to their own rows' mean, so the two may differ by a factor."""
     if not len(first):
         raise InputError("There is no row that both models can score. Give a table with the columns of both.")
-    if not np.allclose(first / first.sum(), second / second.sum(), rtol=1e-9, atol=0):
+    if not np.array_equal(first, second) and not np.allclose(
+        first / first.sum(), second / second.sum(), rtol=1e-9, atol=0
+    ):
         raise _differ()
 
 

@@ -6,7 +6,7 @@ keep. So a column that has been recoded would be scored without a word, but for 
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,15 +27,18 @@ class Fallback(NamedTuple):
     share: float  # of the training rows that fell back
     what: str
 
-    def takes(self, cell: Any) -> bool:
-        return is_missing(cell) if self.named is None else find_level(self.named, cell) == UNSEEN
+    @property
+    def takes(self) -> Callable[[Any], bool]:
+        """Whether one cell falls back."""
+        named = self.named
+        return is_missing if named is None else lambda cell: cell not in named and find_level(named, cell) == UNSEEN
 
     def count_in(self, table: Table) -> int:
         cells = table[self.column]
         if self.named is None:
             return 0 if cells.complete else int(np.count_nonzero(cells.missing()))
         rows, levels = cells.coded
-        is_taken = [level not in self.named and self.takes(level) for level in levels]
+        is_taken = [level not in self.named for level in levels] if cells.kind == "text" else [*map(self.takes, levels)]
         return int(np.count_nonzero(np.array([*is_taken, False]).take(rows))) if any(is_taken) else 0
 
     def warning(self, count: int, n_rows: int) -> str | None:

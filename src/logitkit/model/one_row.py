@@ -56,7 +56,11 @@ class RowScorer:
         # Each dependency's constant, and its weights by the design's columns.
         relations = averaging.widen(model.design.dependency_weights).T.tolist() if model.has_undetermined_rows else []
         self.dependencies = [(constant, [*[0.0] * design.intercept, *weights, 0.0]) for constant, *weights in relations]
-        self.fallbacks = [(each, sentence) for each in fallbacks_of(model.design) if (sentence := each.warning(1, 1))]
+        self.fallbacks = [
+            (each.column, each.takes, sentence)
+            for each in fallbacks_of(model.design)
+            if (sentence := each.warning(1, 1))
+        ]
 
     def _assign_places(self, design: Design) -> tuple[dict[int, int], int]:
         """Each category's place among the codes and each other factor's first slot, and the number of slots."""
@@ -159,8 +163,10 @@ class RowScorer:
             raise ValueError
         if has_new_level and UNSEEN in codes:
             return self._unknown()
-        if has_new_level or self.fallbacks:
-            self._warn(row, codes)
+        if has_new_level:
+            self._warn_of_averages(row, codes)
+        if self.fallbacks:
+            warn_of([sentence for name, takes, sentence in self.fallbacks if takes(row[name])])
         for constant, weights in self.dependencies:
             if abs(constant + sum(map(mul, values, map(weights.__getitem__, columns)))) > 1:
                 return self._unknown()
@@ -168,8 +174,8 @@ class RowScorer:
             return averaged_in_python(self.model.family.link, self.probability, eta, variance)
         return self.probability(eta)
 
-    def _warn(self, row: Mapping[str, Any], codes: list[int]) -> None:
-        """As a table of this row would."""
+    def _warn_of_averages(self, row: Mapping[str, Any], codes: list[int]) -> None:
+        """As a table of this row would. A gap that training lacked has the same code, but no warning."""
         unseen = [
             name
             for name, code, (_, column, _, n_levels) in zip(self.category_names, codes, self.categories, strict=True)
@@ -177,7 +183,6 @@ class RowScorer:
         ]
         if unseen:
             warn_of_averages(unseen, 1, 1)
-        warn_of([sentence for fallback, sentence in self.fallbacks if fallback.takes(row[fallback.column])])
 
     def _number(self, name: str, cell: Any) -> float:
         if type(cell) is int:

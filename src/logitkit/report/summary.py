@@ -225,9 +225,7 @@ def _statistics(estimates: Estimates) -> Iterator[tuple[str, str]]:
     df = estimates.n_params - n_intercepts - model.family.n_thresholds
     has_likelihood_ratio = estimates.method == "mle" and estimates.has_true_likelihood and not estimates.is_robust
     # Absorbed effects would make it a test of them too, which small groups leave far from chi-squared.
-    # Learnt bins have used more degrees of freedom than their one coefficient.
-    is_chi_squared = not (model.has_absorbed_effects or model.design.has_learnt_bins)
-    if has_likelihood_ratio and df and is_chi_squared and math.isfinite(estimates.null_deviance):
+    if has_likelihood_ratio and df and not model.has_absorbed_effects and math.isfinite(estimates.null_deviance):
         test = chi_squared(estimates.null_deviance - estimates.deviance, df)
         p = render.format_p(test.p).replace("<", "< ") if test.p < 0.0001 else f"= {test.p:.4f}"
         yield "Overall", f"likelihood ratio {_figure(test.statistic)} on {df:,} df, p {p}"

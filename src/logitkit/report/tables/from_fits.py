@@ -5,9 +5,9 @@ from functools import cache
 from typing import NamedTuple
 
 from logitkit.errors import InputError
-from logitkit.inference.crude import crude_fit
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.ratios import ratio_name
+from logitkit.inference.refitting import crude_fit
 from logitkit.render import format_short_p
 from logitkit.report.tables.footnotes import ABBREVIATIONS, footnotes, outcome_of
 from logitkit.report.tables.layout import Layout, Row
