@@ -6,29 +6,14 @@ from typing import Any, NamedTuple
 from logitkit.dataset.grouped import check_group_options
 from logitkit.dataset.settings import Settings, covariance_named
 from logitkit.design.parsing import group_effects_in
-from logitkit.design.plans import roles_named
+from logitkit.design.plans import make_plan, roles_named
 from logitkit.design.values import suggestion
 from logitkit.errors import InputError
 from logitkit.families import FAMILIES
 from logitkit.penalties import NO_PENALTY, Penalty
 
 GROUPS = {
-    "plan": (
-        "weights",
-        "trials",
-        "offset",
-        "cluster",
-        "strata",
-        "fpc",
-        "weight_type",
-        "subset",
-        "event",
-        "order",
-        "reference",
-        "missing",
-        "unseen",
-        "min_frequency",
-    ),
+    "plan": tuple(name for name in make_plan.__kwdefaults__ or () if name != "model"),
     "reading": ("encoding", "sheet", "separator", "decimal", "date_order", "header_row"),
     "place": ("scheduler", "stream"),
     "penalty": tuple(field.name for field in fields(Penalty)),

@@ -110,7 +110,7 @@ def all_finite(values: Floats) -> bool:
         return np.count_nonzero(np.isfinite(values)) == values.size
     # A sum reads the values once and allocates nothing. Only if it overflows is a second look needed.
     with np.errstate(all="ignore"):
-        return math.isfinite(np.add.reduce(values)) or bool(np.isfinite(values).all())
+        return math.isfinite(np.einsum("i->", values.reshape(-1))) or bool(np.isfinite(values).all())
 
 
 def _code_numbers(values: Any) -> tuple[Ints, Any]:

@@ -23,6 +23,8 @@ class Distribution(NamedTuple):
         values, weights = np.append(self.values, other.values), np.append(self.weights, other.weights)
         return Distribution(values, weights, self.degree, self.slack + other.slack).compact()
 
+    __add__ = merge  # type: ignore[assignment]  # so that a total over parts merges them
+
     def compact(self) -> "Distribution":
         """A few points with the same moments (Gauss quadrature), or many with nearly the same quantiles."""
         if self.degree is None:
@@ -105,15 +107,6 @@ def _dot(first: Floats, second: Floats) -> float:
 Total = Callable[[Callable[[Distribution], tuple[Any, ...]]], tuple[Any, ...]]
 
 
-class Merging(NamedTuple):
-    """A distribution that adds up."""
-
-    distribution: Distribution
-
-    def __add__(self, other: Any) -> "Merging":
-        return Merging(self.distribution.merge(other.distribution))
-
-
 class Scattered(NamedTuple):
     """A thinned distribution, and the way back to its rows."""
 
@@ -148,11 +141,11 @@ class Scattered(NamedTuple):
             for first, last in spans:
                 inside = (values > first) & (values < last)
                 found += [weights.sum(where=(values >= low) & (values <= first))]
-                found += [Merging(Distribution(values[inside], weights[inside], None).compact())]
+                found += [Distribution(values[inside], weights[inside], None).compact()]
             return tuple(found)
 
         found = self.total(look)
-        return [(before, inside.distribution) for before, inside in zip(found[::2], found[1::2], strict=True)]
+        return list(zip(found[::2], found[1::2], strict=True))
 
 
 def _span(rough: Distribution, target: float, last: float) -> tuple[float, float]:

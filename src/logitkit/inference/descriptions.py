@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
-from logitkit.design import Categorical, Design, Table
+from logitkit.design import Design, Table
 from logitkit.design.columns import NUMERIC_KINDS
-from logitkit.design.distributions import MAX_POINTS, Distribution, Merging
-from logitkit.design.factors import Factor
+from logitkit.design.distributions import MAX_POINTS, Distribution
 from logitkit.design.variables import by_variable, filled_columns, level_codes, levels_of, shown, with_steps
 from logitkit.errors import DataGone
 from logitkit.privacy import Shareable, is_rare
@@ -55,16 +54,15 @@ def describe(dataset: "Dataset") -> dict[str, Description]:
         drawn = np.flatnonzero(np.random.default_rng(len(sizes)).random(len(sizes)) < share) if share < 1 else None
         found: list[Any] = []
         for name in names:
-            if factor := design.categories.get(name):
-                n_levels = len(factor.levels)
-                codes = _apart_if_filled(factor.codes(table), n_levels, filled.get(name, []), part.table)
-                found += [counted.class_totals(codes, n_levels + 1, n_classes)[:-1], 0]
+            n_codes = _n_codes(design, name)
+            codes = _apart_if_filled(_codes(design, name, table), n_codes, filled.get(name, []), part.table)
+            found.append(counted.class_totals(codes, n_codes + 1, n_classes)[:-1])
+            if name in design.categories:
+                found.append(0)
             else:
                 values = table[name].numbers
                 rows = slice(None) if drawn is None else np.append(drawn, [values.argmin(), values.argmax()])
-                distribution = Merging(Distribution(values[rows], sizes[rows], None))
-                codes = _apart_if_filled(_binary_codes(values), NOT_BINARY + 1, filled.get(name, []), part.table)
-                found += [counted.class_totals(codes, NOT_BINARY + 2, n_classes), distribution]
+                found.append(Distribution(values[rows], sizes[rows], None))
         return tuple(found)
 
     try:
@@ -73,18 +71,25 @@ def describe(dataset: "Dataset") -> dict[str, Description]:
         return {}
     row_weight = min(1.0, dataset.totals.weight / n_rows)
     descriptions = {}
-    for name, counts, merged in zip(names, found[::2], found[1::2], strict=True):
+    for name, counts, distribution in zip(names, found[::2], found[1::2], strict=True):
         if name in design.categories:
             descriptions[name] = Description(counts.tolist(), None)
         elif counts[NOT_BINARY].any():
-            quartiles = merged.distribution.quantiles(np.linspace(0, 1, 5), row_weight)
+            quartiles = distribution.quantiles(np.linspace(0, 1, 5), row_weight)
             descriptions[name] = Description(None, quartiles.tolist())
         else:
             descriptions[name] = Description(counts[:NOT_BINARY].tolist(), None)
     return descriptions
 
 
-def _binary_codes(values: Floats) -> Ints:
+def _n_codes(design: Design, name: str) -> int:
+    return len(design.categories[name].levels) if name in design.categories else NOT_BINARY + 1
+
+
+def _codes(design: Design, name: str, table: Table) -> Ints:
+    if name in design.categories:
+        return design.categories[name].codes(table)
+    values = table[name].numbers
     return (NOT_BINARY - np.int8(2) * (values == 0) - (values == 1)).astype(np.intp)
 
 
@@ -139,19 +144,18 @@ def empty_cells(dataset: "Dataset") -> str:
     design = by_variable(dataset.design)
     sentences, n_cells, has_rare = [], 0, False
     explained: set[tuple[str, int]] = set()  # levels that are empty on their own, whose crossings need no further word
-    for factors, shape, cells in _cells_of_terms(dataset, design):
+    for names, shape, cells in _cells_of_terms(dataset, design):
         is_met = cells > 0
         used = np.unravel_index(np.flatnonzero(is_met.any(axis=1)), shape)
-        if any(not isinstance(f, Categorical) and NOT_BINARY in codes for f, codes in zip(factors, used, strict=True)):
+        if any(name not in design.categories and NOT_BINARY in codes for name, codes in zip(names, used, strict=True)):
             continue
         has_rare |= bool(is_rare(cells, dataset.totals.n_rows).any())
         for cell in np.flatnonzero(_can_be_fitted_perfectly(is_met, dataset.family.is_ordered)):
-            where = list(zip(factors, map(int, np.unravel_index(cell, shape)), strict=True))
-            levels = {(factor.name, code) for factor, code in where}
-            if levels & explained:
+            where = list(zip(names, map(int, np.unravel_index(cell, shape)), strict=True))
+            if explained.intersection(where):
                 continue
             if len(where) == 1:
-                explained |= levels
+                explained.update(where)
             n_cells += 1
             if n_cells <= CELLS_SHOWN:
                 sentences.append(f"{_outcomes(dataset, cells[cell])} where {_condition(design, where)}.")
@@ -162,19 +166,19 @@ def empty_cells(dataset: "Dataset") -> str:
     return text if has_rare else Shareable(text)
 
 
-def _cells_of_terms(dataset: "Dataset", design: Design) -> list[tuple[list[Factor], list[int], Floats]]:
+def _cells_of_terms(dataset: "Dataset", design: Design) -> list[tuple[tuple[str, ...], list[int], Floats]]:
     """For each term made of categories and plain columns: those, how many codes each has, and [cell, class] totals."""
     original, n_classes = dataset.design, dataset.n_classes
-    terms = [[design.factors[index] for index in term.factors] for term in design.terms]
-    terms = [factors for factors in terms if all(map(_is_plain, factors))]
+    is_plain = [not (factor.expr.args or getattr(factor, "basis", None)) for factor in design.factors]
+    terms = [design.term_variables[term.name] for term in design.terms if all(is_plain[j] for j in term.factors)]
     if not terms:
         return []
-    shapes = [[len(f.levels) if isinstance(f, Categorical) else NOT_BINARY + 1 for f in factors] for factors in terms]
+    shapes = [[_n_codes(design, name) for name in names] for names in terms]
 
     def counts(part: "Observations") -> tuple[Floats, ...]:
         table, counted, found = with_steps(original, part.table), part.counted(), []
-        for factors, shape in zip(terms, shapes, strict=True):
-            cells = np.ravel_multi_index([_codes(factor, table) for factor in factors], shape)
+        for names, shape in zip(terms, shapes, strict=True):
+            cells = np.ravel_multi_index([_codes(design, name, table) for name in names], shape)
             found.append(counted.class_totals(cells, math.prod(shape), n_classes))
         return tuple(found)
 
@@ -188,18 +192,11 @@ def _can_be_fitted_perfectly(is_met: Bools, is_ordered: bool) -> Any:
     return is_met.any(axis=1) & ~is_met.all(axis=1)
 
 
-def _is_plain(factor: Factor) -> bool:
-    return isinstance(factor, Categorical) or not (factor.basis or factor.expr.args)
-
-
-def _codes(factor: Factor, table: Table) -> Ints:
-    return factor.codes(table) if isinstance(factor, Categorical) else _binary_codes(table[factor.expr.value].numbers)
-
-
-def _condition(design: Design, where: list[tuple[Factor, int]]) -> str:
+def _condition(design: Design, where: list[tuple[str, int]]) -> str:
+    categories = design.categories
     return " and ".join(
-        f"{f.expr.value} is {repr(f.levels[code]) if isinstance(f, Categorical) else shown(design, f.expr.value, code)}"
-        for f, code in where
+        f"{name} is {repr(categories[name].levels[code]) if name in categories else shown(design, name, code)}"
+        for name, code in where
     )
 
 

@@ -344,6 +344,14 @@ class Estimates:
         ignored = ignored if self.is_robust else "the variance between imputations"
         raise InputError(f"{purpose} would ignore {ignored}, which this fit's errors allow for. Use {way_out}.")
 
+    def chosen_test(self, test: str | None, robust: str = "wald") -> str:
+        """The one asked for. By default that is "lr" or, if the likelihood is not enough, the `robust` one."""
+        if test not in (None, "lr", robust):
+            raise InputError(f'test must be "lr" or "{robust}", not {test!r}.')
+        if test == "lr":
+            self.require_likelihood("A likelihood ratio", f'test="{robust}"')
+        return test or (robust if self.needs_wald else "lr")
+
     def require_dataset(self, purpose: str) -> "Dataset":
         if self.dataset is None:
             raise self._lacks_rows(purpose)

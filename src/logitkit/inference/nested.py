@@ -24,11 +24,7 @@ SPAN_TOLERANCE = 1e-6  # of a linear predictor's length: the most that the large
 
 
 def drop1(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
-    test = test or ("wald" if estimates.needs_wald else "lr")
-    if test not in ("lr", "wald"):
-        raise InputError(f'test must be "lr" or "wald", not {test!r}.')
-    if test == "lr":
-        estimates.require_likelihood("A likelihood ratio", 'test="wald"')
+    test = estimates.chosen_test(test)
     estimates.require_root("drop1")
     factors = {term.name: set(term.factors) for term in estimates.model.design.terms}
     interactions = [own for own in factors.values() if len(own) > 1]
@@ -36,10 +32,14 @@ def drop1(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
     tests = (
         [_wald_of_term(estimates, term) for term in terms] if test == "wald" else _likelihood_ratios(estimates, terms)
     )
+    return {"term": terms} | _columns(estimates, tests, test)
+
+
+def _columns(estimates: Estimates, tests: list[Test], name_of_statistic: str) -> dict[str, Any]:
     statistics, df, p = np.array(tests).reshape(-1, 3).T
     df_resid = np.array([getattr(each, "df_resid", estimates.df_resid) for each in tests])  # pooled tests differ
     denominator = {} if estimates.df_resid is None else {"df_resid": df_resid}
-    return {"term": terms, "df": df.astype(np.int64), **denominator, test: statistics, "p": p}
+    return {"df": df.astype(np.int64), **denominator, name_of_statistic: statistics, "p": p}
 
 
 def _wald_of_term(estimates: Estimates, term: str) -> Test:
@@ -216,11 +216,7 @@ def proportional_odds(estimates: Estimates, test: str | None = None) -> dict[str
     purpose, family = "test_proportional_odds", estimates.model.family
     if not family.is_ordered:
         raise InputError(f"{purpose} is for ordinal models, and this one is {family.name}. Fit it with ordinal().")
-    test = test or ("score" if estimates.needs_wald else "lr")
-    if test not in ("lr", "score"):
-        raise InputError(f'test must be "lr" or "score", not {test!r}.')
-    if test == "lr":
-        estimates.require_likelihood("A likelihood ratio", 'test="score"')
+    test = estimates.chosen_test(test, "score")
     estimates.require_root(purpose)
     departures = Departures(estimates.require_dataset(purpose), estimates.require_optimum(purpose))
     kinds, tests = [], []
@@ -230,7 +226,5 @@ def proportional_odds(estimates: Estimates, test: str | None = None) -> dict[str
             kinds.append("score" if found is None else "lr")
             tests.append(found or departures.score_test(columns))
             advance()
-    statistics, df, p = np.array(tests).T
-    denominator = {} if estimates.df_resid is None else {"df_resid": np.full(len(tests), estimates.df_resid)}
     terms = [name for name, _ in departures.hypotheses]
-    return {"term": terms, "test": kinds, "df": df.astype(np.int64), **denominator, "statistic": statistics, "p": p}
+    return {"term": terms, "test": kinds} | _columns(estimates, tests, "statistic")

@@ -38,10 +38,7 @@ def subgroups(
     require_variables(by_variable(estimates.model.design), "subgroups", [name])
     if has_learnt_bins(by_variable(estimates.model.design), name):
         raise InputError(f"The ratios of {name!r} rest on learnt bins, so they have no tests. Use cut() or C() for it.")
-    if test not in (None, "wald", "lr"):
-        raise InputError(f'test must be "lr" or "wald", not {test!r}.')
-    if test == "lr":
-        estimates.require_likelihood("A likelihood ratio", 'test="wald"')
+    estimates.chosen_test(test)  # to check it, since the default depends on each refit
     rows: list[Row] = []
     for each in names:
         fit, group = _with_interaction(estimates, name, each, data)
