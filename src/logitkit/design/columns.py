@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -129,7 +128,6 @@ def _code_numbers(values: Any) -> tuple[Ints, Any]:
     return codes, distinct
 
 
-@lru_cache(maxsize=64)
 def library_of_type(kind: type) -> str | None:
     """The one of `LIBRARIES` that has this class or, if it is another's subclass, its base."""
     return next((name for base in kind.__mro__ if (name := base.__module__.partition(".")[0]) in LIBRARIES), None)

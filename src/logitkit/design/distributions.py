@@ -23,7 +23,8 @@ class Distribution(NamedTuple):
         values, weights = np.append(self.values, other.values), np.append(self.weights, other.weights)
         return Distribution(values, weights, self.degree, self.slack + other.slack).compact()
 
-    __add__ = merge  # type: ignore[assignment]  # so that a total over parts merges them
+    def __add__(self, other: Any) -> "Distribution":  # so that a total over parts merges them
+        return self.merge(other)
 
     def compact(self) -> "Distribution":
         """A few points with the same moments (Gauss quadrature), or many with nearly the same quantiles."""

@@ -169,7 +169,7 @@ class Profile:
             path = self._moved(start.path[:1], position)
         if not path:
             return None
-        last, slope = path[-1], 0.0
+        last, slope = path[-1], np.zeros_like(start.params)
         for higher, lower in pairwise(BARRIERS[len(path) - 1 :]):
             guess = last.params + slope * (lower - higher)  # near its end, the path is straight
             path.append(self._behind(lower, position, guess if self._is_inside(guess) else last.params, last.curvature))

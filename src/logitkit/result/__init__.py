@@ -94,7 +94,7 @@ def pool(fits: Iterable[Result]) -> Result:
     """
     from logitkit.inference.refitting import pooled
 
-    given = list(fits) if isinstance(fits, Iterable) and not hasattr(fits, "columns") else [fits]
+    given: list[Any] = list(fits) if isinstance(fits, Iterable) and not hasattr(fits, "columns") else [fits]
     for fit in given:
         if not isinstance(fit, Result):
             raise InputError(f"pool takes a list of fits, one to each imputation, and got a {type(fit).__name__}.")
