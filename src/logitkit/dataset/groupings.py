@@ -48,7 +48,10 @@ def distinct(numbers: Ints) -> tuple[Ints, Ints]:
 
 def group_codes(groups: Column) -> Ints:
     """From 0, without gaps."""
-    return distinct(groups.coded[0].astype(np.intp))[1]
+    codes = groups.coded[0].astype(np.intp, copy=False)
+    if groups.levels is None:  # numbers are coded without gaps already
+        return codes.copy()
+    return (np.cumsum(np.bincount(codes) > 0) - 1).take(codes)
 
 
 def _pair_codes(first: Ints, second: Ints) -> Ints:

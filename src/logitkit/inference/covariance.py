@@ -157,7 +157,7 @@ def _linearised(scores: Scores, dataset: Dataset, bread: Floats) -> Meat:
 
 
 def _scaled(sums: Any, factors: Floats) -> Any:
-    return diags_array(factors) @ sums
+    return sums * factors[:, None] if isinstance(sums, np.ndarray) else diags_array(factors) @ sums
 
 
 # By `cov_type`. Each takes the scores, the dataset they come from, and a root of the bread.

@@ -20,6 +20,7 @@ from logitkit.sources import Source
 from logitkit.sources.base import add_up
 
 MAX_ENTRIES = 1 << 23  # of scores held at once; more groups than that allows take further passes
+MAX_GROUPS_BY_CHUNK = 10_000  # with more, merging the chunks' tables takes longer than threads save in making them
 SPARSE_SHARE = 0.25  # of a table of sums: if the rows have fewer entries than this, it is held sparsely
 
 # Takes some groups' numbers and their table of summed scores, and returns figures that add up over groups.
@@ -40,13 +41,14 @@ class Scores(NamedTuple):
 
     def over_groups(self, grouping: int, reduction: Reduction) -> tuple[Any, ...]:
         """The total of `reduction` over the groups in one column of `Chunk.cluster`. Each group is seen once, whole."""
-        source, n_groups = self.source, self.source.n_rows  # at most
-        if not source.is_remote:
-            n_groups = 1 + max(source.gather(lambda chunk: int(chunk.cluster[:, grouping].max(initial=0))))  # type: ignore[index]
+        source: Any = self.source
+        n_groups = source.n_rows if source.is_remote else 1 + int(source.whole.cluster[:, grouping].max())  # at most
         as_sparse = source.n_rows * source.entries_per_row < SPARSE_SHARE * n_groups * source.n_columns
         sums = partial(_chunk_sums, self.family, self.params, grouping, as_sparse)
         if source.is_remote:
             return self._in_passes(sums, reduction)
+        if n_groups > MAX_GROUPS_BY_CHUNK:
+            return reduction(*sums(source.whole))
         met, tables = zip(*source.gather(sums), strict=True)
         groups, places = distinct(np.concatenate(met))
         return reduction(groups, merged(places, len(groups), tables))
