@@ -28,8 +28,8 @@ class Chunk(NamedTuple):
     def with_matrix(self, matrix: Matrix) -> "Chunk":
         return Chunk(matrix, *self[1:])
 
-    def take(self, rows: Ints) -> "Chunk":
-        return self._cut(self.matrix.take(rows), rows)
+    def take(self, rows: Ints, n_jobs: int | None = 1) -> "Chunk":
+        return self._cut(self.matrix.take(rows, n_jobs), rows)
 
     def part(self, start: int, stop: int) -> "Chunk":
         return self._cut(self.matrix.part(start, stop), slice(start, stop))

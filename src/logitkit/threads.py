@@ -104,6 +104,12 @@ def one_blas_thread() -> Iterator[None]:
                 _state.limiter.restore_original_limits()
 
 
+def shares(length: int, n_jobs: int | None) -> list[slice]:
+    """Cut a range into one stretch for each thread."""
+    n_threads = count(n_jobs)
+    return [slice(length * k // n_threads, length * (k + 1) // n_threads) for k in range(n_threads)]
+
+
 def in_lanes(work: Callable[[Iterator[Item]], Result], items: Sequence[Item], n_jobs: int | None) -> list[Result]:
     """Deal `items` round to the threads and run `work` on each thread's share. The deal is fixed, so sums repeat."""
     n_lanes = min(count(n_jobs), len(items)) if len(items) > 1 else 1

@@ -39,9 +39,8 @@ class Tuning(NamedTuple):
     many_classes_discount: float = 0.6  # on that cost, in place of the sample's share, as blocks serve well [classes]
     max_blocks_cost: float = 15  # passes: past it, a diagonal replaces the class blocks [classes, tissue]
     max_factoring_cost: float = 250  # passes: past it, a ridge fit never forms the Hessian [frame-aircraft]
-    max_imbalance_to_scale: float = (
-        4  # the largest class over the smallest: up to here, scale the first step [tiny-mle]
-    )
+    min_entries_for_single_precision: int = 28  # entries per row and output: fewer gain too little [flights-mle]
+    max_imbalance_to_scale: float = 4  # largest class over smallest: up to here, scale the first step [tiny-mle]
     max_first_scale: float = 2.5  # times Newton's first step [tiny-mle, frame-tiny]
 
     # When it takes another
@@ -155,6 +154,7 @@ MAX_DENSE_INDICATORS = 4  # columns: this many dense ones are read as fast as on
 
 # Threads and chunks
 MIN_THREADED_ENTRIES = 1 << 21  # entries: less is done before a second thread has woken [small-mle]
+MIN_THREADED_SAMPLE = 1 << 19  # entries: the same for copying a sample's rows [tall-mle, fortran]
 MAX_CHUNK_ENTRIES = 1 << 23  # entries: keeps per-row temporaries in cache, and Ctrl-C prompt [tall-mle]
 ROW_ENTRIES = 32  # entries: what one row's temporaries count for [thin]
 

@@ -108,7 +108,7 @@ def test_the_log_link_starts_inside_the_model_without_an_intercept():
 
 
 @pytest.mark.parametrize(
-    "seed", [246, 267, 297, 330, 440, 1890, 2607, 3313, 3607, 3849, 4735, 4905, 4908, 6816, 7215, 8867, 9317]
+    "seed", [246, 267, 297, 330, 440, 1890, 2607, 3313, 3607, 3849, 4735, 4905, 4908, 6061, 6816, 7215, 8867, 9317]
 )
 def test_designs_that_need_a_rare_safeguard(seed):
     check(seed)

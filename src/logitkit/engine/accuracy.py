@@ -70,8 +70,7 @@ def _from_weights(problem: Problem, fit: Fit) -> str:
     is_singular = fit.solution.curvature is not None and fit.solution.curvature.conditioning == 0
     if objective.is_factored and not is_singular:
         heavy, squares = objective.source.total(sums)
-        if (ridge := objective.ridge) is not None:
-            heavy += (np.diag(ridge) if ridge.ndim == 1 else ridge) / most
+        heavy += objective.ridge_matrix() / most
         used = np.flatnonzero(squares)
         scaled = heavy[np.ix_(used, used)] / np.sqrt(np.outer(squares[used], squares[used]))
         if np.linalg.eigvalsh(scaled).min(initial=1.0) > LIGHT:  # the heavy rows determine every coefficient

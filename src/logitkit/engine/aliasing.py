@@ -65,22 +65,21 @@ def _orthogonalized(
     problem: Problem, objective: Objective, weigh: Callable[[Chunk], Floats], finds_aliases: bool
 ) -> Objective:
     """Each round forms its residuals from the given columns. Residuals of residuals would compound their rounding."""
-    from scipy.sparse import csr_array, eye_array
+    from scipy.sparse import csr_array, diags_array, eye_array
 
-    given = source = objective.source
+    given, present = objective.source, objective
     mix = eye_array(given.n_columns, format="csr")  # the present columns are `given @ mix`
     kept: Ints = np.arange(given.n_columns)  # which given column each stands for
     is_changed, is_zero = np.zeros((2, given.n_columns), bool)  # whose residual is in use, and whose is only rounding
-    ridge, lengths = objective.ridge, None
-    ridge = own_ridge = np.diag(ridge) if ridge is not None and ridge.ndim == 1 else ridge
+    root, lengths = None if objective.ridge is None else diags_array(np.sqrt(objective.ridge)), None
     for _ in range(MAX_ROUNDS):
-        (gram,) = source.total(lambda chunk: (chunk.matrix.gram(weigh(chunk)),))
+        (gram,) = present.source.total(lambda chunk: (chunk.matrix.gram(weigh(chunk)),))
         if not np.isfinite(gram).all():
             problem.refuse_numbers()
         if lengths is None and finds_aliases:  # of the columns as given, to within a factor of 2
             _refuse_underflow(problem, objective, gram)
             lengths = np.sqrt(gram.diagonal()) + np.abs(objective.coordinates.centre) * np.sqrt(gram[:1, :1].sum())
-        if ridge is not None:
+        if (ridge := None if root is None else present.ridge_matrix()) is not None:
             gram += ridge
         distances = _distances(gram)
         suspects = np.flatnonzero(distances < SUSPECT_DISTANCE)
@@ -106,15 +105,15 @@ def _orthogonalized(
         combinations = csr_array(mix[:, is_changed[kept]].T).toarray()
         combinations[is_zero[changed]] = 0.0
         source = given.map(partial(_rewritten, changed, combinations, kept))
-        ridge = None if own_ridge is None else mix.T @ own_ridge @ mix
+        present = replace(objective, source=source, ridge=None if root is None else mix.T @ root)
         if is_dropped.all():
             break
-    if source is given:
+    if present is objective:
         return objective
     basis = objective.coordinates
     if basis.kept is not None:
         mix, kept = basis.mix @ mix, basis.kept[kept]
-    return replace(objective, source=source, coordinates=Coordinates(basis.centre, csr_array(mix), kept), ridge=ridge)
+    return replace(present, coordinates=Coordinates(basis.centre, csr_array(mix), kept))
 
 
 def _with_combinations(mix: Any, suspects: Ints, combinations: Floats, stay: Ints) -> Any:

@@ -166,6 +166,10 @@ class Family(ABC):
         local = self.at(chunk, params)
         return local.loss, local.gradient
 
+    def n_uncertified(self, chunk: Chunk, params: Floats, step: Floats) -> int:
+        """See `ChunkLoss.n_uncertified`."""
+        return self.at(chunk, params).n_uncertified(step)
+
     def class_totals(self, chunk: Chunk) -> Floats:
         return np.bincount(chunk.y.astype(np.intp, copy=False), chunk.weights, self.n_classes).astype(np.float64)
 

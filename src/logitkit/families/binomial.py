@@ -43,6 +43,14 @@ class Binomial(Family):
     def loss_and_gradient(self, chunk: Chunk, params: Floats) -> tuple[float, Floats]:
         return chunk.matrix.sweep(self.link, params, chunk.y, chunk.weights, chunk.offset, keep_rows=False)[:2]
 
+    def n_uncertified(self, chunk: Chunk, params: Floats, step: Floats) -> int:
+        # A logistic row's curvature is less than its residual, so a short step strains none, wherever it starts.
+        if self.link.name == "logit":
+            change = chunk.matrix.matvec(step)
+            if change.min(initial=0.0) >= -0.5 and change.max(initial=0.0) <= 0.5:
+                return 0
+        return super().n_uncertified(chunk, params, step)
+
     def comparisons(self, chunk: Chunk) -> Any:
         from scipy.sparse import vstack
 

@@ -14,7 +14,7 @@ from logitkit.families.averaging import averaged_probabilities
 from logitkit.families.base import ChunkLoss, Family, expit, extremes
 from logitkit.families.curves import CumulativeCurves
 from logitkit.links import LOGIT, Link, logit_terms
-from logitkit.matrices import Matrix, for_fitting
+from logitkit.matrices import for_fitting
 
 MAX_DENSE_CUTS = 12  # up to here, a full row for each cut is faster than sparse ones
 
@@ -210,7 +210,3 @@ class OrdinalLoss(ChunkLoss):
             + np.count_nonzero(2 * self.upper_curvatures * np.abs(over_upper) > self.upper_slopes)
             + np.count_nonzero(2 * (1 + self.width_pulls) * np.abs(np.diff(self.family.cuts(step))) > 1)
         )
-
-
-def matrix_products(rows: Any, matrix: Matrix) -> Floats:
-    return matrix.rmatvec_sparse(rows)

@@ -63,7 +63,7 @@ class Matrix(ABC):
         """x' C x for each row x."""
 
     @abstractmethod
-    def take(self, rows: Ints) -> Self:
+    def take(self, rows: Ints, n_jobs: int | None = 1) -> Self:
         """A copy of some rows."""
 
     @abstractmethod

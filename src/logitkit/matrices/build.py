@@ -15,7 +15,7 @@ from logitkit.matrices.plain import PlainMatrix
 from logitkit.tuning import LARGE_ENTRIES, MAX_DENSE_INDICATORS, MAX_PLAIN_ENTRIES, MAX_PLAIN_ENTRIES_ONCE
 
 
-def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
+def from_array(X: Any, intercept: bool, compiled: bool = False, n_jobs: int | None = None) -> Matrix:
     """Wrap a 2-D array or SciPy sparse matrix. Floats are not copied if contiguous, or CSR without duplicates."""
     n_rows, n_columns = X.shape
     is_dense = isinstance(X, np.ndarray)
@@ -29,7 +29,7 @@ def from_array(X: Any, intercept: bool, compiled: bool = False) -> Matrix:
     if is_dense:
         usable = X.dtype == dtype and X.flags.forc and X.flags.aligned
         return _compiled(X if usable else X.astype(dtype, order="K"), None, stored)
-    return _compiled(np.empty((n_rows, 0)), _checked_rows(X, dtype), stored)
+    return _compiled(np.empty((n_rows, 0)), _checked_rows(X, dtype, n_jobs), stored)
 
 
 def for_fitting(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
@@ -45,7 +45,7 @@ def _best_stored(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
     if is_large and X.dtype in (np.float32, np.float64) and X.flags.aligned and (parts := compacted(X, n_jobs)):
         dense, sparse, places = parts
         return _compiled(dense, sparse, np.concatenate([[0], 1 + places])[1 - intercept :])
-    matrix = from_array(X, intercept)
+    matrix = from_array(X, intercept, n_jobs=n_jobs)
     if intercept and (rows := getattr(matrix, "sparse", None)) is not None and (parts := with_full_columns_dense(rows)):
         return _compiled(*parts[:2], np.concatenate([[0], 1 + parts[2]]))
     return matrix
@@ -78,7 +78,7 @@ def _compiled(dense: Floats, sparse: Any, stored: Ints) -> Matrix:
     return CompiledMatrix.of(dense, sparse, stored)
 
 
-def _checked_rows(X: Any, dtype: Any) -> Any:
+def _checked_rows(X: Any, dtype: Any, n_jobs: int | None) -> Any:
     """CSR whose indices kernels can trust. They may be unsorted, but none is repeated."""
     from scipy.sparse import csr_array
 
@@ -86,14 +86,14 @@ def _checked_rows(X: Any, dtype: Any) -> Any:
 
     rows = csr_array(X, dtype=dtype)
     n_rows, n_columns = rows.shape
-    n_parts = threads.count(None) if rows.nnz > LARGE_ENTRIES else 1
+    parts = threads.shares(n_rows, n_jobs if rows.nnz > LARGE_ENTRIES else 1)
 
-    def faults(k: int) -> tuple[int, int]:
-        start, stop = n_rows * k // n_parts, n_rows * (k + 1) // n_parts
-        return count_faults(rows.indices, rows.indptr, start, stop, np.full(n_columns, -1, rows.indices.dtype))
+    def faults(part: slice) -> tuple[int, int]:
+        last_rows = np.full(n_columns, -1, rows.indices.dtype)
+        return count_faults(rows.indices, rows.indptr, part.start, part.stop, last_rows)
 
     is_ordered = (np.diff(rows.indptr) >= 0).all()
-    n_outside, n_repeats = np.sum(threads.each(faults, range(n_parts), None), axis=0) if is_ordered else (1, 0)
+    n_outside, n_repeats = np.sum(threads.each(faults, parts, n_jobs), axis=0) if is_ordered else (1, 0)
     if n_outside:
         raise InputError("The sparse matrix has indices outside its shape. Build it again with SciPy's constructors.")
     if n_repeats:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels import gram as gram_kernels
 from logitkit.kernels import softmax as softmax_kernels
@@ -23,6 +24,7 @@ from logitkit.tuning import (
     MAX_BLOCK_ROWS,
     MAX_LINES_FOR_LONG_TILES,
     MIN_LINE_BYTES,
+    MIN_THREADED_SAMPLE,
     ROW_FUNCTION_COST,
 )
 
@@ -277,13 +279,24 @@ class CompiledMatrix(Matrix):
         values = self.dense[self.start : self.stop, j].astype(np.float64, copy=False)
         return values - self.centre[j] if self.centre[j] else values
 
-    def _dense_rows(self, rows: Ints) -> Floats:
-        return self.dense.take(rows, axis=0) if self._by_rows else self.dense.T.take(rows, axis=1).T
+    def _dense_rows(self, rows: Ints, n_jobs: int | None = 1) -> Floats:
+        lines, axis = (self.dense, 0) if self._by_rows else (self.dense.T, 1)
+        if n_jobs == 1 or len(rows) * self._n_tiled < MIN_THREADED_SAMPLE:
+            copy = lines.take(rows, axis)
+        else:  # each thread writes whole lines of the copy
+            copy = np.empty((len(rows), lines.shape[1]) if self._by_rows else (len(lines), len(rows)), lines.dtype)
 
-    def take(self, rows: Ints) -> Self:
+            def write(part: slice) -> None:
+                source, places = (lines, rows[part]) if self._by_rows else (lines[part], rows)
+                source.take(places, axis, copy[part], "clip")  # the other modes copy the output
+
+            threads.each(write, threads.shares(len(copy), n_jobs), n_jobs)
+        return copy if self._by_rows else copy.T
+
+    def take(self, rows: Ints, n_jobs: int | None = 1) -> Self:
         rows = rows + self.start
         sparse = None if self.sparse is None else self.sparse[rows]
-        return replace(self, dense=self._dense_rows(rows), sparse=sparse, start=0, stop=len(rows), noted_sums=None)
+        return type(self)(self._dense_rows(rows, n_jobs), sparse, self.stored, self.centre, 0, len(rows))
 
     def part(self, start: int, stop: int) -> Self:
         return replace(self, start=self.start + start, stop=self.start + stop)

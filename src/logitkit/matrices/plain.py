@@ -38,7 +38,7 @@ class PlainMatrix(Matrix):
     def column(self, index: int) -> Floats:
         return self.columns[index]
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, rows: Ints, n_jobs: int | None = 1) -> Self:
         return type(self)(self.columns.take(rows, axis=1))
 
     def part(self, start: int, stop: int) -> Self:

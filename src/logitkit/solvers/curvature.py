@@ -39,16 +39,20 @@ class Cholesky:
         self.scale = np.sqrt(diagonal)
         if len(diagonal) and not diagonal[diagonal.argmin()] > 0:  # on a short array, far quicker than `min`
             self.scale[~(diagonal > 0)] = 1.0
-        scaled = hessian / self.scale
-        scaled /= self.scale[:, None]
-        self.factor, failed = dpotrf(scaled.T, 1, 1)
-        self.conditioning = 0.0 if failed else float(dpocon(self.factor, 1.0, "L")[0]) if len(scaled) else 1.0
+        self.factor, failed = dpotrf(self._scaled(hessian), 1, 1, 1)  # lower, with zeros above, and in place
+        self.conditioning = 0.0 if failed else float(dpocon(self.factor, 1.0, "L")[0]) if len(diagonal) else 1.0
         if not self.conditioning > 1e-15:
-            self.conditioning, scaled = 0.0, np.nan_to_num(scaled, posinf=0.0, neginf=0.0)
+            self.conditioning, scaled = 0.0, np.nan_to_num(self._scaled(hessian), posinf=0.0, neginf=0.0)
             for damping in 10.0 ** np.arange(-13, 6, 2):
                 self.factor, failed = dpotrf(scaled + damping * np.eye(len(scaled)), 1, 1)
                 if not failed:
                     break
+
+    def _scaled(self, hessian: Floats) -> Floats:
+        """With a unit diagonal, in LAPACK's order."""
+        scaled = hessian / self.scale
+        scaled /= self.scale[:, None]
+        return scaled.T
 
     def solve(self, gradient: Floats, negligible: float = 0.0) -> Floats:
         # LAPACK's solve is made for many vectors, and repacks the factor first.

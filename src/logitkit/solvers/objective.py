@@ -59,7 +59,8 @@ class Objective:
     coordinates: Coordinates
     class_totals: Floats
     intercept: bool
-    ridge: Floats | None = None  # half of coef' ridge coef is added: one strength per column, or a matrix
+    # R, as one strength for each column. In mixed columns it is a matrix S with R = S S', which keeps R's digits.
+    ridge: Any = None
     tuning: Tuning = field(default=DEFAULT_TUNING, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -137,7 +138,8 @@ class Objective:
             return self._conjugate_gradients(at if isinstance(at, Point) else self.at(at))
         if isinstance(at, Point) and at.hessian is not None:
             return Cholesky(at.hessian)
-        if conditioning > SINGLE_PRECISION_CONDITIONING:
+        is_heavy = self.source.entries_per_row * self.family.n_outputs >= self.tuning.min_entries_for_single_precision
+        if is_heavy and conditioning > SINGLE_PRECISION_CONDITIONING:
             rough = Cholesky(self.hessian(at, rough=True))
             if rough.conditioning > SINGLE_PRECISION_CONDITIONING:
                 return rough
@@ -147,7 +149,10 @@ class Objective:
         """See `ChunkLoss.n_uncertified`."""
         if isinstance(at, Point) and at.certified_decrement and step @ self.hessian(at) @ step < at.certified_decrement:
             return 0
-        return self.total(at, lambda local: (local.n_uncertified(step),))[0]
+        if isinstance(at, Point) and at.losses:
+            return at.losses.total(lambda local: (local.n_uncertified(step),))[0]
+        family, params = self.family, at.params if isinstance(at, Point) else at
+        return self.source.total(lambda chunk: (family.n_uncertified(chunk, params, step),))[0]
 
     def sample_size(self, ample: int) -> int | None:
         """The rows to draw for a start and a Hessian, if more than `ample` add little. None if no sample would pay."""
@@ -198,8 +203,15 @@ class Objective:
         if self.ridge is None:
             return np.zeros_like(params)
         coef = self.family.ridge_coupling(self.family.coef(params))
-        pull = (coef * self.ridge if self.ridge.ndim == 1 else coef @ self.ridge).ravel()
-        return np.pad(pull, (0, self.family.n_extras)) if self.family.n_extras else pull
+        pull = (coef * self.ridge if self.ridge.ndim == 1 else coef @ self.ridge @ self.ridge.T).ravel()
+        return np.append(pull, np.zeros(self.family.n_extras)) if self.family.n_extras else pull
+
+    def ridge_matrix(self) -> Floats:
+        """R, with a row and a column for each of the matrix's columns."""
+        if self.ridge is None or self.ridge.ndim == 1:
+            return np.diag(np.zeros(self.source.n_columns) if self.ridge is None else self.ridge)
+        square = self.ridge @ self.ridge.T
+        return square if isinstance(square, np.ndarray) else square.toarray()
 
     def _add_ridge(self, hessian: Floats) -> Floats:
         if self.ridge is not None:
@@ -210,8 +222,8 @@ class Objective:
     @cached_property
     def _ridge_entries(self) -> tuple[Ints | slice, Floats]:
         """Where the flattened Hessian of the ridge is not zero, and what it is there."""
-        assert self.ridge is not None
-        ridge, outputs, size = self.ridge, self.family.n_outputs, self.n_params
+        ridge = self.ridge if self.ridge.ndim == 1 else self.ridge_matrix()
+        outputs, size = self.family.n_outputs, self.n_params
         if outputs == 1 and ridge.ndim == 1:
             return slice(0, len(ridge) * (size + 1), size + 1), ridge
         rows, columns = (np.arange(len(ridge)),) * 2 if ridge.ndim == 1 else ridge.nonzero()
@@ -221,18 +233,18 @@ class Objective:
 
     def approximate_curvature(self, at: Point | Floats) -> Curvature:
         """Far cheaper than `curvature`: it ignores what couples the classes and, if there are many, the columns."""
-        outputs, p = self.family.n_outputs, self.source.n_columns
-        ridge = np.zeros(p) if self.ridge is None else self.ridge
+        outputs = self.family.n_outputs
         curvature: Curvature
         if outputs > 1 and self.blocks_cost < self.tuning.max_blocks_cost:
             (grams,) = self.total(at, lambda local: (local.own_grams(),))
-            curvature = BlockDiagonal(grams + (np.diag(ridge) if ridge.ndim == 1 else ridge))
+            curvature = BlockDiagonal(grams + self.ridge_matrix())
         else:
             diagonal, sums = self.total(at, own_moments)
             means = np.zeros_like(sums)
             if self.intercept:
                 means[:, 1:] = sums[:, 1:] / sums[:, :1]
-            diagonal = diagonal + (ridge if ridge.ndim == 1 else ridge.diagonal())
+            if self.ridge is not None:
+                diagonal += self.ridge if self.ridge.ndim == 1 else (self.ridge**2).sum(axis=1)
             curvature = CentredDiagonal(self.with_extras(at, diagonal), means)
         return curvature if outputs == 1 else Differenced(curvature, outputs)
 

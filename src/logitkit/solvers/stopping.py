@@ -192,7 +192,8 @@ def _judge_with_confirmation(
         if bound and (bound.is_proof or is_first) and (verdict := _judge_by_bound(hessian, proposal, gaps, bound)):
             return verdict, bound
         bound = bound if bound and bound.is_proof else None
-    is_confirmed = _is_still_valid(hessian, proposal.point) or _a_sample_agrees(hessian, proposal)
+    checks = (_is_still_valid, _a_sample_agrees)
+    is_confirmed = any(check(hessian, proposal) for check in (checks if _is_dear_to_ask(hessian) else checks[::-1]))
     return CLOSE if is_confirmed else UNCONFIRMED, bound
 
 
@@ -222,12 +223,12 @@ def _judge_by_bound(
     return FAR if steps_to_shrink(most, proposal.target, recent_rate(hessian, gaps, proposal.gap)) <= cost else None
 
 
-def _is_still_valid(hessian: HessianEstimate, point: Point) -> bool:
+def _is_still_valid(hessian: HessianEstimate, proposal: Proposal) -> bool:
     """Whether the Newton step from where H0 was taken moved no row far, so that no row's curvature has changed much."""
     then = hessian.taken_at
-    return is_settled(hessian, point) and not hessian.objective.n_uncertified(
-        then, hessian.curvature.solve(then.gradient)
-    )
+    if not _may_still_be_valid(hessian, proposal.point):
+        return False
+    return not hessian.objective.n_uncertified(then, hessian.curvature.solve(then.gradient))
 
 
 def _a_sample_agrees(hessian: HessianEstimate, proposal: Proposal) -> bool:
@@ -268,13 +269,21 @@ def _agrees(sample: Objective, hessian: HessianEstimate, proposal: Proposal, mag
 
 def is_settled(hessian: HessianEstimate, point: Point) -> bool:
     """Whether H0 may still serve to confirm the end, and testing that costs less than a new Hessian."""
+    return _may_still_be_valid(hessian, point) and _is_dear_to_ask(hessian)
+
+
+def _is_dear_to_ask(hessian: HessianEstimate) -> bool:
+    """Whether a sample's Hessian costs more than the pass that tests H0."""
+    return confirmation_cost(hessian) > 1
+
+
+def _may_still_be_valid(hessian: HessianEstimate, point: Point) -> bool:
     return (
         hessian.is_full
         and hessian.is_second_derivative
         and hessian.is_well_conditioned
         and hessian.objective.is_factored
         and hessian.taken_at.value - point.value < SETTLED * point.value
-        and confirmation_cost(hessian) > 1
     )
 
 

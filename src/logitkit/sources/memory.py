@@ -53,7 +53,7 @@ class MemorySource(Threaded[Chunk], Source):
     def sample(self, n_rows: int, class_totals: Floats) -> "MemorySource | None":
         if self.whole.strata is not None:
             return None
-        return self.map(lambda whole: draw(whole, n_rows, class_totals))
+        return self.map(lambda whole: draw(whole, n_rows, class_totals, self.n_jobs))
 
     def typical_row(self) -> Floats:
         return self.whole.matrix.typical_row(spread_rows(self.whole))

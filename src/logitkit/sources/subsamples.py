@@ -22,7 +22,7 @@ def spread_rows(chunk: Chunk) -> Ints:
     return rows[:: len(rows) // ROWS_FOR_A_CENTRE + 1]
 
 
-def draw(chunk: Chunk, n_rows: int, class_totals: Floats) -> Chunk:
+def draw(chunk: Chunk, n_rows: int, class_totals: Floats, n_jobs: int | None = 1) -> Chunk:
     """About `n_rows` rows, each weighted by the inverse of its chance of being drawn."""
     rng, n = np.random.default_rng(SEED), len(chunk.y)
     boosts = np.maximum(RARE_SHARE / len(class_totals) * class_totals.sum() / class_totals, 1.0)
@@ -32,7 +32,7 @@ def draw(chunk: Chunk, n_rows: int, class_totals: Floats) -> Chunk:
         edges = np.arange(n_runs + 1) * n // n_runs
         starts = edges[:-1] + (rng.random(n_runs) * (edges[1:] - edges[:-1] - (RUN - 1))).astype(np.intp)
         rows = (starts[:, None] + np.arange(RUN)).ravel()
-        drawn = chunk.take(rows)
+        drawn = chunk.take(rows, n_jobs)
         return drawn._replace(weights=drawn.weights_or_ones() * (n / len(rows)))
     # Otherwise, systematic sampling with chances in proportion to importance, so that rare and heavy rows are met.
     importance = boosts[(chunk.y + 0.5).astype(np.intp)]
@@ -42,5 +42,5 @@ def draw(chunk: Chunk, n_rows: int, class_totals: Floats) -> Chunk:
     spacing = cumulative[-1] / n_rows
     hits = np.searchsorted(cumulative, (np.arange(n_rows) + rng.random(n_rows)) * spacing).clip(max=n - 1)
     rows = hits[np.diff(hits, prepend=-1) > 0]
-    drawn = chunk.take(rows)
+    drawn = chunk.take(rows, n_jobs)
     return drawn._replace(weights=drawn.weights_or_ones() * np.maximum(spacing / importance[rows], 1.0))
