@@ -34,6 +34,14 @@ def test_streamed_rows_give_the_same_tables(small_batches, tmp_path):
     check(tables(tmp_path / "rows.parquet", stream=True))
 
 
+def test_streamed_rows_that_lack_a_number_are_in_none_of_its_subgroups(small_batches, tmp_path):
+    FRAME.assign(x=FRAME.x.where(FRAME.person % 5 > 0)).to_parquet(path := tmp_path / "rows.parquet")
+    fits = [lk.logit("y ~ flag + x", path, missing="indicator", stream=stream) for stream in (True, False)]
+    for method in ("risks", "margins", "subgroups"):
+        found, expected = (getattr(fit, method)("flag", by="x > 0").to_pandas() for fit in fits)
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-5, check_dtype=False)
+
+
 def test_a_cluster_gives_the_same_tables(client):
     dask, dd = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
     check(tables(dd.from_delayed([dask.delayed(part) for part in uneven(FRAME)], meta=FRAME[:0])))

@@ -81,7 +81,7 @@ def test_size_alone_decides_whether_to_stream(files, monkeypatch):
     whole = lk.logit("y ~ x + g + C(rank)", files)
     assert_same_fit(whole, lk.logit("y ~ x + g + C(rank)", FRAME))
     assert len(whole.residuals()) == len(FRAME)
-    monkeypatch.setattr("logitkit.dataset.from_files.MAX_WHOLE_CELLS", 5_000)
+    monkeypatch.setattr("logitkit.files.stream.MAX_WHOLE_CELLS", 5_000)
     assert lk.logit("y ~ x + g", files.parent).estimates.dataset.rows is None
     assert lk.logit("y ~ x + g", files, stream=False).estimates.dataset.rows is not None
 
@@ -100,7 +100,7 @@ def test_what_follows_a_fit_works_or_says_why_not(files):
 
 
 def test_the_command_streams_a_glob(files, monkeypatch, tmp_path):
-    monkeypatch.setattr("logitkit.dataset.from_files.MAX_WHOLE_CELLS", 5_000)
+    monkeypatch.setattr("logitkit.files.stream.MAX_WHOLE_CELLS", 5_000)
     done = run("fit", files, "y ~ x + g", "--json", "--save", tmp_path / "model.json")
     assert_allclose(done.json["se"], lk.logit("y ~ x + g", FRAME).se, rtol=1e-6)
     assert_allclose(lk.load(tmp_path / "model.json").coef, done.json["coef"])

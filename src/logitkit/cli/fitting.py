@@ -10,7 +10,7 @@ from logitkit.dataset.request import make_request
 from logitkit.design.parsing import group_effects_in
 from logitkit.design.plans import GROUPINGS, options_naming
 from logitkit.errors import InputError
-from logitkit.files import TableFile, TableStream
+from logitkit.files import TableFile, TableStream, read_whole
 from logitkit.inference.fitting import estimate
 from logitkit.privacy import Shareable
 from logitkit.result import Result
@@ -54,7 +54,7 @@ def with_outcome(
     }
     keeps_gaps = options.get("missing") == "indicator"
     try:
-        if table := files[0].read(columns.names, **reading) if is_whole(files, options) else None:
+        if table := read_whole(files, columns.names, **reading) if is_whole(files, options) else None:
             found = choosing.overview([table.frame], columns, keeps_gaps)
         else:
             stream = TableStream(files, columns.names, **reading)

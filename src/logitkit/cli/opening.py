@@ -9,7 +9,7 @@ import numpy as np
 from logitkit import threads
 from logitkit.files import TableFile, open_tables
 from logitkit.files.cells import name_key
-from logitkit.files.options import MAX_WHOLE_CELLS
+from logitkit.files.stream import are_large
 
 MIN_AHEAD_CELLS = 1 << 20  # fewer are read in a moment
 
@@ -18,7 +18,7 @@ def open_files(
     pattern: str, reading: dict[str, Any], options: dict[str, Any], formula: str | None, coded: Sequence[str]
 ) -> list[TableFile]:
     files = open_tables(pattern, **reading)
-    if is_whole(files, options) and files[0].n_cells(len(files[0].header)) >= MIN_AHEAD_CELLS:
+    if len(files) == 1 and is_whole(files, options) and files[0].grid.n_cells(len(files[0].header)) >= MIN_AHEAD_CELLS:
         # Parsing the formula takes the imports that the read is to overlap. A wrong guess here costs only time.
         inside_c = [name.strip("` ") for name in re.findall(r"\bC\((`[^`]*`|[^,)]*)", formula or "")]
         clusters = options.get("cluster", [])
@@ -29,14 +29,13 @@ def open_files(
 
 
 def is_whole(files: list[TableFile], options: dict[str, Any]) -> bool:
-    is_streamed = options.get("stream", files[0].n_cells(len(files[0].header)) > MAX_WHOLE_CELLS)
-    return len(files) == 1 and not is_streamed and "scheduler" not in options
+    return "scheduler" not in options and not options.get("stream", are_large(files, len(files[0].header)))
 
 
 def load_kernels_meanwhile(file: TableFile, n_columns: int) -> None:
     """If a fit of that many of the file's columns is sure to need them. Later, the other cores would be idle."""
     from logitkit.matrices.build import MAX_PLAIN_ENTRIES_ONCE, from_blocks
 
-    if file.n_cells(len(file.header)) * n_columns > MAX_PLAIN_ENTRIES_ONCE * len(file.header):
+    if file.grid.n_cells(len(file.header)) * n_columns > MAX_PLAIN_ENTRIES_ONCE * len(file.header):
         threads.count(None)
         from_blocks([np.zeros((2, 2))], 2, intercept=False, compiled=True).matvec(np.zeros(2))

@@ -1,13 +1,14 @@
 """Dask collections as parts: a frame with a formula, or X and y for the classifier. See `from_parts` for the steps."""
 
 from functools import partial, reduce
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.dataset.dataset import Dataset
-from logitkit.dataset.from_parts import EncodedPart, from_parts, refuse_unless_divisible, remote_rows
+from logitkit.dataset.dataset import Dataset, Remote
+from logitkit.dataset.from_parts import EncodedPart, from_parts, refuse_unless_divisible
 from logitkit.dataset.observations import Observations, Totals
 from logitkit.dataset.request import Request
 from logitkit.dataset.selection import select_part
@@ -26,6 +27,7 @@ from logitkit.model.features import Features, as_array, has_plain_numbers, train
 from logitkit.partitions import aligned_blocks, naming, per_row, require_aligned
 from logitkit.sources.dask import client_for, from_tasks
 from logitkit.sources.parts import Parts
+from logitkit.sources.remote import source_drawing_sample
 
 # A block of X, and its rows. Their table has one column, "y", whose levels are the labels that occur in the block.
 ArrayPart: TypeAlias = tuple[Any, Observations]
@@ -74,16 +76,17 @@ def from_dask_arrays(settings: ArraySettings, X: Any, y: Any, sample_weight: Any
 
     family, features = settings.family(len(targets.classes), offset), _features(settings, X, summaries, parts)
     encode = partial(_encode_block, features.design, family, settings.intercept, targets.classes.tolist(), factors)
-    totals = Totals(n_rows, float(class_totals.sum()))
-    entries_per_row = max(block.entries_per_row for block in summaries)
-    n_columns = features.design.n_columns if features.design else features.n_features
+    encoded = parts.map(encode).keep()
+    width = max(block.entries_per_row for block in summaries)
+    n_params = family.n_params(features.design.n_columns if features.design else features.n_features)
+    source = source_drawing_sample(encoded.map(itemgetter(0)), n_rows, width, n_params, class_totals, family.n_outputs)
     return Dataset(
         features,
         family,
         settings.intercept,
         targets.classes,
         {} if offset is None else {"offset": "offset"},
-        remote=remote_rows(parts.map(encode).keep(), None, family, totals, class_totals, entries_per_row, n_columns),
+        remote=Remote(source, encoded.map(itemgetter(1)), Totals(n_rows, float(class_totals.sum())), class_totals),
         class_factors=factors,
         n_jobs=settings.n_jobs,
     )

@@ -6,23 +6,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import polars as pl
-
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.from_parts import from_parts, refuse_unless_divisible
 from logitkit.dataset.from_table import from_table
 from logitkit.dataset.observations import Observations
 from logitkit.dataset.request import Request
 from logitkit.dataset.selection import select_part
-from logitkit.design import Plan, Table, as_table, make_plan
+from logitkit.design import Plan, Table, make_plan
 from logitkit.design.columns import Column, to_column
 from logitkit.design.expressions import columns_in, numbers_in
 from logitkit.design.parsing import check_backticks, columns_named
 from logitkit.design.plans import GROUPINGS, roles_named, subset_columns
 from logitkit.errors import InputError
 from logitkit.files import FileRows, TableFile, TableStream, read_whole
-from logitkit.files.options import MAX_WHOLE_CELLS
-from logitkit.files.stream import Retyped
+from logitkit.files.stream import Retyped, are_large
 from logitkit.sources.dask import client_for, from_tasks
 from logitkit.sources.parts import Streamed
 from logitkit.tuning import CELLS_PER_TASK, PARQUET_PASS_COST
@@ -57,9 +54,7 @@ def _reread(files: Sequence[TableFile], names: list[str], uses: dict[str, Any], 
 def _is_streamed(request: Request, files: Sequence[TableFile], n_columns: int) -> bool:
     if request.stream is not None:
         return request.stream
-    if request.settings.group_effects:  # which need every row in memory
-        return False
-    return sum(file.n_cells(n_columns) for file in files) > MAX_WHOLE_CELLS
+    return not request.settings.group_effects and are_large(files, n_columns)  # those need every row in memory
 
 
 def _as_written(dataset: Dataset, file: TableFile, notes: list[str], signs: Mapping[str, str]) -> Dataset:
@@ -112,21 +107,15 @@ def _column_uses(plan: Plan, unused: set[str]) -> dict[str, Any]:
     }
 
 
-def file_table(frame: pl.DataFrame, categories: Mapping[str, bool], origin: Any = None) -> Table:
-    """`categories` says of each column that a file declares as one whether its levels are ordered."""
+def table_of(rows: FileRows) -> Table:
+    """Its messages number the rows as the file does."""
 
     def fetch(name: str) -> Any:
-        if name not in categories:
-            return frame[name]
-        return Column("category", *to_column(frame[name]).coded, is_ordered=categories[name])
+        if name not in rows.categories:
+            return rows.frame[name]
+        return Column("category", *to_column(rows.frame[name]).coded, is_ordered=rows.categories[name])
 
-    table = Table(frame.columns, fetch, frame.height) if categories else as_table(frame)
-    table.origin = origin
-    return table
-
-
-def table_of(rows: FileRows) -> Table:
-    return file_table(rows.frame, rows.categories, rows.origin)
+    return Table(rows.frame.columns, fetch, rows.frame.height, rows.origin)
 
 
 def _read_streamed(request: Request, stream: TableStream) -> Dataset:

@@ -5,6 +5,7 @@ where it is. Only summaries, sums and a small sample ever leave it.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -15,7 +16,7 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.dataset.dataset import Dataset, Remote
 from logitkit.dataset.first_pass import Reservoir, learn_from_parts
-from logitkit.dataset.from_table import family_and_sampling
+from logitkit.dataset.from_table import without_rows
 from logitkit.dataset.groupings import KEYS, groupings
 from logitkit.dataset.observations import Observations, Totals, private_table, unstored_predictors
 from logitkit.dataset.roster import Roster, roster_of_part, unstratified
@@ -55,54 +56,28 @@ def refuse_unless_divisible(settings: Settings, way_out: str) -> None:
 def from_parts(settings: Settings, plan: Plan, parts: Parts[Observations], library: str, is_stored: bool) -> Dataset:
     """With `is_stored`, the parts are encoded once and kept. Otherwise every pass reads and encodes them afresh."""
     max_levels = MAX_LEVELS if settings.penalty.is_active else MAX_DENSE_PARAMS + 1
-    (design, notes, summary), reservoir = learn_from_parts(plan, parts, max_levels, draws=not is_stored)
-    family, sampling, cautions = family_and_sampling(settings, plan, design, summary)
-    intercept = settings.has_constant(design)
-    encode = partial(_encode, plan, design, family, intercept, sampling)
+    learnt, reservoir = learn_from_parts(plan, parts, max_levels, draws=not is_stored)
+    dataset, (design, _, summary) = without_rows(settings, plan, learnt, library), learnt
+    family, sampling = dataset.family, dataset.sampling
+    encode = partial(_encode, plan, design, family, dataset.intercept, sampling)
     if sampling.cov == "survey":
         sampling = sampling._replace(roster=_roster(plan, summary, parts, sampling.weight_type == "frequency"))
     encoded = parts.map(encode).keep() if is_stored else parts.map(encode)
     totals, class_totals, class_counts = _totals(plan, design, summary, encoded)
-    sample = None if is_stored else _encoded_sample(plan, reservoir, encode)
-    size = len(design.terms) + 1, design.n_columns
-    return Dataset(
-        design,
-        family,
-        intercept,
-        design.classes,
-        plan.roles,
-        remote=remote_rows(encoded, design, family, totals, class_totals, *size, sample, settings.n_jobs),
-        sampling=sampling._replace(class_counts=class_counts),
-        notes=notes + cautions,
-        library=library,
-        n_jobs=settings.n_jobs,
-    )
-
-
-def remote_rows(
-    encoded: Parts[EncodedPart],
-    design: Design | None,
-    family: Family,
-    totals: Totals,
-    class_totals: Floats,
-    entries_per_row: int,
-    n_columns: int,
-    sample: Chunk | None = None,
-    n_jobs: int | None = None,
-) -> Remote:
-    """The solver starts from a sample. Unless the first pass drew one, it is drawn here from the stored parts."""
     chunks = encoded.map(itemgetter(0))
-    if sample is None:
-        n_params = family.n_params(n_columns)
-        source = source_drawing_sample(chunks, totals.n_rows, entries_per_row, n_params, class_totals, family.n_outputs)
+    if is_stored:
+        width, n_params = len(design.terms) + 1, family.n_params(design.n_columns)
+        source = source_drawing_sample(chunks, totals.n_rows, width, n_params, class_totals, family.n_outputs)
     else:
-        source = source_with_sample(chunks, totals.n_rows, sample, family.n_outputs, n_jobs)
-    return Remote(source, encoded.map(partial(_with_predictors, design)), totals, class_totals)
+        sample = _encoded_sample(plan, reservoir, encode)
+        source = source_with_sample(chunks, totals.n_rows, sample, family.n_outputs, settings.n_jobs)
+    remote = Remote(source, encoded.map(partial(_with_predictors, design)), totals, class_totals)
+    return replace(dataset, remote=remote, sampling=sampling._replace(class_counts=class_counts))
 
 
-def _with_predictors(design: Design | None, part: EncodedPart) -> Observations:
+def _with_predictors(design: Design, part: EncodedPart) -> Observations:
     chunk, rows = part
-    return rows if design is None else rows._replace(table=private_table(design, rows.table, chunk.matrix))
+    return rows._replace(table=private_table(design, rows.table, chunk.matrix))
 
 
 def _encode(

@@ -111,9 +111,6 @@ class TableFile:
         if self.stamp() != self._opened_as:
             raise DataGone(f"{self.name} has been changed or removed since the fit began to read it. Fit again.")
 
-    def n_cells(self, n_columns: int) -> int:
-        return self.grid.n_cells(n_columns)
-
     def find_header(self, names: Collection[str]) -> list[str]:
         """If the header lacks names that the user asked for, look for a row that has them. Returns those not found."""
         if all(columns_called(self._written, names).values()):

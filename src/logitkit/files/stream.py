@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import polars as pl
 
 from logitkit.errors import InputError
-from logitkit.files.cells import is_blank
+from logitkit.files.cells import BLANKS, is_blank
 from logitkit.files.grid import ROW, common_order
 from logitkit.files.kinds import LEADING_ZERO, as_numbers, kind_of, pooled_sample, sample_of_counts
 from logitkit.files.layout import check_same_columns
+from logitkit.files.options import MAX_WHOLE_CELLS
 from logitkit.files.reader import FileRows, TableFile
 from logitkit.files.rules import ColumnUses, Context, Rule, notes_of, signs_of
 from logitkit.privacy import Shareable
@@ -168,7 +169,7 @@ class TableStream:
     def _read(self, cells: pl.Series, context: Context) -> pl.Series:
         """A batch of text, by its column's rule."""
         name, rule = cells.name, self._rules[cells.name]
-        if name not in self._reviewed and self._casts_doubt(_few_of(cells), rule):
+        if name not in self._reviewed and self._casts_doubt(cells, rule):
             self._review(name)
         try:
             return rule.read(cells, context)
@@ -180,7 +181,13 @@ class TableStream:
         self._rules[name] = self._uses.as_labels(name)
         raise Retyped
 
-    def _casts_doubt(self, few: pl.Series, rule: Rule) -> bool:
+    def _casts_doubt(self, cells: pl.Series, rule: Rule) -> bool:
+        """Whether cells from all along a batch suggest another kind. One leading zero can make the rest codes."""
+        if cells.dtype.is_numeric() and rule.kind == "number":
+            return False
+        few = cells.gather_every(len(cells) // 200 + 1)
+        if cells.dtype == pl.String:
+            few = pl.concat([few, cells.filter(cells.str.contains(LEADING_ZERO)).head(1)])
         return _has_values(few) and self._uses.rule(few, lambda: [few]).kind != rule.kind
 
     def _review(self, name: str) -> None:
@@ -241,6 +248,11 @@ class TableStream:
         return file.grid.as_declared(cells.name, cells, self._levels[name] if is_declared else None)
 
 
+def are_large(files: Sequence[TableFile], n_columns: int) -> bool:
+    """Whether that many of their columns should be streamed rather than read whole."""
+    return sum(file.grid.n_cells(n_columns) for file in files) > MAX_WHOLE_CELLS
+
+
 def read_whole(files: Sequence[TableFile], columns: list[str], **uses: Any) -> FileRows:
     """One file or several, as one table. The rows of several are numbered on from one file to the next."""
     if len(files) == 1:
@@ -252,12 +264,6 @@ def read_whole(files: Sequence[TableFile], columns: list[str], **uses: Any) -> F
     return FileRows(frame, stream.notes, "the files", rows, stream.signs, batches[0].categories)
 
 
-def _few_of(cells: pl.Series) -> pl.Series:
-    """Cells from all along a batch, among them any with a leading zero, which can make the rest codes."""
-    few = cells.gather_every(len(cells) // 200 + 1)
-    return pl.concat([few, cells.filter(cells.str.contains(LEADING_ZERO)).head(1)]) if cells.dtype == pl.String else few
-
-
 def _broad_type(dtype: pl.DataType) -> str:
     if dtype.is_numeric() or dtype == pl.Boolean:
         return "number"
@@ -265,5 +271,6 @@ def _broad_type(dtype: pl.DataType) -> str:
 
 
 def _has_values(cells: pl.Series) -> bool:
-    present = cells.drop_nulls()
-    return len(present) > 0 and (cells.dtype != pl.String or not is_blank(present.unique()).all())
+    if cells.dtype != pl.String:
+        return cells.count() > 0
+    return any(cell.strip().lower() not in BLANKS for cell in cells.drop_nulls())
