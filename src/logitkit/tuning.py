@@ -33,6 +33,11 @@ class Tuning(NamedTuple):
     max_sample_entries: int = 1 << 24  # entries: bounds the copy's memory [grow-array-10x]
     min_cost_for_small_sample: float = 5  # passes: a cheaper Hessian uses no sample too small to start [spambase-ridge]
 
+    # The copy in single precision
+    min_entries_per_row_to_round: int = 400  # entries per row: narrower data take too few passes [wide-mle]
+    min_entries_to_round: int = 1 << 21  # entries: fewer are read from the cache [square]
+    max_entries_to_round: int = 1 << 26  # entries: bounds the copy's memory, at 256 MiB [wide-mle]
+
     # Which Hessian the default solver starts with
     max_cost_for_newton: float = 0.75  # passes: up to here, every pass also sums the Hessian [tiny-mle, thin]
     max_first_hessian_cost: float = 12  # passes: past it, start from a diagonal or blocks [wide-ridge, classes-100]

@@ -1,5 +1,7 @@
 """Shapes that take routes of their own: more columns than rows, many classes, and empty cells."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,6 +10,12 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 import logitkit as lk
+from logitkit import engine
+from logitkit.dataset.from_arrays import from_arrays
+from logitkit.dataset.settings import ArraySettings
+from logitkit.penalties import Penalty
+from logitkit.solvers import rounded
+from logitkit.tuning import Tuning
 
 
 def data(n, p, n_classes=2, strength=2.0):
@@ -165,3 +173,33 @@ def test_a_ridge_path_that_reuses_its_factor_matches_single_fits(shape):
         single.coef_, single.intercept_ = np.atleast_2d(path.coefs[k]), np.atleast_1d(path.intercepts[k])
         loss = -single.predict_log_proba(X)[np.arange(len(y)), y].sum()
         assert loss + 0.5 * path.alphas[k] * np.square(path.coefs[k]).sum() == pytest.approx(least, rel=1e-6)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("alpha", "twin_gap", "stands"), [(0, 1, True), (1, 1, True), (0, 1e-6, False)])
+def test_a_fit_of_the_single_precision_copy_stands_only_if_the_real_rows_agree(
+    alpha, twin_gap, stands, order, monkeypatch
+):
+    X, y = data(4000, 40)
+    X[:, 1] = X[:, 0] + twin_gap * X[:, 1]  # single precision loses a small gap
+    X[:, 2] += 1e9
+    verdicts, confirmed = [], rounded.confirmed
+    monkeypatch.setattr(rounded, "confirmed", lambda *given: verdicts.append(confirmed(*given)) or verdicts[-1])
+    settings = ArraySettings("logit", intercept=True, class_weight=None, all_levels=False, n_jobs=2)
+    problem = from_arrays(settings, np.asarray(X, order=order), y).problem()
+    tuning = Tuning(min_entries_per_row_to_round=0, min_entries_to_round=0)
+    fit = engine.fit(replace(problem, tuning=tuning), Penalty(alpha))
+    least = engine.fit(problem, Penalty(alpha), precise=True).solution.history[-1]
+    assert (verdicts[0] is not None) == stands
+    assert fit.objective.at(fit.solution.params).value == pytest.approx(least, rel=1e-9)
+    assert fit.solution.history[-1] == pytest.approx(least, rel=1e-9)
+
+
+def test_the_copy_is_refused_if_rounding_moved_the_optimum():
+    X, y = data(4000, 40)
+    settings = ArraySettings("logit", intercept=True, class_weight=None, all_levels=False, n_jobs=1)
+    real, coarse = (from_arrays(settings, rows, y).problem() for rows in (X, X + 1e-3 * np.sin(1e3 * X)))
+    of_copy = engine.fit(coarse).solution
+    tolerance = engine.tolerance_for(real, precise=False)
+    assert rounded.confirmed(coarse.objective(), of_copy, tolerance) is not None
+    assert rounded.confirmed(real.objective(), of_copy, tolerance) is None

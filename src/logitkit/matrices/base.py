@@ -105,6 +105,10 @@ class Matrix(ABC):
         """The same entries, read by kernels."""
         return self
 
+    def rounded(self, n_jobs: int | None) -> "Matrix | None":
+        """A copy in single precision, or None if that would be read no faster."""
+        return None
+
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """Each column's weighted sum of squares, and its weighted sum."""
         return self.gram_diagonal(weights), self.rmatvec(weights)

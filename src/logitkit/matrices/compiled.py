@@ -14,6 +14,7 @@ from logitkit.kernels import softmax as softmax_kernels
 from logitkit.kernels import sweep as sweep_kernels
 from logitkit.kernels import tiles
 from logitkit.kernels.groups import add_by_group
+from logitkit.kernels.rounding import write_centred
 from logitkit.links import Link
 from logitkit.matrices.base import Matrix, SoftmaxSweep, Sweep, group_adder, median_row
 from logitkit.tuning import (
@@ -297,6 +298,17 @@ class CompiledMatrix(Matrix):
         rows = rows + self.start
         sparse = None if self.sparse is None else self.sparse[rows]
         return type(self)(self._dense_rows(rows, n_jobs), sparse, self.stored, self.centre, 0, len(rows))
+
+    def rounded(self, n_jobs: int | None) -> Self | None:
+        if self.sparse is not None or self.dense.dtype == np.float32:
+            return None
+        copy = np.empty((self.n_rows, len(self.centre)), np.float32, "C" if self._by_rows else "F")
+
+        def write(rows: slice) -> None:
+            write_centred(self.part(rows.start, rows.stop)._storage, rows.start, copy if self._by_rows else copy.T)
+
+        threads.each(write, threads.shares(self.n_rows, n_jobs), n_jobs)
+        return self.of(copy, None, self.stored)
 
     def part(self, start: int, stop: int) -> Self:
         return replace(self, start=self.start + start, stop=self.start + stop)

@@ -14,7 +14,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.solvers import few_reads
+from logitkit.solvers import few_reads, rounded
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
@@ -24,6 +24,15 @@ def solve(
     objective: Objective, tolerance: Tolerance, start: Floats | None = None, certify_existence: bool = False
 ) -> Solution:
     """If `certify_existence`, a solution is CONVERGED only with proof that the optimum is finite and unique."""
+    if start is None and (copy := rounded.rounded_copy(objective, tolerance)):
+        of_copy = _solve(copy, Tolerance(rounded.COPY_SHARE * tolerance.relative), None, certify_existence=True)
+        if solution := rounded.confirmed(objective, of_copy, tolerance):
+            return solution
+        start = of_copy.params
+    return _solve(objective, tolerance, start, certify_existence)
+
+
+def _solve(objective: Objective, tolerance: Tolerance, start: Floats | None, certify_existence: bool) -> Solution:
     sample = _sample(objective)
     begin: Floats | Point | None = None if start is None else _worth_starting_at(objective, start)
     if begin is None:
