@@ -17,6 +17,7 @@ from logitkit.design.factors import source_column
 from logitkit.design.histograms import MAX_LEVELS
 from logitkit.design.summaries import DataSummary, basis_key, is_learnt
 from logitkit.errors import InputError
+from logitkit.matrices.plain import PlainMatrix
 from logitkit.partitions import naming
 from logitkit.sources.parts import Parts
 from logitkit.sources.remote import draw_share
@@ -92,9 +93,10 @@ def _drawn(plan: Plan, rows: Observations) -> tuple[Table, Floats]:
         codes = source_column(outcome, table).coded[0].astype(np.intp, copy=False)
     sizes = rows.trials if rows.weights is None else rows.weights
     totals = np.bincount(codes, sizes)
-    numbers: Any = np.arange(table.n_rows)  # in place of a matrix, to learn which rows were drawn
-    drawn: Any = draw_share(Chunk(numbers, codes, sizes), SAMPLE_SHARE, np.where(totals > 0, totals, totals.mean()))
-    return table.select(table, drawn.matrix), drawn.weights / (1.0 if sizes is None else sizes[drawn.matrix])
+    numbers = PlainMatrix(np.arange(table.n_rows, dtype=np.float64)[None])  # its one column says which rows were drawn
+    drawn = draw_share(Chunk(numbers, codes, sizes), SAMPLE_SHARE, np.where(totals > 0, totals, totals.mean()))
+    kept = drawn.matrix.column(0).astype(np.intp)
+    return table.select(table, kept), drawn.weights_or_ones() / (1.0 if sizes is None else sizes[kept])
 
 
 def _with_exact_knots(plan: Plan, summary: DataSummary, parts: Parts[Observations]) -> DataSummary:
