@@ -12,6 +12,7 @@ from logitkit.arrays import Floats
 from logitkit.kernels.compile import kernel, step, summing_step
 from logitkit.kernels.products import index
 
+WORTH_A_MOVE = 0.3  # of a coordinate's share of the gain at which sweeps end
 
 @step
 def _best_value(x: float, slope: float, curvature: float, terms: Any, j: int) -> tuple[float, float]:
@@ -29,27 +30,37 @@ def _best_value(x: float, slope: float, curvature: float, terms: Any, j: int) ->
 def descend_gram(
     hessian: Floats, x: Floats, gradient: Floats, drift: Floats, terms: Any, limits: tuple[float, float, int]
 ) -> tuple[float, bool]:
-    """Update `x`, for a Hessian that is held as a matrix.
+    """Update `x`, for a Hessian that is held as a matrix. Its rows may be padded, as `drift` then is.
 
     The quadratic's gradient is `gradient + drift`. Only the drift changes, so single precision is enough for it.
     Returns the gain, and whether it ended on a sweep that gained under `enough`, or under `share` of the total.
     """
     lasso, (enough, share, n_sweeps), total = terms[0], limits, 0.0
     for _ in range(n_sweeps):
-        gain = 0.0
+        gain, least = 0.0, WORTH_A_MOVE * max(enough, share * total) / len(x)
         for j in range(len(x)):
-            slope, row = gradient[j] + drift[j], hessian[j]
+            slope = gradient[j] + drift[j]
             if x[j] == 0 and abs(slope) <= lasso[j]:
                 continue
-            new, gained = _best_value(x[j], slope, np.float64(row[j]), terms, j)
-            if new != x[j]:
-                gain, change, x[j] = gain + gained, np.float32(new - x[j]), new
-                for k in range(len(x)):
+            new, gained = _best_value(x[j], slope, np.float64(hessian[j, j]), terms, j)
+            gain += gained
+            if gained > least or (new == 0 and x[j] != 0):
+                total, change, x[j], row = total + gained, np.float32(new - x[j]), new, hessian[j]
+                for k in range(len(drift)):
                     drift[k] += change * row[k]
-        total += gain
         if gain <= max(enough, share * total):
             return total, True
     return total, False
+
+
+@kernel
+def add_secant_update(hessian: Floats, single: Floats, added: Floats, removed: Floats) -> None:
+    """hessian += added added' - removed removed', with a copy to `single`."""
+    for j in range(len(hessian)):
+        row, copy, a, r = hessian[j], single[j], added[j], removed[j]
+        for k in range(len(row)):
+            row[k] += a * added[k] - r * removed[k]
+            copy[k] = row[k]
 
 
 @kernel

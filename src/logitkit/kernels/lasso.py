@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels.compile import kernel
 from logitkit.kernels.products import index
+from logitkit.kernels.simd import WIDTH, prefetch, store, wide, wide_splat
+from logitkit.kernels.tiles import aligned_zeros
 
-COLUMNS_AT_ONCE = 512
+COLUMNS_AT_ONCE = 256
+ROWS_AHEAD = 4
 
 
 @kernel
@@ -49,19 +54,27 @@ def transpose_rows(sparse: Any, first: int, ends: Ints, new_values: Floats, new_
             ends[column] += 1
 
 
+def transposed_products_by_rows(X: Floats, centre: Floats, values: Floats) -> Floats:
+    """values @ (X - centre), after one column of zeros. BLAS would spend most of its time repacking X."""
+    totals = aligned_zeros((len(values), (X.shape[1] // WIDTH + 2) * WIDTH))
+    _add_transposed_products(X, centre, np.pad(values, ((0, 0), (0, 3))), totals)
+    return totals[:, WIDTH - 1 : WIDTH + X.shape[1]]
+
+
 @kernel
-def add_transposed_products(X: Floats, values: Floats, totals: Floats) -> None:
-    """totals += values @ X, for an even number of values. BLAS would spend most of its time repacking X."""
-    n_rows, n_columns = X.shape
-    for first in range(0, n_columns, COLUMNS_AT_ONCE):
-        span, quarter = slice(first, first + COLUMNS_AT_ONCE), n_rows // 4
-        for i0 in range(quarter):
-            i1, i2, i3 = i0 + quarter, i0 + 2 * quarter, i0 + 3 * quarter
-            x0, x1, x2, x3 = X[i0][span], X[i1][span], X[i2][span], X[i3][span]
-            for k in range(0, len(values), 2):
-                a, b, a_total, b_total = values[k], values[k + 1], totals[k][span], totals[k + 1][span]
-                a0, a1, a2, a3, b0, b1, b2, b3 = a[i0], a[i1], a[i2], a[i3], b[i0], b[i1], b[i2], b[i3]
-                for j in range(len(x0)):
-                    v0, v1, v2, v3 = x0[j], x1[j], x2[j], x3[j]
-                    a_total[j] = a_total[j] + a0 * v0 + a1 * v1 + a2 * v2 + a3 * v3
-                    b_total[j] = b_total[j] + b0 * v0 + b1 * v1 + b2 * v2 + b3 * v3
+def _add_transposed_products(X: Floats, centre: Floats, values: Floats, totals: Floats) -> None:
+    """Four rows at a time, so `values` ends in zeros. The totals start one register into their rows."""
+    (n_rows, p), width = X.shape, totals.shape[1]
+    for first in range(0, p, COLUMNS_AT_ONCE):
+        for i in range(0, n_rows, 4):
+            r0, r1, r2, r3 = i * p, min(i + 1, n_rows - 1) * p, min(i + 2, n_rows - 1) * p, min(i + 3, n_rows - 1) * p
+            for j in range(first, min(first + COLUMNS_AT_ONCE, p), WIDTH):
+                n, c = p - j, wide(centre, j, p - j)
+                x0, x1 = wide(X, r0 + j, n) - c, wide(X, r1 + j, n) - c
+                x2, x3 = wide(X, r2 + j, n) - c, wide(X, r3 + j, n) - c
+                for ahead in range(ROWS_AHEAD, ROWS_AHEAD + 4):
+                    prefetch(X, r0 + ahead * p + j)
+                for k in range(len(values)):
+                    v, place = values[k], k * width + WIDTH + j
+                    half = wide(totals, place) + x0 * wide_splat(v[index(i)]) + x1 * wide_splat(v[index(i + 1)])
+                    store(totals, place, half + x2 * wide_splat(v[index(i + 2)]) + x3 * wide_splat(v[index(i + 3)]))

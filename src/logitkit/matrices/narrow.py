@@ -9,7 +9,7 @@ from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.matrices.base import Matrix
 from logitkit.matrices.plain import PlainMatrix
-from logitkit.tuning import LARGE_ENTRIES, MAX_PLAIN_ROWS, MIN_THREADED_COPY
+from logitkit.tuning import LARGE_ENTRIES, MIN_THREADED_COPY
 
 
 def narrowed(matrix: Matrix, columns: Ints, n_jobs: int | None = 1) -> Matrix:
@@ -23,11 +23,6 @@ def narrowed(matrix: Matrix, columns: Ints, n_jobs: int | None = 1) -> Matrix:
     used = np.flatnonzero(np.bincount(np.append(stored, 0)))
     tiled, scattered = used[used < n_tiled][1:] - 1, used[used >= n_tiled] - n_tiled
     dense = _dense_columns(matrix, tiled, n_jobs)
-    if matrix.n_rows <= MAX_PLAIN_ROWS and not len(scattered):
-        whole = np.empty((len(used), matrix.n_rows), order="F" if dense.flags.c_contiguous else "C")
-        whole[0] = 1.0
-        np.subtract(dense.T, matrix.centre[tiled, None], out=whole[1:])
-        return PlainMatrix(whole if np.array_equal(used, stored) else whole[np.searchsorted(used, stored)])
     sparse = _sparse_columns(matrix, scattered, n_jobs) if len(scattered) else None
     return CompiledMatrix(dense, sparse, np.searchsorted(used, stored), matrix.centre[tiled], 0, matrix.n_rows)
 
@@ -90,17 +85,14 @@ def transposed_products(matrix: Any, values: Floats) -> Floats:
     """`matrix.rmatvec(values)` for a few rows of values, with no tile as wide as the matrix."""
     if isinstance(matrix, PlainMatrix):
         return matrix.rmatvec(values)
-    X, sums = matrix.dense[matrix.start : matrix.stop], values.sum(axis=1, keepdims=True)
+    X, sums = matrix.dense[matrix.start : matrix.stop], values.sum(axis=1)
     if matrix.sparse is None and X.flags.c_contiguous:
-        from logitkit.kernels.lasso import add_transposed_products
+        from logitkit.kernels.lasso import transposed_products_by_rows
 
-        paired = np.zeros((len(values) + len(values) % 2, len(X)))
-        paired[: len(values)], n_whole = values, len(X) // 4 * 4
-        totals = paired[:, n_whole:] @ X[n_whole:] if n_whole < len(X) else np.zeros((len(paired), X.shape[1]))
-        add_transposed_products(X, paired, totals)
-        products = totals[: len(values)]
+        totals = transposed_products_by_rows(X, matrix.centre, values)
+        totals[:, 0] = sums
     elif matrix.sparse is None and X.dtype == np.float64:
-        products = values @ X
+        totals = np.column_stack([sums, values @ X - sums[:, None] * matrix.centre])
     else:
         return matrix.rmatvec(values)
-    return np.hstack([sums, products - sums * matrix.centre]).take(matrix.stored, axis=1)
+    return totals if np.array_equal(matrix.stored, np.arange(totals.shape[1])) else totals.take(matrix.stored, axis=1)

@@ -151,8 +151,7 @@ class Gram(Subproblem):
             may_sweep and len(matrix) >= MIN_SIZE_TO_SWEEP and diagonal.min(where=diagonal > 0, initial=1.0) > 1e-30
         )
         self._is_well_conditioned: bool | None = None
-        # Sweeps read a copy in single precision, which fits a faster cache.
-        self._single = self.matrix.astype(np.float32) if is_swept and diagonal.max() < 1e30 else None
+        self._single = _single_precision(self.matrix) if is_swept and diagonal.max() < 1e30 else None
 
     def times(self, step: Floats) -> Floats:
         return self.matrix.dot(step)
@@ -164,10 +163,13 @@ class Gram(Subproblem):
         if found > 0 and modelled > 1e-10 * diagonal.dot(step * step):
             if (change * change > 4 * found * diagonal).any():
                 return False
-            pair = np.array([change, expected])
-            dgemm(1.0, pair.T, pair / [[found], [-modelled]], 1.0, self.matrix.T, overwrite_c=True)
-            if self._single is not None:
-                self._single[:] = self.matrix
+            pair = np.array([change / math.sqrt(found), expected / math.sqrt(modelled)])
+            if self._single is None:
+                dgemm(1.0, pair.T, pair * [[1.0], [-1.0]], 1.0, self.matrix.T, overwrite_c=True)
+            else:
+                from logitkit.kernels.coordinate_descent import add_secant_update
+
+                add_secant_update(self.matrix, self._single, *pair)
         return True
 
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
@@ -186,11 +188,11 @@ class Gram(Subproblem):
         from logitkit.kernels.coordinate_descent import descend_gram
 
         x = (point.params if guess is None else guess).copy()
-        gain, gradient = _gain_and_gradient(point, terms, x, lambda step: single.dot(step.astype(np.float32)))
-        drift, limits = np.zeros(len(x), np.float32), (1e-4 * negligible, self.forcing, max_sweeps(len(x)))
+        gain, gradient = _gain_and_gradient(point, terms, x, lambda step: single[:, : len(x)] @ step.astype(np.float32))
+        drift, limits = np.zeros(single.shape[1], np.float32), (1e-4 * negligible, self.forcing, max_sweeps(len(x)))
         gained, is_done = descend_gram(single, x, gradient, drift, terms[:4], limits)
         if is_done and (gain + gained > negligible or self._trusts_sweeps(negligible / max(point.value, 1e-300))):
-            return Step(x, gain + gained), gradient + drift
+            return Step(x, gain + gained), gradient
         return super().find_face(point, terms, negligible, x)
 
     def _trusts_sweeps(self, tolerance: float) -> bool:
@@ -202,6 +204,15 @@ class Gram(Subproblem):
             lowered.flat[:: len(lowered) + 1] *= 1 - MIN_SWEPT_EIGENVALUE
             self._is_well_conditioned = not spotrf(lowered.T, 1, 0, 1)[1]
         return tolerance >= MIN_SWEPT_TOLERANCE and bool(self._is_well_conditioned)
+
+
+def _single_precision(matrix: Floats) -> Floats:
+    """A copy for sweeps, which fits a faster cache. Each row starts on a cache line."""
+    from logitkit.kernels.tiles import aligned_zeros
+
+    single = aligned_zeros((len(matrix), -(-len(matrix) // 16) * 16), np.float32)
+    single[:, : len(matrix)] = matrix
+    return single
 
 
 class FactoredGram(Gram):

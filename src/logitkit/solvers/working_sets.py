@@ -134,4 +134,5 @@ def entry_alphas(loss: SymmetricLoss, terms: PenaltyTerms, gradient: Floats) -> 
     pull = np.abs(gradient)
     if not (lower < 0).all() or not (upper > 0).all():
         pull *= np.where(gradient > 0, lower < 0, upper > 0)
-    return (pull[..., 0, :] if loss.n_coef_rows == 1 else pull.max(axis=-2)) / np.maximum(lasso, 1e-200)
+    pull = pull[..., 0, :] if loss.n_coef_rows == 1 else pull.max(axis=-2)
+    return np.divide(pull, np.maximum(lasso, 1e-200), out=pull)
