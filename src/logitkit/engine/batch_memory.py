@@ -143,8 +143,11 @@ def _solvers_hessian(fit: Fit) -> WholeHessian | DiagonalHessian | None:
         sums = centred[0] * curvature.means
         sums[:, 0] = centred[0]
         return DiagonalHessian(family, intercept, centred + curvature.means * sums, sums)
-    if objective.n_params > MAX_WHOLE_AFTER_FIT or not isinstance(curvature, Cholesky):
+    if objective.n_params > MAX_WHOLE_AFTER_FIT:
         return None
+    if not isinstance(curvature, Cholesky):  # proximal Newton leaves none, and its points are of the loss alone
+        gram = last.hessian if last and not curvature else None
+        return None if gram is None else WholeHessian(family, intercept, gram)
     if last is not None and last.hessian is not None:
         matrix = last.hessian
     else:

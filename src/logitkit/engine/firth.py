@@ -9,11 +9,14 @@ convex, so the start matters.
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
+from logitkit.arrays import Floats
 from logitkit.engine.aliasing import well_posed
 from logitkit.engine.fitted import Fit
 from logitkit.engine.likelihood import Maximum
 from logitkit.engine.problem import Problem
-from logitkit.penalties import Penalty
+from logitkit.engine.scaling import is_mostly_zero
 from logitkit.progress import progress
 from logitkit.solvers import auto
 from logitkit.solvers.curvature import MAX_DENSE_PARAMS
@@ -21,7 +24,8 @@ from logitkit.solvers.firth_objective import FirthObjective
 from logitkit.solvers.quasi_newton import minimize
 from logitkit.solvers.solution import Solution, Status, Tolerance
 
-START_RIDGE = Penalty(1.0, standardize=True)
+# On a rare level's coefficient b, of about 5 in size. It then pulls as Firth's penalty does: by half a row.
+RARE_COLUMN_RIDGE = 0.1
 
 
 def is_firth_defined(problem: Problem) -> bool:
@@ -46,8 +50,7 @@ def _lowest_minimum(
         objective = FirthObjective.of(plain)
         return objective, minimize(objective, mle.params, tolerance, on_step=advance)
     objective = FirthObjective.of(well_posed(problem, plain) if plain.coordinates.kept is None else plain)
-    working = replace(problem, source=objective.source, categories=()).objective(START_RIDGE)
-    start = working.to_user(auto.solve(working, Tolerance(1e-5)).params)
+    start = _ridge_estimate(replace(problem, source=objective.source).with_class_totals(problem.class_totals))
     first = minimize(objective, start, tolerance, on_step=advance)
     # Under separation there can be several local minima, though empty cells alone seldom make them.
     work = problem.source.n_rows * objective.n_params**2
@@ -58,3 +61,12 @@ def _lowest_minimum(
     second = minimize(objective, objective.null_params(), tolerance, on_step=advance)
     is_first_lower = first.history and first.history[-1] < min(second.history, default=1e300) - 1e-6
     return objective, first if is_first_lower else second
+
+
+def _ridge_estimate(problem: Problem) -> Floats:
+    """With a ridge of 1 on each standardised column, but at least RARE_COLUMN_RIDGE on a column's non-zeros."""
+    variances, shares = problem.standard_deviations**2, problem.nonzero_shares
+    nonzero_squares = np.where(is_mostly_zero(shares), (variances + problem.means**2) / shares, 0.0)
+    sizes = np.sqrt(np.fmax(variances, float(__import__("os").environ.get("RR",RARE_COLUMN_RIDGE)) * nonzero_squares))
+    objective = replace(problem.objective(), ridge=replace(problem, categories=()).scales_from(sizes) ** 2)
+    return objective.to_user(auto.solve(objective, Tolerance(1e-5)).params)

@@ -110,7 +110,8 @@ class PenalizedProblem:
         if self.terms.is_smooth and objective.coordinates.mix is None:
             return replace(_fit_ridge(self.problem, objective, tolerance, start), separation=self.separation)
         (solution,) = self.follow([alpha], tolerance, start)
-        solution = solution._replace(params=self.loss.params(solution.params))
+        if self.loss.n_coef_rows > 1:
+            solution = Solution(self.loss.params(solution.params), solution.status, solution.history)
         return Fit(objective, solution, "penalized", self.separation)
 
     def follow(self, alphas: Sequence[float], tolerance: Tolerance, start: Floats | None = None) -> Iterator[Solution]:

@@ -173,7 +173,7 @@ def log_losses(fold: Fold, path: Floats) -> Floats:
         chunk = fold.whole.take(rows)
         eta = chunk.matrix.matvec(coefs) + (0.0 if chunk.offset is None else chunk.offset)
         if not family.has_several_classes:
-            losses = np.nan_to_num(family.link.terms(eta, chunk.y)[0], nan=np.inf, posinf=np.inf)
+            losses = family.link.terms(eta, chunk.y)[0]
         else:
             by_class = eta.reshape(*path.shape[:2], -1).swapaxes(0, 1) + fold.class_offsets[:, None, None]
             losses = -softmax(by_class)[1][chunk.y, :, np.arange(len(rows))].T
@@ -182,4 +182,5 @@ def log_losses(fold: Fold, path: Floats) -> Floats:
     matrix = fold.whole.matrix
     size = max(min(SCORES_AT_ONCE / len(coefs), ENTRIES_AT_ONCE / matrix.entries_per_row), matrix.n_columns / 8)
     parts = np.array_split(fold.test, min(int(len(fold.test) / size) + 1, len(fold.test)))
-    return np.sum(threads.each(summed, parts, fold.n_jobs), axis=0) / fold.test_weight
+    totals = np.sum(threads.each(summed, parts, fold.n_jobs), axis=0)
+    return np.where(np.isnan(totals), np.inf, totals) / fold.test_weight  # a row may be outside the log link's model

@@ -11,7 +11,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.matrices import Matrix
-from logitkit.matrices.narrow import narrowed
+from logitkit.matrices.narrow import narrowed, nonzero_weights
 from logitkit.sources import Source
 
 MOSTLY_ZERO = 0.5  # the most that such a column's non-zeros may have of the total weight
@@ -29,7 +29,7 @@ def nonzero_shares(source: Source) -> Floats:
 
     def sums(chunk: Chunk) -> tuple[Floats, float]:
         weights = chunk.weights_or_ones()
-        return weights @ (entries(chunk.matrix) != 0), weights.sum()
+        return nonzero_weights(chunk.matrix, weights), weights.sum()
 
     nonzero, total = source.total(sums)
     return nonzero / total

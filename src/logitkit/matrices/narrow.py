@@ -67,6 +67,18 @@ def _sparse_columns(matrix: Any, columns: Ints, n_jobs: int | None) -> Any:
     return kept
 
 
+def nonzero_weights(matrix: Any, weights: Floats) -> Floats:
+    """For each column, the total weight of the rows in which it is not zero."""
+    if isinstance(matrix, PlainMatrix):
+        return (matrix.columns != 0) @ weights
+    totals = [[weights.sum()], np.einsum("i,ij", weights, matrix.dense[matrix.start : matrix.stop] != matrix.centre)]
+    if (sparse := matrix.sparse) is not None:
+        row_starts = sparse.indptr[matrix.start : matrix.stop + 1]
+        span, entry_weights = slice(row_starts[0], row_starts[-1]), np.repeat(weights, np.diff(row_starts))
+        totals.append(np.bincount(sparse.indices[span], entry_weights * (sparse.data[span] != 0), sparse.shape[1]))
+    return np.concatenate(totals)[matrix.stored]
+
+
 def by_columns(matrix: Any) -> tuple[Any, ...]:
     """A compiled matrix with sparse columns, as CSC values and rows, and where each column starts and stops in them."""
     from logitkit.kernels.lasso import transpose_rows

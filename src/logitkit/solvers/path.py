@@ -26,6 +26,7 @@ from logitkit.sources.memory import MemorySource, Threaded
 from logitkit.tuning import MIN_SIZE_TO_SWEEP
 
 MAX_STRIDE = 16  # alphas
+MAX_SPACING = 1.5  # one alpha over the next: on a coarser grid, going ahead costs more passes than it saves [search]
 HIDDEN_SHARE = 0.25  # of the tolerance: the most that the bound on the interpolation's error may be
 
 
@@ -34,7 +35,7 @@ def follow_path(
 ) -> Iterator[Solution]:
     """Yield a solution for each alpha. `terms` are those of alpha = 1."""
     x, guess, n_done, stride = solver.point.params, None, 0, 1
-    solver.keeps_rows = len(alphas) > 2 and _suits_interpolation(solver)
+    solver.keeps_rows = _suits_interpolation(solver, alphas)
     while n_done < len(alphas):
         *between, last = (terms.times(alpha) for alpha in alphas[n_done : n_done + stride])
         before = solver.point
@@ -57,10 +58,11 @@ def follow_path(
             stride = max(stride - n_evaluated, 2) if n_evaluated else min(stride + stride // 2 + 1, MAX_STRIDE)
 
 
-def _suits_interpolation(solver: ProximalNewton) -> bool:
+def _suits_interpolation(solver: ProximalNewton, alphas: Sequence[float]) -> bool:
     source, family = solver.loss.source, solver.loss.family
     has_dear_passes = isinstance(source, MemorySource) and not source.is_small
-    return has_dear_passes and solver.has_gram and family.has_products and family.has_exact_hessian
+    is_fine_grid = len(alphas) > 2 and (alphas[0] / alphas[-1]) ** (1 / (len(alphas) - 1)) < MAX_SPACING
+    return is_fine_grid and has_dear_passes and solver.has_gram and family.has_products and family.has_exact_hessian
 
 
 def _solve_between(

@@ -48,8 +48,9 @@ class ProximalNewton:
         self.has_gram = _prefers_gram(loss, is_smooth, is_orthogonal)
         self.keeps_factor = is_smooth and loss.size >= self.tuning.min_size_to_keep_factor
         self.has_columns = loss.has_columns and not is_smooth
-        self.rows = (_sample(loss) if self.has_gram else None) or loss  # where Hessians come from
+        self.rows = (loss.sample if self.has_gram else None) or loss  # where Hessians come from
         self.hessian: HeldHessian | None = None
+        self.last_sampled: Floats | None = None
         self.n_solved = self.n_doubts = 0
         self.keeps_rows = False  # whether every point holds its rows' terms, though no Hessian needs them
         self.rate = 1.0  # the share of the gap that the last step left
@@ -79,7 +80,9 @@ class ProximalNewton:
             # Stop?
             is_close = self._is_close(step, target, hessian.is_exact)
             if is_close and (tolerance is ROUGH or step.gain <= ROUNDING_GAIN * value or self._confirms(hessian, step)):
-                return Solution(step.to, Status.CONVERGED, [*history, value - step.gain])
+                matrix = hessian.subproblem.matrix if isinstance(hessian.subproblem, Gram) else None
+                last = Point(point.params, point.value, point.gradient, matrix)
+                return Solution(step.to, Status.CONVERGED, [*history, value - step.gain], last)
             if value < VANISHED_LOSS * self.loss.objective.total_weight:
                 return Solution(point.params, Status.DRIFTING, history)
 
@@ -146,7 +149,7 @@ class ProximalNewton:
         loss = self.loss
         subproblem: Subproblem | SparseColumns
         if self.has_gram:
-            gram = None if self.rows is loss else _sampled_gram(loss, self.rows, self.point)
+            gram = None if self.rows is loss else self._sampled_gram()
             if gram is None:
                 self.rows, gram = loss, loss.gram(self.point)
             subproblem = FactoredGram(gram) if self.keeps_factor else Gram(gram)
@@ -154,6 +157,21 @@ class ProximalNewton:
             self.point = self.point if self.point.losses else loss.at(self.point.params, keep_rows=True)
             subproblem = (SparseColumns if self.has_columns else Products)(loss, self.point)
         return HeldHessian(subproblem, self.point.value, is_exact=self.rows is loss)
+
+    def _sampled_gram(self) -> Floats | None:
+        """None if the sample misses a column that has to move."""
+        sample, point, gram = self.rows, self.point, self.last_sampled
+        if gram is None:
+            gram = sample.gram(point._replace(losses=None), rough=not sample.is_sparse)
+        if sample.is_sparse and sample.has_products:
+            # A sample misjudges the size of a rare column, so it gives only the correlations, and those serve twice.
+            self.last_sampled = gram if self.last_sampled is None else None
+            diagonal = self.loss.hessian_diagonal(point)[0].ravel()
+            scale = np.sqrt(np.where(gram.diagonal() > 0, diagonal / gram.diagonal(), 0.0))
+            gram = gram * scale
+            gram *= scale[:, None]
+            np.fill_diagonal(gram, diagonal)
+        return None if point.gradient[gram.diagonal() == 0].any() else gram
 
     def _kept_hessian(self, hessian: HeldHessian, before: Point, was_cut: bool, was_first: bool) -> HeldHessian | None:
         """Keep it until doing so has cost as much as a new one would, and likewise the sample that it came from."""
@@ -182,19 +200,11 @@ class ProximalNewton:
 def start_from_sample(loss: SymmetricLoss, terms: PenaltyTerms, x: Floats) -> Floats:
     """The optimum for a sample of the rows, if they are enough to say anything; otherwise `x`."""
     tuning = loss.objective.tuning
-    sample = None if loss.is_sparse or loss.family.needs_negative_eta else _sample(loss)
+    sample = None if loss.is_sparse or loss.family.needs_negative_eta else loss.sample
     if sample is None or sample.source.n_rows < tuning.rows_per_param_to_start * loss.size:
         return x
     solution = ProximalNewton(sample, sample.at(x)).minimize(terms, ROUGH, max_iterations=tuning.max_start_iterations)
     return solution.params if solution.status is Status.CONVERGED else x
-
-
-def _sample(loss: SymmetricLoss) -> SymmetricLoss | None:
-    tuning = loss.objective.tuning
-    by_share = min(int(tuning.ample_gram_share * loss.source.n_rows), tuning.ample_rows)
-    ample = max(tuning.ample_gram_rows_per_param * loss.size, tuning.min_ample_gram_rows, by_share)
-    n_rows = loss.objective.sample_size(ample)
-    return None if n_rows is None else loss.sample(n_rows)
 
 
 def _prefers_gram(loss: SymmetricLoss, is_smooth: bool, is_orthogonal: bool) -> bool:
@@ -210,17 +220,6 @@ def _prefers_gram(loss: SymmetricLoss, is_smooth: bool, is_orthogonal: bool) -> 
     if not is_smooth:  # a lasso's matrix is mostly swept, whereas a ridge's is factored at every step
         return True
     return loss.size < tuning.cheap_ridge_gram_size or loss.objective.hessian_cost < tuning.max_ridge_gram_cost
-
-
-def _sampled_gram(loss: SymmetricLoss, sample: SymmetricLoss, point: Point) -> Floats | None:
-    """None if the sample misses a column that has to move."""
-    gram = sample.gram(point._replace(losses=None), rough=not sample.is_sparse)
-    if sample.is_sparse and sample.has_products:  # a sample misjudges the size of a rare column
-        diagonal = loss.hessian_diagonal(point)[0].ravel()
-        scale = np.sqrt(np.where(gram.diagonal() > 0, diagonal / gram.diagonal(), 0.0))
-        gram *= np.outer(scale, scale)
-        np.fill_diagonal(gram, diagonal)
-    return None if point.gradient[gram.diagonal() == 0].any() else gram
 
 
 def _gram_cost(loss: SymmetricLoss, rows: SymmetricLoss) -> float:

@@ -211,10 +211,8 @@ class LossWithMemory(SymmetricLoss):
 
     def __init__(self, objective: Objective, memory: Quadratic, anchor: Floats) -> None:
         super().__init__(objective)
-        self.memory, self.anchor, self.has_columns = memory, anchor, False
-
-    def sample(self, n_rows: int) -> None:
-        return None
+        self.memory, self.anchor = memory, anchor
+        self.sample, self.has_columns = None, False  # neither would know of the memory
 
     def at(self, x: Floats, keep_rows: bool = False) -> Point:
         point, earlier = super().at(x, keep_rows), self.memory.after(self.params(x) - self.anchor)

@@ -70,8 +70,14 @@ class SymmetricLoss:
         source = self.source.map(lambda chunk: chunk.with_matrix(narrowed(chunk.matrix, columns, n_jobs)))
         return SymmetricLoss(replace(self.objective, source=source))
 
-    def sample(self, n_rows: int) -> "SymmetricLoss | None":
-        objective = self.objective.sample(n_rows)
+    @cached_property
+    def sample(self) -> "SymmetricLoss | None":
+        """The loss of enough rows for a Gram matrix, if those are far fewer than all."""
+        tuning = self.objective.tuning
+        by_share = min(int(tuning.ample_gram_share * self.source.n_rows), tuning.ample_rows)
+        ample = max(tuning.ample_gram_rows_per_param * self.size, tuning.min_ample_gram_rows, by_share)
+        n_rows = self.objective.sample_size(ample)
+        objective = None if n_rows is None else self.objective.sample(n_rows)
         return None if objective is None else SymmetricLoss(objective)
 
     def at(self, x: Floats, keep_rows: bool = False) -> Point:

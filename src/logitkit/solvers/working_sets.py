@@ -42,7 +42,7 @@ def follow(
         first = space.loss.at(space.narrowed(start))
         solver = ProximalNewton(space.loss, first, is_smooth=True, is_orthogonal=True)
         for solution in follow_path(solver, space.terms, alphas, tolerance):
-            yield solution._replace(params=space.widened(solution.params))
+            yield Solution(space.widened(solution.params), solution.status, solution.history)
         return
     n_kept = int(np.count_nonzero(~_is_held_at_zero(loss, terms, x)))
     if is_finite and _pays_to_screen(loss, n_kept) and not _suits_all_columns(loss, terms, alphas, point):
@@ -81,7 +81,7 @@ def _follow_on_working_sets(
             x, history, n_failures = loss.widened(columns, solution.params), history + solution.history, n_failures + 1
             if is_rough or kkt_ratios.max() > 1:
                 break
-            yield solution._replace(params=x, history=history)
+            yield Solution(x, solution.status, history)
             n_done, n_failures, history = n_done + 1, 0, []
         # Carry each column's trend over the next batch.
         trend = np.fmax(batch_ratios[-1] - batch_ratios[-2:][0], 0.0)
