@@ -67,6 +67,6 @@ def _ridge_estimate(problem: Problem) -> Floats:
     """With a ridge of 1 on each standardised column, but at least RARE_COLUMN_RIDGE on a column's non-zeros."""
     variances, shares = problem.standard_deviations**2, problem.nonzero_shares
     nonzero_squares = np.where(is_mostly_zero(shares), (variances + problem.means**2) / shares, 0.0)
-    sizes = np.sqrt(np.fmax(variances, float(__import__("os").environ.get("RR",RARE_COLUMN_RIDGE)) * nonzero_squares))
+    sizes = np.sqrt(np.fmax(variances, RARE_COLUMN_RIDGE * nonzero_squares))
     objective = replace(problem.objective(), ridge=replace(problem, categories=()).scales_from(sizes) ** 2)
     return objective.to_user(auto.solve(objective, Tolerance(1e-5)).params)

@@ -13,16 +13,19 @@ so a solve, the determinant and the rows' variances all cost time in proportion 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.matrices import Matrix
+from logitkit.chunk import Chunk
 from logitkit.matrices.narrow import narrowed
 from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.objective import Objective, Point
-from logitkit.sources import Source
+from logitkit.sources import Source, Summable
+
+MAX_LEVEL_STEP = 1.5  # in eta: far from its optimum a level has almost no curvature, and Newton would overshoot
 
 
 class ColumnSplit(NamedTuple):
@@ -33,7 +36,7 @@ class ColumnSplit(NamedTuple):
 def split_columns(source: Source, min_share: float) -> ColumnSplit | None:
     """The longest run of columns that never share a row, if it is at least `min_share` of them."""
 
-    def gram(chunk: Any) -> tuple[Floats]:  # random weights keep products that are not zero from cancelling
+    def gram(chunk: Chunk) -> tuple[Floats]:  # random weights keep products that are not zero from cancelling
         return (chunk.matrix.gram(np.random.default_rng(0).uniform(1, 2, len(chunk.y))),)
 
     overlaps, p = np.tril(source.total(gram)[0] != 0, -1), source.n_columns
@@ -45,23 +48,25 @@ def split_columns(source: Source, min_share: float) -> ColumnSplit | None:
 
 
 class SplitRows:
-    """One chunk's matrix, as Z and R."""
+    """One chunk's matrix, as R and each row's one entry in Z: its level and its value."""
 
-    def __init__(self, matrix: Matrix, columns: ColumnSplit) -> None:
-        self.rest = narrowed(matrix, columns.rest)
-        self.Z, self.R = matrix.select(columns.disjoint).to_sparse(), self.rest.to_sparse()
+    def __init__(self, chunk: Chunk, columns: ColumnSplit) -> None:
+        Z = chunk.matrix.select(columns.disjoint).to_sparse()
+        self.chunk, self.n_levels = chunk, len(columns.disjoint)
+        self.levels, self.values = (Z != 0) @ np.arange(self.n_levels), Z.sum(axis=1)
+        self.rest = narrowed(chunk.matrix, columns.rest)
+        self.R = self.rest.to_sparse().tocoo()
 
     def blocks(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """D, Z' W R and R' W R."""
-        weighted = self.Z.multiply(weights[:, None]).T.tocsr()
-        return weights @ self.Z.power(2), (weighted @ self.R).toarray(), self.rest.gram(weights)
+        weighted = weights * self.values
+        diagonal = np.bincount(self.levels, weighted * self.values, self.n_levels)
+        return diagonal, self.rest.sums_by_group(self.levels, self.n_levels, weighted), self.rest.gram(weights)
 
     def variances(self, inverse: "Inverse") -> Floats:
         """x' (X' W X)^-1 x for each row x."""
-        Z, R, n = self.Z, self.R, self.R.shape[0]
-        levels, values = (Z != 0) @ np.arange(Z.shape[1]), Z.sum(axis=1)
-        rows = np.repeat(np.arange(n), np.diff(R.indptr))
-        cross = np.bincount(rows, R.data * inverse.cross[levels[rows], R.indices], n)
+        R, levels, values = self.R, self.levels, self.values
+        cross = np.bincount(R.row, R.data * inverse.cross[levels[R.row], R.col], len(levels))
         return self.rest.quadratic_forms(inverse.rest) + values * (2 * cross + values * inverse.diagonal[levels])
 
 
@@ -150,25 +155,31 @@ class FirthObjective(Objective):
         """A rare level's penalty curves as much as its loss, so steps count each row 1 + its leverage times."""
         family = self.family
 
-        def first_sums(part: Any) -> tuple[Any, ...]:
-            local, rows = part
+        def first_sums(rows: SplitRows) -> tuple[Any, ...]:
+            local: Any = family.at(rows.chunk, params)
             return local.loss, local.gradient, *rows.blocks(local.expected_curvatures())
 
-        def second_sums(part: Any) -> tuple[Any, ...]:
-            local, rows = part
+        def second_sums(rows: SplitRows) -> tuple[Any, ...]:
+            local: Any = family.at(rows.chunk, params)
             variances, curvatures = rows.variances(inverse), local.expected_curvatures()
             added = np.square(curvatures) * variances / np.maximum(local.chunk.weights_or_ones(), 1e-300)
             return local.firth_gradient_from(variances), *rows.blocks(curvatures + np.maximum(added, 0.0))
 
-        held = self.source.hold(lambda chunk: (family.at(chunk, params), SplitRows(chunk.matrix, columns)))
-        loss, gradient, *blocks = held.total(first_sums)
+        loss, gradient, *blocks = self._split_rows.total(first_sums)
         factor = Eliminated(columns, *blocks)
         if factor.conditioning == 0:
             return Point(params, np.inf, gradient, curvature=factor)
         inverse = factor.inverse()
-        penalty_gradient, *blocks = held.total(second_sums)
-        value = loss - 0.5 * factor.log_determinant() + self.shift
-        return Point(params, value, gradient - penalty_gradient, curvature=Eliminated(columns, *blocks))
+        penalty_gradient, diagonal, cross, rest = self._split_rows.total(second_sums)
+        value, gradient = loss - 0.5 * factor.log_determinant() + self.shift, gradient - penalty_gradient
+        diagonal = np.maximum(diagonal, np.abs(gradient[columns.disjoint]) / float(__import__("os").environ.get("MS",MAX_LEVEL_STEP)))
+        return Point(params, value, gradient, curvature=Eliminated(columns, diagonal, cross, rest))
+
+    @cached_property
+    def _split_rows(self) -> Summable[SplitRows]:
+        columns = self.columns
+        assert columns is not None
+        return self.source.hold(lambda chunk: SplitRows(chunk, columns))
 
     def n_uncertified(self, at: Point | Floats, step: Floats) -> int:
         return 0  # the estimate always exists
