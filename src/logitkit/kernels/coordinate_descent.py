@@ -14,6 +14,7 @@ from logitkit.kernels.products import index
 
 WORTH_A_MOVE = 0.3  # of a coordinate's share of the gain at which sweeps end
 
+
 @step
 def _best_value(x: float, slope: float, curvature: float, terms: Any, j: int) -> tuple[float, float]:
     """Where coordinate j is best, with the others held, and what moving there from `x` gains."""

@@ -25,7 +25,7 @@ from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.objective import Objective, Point
 from logitkit.sources import Source, Summable
 
-MAX_LEVEL_STEP = 1.5  # in eta: far from its optimum a level has almost no curvature, and Newton would overshoot
+MAX_LEVEL_STEP = 2.0  # in eta: far from its optimum a level has almost no curvature, and Newton would overshoot
 
 
 class ColumnSplit(NamedTuple):
@@ -172,7 +172,7 @@ class FirthObjective(Objective):
         inverse = factor.inverse()
         penalty_gradient, diagonal, cross, rest = self._split_rows.total(second_sums)
         value, gradient = loss - 0.5 * factor.log_determinant() + self.shift, gradient - penalty_gradient
-        diagonal = np.maximum(diagonal, np.abs(gradient[columns.disjoint]) / float(__import__("os").environ.get("MS",MAX_LEVEL_STEP)))
+        diagonal = np.maximum(diagonal, np.abs(gradient[columns.disjoint]) * self._level_sizes / MAX_LEVEL_STEP)
         return Point(params, value, gradient, curvature=Eliminated(columns, diagonal, cross, rest))
 
     @cached_property
@@ -180,6 +180,16 @@ class FirthObjective(Objective):
         columns = self.columns
         assert columns is not None
         return self.source.hold(lambda chunk: SplitRows(chunk, columns))
+
+    @cached_property
+    def _level_sizes(self) -> Floats:
+        """The mean size of each level's non-zeros, which is 1 for a dummy."""
+
+        def sums(rows: SplitRows) -> tuple[Floats, ...]:
+            return tuple(np.bincount(rows.levels, x, rows.n_levels) for x in (np.abs(rows.values), rows.values != 0))
+
+        total, count = self._split_rows.total(sums)
+        return total / count
 
     def n_uncertified(self, at: Point | Floats, step: Floats) -> int:
         return 0  # the estimate always exists

@@ -4,10 +4,13 @@ See Robbins and Monro (1951), A stochastic approximation method, Annals of Mathe
 """
 
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
 
+from logitkit import threads
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.solvers.checks import require_count, require_positive
@@ -55,16 +58,30 @@ class SGD:
         if lasso is not None:
             penalty[1, stored] = lasso / objective.total_weight
 
-        params, history = start, []
-        for _ in range(int(self.n_iters)):
-            order, rates = rng.permutation(n), self.t0 / (self.t1 + np.arange(t, t + n))
-            per_row = (
-                y[order],
-                weights if chunk.weights is None else weights[order],
-                np.zeros(n) if chunk.offset is None else chunk.offset[order],
+        def shuffled(n_seen: int) -> tuple[Any, ...]:
+            """What an epoch needs of each row, in the order of visiting."""
+            order = rng.permutation(n)
+            offset = np.zeros(n) if chunk.offset is None else chunk.offset[order]
+            per_row = y[order], weights if chunk.weights is None else weights[order], offset
+            return per_row, order, self.t0 / (self.t1 + np.arange(n_seen, n_seen + n))
+
+        def value_at(rows: Floats) -> float:
+            value = objective.at(family.from_symmetric(rows).ravel(), with_hessian=False).value
+            return value if lasso is None else value + float(np.abs(rows).sum(axis=0) @ lasso)
+
+        def meanwhile(k: int, rows: Floats) -> Any:
+            """During epoch k, score the one before and shuffle for the one after."""
+            if k:
+                history.append(value_at(rows))
+            return shuffled(t + (k + 1) * n) if k + 1 < int(self.n_iters) else None
+
+        history: list[float] = []
+        visits = shuffled(t)
+        for k in range(int(self.n_iters)):
+            tasks = (
+                partial(epoch, dense, sparse, *visits, coef, bool(0 in stored), penalty),
+                partial(meanwhile, k, coef[:, stored]),
             )
-            epoch(dense, sparse, per_row, order, rates, coef, bool(0 in stored), penalty)
-            params, t = family.from_symmetric(coef[:, stored]).ravel(), t + n
-            value = objective.at(params, with_hessian=False).value
-            history.append(value if lasso is None else value + float(np.abs(coef[:, stored]).sum(axis=0) @ lasso))
-        return Solution(params, Status.ITERATION_LIMIT, history)
+            _, visits = threads.each(call, tasks, 1 if source.is_small else source.n_jobs)
+        history.append(value_at(coef[:, stored]))
+        return Solution(family.from_symmetric(coef[:, stored]).ravel(), Status.ITERATION_LIMIT, history)
