@@ -154,3 +154,15 @@ def test_a_variable_that_no_stratum_varies_in_has_no_ratio_of_its_own(right):
     table = lk.conditional(f"y ~ {right}", data, "person").odds_ratios()
     assert table.odds_ratio.notna().tolist() == [True, True, True, False]
     assert table.level.tolist() == ["per 1", "per 1", "u (reference)", "v"]
+
+
+def test_a_table_prints_a_stata_file_s_variable_labels_unless_given_others(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"y": rng.integers(2, size=200), "sbp": rng.normal(size=200), "bmi": rng.normal(size=200)})
+    data.to_stata(tmp_path / "a.dta", variable_labels={"sbp": "Systolic pressure", "bmi": "Mass", "y": "Stroke"})
+    fit = lk.logit("y ~ sbp + bmi", tmp_path / "a.dta")
+    fit.save(tmp_path / "fit.json")
+    for each, crude in ((fit, True), (lk.load(tmp_path / "fit.json"), False), (lk.pool([fit, fit]), True)):
+        text = str(lk.table(each, crude=crude, labels={"bmi": "Body mass index"}))
+        assert all(label in text for label in ("Systolic pressure", "Body mass index", "Stroke"))
+        assert "Mass" not in text

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.grouped import SAMPLING_WEIGHTS, learn_group_terms, of_fixed_terms, with_group_variables
 from logitkit.dataset.observations import Observations, private_table
 from logitkit.dataset.request import Request
-from logitkit.dataset.sampling import Sampling, question_frequencies, settle, with_groups
+from logitkit.dataset.sampling import question_frequencies, settle, with_groups
 from logitkit.dataset.selection import encode_rows, select_rows, summarise
 from logitkit.dataset.settings import Settings
 from logitkit.dataset.targets import refuse_measurements
@@ -17,7 +19,10 @@ from logitkit.design import Design, Learnt, Plan, as_table, learn, make_plan
 from logitkit.design.summaries import DataSummary
 from logitkit.design.tables import library_of
 from logitkit.errors import InputError
-from logitkit.families import Family
+
+# glibc gives freed memory back to the system until it has seen one large block freed (mallopt(3), M_MMAP_THRESHOLD).
+# Until then, each column-sized temporary is paged in afresh, which doubles the time of margins. This is never touched.
+np.empty(16 << 20, np.uint8)
 
 
 class Prepared(NamedTuple):
@@ -56,7 +61,17 @@ def from_table(request: Request, data: Any) -> Dataset:
 def without_rows(settings: Settings, plan: Plan, learnt: Learnt, library: str) -> Dataset:
     """All that follows from the summary of the rows. It is completed by `rows` and `matrix`, or by `remote`."""
     design, notes, summary = learnt
-    family, sampling, cautions = family_and_sampling(settings, plan, design, summary)
+    n_rows, total = summary.totals["rows"], float(summary.totals["weight"])
+    classes = design.classes or (0, 1)
+    refuse_measurements(classes, max(n_rows, total), f"The outcome {plan.formula.outcome.name!r}")
+    family = settings.family(len(classes))
+    settings.check_size(design, family)
+    if settings.has_random_effects and summary.has_sampling_weights:
+        raise InputError(SAMPLING_WEIGHTS)
+    subset = plan.subset.name if plan.subset else None
+    sampling = settle(settings, plan.roles, summary.has_sampling_weights, total / n_rows, subset)
+    if sampling.weight_type == "frequency" and plan.weight_type is None:
+        notes = notes + question_frequencies(settings, repr(plan.roles["weights"]), n_rows, total)
     return Dataset(
         design,
         family,
@@ -64,7 +79,7 @@ def without_rows(settings: Settings, plan: Plan, learnt: Learnt, library: str) -
         design.classes,
         plan.roles,
         sampling=sampling,
-        notes=notes + cautions,
+        notes=notes,
         library=library,
         n_jobs=settings.n_jobs,
     )
@@ -77,21 +92,3 @@ def _weakly(data: Any) -> Callable[[list[str]], Any] | None:
     except TypeError:
         return None
     return lambda names: reference()
-
-
-def family_and_sampling(
-    settings: Settings, plan: Plan, design: Design, summary: DataSummary
-) -> tuple[Family, Sampling, list[str]]:
-    """What follows from the summary of all rows, with any doubt about the weights as a note."""
-    n_rows, total = summary.totals["rows"], float(summary.totals["weight"])
-    classes = design.classes or (0, 1)
-    refuse_measurements(classes, max(n_rows, total), f"The outcome {plan.formula.outcome.name!r}")
-    family = settings.family(len(classes))
-    settings.check_size(design, family)
-    if settings.has_random_effects and summary.has_sampling_weights:
-        raise InputError(SAMPLING_WEIGHTS)
-    subset = plan.subset.name if plan.subset else None
-    sampling = settle(settings, plan.roles, summary.has_sampling_weights, total / n_rows, subset)
-    if sampling.weight_type != "frequency" or plan.weight_type is not None:
-        return family, sampling, []
-    return family, sampling, question_frequencies(settings, repr(plan.roles["weights"]), n_rows, total)

@@ -28,8 +28,8 @@ from logitkit.model.group_effects import absorbed_variables
 from logitkit.model.model import Model
 from logitkit.sources import Summable
 
-ENTRIES_AT_ONCE = 1 << 16
-CASES_AT_ONCE = 8
+ENTRIES_AT_ONCE = 1 << 17
+COLUMNS_PER_CASE = 8  # several cases share a read of many columns, but with few they only fill the cache
 
 
 class Scenarios(NamedTuple):
@@ -215,7 +215,7 @@ class RowSums:
     def at_all_levels(self, wanted: list[tuple[Variable, list[Any]]]) -> Iterator[Floats]:
         """`probabilities` with each variable at each of its levels in turn. Several share one read of the columns."""
         cases = (case for variable, levels in wanted for case in self._cases(variable, levels))
-        while some := list(islice(cases, CASES_AT_ONCE)):
+        while some := list(islice(cases, 1 + len(self.encoded.blocks) // COLUMNS_PER_CASE)):
             slopes = np.array([curves.slopes.in_eta for _, _, curves in some])
             slopes *= self.sizes
             gradients = self.encoded.column_sums(slopes)

@@ -1,3 +1,0 @@
-from logitkit.inference.refitting import crude_fit
-
-__all__ = ["crude_fit"]
