@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.grouped import SAMPLING_WEIGHTS, learn_group_terms, of_fixed_terms, with_group_variables
 from logitkit.dataset.observations import Observations, private_table
@@ -19,10 +17,6 @@ from logitkit.design import Design, Learnt, Plan, as_table, learn, make_plan
 from logitkit.design.summaries import DataSummary
 from logitkit.design.tables import library_of
 from logitkit.errors import InputError
-
-# glibc gives freed memory back to the system until it has seen one large block freed (mallopt(3), M_MMAP_THRESHOLD).
-# Until then, each column-sized temporary is paged in afresh, which doubles the time of margins. This is never touched.
-np.empty(16 << 20, np.uint8)
 
 
 class Prepared(NamedTuple):
