@@ -412,3 +412,12 @@ def test_the_commands_and_the_report(fit, data, awkward, tmp_path, monkeypatch):
     assert "not a number" in scored["reason"][0]
     probabilities = scored.select(pl.selectors.starts_with("probability").cast(float)).to_numpy().ravel()
     assert_allclose(probabilities, [np.nan, *fit.predict(awkward)[1:]], rtol=1e-8)
+
+
+def test_labels_reach_an_interaction_s_values_in_a_table_and_a_forest(data):
+    from matplotlib.figure import Figure
+
+    fit, labels = lk.logit("bad ~ region * owner", data), {"region": "Area", "north": "N"}
+    forest = lk.plots.plot_forest(fit, Figure().add_subplot(), labels=labels)
+    assert "where Area = N" in [tick.get_text() for tick in forest.get_yticklabels()]
+    assert "where Area = N" in str(lk.table(fit, labels=labels))

@@ -96,6 +96,7 @@ def fits(data):
         yield lk.LogitRegression(0.1, 0.5).fit(data[["x", "town"]], data.y)
 
 
+@pytest.mark.filterwarnings("ignore:A level of .* has one row")
 def test_no_share_or_mean_in_a_file_is_a_rare_level_s_count(data):
     new = pd.concat([data.tail(8), data.head(2).assign(town="new"), data.head(1).assign(town="new", sex="new")])
     for fit in fits(data):
@@ -122,3 +123,13 @@ def test_a_file_s_and_a_report_s_bins_count_no_rare_level(data, monkeypatch):
     fit.report("report.html")
     rows = re.findall(r"<tr><td>town</td><td>(\w)[^<]*</td><td[^>]*>([\d,]*)<", Path("report.html").read_text())
     assert rows == 2 * [("a", "250"), ("b", "180"), ("c", "100"), ("d", ""), ("e", ""), ("f", ""), ("g", "")]
+
+
+def test_saving_warns_that_the_covariance_holds_a_lone_row(data):
+    with warnings.catch_warnings(action="ignore"):
+        fit = lk.logit("y ~ x + town", data)
+    information = np.linalg.inv(fit.covariance)[-1]
+    assert information[1] / information[-1] == pytest.approx(data.x.iloc[-1])
+    with pytest.warns(lk.LogitkitWarning, match="'town' has one row"):
+        fit.save("model.json")
+    fit.save("model.json", covariance=False)

@@ -16,6 +16,7 @@ from logitkit.design import Design
 from logitkit.design.bins import Bins, Intervals
 from logitkit.design.storing import bins_to_data, intervals_from_data
 from logitkit.design.variables import by_variable, filled_columns
+from logitkit.errors import LogitkitWarning, warn
 from logitkit.inference.descriptions import Description
 from logitkit.inference.estimates import Estimates, Separated, Statistics
 from logitkit.inference.population import Population, Tabulation, own_bins
@@ -37,9 +38,20 @@ QUOTING_IN_VERSION_1 = re.compile(r"', read |holds codes such as|which is a note
 def save(estimates: Estimates, path: FilePath, covariance: bool) -> None:
     estimates = estimates.detached()
     root = written(estimates.root) if covariance and estimates.root is not None else None
+    if root is not None:
+        _warn_of_lone_rows(estimates)
     population = estimates.population and _shareable_population(estimates, estimates.population)
     section = _fit_section(estimates, _shareable_variables(estimates), population, root)
     write_document(path, model=model_section(estimates.model, n_rows=estimates.nobs), fit=section)
+
+
+def _warn_of_lone_rows(estimates: Estimates) -> None:
+    """The information's row for a level is the weighted sum of its rows' columns, and the covariance is its inverse."""
+    for name, (counts, _) in estimates.descriptions.items():
+        if counts is not None and 1 in map(sum, counts):
+            advice = "Before sharing the file, fit with min_frequency= or save with covariance=False."
+            warn(LogitkitWarning(f"A level of {name!r} has one row, which the saved covariance gives away. {advice}"))
+            return
 
 
 def to_state(estimates: Estimates) -> dict[str, Any]:
