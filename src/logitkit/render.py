@@ -204,7 +204,7 @@ def _padded(cells: list[str], is_numeric: bool) -> list[str]:
     return [gap + cell if is_numeric else cell + gap for cell, gap in zip(cells, gaps, strict=True)]
 
 
-def _wrapped(grid: Grid) -> Grid:
+def wrapped(grid: Grid) -> Grid:
     """With a long list, such as a bin's levels, broken at its commas. The last column pushes no other aside."""
 
     def lines(cell: str) -> list[str]:
@@ -224,7 +224,7 @@ def _wrapped(grid: Grid) -> Grid:
 def text_table(grid: Grid) -> str:
     columns = [
         _padded([printable(name), *(_on_the_point(cells) if is_numeric else map(printable, cells))], is_numeric)
-        for name, cells, is_numeric in zip(*_wrapped(grid), strict=True)
+        for name, cells, is_numeric in zip(*wrapped(grid), strict=True)
     ]
     header, *lines = ("  ".join(row) for row in zip(*columns, strict=True))
     return "\n".join(line.rstrip() for line in [header, "-" * cell_len(header), *lines])

@@ -287,7 +287,8 @@ def test_a_separated_fit_shows_firths_ratios_with_profile_limits():
 
 
 @pytest.mark.parametrize(
-    ("groups", "said"), [("+ (1 | site)", "within-group.*sd of Intercept"), ("| site", "Absorbed: site")]
+    ("groups", "said"),
+    [("+ (1 | site)", "groups have the same effects.*sd of Intercept"), ("| site", "Absorbed: site")],
 )
 def test_effects_by_group_stay_in_the_crude_fits_and_are_named(groups, said):
     data = DATA.assign(y=1 * (DATA.grade + DATA.site % 3 > 2))

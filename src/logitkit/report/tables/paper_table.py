@@ -93,7 +93,7 @@ def _html_file(layouts: Sequence[Layout]) -> bytes:
 def _text(layout: Layout) -> str:
     """Each heading that spans columns starts over the first of them."""
     *spanning, own = ([span._replace(text=render.printable(span.text)) for span in row] for row in layout.header())
-    grid = layout.grid("  ")._replace(header=[span.text for span in own])
+    grid = render.wrapped(layout.grid("  "))._replace(header=[span.text for span in own])
     widths = [
         max(cell_len(render.printable(x)) for x in [name, *cells]) + 2 for name, cells, _ in zip(*grid, strict=True)
     ]
