@@ -15,7 +15,7 @@ from scipy import sparse, stats
 
 import logitkit as lk
 from logitkit.batched import forms
-from logitkit.many import form
+from logitkit.many import form, profiles
 from tests.cli.running import run
 from tests.many.loops import assert_is_logit, outcome, quietly, simulated
 
@@ -294,3 +294,40 @@ def test_the_command(data, genes, tmp_path):
     )
     assert run("screen", file, "y ~ a").code == 2
     assert "matches 'rs*'" in run("screen", file, "y ~ a", "--predictors", "rs*").err
+
+
+@pytest.mark.parametrize(
+    ("by", "formula"), [*((by, "y ~ a + g") for by in ("number", "day", "flag", "code")), ("store", "y ~ (1 | site)")]
+)
+def test_the_command_scores_by_segment(stores, by, formula, tmp_path):
+    number = pd.factorize(stores.store)[0]
+    stores = stores.assign(number=number, day=pd.Timestamp("2024-01-01") + pd.to_timedelta(number, "D"))
+    stores = stores.assign(flag=number > 1, code=np.array(["007", "7", "07", "x", "y", "z"])[number])
+    fits = quietly(lk.logit_many, formula, stores, by=by, **({"quadrature": 1} if "|" in formula else {}))
+    fits.save(tmp_path / "fits.json")
+    stores.to_csv(tmp_path / "new.csv", index=False)
+    assert run("predict", tmp_path / "fits.json", tmp_path / "new.csv", "-o", tmp_path / "out.csv").code == 0
+    scored, wanted = pd.read_csv(tmp_path / "out.csv"), quietly(fits.predict, stores)
+    assert not np.isnan(wanted).all()
+    assert_allclose(scored.filter(like="probability").squeeze(), wanted)
+    assert scored["reason"].notna().tolist() == np.isnan(wanted).tolist()
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_an_outcome_of_labels_names_its_event(data, link):
+    outcomes = {"y01": data.y, "health": np.where(data.y == 1, "ill", "well")}
+    notes = lk.logit_many("~ 1", data, outcomes=outcomes, link=link).coefficients().note
+    assert notes.fillna("").tolist() == ["", "The event is 'well', against 'ill'."]
+    with pytest.raises(lk.InputError, match="event= applies only"):
+        lk.logit_many("~ a", data, outcomes=["y", "z"], trials="trials", event=0)
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "trials", "offset": "offset"}])
+def test_the_loop_profiles_an_empty_cell_as_the_engine_does(data, options, monkeypatch):
+    data = data.assign(y=data.y * (data.g != "q"), a=1000 + 50 * data.a, twice=2 * data.b)
+    wanted = quietly(lk.logit, "y ~ a + g + b + twice", data, **options).coefficients()
+    monkeypatch.setattr(profiles, "limits", None)
+    found = quietly(lk.logit_many, "~ a + g + b + twice", data, outcomes=["y"], **options).coefficients()
+    for column in ("lower", "upper"):
+        assert_allclose((found[column] - wanted[column]) / wanted.se, 0 * wanted.se, atol=1e-4)
+    assert_allclose(found.p, wanted.p, rtol=1e-4)

@@ -13,6 +13,7 @@ from scipy.special import expit
 from scipy.stats import chi2
 
 import logitkit as lk
+from logitkit.inference import mixed_curves
 from logitkit.inference.variances import variance_places
 from tests.cli.running import run
 from tests.mixed.models import clinics
@@ -241,3 +242,13 @@ def test_the_command_fits_and_scores(tmp_path):
     assert "share of the variance" in run("fit", rows, formula, "--quadrature", 1, "--save", model).out
     assert run("predict", model, new, "-o", out).code == 0
     assert_allclose(pd.read_csv(out)["probability_1"], fitted("nested").predict(NEW), atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["intercept", "ordinal"])
+def test_margins_from_a_grid_are_those_of_the_rows(name, monkeypatch):
+    exact = fitted(name).margins()[["estimate", "se"]]
+    monkeypatch.setattr(mixed_curves, "MIN_ROWS_PER_POINT", 0)
+    found = fitted(name).margins()[["estimate", "se"]]
+    assert not found.equals(exact)
+    assert_allclose(found["estimate"], exact["estimate"], rtol=0, atol=1e-9)
+    assert_allclose(found["se"], exact["se"], rtol=1e-6)

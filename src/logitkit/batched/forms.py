@@ -8,11 +8,12 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Bools, Floats, Ints
-from logitkit.batched.firth import FirthSearch, has_one_peak
+from logitkit.batched.firth import firth_figures, has_one_peak
 from logitkit.batched.outputs import LoopFits, finish, new_fits
 from logitkit.batched.shared_rows import SharedRows
-from logitkit.kernels import newton
-from logitkit.kernels.newton import Status
+from logitkit.kernels.batch import forms as kernels
+from logitkit.kernels.batch.loading import load_design
+from logitkit.kernels.batch.workspace import Output, Status, new_output, new_workspace
 from logitkit.tuning import BATCH_BLOCK_ENTRIES, BATCH_BLOCK_WORK, MIN_COLUMNS_READ, POOLED_ROWS
 
 Advance = Callable[[int], None]  # is told how many fits a block has finished, by the thread that fitted it
@@ -38,14 +39,14 @@ def fit_predictors(
         firth = "never"
 
     def new_fitter() -> Callable[[slice], LoopFits]:
-        work = newton.new_workspace(rows.n_rows, n_columns, rows.n_clusters)
-        newton.load_design(lines, shares, sides, work)
+        work = new_workspace(rows.n_rows, n_columns, rows.n_clusters)
+        load_design(lines, shares, sides, work)
         if start is not None:
             work.shared_coef[: len(lines)], work.shared_hessian[: len(lines), : len(lines)] = start
 
-        def run(values: Floats) -> newton.Output:
-            out = newton.new_output(len(values) // width, n_columns, rows.cov != "model")
-            newton.fit_predictors(values, width, sides, work, out)
+        def run(values: Floats) -> Output:
+            out = new_output(len(values) // width, n_columns, rows.cov != "model")
+            kernels.fit_predictors(values, width, sides, work, out)
             return out
 
         def fit(block: slice) -> LoopFits:
@@ -55,10 +56,10 @@ def fit_predictors(
             for k in np.flatnonzero(wants_firth & (firth != "never")):
                 run(values[k : k + 1])  # loads this fit again, with its estimate or else that of the covariates
                 can_search = fits.status[k] == Status.CERTIFIED or has_one_peak(values[k], work)
-                found = FirthSearch(sides, work).last_coefficient() if can_search else None
+                found = firth_figures(np.eye(n_columns)[-1], sides, work) if can_search else None
                 fits.status[k] = Status.UNSETTLED if found is None else Status.FIRTH
                 if found is not None:
-                    fits.coef[k], fits.se[k], fits.profile[k] = found
+                    fits.coef[k], fits.se[k], fits.profile[k] = found[0], found[1], found[2:]
             return fits
 
         return fit
@@ -71,13 +72,13 @@ def fit_outcomes(rows: SharedRows, outcomes: Varying, n_jobs: int | None, advanc
     lines, sides = rows.lines(), rows.sides()
 
     def new_fitter() -> Callable[[slice], LoopFits]:
-        work = newton.new_workspace(rows.n_rows, rows.n_columns, rows.n_clusters)
-        newton.load_design(lines, np.zeros(rows.n_rows), sides, work)
+        work = new_workspace(rows.n_rows, rows.n_columns, rows.n_clusters)
+        load_design(lines, np.zeros(rows.n_rows), sides, work)
 
         def fit(block: slice) -> LoopFits:
             values = _checked(outcomes.read(block), block.stop - block.start, rows)
-            out = newton.new_output(len(values), rows.n_columns, rows.cov != "model")
-            newton.fit_outcomes(rows.shares(values), sides, work, out)
+            out = new_output(len(values), rows.n_columns, rows.cov != "model")
+            kernels.fit_outcomes(rows.shares(values), sides, work, out)
             return finish(out, rows, rows.n_columns)
 
         return fit
@@ -106,7 +107,7 @@ def fit_segments(
     pooled = covariates_alone(sample, sample.lines(), sample.shares(y[every]))
 
     def new_fitter() -> Callable[[slice], LoopFits]:
-        work = newton.new_workspace(sizes.max(initial=0), n_columns, n_clusters)
+        work = new_workspace(sizes.max(initial=0), n_columns, n_clusters)
         work.shared_coef[:] = 0.0 if pooled is None else pooled[0]
 
         def fit(block: slice) -> LoopFits:
@@ -118,8 +119,8 @@ def fit_segments(
             if is_level.any() and has_rows.any():
                 is_present = np.logical_or.reduceat(lines[is_level], bounds[:-1][has_rows], axis=1)
                 is_used[np.ix_(has_rows, is_level)] = is_present.T
-            out = newton.new_output(len(has_rows), n_columns, rows.cov != "model")
-            newton.fit_segments(lines, own.shares(y[chosen]), bounds, is_used, own.sides(), work, out)
+            out = new_output(len(has_rows), n_columns, rows.cov != "model")
+            kernels.fit_segments(lines, own.shares(y[chosen]), bounds, is_used, own.sides(), work, out)
             return finish(out, rows, n_columns)
 
         return fit
@@ -136,9 +137,9 @@ def _checked(values: Floats, n_lines: int, rows: SharedRows) -> Floats:
 def covariates_alone(rows: SharedRows, lines: Floats, shares: Floats) -> tuple[Floats, Floats] | None:
     """Their centred coefficients, and their Hessian per unit of weight, if that fit is certified."""
     n_columns, sides = len(lines), rows._replace(cov="model").sides()
-    work, out = newton.new_workspace(len(shares), n_columns, 0), newton.new_output(1, n_columns, False)
-    newton.load_design(lines, shares, sides, work)
-    newton.fit_outcomes(shares[None], sides, work, out)
+    work, out = new_workspace(len(shares), n_columns, 0), new_output(1, n_columns, False)
+    load_design(lines, shares, sides, work)
+    kernels.fit_outcomes(shares[None], sides, work, out)
     if out.status[0] != Status.CERTIFIED:
         return None
     return out.coef[0], work.hessian[:n_columns, :n_columns] / out.weight[0]

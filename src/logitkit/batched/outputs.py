@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.batched.shared_rows import SharedRows
-from logitkit.kernels.newton import Output, Status
+from logitkit.kernels.batch.workspace import Output, Status
 
 MIN_EFFECT = 1e-8  # a design effect under this may be 0 but for rounding, which the engine must judge
 

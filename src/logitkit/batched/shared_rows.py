@@ -6,16 +6,16 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.design import Encoded
-from logitkit.kernels import newton
+from logitkit.kernels.batch.workspace import BY_CLUSTER, BY_LEVERAGE, BY_ROW, NO_SANDWICH, Sides
 from logitkit.matrices.blocks import Block, Indicators
 
 SANDWICHES = {
-    "model": newton.NO_SANDWICH,
-    "HC0": newton.BY_ROW,
-    "HC1": newton.BY_ROW,
-    "HC3": newton.BY_LEVERAGE,
-    "cluster": newton.BY_CLUSTER,
-    "survey": newton.BY_ROW,  # or by cluster, if there are clusters. The factor for its PSUs is left to the caller
+    "model": NO_SANDWICH,
+    "HC0": BY_ROW,
+    "HC1": BY_ROW,
+    "HC3": BY_LEVERAGE,
+    "cluster": BY_CLUSTER,
+    "survey": BY_ROW,  # or by cluster, if there are clusters. The factor for its PSUs is left to the caller
 }
 
 
@@ -50,15 +50,15 @@ class SharedRows(NamedTuple):
         """The design with a line for each column, the intercept first."""
         return Encoded(self.blocks, self.n_rows, self.intercept).dense().T
 
-    def sides(self) -> newton.Sides:
+    def sides(self) -> Sides:
         ones = np.ones(self.n_rows)
         weights = ones if self.weights is None else np.array(self.weights)
         copies = ones if self.has_sampling_weights else weights
         sizes, counts = (weights, copies) if self.trials is None else (weights * self.trials, copies * self.trials)
         offset = np.zeros(self.n_rows) if self.offset is None else np.array(self.offset)
         cluster = np.zeros(0, np.intp) if self.cluster is None else np.array(self.cluster, np.intp)
-        sandwich = newton.BY_CLUSTER if self.cov == "survey" and self.cluster is not None else SANDWICHES[self.cov]
-        return newton.Sides(sizes, counts, offset, copies, cluster, self.intercept, sandwich)
+        sandwich = BY_CLUSTER if self.cov == "survey" and self.cluster is not None else SANDWICHES[self.cov]
+        return Sides(sizes, counts, offset, copies, cluster, self.intercept, sandwich)
 
     def shares(self, outcomes: Floats) -> Floats:
         """Each outcome as a share of its row's trials."""

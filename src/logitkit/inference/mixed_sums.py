@@ -10,7 +10,7 @@ from logitkit.arrays import Floats
 from logitkit.design import Design, Encoded, Table
 from logitkit.design.variables import by_variable, with_steps
 from logitkit.inference.averages import RowSums, Variable
-from logitkit.inference.mixed_curves import AveragedCurves, variance_gradients, variance_values
+from logitkit.inference.mixed_curves import AveragedCurves, curves_to_average, variance_gradients, variance_values
 from logitkit.inference.variances import n_variance_params
 from logitkit.model.model import Model
 
@@ -73,7 +73,7 @@ class MixedSums(RowSums):
         """With the gradient of each row's variance, which is linear in the parameters."""
         columns = [design.encode(own).dense() for design, own in self._effects(table)]
         gradients = np.hstack(list(map(variance_gradients, self.model.groups, columns, columns)))
-        return AveragedCurves(self.model, eta, (gradients @ variance_values(self.model)).clip(min=0)), gradients
+        return curves_to_average(self.model, eta, (gradients @ variance_values(self.model)).clip(min=0)), gradients
 
     def _probabilities(self, encoded: Encoded, curves: AveragedCurves, in_variances: Floats) -> Floats:
         in_coef = encoded.column_sums(curves.first * self.sizes)

@@ -16,7 +16,6 @@ from logitkit.dataset.from_table import from_table
 from logitkit.dataset.request import Request
 from logitkit.dataset.selection import select_rows
 from logitkit.design import Table, make_plan
-from logitkit.design.columns import Column
 from logitkit.design.values import Level, counted
 from logitkit.engine.fitting import aliasing_message
 from logitkit.engine.separation import list_names
@@ -24,10 +23,10 @@ from logitkit.errors import InputError, SeparationError, SeparationWarning, coll
 from logitkit.inference.covariance import FEW_DF
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.fitting import estimate
-from logitkit.inference.intervals import limits
 from logitkit.inference.significance import DEFAULT_LEVEL
 from logitkit.many.common import Common
 from logitkit.many.findings import SEPARATED, Findings, joined, new_findings
+from logitkit.many.profiles import limits_and_tests
 from logitkit.many.wide import Wide
 from logitkit.model.model import Model
 from logitkit.partitions import is_dask
@@ -127,8 +126,8 @@ class Form(ABC):
         figures = {"term": terms, "family": terms, "coef": estimates.model.params, "se": estimates.errors}
         if estimates.root is None:
             return figures
-        lower, upper, p = limits(estimates, level).T
-        return figures | {"lower": lower, "upper": upper, "p": p, "is_profiled": estimates.profiles is not None}
+        table, is_profiled = limits_and_tests(estimates, level)
+        return figures | {"lower": table[:, 0], "upper": table[:, 1], "p": table[:, 2], "is_profiled": is_profiled}
 
     def remarks(self, estimates: Estimates) -> list[str]:
         """Where a fit's coefficients mean something other than those of the same name in the rest."""
@@ -200,10 +199,6 @@ class WideForm(Form):
         return self.common, [
             Task(run, partial(self.wide.part, run), partial(_build, builder, self.wide.names[run])) for run in runs
         ]
-
-    def usable_column(self, place: int) -> Column:
-        values, kept = self.wide.column(place), self.common.usable.kept
-        return values if kept is None else values.take(kept)
 
     def builder(self) -> Callable[[Common, Wide], Form]:
         return type(self)

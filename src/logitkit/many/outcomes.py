@@ -10,6 +10,7 @@ from logitkit.batched import Advance, Varying, fit_outcomes
 from logitkit.dataset.request import Request
 from logitkit.dataset.selection import select_rows
 from logitkit.design import Table, make_plan
+from logitkit.design.columns import Column
 from logitkit.design.levels import outcome_factor
 from logitkit.design.summaries import tally
 from logitkit.design.values import Level
@@ -115,13 +116,17 @@ class Outcomes(WideForm):
             lines[~((lines == np.rint(lines)) | is_missing).all(axis=1)] = -1.0
             return lines
         is_coded = ((lines == 0) | (lines == 1) | is_missing).all(axis=1) & (self.common.plan.event is None)
-        is_coded[np.array(not_numbers, int) - places.start] = False
+        is_coded[np.array(list(not_numbers), int) - places.start] = False
         for k in np.flatnonzero(~is_coded).tolist():
-            lines[k] = self._coded(places.start + k)
+            place = places.start + k
+            lines[k] = self._coded(place, not_numbers[place] if place in not_numbers else self._usable_column(place))
         return lines
 
-    def _coded(self, place: int) -> Floats | float:
-        values = self.usable_column(place)
+    def _usable_column(self, place: int) -> Column:
+        values, kept = self.wide.column(place), self.common.usable.kept
+        return values if kept is None else values.take(kept)
+
+    def _coded(self, place: int, values: Column) -> Floats | float:
         present = present_cells(values)
         if not (len(present) and present.complete):
             return UNFIT

@@ -1,17 +1,17 @@
 """Each predictor in turn, added to the formula's covariates."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Bools, Floats
+from logitkit.arrays import Bools, Floats, Ints
 from logitkit.batched import Advance, SharedRows, Status, Varying, WhenFirth, fit_predictors
 from logitkit.dataset.request import Request
 from logitkit.design import Categorical, Design, Table
 from logitkit.design.calls import Spec
+from logitkit.design.columns import Column
 from logitkit.design.expressions import column
 from logitkit.design.factors import MISSING
 from logitkit.design.levels import categorical_factor
@@ -29,6 +29,15 @@ from logitkit.many.wide import Wide, present_cells
 from logitkit.privacy import Shareable
 
 SCREENED = "screened"  # the one family of tests: each predictor's own, or a category's joint one
+
+
+class _Category(NamedTuple):
+    """Converting text is most of a category's time, so its codes are kept from the first read."""
+
+    place: int
+    factor: Categorical
+    width: int
+    codes: Ints  # less MISSING, so that each takes one byte
 
 
 class Predictors(WideForm):
@@ -84,11 +93,11 @@ class Predictors(WideForm):
         common = self.common
         if not common.suits_loop(common.usable.table.n_rows):
             return []
-        (rows, aliased), y, others = common.independent_rows(), common.outcome(), []
+        (rows, aliased), y, categories = common.independent_rows(), common.outcome(), list[_Category]()
 
         def read(places: slice) -> Floats:
             lines, not_numbers = self.wide.lines(places, common.usable.kept)
-            others.extend(not_numbers)
+            categories.extend(filter(None, (self._category(*item, rows.n_columns) for item in not_numbers.items())))
             return lines
 
         fits = fit_predictors(rows, y, Varying(len(self.names), read), self._firth(), common.n_jobs, advance)
@@ -112,8 +121,10 @@ class Predictors(WideForm):
             firth.note.fill(note)
             return [constant, firth]
         firth.note[:] = [Shareable(f"{separation_note([name], 'firth')} {note or ''}".strip()) for name in firth.term]
-        categories = self._categories(sorted(others), rows, y, note) if common.design.intercept else []
-        return [findings(Status.CERTIFIED, note=note), constant, firth, *categories]
+        parts = [findings(Status.CERTIFIED, note=note), constant, firth]
+        for width in {category.width for category in categories}:  # the loop takes those of one width together
+            parts += self._of_width(width, [each for each in categories if each.width == width], rows, y, note)
+        return parts
 
     @cached_property
     def _is_apart(self) -> Bools:
@@ -134,30 +145,30 @@ class Predictors(WideForm):
         )
         return np.asarray((n_rows == self.common.usable.table.n_rows) | are_fixed)
 
-    def _categories(self, places: list[int], rows: SharedRows, y: Floats, note: str | None) -> list[Findings]:
-        """The loop takes them in groups that have the same number of levels."""
-        groups: dict[int, list[tuple[int, Categorical]]] = defaultdict(list)
-        for place in places:
-            name, values = self.wide.names[place], self.usable_column(place)
-            if self._is_apart[place] and values.kind in ("text", "category"):
-                levels = tally(present_cells(values))
-                if 2 <= len(levels.counts) <= MAX_LOOP_COLUMNS - rows.n_columns:
-                    factor = categorical_factor(Spec(name, column(name)), levels)
-                    groups[factor.width(reduced=True)].append((place, factor))
-        return [part for width, group in groups.items() for part in self._of_width(width, group, rows, y, note)]
+    def _category(self, place: int, values: Column, n_covariates: int) -> _Category | None:
+        """None unless the loop can fit it."""
+        if not (self._is_apart[place] and values.kind in ("text", "category") and self.common.design.intercept):
+            return None
+        name, levels = self.wide.names[place], tally(present_cells(values))
+        if not 2 <= len(levels.counts) <= MAX_LOOP_COLUMNS - n_covariates:
+            return None
+        factor = categorical_factor(Spec(name, column(name)), levels)
+        return _Category(
+            place, factor, factor.width(reduced=True), (factor.codes({name: values}) - MISSING).astype(np.uint8)
+        )
 
     def _of_width(
-        self, width: int, group: list[tuple[int, Categorical]], rows: SharedRows, y: Floats, note: str | None
+        self, width: int, group: list[_Category], rows: SharedRows, y: Floats, note: str | None
     ) -> list[Findings]:
         def read(block: slice) -> Floats:
-            codes = np.array([factor.codes({factor.name: self.usable_column(k)}) for k, factor in group[block]])
-            indicators = codes[:, None] == np.arange(1, width + 1)[:, None]
-            return np.where(codes[:, None] == MISSING, np.nan, indicators).reshape(-1, rows.n_rows)
+            codes = np.array([category.codes for category in group[block]])[:, None]
+            indicators = codes == np.arange(1, width + 1)[:, None] - MISSING
+            return np.where(codes == 0, np.nan, indicators).reshape(-1, rows.n_rows)
 
         fits = fit_predictors(rows, y, Varying(len(group), read, width), "never", self.common.n_jobs, lambda n: None)
         fits, df, is_usable = self.sampled(fits)
         chosen = np.flatnonzero(is_usable & fits.is_certified & self._shares_covariates(fits.n_rows))
-        places, factors = np.array([place for place, _ in group]), [group[k][1] for k in chosen]
+        places, factors = np.array([each.place for each in group]), [group[k].factor for k in chosen]
         levels = loop_findings(
             fits, df, chosen.repeat(width), np.tile(np.arange(width), len(chosen)), fit=places[chosen].repeat(width),
             term=[label for factor in factors for label in factor.labels(reduced=True)], note=note,

@@ -150,10 +150,10 @@ class ManyFits:
 
     def save(self, path: Any) -> None:
         """Write a JSON file for `logitkit.load`, with the table and any segments' models, and no training rows."""
-        write_document(path, many=record_section(for_sharing(self._record)))
+        write_document(path, many=record_section(self._record, is_file=True))
 
     def __getstate__(self) -> dict[str, Any]:
-        return envelope(many=record_section(self._record))
+        return envelope(many=record_section(self._record, is_file=False))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._record, self._form = record_from(opened(state)["many"]), None

@@ -47,8 +47,10 @@ def _without_private_notes(record: Record) -> Record:
     return record._replace(findings=record.findings._replace(note=notes), notes=for_files(record.notes))
 
 
-def record_section(record: Record) -> dict[str, Any]:
-    record = _without_private_notes(record)
+def record_section(record: Record, is_file: bool) -> dict[str, Any]:
+    """A file holds less than a pickle: see `for_sharing` and `model_section`."""
+    record = for_sharing(record) if is_file else _without_private_notes(record)
+    nobs = record.findings.first_rows().nobs * is_file
     rows = record.findings
     columns = rows._asdict()
     table = {name: written(columns[name]) for name in NUMBERS}
@@ -63,8 +65,10 @@ def record_section(record: Record) -> dict[str, Any]:
         "table": table | {"profiled": np.flatnonzero(rows.is_profiled).tolist()},
         "by": record.by,
         "by_kind": record.by_kind,
-        "template": record.template and model_section(record.template),
-        "models": [{"fit": place, "model": model_section(model)} for place, model in record.models.items()],
+        "template": record.template and model_section(record.template, n_rows=int(nobs.sum())),
+        "models": [
+            {"fit": k, "model": model_section(model, n_rows=int(nobs[k]))} for k, model in record.models.items()
+        ],
     }
 
 

@@ -34,22 +34,22 @@ class Wide:
         with _reading:
             return self.source.read_once(self.names[place])
 
-    def lines(self, places: slice, rows: Ints | None) -> tuple[Floats, list[int]]:
-        """Some columns as lines of doubles, and the places of those that are not numbers, whose lines are NaN."""
+    def lines(self, places: slice, rows: Ints | None) -> tuple[Floats, dict[int, Column]]:
+        """Some columns as lines of doubles, and by place those that are not numbers, whose lines are NaN."""
         if not isinstance(self.source, Table):
             block = self._block(places)
             # A row-major block is gathered first, so that it is transposed in cache.
             lines = (block if block.flags.f_contiguous else block.copy()).T
-            return np.array(lines if rows is None else lines.take(rows, axis=1), np.float64, order="C"), []
+            return np.array(lines if rows is None else lines.take(rows, axis=1), np.float64, order="C"), {}
         lines = np.empty((places.stop - places.start, self.source.n_rows if rows is None else len(rows)))
-        others = []
+        others = {}
         for line, place in zip(lines, range(places.start, places.stop), strict=True):
             column = self.column(place)
             if column.kind in NUMERIC_KINDS and column.levels is None:
                 line[:] = column.values if rows is None else column.values.take(rows)
             else:
                 line[:] = np.nan
-                others.append(place)
+                others[place] = column if rows is None else column.take(rows)
         return lines, others
 
     def part(self, places: slice) -> Any:
