@@ -2,7 +2,8 @@
 
 Each comment gives the unit, the meaning, and in brackets the benchmark lanes that chose the value. A *pass* is one read
 of all the rows for the loss and its gradient, and an *entry* is one stored number of the matrix. Limits, margins of
-safety and constants that follow from mathematics are beside their code.
+safety and constants that follow from mathematics are beside their code. So are the values that kernels compile in,
+since Numba's cache would not notice a change here.
 """
 
 from typing import NamedTuple
@@ -51,7 +52,7 @@ class Tuning(NamedTuple):
     # When it takes another
     min_entries_to_keep_rows: int = 500  # entries per row: from here, keeping the curvatures costs nothing [square]
     n_secant_pairs: int = 12  # steps that L-BFGS remembers [square, sms-ridge]
-    min_params_to_halve_pairs: int = 5_000  # coefficients: from here, half as many if they rival the data [text-ridge]
+    min_params_for_fewer_pairs: int = 5_000  # coefficients: from here, a third if they rival the data [sms-ridge]
     upgrade_margin: float = 1.5  # times its cost, that a better Hessian has to save [letter, spambase-mle]
     steps_after_retaking: float = 2  # steps: what is left to do after a new full Hessian [spambase-mle]
     steps_after_upgrading: float = 4  # steps: the same, where it replaces a sample's [letter]
@@ -84,8 +85,6 @@ class Tuning(NamedTuple):
     cheap_ridge_gram_size: int = 500  # coefficients: with fewer, a ridge path has a Gram matrix anyway [search]
     max_orthogonal_gram_size: int = 100  # coefficients: the same on principal axes, where a diagonal serves [tissue]
     min_size_to_keep_factor: int = 150  # coefficients: from here, a ridge path reuses its factor [path-ridge]
-    max_sparse_gram_cost: float = 12  # passes: up to here, sparse data get a sparse Gram matrix [path-levels]
-    rows_per_param_for_sparse_gram: int = 20  # rows per coefficient: the fewest for that [path-levels]
     solutions_per_confirmation: int = 8  # alphas: how often a path checks for outliers, until it meets one [path-tall]
     poor_rate: float = 0.1  # of the gap: a step that leaves more had a poor Hessian [path-tall]
     poor_step_cost: float = 3  # iterations: what such a step wastes [path-tall]
@@ -93,6 +92,8 @@ class Tuning(NamedTuple):
     ample_gram_rows_per_param: int = 60  # rows per coefficient: their Gram matrix gains two digits a pass [lasso]
     min_ample_gram_rows: int = 4_000  # rows: the same, for few coefficients [search]
     ample_gram_share: float = 1 / 32  # of the rows, up to `ample_rows`: the same, for very tall data [search]
+    max_stride: int = 16  # alphas: how far a path goes ahead before it fills in those between [path-tall]
+    max_spacing_to_interpolate: float = 1.5  # one alpha over the next: on a coarser grid, going ahead loses [search]
     max_start_iterations: int = 6  # iterations: on the sample, for a start [lasso]
 
     # Working sets
@@ -100,6 +101,8 @@ class Tuning(NamedTuple):
     alphas_per_crowded_check: int = 4  # alphas: the same, while far more columns would enter than fit [path-levels]
     screening_cost: int = 100  # columns read: the copies and checks [lasso, path-tall]
     spare_columns: int = 50  # columns: let in beyond those that seem needed [path-wide]
+    min_entries_per_column_to_sweep: int = 4  # entries: with fewer, as in hashed data, working sets stay [sms-lasso]
+    max_gram_share: float = 0.05  # of the entries: with a larger Gram matrix, sweeps of sparse columns win [text-lasso]
     entry_margin: float = 1.5  # columns let in for each that violates its condition [text-lasso]
     min_kkt_ratio_to_enter: float = 0.6  # of the gradient that would move a column from zero [path-wide]
     max_rows_to_rotate: int = 2_000  # rows: with more, finding the principal axes costs more than it saves [square]
@@ -137,10 +140,18 @@ PROXIMAL_OVERHEAD = 500_000  # entries read: the Python around one iteration of 
 KERNEL_TILE_BYTES = 1 << 16  # bytes: stays in the fastest caches [tall-mle]
 BLAS_TILE_BYTES = 1 << 20  # bytes: with less, threads spend their time handing over the GIL [wide-mle]
 MIN_LINE_BYTES = 2_048  # bytes: of one column in a tile. With fewer, the time goes into the output [wide-mle]
-MAX_LINES_FOR_LONG_TILES = 200  # columns and classes: with more, a softmax's tile is cut to fit the cache [classes]
+SOFTMAX_TILE_ENTRIES = 24_000  # entries: of a tile and its linear predictors, which stay in the cache [classes]
+MAX_SOFTMAX_TILE_ROWS = 192  # rows: the same, for few columns and classes [letter]
 BLOCK_ENTRIES = 1_700  # entries: of a sweep's block of rows, which is read twice from the fastest cache [tall-mle]
 MAX_BLOCK_ROWS = 256  # rows: the same, for few dense columns [thin, text-ridge]
 COLUMN_BLOCK_ROWS = 1_024  # rows: the same in Fortran order, where each column's run has to be long [fortran]
+
+# Families
+MAX_DENSE_CUTS = 12  # cuts: up to here, an ordinal Hessian has a full row for each, and not sparse ones [ordinal]
+MAX_DENSE_MATCHED_ENTRIES = 1 << 22  # entries: past it, mostly-zero matched columns stay sparse [matched-levels]
+STRATA_ENTRIES_AT_ONCE = 1 << 16  # entries: keeps the temporaries of strata with one case in the cache [matched]
+STATES_PER_STEP = 4_096  # states: of the recursion for strata with several cases, at each row [strata]
+STATES_PER_BATCH = 1_000_000  # states: the same over all rows, which bounds its memory [strata-levels]
 
 # Copies of a matrix
 MIN_COLUMNS_TO_COMPACT = 24  # columns: a narrower array stays dense, however many zeros it has [flights-mle]
@@ -149,7 +160,6 @@ MAX_COMPACT_SHARE = 0.2  # of the array's bytes: a larger copy is not made [flig
 DENSITY_PROBE_ROWS = 200  # rows: from which the densities are estimated [flights-mle]
 ENTRIES_COMPACTED_AT_ONCE = 1 << 21  # entries: one thread's task [flights-mle]
 MIN_THREADED_COPY = 1 << 16  # entries: of a working set, nearly every one of which is a cache miss [path-wide]
-MAX_PLAIN_ROWS = 2_000  # rows: up to here, BLAS on a whole working set beats the kernels [path-wide]
 
 # Storage
 MAX_PLAIN_ENTRIES = 1 << 17  # entries: up to here, NumPy takes less time than importing Numba [tiny-mle, command-tiny]

@@ -64,7 +64,7 @@ def test_a_conditional_likelihood_is_the_same_on_sparse_columns(size, monkeypatc
     rng, locals_ = np.random.default_rng(0), []
     X = sparse.csr_array(np.eye(100)[rng.integers(100, size=300)] * rng.uniform(1, 2, (300, 1)))
     for limit in (0, np.inf):
-        monkeypatch.setattr(conditional, "MAX_DENSE_ENTRIES", limit)
+        monkeypatch.setattr(conditional, "MAX_DENSE_MATCHED_ENTRIES", limit)
         problem = problem_of(FAMILIES["conditional"], X, np.arange(300) % 2, None, None, np.arange(300) // size, True)
         local = problem.family.at(problem.source.whole, np.linspace(-1, 1, 100))
         locals_.append((local.chunk.matrix.entries_per_row, local.gradient, local.hessian()))

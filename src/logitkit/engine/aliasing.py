@@ -7,7 +7,7 @@ Column j is *aliased* if its residual on the earlier columns,
 is rounding error. X'WX squares the condition number, so it can only say which columns are suspect. Each suspect's
 residual is then formed from the data. If the column is not aliased, its residual takes its place, which leaves the
 model as it was and the Hessian well conditioned. Repeating that is Gram-Schmidt with reorthogonalisation, on the
-suspects alone (Bjorck 1996, Numerical Methods for Least Squares Problems, chapter 2).
+suspects alone.
 
 A *combination* is a row of coefficients that forms one new column from the given ones.
 """

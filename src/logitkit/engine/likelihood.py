@@ -150,8 +150,7 @@ def _rest_has_estimate(problem: Problem, columns: Ints) -> bool:
 def approach_edge(objective: Objective, tolerance: Tolerance) -> Solution:
     """The log link's optimum may lie on the edge of the model, where some row's probability is 1.
 
-    This follows the optimum as a barrier at the edge is lowered (Boyd and Vandenberghe 2004, Convex Optimization,
-    section 11.3).
+    This follows the optimum as a barrier at the edge is lowered, as an interior-point method does.
     """
     params, status = objective.null_params(), Status.ON_EDGE
     history: list[float] = []

@@ -2,7 +2,7 @@
 
     loss(b) = -sum(w * log P(y | x'b + o))
 
-where the family gives P (McCullagh and Nelder 1989, Generalized Linear Models). The loss is summed, not averaged.
+where the family gives P. The loss is summed, not averaged.
 
 A `Problem` is in the caller's columns. Solvers get an `Objective`, which is in *working* columns: the caller's less a
 typical row, and perhaps without aliased ones. Its `coordinates` map between the two.

@@ -244,8 +244,8 @@ class LogitRegression(LinearClassifier):
         return self._penalty_at(self.alpha, self.l1_ratio)
 
     def _fit(self, solver: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
-        penalty = self._penalty()
-        if isinstance(solver_named(solver), SGD):
+        penalty, textbook = self._penalty(), solver_named(solver)
+        if isinstance(textbook, SGD):
             refuse_dask(X, "SGD", 'Use solver="auto".')
         dataset = self._read(X, y, sample_weight, offset, all_levels=penalty.shrinks)
         start = self._fitted_params(dataset) if self._can_start_warm(dataset) else None
@@ -259,10 +259,10 @@ class LogitRegression(LinearClassifier):
                 random_state=self.random_state,
             )
             # A textbook solver may have stopped anywhere, so its gradient is not known.
-            self._memory = remember(problem, fit, penalty) if solver_named(solver) is None else None
+            self._memory = remember(problem, fit, penalty) if textbook is None else None
         self._adopt_fit(dataset, problem, fit, penalty)
         self._adopt_means(dataset, penalty)
-        epochs = len(self.history_) if isinstance(solver_named(solver), SGD) else 1
+        epochs = len(self.history_) if isinstance(textbook, SGD) else 1
         self.t_ = epochs * dataset.source.n_rows
         return self
 

@@ -57,10 +57,6 @@ class ChunkLoss(ABC):
         positive combination of them is zero, and by Stiemke's lemma no direction separates the data.
         """
 
-    def certified_decrement(self) -> float:
-        """No step strains any comparison if step' H step is less than this, for H the Hessian of all rows."""
-        return 0.0
-
     def information(self) -> Floats:
         """The matrix whose inverse is the covariance of the estimate."""
         return self.hessian()

@@ -103,12 +103,6 @@ class BinomialLoss(ChunkLoss):
         # A row with both outcomes pulls both ways, so it cannot be separated.
         return int(np.count_nonzero(strained * (1 - strained) == 0)) if len(strained) else 0
 
-    def certified_decrement(self) -> float:
-        # A row's curvature * change^2 is one term of step' H step.
-        y = self.chunk.y
-        room = np.square(self.slopes) / self.curvatures
-        return 0.25 * float(room.min(where=(self.curvatures > 0) & (y * (1 - y) == 0), initial=np.inf))
-
     def expected_curvatures(self) -> Floats:
         if self.link.name == "logit":
             return self.curvatures

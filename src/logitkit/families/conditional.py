@@ -14,9 +14,9 @@ from logitkit.links import Link
 from logitkit.matrices import Matrix, from_array
 from logitkit.matrices.base import median_row
 from logitkit.matrices.plain import PlainMatrix
+from logitkit.tuning import MAX_DENSE_MATCHED_ENTRIES
 
 MAX_STRATUM_STATES = 10_000_000  # rows times cases (or controls, if fewer): the size of one stratum's recursion
-MAX_DENSE_ENTRIES = 1 << 22  # past this, columns that are mostly zero stay sparse
 CASE_PREFERENCE = 1e3  # a case is its stratum's origin unless it is this many times more extreme than a control
 NEGLIGIBLE = 1e-100  # a chance: the smallest that `SeveralCases` reports is about 1e-130
 
@@ -91,7 +91,9 @@ def matched(chunk: Chunk) -> tuple[Chunk, Ints]:
 
 
 def _stays_sparse(matrix: Matrix) -> bool:
-    return matrix.n_rows * matrix.n_columns > MAX_DENSE_ENTRIES and 8 * matrix.entries_per_row < matrix.n_columns
+    return (
+        matrix.n_rows * matrix.n_columns > MAX_DENSE_MATCHED_ENTRIES and 8 * matrix.entries_per_row < matrix.n_columns
+    )
 
 
 def _relative_rows(matrix: Matrix, rows: Ints, codes: Ints, y: Floats) -> Matrix:

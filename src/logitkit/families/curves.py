@@ -75,10 +75,9 @@ class SoftmaxCurves(Curves):
 class CumulativeCurves(Curves):
     """Each threshold has a logistic curve of its own, and raising eta is lowering every threshold."""
 
-    def __init__(self, probabilities: Floats) -> None:
-        self.probabilities = p = probabilities
-        # The chances on each side of each threshold. Both are sums, so both keep their digits.
-        below, above = np.cumsum(p[:-1], axis=0), np.cumsum(p[:0:-1], axis=0)[::-1]
+    def __init__(self, probabilities: Floats, below: Floats, above: Floats) -> None:
+        """`below` and `above` are the chances on each side of each threshold."""
+        self.probabilities = probabilities
         self.slopes = self._from_thresholds(below * above)
         self._bends = self.slopes.in_thresholds * (below - above)
 

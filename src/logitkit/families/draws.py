@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
+from logitkit.tuning import STATES_PER_BATCH, STATES_PER_STEP, STRATA_ENTRIES_AT_ONCE
 
 CERTAIN = 300.0  # a row this far from the last one likely to be drawn is as good as certain, and no odds overflow
 PADDING = -690.0  # the log-odds of a row that is not there
-ENTRIES_AT_ONCE = 1 << 16  # keeps the temporaries in the cache
-STATES_PER_STEP = 4096
-STATES_PER_BATCH = 1_000_000
 
 
 class OneCase:
@@ -44,7 +42,7 @@ class OneCase:
             means = type(X)((self.chances, np.arange(n), np.append(self.firsts, n))) @ X[:n]
             return (X[:n].T @ X[:n].multiply(self.chances[:, None]) - means.T @ means).toarray()
         total, n_strata = np.zeros((X.shape[1], X.shape[1])), len(self.sizes)
-        at_once = max(ENTRIES_AT_ONCE // (X.shape[1] + 1), 1000) * n_strata // len(self.chances) + 1
+        at_once = max(STRATA_ENTRIES_AT_ONCE // (X.shape[1] + 1), 1000) * n_strata // len(self.chances) + 1
         for start in range(0, n_strata, at_once):
             firsts, sizes = self.firsts[start : start + at_once], self.sizes[start : start + at_once]
             rows = slice(firsts[0], firsts[-1] + sizes[-1])

@@ -15,8 +15,7 @@ from logitkit.families.base import ChunkLoss, Family, expit, extremes
 from logitkit.families.curves import CumulativeCurves
 from logitkit.links import LOGIT, Link, logit_terms
 from logitkit.matrices import for_fitting
-
-MAX_DENSE_CUTS = 12  # up to here, a full row for each cut is faster than sparse ones
+from logitkit.tuning import MAX_DENSE_CUTS
 
 
 @dataclass(frozen=True)
@@ -98,11 +97,7 @@ class Ordinal(Family):
         return terms + [f"{lower}|{upper}" for lower, upper in pairwise(classes)]
 
     def probabilities(self, eta: Floats, thresholds: Any) -> Floats:
-        """The product in `OrdinalLoss`. The usual difference of cumulative probabilities would lose a rare class."""
-        cuts = np.concatenate([[-np.inf], thresholds, [np.inf]])
-        with np.errstate(all="ignore"):
-            over = eta[:, None] - cuts
-            return LOGIT.probability(over[:, :-1]) * LOGIT.probability(-over[:, 1:]) * -np.expm1(-np.diff(cuts))
+        return _class_probabilities(*LOGIT.probabilities(eta - thresholds[:, None]), thresholds).T
 
     def averaged_probabilities(self, eta: Floats, thresholds: Any, variance: Floats) -> Floats:
         """Each class is a difference of two tails, taken on the side where they are small and keep their digits."""
@@ -116,14 +111,24 @@ class Ordinal(Family):
         bands = [(low, high, -math.expm1(low - high)) for low, high in cuts]
         return lambda eta: np.array([expit(eta - low) * expit(high - eta) * share for low, high, share in bands])
 
-    def curves(self, eta: Floats, thresholds: Floats | None) -> CumulativeCurves:
-        return CumulativeCurves(self.probabilities(eta, thresholds).T)
+    def curves(self, eta: Floats, thresholds: Any) -> CumulativeCurves:
+        below, above = LOGIT.probabilities(eta - thresholds[:, None])
+        return CumulativeCurves(_class_probabilities(below, above, thresholds), below, above)
 
     def outcome_note(self, outcome: str, classes: Sequence[Any]) -> str:
         return f"The order of {outcome} is {' < '.join(map(str, classes))}."
 
     def event_names(self, outcome: str, classes: Sequence[Any]) -> list[str]:
         return [f"{outcome} > {label}" for label in classes[:-1]]
+
+
+def _class_probabilities(below: Floats, above: Floats, thresholds: Floats) -> Floats:
+    """[class, row], from the chances on each side of each threshold, by the product in `OrdinalLoss`.
+
+    The usual difference of cumulative probabilities would lose a rare class.
+    """
+    inner = above[:-1] * below[1:] * -np.expm1(-np.diff(thresholds))[:, None]
+    return np.concatenate([below[:1], inner, above[-1:]])
 
 
 def width_terms(widths: Floats, totals: Floats) -> tuple[float, Floats, Floats]:

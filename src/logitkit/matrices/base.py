@@ -51,8 +51,8 @@ class Matrix(ABC):
         """X' diag(weights) X, for non-negative weights. `rough` allows single precision."""
 
     @abstractmethod
-    def gram_diagonal(self, weights: Floats) -> Floats:
-        """The diagonal of `gram`."""
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Each column's weighted sum of squares, and its weighted sum."""
 
     @abstractmethod
     def column_sums(self, weights: Floats | None) -> Floats:
@@ -109,9 +109,8 @@ class Matrix(ABC):
         """A copy in single precision, or None if that would be read no faster."""
         return None
 
-    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Each column's weighted sum of squares, and its weighted sum."""
-        return self.gram_diagonal(weights), self.rmatvec(weights)
+    def gram_diagonal(self, weights: Floats) -> Floats:
+        return self.moments(weights)[0]
 
     def noting_sums(self) -> Self:
         """The same entries. If that saves a read, the first `sweep` of them also finds `column_sums`."""

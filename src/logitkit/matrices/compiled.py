@@ -13,6 +13,7 @@ from logitkit.kernels import gram as gram_kernels
 from logitkit.kernels import softmax as softmax_kernels
 from logitkit.kernels import sweep as sweep_kernels
 from logitkit.kernels import tiles
+from logitkit.kernels.forms import write_dense_forms
 from logitkit.kernels.groups import add_by_group
 from logitkit.kernels.rounding import write_centred
 from logitkit.links import Link
@@ -23,10 +24,11 @@ from logitkit.tuning import (
     COLUMN_BLOCK_ROWS,
     KERNEL_TILE_BYTES,
     MAX_BLOCK_ROWS,
-    MAX_LINES_FOR_LONG_TILES,
+    MAX_SOFTMAX_TILE_ROWS,
     MIN_LINE_BYTES,
     MIN_THREADED_SAMPLE,
     ROW_FUNCTION_COST,
+    SOFTMAX_TILE_ENTRIES,
 )
 
 
@@ -197,7 +199,9 @@ class CompiledMatrix(Matrix):
         m = len(coef)
         lines, total = np.zeros((2, self._n_stored + 3, (m + 5) // 4 * 4))
         lines[self._picker, :m] = coef.T
-        tile = tiles.new_tile(self._n_tiled, 192 if self._n_tiled + m < MAX_LINES_FOR_LONG_TILES else 64, np.float64)
+        tile = tiles.new_tile(
+            self._n_tiled, min(SOFTMAX_TILE_ENTRIES // (self._n_tiled + m) + 1, MAX_SOFTMAX_TILE_ROWS), np.float64
+        )
         width = tile.shape[1]
         eta, scratch = tiles.aligned_zeros((m + 5, width)), tiles.aligned_zeros((softmax_kernels.SCRATCH_LINES, width))
         space = tile, np.ones(width - tiles.SPARE), eta, scratch, np.empty(m + 3)
@@ -218,15 +222,15 @@ class CompiledMatrix(Matrix):
         gram_kernels.mirror(lower, self.stored, gram)
         return gram
 
-    def gram_diagonal(self, weights: Floats) -> Floats:
-        return self.moments(weights)[0]
-
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        if weights.ndim == 2:
+            squares, sums = zip(*map(self.moments, weights), strict=True)
+            return np.array(squares), np.array(sums)
         of_dense, of_sparse = np.zeros((2, self._n_tiled - 1)), np.zeros((self._n_stored - self._n_tiled, 2))
         gram_kernels.write_moments(self._storage, _per_row(weights), of_dense, of_sparse)
         total = [weights.sum()]
-        squares, sums = (np.concatenate([total, of_dense[k], of_sparse[:, k]])[self._picker] for k in range(2))
-        return squares, sums
+        both = np.concatenate([[total, total], of_dense, of_sparse.T], axis=1)[:, self._picker]
+        return both[0], both[1]
 
     def grams(self, weights: Floats, rough: bool = False) -> Floats:
         def write(first: int, size: int, out: Floats) -> None:
@@ -264,14 +268,15 @@ class CompiledMatrix(Matrix):
         return sums.take(places[np.ix_(self.stored, self.stored)], axis=1)
 
     def quadratic_forms(self, symmetric: Floats) -> Floats:
-        k, forms, sparse = self._n_tiled, np.empty(self.n_rows), self._storage[3]
+        k, sparse = self._n_tiled, self._storage[3]
+        forms = np.empty(self.n_rows + 64)  # the kernel writes whole registers
         full = self._to_stored(self._to_stored(symmetric).T)
         tiled, cross, square = (np.ascontiguousarray(block) for block in (full[:k, :k], full[k:, :k], full[k:, k:]))
-        for rows, filled, tile in self._tiles(BLAS_TILE_BYTES // 4):  # its product has to fit in the cache too
-            np.einsum("ji,ji->i", tiled @ filled, filled, out=forms[rows])
+        for rows, filled, tile in self._tiles(BLAS_TILE_BYTES // 4):
+            write_dense_forms(tile, filled.shape[1], tiled, forms[rows.start :])
             if self.sparse is not None:
                 gram_kernels.add_sparse_forms(sparse, self.start + rows.start, tile, cross, square, forms[rows])
-        return forms
+        return forms[: self.n_rows]
 
     def column(self, index: int) -> Floats:
         j = self.stored[index] - 1

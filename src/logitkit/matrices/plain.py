@@ -26,8 +26,8 @@ class PlainMatrix(Matrix):
         scaled = self.columns * np.sqrt(weights)
         return scaled.dot(scaled.T)
 
-    def gram_diagonal(self, weights: Floats) -> Floats:
-        return np.square(self.columns).dot(weights)
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        return weights.dot(np.square(self.columns).T), self.rmatvec(weights)
 
     def column_sums(self, weights: Floats | None) -> Floats:
         return np.add.reduce(self.columns, axis=1) if weights is None else self.rmatvec(weights)

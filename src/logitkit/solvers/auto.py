@@ -5,7 +5,8 @@ The optimum for m of n rows, weighted to stand for them all, leaves the whole ob
     (p / 2) (n / m)
 
 above its minimum, for p coefficients, since twice a likelihood ratio is about chi-squared. So the sample is fitted only
-that closely, from the fit of a sample of its own. `quasi_newton` does each fit, and has the references.
+that closely, from the fit of a sample of its own. `quasi_newton` does each fit. Wide rows are first fitted in
+single precision (rounded.py), and rows in files or on a cluster go to few_reads.py.
 """
 
 from dataclasses import replace

@@ -1,7 +1,6 @@
 """Ways to solve H d = g, where H is a Hessian or a cheap stand-in for one.
 
-Cholesky factorises H = L L'. Conjugate gradients need only products H v, and a stand-in to precondition them. See
-Nocedal and Wright, Numerical Optimization, sections 3.4 (damping), 5.1 and 7.1.
+Cholesky factorises H = L L'. Conjugate gradients need only products H v, and a stand-in to precondition them.
 """
 
 from collections.abc import Callable

@@ -6,7 +6,7 @@ such corrections to H0^-1 without forming a matrix:
     H^-1 <- (I - s y' / y's) H^-1 (I - y s' / y's) + s s' / y's
 
 H0 comes in three grades, each dearer than the last: a diagonal or class blocks ("approximate"), the Hessian of a sample
-of the rows, and the Hessian of all of them ("full"). See Nocedal and Wright, Numerical Optimization, section 7.2.
+of the rows, and the Hessian of all of them ("full").
 """
 
 from typing import NamedTuple
@@ -136,8 +136,8 @@ def take(
 
 
 def _pairs_to_keep(objective: Objective) -> int:
-    """Half the usual number, where their memory would rival the data's."""
+    """A third of the usual number, where their memory would rival the data's."""
     n_pairs, source = objective.tuning.n_secant_pairs, objective.source
-    is_long = objective.n_params > objective.tuning.min_params_to_halve_pairs
+    is_long = objective.n_params > objective.tuning.min_params_for_fewer_pairs
     rivals_data = 2 * n_pairs * objective.n_params > source.n_rows * source.entries_per_row / 4
-    return n_pairs // 2 if is_long and rivals_data else n_pairs
+    return n_pairs // 3 if is_long and rivals_data else n_pairs

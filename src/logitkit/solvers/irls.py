@@ -1,7 +1,4 @@
-"""Iteratively reweighted least squares, which is Newton's method: w <- w - H^-1 g.
-
-See Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, second edition, section 4.4.1.
-"""
+"""Iteratively reweighted least squares, which is Newton's method: w <- w - H^-1 g."""
 
 from dataclasses import dataclass
 

@@ -3,7 +3,6 @@
     f(w + t d) - f(w) <= 1e-4 t g'd
 
 This is Armijo's condition. With a lasso or bounds, g'd also includes the penalty's change over the whole step.
-See Nocedal and Wright, Numerical Optimization, sections 3.1 and 3.5.
 """
 
 import math

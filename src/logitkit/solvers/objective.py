@@ -39,15 +39,7 @@ class Point(NamedTuple):
     gradient: Floats
     hessian: Floats | None = None  # present where it came cheaply with the same read of the data
     losses: Summable[ChunkLoss] | None = None  # present where the rows' terms were cheap to keep
-    certified_decrement: float = 0.0  # see `ChunkLoss.certified_decrement`; found only where it can save a dear pass
     curvature: Curvature | None = None  # present where finding the value has already factored one
-
-
-class _Minimum(float):
-    """A number whose sum over the chunks is their minimum."""
-
-    def __add__(self, other: float) -> "_Minimum":
-        return _Minimum(min(self, other))
 
 
 @dataclass
@@ -87,30 +79,21 @@ class Objective:
 
     def at(self, params: Floats, with_hessian: bool | None = None) -> Point:
         family, with_hessian = self.family, self.always_has_hessian if with_hessian is None else with_hessian
-
-        def sums(local: ChunkLoss) -> tuple[Any, ...]:
-            return (local.loss, local.gradient, local.hessian()) if with_hessian else (local.loss, local.gradient)
-
-        held, certified_decrement = None, 0.0
-        if self.keeps_rows:
-            held = self.source.hold(lambda chunk: family.at(chunk, params))
-            value, gradient, *hessian = held.total(sums)
-        elif with_hessian and self.source.is_remote:
-            certified_decrement, value, gradient, *hessian = self._total_afresh(
-                params, lambda at: (_Minimum(at.certified_decrement()), *sums(at))
-            )
+        held = self.source.hold(lambda chunk: family.at(chunk, params)) if self.keeps_rows else None
+        if held is not None:
+            sums = held.total(_with_hessian if with_hessian else _without_hessian)
         elif with_hessian:
-            value, gradient, *hessian = self._total_afresh(params, sums)
+            sums = self._total_afresh(params, _with_hessian)
         else:
-            value, gradient, *hessian = self.source.total(lambda chunk: family.loss_and_gradient(chunk, params))
-        point = Point(params, value, gradient, hessian[0] if hessian else None, held, certified_decrement)
+            sums = self.source.total(lambda chunk: family.loss_and_gradient(chunk, params))
+        point = Point(params, sums[0], sums[1], sums[2] if with_hessian else None, held)
         return point if self.ridge is None else self.with_ridge(point)
 
     def with_ridge(self, point: Point) -> Point:
         """From the sums over the rows alone."""
-        params, value, gradient, hessian, *others = point
+        params, value, gradient, hessian, losses, _ = point
         pull, hessian = self.ridge_times(params), None if hessian is None else self._add_ridge(hessian)
-        return Point(params, value + 0.5 * float(pull.dot(params)), gradient + pull, hessian, *others)  # type: ignore[arg-type]
+        return Point(params, value + 0.5 * float(pull.dot(params)), gradient + pull, hessian, losses)
 
     def total(self, at: Point | Floats, function: Callable[[ChunkLoss], tuple[Any, ...]]) -> tuple[Any, ...]:
         """Sum `function` over the chunks' likelihoods, at parameters or at a point of this objective."""
@@ -147,8 +130,6 @@ class Objective:
 
     def n_uncertified(self, at: Point | Floats, step: Floats) -> int:
         """See `ChunkLoss.n_uncertified`."""
-        if isinstance(at, Point) and at.certified_decrement and step @ self.hessian(at) @ step < at.certified_decrement:
-            return 0
         if isinstance(at, Point) and at.losses:
             return at.losses.total(lambda local: (local.n_uncertified(step),))[0]
         family, params = self.family, at.params if isinstance(at, Point) else at
@@ -194,7 +175,7 @@ class Objective:
 
     def null_value(self) -> float:
         """The loss of predicting every row by the classes' overall shares."""
-        return sum(total * math.log(self.total_weight / total) for total in self.class_totals.tolist())
+        return sum([total * math.log(self.total_weight / total) for total in self.class_totals.tolist()])
 
     def to_user(self, params: Floats) -> Floats:
         return self.coordinates.to_user(self.family, params)
@@ -202,6 +183,8 @@ class Objective:
     def ridge_times(self, params: Floats) -> Floats:
         if self.ridge is None:
             return np.zeros_like(params)
+        if self.ridge.shape == params.shape:  # one output and no extras, which a small fit should not wait for
+            return self.ridge * params
         coef = self.family.ridge_coupling(self.family.coef(params))
         pull = (coef * self.ridge if self.ridge.ndim == 1 else coef @ self.ridge @ self.ridge.T).ravel()
         return np.append(pull, np.zeros(self.family.n_extras)) if self.family.n_extras else pull
@@ -292,9 +275,15 @@ def estimate_costs(source: Source, n_outputs: int, n_params: int) -> Costs:
 
 def own_moments(local: ChunkLoss) -> tuple[Floats, Floats]:
     """For each class by itself, the columns' sums of squares and their sums, weighted by curvature."""
-    matrix, curvatures = local.chunk.matrix, local.own_curvatures()
-    squares, sums = zip(*map(matrix.moments, curvatures), strict=True)
-    return np.array(squares), np.array(sums)
+    return local.chunk.matrix.moments(local.own_curvatures())
+
+
+def _without_hessian(local: ChunkLoss) -> tuple[float, Floats]:
+    return local.loss, local.gradient
+
+
+def _with_hessian(local: ChunkLoss) -> tuple[float, Floats, Floats]:
+    return local.loss, local.gradient, local.hessian()
 
 
 def _normal_equations(chunk: Chunk) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ If the step B^-1 g changes no log-odds by much, H stays above B / 2 all the way 
     gap <= g' B^-1 g
 
 That overstates the gap by about the number of classes. The argument of `ChunkLoss.n_uncertified` holds on any part of
-the sum, so the same step rules out separation. For the bound, see Boyd and Vandenberghe, Convex Optimization, 9.1.2.
+the sum, so the same step rules out separation.
 """
 
 from typing import Any, NamedTuple

@@ -6,7 +6,7 @@
     update H    correct it, or take a new one            hessian_updates.py
 
 With a cheap Hessian this is Newton's method. With a dear one it is L-BFGS, often preconditioned by a sample's Hessian.
-See Nocedal and Wright, Numerical Optimization, chapters 3 and 7.
+On both, see Nocedal and Wright, Numerical Optimization.
 """
 
 import math

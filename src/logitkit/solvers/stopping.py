@@ -5,7 +5,7 @@ The *gap* is how far the objective is above its minimum. With gradient g and Hes
     g' H^-1 g / 2,
 
 which estimates it, but reliably only if H is the full Hessian at the present point. Any other H can hide part of the
-gap, so a small decrement then has to be confirmed, by the first of these that applies:
+gap, so a small decrement then has to be confirmed, by one of these:
 
 1. An upper bound on the gap, from the ridge or from `pairwise`, is small too.
 2. H is full, and no row's curvature can have changed much since it was taken.
@@ -14,7 +14,7 @@ gap, so a small decrement then has to be confirmed, by the first of these that a
 Failing those, the solver takes a better Hessian and asks again. On separated data the decrement vanishes although there
 is no minimum, so the step must also move no row far: see `ChunkLoss.n_uncertified`.
 
-See Boyd and Vandenberghe, Convex Optimization, sections 9.1.2 (the bound) and 9.5.1 (the decrement).
+On Newton's method, see Boyd and Vandenberghe, Convex Optimization, section 9.5.
 """
 
 import math
