@@ -118,7 +118,7 @@ def test_a_file_s_and_a_report_s_bins_count_no_rare_level(data, monkeypatch):
     population = json.loads(Path("model.json").read_text())["fit"]["population"]
     for entry in *population["factors"], *population["scores"]:
         assert not np.isin(np.array(entry["counts"], float).sum(axis=1), [1, 2, 3, 4]).any()
-    assert_allclose(lk.load("model.json").stability(data)["psi"], 0, atol=1e-12)
+    assert_allclose(lk.load("model.json").stability(data)["psi"], [0, np.nan, 0], atol=1e-12)
     monkeypatch.setattr(page, "_figures", lambda *_: {})
     fit.report("report.html")
     rows = re.findall(r"<tr><td>town</td><td>(\w)[^<]*</td><td[^>]*>([\d,]*)<", Path("report.html").read_text())

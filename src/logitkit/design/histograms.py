@@ -48,7 +48,7 @@ def _pooled(cells: Cells) -> Cells:
         return cells._replace(n_dropped=n_dropped)
     starts, codes = np.flatnonzero(is_first), np.cumsum(is_first) - 1
     highs = np.maximum.accumulate(cells.highs).take(np.append(starts[1:], len(codes)) - 1)
-    weights = np.bincount(codes, cells.weights) if cells.weights.ndim == 1 else summed(cells.weights, codes)
+    weights: Any = np.bincount(codes, cells.weights) if cells.weights.ndim == 1 else summed(cells.weights, codes)
     return Cells(cells.lows.take(starts), highs, weights, n_dropped)
 
 

@@ -52,9 +52,13 @@ def stability(estimates: Estimates, data: Any, by_bin: bool = False, **reading: 
     return {
         "variable": [shift.name for shift in shifts],
         "psi": indexes,
-        "shift": ["small" if psi < MODERATE else "moderate" if psi < LARGE else "large" for psi in indexes],
+        "shift": list(map(_in_words, indexes)),
         "missing": np.array([shift.missing for shift in shifts]),
     }
+
+
+def _in_words(psi: float) -> str:
+    return "unknown" if np.isnan(psi) else "small" if psi < MODERATE else "moderate" if psi < LARGE else "large"
 
 
 def _shifts(estimates: Estimates, data: Any, reading: dict[str, Any]) -> Iterator[_Shift]:
@@ -77,6 +81,8 @@ def _shifts(estimates: Estimates, data: Any, reading: dict[str, Any]) -> Iterato
         both = np.column_stack([counts.sum(axis=1), scale * found[:-1]])
         labels = [label for label, size in zip(bins.labels, both[:, 0], strict=True) if not np.isnan(size)]
         both, labels = with_hidden_pooled(both, np.array([total, both[:, 1].sum()])), [*labels, "rare levels"]
+        if np.isnan(counts).any() and np.count_nonzero(both[:, 0]) == 1:  # a file has hidden every level's count
+            both[:, 0] *= np.nan
         met = np.flatnonzero(both.any(axis=1))
         yield _Shift(name, [labels[k] for k in met], both[met, 0], both[met, 1], float(found[-1] / weight))
 

@@ -71,9 +71,11 @@ class Printed(ABC):
         return "\n".join([self.tables(), "", *(f"- {render.printable(note)}" for note in self.notes)]).rstrip()
 
     def _repr_html_(self) -> str:
-        tables = [f"<p>{caption}</p>{render.html_table(table)}" for caption, table in self.grids().items()]
+        tables = [
+            f"<p>{render.as_html(caption)}</p>{render.html_table(table)}" for caption, table in self.grids().items()
+        ]
         notes = [f"<p>{render.as_html(note)}</p>" for note in self.notes]
-        return "\n".join([f"<div><h4>{self.title}</h4>", *tables, *notes, "</div>"])
+        return "\n".join([f"<div><h4>{render.as_html(self.title)}</h4>", *tables, *notes, "</div>"])
 
 
 @dataclass(frozen=True, repr=False, eq=False)

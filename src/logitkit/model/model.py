@@ -40,14 +40,17 @@ class LinearPredictor(NamedTuple):
 
 
 class Model(Equation):
-    """An equation that predicts. `Estimates` hold one, and a classifier's is a `ClassifierModel`."""
+    """An equation that predicts, as `Result`'s methods of the same names describe.
+
+    `Estimates` hold one, and a classifier's is a `ClassifierModel`.
+    """
 
     def __getstate__(self) -> dict[str, Any]:
         """A cluster's workers are sent the model without its row scorer, which holds closures."""
         return {name: value for name, value in vars(self).items() if name != "_row_scorer"}
 
     def predict(self, new: Any, offset: Any = None) -> Floats:
-        """Each row's probability of the event, or of each class. `Result.predict` has the details."""
+        """Each row's probability of the event, or of each class."""
         if is_dask(new):
             if self.matched_by in list(map(str, getattr(new, "columns", ()))):
                 raise InputError(
@@ -122,10 +125,6 @@ class Model(Equation):
         return self.family.curves(eta, self.thresholds)
 
     def predict_one(self, row: Any, offset: float | None = None) -> Any:
-        """What `predict` gives for one row, a mapping from column names to values, in a few microseconds.
-
-        One row is no stratum, so a conditional model scores it as if it had none.
-        """
         return self._row_scorer(row, offset)
 
     @cached_property
@@ -140,11 +139,6 @@ class Model(Equation):
         return scored if scored.ndim else float(scored)
 
     def to_sql(self, dialect: str = "sqlite", label: Any = None) -> str:
-        """A SQL expression for the probability of the event, or of the class `label`, in sqlite, duckdb or postgres.
-
-        With several classes and no `label`, it is a list for SELECT: an expression for each, named probability_<class>.
-        A row gives NULL where `predict` gives NaN or raises.
-        """
         from logitkit.model.sql import to_sql
 
         return to_sql(self, dialect, label)

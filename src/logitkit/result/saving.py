@@ -47,8 +47,9 @@ def save(estimates: Estimates, path: FilePath, covariance: bool) -> None:
 
 def _warn_of_lone_rows(estimates: Estimates) -> None:
     """The information's row for a level is the weighted sum of its rows' columns, and the covariance is its inverse."""
+    binned = {factor.name for factor in estimates.model.design.factors if factor.expr.op == "bin"}  # of one column
     for name, (counts, _) in estimates.descriptions.items():
-        if counts is not None and 1 in map(sum, counts):
+        if counts is not None and 1 in map(sum, counts) and name not in binned:
             advice = "Before sharing the file, fit with min_frequency= or save with covariance=False."
             warn(LogitkitWarning(f"A level of {name!r} has one row, which the saved covariance gives away. {advice}"))
             return
@@ -124,12 +125,10 @@ def _population_data(design: Design, population: Population) -> dict[str, Any]:
 
 def _shareable_population(estimates: Estimates, population: Population) -> Population:
     """Counts are hidden as they are among the variables, but for those that a `bin()`'s weights of evidence give."""
-    factors = [
-        Tabulation(bins, counts if op == "bin" else _without_rare(counts, estimates.nobs, _may_be_nested(estimates)))
-        for op, (bins, counts) in zip(
-            (f.expr.op for f in estimates.model.design.factors), population.factors, strict=True
-        )
-    ]
+    factors, may_be_nested = [], _may_be_nested(estimates)
+    for factor, (bins, counts) in zip(estimates.model.design.factors, population.factors, strict=True):
+        is_whole = factor.expr.op == "bin"
+        factors.append(Tabulation(bins, counts if is_whole else _without_rare(counts, estimates.nobs, may_be_nested)))
     return Population(factors, [_without_rare_scores(scores, estimates.nobs) for scores in population.scores])
 
 
