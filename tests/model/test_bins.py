@@ -211,6 +211,10 @@ def test_a_file_is_scored_as_its_frame_is(fit, tmp_path, monkeypatch):
     fit.save("model.json")
     scored = CliRunner().invoke(app, ["predict", "model.json", "new.csv", "--pdo", "40"]).stdout
     assert pl.read_csv(scored.encode())["score"].to_list() == pl.Series(card.score(rows)).scatter(1, None).to_list()
+    rows.with_columns(rows["income"].scatter(1, np.inf)).write_parquet("new.parquet")
+    assert (
+        CliRunner().invoke(app, ["predict", "model.json", "new.parquet", "--pdo", "40"]).stdout.count("infinite") == 1
+    )
 
 
 def test_new_rows_outside_the_subset_are_not_judged(data, tmp_path):

@@ -132,7 +132,7 @@ def predict(
             scores, count = tables.score(fitted, batch, table, 0.5 if threshold is None else threshold, own, reasons)
             fallbacks.add(table)
             if card is not None:
-                scores = tables.with_score(scores, card.sum_of_points(table))
+                scores = tables.with_score(scores, table, card.sum_of_points)
             frame, faults = tables.beside(batch.cells, scores, suffix not in PARQUET), scores["reason"]
             reading_notes[:] = batch.notes
             if frame.columns[-scores.width :] != scores.columns:

@@ -80,7 +80,7 @@ class Scorecard(Printed):
         return np.where(is_scored, self.sum_of_points(table), np.nan)
 
     def sum_of_points(self, table: Table) -> Floats:
-        """`score`, without the checks of the rows. It is arbitrary for a row that has no prediction."""
+        """`score`, for rows that are known to have a prediction."""
         return sum((values for _, values in self._points(table)), np.zeros(table.n_rows))
 
     def shareable(self, n_rows: int) -> "Scorecard":

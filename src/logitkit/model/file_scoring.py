@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -92,10 +92,11 @@ def _strongest(model: Model, scored: LinearPredictor, classes: Ints, count: int)
         yield pl.Series(f"contribution_{rank}", size, nan_to_null=True)
 
 
-def with_score(scores: pl.DataFrame, points: Floats) -> pl.DataFrame:
+def with_score(scores: pl.DataFrame, table: Table, points_of: Callable[[Table], Floats]) -> pl.DataFrame:
     """With a scorecard's score before the reason, in the rows that have no reason."""
-    score = pl.Series("score", points, nan_to_null=True).cast(pl.Int64).set(scores["reason"].is_not_null(), None)
-    return scores.insert_column(scores.width - 1, score)
+    rows, points = np.flatnonzero(scores["reason"].is_null().to_numpy()), np.full(table.n_rows, np.nan)
+    points[rows] = points_of(table if len(rows) == table.n_rows else table.select(table, rows))
+    return scores.insert_column(scores.width - 1, pl.Series("score", points, nan_to_null=True).cast(pl.Int64))
 
 
 def inert(text: pl.Series) -> pl.Series:
