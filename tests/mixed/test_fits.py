@@ -137,7 +137,7 @@ def test_boundaries_are_found_exactly_and_are_the_maximum():
         (estimate,) = fit.terms
         ranks.append(estimate.rank)
         assert fit.converged
-        assert estimate.is_perfectly_correlated[0, 1] == (estimate.rank == 1)
+        assert (abs(estimate.correlations[0, 1]) == 1) == (estimate.rank == 1)
         if estimate.rank == 2:
             assert abs(estimate.correlations[0, 1]) < 0.999
         for direction in np.random.default_rng(seed).normal(0, 0.03, (4, 2)):

@@ -217,3 +217,12 @@ def test_a_files_groups_are_exact_identifiers(tmp_path, labels):
     assert set(fit.random_effects()["level"]) == set(map(str, labels))
     assert fit.loglik == pytest.approx(whole.loglik)
     assert fit.evaluate(path).log_loss == pytest.approx(whole.evaluate().log_loss)
+
+
+def test_a_random_slope_of_a_category_is_treated_as_its_fixed_part_is():
+    rows = clinics()
+    rows.loc[:11, "arm"] = ["p", "q", "r"] * 4
+    pooled = lk.logit("y ~ arm + (arm || clinic)", rows, min_frequency=10, quadrature=1)
+    assert pooled.variance_components(method="wald")["term"].tolist() == pooled.terms
+    fit = lk.logit("y ~ arm + (arm || clinic)", DATA, unseen="nan", quadrature=1)
+    assert np.isnan(fit.predict({"arm": ["new", "a"], "clinic": ["c1", "c1"]})).tolist() == [True, False]

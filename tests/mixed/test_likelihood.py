@@ -31,7 +31,7 @@ def test_quadrature_is_the_integral(seed, structure, family):
     model = simulate(seed, structure, family, SIZES, max_trials=2)
     likelihood, params, (covariance,) = somewhere(model, seed, scale=0.4)
     integral = on_a_grid(model, params[: likelihood.n_coef], covariance, 101 if len(covariance) > 1 else 400)
-    assert -likelihood.at(params, 47).loss == pytest.approx(integral, abs=1e-5)
+    assert -likelihood.at(params, 47).value == pytest.approx(integral, abs=1e-5)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -40,7 +40,7 @@ def test_quadrature_is_the_integral_at_a_huge_variance(family):
     likelihood, params, _ = somewhere(model, 0)
     params[-1] = 30.0
     integral = on_a_grid(model, params[:-1], np.array([[900.0]]), 10_000)
-    assert -likelihood.at(params, 2047).loss == pytest.approx(integral, abs=1e-6)
+    assert -likelihood.at(params, 2047).value == pytest.approx(integral, abs=1e-6)
 
 
 @given(seeds, st.sampled_from(STRUCTURES), families)
@@ -48,7 +48,7 @@ def test_laplace_matches_dense_matrices(seed, structure, family):
     model = simulate(seed, structure, family, SIZES, max_trials=2)
     likelihood, params, covariances = somewhere(model, seed)
     expected = dense_laplace(model, params[: likelihood.n_coef], covariances)
-    assert -likelihood.at(params, 1).loss == pytest.approx(expected, abs=1e-6)
+    assert -likelihood.at(params, 1).value == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
@@ -57,7 +57,7 @@ def test_the_gradient_is_exact(structure, seed, family, n_points):
     likelihood, params, _ = somewhere(simulate(seed, structure, family, SIZES, max_trials=2), seed)
     point = likelihood.at(params, n_points if structure in ONE_FACTOR else 1)
     step = 1e-5 * np.random.default_rng(seed).normal(size=len(params))
-    up, down = (likelihood.at(params + sign * step, point.n_points).loss for sign in (1, -1))
+    up, down = (likelihood.at(params + sign * step, point.n_points).value for sign in (1, -1))
     assert point.gradient @ step == pytest.approx((up - down) / 2, rel=1e-6, abs=1e-10)
 
 

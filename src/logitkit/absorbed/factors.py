@@ -102,13 +102,3 @@ def kernels_for(n_entries: int) -> Any:
     from logitkit.kernels import indicators
 
     return indicators
-
-
-def renumbered(codes: Ints) -> tuple[Ints, Ints]:
-    """The distinct codes in order, and each row's place among them."""
-    if codes.max() > 4 * len(codes):  # a table of all codes would be larger than the data
-        return np.unique(codes, return_inverse=True)
-    is_met = np.zeros(int(codes.max()) + 1, bool)
-    is_met[codes] = True
-    places = codes.astype(np.intp, copy=False) if is_met.all() else (np.cumsum(is_met) - 1).take(codes)
-    return np.flatnonzero(is_met), places

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from logitkit.absorbed.projection import WorkingColumns
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.errors import InputError
-from logitkit.families import Binomial
+from logitkit.families import Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class AbsorbedFit:
 
 
 def fit_absorbed(
-    family: Binomial, chunk: Chunk, codes: Sequence[Ints], names: Sequence[str], n_jobs: int | None = None
+    family: Family, chunk: Chunk, codes: Sequence[Ints], names: Sequence[str], n_jobs: int | None = None
 ) -> AbsorbedFit:
     """`codes` has an array of non-negative integers for each factor, and `names` a name for each column.
 
@@ -80,7 +81,7 @@ def fit_absorbed(
             pruned = pruning.without_separated(pruned, found)
 
 
-def _fit_pruned(family: Binomial, given: Chunk, pruned: pruning.Pruned, names: Sequence[str]) -> AbsorbedFit | Bools:
+def _fit_pruned(family: Family, given: Chunk, pruned: pruning.Pruned, names: Sequence[str]) -> AbsorbedFit | Bools:
     """The fit, or else the further rows that it shows the effects to separate."""
     rows, pattern = pruned.rows, Pattern(pruned.factors)
     columns = WorkingColumns(given.matrix, rows, pattern, names)
@@ -88,7 +89,7 @@ def _fit_pruned(family: Binomial, given: Chunk, pruned: pruning.Pruned, names: S
     chunk = Chunk._make([columns.matrix(), *(None if values is None else values[rows] for values in given[1:])])
     minimum = minimize(family, chunk, columns)
 
-    local = family.at(*_at_minimum(chunk, columns, minimum))
+    local: Any = family.at(*_at_minimum(chunk, columns, minimum))
     if (is_separated := separation.separated_by_effects(pattern, local, minimum)).any():
         return is_separated
     if len(columns.kept) and (is_perfect := separation.perfectly_fitted(local)).any():
@@ -125,7 +126,7 @@ def _at_minimum(chunk: Chunk, columns: WorkingColumns, minimum: Minimum) -> tupl
     return with_effects(chunk.with_matrix(columns.matrix()), columns.factors, effects), params
 
 
-def _refuse_link(family: Binomial) -> None:
+def _refuse_link(family: Family) -> None:
     if family.needs_negative_eta or not family.has_exact_hessian:
         raise InputError(
             f"Effects cannot be absorbed with the {family.link.name} link, under which a small group's effect often "

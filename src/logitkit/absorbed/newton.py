@@ -24,7 +24,7 @@ from logitkit.absorbed.hessian import ROUGH_PROJECTION, Hessian
 from logitkit.absorbed.projection import WorkingColumns
 from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
-from logitkit.families import Binomial
+from logitkit.families import Family
 from logitkit.solvers.line_search import backtrack
 from logitkit.solvers.objective import Point
 
@@ -59,7 +59,7 @@ class Loss:
     The rows' terms are written to the same arrays at every point, so they are those of the last one.
     """
 
-    def __init__(self, family: Binomial, chunk: Chunk, columns: WorkingColumns) -> None:
+    def __init__(self, family: Family, chunk: Chunk, columns: WorkingColumns) -> None:
         self.family, self.chunk, self.columns, self.factors = family, chunk, columns, columns.factors
         self.slopes, self.curvatures, self.accepted_curvatures = np.ones((3, self.factors.n_rows))
 
@@ -68,7 +68,7 @@ class Loss:
         chunk, self.last_params = self.chunk.with_matrix(self.columns.matrix()), params
 
         def of_tile(rows: slice) -> tuple[float, Floats]:
-            local = self.family.at(
+            local: Any = self.family.at(
                 with_effects(chunk.part(rows.start, rows.stop), self.factors.part(rows), effects), coef
             )
             self.slopes[rows], self.curvatures[rows] = local.slopes, local.curvatures
@@ -104,7 +104,7 @@ def unit_of(chunk: Chunk) -> float:
     return 1.0 if chunk.weights is None else min(float(chunk.weights.mean()), 1.0)
 
 
-def minimize(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Minimum:
+def minimize(family: Family, chunk: Chunk, columns: WorkingColumns) -> Minimum:
     """`chunk` gives the outcomes, weights and offsets of the rows in `columns`."""
     loss: Any = Loss(family, chunk, columns)
     point, unit, n_levels = loss.at(_start(family, chunk, columns)), unit_of(chunk), len(columns.loadings)
@@ -141,7 +141,7 @@ def _allowed_decrement(is_slow: bool, coef_decrement: float) -> float:
     return LIMIT_DECREMENT if only_effects_move else CONVERGED_DECREMENT
 
 
-def _start(family: Binomial, chunk: Chunk, columns: WorkingColumns) -> Floats:
+def _start(family: Family, chunk: Chunk, columns: WorkingColumns) -> Floats:
     """The largest factor's effects fit its levels' shares of events, shrunk a little towards the overall share."""
     factors, levels = columns.factors, columns.pattern.eliminated
     codes, weights = factors.codes[factors.spans.index(levels)], chunk.weights_or_ones()

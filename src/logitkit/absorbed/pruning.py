@@ -14,9 +14,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from logitkit.absorbed.factors import Factors, renumbered
+from logitkit.absorbed.factors import Factors
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.errors import InputError
+from logitkit.matrices.codes import distinct
 
 MAX_PRUNING_ROUNDS = 10  # each reads all rows; the search of the graph ends a longer cascade in one pass
 
@@ -36,7 +37,7 @@ class Pruned(NamedTuple):
 def start_from(codes: list[Ints], rows: Ints, n_jobs: int | None) -> Pruned:
     """The state before any pruning, in which only `rows` count."""
     is_whole = len(rows) == len(codes[0])
-    levels, places = zip(*(renumbered(own if is_whole else own[rows]) for own in codes), strict=True)
+    levels, places = zip(*(distinct(own if is_whole else own[rows]) for own in codes), strict=True)
     factors = Factors(places, [len(own) for own in levels], n_jobs)
     return Pruned(rows, factors, list(levels), {}, [0] * len(codes), [0] * len(codes), 0)
 

@@ -11,6 +11,7 @@ from logitkit.arrays import Ints
 from logitkit.design import Table
 from logitkit.design.columns import EXACT, Column
 from logitkit.design.plans import clusters_in
+from logitkit.matrices.codes import distinct
 
 
 class Numbering(NamedTuple):
@@ -36,14 +37,6 @@ def groupings(cov: str | None, roles: Mapping[str, str], table: Table, numbering
     numbers = [numbering.of_labels(table[name]) for name in names]
     wanted = crossings(len(names))[-1:] if is_stratified else crossings(len(names))
     return np.column_stack([reduce(numbering.of_pairs, [numbers[way] for way in ways]) for ways in wanted])
-
-
-def distinct(numbers: Ints) -> tuple[Ints, Ints]:
-    """The different numbers, rising, and each row's place among them. Small ones are counted, which beats sorting."""
-    if len(numbers) and numbers.min() >= 0 and numbers.max() < 4 * len(numbers):
-        is_met = np.bincount(numbers) > 0
-        return np.flatnonzero(is_met), numbers if is_met.all() else (np.cumsum(is_met) - 1).take(numbers)
-    return np.unique(numbers, return_inverse=True)
 
 
 def group_codes(groups: Column) -> Ints:

@@ -19,6 +19,7 @@ from logitkit.design.row_checks import RowChecks
 from logitkit.design.tables import Table
 from logitkit.design.values import MISSING, UNSEEN, Level, in_order, spelling
 from logitkit.errors import InputError
+from logitkit.matrices.codes import distinct
 
 INTERCEPT_ONLY = Design((), (), True, {})
 MAX_CROSSINGS = 2**62  # of the labels of several columns, so that each has a number of 64 bits
@@ -116,7 +117,7 @@ def learn_grouping(names: tuple[str, ...], table: Table) -> tuple[Grouping, Ints
     sizes = tuple(map(len, labels))
     if math.prod(sizes) > MAX_CROSSINGS:
         raise InputError(f"The labels of {':'.join(names)} have too many combinations. Make one column of the groups.")
-    keys, groups = np.unique(np.ravel_multi_index(codes, sizes), return_inverse=True)
+    keys, groups = distinct(np.ravel_multi_index(codes, sizes))
     return Grouping(by_name, kinds, np.array(np.unravel_index(keys, sizes))), groups
 
 

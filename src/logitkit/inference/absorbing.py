@@ -21,7 +21,6 @@ from logitkit.design.variables import by_variable, with_steps
 from logitkit.engine import Fit, Problem, computing
 from logitkit.engine.separation import list_names
 from logitkit.errors import AliasingWarning, ConvergenceWarning, LogitkitWarning, warn
-from logitkit.families import Binomial
 from logitkit.inference.covariance import MEATS
 from logitkit.inference.optimum import Optimum
 from logitkit.inference.scores import Scores
@@ -128,7 +127,6 @@ def absorb(dataset: Dataset, settings: Settings) -> Within:
 
 def _fit(dataset: Dataset, columns: Ints) -> AbsorbedFit:
     rows, names = dataset.require_rows("Absorbing effects"), dataset.design.column_names
-    assert isinstance(dataset.family, Binomial)
     assert dataset.matrix is not None
     assert rows.groups is not None
     chunk = rows.chunk(dataset.matrix.select(columns), dataset.family, for_sandwich=dataset.sampling.cov != "model")

@@ -8,7 +8,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.batched import SharedRows, covariates_alone
 from logitkit.dataset.from_table import from_table, prepare
-from logitkit.dataset.groupings import distinct, group_codes
+from logitkit.dataset.groupings import group_codes
 from logitkit.dataset.observations import MAX_UNPACKED_ENTRIES, Observations
 from logitkit.dataset.request import Request
 from logitkit.dataset.sampling import Sampling, question_frequencies, settle
@@ -21,6 +21,7 @@ from logitkit.design.summaries import is_learnt
 from logitkit.engine.fitting import REMEDIES
 from logitkit.errors import collecting_warnings
 from logitkit.inference.fitting import refit
+from logitkit.matrices.codes import distinct
 from logitkit.model.model import Model
 
 # The loop knows these. Any other option or role sends every fit to the engine.

@@ -38,7 +38,7 @@ def describe(likelihood: MarginalLikelihood, search: Search, quadrature_error: f
         root=np.concatenate(roots),
         n_coef=n_coef,
         terms=tuple(terms),
-        log_likelihood=-point.loss,
+        log_likelihood=-point.value,
         quadrature=point.n_points,
         quadrature_error=quadrature_error,
         converged=search.converged,

@@ -28,16 +28,8 @@ class TermEstimate:
         return np.sqrt(np.diagonal(self.mode_covariances, axis1=1, axis2=2))
 
     @property
-    def is_on_boundary(self) -> bool:
-        return self.rank < len(self.covariance)
-
-    @property
     def has_zero_variance(self) -> Bools:
         return np.diag(self.covariance) == 0
-
-    @property
-    def is_perfectly_correlated(self) -> Bools:
-        return (np.abs(self.correlations) == 1) & ~np.eye(len(self.covariance), dtype=bool)
 
 
 @dataclass(frozen=True)

@@ -31,11 +31,11 @@ MAX_PARALLEL_ENTRIES = 1 << 25  # of dense corners that are held at once
 
 
 class Point(NamedTuple):
-    """Outside the model, the loss is infinite and the rest means nothing."""
+    """Outside the model, the value is infinite and the rest means nothing."""
 
     params: Floats
     n_points: int  # of the quadrature, for each effect
-    loss: float
+    value: float  # the loss
     gradient: Floats
     modes: list[Effects]  # one for each block
 

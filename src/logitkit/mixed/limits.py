@@ -71,13 +71,13 @@ def _limits(likelihood: MarginalLikelihood, fit: MixedFit, k: int, effect: int, 
         for guess in last + (value - last[held]) * tangent, last:  # the first can put ordinal cuts out of order
             params = _off_zero(likelihood, guess)
             params[held] = value
-            if (first := likelihood.at(params, fit.quadrature, start.point)).loss < np.inf:
+            if (first := likelihood.at(params, fit.quadrature, start.point)).value < np.inf:
                 break
         else:
             return None
         reached = _restricted_fit(likelihood, Search(first, start.root), held)
         left = reached.point.gradient @ reached.root
-        rise = reached.point.loss - left @ left / 2 + fit.log_likelihood
+        rise = reached.point.value - left @ left / 2 + fit.log_likelihood
         return ProfilePoint(distance, rise, sign * error * (reached.point.gradient @ tangent), reached)
 
     def limit(sign: int) -> float:
@@ -104,7 +104,7 @@ def _restricted_fit(likelihood: MarginalLikelihood, search: Search, held: int) -
     for _ in range(MAX_RESTARTS):
         reached = descend(likelihood, search, PROFILE_TOLERANCE)
         is_level = np.linalg.norm(reached.point.gradient @ reached.root) < PROFILE_TOLERANCE
-        if is_level and search.point.loss - reached.point.loss < MAX_TRUSTED_FALL:
+        if is_level and search.point.value - reached.point.value < MAX_TRUSTED_FALL:
             break
         search = Search(reached.point, _holding(rough_root(likelihood, reached.point), held)[1])
     return reached

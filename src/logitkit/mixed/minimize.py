@@ -9,7 +9,8 @@ variance is always a stationary point, so it is the Hessian that tells a minimum
 Nocedal and Wright (2006), Numerical Optimization, sections 3.4, 6.1 and 8.1.
 """
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from logitkit.arrays import Bools, Floats
 from logitkit.errors import InputError
 from logitkit.mixed.hessians import MIN_CURVATURE, conjugate, hessian_along, rough_root
 from logitkit.mixed.likelihood import MarginalLikelihood, Point
-from logitkit.mixed.modes import ROUNDING
+from logitkit.solvers.line_search import ROUNDING, armijo
 
 TOLERANCE = 1e-4  # standard errors, before a last Newton step that about squares it
 NEGLIGIBLE_LOSS = 1e-8  # a variance that gains less log-likelihood than this is zero
@@ -26,7 +27,6 @@ FIRST_THETA = 0.7
 MAX_SCALINGS = 5
 MAX_BFGS_STEPS = 20  # between Hessians
 MAX_HESSIANS = 30
-MAX_HALVINGS = 30
 
 
 class Search(NamedTuple):
@@ -40,7 +40,7 @@ def first_search(likelihood: MarginalLikelihood, coef: Floats, n_points: int) ->
     diagonal = len(coef) + likelihood.factor.diagonal
     params = np.concatenate([coef, likelihood.factor.entries(FIRST_THETA * np.eye(likelihood.factor.size))])
     point = likelihood.at(params, n_points)
-    if point.loss == np.inf:
+    if point.value == np.inf:
         raise InputError("The likelihood overflows at the start of the fit. Check the offset, and the weights' scale.")
     for _ in range(MAX_SCALINGS):
         squares, theta = likelihood.squared_modes(point), point.params[diagonal]
@@ -50,7 +50,7 @@ def first_search(likelihood: MarginalLikelihood, coef: Floats, n_points: int) ->
         params = point.params.copy()
         params[diagonal] *= np.maximum(ratios, 1 / 3)
         scaled = likelihood.at(params, n_points, point)
-        if not scaled.loss < point.loss:
+        if not scaled.value < point.value:
             break
         point = scaled
     return Search(point, rough_root(likelihood, point))
@@ -63,7 +63,7 @@ def descend(likelihood: MarginalLikelihood, search: Search, tolerance: float) ->
         direction = -point.gradient @ root
         if direction @ direction < tolerance**2 or is_unbounded(likelihood, point):
             break
-        reached, length = _line_search(likelihood, point, root @ direction)
+        reached, length = _line_search(likelihood, point, root @ direction, -direction @ direction)
         if not length:
             break
         step, change = length * direction, (reached.gradient - point.gradient) @ root
@@ -94,7 +94,7 @@ def minimize(likelihood: MarginalLikelihood, search: Search) -> Search:
         direction = -point.gradient @ search.root
         if direction @ direction < (3 * TOLERANCE) ** 2:  # with room for the error of BFGS's own measure
             step = np.where(is_free, search.root @ direction, 0.0)
-            return Search(_line_search(likelihood, point, step)[0], search.root, converged=True)
+            return Search(_line_search(likelihood, point, step, point.gradient @ step)[0], search.root, converged=True)
     return search
 
 
@@ -102,17 +102,13 @@ def is_unbounded(likelihood: MarginalLikelihood, point: Point) -> bool:
     return bool(np.abs(point.params[likelihood.n_coef :]).max() > MAX_THETA)
 
 
-def _line_search(likelihood: MarginalLikelihood, point: Point, step: Floats) -> tuple[Point, float]:
-    """Halve until the loss falls by Armijo's rule. Returns the point and the share of `step`, which is 0 on failure."""
+def _line_search(likelihood: MarginalLikelihood, point: Point, step: Floats, slope: float) -> tuple[Point, float]:
+    """The point reached and the share of `step`, which is 0 on failure. A step may at most double `theta`."""
     theta, move = np.abs(point.params[likelihood.n_coef :]).max(), np.abs(step[likelihood.n_coef :]).max()
     length = min(1.0, max(theta, 1.0) / move) if move else 1.0
-    slope, allowed = point.gradient @ step, point.loss * (1 + 10 * ROUNDING)
-    for _ in range(MAX_HALVINGS):
-        reached = likelihood.at(point.params + length * step, point.n_points, point)
-        if reached.loss <= allowed + 1e-4 * length * slope:
-            return reached, length
-        length /= 2
-    return point, 0.0
+    evaluate: Any = partial(likelihood.at, n_points=point.n_points, near=point)
+    found: Any = armijo(evaluate, point, step, point.params + step, slope, length=length)  # type: ignore[arg-type]
+    return (point, 0.0) if found is None else found[:2]
 
 
 def _is_free(likelihood: MarginalLikelihood, point: Point) -> Bools:
@@ -138,7 +134,7 @@ def _onto_boundary(likelihood: MarginalLikelihood, point: Point, root: Floats) -
         if 0 < abs(point.params[place]) < 0.1 * errors[k]:
             params = np.concatenate([point.params[:n_coef], factor.without_pivot(point.params[n_coef:], k)])
             reached = likelihood.at(params, point.n_points, point)
-            if reached.loss <= point.loss * (1 + ROUNDING) + NEGLIGIBLE_LOSS:
+            if reached.value <= point.value * (1 + ROUNDING) + NEGLIGIBLE_LOSS:
                 point = reached
     return point
 
@@ -149,5 +145,6 @@ def _off_saddle(likelihood: MarginalLikelihood, point: Point, root: Floats, hess
     if curvatures[0] > -MIN_CURVATURE:
         return point
     step = root @ axes[:, 0] / np.sqrt(-curvatures[0])
-    reached = _line_search(likelihood, point, -step if step @ point.gradient > 0 else step)[0]
-    return reached if reached.loss < point.loss * (1 - ROUNDING) - 2 * NEGLIGIBLE_LOSS else point
+    slope = step @ point.gradient  # which is 0 at a saddle, where the step promises a fall of 1 / 2
+    reached = _line_search(likelihood, point, -step if slope > 0 else step, -abs(slope) - 0.5)[0]
+    return reached if reached.value < point.value * (1 - ROUNDING) - 2 * NEGLIGIBLE_LOSS else point

@@ -19,11 +19,11 @@ from logitkit.mixed.nesting import run_bounds
 from logitkit.mixed.precision import Pattern, Precision
 from logitkit.mixed.responses import BinomialRows, Responses
 from logitkit.mixed.terms import RandomTerm
+from logitkit.solvers.line_search import ROUNDING
 
 MODE_TOLERANCE = 1e-10  # on a step in u. Differences of the gradient, over steps near 1e-6, rely on it
 NOISE_TOLERANCE = 1e-6  # a shorter Newton step that does not shrink is rounding error, as with billions of trials
 MAX_MODE_STEPS = 200
-ROUNDING = 1e-12  # the relative rise of a loss that rounding can explain
 MIN_CONTRACTION = 0.3  # an old dense factor is used for as long as each step is under this share of the last
 
 
