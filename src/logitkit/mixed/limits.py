@@ -78,7 +78,7 @@ def _limits(likelihood: MarginalLikelihood, fit: MixedFit, k: int, effect: int, 
         reached = _restricted_fit(likelihood, Search(first, start.root), held)
         left = reached.point.gradient @ reached.root
         rise = reached.point.value - left @ left / 2 + fit.log_likelihood
-        return ProfilePoint(distance, rise, sign * error * (reached.point.gradient @ tangent), reached)
+        return ProfilePoint(distance, float(rise), sign * error * float(reached.point.gradient @ tangent), reached)
 
     def limit(sign: int) -> float:
         end = (MAX_THETA - estimate if sign > 0 else estimate) / error

@@ -63,7 +63,7 @@ def descend(likelihood: MarginalLikelihood, search: Search, tolerance: float) ->
         direction = -point.gradient @ root
         if direction @ direction < tolerance**2 or is_unbounded(likelihood, point):
             break
-        reached, length = _line_search(likelihood, point, root @ direction, -direction @ direction)
+        reached, length = _line_search(likelihood, point, root @ direction, -float(direction @ direction))
         if not length:
             break
         step, change = length * direction, (reached.gradient - point.gradient) @ root
@@ -94,7 +94,9 @@ def minimize(likelihood: MarginalLikelihood, search: Search) -> Search:
         direction = -point.gradient @ search.root
         if direction @ direction < (3 * TOLERANCE) ** 2:  # with room for the error of BFGS's own measure
             step = np.where(is_free, search.root @ direction, 0.0)
-            return Search(_line_search(likelihood, point, step, point.gradient @ step)[0], search.root, converged=True)
+            return Search(
+                _line_search(likelihood, point, step, float(point.gradient @ step))[0], search.root, converged=True
+            )
     return search
 
 
