@@ -119,7 +119,9 @@ def _code_numbers(values: Any) -> tuple[Ints, Any]:
             whole = values.astype(np.intp, copy=False)
             if values.dtype.kind != "f" or (whole == values).all():
                 shifted = whole - int(low) if low else whole
-                used = np.bincount(shifted) > 0 if high - low > 1 else np.ones(int(high - low) + 1, bool)
+                if high - low <= 1:  # as an outcome is
+                    return shifted, np.arange(int(low), int(high) + 1)
+                used = np.bincount(shifted) > 0
                 return shifted if used.all() else (used.cumsum() - 1).take(shifted), used.nonzero()[0] + int(low)
     distinct = np.unique(values)
     distinct = distinct[distinct == distinct]

@@ -88,9 +88,9 @@ def outcome_factor(plan: Plan, tally: Tally, reference: Any) -> Categorical:
             raise InputError(f"Give the order of {name!r}, lowest first, with order=. It has {listed(classes)}.")
         if factor.reference:
             raise InputError(f"The ordinal outcome {name!r} has no reference level. Set its order with order=.")
-    # Questionnaires code yes as 1 and no as 2, so a declared order does not make no the event either.
-    is_open = plan.order is None and reference is None and not spec.options
-    is_open &= not (plan.family.is_ordered and tally.is_ordered)
+    is_ranked = plan.family.is_ordered and tally.is_ordered
+    is_open = plan.order is None and reference is None and not (spec.options or is_ranked)
+    # Questionnaires code yes as 1 and no as 2, so yes is the event even where it is declared first.
     if is_open and tuple(str(label).lower() for label in classes) in YES_THEN_NO:
         classes.reverse()
     # A scorecard's event is the bad outcome, which is the rarer one, however "Bad" and "Good" happen to sort.

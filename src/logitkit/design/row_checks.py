@@ -62,7 +62,9 @@ class RowChecks:
             if date:
                 self.table = self.table.assign(name, numbers)
             advice = "Correct those values, or convert the column."
-            if not date and np.isnan(numbers).all() and column.levels:
+            if fitted_kind is not None:  # the formula is fixed by now
+                advice = "Correct those values, convert the column, or pass the path of a file to have it read."
+            elif np.isnan(numbers).all() and column.levels:
                 advice = f"It holds labels, so convert it, or compare it as in {name} == {column.levels[0]!r}."
             self.report(
                 np.isnan(numbers) & ~column.missing(),

@@ -17,7 +17,7 @@ from logitkit.design.histograms import Histogram
 from logitkit.design.values import Level, spelling, suggestion
 from logitkit.errors import InputError
 
-N_EXAMPLES = 50
+N_EXAMPLES = 50  # of the levels among which to look for a misspelt label
 
 
 class Tally(NamedTuple):

@@ -59,10 +59,12 @@ def _relations(design: Design, problem: Problem, fit: Fit) -> Floats:
     for term in design.terms:
         if term.name in design.binned_terms and len(term.factors) == 1:
             is_enforced[first + design.term_columns[term.name].start] = False
-    for gap in np.flatnonzero(is_gap[kept]) if is_enforced.any() else ():
-        slopes = factor.solve((kept == kept[gap]) * 1.0) @ gram[kept]  # of every column, on this one
-        is_enforced &= np.abs(slopes) * spreads[kept[gap]] <= NEGLIGIBLE * spreads
     aliased = np.flatnonzero(is_enforced)
+    crossed, involves_gaps = gram[np.ix_(kept, aliased)], np.zeros(len(aliased), bool)
+    for gap in kept[is_gap[kept]] if len(aliased) else ():
+        slopes = factor.solve((kept == gap) * 1.0) @ crossed  # of each aliased column, on this one
+        involves_gaps |= np.abs(slopes) * spreads[gap] > TOLERANCE * spreads[aliased]
+    aliased = aliased[~involves_gaps]
 
     # Rounded to a power of ten, because a model file must not give away how many rows a rare level has.
     sizes = (spreads + np.abs(centre))[aliased]

@@ -187,7 +187,7 @@ class Profile:
         return math.isfinite(self.objective.at(params, with_hessian=False).value)
 
     def _behind(self, barrier: float, position: Floats, guess: Floats, curvature: Projected) -> _RestrictedFit:
-        """The restricted fit with a barrier. Only the last need be exact."""
+        """The restricted fit with a barrier, as exact as that barrier is low. Its `rise` is not found."""
         objective = engine.with_barrier(self.objective, barrier)
         tolerance = Tolerance(1.0, max(barrier / 100, 1e-11 * self.lowest))
         solution, curvature = minimize_constrained(objective, guess, curvature, tolerance, reuse_hessian=False)
