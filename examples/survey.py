@@ -15,6 +15,7 @@ labels |= {"r1": "Hispanic", "r2": "White", "r3": "Black", "r4": "Other", "20": 
 
 fit = lk.logit("chol ~ C(age) + sex + race", nhanes, reference={"race": "r2"}, **design)
 ratios = lk.table(fit, crude=True, labels=labels, title="Odds of high cholesterol")
-prevalence = lk.table(fit.risks("race"), labels=labels, title="Prevalence, standardised to the adults' age and sex")
+risks = fit.risks("race", population=True)  # the limits allow for the sampling of age and sex too
+prevalence = lk.table(risks, labels=labels, title="Prevalence, standardised to the adults' age and sex")
 tests = lk.table(fit.drop1(), labels=labels, title="Design-based F tests")
 print(ratios, prevalence, tests, sep="\n\n")

@@ -14,6 +14,7 @@ From the estimates alone, so that a saved result will do
 With the training rows
     descriptions, population    counts and quartiles; how the rows fall in bins. A saved result keeps both
     margins, averages           marginal effects and risks; the means over rows that they come from
+    unconditional               their errors as estimates of a population's
     subgroups, by_option        a ratio within each subgroup; what by= names
     profiles, nested            profile limits; tests between nested models
     proportional_odds           the model with an odds ratio at each threshold

@@ -96,6 +96,7 @@ class Averages(NamedTuple):
     subgroups: tuple[int, ...]  # those that have rows
     values: Floats  # [scenario, figure, class]
     gradients: Floats  # [scenario, figure, class, parameter]
+    sizes: Floats  # the total weight of each subgroup
 
 
 def averages(
@@ -127,10 +128,10 @@ def averages(
     subgroups = np.flatnonzero(sizes)
     means = (total[subgroups] / sizes[subgroups].reshape(-1, 1, 1, 1, 1)).reshape(len(subgroups) * shape[1], *shape[2:])
     means[~np.isfinite(means).all(axis=-1)] = np.nan  # a slope can be infinite, as that of sqrt(x) is at 0
-    return Averages(tuple(subgroups.tolist()), means[..., 0].copy(), kind.gradients(model, means))
+    return Averages(tuple(subgroups.tolist()), means[..., 0].copy(), kind.gradients(model, means), sizes[subgroups])
 
 
-def _subgroup_codes(by: list[Categorical], rows: Observations) -> Ints:
+def subgroup_codes(by: list[Categorical], rows: Observations) -> Ints:
     codes = np.zeros(len(rows.y), np.intp)
     for factor in by:
         codes = codes * len(factor.levels) + factor.codes(rows.table)
@@ -141,7 +142,7 @@ def _in_order_of(by: list[Categorical], dataset: Dataset) -> Summable[Observatio
     """The dataset's parts. Rows in memory are sorted first, so that a subgroup is not spread over all of them."""
     if not by or dataset.rows is None:
         return dataset.parts
-    return Slices(dataset.rows.take(np.argsort(_subgroup_codes(by, dataset.rows), kind="stable")), dataset.n_jobs)
+    return Slices(dataset.rows.take(np.argsort(subgroup_codes(by, dataset.rows), kind="stable")), dataset.n_jobs)
 
 
 def _batches(part: Observations, by: list[Categorical], entries_per_row: int) -> Iterator[tuple[int, Observations]]:
@@ -149,7 +150,7 @@ def _batches(part: Observations, by: list[Categorical], entries_per_row: int) ->
     if not by and len(part.y) * entries_per_row < ENTRIES_AT_ONCE:
         yield 0, part
         return
-    codes = _subgroup_codes(by, part)
+    codes = subgroup_codes(by, part)
     order = np.argsort(codes, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
         for batch in np.array_split(rows, min(len(rows) * entries_per_row // ENTRIES_AT_ONCE + 1, len(rows))):
@@ -243,10 +244,15 @@ class RowSums:
             effect[:, 1 + variable.columns] += self._unit_slope[:, :1]
             return effect
         curves, derivative = self.curves, variable.part.differentiate(self.table, variable.name)
-        moves, bends = curves.along(derivative.linear_predictor(coef) + in_offset)
+        moves, bends = curves.along(self.change_in_eta(variable, derivative))
         gradient = self.encoded.column_sums(bends.in_eta * self.sizes)
         gradient[..., variable.columns] += derivative.column_sums(curves.slopes.in_eta * self.sizes)
         return self._joined(moves, gradient, bends)
+
+    def change_in_eta(self, variable: Variable, derivative: Encoded) -> Floats:
+        """From the derivative of the variable's own columns."""
+        in_offset = float(variable.name == self.offset_name)
+        return derivative.linear_predictor(self.model.coef[..., variable.columns].T) + in_offset
 
     @cached_property
     def _unit_slope(self) -> Floats:

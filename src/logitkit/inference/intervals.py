@@ -9,7 +9,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.design import Table
 from logitkit.errors import InputError, LogitkitWarning, warn
-from logitkit.families.curves import by_class
+from logitkit.families.curves import Slopes, by_class
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.mixed_intervals import prediction_errors
 from logitkit.inference.roots import lengths
@@ -145,6 +145,17 @@ def _logit_limits(prob: Floats, rest: Floats, errors: Floats, reach: Any) -> dic
     return {"prob": prob, "prob_se": errors, "lower": lower, "upper": upper}
 
 
+def probability_moves(model: Model, slopes: Slopes, of_etas: list[Floats], directions: Floats) -> Floats:
+    """How the probabilities move along some `directions` in the parameters, as [class, row, direction].
+
+    `of_etas` has how each linear predictor does.
+    """
+    moves = np.einsum("ckn,knr->cnr", slopes.in_eta, of_etas)
+    if model.thresholds is not None:
+        moves += by_class(slopes.in_thresholds[:, :, None] * directions[model.n_coefs :, None], len(moves))
+    return moves
+
+
 class _DeltaMethod:
     """Standard errors of predictions: the lengths of their gradients times the covariance's root.
 
@@ -182,11 +193,7 @@ class _DeltaMethod:
         model, loadings = self.model, self._loadings(table)
         if not model.family.has_several_classes:
             return self._errors(loadings[0])
-        slopes = model.curves(eta).slopes
-        total = np.einsum("ckn,knr->cnr", slopes.in_eta, loadings)
-        if model.thresholds is not None:
-            total += by_class(slopes.in_thresholds[:, :, None] * self.root[model.n_coefs :, None], len(total))
-        return self._errors(total).T
+        return self._errors(probability_moves(model, model.curves(eta).slopes, loadings, self.root)).T
 
     def _loadings(self, table: Table) -> list[Floats]:
         """For each linear predictor, the rows times the root."""

@@ -20,7 +20,9 @@ from logitkit.design.variables import by_variable, has_learnt_bins, involving, r
 from logitkit.errors import InputError
 from logitkit.inference.aliasing import is_estimable, places_of
 from logitkit.inference.averages import (
+    Averages,
     RowSums,
+    Scenarios,
     Variable,
     averages,
     reported_classes,
@@ -47,7 +49,13 @@ class _Effect(NamedTuple):
 
 
 def margins(
-    estimates: Estimates, names: Any, level: float, at: Any = None, by: Any = None, data: Any = None
+    estimates: Estimates,
+    names: Any,
+    level: float,
+    at: Any = None,
+    by: Any = None,
+    data: Any = None,
+    population: bool = False,
 ) -> dict[str, Any]:
     model, design = estimates.model, by_variable(estimates.model.design)
     classes = reported_classes(model, "margins")
@@ -77,8 +85,8 @@ def margins(
         return found
 
     def compute(fit: Estimates) -> Estimated:
-        subgroups, values, gradients = averages(fit, "margins", scenarios, n_figures, sums, _kind_of_sums(fit))
-        errors, start = _errors(fit, gradients), 0
+        (subgroups, values, gradients, _), loadings = _averages(fit, "margins", scenarios, n_figures, sums, population)
+        errors, start = _errors(fit, loadings), 0
         for variable, _, levels in effects:
             own, places = slice(start, start + len(levels)), places_of(model, variable.columns.tolist())
             # An effect is unknown if the variable enters only through flat steps, or if aliasing leaves it open.
@@ -107,18 +115,26 @@ def margins(
     return scenarios.labelled(columns, met)
 
 
-def _errors(estimates: Estimates, gradients: Floats) -> Floats:
-    """NaN throughout a penalised fit."""
+def _averages(
+    estimates: Estimates, purpose: str, scenarios: Scenarios, n_figures: int, figures: Any, population: bool
+) -> tuple[Averages, Floats]:
+    """With their loadings (see `roots`), for `_errors`. With absorbed effects the gradients stand in for those."""
+    kind = MixedSums if estimates.model.has_random_effects else RowSums
+    found = averages(estimates, purpose, scenarios, n_figures, figures, kind)
+    if population:
+        from logitkit.inference.unconditional import unconditional_loadings  # which loads SciPy's sparse arrays
+
+        return found, unconditional_loadings(estimates, scenarios, figures, found)
     if estimates.within is not None:
-        return estimates.within.errors_of(gradients)
+        return found, found.gradients
     if estimates.root is None:
-        return np.full(gradients.shape[:-1], np.nan)
+        return found, np.full((*found.values.shape, 1), np.nan)
     with threads.one_blas_thread():  # on a busy machine, waking its threads takes longer than the product
-        return lengths(np.tensordot(gradients, estimates.require_joint_root("A standard error"), axes=1))
+        return found, np.tensordot(found.gradients, estimates.require_joint_root("A standard error"), axes=1)
 
 
-def _kind_of_sums(estimates: Estimates) -> type[RowSums]:
-    return MixedSums if estimates.model.has_random_effects else RowSums
+def _errors(estimates: Estimates, loadings: Floats) -> Floats:
+    return lengths(loadings) if estimates.within is None else estimates.within.errors_of(loadings)
 
 
 def _binary_columns(dataset: Dataset, design: Design, names: list[str]) -> set[str]:
@@ -152,7 +168,9 @@ def _effect(design: Design, name: str, is_binary: bool) -> _Effect:
     return _Effect(variable, None, [None])
 
 
-def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data: Any = None) -> dict[str, Any]:
+def risks(
+    estimates: Estimates, name: Any, by: Any, at: Any, level: float, data: Any, population: bool
+) -> dict[str, Any]:
     """Each difference and ratio is against the first level. A ratio's limits are found on the log scale."""
     model, design = estimates.model, settable(estimates.model)
     classes = reported_classes(model, "risks")
@@ -171,15 +189,13 @@ def risks(estimates: Estimates, name: Any, by: Any, at: Any, level: float, data:
 
     def compute(fit: Estimates) -> Estimated:
         """Three rows: the risks, their differences, and the logarithms of their ratios."""
-        subgroups, values, gradients = averages(fit, "risks", with_levels, 1, _probabilities, _kind_of_sums(fit))
+        (subgroups, values, gradients, _), of_risk = _averages(fit, "risks", with_levels, 1, _probabilities, population)
         risk = values.reshape(-1, len(levels), len(classes))
-        gradients = gradients.reshape(*risk.shape, -1)
+        gradients, of_risk = gradients.reshape(*risk.shape, -1), of_risk.reshape(*risk.shape, -1)
         with np.errstate(all="ignore"):
-            log_risk, of_log = np.log(risk), gradients / risk[..., None]
+            log_risk, of_log = np.log(risk), of_risk / risk[..., None]
             found = np.array([risk, risk - risk[:, :1], log_risk - log_risk[:, :1]])
-            errors = np.array(
-                [_errors(fit, g) for g in (gradients, gradients - gradients[:, :1], of_log - of_log[:, :1])]
-            )
+            errors = np.array([_errors(fit, x) for x in (of_risk, of_risk - of_risk[:, :1], of_log - of_log[:, :1])])
         errors[1:, :, 0] = np.nan  # the first level against itself
         # A risk needs every coefficient's error. A comparison, like a marginal effect, needs those of its variable.
         untestable = list(fit.statistics.untestable)

@@ -108,14 +108,15 @@ class Inferring(Attributes):
         at: Mapping[str, Any] | None = None,
         by: str | Sequence[str] | None = None,
         data: Any = None,
+        population: bool = False,
     ) -> Any:
         """Each variable's average marginal effect on the probability, with its delta-method error.
 
-        `at`, `by` and `data` are as in `risks`.
+        `at`, `by`, `data` and `population` are as in `risks`.
         """
         from logitkit.inference.margins import margins
 
-        return self._frame(margins(self.estimates, variables, level, at, by, data))
+        return self._frame(margins(self.estimates, variables, level, at, by, data, population))
 
     def risks(
         self,
@@ -124,6 +125,8 @@ class Inferring(Attributes):
         at: Any = None,
         level: float = 0.95,
         data: Any = None,
+        *,
+        population: bool = False,
     ) -> Any:
         """The standardised risk at each level of a variable, and its difference and ratio against the first.
 
@@ -134,10 +137,12 @@ class Inferring(Attributes):
         by : Average within the subgroups of one or more columns, or of conditions such as "age >= 65".
         at : Values to give every row, as in {"age": [40, 60]}. Those of `variable` itself are the ones compared.
         data : The fitted table, if `by` names a column outside the model and the table that was passed is gone.
+        population : Give limits for the population's mean, which allow for the sampling of the other variables too.
+            Otherwise they are for the mean over these rows. Use it to report a survey's risks.
         """
         from logitkit.inference.margins import risks
 
-        return self._frame(risks(self.estimates, variable, by, at, level, data))
+        return self._frame(risks(self.estimates, variable, by, at, level, data, population))
 
     def subgroups(
         self,
