@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 import logitkit as lk
-from logitkit.sources.dask import Distributed
+from logitkit.sources.dask import Distributed, from_tasks
 from tests.cli.running import run
 from tests.scale.awkward import CASES, assert_same_fit, table, uneven
 
@@ -232,3 +232,15 @@ def test_a_fit_survives_the_death_of_a_worker(client, monkeypatch):
     assert len(rounds) >= 2
     assert_allclose(*(objective(each, X, y) for each in (model, lk.LogitRegression().fit(X, y))), rtol=1e-9)
     assert set(client.run(os.getpid).values()) != set(pids.values())
+
+
+@pytest.mark.parametrize(("max_bytes", "most"), [(1 << 28, 2), (1, 12)])
+def test_kept_chunks_are_joined_by_worker_and_stay_in_order(cluster, monkeypatch, max_bytes, most):
+    monkeypatch.setattr("logitkit.sources.dask.MAX_BUNDLE_BYTES", max_bytes)
+    parts = from_tasks(lambda k: [2 * k, 2 * k + 1], [(k,) for k in range(12)], cluster, None)
+    assert parts.total(lambda number: (number,)) == (276,)
+    kept = parts.map(lambda number: number if number % 5 else None).keep()
+    assert most - 1 <= len(kept.futures) <= most
+    expected = [number for number in range(24) if number % 5]
+    assert kept.gather(lambda number: number) == expected
+    assert kept.collected().gather(lambda numbers: numbers) == [expected]

@@ -69,7 +69,7 @@ def test_series_whose_rows_do_correspond_are_accepted(table, tmp_path):
 
 @pytest.mark.parametrize("how", ["shuffle", "sort_values", "set_index"])
 def test_arrays_cut_from_a_shuffled_frame_are_refused_until_it_is_persisted(table, how, local_threads):
-    frame = getattr(dd.from_pandas(table, npartitions=6), how)("key")
+    frame = getattr(dd.from_pandas(table, npartitions=2), how)("key")
     for X, y in [(frame[COLUMNS].values, frame.y.to_dask_array()), (frame[COLUMNS], frame.y.compute().to_numpy())]:
         with pytest.raises(lk.InputError, match="persist"):
             lk.LogitRegression().fit(X, y)

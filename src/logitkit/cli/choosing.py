@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from logitkit.cli.predictors import CONSTANT, EMPTY, POSTCODE_NAME, why_unusable
 from logitkit.design.levels import MAX_CLASSES
 from logitkit.design.plans import roles_named, subset_columns
 from logitkit.errors import InputError
-from logitkit.files import TableFile, why_unusable
-from logitkit.files.predictors import CONSTANT, EMPTY, POSTCODE_NAME
+from logitkit.files import TableFile
 
 MAX_NUMBERED_CLASSES = 20  # more different numbers than this are a measurement
 MAX_WRITTEN_TERMS = 200

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from logitkit.design.summaries import DataSummary, basis_key, is_learnt
 from logitkit.errors import InputError
 from logitkit.matrices.plain import PlainMatrix
 from logitkit.partitions import naming
+from logitkit.sources.base import Item
 from logitkit.sources.parts import Parts
 from logitkit.sources.remote import draw_share
 from logitkit.tuning import SAMPLE_CELLS, SAMPLE_SHARE
@@ -80,7 +82,8 @@ def learn_from_parts(plan: Plan, parts: Parts[Observations], max_levels: int, dr
         if not (found := parts.total(look)):
             raise InputError("There are no rows to fit.")
         samples.append(found[1])
-        return _with_exact_knots(plan, found[0].summary, parts)
+        _refuse_inexact_splines(plan, found[0].summary)
+        return with_exact_quantiles(found[0].summary, parts, partial(_values, plan))
 
     return learn(plan, summarise_all), samples[0]
 
@@ -99,9 +102,7 @@ def _drawn(plan: Plan, rows: Observations) -> tuple[Table, Floats]:
     return table.select(table, kept), drawn.weights_or_ones() / (1.0 if sizes is None else sizes[kept])
 
 
-def _with_exact_knots(plan: Plan, summary: DataSummary, parts: Parts[Observations]) -> DataSummary:
-    """A merged distribution is only a sketch. This lets a spline or a median go back to the parts to be exact."""
-    distributions: dict[Any, Any] = dict(summary.distributions)
+def _refuse_inexact_splines(plan: Plan, summary: DataSummary) -> None:
     for spec in plan.formula.factors:
         rough = summary.distributions.get(basis_key(spec)) if spec.function not in (None, "C") else None
         if rough is not None and rough.slack:
@@ -111,16 +112,21 @@ def _with_exact_knots(plan: Plan, summary: DataSummary, parts: Parts[Observation
                     f"{spec.name} needs all its distinct values at once, and streamed or distributed data may have "
                     f"only {MAX_POINTS:,} of them. Use ns(), which is also a natural spline, or give only knots=."
                 )
-    for key, rough in summary.distributions.items():
-        if rough.slack:
-            distributions[key] = Scattered(rough.values, rough.weights, rough.slack, _over(plan, parts, key[0]))
-    return replace(summary, distributions=distributions)
 
 
-def _over(plan: Plan, parts: Parts[Observations], expr: Expr) -> Callable[..., tuple[Any, ...]]:
-    def values(rows: Observations) -> Distribution | None:
-        table, weights = rows.table.filled(plan.fills), rows.sizes() if plan.needs_fills else rows.weights
-        weights = np.ones(table.n_rows) if weights is None else weights
-        return Distribution(evaluate(expr, table), weights, None) if table.n_rows else None
+def with_exact_quantiles(
+    summary: DataSummary, parts: Parts[Item], values: Callable[[Expr, Item], Distribution | None]
+) -> DataSummary:
+    """A merged distribution is only a sketch. This lets a spline or a median go back to the parts to be exact."""
+    exact: dict[Any, Any] = {
+        key: Scattered(rough.values, rough.weights, rough.slack, parts.map(partial(values, key[0])).total)
+        for key, rough in summary.distributions.items()
+        if rough.slack
+    }
+    return replace(summary, distributions=summary.distributions | exact)
 
-    return parts.map(values).total
+
+def _values(plan: Plan, expr: Expr, rows: Observations) -> Distribution | None:
+    table, weights = rows.table.filled(plan.fills), rows.sizes() if plan.needs_fills else rows.weights
+    weights = np.ones(table.n_rows) if weights is None else weights
+    return Distribution(evaluate(expr, table), weights, None) if table.n_rows else None

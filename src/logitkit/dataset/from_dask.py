@@ -8,6 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.dataset.dataset import Dataset, Remote
+from logitkit.dataset.first_pass import with_exact_quantiles
 from logitkit.dataset.from_parts import EncodedPart, from_parts, refuse_unless_divisible
 from logitkit.dataset.observations import Observations, Totals
 from logitkit.dataset.request import Request
@@ -16,7 +17,8 @@ from logitkit.dataset.settings import ArraySettings
 from logitkit.dataset.targets import Targets, class_factors, read_labels, read_weights, require_labels, weigh_classes
 from logitkit.design import Design, Plan, as_table, make_plan
 from logitkit.design.columns import Column
-from logitkit.design.distributions import Distribution, Scattered
+from logitkit.design.distributions import Distribution
+from logitkit.design.expressions import Expr
 from logitkit.design.preparing import design_of_columns, summarise_columns
 from logitkit.design.summaries import DataSummary
 from logitkit.design.treatment import Treatment
@@ -119,20 +121,15 @@ def _features(settings: ArraySettings, X: Any, summaries: list[_BlockSummary], p
     plain = Features(X.shape[1], labels)
     if not (columns := [block.columns for block in summaries if block.columns is not None]):
         return plain
-    summary = reduce(DataSummary.merge, columns)
-    for key, rough in summary.distributions.items():
-        if rough.slack:  # a sketch, so the exact median needs the blocks again
-            total = parts.map(partial(_column_values, key[0].value)).total
-            summary.distributions[key] = Scattered(rough.values, rough.weights, rough.slack, total)  # type: ignore[assignment]
+    summary = with_exact_quantiles(reduce(DataSummary.merge, columns), parts, _column_values)
     design = design_of_columns(summary, settings.intercept, settings.all_levels, settings.treatment, plain.names)
     return Features(X.shape[1], labels, design)
 
 
-def _column_values(name: str, part: ArrayPart) -> Distribution:
+def _column_values(column: Expr, part: ArrayPart) -> Distribution:
     X, rows = part
-    return Distribution(
-        training_table(X)[name].numbers, np.ones(len(X)) if rows.weights is None else rows.weights, None
-    )
+    weights = np.ones(len(X)) if rows.weights is None else rows.weights
+    return Distribution(training_table(X)[column.value].numbers, weights, None)
 
 
 def _encode_block(

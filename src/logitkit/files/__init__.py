@@ -4,9 +4,9 @@
     file = open_table(path, **options)                          # cheap: .header, .match(names), .size, .notes
     table = file.read(columns, types=..., **uses)
     for batch in file.batches(types): ...                       # scoring: .cells (untouched), .frame, .problems
+    table = read_whole(open_tables(pattern), columns, **uses)
     stream = TableStream(open_tables(pattern), columns, **uses)
     stream.until_settled(lambda: [table for table in stream])   # fitting, in flat memory
-    why_unusable(column)                                        # as a predictor; None if it is usable
 
 Each format (`delimited`, `workbook`, `parquet`, `statistical`) is a `CellGrid`. In text and workbooks, `layout`
 finds the header, `data_rows` drops totals and titles, `kinds` says what a column holds, and its `rules.Rule` reads it
@@ -22,7 +22,6 @@ as Enum. Standard input ("-") can be opened once only: keep the `open_table` res
 
 from logitkit.files.locations import expand
 from logitkit.files.options import ReadOptions
-from logitkit.files.predictors import why_unusable
 from logitkit.files.reader import Batch, FileRows, TableFile, open_table, open_tables, read_table
 from logitkit.files.stream import TableStream, read_whole
 
@@ -37,5 +36,4 @@ __all__ = [
     "open_tables",
     "read_table",
     "read_whole",
-    "why_unusable",
 ]

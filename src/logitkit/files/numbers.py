@@ -157,7 +157,7 @@ def decimal_mark(
     if (marked := _marked(cells)).is_empty():
         return None
     either = marked.filter(undress(marked).str.contains(DRESSED_EITHER_MARK)).head(500)
-    either = either.filter(_is_number(either))
+    either = either.filter(Numbers(".")(either).is_not_null())
     if either.is_empty():
         return None
     written = "," if "," in either[0] else "."
@@ -172,10 +172,6 @@ def decimal_mark(
     if "," not in elsewhere and (usual == "." or written == (usual or ".")):
         return usual or "."
     return either
-
-
-def _is_number(cells: pl.Series) -> pl.Series:
-    return Numbers(".")(cells).is_not_null()
 
 
 def plain_dtype(cells: Sequence[str], decimal: str | None) -> pl.DataType:

@@ -1,5 +1,6 @@
 """Items that live on the workers of a Dask cluster. If a worker dies, Dask computes its items again."""
 
+import math
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -95,7 +96,7 @@ class Distributed(Parts[Item]):
         groups = []
         for worker, futures in held.items():
             n_lanes, size = n_threads.get(worker, 1), sum(sizes[future.key] for future in futures)
-            n_groups = min(n_lanes * (1 + size // (n_lanes * MAX_BUNDLE_BYTES)), len(futures))
+            n_groups = min(n_lanes * max(math.ceil(size / n_lanes / MAX_BUNDLE_BYTES), 1), len(futures))
             groups += [futures[first::n_groups] for first in range(n_groups)]
         return groups
 

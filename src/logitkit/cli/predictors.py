@@ -1,4 +1,4 @@
-"""Which columns of a table cannot be predictors."""
+"""Which columns `--outcome` leaves out, because they cannot be predictors."""
 
 import re
 

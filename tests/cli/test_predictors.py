@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from logitkit.files import read_table, why_unusable
+from logitkit.cli.predictors import why_unusable
+from logitkit.files import read_table
 from tests.recorded import DATA
 
 N = 200
