@@ -151,9 +151,10 @@ def test_a_fractional_level_is_known_in_either_precision(types):
 @pytest.mark.parametrize("right", ["a + a:h", "a * h"])
 def test_a_variable_that_no_stratum_varies_in_has_no_ratio_of_its_own(right):
     data = people().assign(person=np.arange(1500) // 5, h=np.resize(["u"] * 5 + ["v"] * 5, 1500))
-    table = lk.conditional(f"y ~ {right}", data, "person").odds_ratios()
-    assert table.odds_ratio.notna().tolist() == [True, True, True, False]
-    assert table.level.tolist() == ["per 1", "per 1", "u (reference)", "v"]
+    fit = lk.conditional(f"y ~ {right}", data, "person")
+    for table in (fit.odds_ratios(), pickle.loads(pickle.dumps(fit)).odds_ratios()):
+        assert table.odds_ratio.notna().tolist() == [True, True, True, False]
+        assert table.level.tolist() == ["per 1", "per 1", "u (reference)", "v"]
 
 
 def test_a_table_prints_a_stata_file_s_variable_labels_unless_given_others(tmp_path):

@@ -76,3 +76,11 @@ def test_fits_that_it_does_not_suit_are_refused_by_name():
     for options, by in (({"cov": "HC3"}, None), ({"alpha": 1}, None), ({}, "other")):
         with pytest.raises(lk.InputError, match="population=True"):
             lk.logit("y ~ t + x", data, **options).risks("t", by=by, population=True)
+
+
+def test_a_table_of_a_survey_s_risks_says_what_its_limits_are_for():
+    fit = lk.logit("y ~ t + x + z", DATA.assign(z=DATA.g), **SURVEY)
+    table = lk.table(fit.risks("t", by="z"))
+    assert "population=True" in table.notes[-1]
+    assert [row[0] for row in table.rows] == ["p", "p", "q", "q"]  # a variable called z is no statistic
+    assert "population=True" not in str(lk.table(fit.risks("t", population=True)))

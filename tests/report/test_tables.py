@@ -306,3 +306,11 @@ def test_effects_by_group_stay_in_the_crude_fits_and_are_named(groups, said):
 
 def test_learnt_bins_carry_their_caution():
     assert "learnt from the outcome" in lk.table(fit_model("logit", DATA, "bin(x)")).notes[-1]
+
+
+def test_a_word_table_too_wide_for_its_page_wraps_intervals_and_not_p_values(tmp_path):
+    lk.table([FIT] * 7).save(tmp_path / "wide.docx")
+    (table,) = docx.Document(tmp_path / "wide.docx").tables
+    for column in list(table.columns)[1:]:
+        longest = max(len(word) for cell in column.cells[1:] for word in cell.text.split())
+        assert column.width.pt >= 10.8 + 3 * longest  # two margins, and digits in 6-point type

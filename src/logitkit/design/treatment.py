@@ -67,20 +67,21 @@ def summarise_gaps(
     table: Table, names: Iterable[str], weights: Floats | None, with_numbers: bool = True
 ) -> DataSummary:
     """Each column's kind, the weight of its missing cells and, if asked for, the distribution of its numbers."""
-    weights = np.broadcast_to(1.0, table.n_rows) if weights is None else weights
     summary = DataSummary(Counter(), Counter(), {}, {}, {})
     for name in names:
         cells = table[name]
         is_missing = np.zeros(0, bool) if cells.complete else cells.missing()
         if is_missing.any():
-            summary.tallies[missing(name)] = Tally({True: float(weights[is_missing].sum())}, None)
+            weight = np.count_nonzero(is_missing) if weights is None else weights.compress(is_missing).sum()
+            summary.tallies[missing(name)] = Tally({True: float(weight)}, None)
             if is_missing.all():  # then its kind is an accident
                 continue
         summary.kinds[name] = cells.kind
         if with_numbers and cells.kind in (*NUMERIC_KINDS, "category"):
             known = slice(None) if cells.complete and cells.levels is None else np.isfinite(cells.numbers)
             if len(numbers := cells.numbers[known]):
-                summary.distributions[column(name), None] = Distribution(numbers, weights[known], None)
+                own = np.broadcast_to(1.0, len(numbers)) if weights is None else weights[known]
+                summary.distributions[column(name), None] = Distribution(numbers, own, None)
     return summary
 
 

@@ -4,7 +4,7 @@ A marginal effect is the mean slope of a probability in a number, or its mean ch
 standardised risk is the mean probability when every row is given one value of a variable, and keeps its other values.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -227,7 +227,18 @@ def risks(
         columns |= {kind + suffix: each for suffix, each in zip(suffixes, figures, strict=False)}
     if estimates.root is not None:
         columns["p"] = p.reshape(3, -1)[1]
+    if note := " ".join(_cautions_on_risks(estimates, population)):
+        columns["note"] = [note] * values.shape[1]
     return scenarios.labelled(columns, met)
+
+
+def _cautions_on_risks(estimates: Estimates, population: bool) -> Iterator[str]:
+    if estimates.n_absorbed:
+        yield f"The means are over the {estimates.nobs:,} rows kept, in the groups whose outcome varies."
+        if estimates.n_clusters:
+            yield "A single risk has no limits, since the groups' own effects show no variance between clusters."
+    elif estimates.cov_type in ("survey", "cluster") and not population:
+        yield "The limits are for the mean over these rows. For the population's, use population=True."
 
 
 def _probabilities(rows: RowSums) -> list[Floats]:

@@ -102,6 +102,7 @@ def _statistics_data(statistics: Statistics) -> dict[str, Any]:
         **{name: values[name] and int(values[name]) for name in counts},
         "weight_type": statistics.weight_type,
         "subset": statistics.subset,
+        "matched_variables": list(statistics.matched_variables),
         "untestable": list(map(int, statistics.untestable)),
     }
 
@@ -239,6 +240,7 @@ def _statistics(node: Node, n_classes: int, n_params: int) -> Statistics:
         weight_type=node.get("weight_type").optional(Node.choice, WEIGHT_TYPES),
         class_counts=None if class_counts is None else tuple(class_counts.tolist()),
         subset=node.get("subset").optional(Node.text),
+        matched_variables=tuple(node.get("matched_variables").optional(Node.texts) or ()),
         untestable=tuple(place.count() for place in node.get("untestable").optional(Node.items) or ()),
         **{name: node[name].number() for name in ("loglik", "deviance", "null_deviance", "sum_weights")},  # type: ignore[arg-type]
         **{name: node[name].optional(Node.count) for name in ("n_clusters", "n_strata", "n_informative_strata")},  # type: ignore[arg-type]

@@ -22,8 +22,10 @@ HEADINGS = {
     "df": "df",
     "df_resid": "Residual df",
     "gvif": "GVIF",
+    "icc": "ICC",
     "lr": "Likelihood ratio",
     "n": "N",
+    "n_groups": "Groups",
     "p": "p",
     "p_interaction": "p for interaction",
     "prob": "Probability",
@@ -49,10 +51,13 @@ def of_frame(frame: Any, style: Style) -> Layout:
         raise InputError("The frame has no rows, so there is nothing to make a table of.")
     if len(set(map(len, columns.values()))) > 1:
         raise InputError("The columns differ in length. Give each a value for every row.")
+    common_notes = columns.pop("note")[:1] if len(set(columns.get("note", ()))) == 1 else []
     shown = dict(_merged(columns, style))
+    shown = {name: each for name, each in shown.items() if any(each.cells) or name in LEVELS_OF} or shown
     notes = ["CI, confidence interval."] if any(each.heading.endswith(" CI)") for each in shown.values()) else []
     if "risk_lower" in columns:
         notes.append("Risks are standardised: the model's mean prediction with every row given that level.")
+    notes += [note for note in common_notes if isinstance(note, str)]
     if "level" in shown and "variable" in list(shown)[1:] and len(set(shown["variable"].cells)) == 1:
         # After other labels, one variable is named once, over its levels.
         variable = shown.pop("variable").cells[0]
@@ -75,7 +80,8 @@ def _merged(columns: Columns, style: Style) -> Iterator[tuple[str, Shown]]:
     counts = {name: f"{name.removesuffix('events')}n" for name in columns if name.endswith("events")}
     counts = {name: n for name, n in counts.items() if n in columns}
     absorbed = {*counts.values(), *(end for name, ends in limits.items() for end in (*ends, f"{name}_se"))}
-    absorbed |= set(IMPLIED_BY_LIMITS if limits else ())
+    if limits:  # unless they hold the labels of a variable of that name
+        absorbed |= {name for name in IMPLIED_BY_LIMITS if name in columns and not isinstance(columns[name][0], str)}
     absorbed |= {"events"} if len(counts) > 1 else set()  # which is the sum of the others
     has_risks = "risk" in limits
     for name, values in columns.items():

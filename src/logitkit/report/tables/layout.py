@@ -54,6 +54,11 @@ class Layout(NamedTuple):
         label, *others = (max(map(cell_len, [*cells, *own])) for cells, own in zip(columns, headings, strict=True))
         return [min(label, MAX_LABEL_WIDTH), *others]
 
+    def widths_of_words(self) -> list[int]:
+        """Of the longest word in each column's cells and own heading."""
+        columns = zip([path[-1] for path in self.headings], *(row.cells for row in self.rows), strict=True)
+        return [max(map(cell_len, " ".join(texts).split()), default=0) for texts in columns]
+
     def grid(self, indent: str) -> Grid:
         """For formats with one row of headings and no styles."""
         rows = ([indent * row.indent + row.cells[0], *row.cells[1:]] for row in self.rows)

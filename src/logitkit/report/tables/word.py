@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import docx
+import numpy as np
 from docx.enum.section import WD_ORIENT
 from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
@@ -13,6 +14,7 @@ from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Emu, Inches, Pt
 
+from logitkit.arrays import Floats
 from logitkit.render import printable
 from logitkit.report.tables.layout import Layout
 
@@ -73,12 +75,20 @@ def _points_to_fit(layout: Layout, page: Any) -> float:
 
 
 def _column_widths(layout: Layout, points: float, room: float) -> list[Pt]:
-    """In proportion to their text, and together as wide as the page. Headings wrap only if they must."""
-    for wraps_headings in (False, True):
-        widths = [CHARACTER_WIDTH * points * width + CELL_PADDING for width in layout.widths(wraps_headings)]
-        if sum(widths) <= room:
-            break
-    return [Pt(width * room / sum(widths)) for width in widths]
+    """In proportion to their text, and together as wide as the page.
+
+    Headings wrap only if they must. After them cells do, between words, so that a number is never split.
+    """
+
+    def in_points(widths: Any) -> Floats:
+        return CHARACTER_WIDTH * points * np.array(widths) + CELL_PADDING
+
+    if (widths := in_points(layout.widths(wraps_headings=False))).sum() > room:
+        widths = in_points(layout.widths(wraps_headings=True))
+    least = np.minimum(in_points(layout.widths_of_words()), widths)
+    if widths.sum() > max(room, least.sum()):
+        widths = least + (widths - least) * max(room - least.sum(), 0.0) / (widths - least).sum()
+    return [Pt(width * room / widths.sum()) for width in widths]
 
 
 def _add_table(document: Any, layout: Layout, styles: dict[str, str], widths: list[Pt]) -> None:
