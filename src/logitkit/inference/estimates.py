@@ -125,6 +125,11 @@ class Estimates:
         """Those in interactions whose own effect is lost in the strata or in absorbed effects."""
         return self.statistics.matched_variables or absorbed_variables(self.model.groups)
 
+    @property
+    def has_dropped_groups(self) -> bool:
+        """Whether absorbing left out some groups, since their outcome never varies."""
+        return self.model.has_absorbed_effects and any(np.isnan(group.effects).any() for group in self.model.groups)
+
     # Standard errors
 
     @property

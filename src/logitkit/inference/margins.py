@@ -233,11 +233,11 @@ def risks(
 
 
 def _cautions_on_risks(estimates: Estimates, population: bool) -> Iterator[str]:
-    if estimates.n_absorbed:
+    if estimates.has_dropped_groups:
         yield f"The means are over the {estimates.nobs:,} rows kept, in the groups whose outcome varies."
-        if estimates.n_clusters:
-            yield "A single risk has no limits, since the groups' own effects show no variance between clusters."
-    elif estimates.cov_type in ("survey", "cluster") and not population:
+    if estimates.n_absorbed and estimates.n_clusters:
+        yield "A single risk has no limits, since the groups' own effects show no variance between clusters."
+    if estimates.cov_type in ("survey", "cluster") and not (population or estimates.n_absorbed):
         yield "The limits are for the mean over these rows. For the population's, use population=True."
 
 

@@ -48,7 +48,7 @@ def footnotes(
             "The bins of bin() were learnt from the outcome, and share one coefficient. Their ratios have no "
             "intervals or p-values, which would be too narrow and too small."
         )
-    if any(fit.n_absorbed for fit in fits.values()):
+    if any(fit.has_dropped_groups for fit in fits.values()):
         notes.append("With absorbed effects, groups whose outcome never varies are left out of the fit and its counts.")
     if any(fit.n_imputations for fit in fits.values()):
         notes.append("Counts are means over the imputations.")
