@@ -140,6 +140,7 @@ PROXIMAL_OVERHEAD = 500_000  # entries read: the Python around one iteration of 
 KERNEL_TILE_BYTES = 1 << 16  # bytes: stays in the fastest caches [tall-mle]
 BLAS_TILE_BYTES = 1 << 20  # bytes: with less, threads spend their time handing over the GIL [wide-mle]
 MIN_LINE_BYTES = 2_048  # bytes: of one column in a tile. With fewer, the time goes into the output [wide-mle]
+MAX_SEPARATE_PRODUCTS = 2  # vectors: up to here, a pass for each beats filling tiles [frame-levels]
 SOFTMAX_TILE_ENTRIES = 24_000  # entries: of a tile and its linear predictors, which stay in the cache [classes]
 MAX_SOFTMAX_TILE_ROWS = 192  # rows: the same, for few columns and classes [letter]
 BLOCK_ENTRIES = 1_700  # entries: of a sweep's block of rows, which is read twice from the fastest cache [tall-mle]

@@ -136,7 +136,10 @@ def _distances(gram: Floats) -> Floats:
         return np.zeros(0)
     damped = gram.copy()
     damped.flat[:: len(gram) + 1] *= 1 + 1e-11
-    inverse = dtrtri(Cholesky(damped).factor, 1)[0]
+    cholesky = Cholesky(damped)
+    if cholesky.conditioning > 100 * SUSPECT_DISTANCE:  # no distance is below the least eigenvalue, so none is suspect
+        return np.where(gram.diagonal() > 0, cholesky.conditioning, 0.0)
+    inverse = dtrtri(cholesky.factor, 1)[0]
     return np.where(gram.diagonal() > 0, 1 / np.einsum("ij,ij->i", inverse, inverse), 0.0)
 
 

@@ -24,6 +24,7 @@ from logitkit.tuning import (
     COLUMN_BLOCK_ROWS,
     KERNEL_TILE_BYTES,
     MAX_BLOCK_ROWS,
+    MAX_SEPARATE_PRODUCTS,
     MAX_SOFTMAX_TILE_ROWS,
     MIN_LINE_BYTES,
     MIN_THREADED_SAMPLE,
@@ -163,6 +164,8 @@ class CompiledMatrix(Matrix):
     def rmatvec(self, values: Floats) -> Floats:
         if values.ndim == 1:
             return self._run(sweep_kernels.TRANSPOSED_PRODUCT, None, (None, values, None))[1]
+        if 0 < len(values) <= MAX_SEPARATE_PRODUCTS:
+            return np.array([self.rmatvec(row) for row in values])
         total = np.zeros((len(values), self._n_stored))
         for rows, tile, _ in self._tiles():
             total[:, : self._n_tiled] += values[:, rows] @ tile.T
