@@ -47,7 +47,7 @@ def problem_of(X, y, weights=None, **options):
 def estimated_loss(problem, alpha):
     with computing(problem):
         model = PenalizedProblem(problem, Penalty(1.0))
-        return criterion_for(problem, model.user_terms)(model.fit(alpha, TRIAL, None).params, alpha).loss
+        return criterion_for(problem, model.user_terms)(model.fit(TRIAL, alpha, None).params, alpha).loss
 
 
 def test_the_remedy_beats_a_constant_on_rare_levels():

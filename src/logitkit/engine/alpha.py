@@ -49,6 +49,9 @@ FIRST_VARIANCE = 10.0  # of the linear predictor, under the prior that the first
 # The loss that a step has to gain, in observations. A weaker penalty is bolder and slower to fit, so it needs more.
 GAIN_TO_STRENGTHEN, GAIN_TO_WEAKEN = 0.05, 0.5
 GAIN_TO_WEAKEN_PER_OBSERVATION = 5e-5  # where that is more
+GAIN_TO_UNSCALE = 1.0  # for the columns' own units to replace scaled ones
+MIN_COLUMNS_TO_SHARE_UNIT = 50
+SHARED_UNIT_SPREAD = 0.25, 1.0  # the standard deviation of the logarithms of their sizes
 FAINT_RIDGE = 1e-4  # per unit of alpha on a scaled column: it stands for no ridge, and keeps every matrix invertible
 # Leaving a row out can send a rare column's coefficient to 0 and no further, but the lasso has no curvature to stop it.
 # This share of the ridge with the lasso's slope does. It matched the held-out loss best on text and one-hot data.
@@ -69,8 +72,10 @@ class Trial(NamedTuple):
         return _alpha(self.step)
 
 
-def choose_alpha(problem: Problem, terms: PenaltyTerms, fit_at: Callable[[float, Floats | None], Floats]) -> Trial:
-    """The fit at the bottom of the walk.
+def choose_alpha(
+    problem: Problem, terms: PenaltyTerms, fit_at: Callable[[float, Floats | None], Floats], near: Trial | None = None
+) -> Trial:
+    """The fit at the bottom of the walk, which starts `near` the choice for a similar penalty if there is one.
 
     `terms` are those of alpha = 1. `fit_at` takes an alpha and a start, and returns parameters in the caller's columns.
     """
@@ -98,11 +103,26 @@ def choose_alpha(problem: Problem, terms: PenaltyTerms, fit_at: Callable[[float,
         return best
 
     with progress("Choosing alpha") as advance:
-        first = trial(round(STEPS_PER_DECADE * math.log10(mean_weight * _first_alpha(problem, terms))), None)
+        first_step = round(STEPS_PER_DECADE * math.log10(mean_weight * _first_alpha(problem, terms)))
+        first = trial(first_step, None) if near is None else trial(near.step, near.params)
         if (best := walk(first, 1, GAIN_TO_STRENGTHEN)) is first:
             best = walk(first, -1, max(GAIN_TO_WEAKEN, GAIN_TO_WEAKEN_PER_OBSERVATION * problem.n_observations))
     # With a weak signal, the lowest estimate is often a lucky one, so the next alpha up wins if chance can explain it.
     return min(best, trials.get(best.step + 1, best), key=lambda trial: trial.loss + trial.error)
+
+
+def shared_size(problem: Problem) -> float | None:
+    """The typical size of many measurements that may share a unit, as genes or pixels do.
+
+    Scaling would discard which of them vary most, so they are also tried as they are. Sizes that are further apart
+    suggest different units, and closer ones leave nothing to choose.
+    """
+    sizes, is_common = problem.typical_sizes, ~is_rare_column(problem)
+    is_many = np.count_nonzero(is_common) >= max(MIN_COLUMNS_TO_SHARE_UNIT, np.count_nonzero(sizes) / 2)
+    if len(problem.categories) or not is_many or not len(sizes := sizes[sizes > 0]):
+        return None
+    least, most = SHARED_UNIT_SPREAD
+    return float(np.sqrt(np.mean(sizes**2))) if least < np.log(sizes).std() < most else None
 
 
 def _alpha(step: int) -> float:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
+from logitkit.engine.alpha import shared_size
 from logitkit.engine.fitted import Fit
 from logitkit.engine.problem import Problem
 from logitkit.families import Family
@@ -115,12 +116,14 @@ def remember(problem: Problem, fit: Fit, asked: Penalty) -> Memory:
         objective = replace(objective, ridge=None) if is_only_centred else problem.objective()
         hessian = _rough_expansion(objective, fit.params).hessian
     loss = Quadratic(value, gradient, hessian)
-    moments = None
-    if penalty.standardize:  # the fit has then taken them
-        shares = problem.nonzero_shares if penalty.standardize == "auto" else np.ones(n_columns)
-        moments = ColumnMoments(objective.total_weight, problem.means, problem.standard_deviations**2, shares)
-        moments = moments.without_counts(problem.categories, penalty.standardize)
     strength = float(penalty.alpha) if asked.chooses_alpha or not asked.shrinks else 0.0
+    standardize, moments = penalty.standardize, None
+    if strength and not standardize:  # the data chose their own units, but batches go on in scaled columns
+        standardize, strength = "auto", strength / (shared_size(problem) or 1.0) ** 2
+    if standardize:  # the fit has then taken the moments
+        shares = problem.nonzero_shares if standardize == "auto" else np.ones(n_columns)
+        moments = ColumnMoments(objective.total_weight, problem.means, problem.standard_deviations**2, shares)
+        moments = moments.without_counts(problem.categories, standardize)
     return Memory(np.arange(n_columns), objective.coordinates.centre, loss, problem.class_totals, moments, strength)
 
 

@@ -289,7 +289,7 @@ def _scales(batch: Problem, moments: ColumnMoments | None, standardize: bool | s
 def _strength_as_in_fit(problem: Problem, penalty: Penalty) -> float:
     """Aliased columns get a ridge too, since later rows may tell them apart."""
     if penalty.chooses_alpha:
-        return float(with_alpha_chosen(problem, penalty)[0].alpha)
+        return float(with_alpha_chosen(problem, replace(penalty, standardize=penalty.standardize or "auto"))[0].alpha)
     terms = problem.penalty_terms(penalty)
     unpenalized = fit_unpenalized_columns(problem, terms)
     if unpenalized.separation:

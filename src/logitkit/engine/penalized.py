@@ -16,7 +16,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.engine.aliasing import well_posed, without_aliased
-from logitkit.engine.alpha import choose_alpha
+from logitkit.engine.alpha import GAIN_TO_UNSCALE, Trial, choose_alpha, shared_size
 from logitkit.engine.fitted import Fit
 from logitkit.engine.likelihood import maximize_likelihood
 from logitkit.engine.problem import Problem, params_in_columns
@@ -47,7 +47,7 @@ def fit_penalized(problem: Problem, penalty: Penalty, tolerance: Tolerance, star
     if len(prepared.undetermined):
         names = list_names(problem.names(prepared.undetermined))
         warn(AliasingWarning(f"Bounded, but combinations of other columns, so the fit may be one of many: {names}."))
-    return replace(prepared.fit(1.0, tolerance, start), penalty=penalty)
+    return replace(prepared.fit(tolerance, 1.0, start), penalty=penalty)
 
 
 def with_alpha_chosen(problem: Problem, penalty: Penalty) -> tuple[Penalty, Floats | None]:
@@ -60,14 +60,23 @@ def with_alpha_chosen(problem: Problem, penalty: Penalty) -> tuple[Penalty, Floa
         assert params is not None
         return penalty, problem.widened(used, params)
     unit = penalty.at_unit_alpha()
+    best = _best_multiple(problem, unit)
+    if penalty.is_plain_ridge and not penalty.standardize and (size := shared_size(problem)):
+        unscaled = replace(penalty, alpha=size**2)
+        if (rival := _best_multiple(problem, unscaled, best)).loss < best.loss - GAIN_TO_UNSCALE:
+            unit, best = unscaled, rival
+    return replace(unit, alpha=unit.alpha * best.alpha), best.params
+
+
+def _best_multiple(problem: Problem, unit: Penalty, near: Trial | None = None) -> Trial:
     prepared = PenalizedProblem(problem, unit)
-    best = choose_alpha(problem, prepared.user_terms, lambda alpha, start: prepared.fit(alpha, TRIAL, start).params)
-    return replace(unit, alpha=best.alpha), best.params
+    return choose_alpha(problem, prepared.user_terms, lambda *trial: prepared.fit(TRIAL, *trial).params, near)
 
 
 def remedy_for(problem: Problem, terms: PenaltyTerms) -> Penalty:
-    """The ridge that the data choose for the unpenalised columns, when those are separated."""
-    return with_alpha_chosen(problem.with_columns(np.flatnonzero(terms.is_unpenalized)), CHOSEN_RIDGE)[0]
+    """The ridge on scaled columns that the data choose for the unpenalised ones, when those are separated."""
+    scaled = replace(CHOSEN_RIDGE, standardize="auto")
+    return with_alpha_chosen(problem.with_columns(np.flatnonzero(terms.is_unpenalized)), scaled)[0]
 
 
 class PenalizedProblem:
@@ -105,7 +114,7 @@ class PenalizedProblem:
         self.loss.rows(x)[:] = self.column_terms.levelled(self.loss.rows(x))
         return np.clip(x, self.terms.lower, self.terms.upper)
 
-    def fit(self, alpha: float, tolerance: Tolerance, start: Floats | None) -> Fit:
+    def fit(self, tolerance: Tolerance, alpha: float, start: Floats | None) -> Fit:
         objective = replace(self.loss.objective, ridge=self.column_terms.times(alpha).ridge)
         if self.terms.is_smooth and objective.coordinates.mix is None:
             return replace(_fit_ridge(self.problem, objective, tolerance, start), separation=self.separation)
