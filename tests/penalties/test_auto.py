@@ -275,3 +275,35 @@ def test_sharing_a_conditional_models_hessians_leaves_its_choice_as_it_is(monkey
     shared = lk.conditional("y ~ x + g", data, strata="set", on_separation="ridge").penalty
     monkeypatch.setattr("logitkit.engine.alpha._MatchedRidge.suits", lambda *_: False)
     assert shared == lk.conditional("y ~ x + g", data, strata="set", on_separation="ridge").penalty
+
+
+def genes(n, is_signal_in_the_largest):
+    """Columns in one unit. Either the ten that vary most decide the outcome, or ten that vary least."""
+    rng = np.random.default_rng(0)
+    sizes = np.sort(rng.lognormal(0, 0.6, 200))
+    X = rng.standard_normal((n, 200))
+    signal = X[:, -10:] if is_signal_in_the_largest else X[:, :10]
+    return X * sizes + 7, signal.sum(axis=1) + rng.logistic(size=n) / 2 > 0
+
+
+@pytest.mark.parametrize("keeps_unit", [True, False])
+def test_columns_keep_a_shared_unit_only_if_that_predicts_better(keeps_unit):
+    X, y = genes(3_100, keeps_unit)
+    rows, new_rows = (X[:100], y[:100]), (X[100:], y[100:])
+    with pytest.warns(lk.SeparationWarning):
+        remedy = lk.LogitRegression().fit(*rows)
+    same = lk.LogitRegression(remedy.alpha_, standardize=False if keeps_unit else "auto").fit(*rows)
+    assert_allclose(remedy.predict_proba(X), same.predict_proba(X), atol=1e-3)
+    assert_allclose(lk.LogitRegression("auto").fit(1e3 * X[:100], y[:100]).coef_ * 1e3, remedy.coef_, atol=1e-3)
+    if keeps_unit:
+        scaled = lk.LogitRegression("auto", standardize="auto").fit(*rows)
+        ours, theirs = (log_loss(new_rows[1], model.predict_proba(new_rows[0])) for model in (remedy, scaled))
+        assert ours < 0.85 * theirs
+
+
+def test_batches_after_a_fit_in_a_shared_unit_do_not_depend_on_that_unit():
+    X, y = genes(200, True)
+    plain, large = (lk.LogitRegression("auto").fit(unit * X[:100], y[:100]) for unit in (1, 1e3))
+    plain.partial_fit(X[100:], y[100:])
+    large.partial_fit(1e3 * X[100:], y[100:])
+    assert_allclose(large.predict_proba(1e3 * X), plain.predict_proba(X), atol=1e-3)

@@ -228,3 +228,13 @@ def test_sweeps_over_sparse_columns_reach_the_optimum(alpha, options):
     )
     assert reached == pytest.approx(best, rel=1e-9)
     assert swept.history_[-1] * weights.sum() == pytest.approx(reached, rel=1e-9)
+
+
+@pytest.mark.parametrize("n_events", [700, 792, 1_500])
+def test_sweeps_recover_a_column_whose_curvature_has_underflowed(n_events):
+    """As above, beside enough other columns for sparse_subproblem.py."""
+    others, codes = draw(0, 700, 1_300, density=0.02)
+    X = sparse.block_diag([[[0.0], [0.0], [1.0]], others], format="csr")
+    y, weights = np.r_[1, 0, 0, codes], np.r_[20.0 * n_events, 20, 1, np.full(700, 0.01)]
+    model = LogitRegression(1e-2, 1.0).fit(X, y, weights)
+    assert model.predict_proba(X[[2]])[0, 1] == pytest.approx(1e-2, rel=0.05)

@@ -25,8 +25,6 @@ from logitkit.solvers.solution import Solution, Status, Tolerance
 from logitkit.sources.memory import MemorySource, Threaded
 from logitkit.tuning import MIN_SIZE_TO_SWEEP
 
-MAX_STRIDE = 16  # alphas
-MAX_SPACING = 1.5  # one alpha over the next: on a coarser grid, going ahead costs more passes than it saves [search]
 HIDDEN_SHARE = 0.25  # of the tolerance: the most that the bound on the interpolation's error may be
 
 
@@ -55,13 +53,16 @@ def follow_path(
         if not solver.keeps_rows or after.losses is None or solver.n_doubts:
             stride = 1
         else:
-            stride = max(stride - n_evaluated, 2) if n_evaluated else min(stride + stride // 2 + 1, MAX_STRIDE)
+            stride = (
+                max(stride - n_evaluated, 2) if n_evaluated else min(stride + stride // 2 + 1, solver.tuning.max_stride)
+            )
 
 
 def _suits_interpolation(solver: ProximalNewton, alphas: Sequence[float]) -> bool:
     source, family = solver.loss.source, solver.loss.family
     has_dear_passes = isinstance(source, MemorySource) and not source.is_small
-    is_fine_grid = len(alphas) > 2 and (alphas[0] / alphas[-1]) ** (1 / (len(alphas) - 1)) < MAX_SPACING
+    spacing = (alphas[0] / alphas[-1]) ** (1 / (len(alphas) - 1)) if len(alphas) > 2 else np.inf
+    is_fine_grid = spacing < solver.tuning.max_spacing_to_interpolate
     return is_fine_grid and has_dear_passes and solver.has_gram and family.has_products and family.has_exact_hessian
 
 

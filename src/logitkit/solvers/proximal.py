@@ -5,7 +5,7 @@
     step        x <- x + t d, with t = 1 if that helps           line_search.py
     update H    correct it, or drop it to take a new one
 
-H is a Gram matrix, from a sample of the rows while that serves, or else a product with the data. See Lee, Sun and
+H is a Gram matrix, from a sample of the rows while that serves, or else the data themselves. See Lee, Sun and
 Saunders (2014), Proximal Newton-type methods for minimizing composite functions, SIAM Journal on Optimization 24(3).
 """
 

@@ -24,8 +24,6 @@ from logitkit.solvers.solution import Solution, Tolerance
 from logitkit.solvers.symmetric import SymmetricLoss
 
 MAX_FAILED_CHECKS = 3  # at one alpha: after more, no column leaves the working set, so that it cannot cycle
-MIN_COLUMN_ENTRIES = 4  # on average: with fewer, as in hashed data, long vectors take the time [sms-lasso]
-MAX_GRAM_SHARE = 0.05  # of the data's entries: a working set with a larger Gram matrix loses to sweeps [text-lasso]
 
 
 def follow(
@@ -117,10 +115,11 @@ def _pays_to_screen(loss: SymmetricLoss, n_columns: int) -> bool:
 def _suits_all_columns(loss: SymmetricLoss, terms: PenaltyTerms, alphas: Sequence[float], start: Point) -> bool:
     """Whether sparse_subproblem.py, which picks its columns afresh at every step, is quicker than working sets."""
     entries, tuning = loss.source.n_rows * loss.source.entries_per_row, loss.objective.tuning
-    if not (loss.has_columns and len(alphas) == 1 and tuning.max_gram_size < loss.size < entries / MIN_COLUMN_ENTRIES):
+    is_long = entries > tuning.min_entries_per_column_to_sweep * loss.size
+    if not (loss.has_columns and len(alphas) == 1 and is_long and loss.size > tuning.max_gram_size):
         return False
     n_moving = np.count_nonzero(terms.times(alphas[0]).slopes(start.params, start.gradient))
-    return bool(n_moving**2 > MAX_GRAM_SHARE * entries)
+    return bool(n_moving**2 > tuning.max_gram_share * entries)
 
 
 def _is_held_at_zero(loss: SymmetricLoss, terms: PenaltyTerms, x: Floats) -> Bools:
