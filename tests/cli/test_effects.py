@@ -21,6 +21,15 @@ def test_risks_and_margins_take_by_and_at():
     assert_allclose(found["margins"]["se"], FIT.margins(**options)["se"])
 
 
+def test_population_limits_are_named_as_an_option_and_given_on_request():
+    asked = "fit", BIRTHS, FORMULA, "--cluster", "age", "--risks", "smoke", "--show", "margins"
+    assert "use --population." in (plain := run(*asked)).out.replace("\n", " ")
+    assert "population=" not in plain.out + plain.err
+    found, fit = run(*asked, "--population", "--json").json, lk.logit(FORMULA, BIRTHS, cluster="age")
+    assert_allclose(found["risks"]["risk_se"], fit.risks("smoke", population=True)["risk_se"])
+    assert_allclose(found["margins"]["se"], fit.margins(population=True)["se"])
+
+
 def test_subgroups_are_printed_and_go_into_the_report_and_the_table(tmp_path):
     page, table = tmp_path / "report.html", tmp_path / "table.md"
     asked = ["--risks", "smoke", "--subgroups", "smoke", "--by", "race", "--by", "age >= 25"]

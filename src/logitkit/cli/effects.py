@@ -21,6 +21,7 @@ EFFECTS = section(
         "--by", "COLUMN", 'Subgroups for those and for margins, or a condition: "age >= 65". Repeat.', multiple=True
     ),
     Option("--at", "VARIABLE=A,B", "Values to give every row, for --risks and margins. Repeat.", multiple=True),
+    Option("--population", None, "Limits of risks and margins for the population's mean, as a survey needs."),
 )
 TRUTHS = {"false": "0", "true": "1"}
 POOL = [
@@ -39,8 +40,8 @@ def check_effects(values: dict[str, Any], has_margins: bool) -> None:
         raise click.UsageError("--subgroups needs --by COLUMN.")
     if values["by"] and not is_averaged and values["subgroups"] is None:
         raise click.UsageError("--by goes with --risks, --subgroups or --show margins.")
-    if values["at"] and not is_averaged:
-        raise click.UsageError("--at goes with --risks or --show margins.")
+    if (values["at"] or values["population"]) and not is_averaged:
+        raise click.UsageError(f"--{'at' if values['at'] else 'population'} goes with --risks or --show margins.")
     if not all("=" in text for text in values["at"]):
         raise click.UsageError("--at takes VARIABLE=VALUES, such as age=40,60.")
 
@@ -49,14 +50,18 @@ def effect_tables(fit: "Result", values: dict[str, Any], has_margins: bool, leve
     """With --subgroups, each --by is taken in turn, so the risks and margins are of all the rows."""
     at = dict(_variable_and_values(fit, text) for text in values["at"])
     by = list(values["by"]) if values["subgroups"] is None else None
-    frames = {}
-    if has_margins and (at or by):
-        frames["margins"] = fit.margins(level=level, at=at, by=by)
+    frames, population = {}, bool(values["population"])
+    if has_margins and (at or by or population):
+        frames["margins"] = fit.margins(level=level, at=at, by=by, population=population)
     if values["risks"] is not None:
-        frames["risks"] = fit.risks(values["risks"], by, at, level)
+        frames["risks"] = fit.risks(values["risks"], by, at, level, population=population)
     if values["subgroups"] is not None:
         frames["subgroups"] = fit.subgroups(values["subgroups"], values["by"], level)
-    return {name: frame.to_dict(as_series=False) for name, frame in frames.items()}
+    tables = {name: frame.to_dict(as_series=False) for name, frame in frames.items()}
+    for columns in tables.values():
+        if "note" in columns:
+            columns["note"] = [note and terminal.with_options(note) for note in columns["note"]]
+    return tables
 
 
 def _variable_and_values(fit: "Result", text: str) -> tuple[str, list[Any]]:

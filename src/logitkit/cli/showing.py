@@ -99,10 +99,18 @@ def show(fit: Result, parts: dict[str, Any], level: float, as_json: bool) -> Non
             blocks.append(repr(table(part, level=level, title=PAPER_TITLES[name])))
         elif isinstance(part, dict):
             title = f"{RATIOS[fit.link].replace('_', ' ').capitalize()}s" if name == "odds_ratios" else TITLES[name]
-            blocks.append(f"{title}\n{text_table(grid_of(part))}")
+            blocks.append(f"{title}\n{text_table(grid_of(_without_common_note(part)))}")
         else:
             blocks.append(part.tables())
     print("\n\n".join(blocks))
+
+
+def _without_common_note(columns: Columns) -> Columns:
+    """A note that every row has is said once."""
+    if len(notes := set(columns.get("note", ()))) != 1:
+        return columns
+    terminal.say_notes(filter(None, notes))
+    return {name: values for name, values in columns.items() if name != "note"}
 
 
 def _record(fit: Result, level: float) -> dict[str, Any]:

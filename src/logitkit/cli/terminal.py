@@ -16,9 +16,9 @@ from logitkit.errors import InputError
 from logitkit.progress import DELAY, progress
 
 KEYWORDS = (
-    "alpha|cluster|cov|date_order|decimal|encoding|event|firth|fpc|header_row|l1_ratio|link|offset|on_separation"
-    "|order|outcome|reference|scheduler|separator|sheet|solver|standardize|strata|stream|subset|threshold|trials"
-    "|weight_type|weights"
+    "alpha|by|cluster|cov|date_order|decimal|encoding|event|firth|fpc|header_row|l1_ratio|link|min_frequency|missing"
+    "|offset|on_separation|order|outcome|population|quadrature|reference|scheduler|separator|sheet|solver|standardize"
+    "|strata|stream|subset|threshold|trials|unseen|weight_type|weights"
 )
 # A keyword in the library's advice, with any value. Quoted text is the user's, and is matched only to be skipped.
 KEYWORD = re.compile(
@@ -38,9 +38,14 @@ def say(kind: str, message: str) -> None:
 
     if message not in said:
         said.add(message)
-        message = message.replace("Use a multinomial or ordinal model,", "Use --model multinomial or --model ordinal,")
-        line = f"{kind}: {printable(KEYWORD.sub(_as_option, message))}\n"
+        line = f"{kind}: {printable(with_options(message))}\n"
         (_held[0].append if _held else sys.stderr.write)(line)
+
+
+def with_options(message: str) -> str:
+    """The library's advice, with the command's options in place of its keywords."""
+    message = message.replace("Use a multinomial or ordinal model,", "Use --model multinomial or --model ordinal,")
+    return KEYWORD.sub(_as_option, message)
 
 
 def _as_option(found: re.Match[str]) -> str:
