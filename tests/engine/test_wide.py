@@ -14,7 +14,7 @@ from logitkit import engine
 from logitkit.dataset.from_arrays import from_arrays
 from logitkit.dataset.settings import ArraySettings
 from logitkit.penalties import Penalty
-from logitkit.solvers import rounded
+from logitkit.solvers import hessian_updates, rounded, stopping
 from logitkit.tuning import Tuning
 
 
@@ -203,3 +203,12 @@ def test_the_copy_is_refused_if_rounding_moved_the_optimum():
     tolerance = engine.tolerance_for(real, precise=False)
     assert rounded.confirmed(coarse.objective(), of_copy, tolerance) is not None
     assert rounded.confirmed(real.objective(), of_copy, tolerance) is None
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns", "is_used"), [(45, 900, False), (800, 120, True)])
+def test_the_pairwise_bound_is_not_tried_where_its_blocks_must_be_singular(n_rows, n_columns, is_used):
+    settings = ArraySettings("logit", intercept=True, class_weight=None, all_levels=False, n_jobs=1)
+    objective = from_arrays(settings, *data(n_rows, n_columns, 8)).problem().objective()
+    hessian = hessian_updates.first(objective, None, objective.at(objective.null_params()))
+    assert hessian.is_approximate
+    assert stopping.prefers_pairwise_bound(hessian) == is_used

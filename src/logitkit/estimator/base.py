@@ -135,6 +135,7 @@ class LinearClassifier(PredictingMixin, TransformingMixin, ClassifierMixin, Base
         self.method_, self.separation_ = fit.method, fit.separation
         self.aliased_ = fit.aliased[int(dataset.intercept) :]
         self.alpha_, penalty = float(fit.penalty.alpha), fit.penalty if penalty.chooses_alpha else penalty
+        self.standardize_ = fit.penalty.standardize
         # Under a lasso or bounds, several classes' coefficients need not sum to 0.
         if len(self.coef_) > 1 and not penalty.is_plain_ridge:
             terms = problem.penalty_terms(penalty).take(np.arange(problem.intercept, problem.source.n_columns))

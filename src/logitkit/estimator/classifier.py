@@ -62,6 +62,7 @@ class LogitRegression(LinearClassifier):
     ----------
     coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_ : As in scikit-learn.
     alpha_ : The strength that was applied, which the data chose if alpha is "auto" or they were separated.
+    standardize_ : The scaling that `alpha_` applies to, which the data may have chosen too. A file does not keep it.
     terms_ : The name of each column of `coef_`.
     history_ : The objective after each iteration, divided by the total weight: with no penalty, the mean log-loss.
     method_ : "mle", "penalized" or "firth".

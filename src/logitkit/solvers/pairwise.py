@@ -21,6 +21,7 @@ from logitkit.arrays import Floats
 from logitkit.solvers.curvature import SINGLE_PRECISION_CONDITIONING, BlockDiagonal, Curvature, Differenced
 from logitkit.solvers.objective import Objective, Point
 
+MAX_BLOCK_ENTRIES = 1 << 27  # of all the blocks: 1 GiB
 MAX_MOVE = 0.25  # in log-odds against the commonest class
 
 

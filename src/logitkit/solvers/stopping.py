@@ -28,7 +28,7 @@ from logitkit.arrays import Floats
 from logitkit.solvers.curvature import WELL_CONDITIONED
 from logitkit.solvers.hessian_estimate import HessianEstimate
 from logitkit.solvers.objective import Objective, Point
-from logitkit.solvers.pairwise import PairwiseBound, pairwise_bound
+from logitkit.solvers.pairwise import MAX_BLOCK_ENTRIES, PairwiseBound, pairwise_bound
 from logitkit.solvers.solution import Status, Tolerance
 from logitkit.sources.subsamples import MAX_UNEVENNESS
 
@@ -290,7 +290,10 @@ def _may_still_be_valid(hessian: HessianEstimate, point: Point) -> bool:
 def prefers_pairwise_bound(hessian: HessianEstimate) -> bool:
     objective = hessian.objective
     applies = hessian.is_approximate and objective.ridge is None and objective.family.n_outputs > 1
-    return applies and confirmation_cost(hessian) > objective.tuning.pairwise_bound_cost
+    # With more columns than rows, every block is singular.
+    p = objective.source.n_columns
+    has_blocks = p <= objective.source.n_rows and p * objective.n_params <= MAX_BLOCK_ENTRIES
+    return applies and has_blocks and confirmation_cost(hessian) > objective.tuning.pairwise_bound_cost
 
 
 def rows_to_confirm(hessian: HessianEstimate) -> int:
