@@ -151,7 +151,17 @@ class Penalty:
 
     def terms(self, scales: Floats, intercept: bool, name: Callable[[int], str]) -> PenaltyTerms:
         """For each column, given what its coefficient is multiplied by before it is penalised."""
-        columns = _PerColumnOptions(len(scales), int(intercept), name)
+        strengths, zeros = self.alpha * scales, np.zeros(len(scales))
+        if self.penalty_factors is None and not self.has_bounds:
+            lower, upper = np.full(len(scales), -np.inf), np.full(len(scales), np.inf)
+        else:
+            factors, lower, upper = self._per_column(_PerColumnOptions(len(scales), int(intercept), name))
+            strengths *= factors
+        return PenaltyTerms(self.l1_ratio * strengths, (1 - self.l1_ratio) * strengths * scales, lower, upper, zeros)
+
+    def _per_column(self, columns: "_PerColumnOptions") -> tuple[Floats, Floats, Floats]:
+        """The factors and the bounds. An infinite factor becomes bounds of 0."""
+        name = columns.name
         factors = columns.read("penalty_factors", self.penalty_factors, 1.0)
         lower = columns.read("lower_bounds", self.lower_bounds, -np.inf)
         upper = columns.read("upper_bounds", self.upper_bounds, np.inf)
@@ -163,9 +173,7 @@ class Penalty:
         if len(empty := np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))):
             j = int(empty[0])
             raise InputError(f"No coefficient of {name(j)!r} lies from {lower[j]:g} to {upper[j]:g}. Check its bounds.")
-        strengths = self.alpha * np.where(np.isinf(factors), 1.0, factors) * scales
-        lasso, ridge = self.l1_ratio * strengths, (1 - self.l1_ratio) * strengths * scales
-        return PenaltyTerms(lasso, ridge, lower, upper, np.zeros(len(scales)))
+        return np.where(np.isinf(factors), 1.0, factors), lower, upper
 
 
 def _is_auto(option: Any) -> bool:

@@ -255,7 +255,12 @@ class _MatchedRidge:
         )
         tuning = self.loss.tuning._replace(costs=MATCHED_COSTS)
         objective = replace(self.loss, ridge=ridge, tuning=tuning)
-        return minimize(objective, begin, MATCHED_TRIAL, trust_decrement=True).params
+        last = minimize(objective, begin, MATCHED_TRIAL, trust_decrement=True).last
+        assert last is not None  # it is within the tolerance, and its rows' terms are at hand for the Hessian
+        if (key := last.params.tobytes()) not in self.points:
+            pull, hessian = ridge * last.params, self.loss.hessian(last._replace(hessian=None))
+            self.points[key] = Point(last.params, last.value - pull @ last.params / 2, last.gradient - pull, hessian)
+        return last.params
 
     def criterion(self, params: Floats, alpha: float) -> NewLoss:
         point, ridge = self._at(params), alpha * self.ridge

@@ -20,7 +20,9 @@ def narrowed(matrix: Matrix, columns: Ints, n_jobs: int | None = 1) -> Matrix:
 
     assert isinstance(matrix, CompiledMatrix)
     stored, n_tiled = matrix.stored[columns], 1 + matrix.dense.shape[1]
-    used = np.flatnonzero(np.bincount(np.append(stored, 0)))
+    is_used = np.zeros(1 + stored.max(initial=0), bool)
+    is_used[0] = is_used[stored] = True
+    used = np.flatnonzero(is_used)
     tiled, scattered = used[used < n_tiled][1:] - 1, used[used >= n_tiled] - n_tiled
     dense = _dense_columns(matrix, tiled, n_jobs)
     sparse = _sparse_columns(matrix, scattered, n_jobs) if len(scattered) else None
