@@ -386,3 +386,14 @@ def test_a_subpopulation_in_few_psus_is_judged_by_those():
 def test_unequal_sampling_rates_without_weights_get_a_warning():
     with pytest.warns(LogitkitWarning, match="sampled at rates from 0.2 to 0.5"):
         lk.logit("y ~ x", DATA, strata="stratum", cluster="psu", fpc="n_psu")
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("n_shared", [0, 100])
+def test_clusters_of_one_row_add_what_they_would_in_a_table(name, n_shared):
+    """A copy of each row at half the weight leaves every cluster's score as it is, and no row alone."""
+    data = DATA.assign(w=2, pair=np.where(DATA.index < n_shared, DATA.index // 2, DATA.index))
+    doubled = pd.concat([data, data], ignore_index=True).assign(w=1)
+    alone, shared = (fit_model(name, rows, weights="w", cluster="pair") for rows in (data, doubled))
+    assert_allclose(alone.covariance, shared.covariance, rtol=1e-6, atol=1e-10)
+    assert alone.n_clusters == shared.n_clusters == 480 - n_shared // 2

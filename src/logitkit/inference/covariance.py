@@ -93,7 +93,7 @@ def _clustered(scores: Scores, dataset: Dataset, bread: Floats) -> Meat:
     names = clusters_in(dataset.roles)
     parts, counts = [], []
     for grouping, ways in enumerate(crossings(len(names))):
-        matrix, count = scores.over_groups(grouping, _squared_and_counted)
+        matrix, count = scores.squared_groups(grouping)
         if count < 2:
             raise InputError(
                 f"Every row is in the same cluster of {names[ways[0]]!r}, and clustered errors need at least two. "
@@ -104,10 +104,6 @@ def _clustered(scores: Scores, dataset: Dataset, bread: Floats) -> Meat:
     fewest = min(counts)
     units = f"the {fewest:,} clusters of {names[counts.index(fewest)]}"
     return Meat(np.sum(parts, axis=0), units, rank_limit=fewest - 1, df_resid=fewest - 1, n_clusters=fewest)
-
-
-def _squared_and_counted(groups: Ints, sums: Any) -> tuple[Floats, int]:
-    return square(sums), len(groups)
 
 
 def _linearised(scores: Scores, dataset: Dataset, bread: Floats) -> Meat:

@@ -53,6 +53,25 @@ class Scores(NamedTuple):
         groups, places = distinct(np.concatenate(met))
         return reduction(groups, merged(places, len(groups), tables))
 
+    def squared_groups(self, grouping: int) -> tuple[Floats, int]:
+        """The sum of the outer products of the groups' scores, and the number of groups.
+
+        Where most rows are alone in their group, as in a panel's firm and year, only the others need a table.
+        """
+        source: Any = self.source
+        is_whole = not source.is_remote and source.whole.strata is None
+        is_alone = np.bincount(source.whole.cluster[:, grouping]) == 1 if is_whole else np.zeros(0, bool)
+        if 2 * is_alone.sum() <= source.n_rows:
+            return self.over_groups(grouping, lambda groups, sums: (square(sums), len(groups)))
+
+        def of_lone_rows(local: Any) -> tuple[Floats]:
+            return (squared_rows(local, 1.0 * is_alone[local.chunk.cluster[:, grouping]]),)
+
+        (matrix,), others = self.over_chunks(of_lone_rows), np.flatnonzero(~is_alone[source.whole.cluster[:, grouping]])
+        as_sparse = source.entries_per_row < SPARSE_SHARE * source.n_columns
+        groups, sums = _chunk_sums(self.family, self.params, grouping, as_sparse, source.whole.take(others))
+        return matrix + square(sums), int(is_alone.sum()) + len(groups)
+
     def _in_passes(self, sums: Callable[..., tuple[Ints, Any]], reduction: Reduction) -> tuple[Any, ...]:
         """Each pass takes as many of the lowest-numbered groups not yet done as `MAX_ENTRIES` allows."""
         source: Any = self.source
