@@ -108,7 +108,9 @@ def test_matches_dummies(panel, options):
 
 def test_risks_ratios_and_subgroups_match_dummies(panel):
     absorbed, dummies = both(panel)
-    pd.testing.assert_frame_equal(absorbed.risks("treated"), dummies.risks("treated"), rtol=1e-5)
+    risks = absorbed.risks("treated")
+    assert f"the {absorbed.nobs} rows kept" in lk.table(risks).notes[-1]
+    pd.testing.assert_frame_equal(risks.drop(columns="note"), dummies.risks("treated"), rtol=1e-5)
     pd.testing.assert_frame_equal(absorbed.subgroups("treated", "c"), dummies.subgroups("treated", "c"), rtol=1e-5)
     by_year = [fit.margins("treated", by="year") for fit in (absorbed, dummies)]
     pd.testing.assert_frame_equal(*by_year, rtol=1e-5)

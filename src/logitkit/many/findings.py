@@ -50,14 +50,12 @@ class Findings(NamedTuple):
         return self._replace(lower=figures[:, 0], upper=figures[:, 1], p=figures[:, 2])
 
     def q_values(self) -> Floats:
-        """Benjamini and Hochberg's, within each family."""
-        from scipy.stats import false_discovery_control
-
+        """Benjamini and Hochberg's, within each family. Importing SciPy's takes longer than most screens do."""
         q, codes = np.full(len(self.p), np.nan), to_column(self.family).coded[0]
         tested = np.flatnonzero((codes >= 0) & ~np.isnan(self.p))
-        tested = tested[np.argsort(codes[tested], kind="stable")]
-        for rows in np.split(tested, np.flatnonzero(np.diff(codes[tested])) + 1):
-            q[rows] = false_discovery_control(self.p[rows])
+        tested = tested[np.lexsort([-self.p[tested], codes[tested]])]
+        for rows in np.split(tested, np.flatnonzero(np.diff(codes[tested])) + 1):  # each from its largest p down
+            q[rows] = np.minimum.accumulate(self.p[rows] * (len(rows) / np.arange(len(rows), 0, -1)))
         return q
 
 
