@@ -240,6 +240,8 @@ def _from_polars(series: Any) -> Column:
     if dtype.is_float() or dtype.is_integer() or dtype == pl.Boolean:
         kind = "number" if dtype.is_float() else "integer" if dtype.is_integer() else "boolean"
         if not series.null_count() and not str(dtype).endswith("128"):
+            if series.n_chunks() > 1:  # polars would join them itself, and keep that memory after it was freed
+                return Column(kind, np.concatenate([chunk.to_numpy() for chunk in series.get_chunks()]))
             return Column(kind, series.to_numpy())
         numbers = series.cast(pl.Float64).to_numpy()
         if _is_exact(kind, numbers):
