@@ -141,6 +141,13 @@ def test_json_has_a_mixed_fits_standard_deviations(csv):
     assert_allclose(shown["variance_components"]["sd"], fit.variance_components(method="wald")["sd"])
 
 
+def test_a_screens_strata_are_always_a_surveys(csv):
+    options = "--predictors", "z", "--strata", "g", "--weights", "w", "--json"
+    simulated().assign(w=lambda table: 1 + table.x.abs()).to_csv(csv, index=False)
+    expected = lk.logit("y ~ x + z", csv, strata="g", weights="w")
+    assert_allclose(run("screen", csv, "y ~ x", *options).json["se"], expected.se[-1:], rtol=1e-5)
+
+
 def test_the_input_is_never_overwritten(csv, tmp_path):
     before = csv.read_bytes()
     (tmp_path / "link").symlink_to(csv)

@@ -101,6 +101,7 @@ def test_what_follows_a_fit_works_or_says_why_not(files):
 
 def test_the_command_streams_a_glob(files, monkeypatch, tmp_path):
     monkeypatch.setattr("logitkit.files.stream.MAX_WHOLE_CELLS", 5_000)
+    assert "--folds needs every row in memory" in run("fit", files, "y ~ x + g", "--folds", 3).err
     done = run("fit", files, "y ~ x + g", "--json", "--save", tmp_path / "model.json")
     assert_allclose(done.json["se"], lk.logit("y ~ x + g", FRAME).se, rtol=1e-6)
     assert_allclose(lk.load(tmp_path / "model.json").coef, done.json["coef"])

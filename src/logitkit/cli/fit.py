@@ -152,6 +152,7 @@ def fit(
     from logitkit.files import expand
 
     paths, reading, (model, options) = expand(file), given(READING, others), model_and_keywords(others)
+    model = model or _model_implied(options)
     terminal.check_outputs([save, report, table], [*paths, *([test] if test else [])])
     if table is not None:
         from logitkit.report import tables
@@ -166,7 +167,7 @@ def fit(
 
     critical_value(level)
     if validation:
-        fitting.check_validation("--validate" if folds is None else "--folds", formula, options)
+        fitting.check_validation("--validate" if folds is None else "--folds", formula, files, options)
     names = showing.tables_named(show)
     check_effects(others, "margins" in names)
     is_only_fit = not (validation or crude) and {"profile", "drop1"}.isdisjoint(names)
@@ -204,9 +205,9 @@ def fit(
 
 
 def model_and_keywords(values: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
-    """The model, if it is named or implied, and the keywords for it."""
+    """The model, if it is named, and the keywords for it."""
     options = given([*MODEL, *PENALTY, *RUNNING], values)
-    model = options.pop("model") if "model" in options else _model_implied(options)
+    model = options.pop("model", None)
     model = "binomial" if model in ("binary", "logit") else model
     if model not in (None, *MODELS):
         raise InputError(f"There is no model {model!r}. Choose one of {', '.join(MODELS)}.")

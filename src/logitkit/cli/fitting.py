@@ -7,21 +7,23 @@ from logitkit.cli import choosing, terminal
 from logitkit.cli.opening import is_whole, load_kernels_meanwhile
 from logitkit.dataset.from_files import columns_needed, from_files, from_rows_read
 from logitkit.dataset.request import make_request
-from logitkit.design.parsing import group_effects_in
+from logitkit.design.parsing import columns_named, group_effects_in
 from logitkit.design.plans import GROUPINGS, options_naming
 from logitkit.errors import InputError
 from logitkit.files import TableFile, TableStream, read_whole
+from logitkit.files.stream import are_large
 from logitkit.inference.fitting import estimate
 from logitkit.privacy import Shareable
 from logitkit.result import Result
 
 
-def check_validation(flag: str, formula: str | None, options: dict[str, Any]) -> None:
+def check_validation(flag: str, formula: str | None, files: list[TableFile], options: dict[str, Any]) -> None:
     """What validation would refuse only after a fit that may be long."""
     if effects := formula and group_effects_in(formula):
         raise InputError(f"{flag} is not available with {effects}. Judge the model on other rows, with --test FILE.")
-    if options.get("stream") or "scheduler" in options:
-        raise InputError(f"{flag} needs every row in memory. Drop --stream and --scheduler, or use --test FILE.")
+    n_columns = len(set(columns_named(formula))) if formula else 1  # at the least
+    if "scheduler" in options or options.get("stream", are_large(files, n_columns)):
+        raise InputError(f"{flag} needs every row in memory. Give --no-stream and no --scheduler, or use --test FILE.")
 
 
 def with_formula(

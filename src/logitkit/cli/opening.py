@@ -37,5 +37,5 @@ def load_kernels_meanwhile(file: TableFile, n_columns: int) -> None:
     from logitkit.matrices.build import MAX_PLAIN_ENTRIES_ONCE, from_blocks
 
     if file.grid.n_cells(len(file.header)) * n_columns > MAX_PLAIN_ENTRIES_ONCE * len(file.header):
-        threads.count(None)
+        threads.count(None)  # which imports joblib
         from_blocks([np.zeros((2, 2))], 2, intercept=False, compiled=True).matvec(np.zeros(2))
