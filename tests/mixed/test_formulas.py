@@ -226,3 +226,12 @@ def test_a_random_slope_of_a_category_is_treated_as_its_fixed_part_is():
     assert pooled.variance_components(method="wald")["term"].tolist() == pooled.terms
     fit = lk.logit("y ~ arm + (arm || clinic)", DATA, unseen="nan", quadrature=1)
     assert np.isnan(fit.predict({"arm": ["new", "a"], "clinic": ["c1", "c1"]})).tolist() == [True, False]
+
+
+def test_a_slope_on_the_boundary_has_the_same_limits_from_any_origin():
+    def limits(origin):
+        fit = lk.logit("y ~ dose + (dose | clinic)", DATA.assign(dose=DATA["dose"] + origin), quadrature=1)
+        assert abs(fit.variance_components()["correlation"][1]) == 1
+        return fit.variance_components()[["lower", "upper"]].iloc[1]
+
+    assert_allclose(limits(20_000), limits(0), atol=1e-3)

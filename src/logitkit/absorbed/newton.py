@@ -68,9 +68,8 @@ class Loss:
         chunk, self.last_params = self.chunk.with_matrix(self.columns.matrix()), params
 
         def of_tile(rows: slice) -> tuple[float, Floats]:
-            local: Any = self.family.at(
-                with_effects(chunk.part(rows.start, rows.stop), self.factors.part(rows), effects), coef
-            )
+            part = with_effects(chunk.part(rows.start, rows.stop), self.factors.part(rows), effects)
+            local: Any = self.family.at(part, coef)
             self.slopes[rows], self.curvatures[rows] = local.slopes, local.curvatures
             return local.loss, local.gradient
 

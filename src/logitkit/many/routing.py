@@ -39,21 +39,17 @@ class SegmentedModel(Model):
     def score_table(self, table: Table, offset: Any = None, raises: Raises = "unseen") -> LinearPredictor:
         if self.by not in table:
             raise InputError(f"Each row goes to the model of its segment, so the rows need the column {self.by!r}.")
-        codes, shared, checks = (
-            self.segments.codes(table),
-            super().score_table(table, offset, raises),
-            RowChecks(table, raises),
-        )
+        codes, shared = self.segments.codes(table), super().score_table(table, offset, raises)
         eta, variance = shared.eta + self._looped_part(shared.encoded, codes), np.zeros(table.n_rows)
         with collecting_warnings() as warnings:
             for place, rows in self._rows_of_own(codes):
                 part = Table(table, lambda name, rows=rows: table[name].take(rows), len(rows))  # type: ignore[misc]
-                scored = self.own[place].score_table(
-                    part, np.asarray(offset)[rows] if np.ndim(offset) else offset, "none"
-                )
+                own_offset = np.asarray(offset)[rows] if np.ndim(offset) else offset
+                scored = self.own[place].score_table(part, own_offset, "none")
                 eta[rows], variance[rows] = scored.eta, 0.0 if scored.variance is None else scored.variance
         for first in warnings[:1]:
             warn(first)
+        checks = RowChecks(table, raises)
         checks.check_present(self.by)
         is_lost = np.isnan(eta) & ~np.isnan(shared.eta) & ~table[self.by].missing()
         checks.report(is_lost, lambda row: f"its {NO_MODEL}", "", tolerated=True)

@@ -26,6 +26,7 @@ from logitkit.solvers.profile_limit import ProfilePoint, profile_limit
 
 PROFILE_TOLERANCE = 1e-2  # standard errors. A restricted fit's loss is then within 5e-5 of its least
 MIN_PIVOT = 0.05  # of Lambda, at the start of a search, because one that starts at zero stays there
+RIDGE = 1e-4  # lets a singular covariance be factored, after the rounding that a raw column such as a year brings
 MAX_TRUSTED_FALL = 0.5  # in the loss. After a search that gains more, its Hessian is too old to say that it has ended
 MAX_RESTARTS = 5
 
@@ -59,7 +60,7 @@ def _limits(likelihood: MarginalLikelihood, fit: MixedFit, k: int, effect: int, 
         column = 0
     inverse = block_diag(*map(np.linalg.inv, transforms))
     covariance = inverse @ block_diag(*(fit.terms[place].covariance for place in likelihood.order)) @ inverse.T
-    theta = likelihood.factor.entries(np.linalg.cholesky(covariance + 1e-10 * np.eye(len(covariance))))
+    theta = likelihood.factor.entries(np.linalg.cholesky(covariance + RIDGE * np.eye(len(covariance))))
     point = likelihood.at(_off_zero(likelihood, np.concatenate([fit.coef, theta])), 1)
     held = likelihood.n_coef + likelihood.factor.diagonal[likelihood.factor.spans[k].start + column]
     root, estimate = rough_root(likelihood, point), fit.terms[likelihood.order[k]].sds[effect] / unit
