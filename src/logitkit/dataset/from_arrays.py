@@ -82,7 +82,8 @@ def _learn_features(settings: ArraySettings, X: Any, sample_weight: Any) -> tupl
         treatment=treatment,
         weights=weights,
     )
-    return Features(len(table), labels, design), from_blocks(encoded.blocks, table.n_rows, intercept)
+    matrix = from_blocks(encoded.blocks, table.n_rows, intercept, n_jobs=settings.n_jobs)
+    return Features(len(table), labels, design), matrix
 
 
 def with_sample_design(

@@ -52,7 +52,12 @@ def _best_stored(X: Any, intercept: bool, n_jobs: int | None) -> Matrix:
 
 
 def from_blocks(
-    blocks: Sequence[Block], n_rows: int, intercept: bool, compiled: bool = False, is_only_fit: bool = False
+    blocks: Sequence[Block],
+    n_rows: int,
+    intercept: bool,
+    compiled: bool = False,
+    is_only_fit: bool = False,
+    n_jobs: int | None = None,
 ) -> Matrix:
     """Copy blocks into one matrix. Wide indicators stay as one code per row.
 
@@ -62,10 +67,12 @@ def from_blocks(
     widths = [b.width if isinstance(b, Indicators) else 1 if b.ndim == 1 else b.shape[1] for b in blocks]
     limit = MAX_PLAIN_ENTRIES_ONCE if is_only_fit else MAX_PLAIN_ENTRIES
     if not compiled and n_rows * sum(widths) <= limit:
-        return PlainMatrix(_fill([np.ones(n_rows)] * intercept + list(blocks), [1] * intercept + widths, n_rows))
+        return PlainMatrix(
+            _fill([np.ones(n_rows)] * intercept + list(blocks), [1] * intercept + widths, n_rows, n_jobs)
+        )
     is_coded = [isinstance(b, Indicators) and b.width > MAX_DENSE_INDICATORS for b in blocks]
     kept = [k for k, coded in enumerate(is_coded) if not coded]
-    dense = _fill([blocks[k] for k in kept], [widths[k] for k in kept], n_rows).T
+    dense = _fill([blocks[k] for k in kept], [widths[k] for k in kept], n_rows, n_jobs).T
     coded = [b for b, coded in zip(blocks, is_coded, strict=True) if coded and isinstance(b, Indicators)]
     stored = 1 + np.argsort(np.argsort(np.repeat(is_coded, widths), kind="stable"))
     sparse = _coded_rows(coded, n_rows) if coded else None
@@ -102,13 +109,13 @@ def _checked_rows(X: Any, dtype: Any, n_jobs: int | None) -> Any:
     return rows
 
 
-def _fill(blocks: Sequence[Block], widths: Sequence[int], n_rows: int) -> Floats:
+def _fill(blocks: Sequence[Block], widths: Sequence[int], n_rows: int, n_jobs: int | None) -> Floats:
     columns = np.empty((sum(widths), n_rows))
     places, first = [], 0
     for block, width in zip(blocks, widths, strict=True):
         places.append((block, columns[first : first + width]))
         first += width
-    threads.each(_write, places, None if columns.size > LARGE_ENTRIES else 1)
+    threads.each(_write, places, n_jobs if columns.size > LARGE_ENTRIES else 1)
     return columns
 
 
