@@ -259,7 +259,8 @@ class _MatchedRidge:
         assert last is not None  # it is within the tolerance, and its rows' terms are at hand for the Hessian
         if (key := last.params.tobytes()) not in self.points:
             pull, hessian = ridge * last.params, self.loss.hessian(last._replace(hessian=None))
-            self.points[key] = Point(last.params, last.value - pull @ last.params / 2, last.gradient - pull, hessian)
+            value = last.value - float(pull @ last.params) / 2
+            self.points[key] = Point(last.params, value, last.gradient - pull, hessian)
         return last.params
 
     def criterion(self, params: Floats, alpha: float) -> NewLoss:

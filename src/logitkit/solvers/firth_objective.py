@@ -60,7 +60,7 @@ class SplitRows:
     def blocks(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """D, Z' W R and R' W R."""
         weighted = weights * self.values
-        diagonal = np.bincount(self.levels, weighted * self.values, self.n_levels)
+        diagonal: Any = np.bincount(self.levels, weighted * self.values, self.n_levels)
         return diagonal, self.rest.sums_by_group(self.levels, self.n_levels, weighted), self.rest.gram(weights)
 
     def variances(self, inverse: "Inverse") -> Floats:
@@ -185,7 +185,7 @@ class FirthObjective(Objective):
     def _level_sizes(self) -> Floats:
         """The mean size of each level's non-zeros, which is 1 for a dummy."""
 
-        def sums(rows: SplitRows) -> tuple[Floats, ...]:
+        def sums(rows: SplitRows) -> tuple[Any, ...]:
             return tuple(np.bincount(rows.levels, x, rows.n_levels) for x in (np.abs(rows.values), rows.values != 0))
 
         total, count = self._split_rows.total(sums)

@@ -52,10 +52,10 @@ def follow_path(
         guess = np.clip(np.where(ahead * x > 0, ahead, 0.0), terms.lower, terms.upper)
         if not solver.keeps_rows or after.losses is None or solver.n_doubts:
             stride = 1
+        elif n_evaluated:
+            stride = max(stride - n_evaluated, 2)
         else:
-            stride = (
-                max(stride - n_evaluated, 2) if n_evaluated else min(stride + stride // 2 + 1, solver.tuning.max_stride)
-            )
+            stride = min(stride + stride // 2 + 1, solver.tuning.max_stride)
 
 
 def _suits_interpolation(solver: ProximalNewton, alphas: Sequence[float]) -> bool:
@@ -76,7 +76,8 @@ def _solve_between(
     for k in sorted(range(len(penalties)), key=lambda k: abs(k - middle)):  # the likeliest to fail comes first
         point, hidden_gap = segment.best_point(penalties[k])
         solution = solver.finish_from(point, penalties[k], tolerance)
-        if solution.status is not Status.CONVERGED or not hidden_gap <= HIDDEN_SHARE * tolerance.at(point.value):
+        is_trusted = hidden_gap <= HIDDEN_SHARE * tolerance.at(point.value) and not solver.n_doubts
+        if not (is_trusted and solution.status is Status.CONVERGED):
             solver.move_to(solver.evaluate(solution.params))
             solution = solver.minimize(penalties[k], tolerance)
             point = solver.point

@@ -50,7 +50,7 @@ class ProximalNewton:
         self.has_columns = loss.has_columns and not is_smooth
         self.rows = (loss.sample if self.has_gram else None) or loss  # where Hessians come from
         self.hessian: HeldHessian | None = None
-        self.last_sampled: Floats | None = None
+        self.last_sampled: Floats | None = None  # a sparse sample's Gram matrix, until it has been used again
         self.n_solved = self.n_doubts = 0
         self.keeps_rows = False  # whether every point holds its rows' terms, though no Hessian needs them
         self.rate = 1.0  # the share of the gap that the last step left

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from logitkit import threads
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.errors import InputError
 from logitkit.solvers.checks import require_count, require_positive
 from logitkit.solvers.objective import Objective
@@ -58,7 +58,7 @@ class SGD:
         if lasso is not None:
             penalty[1, stored] = lasso / objective.total_weight
 
-        def shuffled(n_seen: int) -> tuple[Any, ...]:
+        def shuffled(n_seen: int) -> tuple[Any, Ints, Floats]:
             """What an epoch needs of each row, in the order of visiting."""
             order = rng.permutation(n)
             offset = np.zeros(n) if chunk.offset is None else chunk.offset[order]
