@@ -261,6 +261,7 @@ def test_a_variable_that_the_effects_determine_has_no_effect_of_its_own(panel, t
 
     differences = lk.logit("y ~ large:late | firm + year", rows)
     assert differences.margins()["estimate"].isna().all()
+    assert lk.logit("y ~ I(large * late) | firm + year", rows).margins()["estimate"].isna().all()
     assert_allclose(differences.odds_ratios()["odds_ratio"], [1, np.exp(differences.coef[0])] * 2)
     assert differences.odds_ratios()["at"][1] == "late = 1 vs 0"
 

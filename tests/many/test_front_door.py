@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -331,3 +332,9 @@ def test_the_loop_profiles_an_empty_cell_as_the_engine_does(data, options, monke
     for column in ("lower", "upper"):
         assert_allclose((found[column] - wanted[column]) / wanted.se, 0 * wanted.se, atol=1e-4)
     assert_allclose(found.p, wanted.p, rtol=1e-4)
+
+
+def test_a_level_of_two_rows_does_not_leave_firth_on_a_saddle():
+    rows = pd.read_csv(Path(__file__).parent / "saddle.csv")  # simulated; the saddle is at t = 4.73
+    fits = lk.logit_many("y ~ x + c", rows, predictors=["t"], firth=True)
+    assert_allclose(fits.coefficients().coef, lk.logit("y ~ x + c + t", rows, firth=True).coef[-1], rtol=1e-6)

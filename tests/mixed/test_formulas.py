@@ -235,3 +235,9 @@ def test_a_slope_on_the_boundary_has_the_same_limits_from_any_origin():
         return fit.variance_components()[["lower", "upper"]].iloc[1]
 
     assert_allclose(limits(20_000), limits(0), atol=1e-3)
+
+
+def test_a_limit_is_found_on_the_branch_of_either_sign_of_correlation():
+    """The slope's sd is near 0. By brute force the deviance has risen by 3.84 at 4.44, and on the other branch at 3."""
+    fit = lk.logit("y ~ x + (1 + o | g)", read("two_branches"))
+    assert fit.variance_components()["upper"][1] == pytest.approx(4.444, abs=0.01)

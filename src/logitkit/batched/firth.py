@@ -25,6 +25,19 @@ def has_one_peak(values: Floats, work: Workspace) -> bool:
     return bool(np.ptp(levels) <= 2 * np.diff(levels).min() and rarer >= MIN_EVENTS_PER_PARAM * len(work.coef))
 
 
+def is_convex_in_covariates(lines: Floats, sides: Sides, hessian_per_weight: Floats) -> bool:
+    """Whether no row's eta has a variance of 2 in the covariates' own fit, whose Hessian is of the centred columns.
+
+    The penalty takes from a row's curvature at most half that variance, as a share. With more, as in a level of two
+    rows, the loop could end on a saddle.
+    """
+    total, centre = sides.weights.sum(), np.zeros(len(lines))
+    if sides.has_intercept:
+        centre[1:] = lines[1:] @ sides.weights / total
+    whitened = np.linalg.inv(np.linalg.cholesky(total * hessian_per_weight)) @ (lines - centre[:, None])
+    return bool(np.einsum("ji,ji->i", whitened, whitened).max() < 2)
+
+
 def firth_figures(combination: Floats, sides: Sides, work: Workspace) -> Floats | None:
     """A combination's estimate, error, 95% limits and likelihood-ratio statistic, in the fit that is loaded."""
     figures = np.empty(5)

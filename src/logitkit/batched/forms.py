@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Bools, Floats, Ints
-from logitkit.batched.firth import firth_figures, has_one_peak
+from logitkit.batched.firth import firth_figures, has_one_peak, is_convex_in_covariates
 from logitkit.batched.outputs import LoopFits, finish, new_fits
 from logitkit.batched.shared_rows import SharedRows
 from logitkit.kernels.batch import forms as kernels
@@ -35,7 +35,7 @@ def fit_predictors(
     width, n_columns = predictors.width, rows.n_columns + predictors.width
     lines, shares, sides = rows.lines(), rows.shares(y), rows.sides()
     start = covariates_alone(rows, lines, shares)
-    if start is None or width > 1 or rows.cov != "model":
+    if start is None or width > 1 or rows.cov != "model" or not is_convex_in_covariates(lines, sides, start[1]):
         firth = "never"
 
     def new_fitter() -> Callable[[slice], LoopFits]:

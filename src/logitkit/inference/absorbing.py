@@ -181,12 +181,15 @@ def _model(dataset: Dataset, absorbed: AbsorbedFit) -> Model:
 
 
 def _determined(dataset: Dataset, absorbed: AbsorbedFit) -> Iterator[str]:
-    """The variables of interactions, and the columns under their steps, that the effects fit exactly."""
+    """The variables that the effects fit exactly, of those that enter an interaction or a transform."""
     design, random = dataset.design, np.random.default_rng(0)
     table, names = with_steps(design, dataset.require_rows("Absorbing effects").table), dict[str, None]()
     for each in (design, by_variable(design)):
-        names |= {x: None for term in each.terms if len(term.factors) > 1 for x in each.term_variables[term.name]}
+        derived = (term for term in each.terms if term.name not in each.variables)
+        names |= dict.fromkeys(name for term in derived for name in each.term_variables[term.name])
     for name in names:
+        if name in design.term_columns and not absorbed.is_aliased[design.term_columns[name]].all():
+            continue  # its own term has an estimate
         if name in design.categories or table[name].levels is not None:
             codes, labels = table[name].coded
             values = random.standard_normal(len(labels) + 1)[codes]  # the last is for missing cells

@@ -28,6 +28,7 @@ PROFILE_TOLERANCE = 1e-2  # standard errors. A restricted fit's loss is then wit
 MIN_PIVOT = 0.05  # of Lambda, at the start of a search, because one that starts at zero stays there
 RIDGE = 1e-4  # lets a singular covariance be factored, after the rounding that a raw column such as a year brings
 MAX_TRUSTED_FALL = 0.5  # in the loss. After a search that gains more, its Hessian is too old to say that it has ended
+MAX_MIRROR_RISE = 20.0  # in the loss: the data then leave no doubt of a correlation's sign
 MAX_RESTARTS = 5
 
 
@@ -82,8 +83,14 @@ def _limits(likelihood: MarginalLikelihood, fit: MixedFit, k: int, effect: int, 
         return ProfilePoint(distance, float(rise), sign * error * float(reached.point.gradient @ tangent), reached)
 
     def limit(sign: int) -> float:
-        end = (MAX_THETA - estimate if sign > 0 else estimate) / error
-        distance = end and profile_limit(partial(move, sign), Search(point, free_root), quantile, quantile, end)[0]
+        end, towards = (MAX_THETA - estimate if sign > 0 else estimate) / error, partial(move, sign)
+        if not end:
+            return 0.0
+        distance, near = profile_limit(towards, Search(point, free_root), quantile, quantile, end)
+        if distance < end and (mirrored := _mirrored(likelihood, near, held)):
+            other = towards(mirrored, distance)
+            if other is not None and other.rise < quantile**2 / 2 - PROFILE_TOLERANCE:
+                distance = profile_limit(towards, other.fit, quantile, distance, end)[0]
         return (np.inf if sign > 0 else 0.0) if distance == end else estimate + sign * error * distance
 
     return unit * np.array(threads.each(limit, (-1, 1), likelihood.n_parallel_points()))
@@ -93,6 +100,17 @@ def _off_zero(likelihood: MarginalLikelihood, params: Floats) -> Floats:
     pivots, params = likelihood.n_coef + likelihood.factor.diagonal, params.copy()
     params[pivots] = np.copysign(np.maximum(np.abs(params[pivots]), MIN_PIVOT), params[pivots])
     return params
+
+
+def _mirrored(likelihood: MarginalLikelihood, search: Search, held: int) -> Search | None:
+    """With the held effect's correlations reversed, unless that fits far worse. Each sign has its own branch."""
+    factor, n_coef, point = likelihood.factor, likelihood.n_coef, search.point
+    column, signs = factor.columns[held - n_coef], np.ones(len(point.params))
+    signs[n_coef:][(factor.columns == column) & (factor.rows > column)] = -1.0
+    if signs.min() > 0:
+        return None
+    mirrored = likelihood.at(signs * point.params, point.n_points, point)
+    return Search(mirrored, signs[:, None] * search.root) if mirrored.value < point.value + MAX_MIRROR_RISE else None
 
 
 def _holding(root: Floats, held: int) -> tuple[Floats, Floats]:

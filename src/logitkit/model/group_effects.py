@@ -100,7 +100,7 @@ def compared_within(groups: Sequence[GroupEffects]) -> str:
 
 
 def absorbed_variables(groups: Sequence[GroupEffects]) -> tuple[str, ...]:
-    """Those in interactions whose own effect is absorbed, as a person's sex is by an effect for each person.
+    """Those in interactions or transforms whose own effect is absorbed, as sex is by an effect for each person.
 
     The interactions are estimated, but no change of such a variable is: it would move the absorbed effects too.
     """
