@@ -128,7 +128,8 @@ def take(
     """Take H0 at `point`, going up a grade if it is nearly singular. `conditioning` is what to expect of it."""
     at = point if rows is objective else point.params
     curvature = rows.approximate_curvature(at) if is_approximate else rows.curvature(at, conditioning)
-    hessian = HessianEstimate(objective, rows, is_approximate, curvature, point, pairs)
+    taken_at = point._replace(losses=None) if is_approximate else point  # only a full H0 asks for its rows again
+    hessian = HessianEstimate(objective, rows, is_approximate, curvature, taken_at, pairs)
     if not (hessian.is_full or hessian.is_well_conditioned):
         return hessian.upgraded(point)
     # The earlier steps can add nothing to a second derivative taken here.
