@@ -266,7 +266,7 @@ def test_a_questionnaires_codes_and_labels_mean_what_its_words_do(tmp_path, stre
     values = {"y": {1: "Yes", 2: "No"}, "smokes": {0: "No", 1: "Yes", 9: "Refused"}, "age": {99: "Refused"}}
     names = {"y": "Has asthma", "age": " Age in years "}
     pyreadstat.write_dta(codes, path := tmp_path / "t.dta", column_labels=names, variable_value_labels=values)
-    fit = lk.logit("y ~ smokes + AGE", path, stream=stream)
+    fit = lk.logit("y ~ smokes + AGE", path, event="Yes", stream=stream)
     assert_same(fit, lk.logit("y ~ smokes + AGE", words.assign(AGE=words.age)))
     assert fit.design.labels == {"y": "Has asthma", "AGE": "Age in years"}
     assert any("99 ('Refused')" in note for note in fit.notes)

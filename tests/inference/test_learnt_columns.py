@@ -132,11 +132,14 @@ def test_counts_of_successes_take_indicators_as_their_single_rows_do():
     assert_allclose(counted.coef, lk.logit("y ~ a + g", data, weights="n", missing="indicator").coef, atol=1e-7)
 
 
-def test_yes_is_the_event_though_it_is_declared_first():
+def test_a_declared_order_is_kept_and_the_summary_says_when_no_is_the_event():
     data = people()
     data["said"] = pd.Categorical.from_codes(1 - data.y, ["Yes", "No"], ordered=True)
-    assert_allclose(lk.logit("said ~ a", data).coef, lk.logit("y ~ a", data).coef)
-    assert lk.logit("said ~ a", data, event="No").event == "No"
+    declared, chosen = lk.logit("said ~ a", data), lk.logit("said ~ a", data, event="Yes")
+    assert_allclose(chosen.coef, lk.logit("y ~ a", data).coef)
+    assert_allclose(declared.coef, -chosen.coef)
+    assert "pass event='Yes'" in str(declared.summary())
+    assert "pass event" not in str(chosen.summary())
 
 
 @pytest.mark.parametrize("types", [("f4", "f8"), ("f8", "f4")])

@@ -12,7 +12,7 @@ from logitkit.design.design import Design, variables_of
 from logitkit.design.expressions import Expr, columns_in, groups_in, number
 from logitkit.design.factors import Categorical, Factor, Numeric
 from logitkit.design.histograms import Histogram
-from logitkit.design.levels import categorical_factor, outcome_factor
+from logitkit.design.levels import categorical_factor, is_yes_then_no, outcome_factor
 from logitkit.design.plans import Plan
 from logitkit.design.summaries import DataSummary, basis_key, is_categorical, is_learnt, unmet_labels
 from logitkit.design.terms import make_terms, with_distinct_names
@@ -168,6 +168,10 @@ def _level_notes(plan: Plan, design: Design, summary: DataSummary) -> Iterator[s
         yield Shareable(f"The event is a success: {name} counts them out of {plan.roles['trials']}.")
     else:
         yield Shareable(plan.family.of(len(classes), LOGIT).outcome_note(name, classes))
+        if plan.event is None and not plan.family.has_several_classes and is_yes_then_no(classes):
+            # A declared order is kept, as in R, though questionnaires code yes as 1 and no as 2 out of habit.
+            yes, no = classes
+            yield Shareable(f"Every ratio is for {no!r}. For {yes!r}, pass event={yes!r}.")
     for spec, factor in zip(
         (plan.formula.outcome, *plan.formula.factors), (design.outcome, *design.factors), strict=False
     ):  # the design may end with indicators of missing values

@@ -60,6 +60,10 @@ def _arranged(name: str, levels: list[Level], order: Any) -> list[Level]:
     return [levels[position] for position in positions]
 
 
+def is_yes_then_no(classes: Sequence[Level]) -> bool:
+    return tuple(str(label).lower() for label in classes) in YES_THEN_NO
+
+
 def are_mere_names(classes: Sequence[Level]) -> bool:
     """Whether two labels leave it open which is the event, as yes and no, true and false, and numbers do not."""
     words = {str(label).lower() for label in classes}
@@ -88,10 +92,8 @@ def outcome_factor(plan: Plan, tally: Tally, reference: Any) -> Categorical:
             raise InputError(f"Give the order of {name!r}, lowest first, with order=. It has {listed(classes)}.")
         if factor.reference:
             raise InputError(f"The ordinal outcome {name!r} has no reference level. Set its order with order=.")
-    is_ranked = plan.family.is_ordered and tally.is_ordered
-    is_open = plan.order is None and reference is None and not (spec.options or is_ranked)
-    # Questionnaires code yes as 1 and no as 2, so yes is the event even where it is declared first.
-    if is_open and tuple(str(label).lower() for label in classes) in YES_THEN_NO:
+    is_open = plan.order is None and reference is None and not spec.options
+    if is_open and tally.declared is None and is_yes_then_no(classes):
         classes.reverse()
     # A scorecard's event is the bad outcome, which is the rarer one, however "Bad" and "Good" happen to sort.
     has_bins = any(each.function == "bin" for each in plan.formula.factors)
