@@ -128,11 +128,17 @@ def _logit_event(eta: Floats) -> Side:
 
 
 def _probit_event(eta: Floats) -> Side:
-    from scipy.special import erfcx, log_ndtr
+    """The smaller tail is erfcx(z) exp(-z^2) / 2 for z = |eta| / sqrt(2), so one special function gives all three."""
+    from scipy.special import erfcx
 
-    pull = np.sqrt(2 / np.pi) / erfcx(-eta / np.sqrt(2))
-    # Far to the left, eta + pull cancels to noise; it tends to -1 / eta.
-    return Side(log_ndtr(eta), pull, np.where(eta < -1e4, 1 / np.minimum(eta, -1.0), -eta - pull))
+    with np.errstate(all="ignore"):  # in the branches that are not chosen
+        scaled, square, is_left = erfcx(np.abs(eta) / np.sqrt(2)), eta * eta / 2, eta < 0
+        bell = np.exp(-square)
+        tail = scaled * bell / 2
+        log_probability = np.where(is_left, np.log(scaled / 2) - square, np.log1p(-tail))
+        pull = np.sqrt(2 / np.pi) * np.where(is_left, 1 / scaled, bell / (2 - 2 * tail))
+        # Far to the left, eta + pull cancels to noise; it tends to -1 / eta.
+        return Side(log_probability, pull, np.where(eta < -1e4, 1 / eta, -eta - pull))
 
 
 def _probit_quantile(p: Any) -> Any:

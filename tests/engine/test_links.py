@@ -59,3 +59,11 @@ def test_the_link_that_is_not_convex_ends_as_near_the_optimum_as_the_others():
             for solver in ("auto", IRLS(1e-9, 500))
         )
         assert ours <= tight * (1 + 1e-9)
+
+
+def test_the_probit_link_keeps_its_digits_in_both_tails():
+    eta = np.r_[-np.logspace(-8, 3, 200), 0.0, np.logspace(-8, 1.5, 200)]
+    log_probability, pull, _ = LINKS["probit"].event(eta)
+    assert_allclose(log_probability, special.log_ndtr(eta), rtol=1e-12)
+    assert_allclose(pull, np.sqrt(2 / np.pi) / special.erfcx(-eta / np.sqrt(2)), rtol=1e-12)
+    assert LINKS["probit"].probability(np.array([-np.inf, -1e200, 1e200, np.inf])).tolist() == [0, 0, 1, 1]
