@@ -330,7 +330,8 @@ def test_stability_needs_no_bins(data):
 
 
 def test_a_file_hides_a_rare_level_s_counts(data, tmp_path):
-    region = pl.Series(["east", "west", "north"] * 1000).scatter(data["bad"].to_numpy().argsort()[[0, 1, -1]], "isle")
+    isle = np.sort(data["bad"].to_numpy().argsort()[[0, 1, -1]])  # Polars 1.34 wants sorted indices
+    region = pl.Series(["east", "west", "north"] * 1000).scatter(isle, "isle")
     rows = data.with_columns(region=region)
     lk.logit("bad ~ bin(income) + region", rows).save(tmp_path / "model.json")
     loaded = lk.load(tmp_path / "model.json")

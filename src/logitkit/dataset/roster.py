@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.dataset.groupings import KEYS, Numbering, distinct, groupings
+from logitkit.dataset.groupings import KEYS, Numbering, groupings
 from logitkit.design import Table
 from logitkit.design.plans import GROUPINGS
 from logitkit.design.values import Level
 from logitkit.errors import InputError
+from logitkit.matrices.codes import distinct
 
 
 class Roster(NamedTuple):
