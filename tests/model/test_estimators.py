@@ -115,6 +115,32 @@ def test_separation_and_aliasing_are_remembered(reloaded):
         assert reloaded(lk.LogitRegression().fit(np.c_[X, X[:, 0]], Y)).aliased_.tolist() == [0, 0, 0, 1]
 
 
+@pytest.mark.filterwarnings("ignore::logitkit.SeparationWarning")
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    ("options", "y", "scaling"),
+    [
+        ({}, Y, False),
+        ({}, X[:, 0] > np.median(X[:, 0]), "auto"),
+        ({"alpha": 2.0}, Y, False),
+        ({"alpha": 2.0, "standardize": np.True_}, Y, True),
+        ({"alpha": "auto"}, Y, "auto"),
+        ({"alpha": "auto", "standardize": True}, Y, True),
+    ],
+)
+def test_the_scaling_is_stored_and_is_found_where_it_was_not(method, options, y, scaling, reloaded):
+    model = getattr(lk.LogitRegression(**options), method)(X, y)
+    assert model.standardize_ == reloaded(model).standardize_ == scaling
+    del model.standardize_
+    assert pickle.loads(pickle.dumps(model)).standardize_ == scaling
+
+
+def test_columns_that_the_data_left_unscaled_stay_so(reloaded):
+    model = lk.LogitRegression("auto").fit(X, Y)
+    model.standardize_ = False  # as on many columns that share a unit
+    assert reloaded(model).standardize_ is pickle.loads(pickle.dumps(model)).standardize_ is False
+
+
 def test_an_offset(reloaded, in_sql):
     offset = table()["off"].to_numpy()
     model = lk.LogitRegression(link="cloglog").fit(X, Y, offset=offset)

@@ -58,6 +58,14 @@ def test_a_classifier_can_learn_again(file):
         assert model.partial_fit(X[:40], y[:40]).evaluate(X[:40], y[:40]).log_loss < before
 
 
+@pytest.mark.parametrize("suffix", ["json", "pkl"])
+def test_a_classifier_knows_the_scaling_of_its_penalty(suffix):
+    separated, plain, *penalized = (opened(f"{x}.{suffix}")[0] for x in ("separated", "array", "elastic_net", "search"))
+    assert separated.standardize_ is True  # that version's remedy
+    assert plain.standardize_ is False
+    assert [model.standardize_ for model in penalized] == [model.standardize for model in penalized]
+
+
 def test_summaries_evaluations_and_tests_read_as_they_did():
     records = pickle.loads((STORED / "records.pkl").read_bytes())
     assert len(records) == 5

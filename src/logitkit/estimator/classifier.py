@@ -20,6 +20,7 @@ from logitkit.engine.batch_memory import Memory, remember
 from logitkit.engine.textbook import continue_sgd
 from logitkit.errors import InputError
 from logitkit.estimator.base import LinearClassifier
+from logitkit.estimator.storing import implied_scaling
 from logitkit.model.features import Features
 from logitkit.partitions import refuse_dask, require_aligned
 from logitkit.penalties import Penalty
@@ -62,7 +63,7 @@ class LogitRegression(LinearClassifier):
     ----------
     coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_ : As in scikit-learn.
     alpha_ : The strength that was applied, which the data chose if alpha is "auto" or they were separated.
-    standardize_ : The scaling that `alpha_` applies to, which the data may have chosen too. A file does not keep it.
+    standardize_ : The scaling that `alpha_` applies to, which the data may have chosen too.
     terms_ : The name of each column of `coef_`.
     history_ : The objective after each iteration, divided by the total weight: with no penalty, the mean log-loss.
     method_ : "mle", "penalized" or "firth".
@@ -240,6 +241,7 @@ class LogitRegression(LinearClassifier):
         self.coef_, self.history_ = update.rows[:, int(problem.intercept) :], np.array(update.history)
         self.method_, self.alpha_, self._memory = update.method, update.alpha, update.memory
         self.separation_, self.aliased_ = None, np.zeros(self.coef_.shape[1], bool)
+        self.standardize_ = implied_scaling(self)
 
     def _penalty(self) -> Penalty:
         return self._penalty_at(self.alpha, self.l1_ratio)

@@ -47,6 +47,7 @@ class StoringMixin:
     coef_: Any
     intercept_: Any
     classes_: Any
+    standardize_: bool | str
     _features: Features
     _has_offset: bool
     _link: Link
@@ -80,11 +81,27 @@ class StoringMixin:
         if PICKLED in state:
             state |= _unpacked(opened(state.pop(PICKLED)))
         super().__setstate__(state)  # type: ignore[misc]
+        if "method_" in state and "standardize_" not in state:
+            self.standardize_ = implied_scaling(self)
 
     def __copy__(self) -> Self:  # by way of the pickled state, a copy would share less and cost more
         twin = type(self).__new__(type(self))
         vars(twin).update(vars(self))
         return twin
+
+
+def implied_scaling(estimator: Any) -> bool | str:
+    """`standardize_`, where no fit tried the columns unscaled: after `partial_fit`, and in a store that lacks it."""
+    alpha = getattr(estimator, "alpha", None)  # a search has none
+    if estimator.method_ != "penalized":
+        return False
+    if alpha == "auto":
+        return estimator.standardize or "auto"
+    if alpha == 0 and getattr(estimator, "alpha_", 0):  # the remedy for separation
+        return "auto"
+    if alpha == 0 and estimator.separation_ and not hasattr(estimator, "alpha_"):  # version 0.1.0's remedy
+        return True
+    return estimator.standardize
 
 
 def _family(n_classes: int, link: Link) -> Family:
@@ -163,6 +180,7 @@ def _estimator_section(estimator: Any, n_rows: int) -> dict[str, Any]:
         "rows_seen": int(estimator.t_) if hasattr(estimator, "t_") else None,
         "search": {x: written(getattr(estimator, f"{x}_")) for x in SEARCH} if hasattr(estimator, "alphas_") else None,
         "alpha": getattr(estimator, "alpha_", None),
+        "standardize": _setting_data(getattr(estimator, "standardize_", None)),
         "means": estimator._means
         and _means_data(estimator._means, estimator._features.design, estimator.coef_, n_rows),
         "memory": (memory := getattr(estimator, "_memory", None)) and memory_data(memory, estimator.t_),
@@ -218,6 +236,9 @@ def restore(estimator: Any, model: Node, node: Node) -> None:
         if (alpha := node.get("alpha").optional(Node.number)) is not None:
             estimator.alpha_ = alpha
         estimator._memory = node.get("memory").optional(memory_from, family, coef.shape[1])
+    scaling = node.get("standardize")
+    scaling.require(isinstance(scaling.value, bool | None) or scaling.value == "auto", 'should be a boolean or "auto"')
+    estimator.standardize_ = implied_scaling(estimator) if scaling.value is None else scaling.value
 
 
 def _classes(labels: Any, node: Node) -> Any:
