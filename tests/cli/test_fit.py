@@ -209,3 +209,10 @@ def test_one_middling_fit_does_without_numba(tmp_path):
     ran = process("fit", path, "--outcome", "y", before="atexit.register(lambda: print(*sys.modules))", text=True)
     assert ran.returncode == 0, ran.stderr
     assert "numba" not in ran.stdout.splitlines()[-1].split()
+
+
+def test_the_command_returns_to_a_program_that_runs_it():
+    """As a profiler or a notebook's %run does."""
+    program = "import runpy\ntry:\n    runpy.run_module('logitkit')\nexcept SystemExit:\n    print('went on')"
+    done = subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True, text=True, check=True)
+    assert done.stdout.endswith("went on\n")

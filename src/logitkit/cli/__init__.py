@@ -6,7 +6,7 @@ from logitkit.cli.effects import pool
 from logitkit.cli.fit import fit
 from logitkit.cli.saved import evaluate, export, predict, scorecard, stability
 from logitkit.cli.screen import screen
-from logitkit.cli.startup import defer_numpy_tools, exit_at_once, prepare_process
+from logitkit.cli.startup import defer_numpy_tools, prepare_process
 from logitkit.version import __version__
 
 
@@ -31,12 +31,7 @@ def app() -> None:
 
 def main() -> None:
     prepare_process()
-    try:
-        app(prog_name="logitkit")
-    except SystemExit as ending:
-        if ending.code == 0:
-            exit_at_once()
-        raise
+    app(prog_name="logitkit")
 
 
 # CPython keeps frames in blocks of 16 kB, and maps and unmaps a block for each call that crosses the end of one

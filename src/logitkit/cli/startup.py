@@ -1,4 +1,4 @@
-"""Settings that are safe only in a process of our own. Starting and ending are most of what a small command does."""
+"""Settings that are safe only in a process of our own. Importing is most of what a small command does."""
 
 import atexit
 import gc
@@ -20,14 +20,6 @@ def prepare_process() -> None:
     # Imports make many objects and no garbage, so the collector should look seldom, and not at all on the way out.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-
-
-def exit_at_once() -> None:
-    """After a success. Python would go on to free every module and array, one by one."""
-    atexit._run_exitfuncs()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(0)
 
 
 def defer_numpy_tools() -> None:
