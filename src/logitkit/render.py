@@ -67,12 +67,24 @@ class Relabelling:
             return text
         return " vs ".join(self.level(variable, side) for side in level.split(" vs ")) if " vs " in level else level
 
+    def column(self, name: str) -> str:
+        """Of a design's column or a grouping, as in "sex[T.f]:age" or "school:class"."""
+
+        def relabelled(part: re.Match[str]) -> str:
+            variable, coding, level = part.groups()
+            return self.name(variable) + ("" if level is None else f"[{coding}{self.level(variable, level)}]")
+
+        return self.name(name, re.sub(r"([^:\[\]]+)(?:\[(T\.|)([^\]]*)\])?", relabelled, name))
+
     def where(self, values: str) -> str:
         """Of the values at which an interaction is read, as in "sex = f, age = 40"."""
         names = "|".join(map(re.escape, sorted(self.variables, key=len, reverse=True)))
         _, *parts = re.split(f"(?:^|, )({names}) = ", values)
         pairs = zip(parts[::2], parts[1::2], strict=True)
         return ", ".join(f"{self.name(name)} = {self.level(name, level)}" for name, level in pairs) or values
+
+
+UNLABELLED = Relabelling(None)
 
 
 def _spellings(level: Any) -> set[str]:
@@ -118,6 +130,11 @@ def format_p(p: float) -> str:
 def format_short_p(p: float) -> str:
     """To the three decimals that journals ask for."""
     return "" if math.isnan(p) else "<0.001" if p < 0.001 else ">0.999" if p > 0.999 else f"{p:.3f}"
+
+
+def p_clause(formatted: str) -> str:
+    """Such as "p = 0.031" or "p < 0.001"."""
+    return f"p {formatted[0]} {formatted[1:]}" if formatted.startswith(("<", ">")) else f"p = {formatted or 'nan'}"
 
 
 def format_count(count: float) -> str:

@@ -154,3 +154,11 @@ def test_a_pooled_result_takes_a_table_for_each_imputation():
 def test_saved_fits_with_different_knots_are_refused_with_a_way_out():
     with pytest.raises(lk.InputError, match="Pool them before saving"):
         lk.pool(fit.detached() for fit in fits("low ~ scale(age) + scale(lwt)"))
+
+
+def test_one_fit_cannot_stand_for_two_imputations():
+    first, again, other = (lk.logit(RECORDED["formula"], IMPUTED[k]) for k in (0, 0, 1))
+    with pytest.raises(lk.InputError, match="Fits 1 and 3 are the very same fit"):
+        lk.pool([first, other, first])
+    assert "imputing adds no variance" in lk.pool([first, again]).summary()
+    assert "imputing adds no variance" not in lk.pool([first, other]).summary()

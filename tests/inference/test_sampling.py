@@ -397,3 +397,11 @@ def test_clusters_of_one_row_add_what_they_would_in_a_table(name, n_shared):
     alone, shared = (fit_model(name, rows, weights="w", cluster="pair") for rows in (data, doubled))
     assert_allclose(alone.covariance, shared.covariance, rtol=1e-6, atol=1e-10)
     assert alone.n_clusters == shared.n_clusters == 480 - n_shared // 2
+
+
+@pytest.mark.parametrize("design", [{"strata": "stratum"}, {"cluster": "psu", "fpc": "n"}])
+def test_a_design_without_weights_has_no_information_criteria(design):
+    fit = lk.logit("y ~ x", DATA.assign(n=50), **design)
+    assert np.isnan([fit.aic, fit.bic]).all()
+    assert "AIC" not in fit.summary()
+    assert "pseudo-likelihood" in fit.summary()

@@ -314,3 +314,53 @@ def test_a_word_table_too_wide_for_its_page_wraps_intervals_and_not_p_values(tmp
     for column in list(table.columns)[1:]:
         longest = max(len(word) for cell in column.cells[1:] for word in cell.text.split())
         assert column.width.pt >= 10.8 + 3 * longest  # two margins, and digits in 6-point type
+
+
+@pytest.mark.parametrize("model", ["absorbed", "conditional"])
+def test_a_ratio_of_odds_ratios_is_called_one(model, tmp_path):
+    rng = np.random.default_rng(0)
+    unit, year = np.divmod(np.arange(1200), 6)
+    rows = pd.DataFrame({"unit": unit, "year": year, "treat": unit % 2, "post": year // 3, "x": rng.normal(size=1200)})
+    rows["y"] = 1 * (rng.logistic(size=1200) < rows.treat * rows.post - 0.3)
+    if model == "absorbed":
+        fit = lk.logit("y ~ x + treat:post | unit + year", rows)
+    else:
+        fit = lk.conditional("y ~ x + post + treat:post", rows, strata="unit")
+    ratios = fit.odds_ratios().dropna(subset="note")
+    assert ratios.odds_ratio.to_numpy() == pytest.approx(np.exp(fit.coef[-1]))
+    assert ratios.variable.tolist() == (["treat", "post"] if model == "absorbed" else ["treat"])
+    table = lk.table(fit, labels={"post": "Later"})
+    assert "ratio of ratios, Later = 1 vs 0" in column(table, "Variable")
+    assert "divided by its ratio at the second" in table.notes[-1]
+    assert "ratio of ratios, post = 1 vs 0" in [x.get_text() for x in lk.plots.plot_forest(fit).get_yticklabels()]
+    fit.report(tmp_path / "fit.html")
+    said = r"Where post = 1 vs 0, the odds ratio of y = 1 when treat is 1 rather than 0[^(]*\(ratio of odds ratios"
+    assert re.search(said, (tmp_path / "fit.html").read_text())
+    assert "ratio of ratios" not in str(lk.table(lk.logit("y ~ treat * post", rows)))
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.LogitkitWarning")
+def test_a_survey_s_subgroups_say_that_counts_are_unweighted_and_which_refit_is_firth_s():
+    rows = DATA.assign(sw=np.linspace(0.5, 3, 480), t=DATA.index % 2, rare=(DATA.index < 40) & (DATA.y == 1))
+    fit = lk.logit("y ~ t + x", rows, weights="sw")
+    table = lk.table(fit.subgroups("t", by=["g", "rare"]), labels={"rare": "Rare"})
+    assert table.notes[1:3] == [
+        "Counts and their percentages are unweighted.",
+        "Rare: Firth's estimate, since the outcome is separated in a subgroup.",
+    ]
+    assert "Note" not in table.headings
+    assert "Firth's" in lk.table(lk.logit("y ~ t + x", rows, firth=True).subgroups("t", by="g")).notes[1]
+    assert "note" not in lk.logit("y ~ t + x", rows).subgroups("t", by="g")
+
+
+def test_a_table_of_margins_says_what_it_estimates():
+    assert "average marginal effects on the probability" in lk.table(FIT.margins()).notes[-1]
+    assert "marginal" not in str(lk.table(FIT.coefficients()))
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.LogitkitWarning")
+def test_labels_reach_the_footnotes():
+    rows, labels = DATA.assign(arm=np.tile(["c", "t", "t"], 160)), {"site": "Clinic", "arm": "Arm", "t": "Drug"}
+    mixed = " ".join(lk.table(lk.logit("y ~ arm + (arm | site)", rows), labels=labels).notes)
+    assert re.search(r"of Clinic\..*Random: Clinic: .*sd of Arm\[T.Drug\]", mixed)
+    assert "clusters of Clinic" in " ".join(lk.table(lk.logit("y ~ arm", rows, cluster="site"), labels=labels).notes)

@@ -15,7 +15,6 @@ import numpy as np
 from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.dataset.dataset import Dataset
-from logitkit.dataset.groupings import distinct
 from logitkit.dataset.observations import Observations
 from logitkit.dataset.roster import Roster
 from logitkit.design.plans import clusters_in
@@ -27,6 +26,7 @@ from logitkit.evaluation.rows import class_factors, require_risks
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.fitting import refit
 from logitkit.inference.resampling import dealt, with_counts
+from logitkit.matrices.codes import distinct
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable
 from logitkit.progress import progress

@@ -10,7 +10,6 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.dataset.dataset import Dataset
-from logitkit.dataset.groupings import distinct
 from logitkit.dataset.observations import Observations
 from logitkit.dataset.sampling import Sampling
 from logitkit.dataset.selection import checked_role, select_rows, summarise
@@ -28,6 +27,7 @@ from logitkit.evaluation.predictions import class_counts
 from logitkit.evaluation.ranking import INDEPENDENT, Dependence
 from logitkit.families import Binomial
 from logitkit.inference.estimates import Estimates
+from logitkit.matrices.codes import distinct
 from logitkit.model.fallbacks import warn_of_fallbacks
 from logitkit.model.model import NEW_GROUP, LinearPredictor, Model
 from logitkit.privacy import Shareable

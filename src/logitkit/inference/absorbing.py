@@ -238,6 +238,7 @@ def _cautions(kept: Dataset, absorbed: AbsorbedFit) -> Iterator[str]:
             "(the incidental parameter problem): by about 6% with 20, and 100% with 2."
         )
         remedy = f"For the logit link, lk.conditional with strata={largest.name!r} has no such bias."
-        yield bias if kept.sampling.cov == "survey" else f"{bias} {remedy}"
+        is_survey = kept.sampling.cov == "survey" or kept.sampling.weight_type == "sampling"
+        yield bias if is_survey else f"{bias} {remedy}"
     if not absorbed.effects.is_n_free_exact:
         yield "The absorbed factors overlap in too many ways to count, so AIC, BIC and HC1 may count too many effects."

@@ -208,9 +208,13 @@ class Estimates:
     # The likelihood
 
     @property
+    def has_pseudo_likelihood(self) -> bool:
+        """With sampling weights or a survey design, the likelihood gives estimates but no information criteria."""
+        return self.weight_type == "sampling" or self.cov_type == "survey"
+
+    @property
     def has_true_likelihood(self) -> bool:
-        """With sampling weights it is a pseudo-likelihood, which gives estimates but no information criteria."""
-        return self.method != "penalized" and self.weight_type != "sampling" and self.n_imputations is None
+        return self.method != "penalized" and not self.has_pseudo_likelihood and self.n_imputations is None
 
     @property
     def n_params(self) -> int:

@@ -57,6 +57,9 @@ def limits(
         if len(places) == 1 and is_known[0] and level == DEFAULT_LEVEL:
             table[row] = [*np.sort(multipliers * known[places[0], :2]), known[places[0], 2]]
         elif len(places) and (method == "profile" or is_known.any()):
+            if estimates.model.groups:
+                kind = "random" if estimates.model.has_random_effects else "absorbed"
+                raise InputError(f'A profile interval is not available with {kind} effects. Use method="wald".')
             optimum = estimates.require_optimum('A profile interval (unlike method="wald")')
             from logitkit.inference.profiles import Profile  # which imports the engine
 

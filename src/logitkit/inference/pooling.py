@@ -21,6 +21,10 @@ from logitkit.inference.roots import lengths, triangle_of
 from logitkit.privacy import Shareable
 
 COUNT = re.compile(r"\b\d[\d,]*\b")
+ALL_ALIKE = (
+    "Every imputation gave the same estimates, so imputing adds no variance. If this model's variables had gaps, check "
+    "that the imputations differ."
+)
 # What fits must share for their coefficients to mean the same, and their errors to be of one kind.
 SHARED: dict[str, Callable[[Estimates], Any]] = {
     "model": lambda fit: fit.model.family.name,
@@ -53,7 +57,7 @@ def require_alike(fits: Sequence[Estimates]) -> None:
         raise InputError(f"pool needs fits to two or more imputations, not {len(fits)}. Pass a list of them.")
     for number, fit in enumerate(fits, 1):
         fit.require_root(f"Pooling fit {number}")
-        fit.refuse_group_effects(f"Pooling fit {number}")
+        fit.refuse_group_effects("Pooling")
         if fit.n_imputations:
             raise InputError(f"Fit {number} is already pooled. Pass the fits to the imputations themselves.")
         for what, of in SHARED.items():
@@ -62,6 +66,12 @@ def require_alike(fits: Sequence[Estimates]) -> None:
                     f"Fits 1 and {number} differ in their {what}, so they cannot be pooled. Fit the same formula, "
                     "with the same options, to imputations that each have every level."
                 )
+    for number, fit in enumerate(fits, 1):
+        if (first := fits.index(fit) + 1) < number:
+            raise InputError(
+                f"Fits {first} and {number} are the very same fit, which would understate the variance between "
+                "imputations. Pass one fit to each imputation."
+            )
 
 
 def combined(fits: Sequence[Estimates]) -> Estimates:
@@ -84,6 +94,8 @@ def combined(fits: Sequence[Estimates]) -> Estimates:
     notes = _notes(fits)
     if 0 < (n_firth := sum(fit.method == "firth" for fit in fits)) < m:
         notes.append(Shareable(f"{n_firth:,} of the {m:,} imputations have Firth's estimate."))
+    if (params == params[0])[~is_aliased].all():
+        notes.append(Shareable(ALL_ALIKE))
     return Estimates(
         replace(first.model, params=params.mean(axis=0)),
         "firth" if n_firth else "mle",

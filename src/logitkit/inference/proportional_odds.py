@@ -19,7 +19,7 @@ from logitkit.errors import DataGone, InputError
 from logitkit.inference.optimum import Optimum
 from logitkit.inference.significance import Test, Untestable, all_zero, chi_squared
 from logitkit.links import LOGIT, logit_terms
-from logitkit.render import format_p
+from logitkit.render import format_p, p_clause
 from logitkit.solvers.curvature import Cholesky
 
 OVERALL = "overall"
@@ -211,7 +211,7 @@ def doubts(dataset: Dataset, optimum: Optimum) -> tuple[str, ...]:
     failing = [name for name, test in sorted(terms, key=lambda pair: np.nan_to_num(pair[1].p)) if test.p < SIGNIFICANT]
     which = f" for {listed(failing)}" if failing else ""
     return (
-        f"The data reject proportional odds{which} ({evidence}, p {'< 0.0001' if p < 0.0001 else f'= {format_p(p)}'}). "
+        f"The data reject proportional odds{which} ({evidence}, {p_clause(format_p(p))}). "
         "Such a term's odds ratio differs between thresholds, and the one shown is a blend of them. See "
         "test_proportional_odds(), and compare a multinomial model.",
     )

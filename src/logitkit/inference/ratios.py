@@ -36,6 +36,7 @@ from logitkit.model.model import Model
 RATIOS = {"logit": "odds_ratio", "log": "risk_ratio", "cloglog": "hazard_ratio"}  # by link
 REFERENCE = " (reference)"
 BINS_NOTE = "no limits for learnt bins: use cut() or C()"
+RATIO_OF_RATIOS = "a ratio of ratios, since the variable's own effect is absorbed"
 MAX_ENTRIES = 50_000_000  # rows of the table times the parameters; a plain category is always within it
 
 
@@ -56,8 +57,15 @@ class _Block(NamedTuple):
     changes: Floats  # [row, one of `columns`]
     counts: Floats  # [row, class]
     crossings: list[dict[str, Any]]  # the others' values in each row
-    is_binned: bool  # whether the ratios rest on weights of evidence, and so have no limits
+    is_binned: bool  # whether limits are withheld, since the ratios rest on weights of evidence
     is_unknown: bool  # whether absorbed effects leave them all undetermined
+    is_relative: bool  # whether each is divided by the ratio at another variable's reference level
+
+    def notes(self) -> list[str | None]:
+        """For each row. A reference row has none."""
+        cautions = {RATIO_OF_RATIOS: self.is_relative, BINS_NOTE: self.is_binned}
+        note = "; ".join(text for text, applies in cautions.items() if applies)
+        return [note if note and row.any() else None for row in self.changes]
 
 
 def odds_ratios(
@@ -100,11 +108,15 @@ def _table(estimates: Estimates, blocks: list[_Block], kind: str, level: float, 
     if model.groups:
         table["within"] = [compared_within(model.groups)] * len(ratio)
     table[kind] = ratio
-    if estimates.root is None:
-        return table
-    table |= {"lower": lower, "upper": upper, "p": p}
-    notes = [BINS_NOTE if block.is_binned and row.any() else None for block in blocks for row in block.changes]
+    if estimates.root is not None:
+        table |= {"lower": lower, "upper": upper, "p": p}
+    notes = [note for block in blocks for note in block.notes()]
     return table | {"note": notes * model.n_outputs} if any(notes) else table
+
+
+def is_ratio_of_ratios(note: Any) -> bool:
+    """From a row's note, which may be missing."""
+    return isinstance(note, str) and note.startswith(RATIO_OF_RATIOS)
 
 
 def readable_ratios(estimates: Estimates, level: float = 0.95) -> dict[str, Any]:
@@ -254,7 +266,8 @@ def _block(
     counts = np.mean([_counts(each, part, others, name, pairs) for each in estimates.members], axis=0)
     crossings = [dict(zip(others, values, strict=True)) for values in product(*others.values()) for _ in pairs]
     is_unknown = name in estimates.absorbed_variables and not against
-    return _Block(labels, columns, changes, counts, crossings, has_learnt_bins(design, name), is_unknown)
+    is_binned = estimates.root is not None and has_learnt_bins(design, name)
+    return _Block(labels, columns, changes, counts, crossings, is_binned, is_unknown, bool(against))
 
 
 def _changes(part: Design, others: dict[str, list[Any]], name: str, pairs: list[_Pair]) -> Floats:

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.sparse import csr_array, hstack, issparse, vstack
 
 from logitkit.arrays import Floats, Ints
-from logitkit.dataset.groupings import distinct
 from logitkit.errors import InputError
 from logitkit.families import ChunkLoss, Family
 from logitkit.matrices.base import group_adder
+from logitkit.matrices.codes import distinct
 from logitkit.sources import Source
 from logitkit.sources.base import add_up
 

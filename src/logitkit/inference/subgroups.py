@@ -4,6 +4,7 @@ The other terms keep one effect across the subgroups. Each variable of by= has a
 """
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from logitkit.inference.wald import term_test
 
 Row = dict[str, Any]
 LABELS = ("by", "subgroup", "class", "variable", "level", "at")
-FIRTH = "Firth's estimate, since the outcome is separated in a subgroup"
+FIRTH = "Firth's estimate, since the outcome is separated in a subgroup."
 COUNTS = ("n", "events", "exposed_n", "exposed_events", "reference_n", "reference_events")
 
 
@@ -43,13 +44,21 @@ def subgroups(
     for each in names:
         fit, group = _with_interaction(estimates, name, each, data)
         p = _interaction_p(fit, name, group, test)
-        has_become_firth = fit.method == "firth" and estimates.method != "firth"
-        shared = {"by": each, "p_interaction": p, "note": FIRTH if has_become_firth else None}
+        shared = {"by": each, "p_interaction": p, "note": " ".join(_cautions(fit, estimates)) or None}
         rows += [row | shared for row in _rows(fit, name, group, level, per, between)]
     table: dict[str, Any] = {key: [row.get(key) for row in rows] for key in LABELS if any(row.get(key) for row in rows)}
     table |= {key: whole_if_possible(np.array([row[key] for row in rows], float)) for key in COUNTS if key in rows[0]}
     table |= {key: np.array([row[key] for row in rows]) for key in (kind, "lower", "upper", "p", "p_interaction")}
     return table | {"note": [row["note"] for row in rows]} if any(row["note"] for row in rows) else table
+
+
+def _cautions(fit: Estimates, original: Estimates) -> Iterator[str]:
+    if fit.method == "firth":
+        yield "Firth's estimate, as in the fit itself." if original.method == "firth" else FIRTH
+    if fit.weight_type == "sampling":
+        yield "Counts and their percentages are unweighted."
+    if fit.n_imputations:
+        yield "Counts are means over the imputations."
 
 
 def _with_interaction(estimates: Estimates, name: str, by: str, data: Any) -> tuple[Estimates, str]:

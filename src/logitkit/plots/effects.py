@@ -29,7 +29,7 @@ from logitkit.links import LOGIT
 from logitkit.model.group_effects import absorbed_variables
 from logitkit.model.model import Model
 from logitkit.plots.axes import GUIDE, MAX_LINES, axis, estimates_of, label, legend, literal, ratio_scale, shortened
-from logitkit.render import Relabelling, format_short_p
+from logitkit.render import Relabelling, format_short_p, p_clause
 
 N_POINTS = 80
 MAX_LEVELS = 15  # the commonest are drawn
@@ -92,8 +92,7 @@ def plot_spline(
     _name_lines(ax, _draw_bands(ax, design, variable, values, lines), lines)
     label(ax, variable, f"{kind.replace('_', ' ')} against {table['level'][0].rpartition(' vs ')[2]}")
     with suppress(InputError):  # a straight line or a penalised fit has no test
-        p = format_short_p(nonlinearity(estimates, variable).p)
-        text = f"non-linearity: p {p[0]} {p[1:]}" if p[0] in "<>" else f"non-linearity: p = {p}"
+        text = f"non-linearity: {p_clause(format_short_p(nonlinearity(estimates, variable).p))}"
         ax.text(0.5, 0.98, text, transform=ax.transAxes, ha="center", va="top", size="small")
     return ax
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.inference.ratios import REFERENCE, ratio_name, readable_ratios
+from logitkit.inference.ratios import REFERENCE, is_ratio_of_ratios, ratio_name, readable_ratios
 from logitkit.plots.axes import GUIDE, axis, estimates_of, label, literal, ratio_scale, shortened
 from logitkit.render import Relabelling, columns_of, format_interval
 
@@ -65,10 +65,12 @@ def _layout(table: Ratios, labels: Relabelling) -> tuple[list[Line], list[int]]:
     """The lines, and those on which the table's first rows fall."""
     lines, places = [], []
     above: list[Line] = []
+    of_ratios = {table["variable"][row] for row, note in enumerate(table.get("note", ())) if is_ratio_of_ratios(note)}
     for row, step in enumerate(table["level"][:MAX_RATIOS_DRAWN]):
         texts = {key: table[key][row] for key in HEADINGS if key in table}
+        lead = "ratio of ratios," if texts.get("variable") in of_ratios else "where"
         headings = [
-            Line(labels.where(text) if key == "at" else labels.name(text), key)
+            Line(f"{lead} {labels.where(text)}" if key == "at" else labels.name(text), key)
             for key, text in texts.items()
             if isinstance(text, str)
         ]
@@ -101,7 +103,7 @@ def draw_forest(
     ax.hlines(places[has_limits], *np.clip([lower[has_limits], upper[has_limits]], 1e-300, 1e300), linewidth=1.3)
     for kind, marker in MARKERS.items():
         ax.plot(ratio[kinds == kind], places[kinds == kind], linestyle="", **marker)
-    names = [shortened(f"where {text}" if kind == "at" else text, 32) for text, kind in lines]
+    names = [shortened(line.text, 32) for line in lines]
     ax.set_yticks(places, names, **literal())
     for tick, line in zip(ax.get_yticklabels(), lines, strict=True):
         tick.set(**HEADINGS.get(line.kind, {}))

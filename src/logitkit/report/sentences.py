@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from logitkit.design.variables import by_variable, shown
-from logitkit.inference.ratios import RATIOS, REFERENCE
+from logitkit.inference.ratios import RATIOS, REFERENCE, is_ratio_of_ratios
 from logitkit.model.model import Model
 from logitkit.render import Relabelling, digits_for, format_number
 
@@ -50,6 +50,10 @@ def _of_ratio(model: Model, row: Row, reference: str | None, level: float) -> st
     quantity = QUANTITIES[model.family.link.name].format(_event(model, row))
     if math.isnan(ratio):
         sentence = f"the change {change} cannot be told apart from the other terms."
+    elif is_ratio_of_ratios(row.get("note")):
+        kind = RATIOS[model.family.link.name].replace("_", " ")
+        limits = _limits(row, f"ratio of {kind}s", ratio, 1.0, level)
+        sentence = f"the {kind} of {_event(model, row)} {change} is {_size(ratio)}{limits}"
     else:
         sentence = f"{quantity} {_size(ratio)} {change}{_limits(row, 'ratio', ratio, 1.0, level)}"
     return f"Where {row['at']}, {sentence}" if row.get("at") else sentence[0].upper() + sentence[1:]

@@ -14,7 +14,7 @@ from logitkit.inference.estimates import Estimates
 from logitkit.inference.intervals import coefficients
 from logitkit.inference.significance import chi_squared
 from logitkit.links import LOGIT
-from logitkit.report.variances import group_facts, integration, variance_statistics
+from logitkit.report.variances import group_facts, integration, random_terms, variances_test
 
 METHODS = {"mle": "maximum likelihood", "firth": "Firth's penalised likelihood", "penalized": "penalised likelihood"}
 MAX_PENALISED_ROWS = 100
@@ -108,9 +108,10 @@ def _count(value: float) -> str:
     return f"{value:,.0f}" if math.isclose(value, round(value), rel_tol=1e-12) else render.format_number(value, 6)
 
 
-def facts(estimates: Estimates) -> Iterator[tuple[str, str]]:
+def facts(estimates: Estimates, labels: render.Relabelling = render.UNLABELLED) -> Iterator[tuple[str, str]]:
     """What was fitted, and how. A paper's table makes its footnotes of these."""
     model, statistics = estimates.model, estimates.statistics
+    roles = {role: labels.name(name) for role, name in model.roles.items()}
     if model.formula is not None:
         yield "Formula", model.formula
     yield _outcome(estimates)
@@ -118,26 +119,26 @@ def facts(estimates: Estimates) -> Iterator[tuple[str, str]]:
     if statistics.subset is not None:
         rows[0] += f" where {statistics.subset}"
     if estimates.weight_type == "sampling":
-        rows.append(f"with sampling weights {model.roles['weights']} that sum to {_count(estimates.sum_weights)}")
+        rows.append(f"with sampling weights {roles['weights']} that sum to {_count(estimates.sum_weights)}")
     elif "weights" in model.roles:
-        rows.append(f"weighted by {model.roles['weights']} to {_count(estimates.sum_weights)} cases")
+        rows.append(f"weighted by {roles['weights']} to {_count(estimates.sum_weights)} cases")
     if (n_informative := estimates.n_informative_strata) is not None:
-        rows.append(f"in {estimates.n_strata:,} strata of {model.roles['strata']} ({n_informative:,} informative)")
+        rows.append(f"in {estimates.n_strata:,} strata of {roles['strata']} ({n_informative:,} informative)")
     yield "Rows", ", ".join(rows)
-    if sample_design := _sample_design(estimates):
+    if sample_design := _sample_design(estimates, roles):
         yield "Design", sample_design
     if model.has_absorbed_effects:
         kept = {group.term.name: np.count_nonzero(~np.isnan(group.effects)) for group in model.groups}
-        yield "Absorbed", ", ".join(f"{name} ({count:,} groups)" for name, count in kept.items())
+        yield "Absorbed", ", ".join(f"{labels.column(name)} ({count:,} groups)" for name, count in kept.items())
     if model.has_random_effects:
-        yield group_facts(model)
+        yield group_facts(model, labels)
     if "offset" in model.roles:
-        yield "Offset", model.roles["offset"]
+        yield "Offset", roles["offset"]
     if references := _references(model.design):
         yield "Reference", references
     yield "Method", _method(estimates)
     if estimates.root is not None:
-        yield "Inference", _inference(estimates)
+        yield "Inference", _inference(estimates, roles)
 
 
 def _method(estimates: Estimates) -> str:
@@ -151,8 +152,7 @@ def _method(estimates: Estimates) -> str:
     return method if estimates.converged else f"{method} (NOT CONVERGED)"
 
 
-def _sample_design(estimates: Estimates) -> str:
-    roles = estimates.model.roles
+def _sample_design(estimates: Estimates, roles: dict[str, str]) -> str:
     if estimates.cov_type != "survey":
         return ""
     parts = [] if estimates.n_clusters is None else [f"{estimates.n_clusters:,} PSUs (clusters of {roles['cluster']})"]
@@ -186,11 +186,11 @@ def _references(design: Design) -> str:
     return ", ".join(f"{f.name if f.expr.args else f.expr.value} = {f.levels[f.reference]}" for f in factors)
 
 
-def _inference(estimates: Estimates) -> str:
+def _inference(estimates: Estimates, roles: dict[str, str]) -> str:
     kinds = {"model": "model-based", "cluster": "cluster-robust", "survey": "design-based (linearised)"}
     wald = f"Wald tests and limits, {kinds.get(estimates.cov_type, f'robust ({estimates.cov_type})')} errors"
     if estimates.cov_type == "cluster":
-        ways = clusters_in(estimates.model.roles)
+        ways = clusters_in(roles)
         by = f"clusters of {ways[0]}" if len(ways) == 1 else f"or more clusters of each of {', '.join(ways)}"
         wald += f" ({estimates.n_clusters:,} {by})"
     if estimates.n_imputations is not None:
@@ -214,8 +214,9 @@ def _statistics(estimates: Estimates) -> Iterator[tuple[str, str]]:
     if estimates.n_imputations is not None:  # a pooled result has no likelihood
         return
     if estimates.variances is not None:
-        yield from variance_statistics(estimates, estimates.variances)
-    log = "log pseudo-likelihood" if estimates.weight_type == "sampling" else "log"
+        yield from random_terms(estimates, render.UNLABELLED)
+        yield variances_test(estimates, estimates.variances)
+    log = "log pseudo-likelihood" if estimates.has_pseudo_likelihood else "log"
     likelihoods = {log: estimates.loglik, "penalised": estimates.penalized_loglik}
     yield "Likelihood", listed(likelihoods | {"AIC": estimates.aic, "BIC": estimates.bic})
     yield "Deviance", listed({"model": estimates.deviance, "null": estimates.null_deviance})
@@ -227,8 +228,8 @@ def _statistics(estimates: Estimates) -> Iterator[tuple[str, str]]:
     # Absorbed effects would make it a test of them too, which small groups leave far from chi-squared.
     if has_likelihood_ratio and df and not model.has_absorbed_effects and math.isfinite(estimates.null_deviance):
         test = chi_squared(estimates.null_deviance - estimates.deviance, df)
-        p = render.format_p(test.p).replace("<", "< ") if test.p < 0.0001 else f"= {test.p:.4f}"
-        yield "Overall", f"likelihood ratio {_figure(test.statistic)} on {df:,} df, p {p}"
+        p = render.p_clause(render.format_p(test.p))
+        yield "Overall", f"likelihood ratio {_figure(test.statistic)} on {df:,} df, {p}"
     if estimates.method == "penalized":
         yield "Non-zero", f"{estimates.n_nonzero:,} of {model.n_coefs - n_intercepts:,} slopes"
 

@@ -16,7 +16,7 @@ from logitkit.inference.variances import (
 )
 from logitkit.model.group_effects import GroupEffects
 from logitkit.model.model import Model
-from logitkit.render import format_number, format_p
+from logitkit.render import Relabelling, format_number, format_p, p_clause
 
 
 def integration(variances: Variances) -> str:
@@ -24,28 +24,33 @@ def integration(variances: Variances) -> str:
     return "by Laplace's approximation" if n_points == 1 else f"by adaptive quadrature with {n_points:,} points"
 
 
-def group_facts(model: Model) -> tuple[str, str]:
+def group_facts(model: Model, labels: Relabelling) -> tuple[str, str]:
     sizes = {group.term.grouping.name: group.term.grouping.n_groups for group in model.groups}
-    counted = ", ".join(f"{size:,} of {name}" for name, size in sizes.items())
+    counted = ", ".join(f"{size:,} of {labels.column(name)}" for name, size in sizes.items())
     return "Groups", f"{counted}. Coefficients and their ratios compare rows whose groups have the same effects."
 
 
-def variance_statistics(estimates: Estimates, variances: Variances) -> Iterator[tuple[str, str]]:
-    model = estimates.model
+def random_terms(estimates: Estimates, labels: Relabelling) -> Iterator[tuple[str, str]]:
+    model, variances = estimates.model, estimates.variances
+    if variances is None:
+        return
     # With several terms, two rows' intraclass correlation is the sum of the shares of those whose group they share.
     share_name = "intraclass correlation" if len(model.groups) == 1 else "share of the variance"
     for group, errors, share in zip(model.groups, variances.errors, intraclass_correlations(model), strict=True):
         figures = {share_name: share, "median odds ratio": median_odds_ratio(model, group)}
-        parts = [*_spreads(group, errors)]
+        parts = [*_spreads(group, errors, labels)]
         parts += [f"{name} {format_number(value, 3)}" for name, value in figures.items() if not math.isnan(value)]
-        yield "Random", f"{group.term.grouping.name}: {', '.join(parts)}"
-    test = boundary_test(2 * (estimates.loglik - variances.plain_loglik), n_variance_params(model))
-    p = format_p(test.p).replace("<", "< ") if test.p < 0.0001 else f"= {test.p:.4f}"
-    yield "Variances", f"likelihood ratio {test.statistic:,.2f} against none, p {p} (mixture of chi-squared)"
+        yield "Random", f"{labels.column(group.term.grouping.name)}: {', '.join(parts)}"
 
 
-def _spreads(group: GroupEffects, errors: TermErrors) -> Iterator[str]:
-    names, correlations = group.term.design.column_names, correlations_of(group, errors.rank)
+def variances_test(estimates: Estimates, variances: Variances) -> tuple[str, str]:
+    test = boundary_test(2 * (estimates.loglik - variances.plain_loglik), n_variance_params(estimates.model))
+    p = p_clause(format_p(test.p))
+    return "Variances", f"likelihood ratio {test.statistic:,.2f} against none, {p} (mixture of chi-squared)"
+
+
+def _spreads(group: GroupEffects, errors: TermErrors, labels: Relabelling) -> Iterator[str]:
+    names, correlations = list(map(labels.column, group.term.design.column_names)), correlations_of(group, errors.rank)
     for name, sd, error in zip(names, sds_of(group), errors.sds, strict=True):
         yield f"sd of {name} {_with_error(sd, error)}"
     for j, name in enumerate(names):

@@ -8,11 +8,15 @@ from logitkit.model.model import Model
 from logitkit.report.summary import METHODS, facts, title_of
 from logitkit.report.tables.ratio_columns import variables_in
 from logitkit.report.tables.style import Style
-from logitkit.report.variances import variance_statistics
+from logitkit.report.variances import random_terms
 
 ABBREVIATIONS = {"odds_ratio": "OR", "risk_ratio": "RR", "hazard_ratio": "HR"}
 IN_THE_TABLE = ("Formula", "Event", "Outcome", "Reference")  # the facts of a summary that need no footnote
 MAX_NAMED = 30  # variables in one footnote
+RATIOS_OF_RATIOS = (
+    "A ratio of ratios is the variable's ratio at the first level named, divided by its ratio at the second. The "
+    "strata or absorbed effects leave each of the two undetermined."
+)
 
 
 def outcome_of(model: Model, output: int, style: Style) -> str:
@@ -37,8 +41,8 @@ def footnotes(
         terms.append("CI, confidence interval")
     outcomes = {outcome_of(fit.model, k, style) for fit in fits.values() for k in range(fit.model.n_outputs)}
     notes = [f"{'; '.join(terms)}." + (f" Outcome: {next(iter(outcomes))}." if len(outcomes) == 1 else "")]
-    notes += _by_fit({heading: _method(fit) for heading, fit in fits.items()})
-    notes += _by_fit({heading: _adjustment(fit, shown, style) for heading, fit in fits.items()})
+    notes += by_heading({heading: [_method(fit, style)] for heading, fit in fits.items()})
+    notes += by_heading({heading: [_adjustment(fit, shown, style)] for heading, fit in fits.items()})
     if crude_methods:
         notes.append(" ".join(_of_crude(crude_methods, next(iter(fits.values())), style)))
     if any(fit.weight_type == "sampling" for fit in fits.values()):
@@ -58,22 +62,20 @@ def footnotes(
     return notes
 
 
-def _by_fit(sentences: Mapping[str, str]) -> Iterator[str]:
-    """Each distinct sentence once, after the headings of its fits unless it holds for all."""
-    for sentence in filter(None, dict.fromkeys(sentences.values())):
-        headings = [heading for heading, own in sentences.items() if own == sentence]
+def by_heading(sentences: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Each distinct sentence once, after the headings that have it unless they all do."""
+    for sentence in dict.fromkeys(each for own in sentences.values() for each in own if each):
+        headings = [heading for heading, own in sentences.items() if sentence in own]
         yield sentence if len(headings) == len(sentences) else f"{', '.join(headings)}: {sentence}"
 
 
-def _method(fit: Estimates) -> str:
+def _method(fit: Estimates, style: Style) -> str:
     """In the words of the fit's summary, so that whatever that says of a kind of model is said here too."""
-    said = {label: text for label, text in facts(fit) if label not in IN_THE_TABLE}
+    said = {label: text for label, text in facts(fit, style.labels) if label not in IN_THE_TABLE}
     method, inference, rows = said.pop("Method"), said.pop("Inference", "no intervals"), said.pop("Rows")
     if rows != f"{fit.nobs:,}":
         said = {"Rows": rows} | said
-    pairs = [*said.items()]
-    if fit.variances is not None:
-        pairs += [pair for pair in variance_statistics(fit, fit.variances) if pair[0] == "Random"]
+    pairs = [*said.items(), *random_terms(fit, style.labels)]
     details = (f"{label}: {text.rstrip('.')}." for label, text in pairs)
     return " ".join([f"{title_of(fit)} by {method}; {inference}.", *details, *fit.doubts])
 

@@ -9,7 +9,7 @@ from logitkit.inference.estimates import Estimates
 from logitkit.inference.ratios import ratio_name
 from logitkit.inference.refitting import crude_fit
 from logitkit.render import format_short_p
-from logitkit.report.tables.footnotes import ABBREVIATIONS, footnotes, outcome_of
+from logitkit.report.tables.footnotes import ABBREVIATIONS, RATIOS_OF_RATIOS, footnotes, outcome_of
 from logitkit.report.tables.layout import Layout, Row
 from logitkit.report.tables.ratio_columns import Comparisons, Key, Ratio, RatioColumns, variables_in
 from logitkit.report.tables.style import Style, events_of
@@ -59,11 +59,13 @@ def of_fits(
         columns += [column._replace(heading=above + column.heading) for column in _of(group, crude_ratios, kind, style)]
 
     keys = dict.fromkeys(key for column in columns for key in column.cells)
-    rows = list(_rows(keys, source.variables, columns, style))
+    rows = list(_rows(keys, source, columns, style))
     if not rows:
         raise InputError("The fits have no variable with a ratio. Use logitkit.table(fit.coefficients()).")
     rows.append(Row(["Total", *(column.total for column in columns)], is_ruled=True))
     notes = footnotes(fits, crude_methods, source.variables, style)
+    if source.ratios_of_ratios:
+        notes.append(RATIOS_OF_RATIOS)
     return Layout([("Variable",), *(column.heading for column in columns)], rows, notes)
 
 
@@ -101,13 +103,13 @@ def _total(series: Series) -> str:
     return events_of(None if series.estimates.model.family.is_ordered else totals[series.output + 1], sum(totals))
 
 
-def _rows(keys: Iterable[Key], variables: list[str], columns: list[Column], style: Style) -> Iterator[Row]:
+def _rows(keys: Iterable[Key], source: RatioColumns, columns: list[Column], style: Style) -> Iterator[Row]:
     """A variable is a heading over its levels, with a further one for each value of those that it interacts with."""
 
     def row(label: str, key: Key | None, indent: int) -> Row:
         return Row([label, *(column.cells.get(key, "") if key else "" for column in columns)], indent)
 
-    steps: dict[str, dict[str, list[Key]]] = {variable: {"": []} for variable in variables}
+    steps: dict[str, dict[str, list[Key]]] = {variable: {"": []} for variable in source.variables}
     for key in keys:
         steps[key.variable].setdefault(key.at, []).append(key)
     for variable, by_place in steps.items():
@@ -118,5 +120,6 @@ def _rows(keys: Iterable[Key], variables: list[str], columns: list[Column], styl
             yield row(name, None, 0)
             for at, found in by_place.items():
                 if at:
-                    yield row(f"where {style.labels.where(at)}", None, 1)
+                    lead = "ratio of ratios," if (variable, at) in source.ratios_of_ratios else "where"
+                    yield row(f"{lead} {style.labels.where(at)}", None, 1)
                 yield from (row(style.labels.level(variable, key.step), key, 2 if at else 1) for key in found)

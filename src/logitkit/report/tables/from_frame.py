@@ -1,6 +1,7 @@
 """A frame such as `fit.risks(...)` as a paper's table: each estimate shares a cell with its limits."""
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
@@ -10,6 +11,7 @@ from logitkit import render
 from logitkit.design.values import is_missing
 from logitkit.errors import InputError
 from logitkit.inference.ratios import REFERENCE
+from logitkit.report.tables.footnotes import by_heading
 from logitkit.report.tables.layout import Layout, Row
 from logitkit.report.tables.style import Style, events_of
 
@@ -36,6 +38,10 @@ WITH_RESIDUAL_DF = {"wald": "F", "z": "t"}
 RISK_HEADINGS = {"risk": "Risk, %", "difference": "Risk difference, points", "ratio": "Risk ratio"}
 IN_PERCENT = ("risk", "difference")  # of a table of risks
 IMPLIED_BY_LIMITS = ("se", "z")
+OF_MARGINS = (
+    "Estimates are average marginal effects on the probability, from 0 to 1: the mean change from the reference level, "
+    "or the mean slope per unit of a number."
+)
 
 Columns = dict[str, list[Any]]
 
@@ -51,13 +57,15 @@ def of_frame(frame: Any, style: Style) -> Layout:
         raise InputError("The frame has no rows, so there is nothing to make a table of.")
     if len(set(map(len, columns.values()))) > 1:
         raise InputError("The columns differ in length. Give each a value for every row.")
-    common_notes = columns.pop("note")[:1] if len(set(columns.get("note", ()))) == 1 else []
+    footnotes = _pop_notes(columns, style)
     shown = dict(_merged(columns, style))
     shown = {name: each for name, each in shown.items() if any(each.cells) or name in LEVELS_OF} or shown
     notes = ["CI, confidence interval."] if any(each.heading.endswith(" CI)") for each in shown.values()) else []
     if "risk_lower" in columns:
         notes.append("Risks are standardised: the model's mean prediction with every row given that level.")
-    notes += [note for note in common_notes if isinstance(note, str)]
+    if columns.keys() >= {"variable", "level", "estimate"}:
+        notes.append(OF_MARGINS)
+    notes += footnotes
     if "level" in shown and "variable" in list(shown)[1:] and len(set(shown["variable"].cells)) == 1:
         # After other labels, one variable is named once, over its levels.
         variable = shown.pop("variable").cells[0]
@@ -70,6 +78,17 @@ def of_frame(frame: Any, style: Style) -> Layout:
         of_variable = names.index("p_interaction") - 1 if "p_interaction" in names[2:] else None
         return Layout([*headings[:1], *headings[2:]], list(_under_headings(rows, of_variable)), notes)
     return Layout([*headings], list(map(Row, rows)), notes)
+
+
+def _pop_notes(columns: Columns, style: Style) -> list[str]:
+    """Notes that hold for all rows, or for all of one variable's subgroups, leave their column to be footnotes."""
+    notes = [note if isinstance(note, str) else "" for note in columns.get("note", ())]
+    headings = [style.labels.name(str(by)) for by in columns.get("by", [""] * len(notes))]
+    pairs = dict.fromkeys(zip(headings, notes, strict=False))
+    if not pairs or len(pairs) > len(set(headings)):
+        return []
+    del columns["note"]
+    return list(by_heading({by: re.split(r"(?<=\.) ", note) if by else [note] for by, note in pairs}))
 
 
 def _merged(columns: Columns, style: Style) -> Iterator[tuple[str, Shown]]:
@@ -131,7 +150,7 @@ def _estimate(figures: tuple[float, ...], is_percent: bool, style: Style) -> str
 def _labelled(name: str, columns: Columns, style: Style) -> list[str]:
     (cells,) = render.grid_of({name: columns[name]}, 3).columns
     if name in NAMES_OF_VARIABLES:
-        return list(map(style.labels.name, cells))
+        return list(map(style.labels.column, cells))
     variables = columns.get(LEVELS_OF.get(name, ""), [name] * len(cells))
     return [style.labels.level(x, cell.removesuffix(REFERENCE)) for x, cell in zip(variables, cells, strict=True)]
 

@@ -8,7 +8,15 @@ from logitkit.design.values import suggestion
 from logitkit.design.variables import by_variable, involving, is_linear
 from logitkit.errors import InputError
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.ratios import REFERENCE, curve_ends, odds_ratios, ratio_name, readable_units, rounded_quartiles
+from logitkit.inference.ratios import (
+    REFERENCE,
+    curve_ends,
+    is_ratio_of_ratios,
+    odds_ratios,
+    ratio_name,
+    readable_units,
+    rounded_quartiles,
+)
 
 
 class Comparisons(NamedTuple):
@@ -58,6 +66,7 @@ class RatioColumns:
         self.units: dict[str, float] = {}
         self.ends: dict[str, tuple[float, float]] = {}
         self.medians: dict[str, float] = {}
+        self.ratios_of_ratios: set[tuple[str, str]] = set()  # the `variable` and `at` of such rows, as they are met
         for fit in reversed(fits):
             self.units |= readable_units(fit)
             for name in fit.descriptions:
@@ -77,6 +86,8 @@ class RatioColumns:
             step = row["level"].removesuffix(REFERENCE) if is_reference else row["level"]
             ratio = Ratio(estimate, lower, upper, p, row.get("events"), row["n"], is_reference)
             columns[place // n_rows][Key(row["variable"], row.get("at") or "", step)] = ratio
+            if is_ratio_of_ratios(row.get("note")):
+                self.ratios_of_ratios.add((row["variable"], row["at"]))
         return columns
 
     def _comparisons(self, fit: Estimates) -> Comparisons:
