@@ -91,7 +91,8 @@ def pool(
     from logitkit.report import tables
 
     terminal.check_outputs([save, report, table], models)
-    fits: list[Any] = [load(path) for path in models]
+    loaded = {path: load(path) for path in models}  # so that `pool` sees a file that is named twice
+    fits: list[Any] = [loaded[path] for path in models]
     for path, fit in zip(models, fits, strict=True):
         if not isinstance(fit, result.Result):
             raise InputError(f"{path} holds a classifier or many fits. Save one fit of a formula to each imputation.")

@@ -97,6 +97,10 @@ class Observations(NamedTuple):
         weights = 1.0 if self.weights is None else self.weights
         return np.column_stack([np.bincount(codes, weights * y, n_codes) for y in (self.trials - self.y, self.y)])
 
+    def class_counts(self, n_classes: int) -> Floats:
+        """For each row, the weight of each class."""
+        return self.class_totals(np.arange(len(self.y)), len(self.y), n_classes)
+
     def outcome_totals(self, n_classes: int) -> Floats:
         if self.trials is None and self.weights is None and n_classes == 2:
             n_events = self.y.sum(dtype=np.float64)

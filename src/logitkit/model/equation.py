@@ -114,6 +114,11 @@ class Equation:
     def param_names(self) -> list[str]:
         return self.family.param_names(self.terms, self.classes or ())
 
+    @property
+    def class_labels(self) -> list[str]:
+        """The classes as text. A count of successes has none."""
+        return list(map(str, self.classes or ()))
+
     def like_coef(self, values: Floats) -> Floats:
         """Arrange one value (or row) for each of `params` as `coef` is arranged."""
         values = values[: self.n_coefs]

@@ -73,7 +73,7 @@ def explain(model: Model, new: Any, table: Table, offset: Any, raises: Raises, l
     names, values, baseline = contributions(model, scored)
     columns: dict[str, Any] = {}
     if model.family.has_baseline_class:
-        columns[_free("class", names)] = list(map(str, (model.classes or ())[-n_outputs:])) * table.n_rows
+        columns[_free("class", names)] = model.class_labels[-n_outputs:] * table.n_rows
     columns |= {name: by_output.T.ravel() for name, by_output in zip(names, values, strict=True)}
     columns[_free("baseline", names)] = np.where(scored.unscored[:, None], np.nan, baseline).ravel()
     is_frame = type(new).__module__.partition(".")[0] in LIBRARIES
