@@ -10,6 +10,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.dataset.observations import Observations, Slices, Totals, fits_densely
 from logitkit.dataset.sampling import Sampling
+from logitkit.dataset.settings import ArraySettings
 from logitkit.design import Design
 from logitkit.design.binning import rebinned
 from logitkit.design.design import category_columns, numeric_design, reduced_categories
@@ -17,7 +18,7 @@ from logitkit.design.groups import GroupTerm
 from logitkit.engine import Problem
 from logitkit.errors import InputError
 from logitkit.families import Family
-from logitkit.matrices import Matrix, from_blocks
+from logitkit.matrices import Matrix
 from logitkit.sources import MemorySource, Source, Summable
 from logitkit.tuning import MAX_PLAIN_CLASS_WORK
 
@@ -54,6 +55,14 @@ class Dataset:
     group_terms: tuple[GroupTerm, ...] = ()  # random or absorbed, as `Settings.group_effects` says
     # Gives the caller's table again, with at least the columns named, or None if it is gone. `rows.kept` index it.
     reread: Callable[[list[str]], Any] | None = None
+
+    @classmethod
+    def of_arrays(
+        cls, settings: ArraySettings, features: "Features", classes: Any, offset: Any, **fields: Any
+    ) -> "Dataset":
+        """A classifier's. Its rows, in memory or remote, are among the other `fields`."""
+        family, roles = settings.family(len(classes), offset), {} if offset is None else {"offset": "offset"}
+        return cls(features, family, settings.intercept, classes, roles, n_jobs=settings.n_jobs, **fields)
 
     @cached_property
     def design(self) -> Design:
@@ -135,8 +144,8 @@ class Dataset:
         if not self.design.has_learnt_bins:
             return self.take(positions)
         rows = self.require_rows("Refitting").take(positions)
-        design = rebinned(self.design, rows.table, rows.class_totals(np.arange(len(positions)), len(positions), 2))
-        matrix = from_blocks(design.encode(rows.table, "all").blocks, len(positions), self.intercept)
+        design = rebinned(self.design, rows.table, rows.class_counts(2))
+        matrix = design.matrix(rows.table, self.intercept, self.n_jobs)
         return replace(self, predictors=design, rows=rows, matrix=matrix)
 
     def is_dense_enough(self, n_columns: int) -> bool:

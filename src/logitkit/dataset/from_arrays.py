@@ -20,7 +20,7 @@ from logitkit.design.values import as_level
 from logitkit.design.weights import CLASS_WEIGHTS, are_sampling_weights
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, for_fitting, from_blocks
-from logitkit.model.features import Features, as_array, has_plain_numbers, labels_of, training_table
+from logitkit.model.features import Features, as_array, has_plain_numbers, training_labels, training_table
 from logitkit.partitions import is_dask, per_row, require_aligned
 from logitkit.privacy import Shareable
 
@@ -43,32 +43,20 @@ def from_arrays(
     if features is None:
         features, matrix = _learn_features(settings, X, sample_weight)
     else:
-        matrix = features.matrix(X, settings.intercept, settings.owner)
+        matrix = features.read(X, settings.intercept, settings.owner, settings.n_jobs)[0]
     n_rows, factors = matrix.n_rows, None
     targets = read_targets(y, n_rows, sample_weight, settings.class_weight, classes)
     if settings.class_weight is not None:
         factors = class_factors(targets, per_row("sample_weight", sample_weight, n_rows))
-    family = settings.family(len(targets.classes), offset)
     no_variables = Table((), {}.__getitem__, n_rows)  # the classifier reads nothing back
-    return Dataset(
-        features,
-        family,
-        settings.intercept,
-        targets.classes,
-        {} if offset is None else {"offset": "offset"},
-        rows=Observations(no_variables, targets.y, targets.weights, offset=per_row("offset", offset, n_rows)),
-        matrix=matrix,
-        class_factors=factors,
-        n_jobs=settings.n_jobs,
+    rows = Observations(no_variables, targets.y, targets.weights, offset=per_row("offset", offset, n_rows))
+    return Dataset.of_arrays(
+        settings, features, targets.classes, offset, rows=rows, matrix=matrix, class_factors=factors
     )
 
 
 def _learn_features(settings: ArraySettings, X: Any, sample_weight: Any) -> tuple[Features, Matrix]:
-    labels, intercept = labels_of(X), settings.intercept
-    if labels is not None and len(set(labels)) < len(labels):
-        repeated = next(label for label in labels if labels.count(label) > 1)
-        raise InputError(f"X has several columns named {repeated!r}. Give each column its own name.")
-    treatment = settings.treatment
+    labels, intercept, treatment = training_labels(X), settings.intercept, settings.treatment
     if not treatment.keeps_missing and (labels is None or has_plain_numbers(X)):
         array = as_array(X)
         return Features(array.shape[1], labels), for_fitting(array, intercept, settings.n_jobs)

@@ -24,8 +24,8 @@ from logitkit.design.summaries import DataSummary
 from logitkit.design.treatment import Treatment
 from logitkit.errors import InputError
 from logitkit.families import Family
-from logitkit.matrices import from_array, from_blocks
-from logitkit.model.features import Features, as_array, has_plain_numbers, training_table
+from logitkit.matrices import from_array
+from logitkit.model.features import Features, as_array, has_plain_numbers, training_labels, training_table
 from logitkit.partitions import aligned_blocks, naming, per_row, require_aligned
 from logitkit.sources.dask import client_for, from_tasks
 from logitkit.sources.parts import Parts
@@ -82,16 +82,8 @@ def from_dask_arrays(settings: ArraySettings, X: Any, y: Any, sample_weight: Any
     width = max(block.entries_per_row for block in summaries)
     n_params = family.n_params(features.design.n_columns if features.design else features.n_features)
     source = source_drawing_sample(encoded.map(itemgetter(0)), n_rows, width, n_params, class_totals, family.n_outputs)
-    return Dataset(
-        features,
-        family,
-        settings.intercept,
-        targets.classes,
-        {} if offset is None else {"offset": "offset"},
-        remote=Remote(source, encoded.map(itemgetter(1)), Totals(n_rows, float(class_totals.sum())), class_totals),
-        class_factors=factors,
-        n_jobs=settings.n_jobs,
-    )
+    remote = Remote(source, encoded.map(itemgetter(1)), Totals(n_rows, float(class_totals.sum())), class_totals)
+    return Dataset.of_arrays(settings, features, targets.classes, offset, remote=remote, class_factors=factors)
 
 
 def _read_block(is_plain: bool, number: int, X: Any, y: Any, sample_weight: Any, offset: Any) -> list[ArrayPart]:
@@ -115,9 +107,7 @@ def _summarise_block(is_plain: bool, treatment: Treatment, part: ArrayPart) -> _
 
 
 def _features(settings: ArraySettings, X: Any, summaries: list[_BlockSummary], parts: Parts[ArrayPart]) -> Features:
-    labels = tuple(X.columns.tolist()) if hasattr(X, "columns") else None
-    if labels is not None and len(set(labels)) < len(labels):
-        raise InputError("X has several columns of one name. Give each column its own name.")
+    labels = training_labels(X._meta) if hasattr(X, "columns") else None
     plain = Features(X.shape[1], labels)
     if not (columns := [block.columns for block in summaries if block.columns is not None]):
         return plain
@@ -145,7 +135,7 @@ def _encode_block(
         if design is None:
             matrix = from_array(X, intercept, compiled=True).noting_sums()
         else:
-            matrix = from_blocks(design.encode(training_table(X), "all").blocks, len(X), intercept, compiled=True)
+            matrix = design.matrix(training_table(X), intercept, n_jobs=1, compiled=True)
     own_codes, own_labels = rows.table["y"].coded
     places = {label: code for code, label in enumerate(classes)}
     # A label that is no class has no weight, so any code will do for it.

@@ -87,7 +87,7 @@ def _encode(
     if not table.n_rows:
         return None
     with naming(usable.part):
-        matrix, rows = encode_rows(design, usable, intercept, compiled=True)
+        matrix, rows = encode_rows(design, usable, intercept, n_jobs=1, compiled=True)
     rows, is_robust = sampling.weighted(rows), sampling.cov != "model"
     cluster = groupings(sampling.cov, plan.roles, table, KEYS) if is_robust else None
     rows = rows._replace(table=unstored_predictors(design, table), cluster=cluster, kept=None)

@@ -41,7 +41,7 @@ def from_table(request: Request, data: Any) -> Dataset:
     settings = request.settings
     design, usable, notes, plan, summary = prepare(request.formula, data, settings.n_jobs, **request.plan)
     dataset = without_rows(settings, plan, Learnt(design, notes, summary), library_of(data))
-    matrix, rows = encode_rows(design, usable, dataset.intercept, is_only_fit=request.is_only_fit)
+    matrix, rows = encode_rows(design, usable, dataset.intercept, settings.n_jobs, is_only_fit=request.is_only_fit)
     assert usable.left_out is not None
     has_frequencies = dataset.sampling.weight_type == "frequency"
     sampled = usable.left_out.sampled

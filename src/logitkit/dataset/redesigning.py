@@ -11,7 +11,6 @@ from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.observations import Observations, Totals
 from logitkit.design import Design, Table
 from logitkit.families import Family
-from logitkit.matrices import Matrix, from_blocks
 from logitkit.sources.parts import Parts
 from logitkit.sources.remote import source_drawing_sample
 
@@ -20,8 +19,8 @@ def with_design(dataset: Dataset, design: Design) -> Dataset:
     """The design may read only variables that the rows have. Their weights and their sample design stay."""
     dataset = replace(dataset, intercept=dataset.intercept or design.intercept)
     if dataset.remote is None:
-        rows = dataset.require_rows("Refitting")
-        return replace(dataset, predictors=design, matrix=_matrix(design, dataset.intercept, rows, compiled=False))
+        matrix = design.matrix(dataset.require_rows("Refitting").table, dataset.intercept, dataset.n_jobs)
+        return replace(dataset, predictors=design, matrix=matrix)
     parts, family = dataset.remote.parts, dataset.family
     assert isinstance(parts, Parts)
     chunks = parts.map(partial(_chunk, design, dataset.intercept, family, dataset.sampling.cov != "model"))
@@ -36,12 +35,8 @@ def with_design(dataset: Dataset, design: Design) -> Dataset:
     return replace(dataset, predictors=design, remote=dataset.remote._replace(source=source))
 
 
-def _matrix(design: Design, intercept: bool, rows: Observations, compiled: bool) -> Matrix:
-    return from_blocks(design.encode(rows.table, "all").blocks, len(rows.y), intercept, compiled)
-
-
 def _chunk(design: Design, intercept: bool, family: Family, for_sandwich: bool, rows: Observations) -> Chunk:
-    return rows.chunk(_matrix(design, intercept, rows, compiled=True), family, for_sandwich)
+    return rows.chunk(design.matrix(rows.table, intercept, n_jobs=1, compiled=True), family, for_sandwich)
 
 
 def with_columns(dataset: Dataset, others: Table, names: Sequence[str]) -> Dataset:

@@ -21,7 +21,7 @@ from logitkit.design.summaries import DataSummary, basis_key, compared_labels, i
 from logitkit.design.treatment import summarise_gaps
 from logitkit.design.values import Level
 from logitkit.design.weights import are_sampling_weights
-from logitkit.matrices import Matrix, from_blocks
+from logitkit.matrices import Matrix
 from logitkit.partitions import naming
 
 
@@ -211,11 +211,11 @@ def _successes(plan: Plan, y: Floats, trials: Floats, problems: RowChecks) -> di
 
 
 def encode_rows(
-    design: Design, rows: Observations, intercept: bool, *, compiled: bool = False, is_only_fit: bool = False
+    design: Design, rows: Observations, intercept: bool, n_jobs: int | None, **storage: bool
 ) -> tuple[Matrix, Observations]:
-    """Of what this returns, only the table may share memory with the caller's data. See `from_blocks` for the rest."""
+    """Only the table that this returns may share memory with the caller's. `storage` goes to `Design.matrix`."""
     table = rows.table
-    matrix = from_blocks(design.encode(table, "all").blocks, table.n_rows, intercept, compiled, is_only_fit)
+    matrix = design.matrix(table, intercept, n_jobs, **storage)
     y, trials = design.encode_outcome(table), rows.trials
     if trials is not None:
         y, trials = np.rint(y), np.rint(trials)

@@ -18,6 +18,7 @@ from logitkit.design.row_checks import Raises, RowChecks
 from logitkit.design.tables import Table, as_table
 from logitkit.design.values import MISSING, UNSEEN, Level
 from logitkit.errors import InputError
+from logitkit.matrices import Matrix, from_blocks
 from logitkit.matrices.blocks import Block, Indicators
 
 # Factors multiplied together, each as (its position in Design.factors, whether its reference level is left out).
@@ -200,6 +201,12 @@ class Design:
         wider, averaging = self.averaged
         encoded = wider._multiplied(evaluated, checks)
         return replace(encoded, averaging=averaging, has_averaged_unseen=has_averaged_unseen)
+
+    def matrix(
+        self, table: Table, intercept: bool, n_jobs: int | None, *, compiled: bool = False, is_only_fit: bool = False
+    ) -> Matrix:
+        """A copy of training rows as the engine takes them. The options are those of `from_blocks`."""
+        return from_blocks(self.encode(table, "all").blocks, table.n_rows, intercept, compiled, is_only_fit, n_jobs)
 
     def _multiplied(self, evaluated: dict[int, Any], checks: RowChecks) -> Encoded:
         n_rows = checks.table.n_rows

@@ -139,7 +139,7 @@ class PredictingMixin(StoringMixin):
         model = self._model()
         model.check_offset(offset)
         require_aligned(X=X, offset=offset)
-        matrix, encoded = model.features.read(X, True, type(self).__name__, warns=True)
+        matrix, encoded = model.features.read(X, True, type(self).__name__, self.n_jobs, warns=True)
         if encoded is not None and encoded.averaging is not None:
             model = model.widened(encoded.averaging)
         scores = method(model, matrix, per_row("offset", offset, matrix.n_rows), self.n_jobs)

@@ -25,11 +25,9 @@ class Features:
     labels: tuple[Any, ...] | None = None  # a frame's column labels
     design: Any = None  # a `Design`, where X had more than plain numbers, or may have missing values
 
-    def matrix(self, X: Any, intercept: bool, owner: str) -> Matrix:
-        """Of rows that have no unseen level."""
-        return self.read(X, intercept, owner)[0]
-
-    def read(self, X: Any, intercept: bool, owner: str, warns: bool = False) -> tuple[Matrix, Encoded | None]:
+    def read(
+        self, X: Any, intercept: bool, owner: str, n_jobs: int | None, warns: bool = False
+    ) -> tuple[Matrix, Encoded | None]:
         """The matrix and, if the design made it, what that found of the rows. `warns` is of unseen levels."""
         if self.design is None or not self._needs_design(X):
             return from_array(self.array(X, owner), intercept), None
@@ -37,7 +35,7 @@ class Features:
         if warns:
             encoded.warn_of_averages()
             warn_of_fallbacks(self.design, table)
-        return from_blocks(encoded.blocks, encoded.n_rows, intercept), encoded
+        return from_blocks(encoded.blocks, encoded.n_rows, intercept, n_jobs=n_jobs), encoded
 
     def table(self, X: Any, owner: str) -> Table:
         """A frame's columns are matched by name, if the fit saw names; anything else goes by position."""
@@ -124,6 +122,15 @@ def has_plain_numbers(frame: Any) -> bool:
     return hasattr(frame, "dtypes") and all(
         dtype.is_float() or (dtype.is_integer() and not str(dtype).endswith("128")) for dtype in set(frame.dtypes)
     )
+
+
+def training_labels(X: Any) -> tuple[Any, ...] | None:
+    """Later rows will be matched by these, so none may be repeated."""
+    labels = labels_of(X)
+    if labels is not None and len(set(labels)) < len(labels):
+        repeated = next(label for label in labels if labels.count(label) > 1)
+        raise InputError(f"X has several columns named {repeated!r}. Give each column its own name.")
+    return labels
 
 
 def training_table(X: Any) -> Table:
