@@ -81,6 +81,7 @@ class Tuning(NamedTuple):
 
     # Proximal Newton
     max_gram_size: int = 1_200  # coefficients: past it, products with the data beat a Gram matrix [sms-lasso]
+    max_dense_path_gram_size: int = 2_000  # coefficients: the same on a dense lasso path, whose alphas share the matrix
     max_ridge_gram_cost: float = 100  # passes: the same on a ridge path, whose matrix is factored [search]
     cheap_ridge_gram_size: int = 500  # coefficients: with fewer, a ridge path has a Gram matrix anyway [search]
     max_orthogonal_gram_size: int = 100  # coefficients: the same on principal axes, where a diagonal serves [tissue]

@@ -42,10 +42,17 @@ class HeldHessian(NamedTuple):
 class ProximalNewton:
     """Keeps its point and its Hessian from one penalty to the next, so that a step along a path costs about a pass."""
 
-    def __init__(self, loss: SymmetricLoss, start: Point, is_smooth: bool = False, is_orthogonal: bool = False) -> None:
+    def __init__(
+        self,
+        loss: SymmetricLoss,
+        start: Point,
+        is_smooth: bool = False,
+        is_path: bool = False,
+        is_orthogonal: bool = False,
+    ) -> None:
         """`is_smooth` says that the penalty is only a ridge, `is_orthogonal` that the columns are principal axes."""
         self.loss, self.point, self.tuning = loss, start, loss.objective.tuning
-        self.has_gram = _prefers_gram(loss, is_smooth, is_orthogonal)
+        self.has_gram = _prefers_gram(loss, is_smooth, is_path, is_orthogonal)
         self.keeps_factor = is_smooth and loss.size >= self.tuning.min_size_to_keep_factor
         self.has_columns = loss.has_columns and not is_smooth
         self.rows = (loss.sample if self.has_gram else None) or loss  # where Hessians come from
@@ -207,11 +214,13 @@ def start_from_sample(loss: SymmetricLoss, terms: PenaltyTerms, x: Floats) -> Fl
     return solution.params if solution.status is Status.CONVERGED else x
 
 
-def _prefers_gram(loss: SymmetricLoss, is_smooth: bool, is_orthogonal: bool) -> bool:
+def _prefers_gram(loss: SymmetricLoss, is_smooth: bool, is_path: bool, is_orthogonal: bool) -> bool:
     """Whether to hold the Hessian as a dense matrix, and not as products with the data."""
     tuning = loss.objective.tuning
+    is_dense_lasso_path = is_path and not (is_smooth or loss.is_sparse)
+    most = tuning.max_dense_path_gram_size if is_dense_lasso_path else tuning.max_gram_size
     # An ordinal model's thresholds do not count: they are too closely tied together for products to serve.
-    if loss.size - loss.family.n_extras > tuning.max_gram_size:
+    if loss.size - loss.family.n_extras > most:
         return False
     if not loss.has_products:
         return True

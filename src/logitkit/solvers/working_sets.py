@@ -46,7 +46,7 @@ def follow(
     if is_finite and _pays_to_screen(loss, n_kept) and not _suits_all_columns(loss, terms, alphas, point):
         n_done, x = yield from _follow_on_working_sets(loss, terms, alphas, point, tolerance)
     if n_done < len(alphas):
-        solver = ProximalNewton(loss, point if x is start else loss.at(x), terms.is_smooth)
+        solver = ProximalNewton(loss, point if x is start else loss.at(x), terms.is_smooth, is_path=len(alphas) > 1)
         yield from follow_path(solver, terms, alphas[n_done:], tolerance)
 
 
@@ -69,7 +69,8 @@ def _follow_on_working_sets(
         is_rough = crowding > 1 and n_done + 1 == len(alphas)  # more rounds will follow, so accuracy would be wasted
         end = min(n_done + (tuning.alphas_per_crowded_check if crowding > 2 else tuning.alphas_per_check), len(alphas))
         batch, narrow, places = alphas[n_done:end], loss.restricted(columns), loss.places(columns)
-        solver = ProximalNewton(narrow, narrow.at(x[places]), (own := terms.take(places)).is_smooth)
+        own = terms.take(places)
+        solver = ProximalNewton(narrow, narrow.at(x[places]), own.is_smooth, is_path=len(alphas) > 1)
         solutions = list(follow_path(solver, own, batch, ROUGH if is_rough else tolerance))
         batch_ratios = entry_alphas(loss, terms, loss.gradients(narrow, columns, [s.params for s in solutions]))
         del narrow, solver  # so that two copies are never held
