@@ -160,3 +160,7 @@ def clinics():
     outcomes = {"y": (latent > 0.5).astype(int), "grade": np.digitize(latent, [-1, 0.5, 2])}
     names = {"arm": np.array(list("abc"))[arm], "clinic": [f"c{k}" for k in clinic]}
     return pd.DataFrame({**outcomes, "x": x, "ward": ward, "dose": rng.normal(0, 0.3, 600), **names})
+
+
+def coef_errors(fit):
+    return np.sqrt(np.diag(fit.covariance)[: fit.n_coef])

@@ -13,7 +13,7 @@ from logitkit.matrices import Indicators, from_blocks
 from logitkit.mixed.fit import MAX_POINTS, fit_mixed
 from logitkit.mixed.limits import sd_limits
 from tests.mixed.brute_force import dense_laplace, on_a_grid
-from tests.mixed.models import FAMILIES, STRUCTURES, Model, hard_design, plain_fit, simulate, term
+from tests.mixed.models import FAMILIES, STRUCTURES, Model, coef_errors, hard_design, plain_fit, simulate, term
 
 N_DESIGNS = int(os.environ.get("LOGITKIT_DESIGNS", 40))
 
@@ -47,7 +47,7 @@ def test_units_change_nothing(structure, unit):
     fit, scaled = model.fit(), model._replace(X=model.X * [unit, 1], terms=[first, *model.terms[1:]]).fit()
     assert scaled.log_likelihood == pytest.approx(fit.log_likelihood, abs=1e-7)
     assert_allclose(scaled.coef * [1, unit, 1], fit.coef, rtol=1e-5)
-    assert_allclose(scaled.coef_errors * [1, abs(unit), 1], fit.coef_errors, rtol=2e-4)
+    assert_allclose(coef_errors(scaled) * [1, abs(unit), 1], coef_errors(fit), rtol=2e-4)
     assert_allclose(scaled.terms[0].sds * [1, abs(unit)], fit.terms[0].sds, rtol=1e-5)
 
 
@@ -56,7 +56,7 @@ def test_the_origin_of_a_correlated_slope_changes_nothing():
     year = model.terms[0]._replace(columns=model.terms[0].columns + np.array([[0], [2020]]))
     fit, shifted = model.fit(), model._replace(X=model.X + np.array([2020, 0]), terms=[year]).fit()
     assert shifted.log_likelihood == pytest.approx(fit.log_likelihood, abs=1e-7)
-    assert_allclose(shifted.coef_errors[1:], fit.coef_errors[1:], rtol=2e-4)
+    assert_allclose(coef_errors(shifted)[1:], coef_errors(fit)[1:], rtol=2e-4)
     assert shifted.terms[0].sds[1] == pytest.approx(fit.terms[0].sds[1], rel=1e-5)
 
 
@@ -116,7 +116,7 @@ def test_a_variance_of_zero_is_exact_and_gives_the_plain_fit(structure):
     assert fit.log_likelihood == pytest.approx(log_likelihood, abs=1e-9)
     assert_allclose(fit.coef, coef, atol=1e-8)
     plain_covariance = np.linalg.inv(model.family.at(model.chunk(), coef).hessian())
-    assert_allclose(fit.coef_errors, np.sqrt(np.diag(plain_covariance)), rtol=1e-4)
+    assert_allclose(coef_errors(fit), np.sqrt(np.diag(plain_covariance)), rtol=1e-4)
 
 
 def test_one_correlated_effect_alone_can_have_no_variance():
@@ -224,7 +224,7 @@ def test_hard_designs(seed):
     assert fit.converged
     assert fit.log_likelihood > plain[1] - 1e-7
     assert np.isfinite(fit.covariance).all()
-    assert (fit.coef_errors > 0).all()
+    assert (coef_errors(fit) > 0).all()
     if fit.quadrature > 1 and fit.quadrature_error >= 1e-3:
         # The stated limit: two effects so large that the largest rule is not enough, which the fit must report.
         assert (fit.quadrature, len(fit.terms[0].sds)) == (MAX_POINTS[2], 2)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from logitkit.mixed.fit import NOTABLE_LAPLACE_ERROR
 from logitkit.mixed.limits import sd_limits
 from tests.mixed.brute_force import dense_laplace
-from tests.mixed.models import recorded_cases, recorded_model
+from tests.mixed.models import coef_errors, recorded_cases, recorded_model
 
 CASES = recorded_cases()
 
@@ -52,7 +52,7 @@ def test_the_default_removes_the_bias_of_laplace(name):
     expect, model = CASES[name]["expect"], recorded_model(CASES[name])
     fit, sd = model.fit(), np.sqrt(expect["covariances"][0][0][0])
     assert fit.quadrature_error < 1e-3
-    assert_allclose((fit.coef - list(expect["coef"].values())) / fit.coef_errors, 0, atol=1e-3)
+    assert_allclose((fit.coef - list(expect["coef"].values())) / coef_errors(fit), 0, atol=1e-3)
     assert_allclose(fit.terms[0].sds, sd, atol=1e-3 * fit.terms[0].sd_errors[0])
     assert model.fit(1).terms[0].sds[0] > 1.05 * sd
 

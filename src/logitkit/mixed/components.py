@@ -15,12 +15,12 @@ NEGLIGIBLE_SD = 1e-6
 
 def describe(likelihood: MarginalLikelihood, search: Search, quadrature_error: float | None) -> MixedFit:
     point, root, n_coef = search.point, search.root, likelihood.n_coef
-    factor = likelihood.factor.matrix(point.params[n_coef:])
+    coef, factor = likelihood.split(point.params)
     factor_moves = np.zeros((root.shape[1], *factor.shape))  # Lambda's change along each column of the root
     factor_moves[:, likelihood.factor.rows, likelihood.factor.columns] = root[n_coef:].T
     inverses = [mode.precision.inverse() for mode in point.modes]
 
-    params, roots, terms = [point.params[:n_coef]], [root[:n_coef]], []
+    params, roots, terms = [coef], [root[:n_coef]], []
     for k in np.argsort(likelihood.order):
         span, transform, size = likelihood.factor.spans[k], likelihood.transforms[k], len(likelihood.transforms[k])
         scale = transform @ factor[span, span]  # b = scale u

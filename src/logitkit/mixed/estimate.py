@@ -54,7 +54,3 @@ class MixedFit:
     @property
     def coef(self) -> Floats:
         return self.params[: self.n_coef]
-
-    @property
-    def coef_errors(self) -> Floats:
-        return np.sqrt(np.diag(self.covariance)[: self.n_coef])

@@ -61,10 +61,10 @@ def fit_mixed(
         _check_quadrature(quadrature, most_points)
         error: float | None = None
         if quadrature == "auto" and most_points > 1:
-            search, error = _climb(likelihood, start, most_points)
+            search, error = _climb_ladder(likelihood, start, most_points)
         else:
             n_points = 1 if quadrature == "auto" else int(quadrature)
-            search = minimize(likelihood, _approach(likelihood, start, n_points))
+            search = minimize(likelihood, _start_by_laplace(likelihood, start, n_points))
         _check_bounded(likelihood, search)
         if quadrature == "auto" and most_points == 1:
             error = _laplace_error(likelihood, search)
@@ -112,7 +112,7 @@ def _check_bounded(likelihood: MarginalLikelihood, search: Search) -> None:
         )
 
 
-def _approach(likelihood: MarginalLikelihood, start: Floats, n_points: int) -> Search:
+def _start_by_laplace(likelihood: MarginalLikelihood, start: Floats, n_points: int) -> Search:
     """Laplace's method is the cheapest way to get near."""
     search = first_search(likelihood, start, 1)
     if n_points == 1:
@@ -123,7 +123,8 @@ def _approach(likelihood: MarginalLikelihood, start: Floats, n_points: int) -> S
     return Search(_with_rule(likelihood, search, n_points)[0], rough_root(likelihood, search.point))
 
 
-def _climb(likelihood: MarginalLikelihood, start: Floats, most_points: int) -> tuple[Search, float]:
+def _climb_ladder(likelihood: MarginalLikelihood, start: Floats, most_points: int) -> tuple[Search, float]:
+    """The optimum under the first rule that is fine enough, and how far that rule moved it from the one before."""
     affordable = max((MAX_AUTO_WORK / likelihood.n_rows) ** (1 / likelihood.factor.size), MAX_HERMITE_POINTS)
     ladder = [n_points for n_points in LADDER if n_points <= min(most_points, affordable)]
     search, move = first_search(likelihood, start, 1), np.inf
@@ -161,7 +162,7 @@ def _laplace_error(likelihood: MarginalLikelihood, search: Search) -> float | No
         return None
     chunk = likelihood.data.chunk
     offset = np.zeros(len(chunk.y)) if chunk.offset is None else chunk.offset.copy()
-    outer = likelihood.factor.matrix(point.params[n_coef:])[:, span.stop :]
+    outer = likelihood.split(point.params)[1][:, span.stop :]
     for rows, block, mode in zip(likelihood.rows, likelihood.blocks, point.modes, strict=True):
         offset[rows] += (outer.T @ block.columns * mode.u[block.pattern.effects[span.stop :]]).sum(axis=0)
     data, terms = likelihood.data._replace(chunk=chunk._replace(offset=offset)), likelihood.terms[:1]

@@ -23,9 +23,9 @@ def rough_root(likelihood: MarginalLikelihood, point: Point) -> Floats:
     """A first root, from differences in `theta` alone."""
     information = likelihood.coef_information(point)
     scales = np.abs(information.diagonal()) ** -0.5
-    coef_root = conjugate(np.diag(scales), information * np.outer(scales, scales), np.finfo(float).eps)
+    coef_root = updated_root(np.diag(scales), information * np.outer(scales, scales), np.finfo(float).eps)
     n_groups = np.add.reduce([np.diff(block.pattern.bounds) for block in likelihood.blocks])
-    return conjugate(*_with_theta(likelihood, point, coef_root, n_groups[likelihood.factor.rows] ** -0.5))
+    return updated_root(*_with_theta(likelihood, point, coef_root, n_groups[likelihood.factor.rows] ** -0.5))
 
 
 def hessian_along(likelihood: MarginalLikelihood, point: Point, root: Floats) -> Floats:
@@ -39,7 +39,7 @@ def hessian_along(likelihood: MarginalLikelihood, point: Point, root: Floats) ->
     return change.T @ along @ change
 
 
-def conjugate(root: Floats, hessian: Floats, least: float = MIN_CURVATURE) -> Floats:
+def updated_root(root: Floats, hessian: Floats, least: float = MIN_CURVATURE) -> Floats:
     """The new root, given the Hessian along the old one's columns. Negative curvature is made positive."""
     curvatures, axes = np.linalg.eigh(hessian)
     return root @ (axes / np.sqrt(np.maximum(np.abs(curvatures), least)))

@@ -52,10 +52,15 @@ class MarginalLikelihood:
         self.rows = independent_blocks(self.terms[:n_nested], may_split=not nesting.crossed)
         self.blocks = threads.each(lambda rows: Block(data, self.terms, n_nested, rows), self.rows, n_jobs)
         self.cuts = slice(self.n_coef - len(data.inner_class_totals), self.n_coef)
+        self.pivots = self.n_coef + self.factor.diagonal  # where Lambda's diagonal is among the parameters
+
+    def split(self, params: Floats) -> tuple[Floats, Floats]:
+        """The coefficients, and Lambda."""
+        return params[: self.n_coef], self.factor.matrix(params[self.n_coef :])
 
     def at(self, params: Floats, n_points: int, near: Point | None = None) -> Point:
         """The search for the modes starts from those of `near`."""
-        coef, factor = params[: self.n_coef], self.factor.matrix(params[self.n_coef :])
+        coef, factor = self.split(params)
 
         def evaluate(k: int) -> tuple[Effects, float, Floats] | None:
             block = self.blocks[k]
@@ -92,7 +97,7 @@ class MarginalLikelihood:
 
     def coef_information(self, point: Point) -> Floats:
         """Nearly the Hessian in the coefficients, for the cost of one or two evaluations."""
-        coef, factor = point.params[: self.n_coef], self.factor.matrix(point.params[self.n_coef :])
+        coef, factor = self.split(point.params)
 
         def of_block(k: int) -> Floats:
             block = self.blocks[k]

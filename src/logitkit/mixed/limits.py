@@ -19,7 +19,7 @@ from logitkit.links import LINKS
 from logitkit.mixed.estimate import MixedFit
 from logitkit.mixed.fit import marginal_likelihood
 from logitkit.mixed.hessians import rough_root
-from logitkit.mixed.likelihood import MarginalLikelihood
+from logitkit.mixed.likelihood import MarginalLikelihood, Point
 from logitkit.mixed.minimize import MAX_THETA, Search, descend
 from logitkit.mixed.terms import RandomTerm
 from logitkit.solvers.profile_limit import ProfilePoint, profile_limit
@@ -51,27 +51,17 @@ def sd_limits(
 
 
 def _limits(likelihood: MarginalLikelihood, fit: MixedFit, k: int, effect: int, quantile: float) -> Floats:
-    terms, transforms, column = list(likelihood.terms), list(likelihood.transforms), effect
-    unit = float(np.linalg.norm(transforms[k][effect]))
-    if terms[k].correlated and len(transforms[k]) > 1:
-        rotation = np.linalg.qr(transforms[k][effect][:, None], mode="complete").Q
-        terms[k], transforms[k] = terms[k]._replace(columns=rotation.T @ terms[k].columns), transforms[k] @ rotation
-        in_callers_order = [terms[place] for place in np.argsort(likelihood.order)]
-        likelihood = MarginalLikelihood(likelihood.data, in_callers_order, likelihood.nesting, likelihood.n_jobs)
-        column = 0
-    inverse = block_diag(*map(np.linalg.inv, transforms))
-    covariance = inverse @ block_diag(*(fit.terms[place].covariance for place in likelihood.order)) @ inverse.T
-    theta = likelihood.factor.entries(np.linalg.cholesky(covariance + RIDGE * np.eye(len(covariance))))
-    point = likelihood.at(_off_zero(likelihood, np.concatenate([fit.coef, theta])), 1)
-    held = likelihood.n_coef + likelihood.factor.diagonal[likelihood.factor.spans[k].start + column]
+    """For one effect of the likelihood's term `k`."""
+    unit = float(np.linalg.norm(likelihood.transforms[k][effect]))
+    likelihood, point, held = _with_sd_as_parameter(likelihood, fit, k, effect)
     root, estimate = rough_root(likelihood, point), fit.terms[likelihood.order[k]].sds[effect] / unit
     error = min(float(np.linalg.norm(root[held])), max(estimate, 1.0) / quantile)
-    tangent, free_root = _holding(root, held)
+    tangent, free_root = _directions_holding(root, held)
 
     def move(sign: int, start: Search, distance: float) -> ProfilePoint | None:
         value, last = estimate + sign * error * distance, start.point.params
         for guess in last + (value - last[held]) * tangent, last:  # the first can put ordinal cuts out of order
-            params = _off_zero(likelihood, guess)
+            params = _with_pivots_off_zero(likelihood, guess)
             params[held] = value
             if (first := likelihood.at(params, fit.quadrature, start.point)).value < np.inf:
                 break
@@ -96,8 +86,26 @@ def _limits(likelihood: MarginalLikelihood, fit: MixedFit, k: int, effect: int, 
     return unit * np.array(threads.each(limit, (-1, 1), likelihood.n_parallel_points()))
 
 
-def _off_zero(likelihood: MarginalLikelihood, params: Floats) -> Floats:
-    pivots, params = likelihood.n_coef + likelihood.factor.diagonal, params.copy()
+def _with_sd_as_parameter(
+    likelihood: MarginalLikelihood, fit: MixedFit, k: int, effect: int
+) -> tuple[MarginalLikelihood, Point, int]:
+    """The likelihood in rotated columns, the fit as a point of it, and the place of the standard deviation."""
+    terms, transforms, column = list(likelihood.terms), list(likelihood.transforms), effect
+    if terms[k].correlated and len(transforms[k]) > 1:
+        rotation = np.linalg.qr(transforms[k][effect][:, None], mode="complete").Q
+        terms[k], transforms[k] = terms[k]._replace(columns=rotation.T @ terms[k].columns), transforms[k] @ rotation
+        in_callers_order = [terms[place] for place in np.argsort(likelihood.order)]
+        likelihood = MarginalLikelihood(likelihood.data, in_callers_order, likelihood.nesting, likelihood.n_jobs)
+        column = 0
+    inverse = block_diag(*map(np.linalg.inv, transforms))
+    covariance = inverse @ block_diag(*(fit.terms[place].covariance for place in likelihood.order)) @ inverse.T
+    theta = likelihood.factor.entries(np.linalg.cholesky(covariance + RIDGE * np.eye(len(covariance))))
+    point = likelihood.at(_with_pivots_off_zero(likelihood, np.concatenate([fit.coef, theta])), 1)
+    return likelihood, point, int(likelihood.pivots[likelihood.factor.spans[k].start + column])
+
+
+def _with_pivots_off_zero(likelihood: MarginalLikelihood, params: Floats) -> Floats:
+    pivots, params = likelihood.pivots, params.copy()
     params[pivots] = np.copysign(np.maximum(np.abs(params[pivots]), MIN_PIVOT), params[pivots])
     return params
 
@@ -113,7 +121,7 @@ def _mirrored(likelihood: MarginalLikelihood, search: Search, held: int) -> Sear
     return Search(mirrored, signs[:, None] * search.root) if mirrored.value < point.value + MAX_MIRROR_RISE else None
 
 
-def _holding(root: Floats, held: int) -> tuple[Floats, Floats]:
+def _directions_holding(root: Floats, held: int) -> tuple[Floats, Floats]:
     """How the optimum moves for each unit of one parameter, and a root whose directions leave that one alone."""
     tangent = root @ root[held] / (root[held] @ root[held])
     return tangent, root - np.outer(tangent, root[held])
@@ -125,5 +133,5 @@ def _restricted_fit(likelihood: MarginalLikelihood, search: Search, held: int) -
         is_level = np.linalg.norm(reached.point.gradient @ reached.root) < PROFILE_TOLERANCE
         if is_level and search.point.value - reached.point.value < MAX_TRUSTED_FALL:
             break
-        search = Search(reached.point, _holding(rough_root(likelihood, reached.point), held)[1])
+        search = Search(reached.point, _directions_holding(rough_root(likelihood, reached.point), held)[1])
     return reached

@@ -16,7 +16,7 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.errors import InputError
-from logitkit.mixed.hessians import MIN_CURVATURE, conjugate, hessian_along, rough_root
+from logitkit.mixed.hessians import MIN_CURVATURE, hessian_along, rough_root, updated_root
 from logitkit.mixed.likelihood import MarginalLikelihood, Point
 from logitkit.solvers.line_search import ROUNDING, armijo
 
@@ -25,6 +25,8 @@ NEGLIGIBLE_LOSS = 1e-8  # a variance that gains less log-likelihood than this is
 MAX_THETA = 200.0  # on the link's scale, where every probability is 0 or 1: the variance is running off to infinity
 FIRST_THETA = 0.7
 MAX_SCALINGS = 5
+MAX_SCALING_FACTOR = 3.0
+SETTLED_SCALING = 0.15  # a smaller relative change in `theta` is left to BFGS
 MAX_BFGS_STEPS = 20  # between Hessians
 MAX_HESSIANS = 30
 
@@ -37,18 +39,18 @@ class Search(NamedTuple):
 
 def first_search(likelihood: MarginalLikelihood, coef: Floats, n_points: int) -> Search:
     """The loss is far from quadratic in `theta`, so find its scale by MacKay's (1992) fixed-point update first."""
-    diagonal = len(coef) + likelihood.factor.diagonal
     params = np.concatenate([coef, likelihood.factor.entries(FIRST_THETA * np.eye(likelihood.factor.size))])
-    point = likelihood.at(params, n_points)
+    point, pivots = likelihood.at(params, n_points), likelihood.pivots
     if point.value == np.inf:
         raise InputError("The likelihood overflows at the start of the fit. Check the offset, and the weights' scale.")
     for _ in range(MAX_SCALINGS):
-        squares, theta = likelihood.squared_modes(point), point.params[diagonal]
-        ratios = np.sqrt(squares / np.maximum(squares + theta * point.gradient[diagonal], squares / 9 + 1e-300))
-        if np.abs(ratios - 1).max() < 0.15:
+        squares, theta = likelihood.squared_modes(point), point.params[pivots]
+        least = squares / MAX_SCALING_FACTOR**2 + 1e-300
+        ratios = np.sqrt(squares / np.maximum(squares + theta * point.gradient[pivots], least))
+        if np.abs(ratios - 1).max() < SETTLED_SCALING:
             break
         params = point.params.copy()
-        params[diagonal] *= np.maximum(ratios, 1 / 3)
+        params[pivots] *= np.maximum(ratios, 1 / MAX_SCALING_FACTOR)
         scaled = likelihood.at(params, n_points, point)
         if not scaled.value < point.value:
             break
@@ -85,18 +87,17 @@ def minimize(likelihood: MarginalLikelihood, search: Search) -> Search:
         point = _onto_boundary(likelihood, point, root)
         is_free = _is_free(likelihood, point)
         if not is_free.all():
-            root = _separated(root, is_free)
+            root = _block_diagonal(root, is_free)
         hessian = hessian_along(likelihood, point, root)
         hessian = np.where(is_free[:, None] == is_free, hessian, 0.0)
-        search = Search(_off_saddle(likelihood, point, root, hessian), conjugate(root, hessian))
+        search = Search(_off_saddle(likelihood, point, root, hessian), updated_root(root, hessian))
         if search.point is not point:
             continue
         direction = -point.gradient @ search.root
         if direction @ direction < (3 * TOLERANCE) ** 2:  # with room for the error of BFGS's own measure
             step = np.where(is_free, search.root @ direction, 0.0)
-            return Search(
-                _line_search(likelihood, point, step, float(point.gradient @ step))[0], search.root, converged=True
-            )
+            reached, _ = _line_search(likelihood, point, step, float(point.gradient @ step))
+            return Search(reached, search.root, converged=True)
     return search
 
 
@@ -115,12 +116,11 @@ def _line_search(likelihood: MarginalLikelihood, point: Point, step: Floats, slo
 
 def _is_free(likelihood: MarginalLikelihood, point: Point) -> Bools:
     """False for the entries of Lambda's zero columns."""
-    factor = likelihood.factor
-    is_used = np.count_nonzero(factor.matrix(point.params[likelihood.n_coef :]), axis=0) > 0
-    return np.concatenate([np.ones(likelihood.n_coef, bool), is_used[factor.columns]])
+    is_used = np.count_nonzero(likelihood.split(point.params)[1], axis=0) > 0
+    return np.concatenate([np.ones(likelihood.n_coef, bool), is_used[likelihood.factor.columns]])
 
 
-def _separated(root: Floats, is_free: Bools) -> Floats:
+def _block_diagonal(root: Floats, is_free: Bools) -> Floats:
     """A root in which no column moves both free parameters and others. By symmetry, the Hessian does not join them."""
     separated = np.zeros_like(root)
     for part in (is_free, ~is_free):
@@ -131,8 +131,8 @@ def _separated(root: Floats, is_free: Bools) -> Floats:
 def _onto_boundary(likelihood: MarginalLikelihood, point: Point, root: Floats) -> Point:
     """Set to exactly zero each column of Lambda that adds nothing to the likelihood."""
     n_coef, factor = likelihood.n_coef, likelihood.factor
-    errors = np.linalg.norm(root[n_coef + factor.diagonal], axis=1)
-    for k, place in enumerate(n_coef + factor.diagonal):
+    errors = np.linalg.norm(root[likelihood.pivots], axis=1)
+    for k, place in enumerate(likelihood.pivots):
         if 0 < abs(point.params[place]) < 0.1 * errors[k]:
             params = np.concatenate([point.params[:n_coef], factor.without_pivot(point.params[n_coef:], k)])
             reached = likelihood.at(params, point.n_points, point)

@@ -67,7 +67,7 @@ class Quadrature:
         for nodes, masses, terms in self._batches():
             kernels.add_node_moments(self.groups, nodes, masses, terms[1], moments, self.slope_moments)
         self.mass = moments[0, 0]
-        self.mean_z, self.mean_zz = moments[1:, 0] / self.mass, _mirrored(moments[1:, 1:] / self.mass)
+        self.mean_z, self.mean_zz = moments[1:, 0] / self.mass, _symmetrized(moments[1:, 1:] / self.mass)
         self.mean_slopes = self.slope_moments[0] / self.mass.take(self.groups)
 
     def integral(self, factor: Floats) -> Integral:
@@ -79,7 +79,7 @@ class Quadrature:
         scores[0] += modes + np.einsum("cag,cg->ag", scales, self.mean_z)
         scores[1:] += self.mean_z[:, None] * modes + np.einsum("cag,bcg->bag", scales, self.mean_zz)
 
-        inner = _mirrored(np.eye(size)[:, :, None] - np.einsum("acg,bcg->abg", scores[1:], scales))
+        inner = _symmetrized(np.eye(size)[:, :, None] - np.einsum("acg,bcg->abg", scores[1:], scales))
         sensitivity = block.pattern.new_values()
         places = block.pattern.square_places(slice(0, size), block.first_rows[0])
         sensitivity[places] = np.einsum("cag,cbg->abg", scales, np.einsum("cdg,dbg->cbg", inner, scales))
@@ -124,7 +124,7 @@ class Quadrature:
         return sums
 
 
-def _mirrored(lower: Floats) -> Floats:
+def _symmetrized(lower: Floats) -> Floats:
     """Make each group's matrix symmetric, in place."""
     for a in range(1, len(lower)):
         lower[:a, a] = lower[a, :a]

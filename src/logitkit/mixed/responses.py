@@ -78,6 +78,5 @@ class BinomialRows(NamedTuple):
 
 def binomial_rows(chunk: Chunk, family: Family) -> BinomialRows:
     rows, sources = family.as_binomial(chunk)
-    return BinomialRows(
-        rows, family.link, sources, family.class_totals(chunk)[1:-1] if family.n_extras else np.zeros(0)
-    )
+    inner_class_totals = family.class_totals(chunk)[1:-1] if family.n_extras else np.zeros(0)
+    return BinomialRows(rows, family.link, sources, inner_class_totals)
