@@ -36,8 +36,14 @@ class Factors:
     def shares(self) -> list[slice]:
         """A run of rows for each thread."""
         most = self.n_rows // ABSORBED_THREAD_ROWS
-        n_shares = min(most, threads.count(self.n_jobs)) if most > 1 else 1
-        return [slice(*ends) for ends in pairwise(self.n_rows * k // n_shares for k in range(n_shares + 1))]
+        return self._runs(min(most, threads.count(self.n_jobs)) if most > 1 else 1)
+
+    def _runs(self, count: int) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(self.n_rows * k // count for k in range(count + 1))]
+
+    def on_threads(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """`work` for each item, on one thread if the rows are few."""
+        return threads.each(work, items, self.n_jobs if len(self.shares) > 1 else 1)
 
     def part(self, rows: slice | Ints) -> "Factors":
         return Factors([codes[rows] for codes in self.codes], self.sizes, self.n_jobs)
@@ -56,7 +62,7 @@ class Factors:
             pairs = zip(self.codes, self.sizes, strict=True)
             return np.concatenate([np.bincount(codes[rows], values[rows], size) for codes, size in pairs])
 
-        return reduce(iadd, self.by_shares(of_share))
+        return reduce(iadd, self.on_threads(of_share, self.shares))
 
     def weighted_sums(self, weights: Floats, columns: Floats) -> Floats:
         """D' diag(weights) columns, which are in C order."""
@@ -70,7 +76,7 @@ class Factors:
                     sums[span] = group_adder(codes[rows], size, weights[rows]) @ columns[rows]
             return sums
 
-        return reduce(iadd, self.by_shares(of_share))
+        return reduce(iadd, self.on_threads(of_share, self.shares))
 
     def subtract(self, effects: Floats, columns: Floats) -> None:
         """Take D effects from C-ordered `columns`, in place."""
@@ -82,17 +88,13 @@ class Factors:
                 else:
                     columns[rows] -= effects[span].take(codes[rows], axis=0)
 
-        self.by_shares(of_share)
+        self.on_threads(of_share, self.shares)
 
     def by_tiles(self, work: Callable[[slice], Any], width: int = 8) -> list[Any]:
         """In runs of rows so short that the allocator reuses their temporaries. New memory costs more than the sums."""
         size = max(ABSORBED_TILE_ENTRIES // max(width, 8), 256)
         n_tiles = len(self.shares) * -(-self.n_rows // (size * len(self.shares)))
-        tiles = [slice(*ends) for ends in pairwise(self.n_rows * k // n_tiles for k in range(n_tiles + 1))]
-        return threads.each(work, tiles, self.n_jobs if len(self.shares) > 1 else 1)
-
-    def by_shares(self, work: Callable[[slice], Any]) -> list[Any]:
-        return threads.each(work, self.shares, self.n_jobs)
+        return self.on_threads(work, self._runs(n_tiles))
 
 
 def kernels_for(n_entries: int) -> Any:

@@ -20,7 +20,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array
 
-from logitkit import threads
 from logitkit.absorbed.factors import Factors, kernels_for
 from logitkit.absorbed.preconditioners import Operator, exact_inverse, pairwise_inverse, reciprocal
 from logitkit.arrays import Floats, Ints
@@ -50,14 +49,14 @@ class Pattern:
         self.cross, self.among_rest = [(eliminated, own) for own in places], list(combinations(places, 2))
 
 
-class _Table:
+class _CrossTable:
     """A weighted cross-table of levels, in a part for each thread.
 
     Rows that share a cell are left as separate entries, since merging them costs as much as twenty products.
     """
 
     def __init__(self, factors: Factors, cells: Sequence[tuple[Ints, Ints]], weights: Floats, shape: tuple[int, int]):
-        self.shape, self.n_jobs = shape, factors.n_jobs if len(factors.shares) > 1 else 1
+        self.shape, self.factors = shape, factors
         self.parts = [coo_array((weights[r], (i[r], j[r])), shape=shape) for i, j in cells for r in factors.shares]
         self.transposes = [part.T for part in self.parts]
 
@@ -84,7 +83,7 @@ class _Table:
                 return product
             return np.reshape(part @ columns, shape)  # SciPy's COO product drops the axes of a result with one entry
 
-        return reduce(iadd, threads.each(of_part, parts, self.n_jobs)) if parts else np.zeros(shape)
+        return reduce(iadd, self.factors.on_threads(of_part, parts)) if parts else np.zeros(shape)
 
 
 class Hessian:
@@ -100,25 +99,28 @@ class Hessian:
         self.unknowns = np.append(pattern.rest, n_levels + np.arange(len(self.gram)))
         self.inverse = reciprocal(self.diagonal[pattern.eliminated])[:, None]
         self.rest_diagonal = self.diagonal[pattern.rest]
-        self.cross = _Table(pattern.factors, pattern.cross, curvatures, (n_levels - n_rest, n_rest))
-        self.among_rest = _Table(pattern.factors, pattern.among_rest, curvatures, (n_rest, n_rest))
+        self.cross = _CrossTable(pattern.factors, pattern.cross, curvatures, (n_levels - n_rest, n_rest))
+        self.among_rest = _CrossTable(pattern.factors, pattern.among_rest, curvatures, (n_rest, n_rest))
         scale = np.sqrt(reciprocal(self.gram.diagonal()))
         self.inverse_gram = scale * np.linalg.pinv(scale * self.gram * scale[:, None], hermitian=True) * scale[:, None]
         inverse_diagonal = reciprocal(self.rest_diagonal)[:, None]
         self.rest_inverse: Operator = lambda values: inverse_diagonal * values
         self.is_factored = False
 
-    def solve(self, targets: Floats, tolerance: float, energies: Floats | None = None) -> Floats:
-        """Solve for each column of `targets`, until its squared error in the Hessian's norm is about `tolerance`
-        of its entry in `energies`. By default that is the solution's own squared norm."""
+    def solve(self, targets: Floats, tolerance: float, squared_norms: Floats | None = None) -> Floats:
+        """Solve for each column of `targets`, until its squared error is about `tolerance` of its `squared_norms`.
+
+        Both are in the Hessian's norm. By default, `squared_norms` are the solutions' own.
+        """
         pattern = self.pattern
         if pattern.is_badly_connected and not self.is_factored:
             self._factor()
         eliminated = self.inverse * targets[pattern.eliminated]
         residuals = targets[self.unknowns] - self._from_eliminated(eliminated)
-        if energies is None:
-            energies = _dots(eliminated, targets[pattern.eliminated]) + _dots(residuals, self._precondition(residuals))
-        unknowns, bounds = np.zeros_like(residuals), tolerance * energies
+        if squared_norms is None:
+            squared_norms = _dots(eliminated, targets[pattern.eliminated])
+            squared_norms += _dots(residuals, self._precondition(residuals))
+        unknowns, bounds = np.zeros_like(residuals), tolerance * squared_norms
         if not self.is_factored and not self._iterate(unknowns, residuals, bounds, MAX_DIAGONAL_ITERATIONS):
             self._factor()
         if self.is_factored:

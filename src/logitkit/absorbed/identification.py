@@ -18,7 +18,7 @@ from logitkit.absorbed.factors import Factors
 from logitkit.absorbed.hessian import MAX_PROBES, NULL_ENTRY, PROBES_AT_ONCE, Hessian, Pattern
 from logitkit.absorbed.projection import Relation
 from logitkit.absorbed.pruning import Pruned
-from logitkit.arrays import Bools, Floats, Ints
+from logitkit.arrays import Floats, Ints
 
 N_MIXTURES = 2  # one alone would miss a broken relation by chance, in about one row in 10,000
 BROKEN_RELATION = 1e-5  # of an aliased column's size: room for new rows that were stored in single precision
@@ -39,7 +39,6 @@ class FixedEffects(NamedTuple):
 
     levels: list[Ints]  # the codes, in order
     values: list[Floats]  # the first factor's include the intercept
-    is_reference: list[Bools]
     n_free: int  # the rank of D
     is_n_free_exact: bool  # otherwise it is an upper bound, and the references leave the values some freedom
 
@@ -63,16 +62,13 @@ def identify(
         max((Pairing(a, b, *pruned.components[a, b]) for a in range(b)), key=lambda pairing: pairing.of_later.max())
         for b in range(1, len(spans))
     ]
-    is_reference = np.zeros(len(effects), bool)
-    for pairing in pairings:
-        is_reference[spans[pairing.later]][_references(pairing)] = True
     effects = _normalised(effects, factors, pairings)
     null, further, is_exact = _further_dependencies(pattern, pairings)
     if len(further):
         effects -= null @ np.linalg.lstsq(null[further], effects[further])[0]
-        is_reference[further], effects[further] = True, 0.0
-    values, references = [effects[span] for span in spans], [is_reference[span] for span in spans]
-    found = FixedEffects(pruned.levels, values, references, int((~is_reference).sum()), is_exact)
+        effects[further] = 0.0
+    n_references = len(further) + sum(len(_references(pairing)) for pairing in pairings)
+    found = FixedEffects(pruned.levels, [effects[span] for span in spans], len(effects) - n_references, is_exact)
     return found, _dependencies(factors, pairings, null if len(further) else None, relations, n_columns)
 
 
@@ -99,6 +95,7 @@ def _dependencies(
 
 
 def _references(pairing: Pairing) -> Ints:
+    """The later factor's lowest level in each component."""
     return np.unique(pairing.of_later, return_index=True)[1]
 
 

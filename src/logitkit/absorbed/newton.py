@@ -98,7 +98,7 @@ class Loss:
         return float(self.chunk.weights_or_ones().sum() * np.log(2))
 
 
-def unit_of(chunk: Chunk) -> float:
+def weight_unit(chunk: Chunk) -> float:
     """Tiny weights would make any point pass for converged, so tolerances shrink with them."""
     return 1.0 if chunk.weights is None else min(float(chunk.weights.mean()), 1.0)
 
@@ -106,7 +106,7 @@ def unit_of(chunk: Chunk) -> float:
 def minimize(family: Family, chunk: Chunk, columns: WorkingColumns) -> Minimum:
     """`chunk` gives the outcomes, weights and offsets of the rows in `columns`."""
     loss: Any = Loss(family, chunk, columns)
-    point, unit, n_levels = loss.at(_start(family, chunk, columns)), unit_of(chunk), len(columns.loadings)
+    point, unit, n_levels = loss.at(_start(family, chunk, columns)), weight_unit(chunk), len(columns.loadings)
     drift, previous, is_slow, converged = 1.0, np.inf, False, False
     curvatures = np.empty(columns.factors.n_rows)  # of the Hessian in use
     loss.accept(point)

@@ -119,22 +119,23 @@ class WorkingColumns:
 
     def _replace_suspects(self, gram: Floats) -> bool:
         """Replace each column that is close to the earlier ones by its residual on them. Returns whether any was."""
-        left, recipes, suspects = gram.copy(), np.eye(len(gram)), []
+        left, combinations, suspects = gram.copy(), np.eye(len(gram)), []
         for j in np.flatnonzero(gram.diagonal() > 0):
             if left[j, j] < SUSPECT_DISTANCE * gram[j, j]:
                 suspects.append(j)
                 continue
             slopes = left[j, j + 1 :] / left[j, j]
             left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], slopes)
-            recipes[: j + 1, j + 1 :] -= np.outer(recipes[: j + 1, j], slopes)
+            combinations[: j + 1, j + 1 :] -= np.outer(combinations[: j + 1, j], slopes)
         if suspects:
             for array in (self.values, self.loadings, self.mix):
-                array[:, suspects] = array @ recipes[:, suspects]
+                array[:, suspects] = array @ combinations[:, suspects]
         return bool(suspects)
 
     def _refuse_extremes(self, gram: Floats, weights: Floats) -> None:
-        for j in np.flatnonzero(~np.isfinite(gram.diagonal())).tolist():
-            raise InputError(f"Column {self.names[j]!r} has a missing, infinite or huge value. Drop or rescale it.")
+        if not (is_finite := np.isfinite(gram.diagonal())).all():
+            name = self.names[int(is_finite.argmin())]
+            raise InputError(f"Column {name!r} has a missing, infinite or huge value. Drop or rescale it.")
         for j in np.flatnonzero(gram.diagonal() < 1e-290).tolist():
             if (weights * self.values[:, j]).any():
                 raise InputError(f"Column {self.names[j]!r} varies by less than 1e-145. Rescale it.")

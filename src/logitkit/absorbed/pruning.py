@@ -47,7 +47,7 @@ def prune(state: Pruned, y: Floats) -> Pruned:
     has_event, has_non_event = y > 0, y < 1
     while True:
         state = _without_constant_levels(state, has_event, has_non_event)
-        (codes, sizes), components = (state.factors.codes, state.factors.sizes), {}
+        codes, sizes, components = state.factors.codes, state.factors.sizes, {}
         outcomes = has_event[state.rows], has_non_event[state.rows]
         is_separated = np.zeros(len(state.rows), bool)
         for a, b in combinations(range(len(codes)), 2):

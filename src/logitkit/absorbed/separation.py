@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.absorbed.hessian import MAX_PROBES, NULL_ENTRY, PROBES_AT_ONCE, Hessian, Pattern
-from logitkit.absorbed.newton import Minimum, unit_of
+from logitkit.absorbed.newton import Minimum, weight_unit
 from logitkit.absorbed.projection import WorkingColumns
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.engine.separation import list_names
@@ -28,7 +28,7 @@ CLEAR_MARGIN = 1e-2  # of the same; a row with less is left for the next fit to 
 
 def perfectly_fitted(local: Any, slope: float = PERFECT_SLOPE) -> Bools:
     chunk, pulls = local.chunk, np.abs(local.slopes)
-    is_perfect = pulls < slope * unit_of(chunk)
+    is_perfect = pulls < slope * weight_unit(chunk)
     if is_perfect.any():
         is_perfect &= (pulls < PERFECT_MISS * chunk.weights_or_ones()) & (chunk.y * (1 - chunk.y) == 0)
     return is_perfect
