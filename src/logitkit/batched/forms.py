@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Bools, Floats, Ints
-from logitkit.batched.firth import firth_figures, has_one_peak, is_convex_in_covariates
+from logitkit.batched.firth import is_convex_in_covariates, write_firth_fit
 from logitkit.batched.outputs import LoopFits, finish, new_fits
 from logitkit.batched.shared_rows import SharedRows
 from logitkit.kernels.batch import forms as kernels
@@ -35,7 +35,7 @@ def fit_predictors(
     width, n_columns = predictors.width, rows.n_columns + predictors.width
     lines, shares, sides = rows.lines(), rows.shares(y), rows.sides()
     start = covariates_alone(rows, lines, shares)
-    if start is None or width > 1 or rows.cov != "model" or not is_convex_in_covariates(lines, sides, start[1]):
+    if start is None or width > 1 or rows.is_robust or not is_convex_in_covariates(lines, sides, start[1]):
         firth = "never"
 
     def new_fitter() -> Callable[[slice], LoopFits]:
@@ -45,27 +45,24 @@ def fit_predictors(
             work.shared_coef[: len(lines)], work.shared_hessian[: len(lines), : len(lines)] = start
 
         def run(values: Floats) -> Output:
-            out = new_output(len(values) // width, n_columns, rows.cov != "model")
+            out = new_output(len(values) // width, n_columns, rows.is_robust)
             kernels.fit_predictors(values, width, sides, work, out)
             return out
 
         def fit(block: slice) -> LoopFits:
             values = _checked(predictors.read(block), (block.stop - block.start) * width, rows)
             fits = finish(run(values), rows, width)
-            wants_firth = (fits.status == Status.EMPTY_CELL) | (fits.is_certified & (firth == "always"))
-            for k in np.flatnonzero(wants_firth & (firth != "never")):
-                run(values[k : k + 1])  # loads this fit again, with its estimate or else that of the covariates
-                can_search = fits.status[k] == Status.CERTIFIED or has_one_peak(values[k], work)
-                found = firth_figures(np.eye(n_columns)[-1], sides, work) if can_search else None
-                fits.status[k] = Status.UNSETTLED if found is None else Status.FIRTH
-                if found is not None:
-                    fits.coef[k], fits.se[k], fits.profile[k] = found[0], found[1], found[2:]
+            if firth != "never":
+                wants_firth = (fits.status == Status.EMPTY_CELL) | (fits.is_certified & (firth == "always"))
+                for k in np.flatnonzero(wants_firth).tolist():
+                    run(values[k : k + 1])  # loads this fit again, with its estimate or else that of the covariates
+                    write_firth_fit(fits, k, values[k], sides, work)
             return fits
 
         return fit
 
     blocks = _even_blocks(predictors.n_fits, width, rows.n_rows, n_columns, n_jobs)
-    return _run(new_fitter, blocks, width, n_jobs, advance)
+    return _on_threads(new_fitter, blocks, width, n_jobs, advance)
 
 
 def fit_outcomes(rows: SharedRows, outcomes: Varying, n_jobs: int | None, advance: Advance) -> LoopFits:
@@ -77,14 +74,14 @@ def fit_outcomes(rows: SharedRows, outcomes: Varying, n_jobs: int | None, advanc
 
         def fit(block: slice) -> LoopFits:
             values = _checked(outcomes.read(block), block.stop - block.start, rows)
-            out = new_output(len(values), rows.n_columns, rows.cov != "model")
+            out = new_output(len(values), rows.n_columns, rows.is_robust)
             kernels.fit_outcomes(rows.shares(values), sides, work, out)
             return finish(out, rows, rows.n_columns)
 
         return fit
 
     blocks = _even_blocks(outcomes.n_fits, 1, rows.n_rows, rows.n_columns, n_jobs)
-    return _run(new_fitter, blocks, rows.n_columns, n_jobs, advance)
+    return _on_threads(new_fitter, blocks, rows.n_columns, n_jobs, advance)
 
 
 def fit_segments(
@@ -119,13 +116,14 @@ def fit_segments(
             if is_level.any() and has_rows.any():
                 is_present = np.logical_or.reduceat(lines[is_level], bounds[:-1][has_rows], axis=1)
                 is_used[np.ix_(has_rows, is_level)] = is_present.T
-            out = new_output(len(has_rows), n_columns, rows.cov != "model")
+            out = new_output(len(has_rows), n_columns, rows.is_robust)
             kernels.fit_segments(lines, own.shares(y[chosen]), bounds, is_used, own.sides(), work, out)
             return finish(out, rows, n_columns)
 
         return fit
 
-    return _run(new_fitter, _blocks(_cost(sizes * n_columns, sizes, n_columns), n_jobs), n_columns, n_jobs, advance)
+    blocks = _blocks(_cost(sizes * n_columns, sizes, n_columns), n_jobs)
+    return _on_threads(new_fitter, blocks, n_columns, n_jobs, advance)
 
 
 def _checked(values: Floats, n_lines: int, rows: SharedRows) -> Floats:
@@ -165,7 +163,7 @@ def _blocks(costs: Floats, n_jobs: int | None) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(np.unique([0, *cuts, len(costs)]).tolist())]
 
 
-def _run(
+def _on_threads(
     new_fitter: Callable[[], Callable[[slice], LoopFits]],
     blocks: list[slice],
     n_terms: int,

@@ -43,7 +43,7 @@ def finish(out: Output, rows: SharedRows, n_terms: int) -> LoopFits:
         root[:, 0] -= np.einsum("fa,fab->fb", out.centre, root)
     terms = slice(n_columns - n_terms, None)
     left = right = root[:, terms]  # the covariance is left @ right.T
-    if rows.cov != "model":
+    if rows.is_robust:
         n_params = is_estimated.sum(axis=1)
         is_degenerate = (status == Status.CERTIFIED) & _is_degenerate(out, rows, n_params)
         status[is_degenerate], is_estimated[is_degenerate] = Status.SINGULAR_SANDWICH, False

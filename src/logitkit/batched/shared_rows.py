@@ -34,6 +34,10 @@ class SharedRows(NamedTuple):
     cov: str  # one of `SANDWICHES`
 
     @property
+    def is_robust(self) -> bool:
+        return self.cov != "model"
+
+    @property
     def n_clusters(self) -> int:
         return 0 if self.cluster is None else int(self.cluster.max(initial=-1)) + 1
 

@@ -44,7 +44,7 @@ class Common:
     def n_jobs(self) -> int | None:
         return self.request.settings.n_jobs
 
-    def on(self, table: Table) -> "Common":
+    def with_rows(self, table: Table) -> "Common":
         """The same design, on some of its rows."""
         return replace(self, table=table, usable=select_rows(self.plan, table))
 
@@ -106,7 +106,7 @@ class Common:
         rows = rows._replace(blocks=list(lines[kept[int(rows.intercept) :]]), n_columns=len(kept))
         return rows, [name for name, value in zip(names, params, strict=True) if np.isnan(value)]
 
-    def n_sampled(self, segments: Ints, n_segments: int) -> Floats:
+    def psu_counts(self, segments: Ints, n_segments: int) -> Floats:
         """A survey's PSUs in each segment, given each row's. One with no usable row still counts."""
         if "cluster" in self.plan.roles:
             psus, labels = self.table[self.plan.roles["cluster"]].coded
@@ -130,7 +130,7 @@ def common_to(request: Request, table: Table) -> Common:
     )
 
 
-def without(table: Table, screened: Any, request: Request) -> Table:
+def without_screened(table: Table, screened: Any, request: Request) -> Table:
     """The table less the `screened` columns, so that `.` does not stand for them. Those that are named stay."""
     named = {*columns_named(request.formula), *roles_named(request.plan).values()}
     left_out = set(screened) - named - set(subset_columns(request.plan, table))  # type: ignore[arg-type]

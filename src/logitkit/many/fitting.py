@@ -11,7 +11,7 @@ from logitkit.design import Table, as_table
 from logitkit.design.tables import library_of, no_such_column
 from logitkit.design.values import counted
 from logitkit.errors import InputError, LogitkitWarning, SeparationWarning, warn
-from logitkit.many.common import common_to, without
+from logitkit.many.common import common_to, without_screened
 from logitkit.many.findings import EVENT, SEPARATED, Findings
 from logitkit.many.form import Form, Found, WideForm
 from logitkit.many.outcomes import Outcomes, common_to_outcomes, with_stand_in
@@ -60,12 +60,13 @@ def logit_many(
         if by not in table:
             raise no_such_column(by, table)
         names, codes, left_out = segments_in(table, by)
-        form, notes = Segments(common_to(request, without(table, [by], request)), names, codes), notes + left_out
+        form = Segments(common_to(request, without_screened(table, [by], request)), names, codes)
+        notes = notes + left_out
     elif predictors is not None:
         form = _predictors(request, table, wide_of("predictors", predictors, table, "x"))
     else:
         wide = wide_of("outcomes", outcomes, table, "y")
-        form = Outcomes(common_to_outcomes(request, without(table, wide.names, request)), wide)
+        form = Outcomes(common_to_outcomes(request, without_screened(table, wide.names, request)), wide)
     if isinstance(form, WideForm):
         _refuse_namesakes(form)
 
@@ -80,8 +81,8 @@ def logit_many(
 def _table_of(request: Request, data: Any, screened: list[str], by: str | None) -> tuple[Table, list[str]]:
     if isinstance(data, str | os.PathLike | OpenFiles):
         return read_files(request, data, screened, by)
-    for option in request.reading:
-        raise InputError(f"{option}= applies only to a file, and the data is a table. Drop it.")
+    if request.reading:
+        raise InputError(f"{next(iter(request.reading))}= applies only to a file, and the data is a table. Drop it.")
     way_out = "Pass data.compute() for the covariates. The predictors or outcomes may stay a Dask array."
     refuse_dask(data, "logit_many's data", way_out)
     return as_table(data), []
@@ -89,7 +90,7 @@ def _table_of(request: Request, data: Any, screened: list[str], by: str | None) 
 
 def _predictors(request: Request, table: Table, wide: Wide) -> Predictors:
     """The reference level of a screened category belongs to its own fit alone."""
-    covariates, given = without(table, wide.names, request), request.plan.get("reference")
+    covariates, given = without_screened(table, wide.names, request), request.plan.get("reference")
     references = {}
     if isinstance(given, Mapping):
         references = {str(key): given[key] for key in given if str(key) in wide.names and str(key) not in covariates}

@@ -66,7 +66,7 @@ class Form(ABC):
         """What `logit` would be given for one fit."""
 
     @abstractmethod
-    def looped(self, advance: Advance) -> list[Findings]:
+    def by_loop(self, advance: Advance) -> list[Findings]:
         """The fits that the loop can make."""
 
     @abstractmethod
@@ -75,7 +75,7 @@ class Form(ABC):
 
     def fit_all(self) -> Found:
         with progress("Fitting", len(self.names)) as advance:
-            parts, models, errors = self.looped(advance), {}, Counter[str]()
+            parts, models, errors = self.by_loop(advance), {}, Counter[str]()
         is_left = np.ones(len(self.names), bool)
         for part in parts:
             is_left[part.fit] = False
@@ -162,18 +162,17 @@ class Form(ABC):
                 note = ONE_CLASS if nobs else NO_ROWS
         return new_findings(1, fit=place, term=self.term_of(place), nobs=nobs, events=events, note=note)
 
-    def sampled(self, fits: LoopFits, segments: Ints | None = None) -> tuple[LoopFits, Ints, Bools]:
+    def with_degrees_of_freedom(self, fits: LoopFits, segments: Ints | None = None) -> tuple[LoopFits, Ints, Bools]:
         """With a survey's factor for its PSUs. Also each fit's degrees of freedom, and whether it has enough.
 
         With too few, the engine may caution or refuse. `segments` gives each row's fit, if the fits have their own.
         """
         common, n_units = self.common, fits.n_units
         if common.sampling.cov == "survey":
-            n_segments = 1 if segments is None else len(n_units)
-            n_sampled = common.n_sampled(
-                np.zeros(common.table.n_rows, int) if segments is None else segments, n_segments
-            )
-            n_units = np.broadcast_to(n_sampled, n_units.shape)
+            if segments is None:
+                n_units = common.psu_counts(np.zeros(common.table.n_rows, int), 1).repeat(len(n_units))
+            else:
+                n_units = common.psu_counts(segments, len(n_units))
             factors = n_units / np.where(n_units > 1, n_units - 1, np.nan)
             fits = fits._replace(se=fits.se * np.sqrt(factors)[:, None], wald=fits.wald / factors)
         has_t_tests = common.sampling.cov in ("cluster", "survey")

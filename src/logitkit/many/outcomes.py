@@ -23,7 +23,7 @@ from logitkit.many.wide import Wide, present_cells
 from logitkit.privacy import Shareable
 
 STAND_IN = "(outcome)"  # the name of a made-up outcome, with which the design is learnt
-UNFIT = 2.0  # an outcome that the loop refuses, so that the engine says what is wrong
+UNFIT = -1.0  # an outcome or a count that the loop refuses, so that the engine says what is wrong
 
 
 def with_stand_in(formula: str) -> str:
@@ -83,7 +83,7 @@ class Outcomes(WideForm):
             return self.common.design.encode_outcome(table.assign(STAND_IN, table[name]))
         raise InputError("Its event is not known.")
 
-    def looped(self, advance: Advance) -> list[Findings]:
+    def by_loop(self, advance: Advance) -> list[Findings]:
         common, n_rows = self.common, self.common.usable.table.n_rows
         learnt = common.learnt_factors()
         reads_outcome = any(spec.function == "bin" for spec in learnt)
@@ -91,7 +91,7 @@ class Outcomes(WideForm):
             return []
         rows, aliased = common.independent_rows()
         fits = fit_outcomes(rows, Varying(len(self.names), self._read), common.n_jobs, advance)
-        fits, df, is_usable = self.sampled(fits)
+        fits, df, is_usable = self.with_degrees_of_freedom(fits)
         is_usable &= fits.is_certified & ((fits.n_rows == n_rows) | (not learnt))
         is_usable &= [name not in common.table for name in self.wide.names]
 
@@ -113,7 +113,7 @@ class Outcomes(WideForm):
         lines, not_numbers = self.wide.lines(places, usable.kept)
         is_missing = np.isnan(lines)
         if usable.trials is not None:
-            lines[~((lines == np.rint(lines)) | is_missing).all(axis=1)] = -1.0
+            lines[~((lines == np.rint(lines)) | is_missing).all(axis=1)] = UNFIT
             return lines
         is_coded = ((lines == 0) | (lines == 1) | is_missing).all(axis=1) & (self.common.plan.event is None)
         is_coded[np.array(list(not_numbers), int) - places.start] = False

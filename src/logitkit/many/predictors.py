@@ -78,18 +78,12 @@ class Predictors(WideForm):
         terms = [model.param_names[each] for each in columns]
         families = [SCREENED if len(terms) == 1 or term == name else None for term in terms]
         if SCREENED not in families:  # so it is a category, which gets a joint test
-            if not places or estimates.root is None:
-                p = np.nan
-            elif profile is None:
-                p = term_test(estimates, places).p
-            else:
-                p = chi_squared(profile.likelihood_ratio(places), len(places)).p
-            figures = np.vstack([[np.nan] * 4 + [p], figures])
+            figures = np.vstack([[np.nan] * 4 + [_joint_p(estimates, places, profile)], figures])
             terms, families = [name, *terms], [SCREENED, *families]
         named = dict(zip(("coef", "se", "lower", "upper", "p"), figures.T, strict=True))
         return named | {"term": terms, "family": families, "is_profiled": profile is not None}
 
-    def looped(self, advance: Advance) -> list[Findings]:
+    def by_loop(self, advance: Advance) -> list[Findings]:
         common = self.common
         if not common.suits_loop(common.usable.table.n_rows):
             return []
@@ -100,11 +94,11 @@ class Predictors(WideForm):
             categories.extend(filter(None, (self._category(*item, rows.n_columns) for item in not_numbers.items())))
             return lines
 
-        fits = fit_predictors(rows, y, Varying(len(self.names), read), self._firth(), common.n_jobs, advance)
-        fits, df, is_usable = self.sampled(fits)
+        fits = fit_predictors(rows, y, Varying(len(self.names), read), self._when_firth(), common.n_jobs, advance)
+        fits, df, is_usable = self.with_degrees_of_freedom(fits)
         is_usable |= fits.status == Status.CONSTANT  # which has no errors to judge
         is_usable &= self._shares_covariates(fits.n_rows)
-        is_usable &= self._is_apart
+        is_usable &= self._is_new_term
         names, is_forced = np.array(self.names, object), common.request.settings.firth
 
         def findings(status: Status, **given: Any) -> Findings:
@@ -123,16 +117,16 @@ class Predictors(WideForm):
         firth.note[:] = [Shareable(f"{separation_note([name], 'firth')} {note or ''}".strip()) for name in firth.term]
         parts = [findings(Status.CERTIFIED, note=note), constant, firth]
         for width in {category.width for category in categories}:  # the loop takes those of one width together
-            parts += self._of_width(width, [each for each in categories if each.width == width], rows, y, note)
+            parts += self._fit_categories(width, [each for each in categories if each.width == width], rows, y, note)
         return parts
 
     @cached_property
-    def _is_apart(self) -> Bools:
+    def _is_new_term(self) -> Bools:
         """Whether each predictor's name means nothing to the formula and options, and so is simply one more term."""
         taken = {*self.common.table, *self.common.design.column_names, *self.references}
         return np.array([name not in taken and "`" not in name for name in self.wide.names])
 
-    def _firth(self) -> WhenFirth:
+    def _when_firth(self) -> WhenFirth:
         settings = self.common.request.settings
         return "always" if settings.firth else "if separated" if settings.on_separation == "firth" else "never"
 
@@ -147,7 +141,7 @@ class Predictors(WideForm):
 
     def _category(self, place: int, values: Column, n_covariates: int) -> _Category | None:
         """None unless the loop can fit it."""
-        if not (self._is_apart[place] and values.kind in ("text", "category") and self.common.design.intercept):
+        if not (self._is_new_term[place] and values.kind in ("text", "category") and self.common.design.intercept):
             return None
         name, levels = self.wide.names[place], tally(present_cells(values))
         if not 2 <= len(levels.counts) <= MAX_LOOP_COLUMNS - n_covariates:
@@ -157,16 +151,18 @@ class Predictors(WideForm):
             place, factor, factor.width(reduced=True), (factor.codes({name: values}) - MISSING).astype(np.uint8)
         )
 
-    def _of_width(
+    def _fit_categories(
         self, width: int, group: list[_Category], rows: SharedRows, y: Floats, note: str | None
     ) -> list[Findings]:
+        """Each of `group` has `width` dummies."""
+
         def read(block: slice) -> Floats:
             codes = np.array([category.codes for category in group[block]])[:, None]
             indicators = codes == np.arange(1, width + 1)[:, None] - MISSING
             return np.where(codes == 0, np.nan, indicators).reshape(-1, rows.n_rows)
 
         fits = fit_predictors(rows, y, Varying(len(group), read, width), "never", self.common.n_jobs, lambda n: None)
-        fits, df, is_usable = self.sampled(fits)
+        fits, df, is_usable = self.with_degrees_of_freedom(fits)
         chosen = np.flatnonzero(is_usable & fits.is_certified & self._shares_covariates(fits.n_rows))
         places, factors = np.array([each.place for each in group]), [group[k].factor for k in chosen]
         levels = loop_findings(
@@ -182,6 +178,14 @@ class Predictors(WideForm):
             events=fits.events[chosen], note=note,
         )  # fmt: skip
         return [joint, levels]
+
+
+def _joint_p(estimates: Estimates, places: list[int], profile: Profile | None) -> float:
+    if not places or estimates.root is None:
+        return np.nan
+    if profile is None:
+        return term_test(estimates, places).p
+    return chi_squared(profile.likelihood_ratio(places), len(places)).p
 
 
 def _own_columns(design: Design, name: str, is_covariate: bool) -> list[int]:

@@ -26,7 +26,7 @@ class SegmentedModel(Model):
     by: str
     by_kind: str
     segments: Categorical
-    looped: Floats  # the loop's coefficients, a row for each segment. NaN for a level that it lacks, and in other rows
+    loop_coef: Floats  # a row for each segment. NaN for a level that it lacks, and if the loop did not fit it
     own: dict[int, Model]  # the engine's fits, each with its own design
 
     @cached_property
@@ -40,15 +40,15 @@ class SegmentedModel(Model):
         if self.by not in table:
             raise InputError(f"Each row goes to the model of its segment, so the rows need the column {self.by!r}.")
         codes, shared = self.segments.codes(table), super().score_table(table, offset, raises)
-        eta, variance = shared.eta + self._looped_part(shared.encoded, codes), np.zeros(table.n_rows)
+        eta, variance = shared.eta + self._loop_eta(shared.encoded, codes), np.zeros(table.n_rows)
         with collecting_warnings() as warnings:
             for place, rows in self._rows_of_own(codes):
                 part = Table(table, lambda name, rows=rows: table[name].take(rows), len(rows))  # type: ignore[misc]
                 own_offset = np.asarray(offset)[rows] if np.ndim(offset) else offset
                 scored = self.own[place].score_table(part, own_offset, "none")
                 eta[rows], variance[rows] = scored.eta, 0.0 if scored.variance is None else scored.variance
-        for first in warnings[:1]:
-            warn(first)
+        if warnings:
+            warn(warnings[0])
         checks = RowChecks(table, raises)
         checks.check_present(self.by)
         is_lost = np.isnan(eta) & ~np.isnan(shared.eta) & ~table[self.by].missing()
@@ -58,11 +58,11 @@ class SegmentedModel(Model):
         reasons = shared.reasons if checks.reasons is None else [*shared.reasons, checks.reasons]
         return shared._replace(eta=eta, reasons=reasons, variance=variance if variance.any() else None)
 
-    def _looped_part(self, encoded: Encoded, codes: Ints) -> Floats:
+    def _loop_eta(self, encoded: Encoded, codes: Ints) -> Floats:
         """Each row's columns times its own segment's coefficients."""
-        if not self.looped.size:
+        if not self.loop_coef.size:
             return np.full(len(codes), np.nan)
-        coef = np.vstack([self.looped, np.full((2, self.looped.shape[1]), np.nan)])  # for UNSEEN and MISSING
+        coef = np.vstack([self.loop_coef, np.full((2, self.loop_coef.shape[1]), np.nan)])  # for UNSEEN and MISSING
         eta = np.where(np.isnan(coef).all(axis=1), np.nan, coef[:, 0] if encoded.intercept else 0.0)[codes]
         start = int(encoded.intercept)
         with np.errstate(invalid="ignore"):
@@ -97,10 +97,10 @@ def segmented_model(record: Record) -> SegmentedModel:
         raise InputError(f"predict needs fits made with by=. With {record.kind}=, use fits[name].predict(new).")
     rows = findings.take(~np.isnan(findings.coef) & ~np.isin(findings.fit, list(record.models)))
     columns = {name: place for place, name in enumerate(template.terms)}
-    looped = np.full((len(record.names), len(columns) if len(rows.fit) else 0), np.nan)
-    looped[rows.fit, np.array([columns[name] for name in rows.term], np.intp)] = rows.coef
+    loop_coef = np.full((len(record.names), len(columns) if len(rows.fit) else 0), np.nan)
+    loop_coef[rows.fit, np.array([columns[name] for name in rows.term], np.intp)] = rows.coef
     return SegmentedModel(
         template.design, template.family, template.classes, template.params, template.roles, by=by,
-        by_kind=record.by_kind, segments=Categorical(f"C({by})", column(by), tuple(record.names)), looped=looped,
+        by_kind=record.by_kind, segments=Categorical(f"C({by})", column(by), tuple(record.names)), loop_coef=loop_coef,
         own=record.models,
     )  # fmt: skip

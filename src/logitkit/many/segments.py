@@ -45,11 +45,7 @@ def segments_in(table: Table, by: str) -> tuple[Sequence[Level], Ints, list[str]
     codes = codes if firsts is None else codes.repeat(np.diff(firsts, append=len(values)))
     if heads.complete:
         return names, codes, []
-    return (
-        names,
-        codes,
-        [Shareable(f"Left out {counted(int((codes < 0).sum()), 'row')} where {by} is missing.")],
-    )
+    return names, codes, [Shareable(f"Left out {counted(int((codes < 0).sum()), 'row')} where {by} is missing.")]
 
 
 class Segments(Form):
@@ -81,7 +77,7 @@ class Segments(Form):
         table = table.assign(IN_SEGMENT, is_inside & (self.codes == place))
         return request._replace(plan=request.plan | {"subset": IN_SEGMENT}), table
 
-    def looped(self, advance: Advance) -> list[Findings]:
+    def by_loop(self, advance: Advance) -> list[Findings]:
         common, kept = self.common, self.common.usable.kept
         order, starts = self._sorted if kept is None else _grouped(self.codes[kept], len(self.names))
         if common.request.settings.firth or common.learnt_factors() or not common.suits_loop(np.diff(starts).max()):
@@ -89,7 +85,7 @@ class Segments(Form):
         fits = fit_segments(
             common.shared_rows(), common.outcome(), order, starts, self._is_level(), common.n_jobs, advance
         )
-        fits, df, is_usable = self.sampled(fits, self.codes)
+        fits, df, is_usable = self.with_degrees_of_freedom(fits, self.codes)
         places, columns = np.nonzero((is_usable & fits.is_certified)[:, None] & ~np.isnan(fits.coef))
         terms = np.array(common.design.column_names, object)[columns]
         return [loop_findings(fits, df, places, columns, term=terms, family=terms)]
@@ -108,7 +104,7 @@ class Segments(Form):
         n_tasks = max(n_workers, table.n_rows * len(table) // TASK_CELLS)
         cuts = starts[:-1].searchsorted(np.linspace(starts[0], starts[-1], n_tasks + 1)[1:-1])
         runs = [slice(*run) for run in pairwise(np.unique([0, *cuts, len(self.names)]).tolist())]
-        common = self.common if self.are_domains else self.common.on(table.select(table, np.arange(0)))
+        common = self.common if self.are_domains else self.common.with_rows(table.select(table, np.arange(0)))
         return common, [Task(run, partial(self._part, run), partial(_build, self.names[run])) for run in runs]
 
     def _part(self, places: slice) -> list[Any]:
@@ -120,7 +116,7 @@ class Segments(Form):
 
 def _build(names: Sequence[Level], common: Common, part: list[Any]) -> Segments:
     table, codes = part
-    return Segments(common if table is None else common.on(table), names, codes)
+    return Segments(common if table is None else common.with_rows(table), names, codes)
 
 
 def _grouped(codes: Ints, n_segments: int) -> tuple[Ints | None, Ints]:

@@ -50,8 +50,8 @@ def _without_private_notes(record: Record) -> Record:
 def record_section(record: Record, is_file: bool) -> dict[str, Any]:
     """A file holds less than a pickle: see `for_sharing` and `model_section`."""
     record = for_sharing(record) if is_file else _without_private_notes(record)
-    nobs = record.findings.first_rows().nobs * is_file
     rows = record.findings
+    nobs = rows.first_rows().nobs if is_file else np.zeros(len(record.names), int)
     columns = rows._asdict()
     table = {name: written(columns[name]) for name in NUMBERS}
     table |= {name: columns[name].tolist() for name in (*COUNTS, *TEXTS)}

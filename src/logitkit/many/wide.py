@@ -89,9 +89,9 @@ def wide_of(option: str, given: Any, table: Table, prefix: str) -> Wide:
         for name in names:
             if name not in table:
                 raise no_such_column(name, table)
-        for name, count in Counter(names).most_common(1):
-            if count > 1:
-                raise InputError(f"{option}= names {name!r} more than once. List each column once.")
+        if len(set(names)) < len(names):
+            repeated, _ = Counter(names).most_common(1)[0]
+            raise InputError(f"{option}= names {repeated!r} more than once. List each column once.")
         wide, n_rows = Wide(names, table), table.n_rows
     elif is_dask_frame(given):
         raise InputError(f"{option}= takes a Dask array, but no Dask frame. Pass frame.to_dask_array(lengths=True).")
