@@ -52,9 +52,8 @@ class Relabelling:
         self.defaults: dict[str, str] = {}
         self.variables: set[str] = set()
         for design in designs:
-            self.defaults = {
-                x: text for x, text in (design.labels or {}).items() if x not in (labels or ())
-            } | self.defaults
+            from_file = {name: text for name, text in (design.labels or {}).items() if name not in (labels or ())}
+            self.defaults = from_file | self.defaults  # the first design's label stands
             self.defaults |= {term: self.name(name) for term, name in binned_columns(design).items()}
             self.variables.update(design.variables, (factor.name for factor in design.factors))
 
@@ -176,6 +175,10 @@ def columns_of(table: Any) -> dict[Any, list[Any]]:
             frame = nw.from_native(table.reset_index(drop=set(index.names) <= set(frame.columns)), eager_only=True)
         table = frame.to_dict(as_series=False)
     return {name: list(values) for name, values in table.items()}
+
+
+def rows_of(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
 def grid_of(table: Any, digits: int = 4) -> Grid:

@@ -25,7 +25,7 @@ from logitkit.evaluation.records import Figures, Validation
 from logitkit.evaluation.rows import class_factors, require_risks
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.fitting import refit
-from logitkit.inference.resampling import dealt, with_counts
+from logitkit.inference.resampling import counts_by_fold, with_counts
 from logitkit.matrices.codes import distinct
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable
@@ -166,7 +166,7 @@ class _Resampler:
         return self._weights(self.sizes)
 
     def without_each_fold(self, n_folds: int, random: np.random.Generator) -> Iterator[Floats]:
-        return (self._weights(self.sizes - held_out) for held_out in dealt(self.sizes, n_folds, random))
+        return (self._weights(self.sizes - held_out) for held_out in counts_by_fold(self.sizes, n_folds, random))
 
     def _weights(self, times: Floats) -> Floats:
         """From how often each unit is drawn."""

@@ -25,6 +25,11 @@ from logitkit.inference.significance import critical_value, wald_limits
 from logitkit.model.model import Model
 from logitkit.render import Grid
 
+UNPAIRED = (
+    "The models differ in their rows, outcome, event or weights, so their AUCs cannot be paired. Give a table to "
+    "judge both on, with outcome= and weights= if those differ."
+)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AucComparison(Printed):
@@ -52,12 +57,11 @@ class AucComparison(Printed):
         return f"DeLong's paired test of two AUCs, on {self.nobs:,} rows"
 
     def grids(self) -> dict[str, Grid]:
+        difference = render.format_interval(self.difference, self.lower, self.upper, 4)
         cells = {
             "first": f"{self.auc_a:.4f}",
             "second": f"{self.auc_b:.4f}",
-            f"difference ({100 * self.level:g}% CI)": render.format_interval(
-                self.difference, self.lower, self.upper, 4
-            ),
+            f"difference ({100 * self.level:g}% CI)": difference,
             "z" if self.df_resid is None else "t": f"{self.statistic:.2f}",
             "p": render.format_p(self.p),
         }
@@ -140,8 +144,9 @@ def _shared(first: ScoredRows, second: ScoredRows) -> tuple[Ints, Ints]:
     """The places among each one's rows of those that both have."""
     if first.positions is None and second.positions is None:
         if len(first.counts) != len(second.counts):
-            raise _differ()
-        return (every := np.arange(len(first.counts))), every
+            raise InputError(UNPAIRED)
+        every = np.arange(len(first.counts))
+        return every, every
     own, other = (np.arange(len(rows.counts)) if rows.positions is None else rows.positions for rows in (first, second))
     # Both are in the table's order.
     return np.flatnonzero(np.isin(own, other)), np.flatnonzero(np.isin(other, own))
@@ -151,17 +156,9 @@ def _require_same_cases(first: Floats, second: Floats) -> None:
     """Sampling weights are scaled to their own rows' mean, so the two may differ by a factor."""
     if not len(first):
         raise InputError("There is no row that both models can score. Give a table with the columns of both.")
-    if not np.array_equal(first, second) and not np.allclose(
-        first / first.sum(), second / second.sum(), rtol=1e-9, atol=0
-    ):
-        raise _differ()
-
-
-def _differ() -> InputError:
-    return InputError(
-        "The models differ in their rows, outcome, event or weights, so their AUCs cannot be paired. Give a table to "
-        "judge both on, with outcome= and weights= if those differ."
-    )
+    is_equal = np.array_equal(first, second)  # the usual case, and far quicker to see
+    if not (is_equal or np.allclose(first / first.sum(), second / second.sum(), rtol=1e-9, atol=0)):
+        raise InputError(UNPAIRED)
 
 
 def _placements(model: Model, eta: Floats, counts: Floats) -> tuple[float, Floats]:

@@ -147,17 +147,17 @@ def _judge(
 
 def _judge_split(predictions: Predictions, level: float, df_resid: int | None, ranking: Ranking) -> _Split:
     figures, error = predictions.split_figures(ranking), ranking.auc_error()
-    reach, shift = critical_value(level, df_resid), ranking.calibration_in_the_large()
+    critical, shift = critical_value(level, df_resid), ranking.calibration_in_the_large()
     shown = {
         "auc": figures.auc,
         "auc_se": error,
-        "auc_ci": tuple(np.clip([figures.auc - reach * error, figures.auc + reach * error], 0, 1).tolist()),
+        "auc_ci": tuple(np.clip([figures.auc - critical * error, figures.auc + critical * error], 0, 1).tolist()),
         "ks": figures.ks,
     }
     line = figures.calibration_intercept, figures.calibration_slope
     errors = [*ranking.calibration_errors(line, 2), *ranking.calibration_errors((shift, 1.0), 1)]
     for key, value, error in zip(WITH_LIMITS[1:], (*line, shift), errors, strict=True):
-        shown |= {key: value, f"{key}_ci": (value - reach * error, value + reach * error)}
+        shown |= {key: value, f"{key}_ci": (value - critical * error, value + critical * error)}
     caveat = _why_no_slope(ranking) if math.isnan(figures.calibration_slope) else ""
     calibration = ranking.calibration_groups(level), ranking.fine_groups(), ranking.histogram()
     return _Split(

@@ -23,6 +23,7 @@ from logitkit.design.tables import to_frame
 from logitkit.design.values import MISSING, UNSEEN
 from logitkit.errors import InputError, LogitkitWarning, warn
 from logitkit.evaluation.records import Printed
+from logitkit.inference.descriptions import whole_if_possible
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.population import (
     Population,
@@ -38,6 +39,7 @@ from logitkit.model.model import Model
 from logitkit.privacy import is_withheld
 
 MAX_POINTS_IN_SCALE = 1e6  # so that scores stay within a database's integers
+PRINTED = ("variable", "bin", "count", "event_rate", "woe", "points")  # of the table's columns
 
 
 class _Variable(NamedTuple):
@@ -89,11 +91,8 @@ class Scorecard(Printed):
         for name, variable in variables.items():
             if self._model.design.factors[variable.factor].expr.op != "bin":
                 is_hidden = is_withheld(variable.counts, n_rows)
-                counts, woe = (
-                    np.where(is_hidden[:, None], np.nan, variable.counts),
-                    np.where(is_hidden, np.nan, variable.woe),
-                )
-                variables[name] = variable._replace(counts=counts, woe=woe)
+                counts = np.where(is_hidden[:, None], np.nan, variable.counts)
+                variables[name] = variable._replace(counts=counts, woe=np.where(is_hidden, np.nan, variable.woe))
         return replace(self, _variables=variables)
 
     def to_sql(self, dialect: str = "sqlite", by_variable: bool = False) -> str:
@@ -111,16 +110,11 @@ class Scorecard(Printed):
 
     @property
     def title(self) -> str:
-        return "Scorecard: {points:g} points at odds of {odds:g} to 1, and {pdo:g} more to double them".format(
-            **self.scale
-        )
+        title = "Scorecard: {points:g} points at odds of {odds:g} to 1, and {pdo:g} more to double them"
+        return title.format(**self.scale)
 
     def grids(self) -> dict[str, render.Grid]:
-        columns = self._columns()
-        shown = {
-            name.replace("_", " "): columns[name]
-            for name in ("variable", "bin", "count", "event_rate", "woe", "points")
-        }
+        shown = {name.replace("_", " "): values for name, values in self._columns().items() if name in PRINTED}
         ranked = dict(sorted(self.information_values.items(), key=lambda pair: -pair[1]))
         values = {"variable": list(ranked), "information value": list(ranked.values())}
         return {"": render.grid_of(shown, 3), "Information values": render.grid_of(values, 3)}
@@ -152,17 +146,13 @@ class Scorecard(Printed):
             "bin": list(labels),
             "lower": lower,
             "upper": upper,
-            "count": _whole_if_so(non_events + events),
-            "events": _whole_if_so(events),
+            "count": whole_if_possible(non_events + events),
+            "events": whole_if_possible(events),
             "event_rate": rates,
             "woe": woe,
             "points": points.astype(np.int64),
             "iv": information_value,
         }
-
-
-def _whole_if_so(counts: Floats) -> Any:
-    return counts.astype(np.int64) if (counts % 1 == 0).all() else counts
 
 
 def scorecard(estimates: Estimates, points: float = 600, odds: float = 50, pdo: float = 20) -> Scorecard:
@@ -191,13 +181,8 @@ def scorecard(estimates: Estimates, points: float = 600, odds: float = 50, pdo: 
             )
         )
     scale = {"points": float(points), "odds": float(odds), "pdo": float(pdo)}
-    return Scorecard(
-        model,
-        variables,
-        estimates.library,
-        scale,
-        [f"The odds are against {event}, so more points make it less likely."],
-    )
+    note = f"The odds are against {event}, so more points make it less likely."
+    return Scorecard(model, variables, estimates.library, scale, [note])
 
 
 def information_value(counts: Floats) -> float:
@@ -225,9 +210,8 @@ def _effects(design: Design, coef: Floats, population: Population) -> dict[int, 
             effects[index] = own[0] * np.array(factor.expr.value.woe)
         else:  # missing(x) comes last, and joins the missing bin of a factor for which x was filled in
             filled = (j for j in effects if not design.factors[j].takes_missing)
-            effects[next(j for j in filled if columns_in(design.factors[j].expr) == columns_in(factor.expr))][-1] += (
-                own[0]
-            )
+            marked = next(j for j in filled if columns_in(design.factors[j].expr) == columns_in(factor.expr))
+            effects[marked][-1] += own[0]
     return effects
 
 

@@ -269,16 +269,19 @@ class Ranking:
     def calibration_groups(self, level: float) -> Floats:
         """Rows of the mean prediction, the observed share and its Wilson limits, in groups of about equal weight."""
         (starts, (n, predicted, seen)), z = self._grouped(N_GROUPS), critical_value(level)
-        # Unequal sampling weights are worth fewer cases than they sum to (Kish).
-        worth = n / np.add.reduceat(self.no_squares + self.yes_squares, starts)
+        # With unequal sampling weights, the effective sample size is this share of their sum (Kish).
+        efficiency = n / np.add.reduceat(self.no_squares + self.yes_squares, starts)
         if self.clustered:  # likewise for clusters, but never more (Korn and Graubard)
             parts = np.searchsorted(starts, np.arange(len(self.logits)), "right") - 1
             variances = self.clustered.variances(-(seen / n)[parts], 1 - (seen / n)[parts], parts)
             with np.errstate(all="ignore"):
-                worth = np.where(variances > 0, np.minimum(worth, seen * (1 - seen / n) / variances), worth)
-        n, predicted, seen = n * worth, predicted * worth, seen * worth
-        middle, reach = seen + z**2 / 2, z * np.sqrt(seen * (1 - seen / n) + z**2 / 4)
-        return np.array([predicted / n, seen / n, (middle - reach) / (n + z**2), (middle + reach) / (n + z**2)])
+                of_clusters = np.where(variances > 0, seen * (1 - seen / n) / variances, np.inf)
+            efficiency = np.minimum(efficiency, of_clusters)
+        n, predicted, seen = n * efficiency, predicted * efficiency, seen * efficiency
+        middle, half_width = seen + z**2 / 2, z * np.sqrt(seen * (1 - seen / n) + z**2 / 4)
+        return np.array(
+            [predicted / n, seen / n, (middle - half_width) / (n + z**2), (middle + half_width) / (n + z**2)]
+        )
 
 
 def variance_of_mean(deviations: Floats, squares: Floats, total: float) -> float:

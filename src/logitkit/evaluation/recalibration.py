@@ -25,12 +25,10 @@ class Recalibration:
     def __init__(self, logits: Floats, shares: Floats, sizes: Floats, compiled: bool) -> None:
         """The log-odds, rising, and the share of events and the weight at each."""
         self.logits, self.largest = logits, max(-logits[0], logits[-1])
-        matrix = (
-            from_array(logits[:, None], True, True)
-            if compiled
-            else PlainMatrix(np.vstack([np.ones(len(logits)), logits]))
-        )
-        self.rows = Chunk(matrix, shares, sizes)
+        if compiled:
+            self.rows = Chunk(from_array(logits[:, None], True, True), shares, sizes)
+        else:
+            self.rows = Chunk(PlainMatrix(np.vstack([np.ones(len(logits)), logits])), shares, sizes)
 
     def line(self) -> list[float]:
         """The intercept and the slope."""
@@ -38,10 +36,10 @@ class Recalibration:
 
     def shift(self) -> float:
         """The intercept when the slope is held at 1."""
-        found = self._near_ideal(1) or self._from_engine(
-            self.rows._replace(matrix=self.rows.matrix.select(np.arange(1)), offset=self.logits)
-        )
-        return found[0]
+        if found := self._near_ideal(1):
+            return found[0]
+        constant = self.rows.matrix.select(np.arange(1))
+        return self._from_engine(self.rows._replace(matrix=constant, offset=self.logits))[0]
 
     def variances(self, line: Sequence[float], n_free: int) -> list[float]:
         """Model-based, of the first `n_free` of an intercept and a slope that were fitted."""

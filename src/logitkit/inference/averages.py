@@ -23,7 +23,8 @@ from logitkit.errors import InputError
 from logitkit.families.curves import Curves, Slopes, by_class
 from logitkit.inference.by_option import name_of
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.ratios import MAX_ENTRIES, value_of
+from logitkit.inference.ratios import MAX_ENTRIES
+from logitkit.inference.variable_values import require_dict, values_of
 from logitkit.model.group_effects import absorbed_variables
 from logitkit.model.model import Model
 from logitkit.sources import Summable
@@ -59,7 +60,7 @@ class Scenarios(NamedTuple):
         return columns | table
 
 
-def settable(model: Model) -> Design:
+def settable_design(model: Model) -> Design:
     """The design by variable, with the columns that only its steps read and the offset's among its variables."""
     design, offset = by_variable(model.design), model.roles.get("offset")
     kinds = ({} if offset is None else {offset: "number"}) | model.design.variables | design.variables
@@ -68,19 +69,10 @@ def settable(model: Model) -> Design:
 
 def scenarios_of(model: Model, by: list[Categorical], at: Any) -> Scenarios:
     at = {} if at is None else at
-    if not isinstance(at, Mapping):
-        raise InputError(f"at= must be a dict keyed by variable, as in at={{'age': [40, 60]}}, not {at!r}.")
-    design = settable(model)
+    require_dict("at=", at, "at={'age': [40, 60]}")
+    design = settable_design(model)
     require_variables(design, "at=", at)
     return Scenarios(design, by, {name: values_of(design, name, given) for name, given in at.items()})
-
-
-def values_of(design: Design, name: str, given: Any) -> list[Any]:
-    """From one value or several, as the user wrote them."""
-    values = [value_of(design, name, value) for value in (given if np.ndim(given) else [given])]
-    if not values:
-        raise InputError(f"at= gives no value for {name!r}. Give one or more, or leave it out.")
-    return values
 
 
 def reported_classes(model: Model, purpose: str) -> list[str]:

@@ -31,6 +31,7 @@ from logitkit.inference.estimates import Estimates
 from logitkit.model.model import Model
 
 MAX_NUMBERS = 20  # a number with more values than this is a measurement, and not a set of codes
+AS_DATA = "as data= (a list, for pooled fits), or add the column to the formula"
 
 
 def names_in(by: Any) -> list[str]:
@@ -88,14 +89,12 @@ def _with_needed_columns(estimates: Estimates, names: list[str], data: Any, purp
         data = dataset.reread(wanted)
     if data is None or dataset.rows is None:
         hint = suggestion(wanted[0], model.design.variables, "variables")
-        gone = (
-            "The fitted table is gone, so pass it as data= (a list, for pooled fits), or add the column to the formula"
-        )
-        way_out = "Add it to the formula" if dataset.rows is None else gone
+        way_out = "Add it to the formula" if dataset.rows is None else f"The fitted table is gone, so pass it {AS_DATA}"
         raise InputError(f"by= names {wanted[0]!r}, which is not a variable of the model. {hint} {way_out}.")
     table = as_table(data)
     wanted = lacking([*model.design.variables, *table])
-    return _having(estimates, dataset, _rows_used(model, dataset.rows, table, wanted), wanted)
+    used = _rows_used(model, dataset.rows, table, wanted)
+    return _with_some_rows(estimates, with_columns(dataset, used, wanted), wanted)
 
 
 def _without_gaps(estimates: Estimates, names: list[str], purpose: str) -> Estimates:
@@ -108,19 +107,17 @@ def _without_gaps(estimates: Estimates, names: list[str], purpose: str) -> Estim
         doubtful = [name for name in read if name not in model.design.categories or _has_level_for_gaps(model, name)]
         return _with_some_rows(estimates, without_gaps(dataset, doubtful), doubtful) if doubtful else estimates
     incomplete = [name for name in read if dataset.rows.table[name].missing().any()]
-    return _having(estimates, dataset, dataset.rows.table, incomplete) if incomplete else estimates
+    if not incomplete:
+        return estimates
+    return _with_some_rows(estimates, with_columns(dataset, dataset.rows.table, incomplete), incomplete)
 
 
 def _has_level_for_gaps(model: Model, name: str) -> bool:
     return isinstance(own := _own_factor(model, name), Categorical) and own.takes_missing
 
 
-def _having(estimates: Estimates, dataset: Dataset, table: Table, wanted: list[str]) -> Estimates:
-    """With only the rows that have a value in each of these columns of the table."""
-    return _with_some_rows(estimates, with_columns(dataset, table, wanted), wanted)
-
-
 def _with_some_rows(estimates: Estimates, dataset: Dataset | None, wanted: list[str]) -> Estimates:
+    """`dataset` has only the rows with a value in each of the `wanted` columns."""
     if dataset is None or not dataset.totals.n_rows:
         raise InputError(f"No row of the fit has a value of {' and '.join(map(repr, wanted))}. Check by=.")
     return replace(estimates, dataset=dataset)
@@ -140,7 +137,7 @@ def _rows_used(model: Model, rows: Observations, table: Table, wanted: list[str]
     if not is_same:
         raise InputError(
             f"by= needs the column {wanted[0]!r}, and the table's rows are not those that were fitted. Pass the "
-            "fitted table in its order as data= (a list, for pooled fits), or add the column to the formula."
+            f"fitted table in its order {AS_DATA}."
         )
     return used
 
@@ -168,9 +165,8 @@ def _category(model: Model, datasets: list[Dataset], name: str) -> Categorical:
             raise too_many
         return tally(values)
 
-    return categorical_factor(
-        spec, reduce(Tally.merge, (t for each in datasets for t in each.parts.gather(values_met)))
-    )
+    tallies = (found for dataset in datasets for found in dataset.parts.gather(values_met))
+    return categorical_factor(spec, reduce(Tally.merge, tallies))
 
 
 def name_of(factor: Categorical) -> str:

@@ -176,7 +176,7 @@ def sandwich(dataset: Dataset, optimum: Optimum) -> Sandwich:
     model, objective, bread = optimum.model, optimum.fit.objective, optimum.working_root
     scores = Scores(objective.source, objective.family, optimum.fit.solution.params, optimum.n_absorbed)
     meat, cautions = MEATS[dataset.sampling.cov](scores, dataset, bread), _unweighted_strata(dataset)
-    public, is_aliased = optimum.to_public(bread), np.isnan(model.params)
+    public, is_aliased = optimum.public_root, np.isnan(model.params)
     axes = public / np.where(is_aliased, 1.0, lengths(public))[:, None]  # each parameter's direction
     whitened: Floats = bread.T @ meat.matrix @ bread
     if separated := optimum.separated_places:
@@ -201,7 +201,7 @@ def sandwich(dataset: Dataset, optimum: Optimum) -> Sandwich:
     is_unseen = effects <= max(negligible, _effect_of_firth(scores, bread) if optimum.fit.method == "firth" else 0.0)
     is_untestable = (shares[:, is_unseen].sum(axis=1) > MAX_UNSEEN_SHARE) | (shares @ effects <= 0)
     untestable = estimated[is_untestable].tolist()
-    cautions += _judge_support(model, meat, bool((np.abs(effects) <= negligible).any()), untestable)
+    cautions += _check_rank(model, meat, bool((np.abs(effects) <= negligible).any()), untestable)
     return Sandwich(root, meat, tuple(untestable), cautions)
 
 
@@ -231,7 +231,7 @@ def _at_least_model_based(whitened: Floats, span: Floats) -> Floats:
     return whitened + lift @ lift.T
 
 
-def _judge_support(model: Model, meat: Meat, is_singular: bool, untestable: list[int]) -> list[str]:
+def _check_rank(model: Model, meat: Meat, is_singular: bool, untestable: list[int]) -> list[str]:
     """Refuse a covariance that is degenerate, and caution against one that is weak."""
     is_few = meat.rank_limit < FEW_DF
     n_params = np.count_nonzero(~np.isnan(model.params))

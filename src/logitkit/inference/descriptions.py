@@ -21,6 +21,8 @@ if TYPE_CHECKING:  # a saved result has descriptions, and loading one imports no
     from logitkit.dataset.dataset import Dataset
     from logitkit.dataset.observations import Observations
 
+UNWEIGHTED_COUNTS = "Counts and their percentages are unweighted."
+MEAN_COUNTS = "Counts are means over the imputations."
 CELLS_SHOWN = 3
 NOT_BINARY = 2  # a number is counted under three codes: 0, 1, and this for any other value
 
@@ -36,6 +38,10 @@ class Description(NamedTuple):
         """The distance between the outer quartiles or, if they are equal, the range. 0 without quartiles."""
         least, first, _, third, most = self.quartiles or [0.0] * 5
         return third - first or most - least
+
+
+def whole_if_possible(counts: Floats) -> Any:
+    return counts.astype(np.int64) if (counts % 1 == 0).all() and counts.sum() < 2**53 else counts
 
 
 def describe(dataset: "Dataset") -> dict[str, Description]:

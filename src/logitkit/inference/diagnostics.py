@@ -99,8 +99,7 @@ def _vif_of_terms(estimates: Estimates) -> dict[str, Any]:
         raise InputError(f'A term\'s VIF is not defined for {model.family.name} models. Use vif("design").')
     root = estimates.require_root("vif")
     if estimates.is_robust:  # a robust covariance may be singular, and is not about collinearity
-        optimum = estimates.within or estimates.require_optimum("vif with a robust covariance")
-        root = optimum.to_public(optimum.working_root)
+        root = (estimates.within or estimates.require_optimum("vif with a robust covariance")).public_root
     spans = model.design.term_columns
     groups = [estimated_places(model, span) for span in spans.values()]
     rows = root[[j for group in groups for j in group]]

@@ -58,6 +58,11 @@ class Statistics(NamedTuple):
     n_absorbed: int = 0  # the free absorbed effects, which are not among the model's parameters
     matched_variables: tuple[str, ...] = ()  # those of a conditional model's interactions that no stratum varies in
 
+    @property
+    def reported_counts(self) -> tuple[float, ...]:
+        """Of each class, as a paper gives them: with frequency weights, and without sampling weights."""
+        return self.class_counts or self.class_totals
+
 
 class Separated(NamedTuple):
     """What estimates without their training data know of separation."""

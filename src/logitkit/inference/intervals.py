@@ -100,49 +100,49 @@ def _of_plain_fit(estimates: Estimates, table: Table, level: float, offset: Any)
     model, root = estimates.model, estimates.require_root("predict_interval")
     eta = model.linear_predictor(table, offset)
 
-    def errors_and_reach(measure: Callable[[_DeltaMethod], Floats]) -> tuple[Floats, Any]:
+    def errors_and_critical(measure: Callable[[_DeltaMethod], Floats]) -> tuple[Floats, Any]:
         errors, df = measure(_DeltaMethod(estimates, root)), estimates.df_resid
         if estimates.n_imputations is not None:
             df = estimates.pooled_df(measure(_DeltaMethod(estimates, estimates.added_root)), errors)
         return errors, critical_value(level, df)
 
-    errors, reach = errors_and_reach(lambda delta: delta.in_batches(table, eta))
+    errors, critical = errors_and_critical(lambda delta: delta.in_batches(table, eta))
     if model.family.has_several_classes:
-        return _by_class(model, model.probabilities(eta), errors, reach)
+        return _by_class(model, model.probabilities(eta), errors, critical)
 
     errors = np.where(np.isnan(eta), np.nan, errors)
     if (strata := model.strata_in(table)) is not None:
         shares = model.predict(table, offset)
-        columns = _logit_limits(shares, 1 - shares, *errors_and_reach(lambda d: d.of_shares(table, strata, shares)))
+        columns = _logit_limits(shares, 1 - shares, *errors_and_critical(lambda d: d.of_shares(table, strata, shares)))
     else:
         with np.errstate(all="ignore"):
-            lower, upper = (model.probabilities(eta + sign * reach * errors) for sign in (-1, 1))
+            lower, upper = (model.probabilities(eta + sign * critical * errors) for sign in (-1, 1))
             prob_se = model.curves(eta).slopes.in_eta[0, 0] * errors
         columns = {"prob": model.probabilities(eta), "prob_se": prob_se, "lower": lower, "upper": upper}
     return {"link": eta, "link_se": errors} | columns
 
 
 def _of_mixed_fit(estimates: Estimates, table: Table, level: float, offset: Any) -> dict[str, Any]:
-    model, reach = estimates.model, critical_value(level)
+    model, critical = estimates.model, critical_value(level)
     linear = model.score_table(table, offset)
     link_errors, errors = prediction_errors(estimates, table, linear.eta, linear.variance)
     prob = model.probabilities(linear.eta, linear.variance)
     if model.family.has_several_classes:
-        return _by_class(model, prob, errors, reach)
-    return {"link": linear.eta, "link_se": link_errors} | _logit_limits(prob, 1 - prob, errors[:, 0], reach)
+        return _by_class(model, prob, errors, critical)
+    return {"link": linear.eta, "link_se": link_errors} | _logit_limits(prob, 1 - prob, errors[:, 0], critical)
 
 
-def _by_class(model: Model, prob: Floats, errors: Floats, reach: Any) -> dict[str, Any]:
+def _by_class(model: Model, prob: Floats, errors: Floats, critical: Any) -> dict[str, Any]:
     n_rows, n_classes = prob.shape
-    columns = _logit_limits(prob, prob @ (1 - np.eye(n_classes)), errors, reach)
+    columns = _logit_limits(prob, prob @ (1 - np.eye(n_classes)), errors, critical)
     labels = {"row": np.arange(n_rows).repeat(n_classes), "class": list(map(str, model.classes or ())) * n_rows}
     return labels | {name: values.ravel() for name, values in columns.items()}
 
 
-def _logit_limits(prob: Floats, rest: Floats, errors: Floats, reach: Any) -> dict[str, Floats]:
+def _logit_limits(prob: Floats, rest: Floats, errors: Floats, critical: Any) -> dict[str, Floats]:
     """Limits found on the logit scale, which keeps them between 0 and 1. `rest` is 1 - prob."""
     with np.errstate(all="ignore"):
-        logit, margin = np.log(prob) - np.log(rest), np.where(prob * rest > 0, reach * errors / (prob * rest), 0.0)
+        logit, margin = np.log(prob) - np.log(rest), np.where(prob * rest > 0, critical * errors / (prob * rest), 0.0)
         margin[np.isnan(errors)] = np.nan
         lower, upper = (LOGIT.probability(logit + sign * margin) for sign in (-1, 1))
     return {"prob": prob, "prob_se": errors, "lower": lower, "upper": upper}

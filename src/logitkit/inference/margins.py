@@ -27,16 +27,15 @@ from logitkit.inference.averages import (
     averages,
     reported_classes,
     scenarios_of,
-    settable,
-    values_of,
+    settable_design,
 )
 from logitkit.inference.by_option import names_in, subgrouped
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.mixed_sums import MixedSums
 from logitkit.inference.pooling import Estimated, figures_of
-from logitkit.inference.ratios import curve_ends, reference_first, rounded_quartiles
 from logitkit.inference.roots import lengths
 from logitkit.inference.significance import critical_value, wald_limits
+from logitkit.inference.variable_values import curve_ends, reference_first, rounded_quartiles, values_of
 from logitkit.model.group_effects import refuse_by_random_groups
 
 FIRST_ROWS = 100  # nearly always enough to show that a column is not all 0 and 1
@@ -100,8 +99,8 @@ def margins(
             start = own.stop
         return Estimated(values.ravel(), np.where(np.isnan(values), np.nan, errors).ravel(), subgroups=subgroups)
 
-    values, errors, df, met = figures_of(estimates, compute)
-    rows *= len(met) * scenarios.n_values
+    values, errors, df, used = figures_of(estimates, compute)
+    rows *= len(used) * scenarios.n_values
     columns: dict[str, Any] = {
         "variable": [name for name, _, _ in rows],
         "level": [None if each is None else shown(design, name, each) for name, each, _ in rows],
@@ -112,7 +111,7 @@ def margins(
     if estimates.root is not None:
         lower, upper, p = wald_limits(values, errors, level, df).T
         columns |= {"se": errors, "z": values / errors, "p": p, "lower": lower, "upper": upper}
-    return scenarios.labelled(columns, met)
+    return scenarios.labelled(columns, used)
 
 
 def _averages(
@@ -172,7 +171,7 @@ def risks(
     estimates: Estimates, name: Any, by: Any, at: Any, level: float, data: Any, population: bool
 ) -> dict[str, Any]:
     """Each difference and ratio is against the first level. A ratio's limits are found on the log scale."""
-    model, design = estimates.model, settable(estimates.model)
+    model, design = estimates.model, settable_design(estimates.model)
     classes = reported_classes(model, "risks")
     if not isinstance(name, str):
         raise InputError(f'risks takes the name of one variable, as in risks("treated"), not {name!r}.')
@@ -208,8 +207,8 @@ def risks(
             errors[:] = np.nan
         return Estimated(found.reshape(3, -1), errors.reshape(3, -1), subgroups=subgroups)
 
-    values, errors, df, met = figures_of(estimates, compute)
-    n_scenarios = len(met) * scenarios.n_values
+    values, errors, df, used = figures_of(estimates, compute)
+    n_scenarios = len(used) * scenarios.n_values
     columns: dict[str, Any] = {
         "variable": [name] * values.shape[1],
         "level": [shown(design, name, each) for each in levels for _ in classes] * n_scenarios,
@@ -229,7 +228,7 @@ def risks(
         columns["p"] = p.reshape(3, -1)[1]
     if note := " ".join(_cautions_on_risks(estimates, population)):
         columns["note"] = [note] * values.shape[1]
-    return scenarios.labelled(columns, met)
+    return scenarios.labelled(columns, used)
 
 
 def _cautions_on_risks(estimates: Estimates, population: bool) -> Iterator[str]:

@@ -29,9 +29,7 @@ def drop1(estimates: Estimates, test: str | None = None) -> dict[str, Any]:
     factors = {term.name: set(term.factors) for term in estimates.model.design.terms}
     interactions = [own for own in factors.values() if len(own) > 1]
     terms = [name for name, own in factors.items() if not any(own < other for other in interactions)]
-    tests = (
-        [_wald_of_term(estimates, term) for term in terms] if test == "wald" else _likelihood_ratios(estimates, terms)
-    )
+    tests = _wald_tests(estimates, terms) if test == "wald" else _likelihood_ratios(estimates, terms)
     return {"term": terms} | _columns(estimates, tests, test)
 
 
@@ -42,8 +40,9 @@ def _columns(estimates: Estimates, tests: list[Test], name_of_statistic: str) ->
     return {"df": df.astype(np.int64), **denominator, name_of_statistic: statistics, "p": p}
 
 
-def _wald_of_term(estimates: Estimates, term: str) -> Test:
-    return term_test(estimates, estimated_places(estimates.model, estimates.model.design.term_columns[term]))
+def _wald_tests(estimates: Estimates, terms: list[str]) -> list[Test]:
+    model = estimates.model
+    return [term_test(estimates, estimated_places(model, model.design.term_columns[term])) for term in terms]
 
 
 def _likelihood_ratios(estimates: Estimates, terms: list[str]) -> list[Test]:
@@ -99,12 +98,11 @@ def compare(first: Estimates, second: Estimates) -> Test:
         )
     is_subset = _term_names(small) <= _term_names(large)
     # Columns of the same name may hold different values, so names are trusted only where the rows are not at hand.
-    has_rows = all(_rows_of(each) is not None for each in (small, large))
-    if small.n_estimated == large.n_estimated or not ((is_subset and not has_rows) or _spans(large, small)):
+    is_nested_by_name = is_subset and not _have_rows(small, large)
+    if small.n_estimated == large.n_estimated or not (is_nested_by_name or _spans(large, small)):
         raise InputError("Neither model is a smaller case of the other, so there is no test. Compare their aic or bic.")
-    places = estimated_places(
-        large.model, [j for j, name in enumerate(large.model.terms) if name not in set(small.model.terms)]
-    )
+    shared = set(small.model.terms)
+    places = estimated_places(large.model, [j for j, name in enumerate(large.model.terms) if name not in shared])
     if large.needs_wald:
         if is_subset and len(places) == large.n_estimated - small.n_estimated:
             return places_test(large, places)
@@ -140,9 +138,7 @@ def _require_same_rows(small: Estimates, large: Estimates) -> None:
 
 
 def _has_fixed_part(large: Estimates, small: Estimates) -> bool:
-    if all(_rows_of(each) is not None for each in (small, large)):
-        return _spans(large, small)
-    return set(small.model.terms) <= set(large.model.terms)
+    return _spans(large, small) if _have_rows(small, large) else set(small.model.terms) <= set(large.model.terms)
 
 
 def _term_names(estimates: Estimates) -> set[str]:
@@ -151,6 +147,10 @@ def _term_names(estimates: Estimates) -> set[str]:
 
 def _rows_of(estimates: Estimates) -> Observations | None:
     return None if estimates.dataset is None else estimates.dataset.rows
+
+
+def _have_rows(*fits: Estimates) -> bool:
+    return all(_rows_of(fit) is not None for fit in fits)
 
 
 def _spans(large: Estimates, small: Estimates) -> bool:

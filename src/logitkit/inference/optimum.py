@@ -39,6 +39,11 @@ class Optimum:
         assert self.information is not None
         return self.information.inverse_root()
 
+    @property
+    def public_root(self) -> Floats:
+        """`working_root`, for the public parameters."""
+        return self.to_public(self.working_root)
+
     @cached_property
     def jacobian(self) -> Floats:
         """The public parameters are this times the working ones."""

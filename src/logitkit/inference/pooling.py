@@ -79,9 +79,9 @@ def combined(fits: Sequence[Estimates]) -> Estimates:
     first, m = fits[0], len(fits)
     params = np.array([fit.model.params for fit in fits])
     is_aliased = np.isnan(params)
-    for place in np.flatnonzero(is_aliased.any(axis=0) & ~is_aliased.all(axis=0)):
+    if len(places := np.flatnonzero(is_aliased.any(axis=0) & ~is_aliased.all(axis=0))):
         raise InputError(
-            f"{first.model.param_names[place]!r} is aliased in some imputations and not in others, so the "
+            f"{first.model.param_names[places[0]]!r} is aliased in some imputations and not in others, so the "
             "coefficients cannot be pooled. Leave that term out, or merge its rare levels."
         )
     added = added_root(np.nan_to_num(params))
@@ -152,7 +152,7 @@ def _df_complete(fit: Estimates) -> int:
     """What the tests would have with nothing missing: the sample design's, or else the cases less the parameters."""
     if fit.df_resid is not None:
         return int(fit.df_resid)
-    n_cases = sum(fit.statistics.class_counts or fit.statistics.class_totals)
+    n_cases = sum(fit.statistics.reported_counts)
     return max(round(max(n_cases, fit.nobs)) - fit.n_params, 1)
 
 

@@ -49,7 +49,7 @@ class _RestrictedFit(NamedTuple):
     rise: float
     slopes: Floats  # of `rise`, in `position`
     curvature: Projected
-    path: list[Any]  # at the log link's edge, the latest fit behind each of `BARRIERS`
+    path: list[Any]  # at the log link's edge, the latest fit with each of `BARRIERS`
 
 
 @contextmanager
@@ -145,9 +145,9 @@ class Profile:
 
     def _inside(self, start: _RestrictedFit, position: Floats) -> _RestrictedFit | None:
         guess = self.objective.at(start.params + (position - start.position) @ start.curvature.ways)
-        # Where the rise is within a tenth of what the Hessian foretold, no new Hessian need confirm the optimum.
-        foretold = (position @ position + 1e-3 * self.row_weight) / 2
-        is_quadratic = bool(abs((guess.value - self.lowest) / foretold - 1) < 0.1)
+        # Where the rise is within a tenth of what the Hessian predicted, no new Hessian need confirm the optimum.
+        predicted = (position @ position + 1e-3 * self.row_weight) / 2
+        is_quadratic = bool(abs((guess.value - self.lowest) / predicted - 1) < 0.1)
         tolerance = self.tolerance_if_quadratic if is_quadratic else self.tolerance
         solution, curvature = minimize_constrained(
             self.objective, guess, start.curvature, tolerance, trust_decrement=is_quadratic
@@ -165,14 +165,16 @@ class Profile:
         """
         path = self._moved(start.path, position)
         if not path and not (start.path and start.path[0].position is start.position):  # the highest is out of date
-            start.path[:1] = [self._behind(BARRIERS[0], start.position, start.params, start.curvature)]
+            start.path[:1] = [self._with_barrier(BARRIERS[0], start.position, start.params, start.curvature)]
             path = self._moved(start.path[:1], position)
         if not path:
             return None
         last, slope = path[-1], np.zeros_like(start.params)
         for higher, lower in pairwise(BARRIERS[len(path) - 1 :]):
             guess = last.params + slope * (lower - higher)  # near its end, the path is straight
-            path.append(self._behind(lower, position, guess if self._is_inside(guess) else last.params, last.curvature))
+            path.append(
+                self._with_barrier(lower, position, guess if self._is_inside(guess) else last.params, last.curvature)
+            )
             last, slope = path[-1], (path[-1].params - last.params) / (lower - higher)
         return last._replace(rise=self.objective.at(last.params, with_hessian=False).value - self.lowest, path=path)
 
@@ -180,13 +182,13 @@ class Profile:
         """A path as far as the last of its fits that can reach `position`, with that one moved. Empty if none can."""
         for stage, known in reversed(list(enumerate(path))):
             if self._is_inside(guess := known.params + (position - known.position) @ known.curvature.ways):
-                return [*path[:stage], self._behind(BARRIERS[stage], position, guess, known.curvature)]
+                return [*path[:stage], self._with_barrier(BARRIERS[stage], position, guess, known.curvature)]
         return []
 
     def _is_inside(self, params: Floats) -> bool:
         return math.isfinite(self.objective.at(params, with_hessian=False).value)
 
-    def _behind(self, barrier: float, position: Floats, guess: Floats, curvature: Projected) -> _RestrictedFit:
+    def _with_barrier(self, barrier: float, position: Floats, guess: Floats, curvature: Projected) -> _RestrictedFit:
         """The restricted fit with a barrier, as exact as that barrier is low. Its `rise` is not found."""
         objective = engine.with_barrier(self.objective, barrier)
         tolerance = Tolerance(1.0, max(barrier / 100, 1e-11 * self.lowest))

@@ -14,7 +14,6 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.design import Design, as_table
-from logitkit.design.values import as_number, find_level, level_index, suggestion
 from logitkit.design.variables import (
     by_variable,
     has_learnt_bins,
@@ -27,9 +26,10 @@ from logitkit.design.variables import (
 )
 from logitkit.errors import InputError
 from logitkit.inference.aliasing import is_estimable
-from logitkit.inference.descriptions import crossed_totals
+from logitkit.inference.descriptions import crossed_totals, whole_if_possible
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.intervals import limits
+from logitkit.inference.variable_values import curve_ends, reference_first, require_dict, rounded_quartiles, value_of
 from logitkit.model.group_effects import compared_within
 from logitkit.model.model import Model
 
@@ -79,8 +79,7 @@ def odds_ratios(
 ) -> dict[str, Any]:
     design, kind = by_variable(estimates.model.design), ratio_name(estimates)
     for option, names in {"per=": per, "between=": between, "at=": at}.items():
-        if not isinstance(names, Mapping):
-            raise InputError(f"{option} must be a dict keyed by variable, as in per={{'age': 10}}, not {names!r}.")
+        require_dict(option, names)
         require_variables(design, option, names)
     wanted = design.variables if variables is None else variables
     found = (_block(estimates, design, name, per.get(name), between.get(name), at) for name in wanted)
@@ -175,12 +174,6 @@ def _pairs_of(estimates: Estimates, part: Design, name: str, unit: Any, ends: An
         yield _between(part, name, *curve_ends(quartiles))
 
 
-def curve_ends(quartiles: list[float]) -> tuple[float, float]:
-    """The values between which a curve's ratio is reported, unless others are asked for."""
-    least, first, _, third, most = quartiles
-    return (first, third) if first < third else (least, most)
-
-
 def _values_at(estimates: Estimates, design: Design, name: str, at: Mapping[str, Any]) -> list[Any]:
     """The values of a variable at which those it interacts with are reported."""
     if name in at:
@@ -189,42 +182,6 @@ def _values_at(estimates: Estimates, design: Design, name: str, at: Mapping[str,
         raise InputError(f"This result holds no typical value of {name!r} to report the ratios at. Give one by at=.")
     quartiles = rounded_quartiles(estimates, name)
     return list(levels_of(design, name)) if quartiles is None else quartiles[2:3]
-
-
-def reference_first(design: Design, name: str) -> list[Any]:
-    levels = list(levels_of(design, name))
-    return [levels.pop(design.categories[name].reference if name in design.categories else 0), *levels]
-
-
-def rounded_quartiles(estimates: Estimates, name: str) -> list[float] | None:
-    if (quartiles := estimates.descriptions[name].quartiles) is None:
-        return None
-    spread = estimates.descriptions[name].spread
-    return [quartiles[0], *(_rounded(value, spread) for value in quartiles[1:4]), quartiles[4]]
-
-
-def _rounded(value: float, spread: float) -> float:
-    """To three digits of the spread, or of the value if that is smaller: a figure that a paper can print."""
-    size = min(abs(value), spread)
-    return round(value, 2 - math.floor(math.log10(size))) if size else value
-
-
-def value_of(design: Design, name: str, value: Any) -> Any:
-    """From what a user wrote: one of a category's levels, or a finite number."""
-    if name in design.categories:
-        levels = design.categories[name].levels
-        if (code := find_level(level_index(levels), value)) < 0:
-            raise InputError(f"{name!r} has no level {value!r}. {suggestion(str(value), map(str, levels), 'levels')}")
-        return levels[code]
-    if design.variables[name] in ("text", "category"):
-        return value
-    try:
-        number = as_number(value, design.variables[name] == "date")
-    except (TypeError, ValueError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise InputError(f"{name!r} is a number or a date, so it cannot be {value!r}.")
-    return number
 
 
 def _per(design: Design, name: str, unit: float) -> _Pair:
@@ -315,7 +272,7 @@ def _counts(estimates: Estimates, part: Design, others: dict[str, list[Any]], na
     is_level = {other: _are_levels(estimates, part, other, values) for other, values in others.items()}
     is_level[name] = pairs[0].is_level
     wanted = {key: level_codes(part, key, as_table({key: axes[key]})) for key in axes if is_level[key]}
-    totals: Any = estimates.statistics.class_counts or estimates.statistics.class_totals
+    totals: Any = estimates.statistics.reported_counts
     if len(wanted) == 1:
         ((key, codes),) = wanted.items()
         totals = np.array(estimates.descriptions[key].counts)[codes]
@@ -344,10 +301,6 @@ def _labels(model: Model, rows: list[tuple[str, str, str | None]], counts: Float
     counts = whole_if_possible(counts)
     labels["n"] = np.tile(counts.sum(axis=1), copies)
     return labels if model.family.is_ordered else labels | {"events": counts[:, 1:].T.ravel()}
-
-
-def whole_if_possible(counts: Floats) -> Any:
-    return counts.astype(np.int64) if (counts % 1 == 0).all() and counts.sum() < 2**53 else counts
 
 
 def _ratios(estimates: Estimates, output: int, block: _Block, level: float, method: Any) -> Floats:

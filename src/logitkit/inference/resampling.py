@@ -35,7 +35,7 @@ def with_counts(dataset: Dataset, counts: Floats) -> Dataset:
     return dataset.with_rows(rows).resampled(np.flatnonzero(sizes > 0))
 
 
-def dealt(sizes: Floats, n_folds: int, random: np.random.Generator) -> Ints:
+def counts_by_fold(sizes: Floats, n_folds: int, random: np.random.Generator) -> Ints:
     """[fold, unit]: how many of each unit's `sizes` fall in each fold, at random."""
     return random.multinomial(np.rint(sizes).astype(np.int64), np.full(n_folds, 1 / n_folds)).T
 
@@ -77,7 +77,7 @@ def _held_out_counts(rows: Observations, counts: Floats, variables: dict[str, st
     counted = rows.counted().class_totals(np.arange(len(counts)), len(counts), 2)
     units = np.where(counted > 0, np.maximum(np.rint(counted), 1), 0)
     shares = np.empty((N_FOLDS, *counts.shape))
-    shares[:, order] = dealt(units[order].ravel(), N_FOLDS, np.random.default_rng(0)).reshape(shares.shape)
+    shares[:, order] = counts_by_fold(units[order].ravel(), N_FOLDS, np.random.default_rng(0)).reshape(shares.shape)
     return list(counts * (shares / np.maximum(units, 1)))
 
 

@@ -15,12 +15,14 @@ from logitkit.design.variables import by_variable, has_learnt_bins, require_vari
 from logitkit.errors import AliasingWarning, InputError
 from logitkit.inference.aliasing import estimated_places
 from logitkit.inference.by_option import name_of, names_in, subgrouped
+from logitkit.inference.descriptions import MEAN_COUNTS, UNWEIGHTED_COUNTS, whole_if_possible
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.profiles import Profile
-from logitkit.inference.ratios import REFERENCE, ratio_name, ratios_of, whole_if_possible
+from logitkit.inference.ratios import REFERENCE, ratio_name, ratios_of
 from logitkit.inference.refitting import refitted, with_terms
 from logitkit.inference.significance import chi_squared, critical_value
 from logitkit.inference.wald import term_test
+from logitkit.render import rows_of
 
 Row = dict[str, Any]
 LABELS = ("by", "subgroup", "class", "variable", "level", "at")
@@ -56,9 +58,9 @@ def _cautions(fit: Estimates, original: Estimates) -> Iterator[str]:
     if fit.method == "firth":
         yield "Firth's estimate, as in the fit itself." if original.method == "firth" else FIRTH
     if fit.weight_type == "sampling":
-        yield "Counts and their percentages are unweighted."
+        yield UNWEIGHTED_COUNTS
     if fit.n_imputations:
-        yield "Counts are means over the imputations."
+        yield MEAN_COUNTS
 
 
 def _with_interaction(estimates: Estimates, name: str, by: str, data: Any) -> tuple[Estimates, str]:
@@ -116,16 +118,14 @@ def _rows(fit: Estimates, name: str, group: str, level: float, per: Any, between
     table, crossings = ratios_of(fit, name, per, between, level)
     levels, totals = design.categories[group].levels, np.array(fit.descriptions[group].counts)
     classes, rows, reference = list(map(str, fit.model.classes or ())), [], None
-    for values, crossing in zip(zip(*table.values(), strict=True), crossings, strict=True):
-        row = dict(zip(table, values, strict=True))
+    for row, crossing in zip(rows_of(table), crossings, strict=True):
         if row["level"].endswith(REFERENCE):
             reference = row
             continue
         counts = [key for key in ("n", "events") if key in row]
         if reference is not None:
-            row |= {f"exposed_{key}": row[key] for key in counts} | {
-                f"reference_{key}": reference[key] for key in counts
-            }
+            row |= {f"exposed_{key}": row[key] for key in counts}
+            row |= {f"reference_{key}": reference[key] for key in counts}
             row["level"] += f" vs {reference['level'].removesuffix(REFERENCE)}"
         code = levels.index(crossing[group])
         whole = {"n": totals[code].sum(), "events": totals[code, classes.index(row["class"]) if "class" in row else 1]}

@@ -66,7 +66,7 @@ def unconditional_loadings(
     dataset, gradients = estimates.require_dataset(PURPOSE), np.nan_to_num(found.gradients).reshape(-1, len(root))
     _refuse_unsuited(estimates, len(gradients))
     # Under the model's own covariance the two ways are independent, and the first is known already.
-    bread = optimum.to_public(optimum.working_root)
+    bread = optimum.public_root
     steps = bread @ (gradients @ bread).T if estimates.is_robust else None
     chunk_of = partial(_influences, estimates.model, scenarios, figures, found, steps)
     with engine.computing(optimum.problem):

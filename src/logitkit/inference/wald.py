@@ -103,7 +103,8 @@ def _contrasts(model: Model, hypothesis: Any) -> Floats:
         places = estimated_places(model, columns) or places_of(model, columns)
         return (np.array(places)[:, None] == np.arange(len(names))).astype(np.float64)
     if isinstance(hypothesis, Mapping):
-        for name in hypothesis.keys() - set(names):
+        if unknown := hypothesis.keys() - set(names):
+            name = unknown.pop()
             raise InputError(f"There is no coefficient {name!r}. {suggestion(str(name), names, 'coefficients')}")
         hypothesis = [hypothesis.get(name, 0.0) for name in names]
     row = _numbers(hypothesis)

@@ -10,21 +10,15 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.design import Design, Table, as_table
 from logitkit.design.expressions import columns_in
-from logitkit.design.variables import (
-    by_variable,
-    involving,
-    levels_of,
-    require_variables,
-    shown,
-    with_steps,
-)
+from logitkit.design.variables import by_variable, involving, levels_of, require_variables, shown, with_steps
 from logitkit.errors import InputError
 from logitkit.inference.aliasing import aliased_crossings
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.intervals import predict_interval
 from logitkit.inference.linearity import nonlinearity
-from logitkit.inference.ratios import odds_ratios, ratio_name, rounded_quartiles
+from logitkit.inference.ratios import odds_ratios, ratio_name
 from logitkit.inference.significance import critical_value
+from logitkit.inference.variable_values import rounded_quartiles
 from logitkit.links import LOGIT
 from logitkit.model.group_effects import absorbed_variables
 from logitkit.model.model import Model
@@ -190,10 +184,10 @@ def _curves(estimates: Estimates, design: Design, table: Table, level: float) ->
         typical = _typical_rows(estimates, design, kept, table.n_rows)
         change = design.encode(table).dense() - design.encode(typical).dense()
         eta = change @ np.nan_to_num(estimates.model.params)
-        reach = np.nan
+        half_width = np.nan
         if has_limits:
-            reach = critical_value(level, estimates.df_of(change)) * estimates.errors_of(change)
-        return np.exp(np.clip([eta, eta - reach, eta + reach], -100, 100))[None]
+            half_width = critical_value(level, estimates.df_of(change)) * estimates.errors_of(change)
+        return np.exp(np.clip([eta, eta - half_width, eta + half_width], -100, 100))[None]
     # Only empty crossings of levels leave a gap. A row of medians would break any other relation between columns.
     if not aliased_crossings(estimates.model, np.arange(design.n_columns)):
         design = replace(design, dependencies=())

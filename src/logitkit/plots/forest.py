@@ -9,7 +9,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.inference.ratios import REFERENCE, is_ratio_of_ratios, ratio_name, readable_ratios
 from logitkit.plots.axes import GUIDE, axis, estimates_of, label, literal, ratio_scale, shortened
-from logitkit.render import Relabelling, columns_of, format_interval
+from logitkit.render import UNLABELLED, Relabelling, columns_of, format_interval
 
 MAX_RATIOS_DRAWN = 40
 ROW_INCHES = 0.21
@@ -54,7 +54,7 @@ def plot_forest(fit: Any, ax: Any = None, level: float = 0.95, ratios: Any = Non
 
 
 def forest_height(table: Ratios) -> float:
-    return _height(_layout(table, Relabelling(None))[0])
+    return _height(_layout(table, UNLABELLED)[0])
 
 
 def _height(lines: Sequence[Line]) -> float:

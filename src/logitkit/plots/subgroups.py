@@ -12,7 +12,7 @@ from logitkit.errors import InputError
 from logitkit.inference.ratios import RATIOS
 from logitkit.plots.axes import label, shortened
 from logitkit.plots.forest import ROW_INCHES, Line, draw_forest
-from logitkit.render import Relabelling, columns_of, format_count, format_short_p
+from logitkit.render import Relabelling, columns_of, format_count, format_short_p, rows_of
 
 MAX_SUBGROUPS_DRAWN = 100
 
@@ -36,22 +36,17 @@ def plot_subgroups(table: Any, ax: Any = None, level: float = 0.95, labels: Any 
     for variables, levels in [("by", "subgroup"), ("variable", "level")]:
         columns[levels] = list(map(relabelled.level, columns[variables], map(str, columns[levels])))
         columns[variables] = list(map(relabelled.name, columns[variables]))
-    rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    rows = rows_of(columns)
     has_one_comparison = len(set(columns["level"])) == 1
     lines, shown = zip(*_lines(rows, has_one_comparison), strict=True)
     ratios = np.array([[row.get(key, math.nan) for key in (kind, "lower", "upper")] for row in shown], float)
 
-    arms = {"": ""}
+    arms = {"": ""}  # a heading for each pair of columns of counts, by their prefix
     if "exposed_n" in columns:
         names = columns["level"][0].split(" vs ") if has_one_comparison else []
         named = [shortened(f"{columns['variable'][0]} = {name}", 20) for name in names]
-        arms = dict(
-            zip(
-                ("exposed_", "reference_"),
-                named if len(set(named)) == len(named) == 2 else ("level", "reference"),
-                strict=True,
-            )
-        )
+        exposed, reference = named if len(set(named)) == len(named) == 2 else ("level", "reference")
+        arms = {"exposed_": exposed, "reference_": reference}
     unit = "events/N" if "events" in columns else "N"
     counts = {f" {name} \n{unit}" if name else unit: [_counts(row, arm) for row in shown] for arm, name in arms.items()}
     tests = [

@@ -129,7 +129,7 @@ def _effects_grid(estimates: Estimates, effects: dict[str, Any]) -> Grid:
     columns = {name: values for name, values in effects.items() if name != "note"}
     if "n" in columns:
         sizes, variables = np.nan_to_num(columns["n"] * 1.0), np.array(columns["variable"])
-        total = sum(estimates.statistics.class_counts or estimates.statistics.class_totals)
+        total = sum(estimates.statistics.reported_counts)
         is_hidden = (sizes > 0) & (sizes < MIN_ROWS * total / estimates.nobs * (1 - 1e-9))
         for name in set(variables[is_hidden]):
             others = sizes[(variables == name) & ~is_hidden & (sizes > 0)]

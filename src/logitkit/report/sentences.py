@@ -7,7 +7,7 @@ from typing import Any
 from logitkit.design.variables import by_variable, shown
 from logitkit.inference.ratios import RATIOS, REFERENCE, is_ratio_of_ratios
 from logitkit.model.model import Model
-from logitkit.render import Relabelling, digits_for, format_number
+from logitkit.render import Relabelling, digits_for, format_number, rows_of
 
 MAX_PER_VARIABLE = 8
 QUANTITIES = {"logit": "the odds of {} are", "log": "the risk of {} is", "cloglog": "the hazard of {} is"}
@@ -20,7 +20,7 @@ def sentences(model: Model, table: dict[str, Any], level: float) -> dict[str, li
     said: dict[str, list[str]] = defaultdict(list)
     references: dict[str, str] = {}
     design, labels = by_variable(model.design), Relabelling(None, [model.design])
-    for row in (dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True)):
+    for row in rows_of(table):
         variable = row["variable"]
         name = row["variable"] = labels.name(variable)
         if model.family.link.name not in RATIOS:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from logitkit.inference.descriptions import MEAN_COUNTS, UNWEIGHTED_COUNTS
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.ratios import ratio_name
 from logitkit.model.model import Model
-from logitkit.report.summary import METHODS, facts, title_of
+from logitkit.report.facts import METHODS, facts, title_of
 from logitkit.report.tables.ratio_columns import variables_in
 from logitkit.report.tables.style import Style
 from logitkit.report.variances import random_terms
@@ -46,7 +47,7 @@ def footnotes(
     if crude_methods:
         notes.append(" ".join(_of_crude(crude_methods, next(iter(fits.values())), style)))
     if any(fit.weight_type == "sampling" for fit in fits.values()):
-        notes.append("Counts and their percentages are unweighted.")
+        notes.append(UNWEIGHTED_COUNTS)
     if any(factor.expr.op == "bin" for fit in fits.values() for factor in fit.model.design.factors):
         notes.append(
             "The bins of bin() were learnt from the outcome, and share one coefficient. Their ratios have no "
@@ -55,7 +56,7 @@ def footnotes(
     if any(fit.has_dropped_groups for fit in fits.values()):
         notes.append("With absorbed effects, groups whose outcome never varies are left out of the fit and its counts.")
     if any(fit.n_imputations for fit in fits.values()):
-        notes.append("Counts are means over the imputations.")
+        notes.append(MEAN_COUNTS)
     if len({fit.nobs for fit in fits.values()}) > 1:
         shared = "counts and crude ratios" if crude_methods else "counts"
         notes.append(f"The models differ in their rows. A variable's {shared} are from the first model that has it.")

@@ -98,8 +98,7 @@ def _cell(ratio: Ratio, style: Style) -> str:
 
 
 def _total(series: Series) -> str:
-    statistics = series.estimates.statistics
-    totals = statistics.class_counts or statistics.class_totals
+    totals = series.estimates.statistics.reported_counts
     return events_of(None if series.estimates.model.family.is_ordered else totals[series.output + 1], sum(totals))
 
 

@@ -8,15 +8,9 @@ from logitkit.design.values import suggestion
 from logitkit.design.variables import by_variable, involving, is_linear
 from logitkit.errors import InputError
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.ratios import (
-    REFERENCE,
-    curve_ends,
-    is_ratio_of_ratios,
-    odds_ratios,
-    ratio_name,
-    readable_units,
-    rounded_quartiles,
-)
+from logitkit.inference.ratios import REFERENCE, is_ratio_of_ratios, odds_ratios, ratio_name, readable_units
+from logitkit.inference.variable_values import curve_ends, require_dict, rounded_quartiles
+from logitkit.render import rows_of
 
 
 class Comparisons(NamedTuple):
@@ -58,8 +52,7 @@ class RatioColumns:
     def __init__(self, fits: Sequence[Estimates], shown: Sequence[str] | None, asked: Comparisons, level: float):
         known = list(dict.fromkeys(name for fit in fits for name in variables_in(fit)))
         for option, names in asked._asdict().items():
-            if not isinstance(names, Mapping):
-                raise InputError(f"{option}= must be a dict keyed by variable, as in per={{'age': 10}}, not {names!r}.")
+            require_dict(f"{option}=", names)
             _require_known(option, names, known)
         _require_known("variables", shown or (), known)
         self.variables, self.asked, self.level = list(dict.fromkeys(shown or known)), asked, level
@@ -79,8 +72,7 @@ class RatioColumns:
         table, kind = odds_ratios(fit, *self._comparisons(fit), self.level, None, names), ratio_name(fit)
         n_rows = len(table[kind]) // fit.model.n_outputs
         columns: list[dict[Key, Ratio]] = [{} for _ in range(fit.model.n_outputs)]
-        for place, values in enumerate(zip(*table.values(), strict=True)):
-            row = dict(zip(table, values, strict=True))
+        for place, row in enumerate(rows_of(table)):
             estimate, lower, upper, p = (float(row.get(name, math.nan)) for name in (kind, "lower", "upper", "p"))
             is_reference = row["level"].endswith(REFERENCE) and row[kind] == 1
             step = row["level"].removesuffix(REFERENCE) if is_reference else row["level"]
