@@ -20,7 +20,7 @@ from logitkit.dataset.roster import Roster
 from logitkit.design.plans import clusters_in
 from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import ConvergenceWarning, InputError, LogitkitWarning, SeparationWarning, warn
-from logitkit.evaluation.predictions import Predictions, class_counts, mean_of_known
+from logitkit.evaluation.predictions import Predictions, mean_of_known
 from logitkit.evaluation.records import Figures, Validation
 from logitkit.evaluation.rows import class_factors, require_risks
 from logitkit.inference.estimates import Estimates
@@ -49,7 +49,7 @@ def validate(estimates: Estimates, bootstrap: int, random_state: Any, folds: int
         random_state = int(random_state)
     dataset, random = estimates.require_dataset("validate"), np.random.default_rng(random_state)
     rows, factors = _without_class_weights(dataset), class_factors(dataset)
-    encoded, counts = model.design.encode(rows.table), class_counts(model, rows)
+    encoded, counts = model.design.encode(rows.table), rows.class_counts(model.family.n_classes)
     resampler = _Resampler(model, rows, dataset.sampling.roster)
 
     def eta_of(fitted: Model) -> Floats:
@@ -127,7 +127,7 @@ class _Resampler:
         counted = rows.counted()
         if counted.weights is not None and are_sampling_weights(counted.weights, None):  # they cannot be drawn singly
             counted = rows._replace(weights=None)
-        outcomes = class_counts(model, counted)
+        outcomes = counted.class_counts(model.family.n_classes)
         self.shape, self.cells = outcomes.shape, np.flatnonzero(outcomes)
         row_of_cell, sizes = self.cells // self.shape[1], outcomes.take(self.cells)
         self.cell_weights = (rows.sizes_or_ones() / counted.sizes_or_ones())[row_of_cell]  # each time it is drawn

@@ -75,7 +75,7 @@ def _shifts(estimates: Estimates, data: Any, reading: dict[str, Any]) -> Iterato
 
     names, total = variable_names(model.design), population.scores[0].counts.sum()
     score = "(score)" if "score" in names else "score"
-    titles = [f"{score} of {label}" for label in (model.classes or ())[1:]] if model.n_outputs > 1 else [score]
+    titles = [f"{score} of {label}" for label in model.class_labels[1:]] if model.n_outputs > 1 else [score]
     scale = n_rows / weight if estimates.weight_type == "sampling" else 1.0
     for name, (bins, counts), found in zip([*titles, *names], tabulations, sums, strict=True):
         both = np.column_stack([counts.sum(axis=1), scale * found[:-1]])

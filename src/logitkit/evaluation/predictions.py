@@ -12,7 +12,6 @@ import numpy as np
 
 from logitkit import threads
 from logitkit.arrays import Floats
-from logitkit.dataset.observations import Observations
 from logitkit.evaluation.ranking import INDEPENDENT, Dependence, Ranking, RowOrder
 from logitkit.evaluation.records import Figures
 from logitkit.families import Family
@@ -20,11 +19,6 @@ from logitkit.links import LOGIT, softmax
 from logitkit.model.model import Model
 
 MIN_THREADED_ROWS = 20_000  # with fewer, a split takes less time than handing it to a thread
-
-
-def class_counts(model: Model, rows: Observations) -> Floats:
-    """For each row, the weight of each class."""
-    return rows.class_totals(np.arange(len(rows.y)), len(rows.y), model.family.n_classes)
 
 
 class Predictions:

@@ -279,9 +279,8 @@ class Ranking:
             efficiency = np.minimum(efficiency, of_clusters)
         n, predicted, seen = n * efficiency, predicted * efficiency, seen * efficiency
         middle, half_width = seen + z**2 / 2, z * np.sqrt(seen * (1 - seen / n) + z**2 / 4)
-        return np.array(
-            [predicted / n, seen / n, (middle - half_width) / (n + z**2), (middle + half_width) / (n + z**2)]
-        )
+        lower, upper = (middle - half_width) / (n + z**2), (middle + half_width) / (n + z**2)
+        return np.array([predicted / n, seen / n, lower, upper])
 
 
 def variance_of_mean(deviations: Floats, squares: Floats, total: float) -> float:

@@ -23,7 +23,6 @@ from logitkit.design.treatment import Treatment
 from logitkit.design.values import listed
 from logitkit.design.weights import are_sampling_weights
 from logitkit.errors import InputError
-from logitkit.evaluation.predictions import class_counts
 from logitkit.evaluation.ranking import INDEPENDENT, Dependence
 from logitkit.families import Binomial
 from logitkit.inference.estimates import Estimates
@@ -83,7 +82,8 @@ def own_rows(estimates: Estimates, purpose: str) -> ScoredRows:
     factors, n_ways = class_factors(dataset), len(clusters_in(model.roles))
 
     def score(part: Observations) -> tuple[Any, ...]:  # it may be sent to a worker, so it holds only the model
-        eta, counts = model.linear_predictor(part.table, part.offset), class_counts(model, part) / factors
+        eta = model.linear_predictor(part.table, part.offset)
+        counts = part.class_counts(model.family.n_classes) / factors
         ways = () if part.cluster is None else part.cluster.T[:n_ways]
         return eta, counts, part.counted().sizes_or_ones(), *ways
 
@@ -106,7 +106,8 @@ def labelled_rows(model: Model, eta: Floats, codes: Any, weights: Floats | None)
         if not len(used := np.flatnonzero(~is_unseen & (rows.sizes_or_ones() > 0))):
             raise InputError(" ".join(["There are no rows to evaluate.", *notes]))
         eta, rows = eta[used], _with_sampling_weights(rows.take(used), None)
-    return ScoredRows(eta, class_counts(model, rows), False, notes, dependence=Dependence(rows.sampling_weights))
+    counts = rows.class_counts(model.family.n_classes)
+    return ScoredRows(eta, counts, False, notes, dependence=Dependence(rows.sampling_weights))
 
 
 def _unseen_notes(is_unseen: Bools, where: str) -> list[str]:
@@ -159,7 +160,7 @@ def new_rows(
         eta, seen = eta[known], seen.take(known)
     has_fitted_weights = roles.get("weights") == model.roles.get("weights")
     seen = _with_sampling_weights(seen, estimates.weight_type if estimates and has_fitted_weights else None)
-    counts, dependence = class_counts(model, seen), Dependence(seen.sampling_weights)
+    counts, dependence = seen.class_counts(model.family.n_classes), Dependence(seen.sampling_weights)
     return ScoredRows(eta, counts, False, notes, seen.totals().log_binomial, dependence, seen.table.origin)
 
 

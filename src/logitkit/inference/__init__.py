@@ -9,7 +9,7 @@ Making estimates
 
 From the estimates alone, so that a saved result will do
     intervals, wald, linearity  limits of parameters and predictions; Wald's tests; that of a curve being a line
-    ratios                      odds ratios, variable by variable
+    ratios, variable_values     odds ratios, variable by variable; the values that they compare
 
 With the training rows
     descriptions, population    counts and quartiles; how the rows fall in bins. A saved result keeps both

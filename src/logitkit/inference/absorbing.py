@@ -29,7 +29,6 @@ from logitkit.matrices import from_array
 from logitkit.model.group_effects import GroupEffects
 from logitkit.model.model import Model
 from logitkit.privacy import Shareable
-from logitkit.progress import progress
 from logitkit.solvers.coordinates import Coordinates
 from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.objective import Objective
@@ -80,16 +79,11 @@ class Within(Optimum):
         scores = Scores(MemorySource(chunk, self.dataset.n_jobs), family, np.zeros(len(gradients)), n_others)
         return MEATS[self.dataset.sampling.cov](scores, self.dataset, self.working_root).matrix.diagonal()
 
-    def likelihood_ratios(self, terms: list[str]) -> list[Test]:
-        """Test each term by fitting again without it. The same rows are kept, since the effects alone decide that."""
-        design, whole, tests = self.model.design, self.absorbed, []
-        with progress("Dropping terms", total=len(terms)) as advance:
-            for term in terms:
-                less = _fit(self.dataset, np.delete(np.arange(design.n_columns), design.term_columns[term]))
-                df = len(whole.params) - len(less.params)
-                tests.append(chi_squared(2 * (whole.loglik - less.loglik) if df else 0, df))
-                advance()
-        return tests
+    def without_term(self, name: str) -> Test:
+        """The test of one term, by a fit without it. The same rows are kept, since the effects alone decide that."""
+        design, whole = self.model.design, self.absorbed
+        small = _fit(self.dataset, np.delete(np.arange(design.n_columns), design.term_columns[name]))
+        return chi_squared(2 * (whole.loglik - small.loglik), len(whole.params) - len(small.params))
 
     def random_predictor(self) -> Floats:
         """A linear predictor that this model can make, in which every column and effect has a part."""

@@ -48,6 +48,10 @@ class Scenarios(NamedTuple):
     def n_values(self) -> int:
         return math.prod(map(len, self.at.values()))
 
+    def crossings(self) -> Iterator[dict[str, Any]]:
+        """Of the values in `at`."""
+        return (dict(zip(self.at, values, strict=True)) for values in product(*self.at.values()))
+
     def labelled(self, table: dict[str, Any], subgroups: Sequence[int]) -> dict[str, Any]:
         """Put a column for each variable before a table that has equally many rows for each scenario."""
         groups = list(product(*(map(str, factor.levels) for factor in self.by)))
@@ -81,7 +85,7 @@ def reported_classes(model: Model, purpose: str) -> list[str]:
         raise InputError(
             f"{purpose} is not defined for {model.family.name} models, which have no baseline risk. Use odds_ratios."
         )
-    return list(map(str, model.classes or ())) if model.has_several_classes else [""]
+    return model.class_labels if model.has_several_classes else [""]
 
 
 class Averages(NamedTuple):
@@ -110,8 +114,7 @@ def averages(
         total, sizes = np.zeros(shape), np.zeros(shape[0])
         for subgroup, batch in _batches(part, scenarios.by, n_reported * model.n_outputs):
             sizes[subgroup] += batch.sizes_or_ones().sum()
-            for k, values in enumerate(product(*scenarios.at.values())):
-                fixed = dict(zip(scenarios.at, values, strict=True))
+            for k, fixed in enumerate(scenarios.crossings()):
                 total[subgroup, k] += np.reshape(figures(kind(model, batch, fixed)), shape[2:])
         return total, sizes
 

@@ -72,7 +72,7 @@ def coefficients(estimates: Estimates, level: float) -> dict[str, Any]:
     model, errors = estimates.model, estimates.errors
     columns: dict[str, Any] = {"term": model.param_names, "coef": model.params}
     if model.family.has_baseline_class:
-        labels = [str(label) for label in (model.classes or ())[1:] for _ in range(model.design.n_columns)]
+        labels = [label for label in model.class_labels[1:] for _ in range(model.design.n_columns)]
         columns = {"class": labels, "term": model.terms * model.n_outputs, "coef": model.params}
     if estimates.root is None:
         return columns
@@ -135,7 +135,7 @@ def _of_mixed_fit(estimates: Estimates, table: Table, level: float, offset: Any)
 def _by_class(model: Model, prob: Floats, errors: Floats, critical: Any) -> dict[str, Any]:
     n_rows, n_classes = prob.shape
     columns = _logit_limits(prob, prob @ (1 - np.eye(n_classes)), errors, critical)
-    labels = {"row": np.arange(n_rows).repeat(n_classes), "class": list(map(str, model.classes or ())) * n_rows}
+    labels = {"row": np.arange(n_rows).repeat(n_classes), "class": model.class_labels * n_rows}
     return labels | {name: values.ravel() for name, values in columns.items()}
 
 

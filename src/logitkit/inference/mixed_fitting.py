@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.chunk import Chunk
 from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.settings import Settings
 from logitkit.design.values import listed
@@ -38,13 +37,13 @@ class MixedTraining:
         from logitkit.mixed.limits import sd_limits  # which loads SciPy's root finders
 
         family = self.plain.model.family
-        return sd_limits(_working_rows(self.plain), family, self.terms, self.fit, level, self.settings.n_jobs)
+        return sd_limits(self.plain.working_rows, family, self.terms, self.fit, level, self.settings.n_jobs)
 
     def mode_uncertainty(self, codes: Ints, columns: Floats) -> tuple[Floats, Floats]:
         from logitkit.mixed.predicting import mode_uncertainty
 
         family = self.plain.model.family
-        return mode_uncertainty(_working_rows(self.plain), family, self.terms, self.fit, codes, columns)
+        return mode_uncertainty(self.plain.working_rows, family, self.terms, self.fit, codes, columns)
 
 
 def estimate_mixed(
@@ -56,7 +55,7 @@ def estimate_mixed(
         raise SeparationError(str(error).replace(REMEDIES["raise"], SEPARATION_ADVICE)) from None
     optimum, terms = plain.require_optimum("A mixed fit"), _random_terms(dataset)
     start = optimum.fit.solution.params
-    fit = fit_mixed(_working_rows(optimum), dataset.family, terms, start, settings.quadrature, settings.n_jobs)
+    fit = fit_mixed(optimum.working_rows, dataset.family, terms, start, settings.quadrature, settings.n_jobs)
 
     groups = tuple(
         GroupEffects(term, found.modes, found.covariance)
@@ -89,10 +88,6 @@ def estimate_mixed(
         ),
         dataset=dataset,
     )
-
-
-def _working_rows(optimum: Optimum) -> Chunk:
-    return optimum.fit.objective.source.whole  # type: ignore[attr-defined]
 
 
 def _random_terms(dataset: Dataset) -> list[RandomTerm]:

@@ -43,7 +43,7 @@ class MixedSums(RowSums):
     def slope(self, variable: Variable) -> Floats:
         """A variable with a random slope moves the variance as well as eta."""
         (curves, in_variances), derivative = self._own, variable.part.differentiate(self.table, variable.name)
-        change = derivative.linear_predictor(self.model.coef[variable.columns]) + (variable.name == self.offset_name)
+        change = self.change_in_eta(variable, derivative)
         slopes, in_eta, in_variance = curves.first * change, curves.second * change, curves.third * change / 2
         direct: Floats | float = 0.0
         effects = self._effects(self.table)

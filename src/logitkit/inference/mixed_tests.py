@@ -12,6 +12,9 @@ from logitkit.inference.significance import Test, chi_squared
 from logitkit.inference.variances import boundary_test, variance_places
 from logitkit.model.model import Model
 
+DROP1 = 'drop1 (unlike test="wald")'
+NOT_NESTED = "Neither model is a smaller case of the other, so there is no test. Compare their aic or bic."
+
 
 def compare_mixed(small: Estimates, large: Estimates, has_fixed_part: Callable[[], bool]) -> Test:
     """Of fits to the same rows. `has_fixed_part` says whether the larger's fixed terms span the smaller's."""
@@ -22,7 +25,7 @@ def compare_mixed(small: Estimates, large: Estimates, has_fixed_part: Callable[[
         )
     inner, outer = _variance_params(small.model), _variance_params(large.model)
     if small.n_estimated == large.n_estimated or inner - outer or not has_fixed_part():
-        raise InputError("Neither model is a smaller case of the other, so there is no test. Compare their aic or bic.")
+        raise InputError(NOT_NESTED)
     statistic, df = 2 * (large.loglik - _loglik_by_rule_of(large, small)), large.n_estimated - small.n_estimated
     adds_variance = any(len(effects) == 1 for _, _, effects in outer - inner)
     return boundary_test(statistic, df) if adds_variance else chi_squared(statistic, df)
@@ -58,6 +61,5 @@ def without_term(estimates: Estimates, name: str) -> Test:
     if not smaller.n_columns + estimates.model.family.n_thresholds:  # nothing would be left to fit
         return Test(math.nan, len(design.term_columns[name]), math.nan)
     with collecting_warnings():
-        small = refitted(estimates, smaller, 'drop1 (unlike test="wald")')
-    df = estimates.n_estimated - small.n_estimated
-    return chi_squared(2 * (estimates.loglik - small.loglik) if df else 0.0, df)
+        small = refitted(estimates, smaller, DROP1)
+    return chi_squared(2 * (estimates.loglik - small.loglik), estimates.n_estimated - small.n_estimated)

@@ -1,5 +1,7 @@
 """Tests between nested models: dropping each term, comparing two fits, and freeing an ordinal model's odds."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from logitkit.dataset.observations import Observations
 from logitkit.errors import InputError
 from logitkit.inference.aliasing import estimated_places
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.mixed_tests import compare_mixed, without_term
+from logitkit.inference.mixed_tests import DROP1, NOT_NESTED, compare_mixed, without_term
 from logitkit.inference.optimum import Optimum
 from logitkit.inference.profiles import Profile
 from logitkit.inference.significance import Test, all_zero, chi_squared
@@ -46,23 +48,28 @@ def _wald_tests(estimates: Estimates, terms: list[str]) -> list[Test]:
 
 
 def _likelihood_ratios(estimates: Estimates, terms: list[str]) -> list[Test]:
-    if estimates.n_absorbed:
-        estimates.require_dataset('drop1 (unlike test="wald")')
-    if estimates.within is not None:
-        return estimates.within.likelihood_ratios(terms)
-    if estimates.variances is not None:
-        return [without_term(estimates, term) for term in terms]
-    model, optimum = estimates.model, estimates.require_optimum('drop1 (unlike test="wald")')
-    may_change_rank = estimates.method == "mle" and estimates.n_params < len(model.params)
-    profile, tests = Profile(optimum), []
+    test_of: Callable[[str], Test]
+    if estimates.model.groups:
+        estimates.require_dataset(DROP1)
+        test_of = estimates.within.without_term if estimates.within else partial(without_term, estimates)
+    else:
+        test_of = partial(_restricted, estimates, Profile(estimates.require_optimum(DROP1)))
+    tests = []
     with progress("Dropping terms", total=len(terms)) as advance:
         for term in terms:
-            columns = model.design.term_columns[term]
-            places = estimated_places(model, columns)
-            test = _refitted(optimum, columns, profile.lowest) if places and may_change_rank else None
-            tests.append(test or chi_squared(profile.likelihood_ratio(places) if places else 0, len(places)))
+            tests.append(test_of(term))
             advance()
     return tests
+
+
+def _restricted(estimates: Estimates, profile: Profile, term: str) -> Test:
+    """The test of one term, by holding its coefficients at zero."""
+    model, columns = estimates.model, estimates.model.design.term_columns[term]
+    if not (places := estimated_places(model, columns)):
+        return chi_squared(0, 0)
+    may_change_rank = estimates.method == "mle" and estimates.n_params < len(model.params)
+    test = _refitted(profile.optimum, columns, profile.lowest) if may_change_rank else None
+    return test or chi_squared(profile.likelihood_ratio(places), len(places))
 
 
 def _refitted(optimum: Optimum, columns: range, lowest: float) -> Test | None:
@@ -79,7 +86,7 @@ def _refitted(optimum: Optimum, columns: range, lowest: float) -> Test | None:
         if problem.family.needs_negative_eta and solution.status is not Status.CONVERGED:
             solution = engine.approach_edge(objective, tolerance)
         df = optimum.fit.objective.n_params - objective.n_params
-        return chi_squared(2 * (objective.at(solution.params).value - lowest) if df else 0, df)
+        return chi_squared(2 * (objective.at(solution.params).value - lowest), df)
 
 
 def compare(first: Estimates, second: Estimates) -> Test:
@@ -100,7 +107,7 @@ def compare(first: Estimates, second: Estimates) -> Test:
     # Columns of the same name may hold different values, so names are trusted only where the rows are not at hand.
     is_nested_by_name = is_subset and not _have_rows(small, large)
     if small.n_estimated == large.n_estimated or not (is_nested_by_name or _spans(large, small)):
-        raise InputError("Neither model is a smaller case of the other, so there is no test. Compare their aic or bic.")
+        raise InputError(NOT_NESTED)
     shared = set(small.model.terms)
     places = estimated_places(large.model, [j for j, name in enumerate(large.model.terms) if name not in shared])
     if large.needs_wald:
@@ -201,7 +208,7 @@ def _with_matrix(estimates: Estimates) -> tuple[Optimum, Matrix]:
     estimates.require_rows(purpose)
     training = estimates.variances and estimates.variances.training
     optimum = training.plain if training else estimates.require_optimum(purpose)
-    chunk = optimum.fit.objective.source.whole  # type: ignore[attr-defined]
+    chunk = optimum.working_rows
     if chunk.strata is None:
         return optimum, chunk.matrix
     # Each conditional fit takes its strata relative to rows of its own choice. Here it is their first rows.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.chunk import Chunk
 from logitkit.dataset.settings import Settings
 from logitkit.engine import Fit, Problem
 from logitkit.inference.aliasing import estimated_places
@@ -32,6 +33,11 @@ class Optimum:
     def n_absorbed(self) -> int:
         """The number of effects that were estimated, and are not among the parameters."""
         return 0
+
+    @property
+    def working_rows(self) -> Chunk:
+        """Of a fit in memory."""
+        return self.fit.objective.source.whole  # type: ignore[attr-defined]
 
     @cached_property
     def working_root(self) -> Floats:

@@ -172,9 +172,8 @@ class Profile:
         last, slope = path[-1], np.zeros_like(start.params)
         for higher, lower in pairwise(BARRIERS[len(path) - 1 :]):
             guess = last.params + slope * (lower - higher)  # near its end, the path is straight
-            path.append(
-                self._with_barrier(lower, position, guess if self._is_inside(guess) else last.params, last.curvature)
-            )
+            guess = guess if self._is_inside(guess) else last.params
+            path.append(self._with_barrier(lower, position, guess, last.curvature))
             last, slope = path[-1], (path[-1].params - last.params) / (lower - higher)
         return last._replace(rise=self.objective.at(last.params, with_hessian=False).value - self.lowest, path=path)
 

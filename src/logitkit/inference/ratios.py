@@ -294,7 +294,7 @@ def _are_levels(estimates: Estimates, part: Design, name: str, values: list[Any]
 def _labels(model: Model, rows: list[tuple[str, str, str | None]], counts: Floats) -> dict[str, Any]:
     copies, labels = model.n_outputs, dict[str, Any]()
     if model.family.has_baseline_class:
-        labels["class"] = [str(label) for label in (model.classes or ())[1:] for _ in rows]
+        labels["class"] = [label for label in model.class_labels[1:] for _ in rows]
     labels |= {"variable": [row[0] for row in rows] * copies, "level": [row[1] for row in rows] * copies}
     if any(where for _, _, where in rows):
         labels["at"] = [where for _, _, where in rows] * copies

@@ -52,7 +52,7 @@ def with_alpha_from_folds(
         )
     rows, unit = dataset.rows, settings.penalty.at_unit_alpha()
     n_rows = len(rows.y)
-    counts = rows.class_totals(np.arange(n_rows), n_rows, 2)
+    counts = rows.class_counts(2)
     n_steps = max(2, int(np.log(10 * counts.sum() / LEAST_ALPHA) / np.log(ALPHA_STEP)))
     choices = [replace(settings, penalty=replace(unit, alpha=LEAST_ALPHA * ALPHA_STEP**k)) for k in range(n_steps)]
     losses = np.zeros(len(choices))
@@ -74,7 +74,7 @@ def _held_out_counts(rows: Observations, counts: Floats, variables: dict[str, st
     """For each fold. The rows are sorted before they are dealt, so that their order does not matter."""
     keys = [_sort_key(rows.table[name]) for name in variables]
     order = np.lexsort([*keys, *counts.T, *([] if rows.offset is None else [rows.offset])])
-    counted = rows.counted().class_totals(np.arange(len(counts)), len(counts), 2)
+    counted = rows.counted().class_counts(2)
     units = np.where(counted > 0, np.maximum(np.rint(counted), 1), 0)
     shares = np.empty((N_FOLDS, *counts.shape))
     shares[:, order] = counts_by_fold(units[order].ravel(), N_FOLDS, np.random.default_rng(0)).reshape(shares.shape)

@@ -69,8 +69,10 @@ def wald_limits(values: Floats, errors: Floats, level: float, df_resid: Any) -> 
 def chi_squared(statistic: float, df: int) -> Test:
     from scipy.special import chdtrc
 
+    if not df:  # nothing is tested, as when a term is wholly aliased
+        return Test(0.0, 0, math.nan)
     statistic = max(float(statistic), 0.0)
-    return Test(statistic, df, float(chdtrc(df, statistic)) if df else math.nan)
+    return Test(statistic, df, float(chdtrc(df, statistic)))
 
 
 def joint_test(wald: float, df: int, df_resid: float | None) -> Test:

@@ -117,7 +117,7 @@ def _rows(fit: Estimates, name: str, group: str, level: float, per: Any, between
     design = by_variable(fit.model.design)
     table, crossings = ratios_of(fit, name, per, between, level)
     levels, totals = design.categories[group].levels, np.array(fit.descriptions[group].counts)
-    classes, rows, reference = list(map(str, fit.model.classes or ())), [], None
+    classes, rows, reference = fit.model.class_labels, [], None
     for row, crossing in zip(rows_of(table), crossings, strict=True):
         if row["level"].endswith(REFERENCE):
             reference = row

@@ -7,7 +7,6 @@ average. The sum of the two goes through the fit's own covariance, so it follows
 
 from collections.abc import Callable
 from functools import partial
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,8 +108,8 @@ def _influences(
     table: Floats = np.zeros((len(rows.y), *averages.shape))
     places = np.searchsorted(found.subgroups, subgroup_codes(scenarios.by, rows))
     shares = rows.sizes_or_ones() / found.sizes[places]
-    for k, values in enumerate(product(*scenarios.at.values())):
-        own = np.vstack(figures(_RowValues(model, rows, dict(zip(scenarios.at, values, strict=True))))).T
+    for k, fixed in enumerate(scenarios.crossings()):
+        own = np.vstack(figures(_RowValues(model, rows, fixed))).T
         table[np.arange(len(places)), places, k] = np.nan_to_num((own - averages[places, k]) * shares[:, None])
     table = table.reshape(len(places), -1)
     if steps is not None:
@@ -123,7 +122,7 @@ def _scores_along(model: Model, rows: Observations, steps: Floats) -> Floats:
     encoded, curves = model.design.encode(rows.table), model.curves(model.linear_predictor(rows.table, rows.offset))
     by_output = np.split(steps[: model.n_coefs], model.n_outputs)
     moves = probability_moves(model, curves.slopes, [encoded.linear_predictor(each) for each in by_output], steps)
-    counts, p = rows.class_totals(np.arange(len(rows.y)), len(rows.y), model.family.n_classes).T, curves.probabilities
+    counts, p = rows.class_counts(model.family.n_classes).T, curves.probabilities
     if not model.has_several_classes:  # whose curves are of the event alone
         p, moves = np.vstack([1 - p, p]), np.vstack([-moves, moves])
     return np.einsum("cn,cnr->nr", np.divide(counts, p, out=np.zeros_like(p), where=p > 0), moves)

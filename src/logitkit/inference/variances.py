@@ -69,9 +69,8 @@ class Variances:
     def detached(self, n_rows: int) -> "Variances":
         if self.unasked_method(n_rows, DEFAULT_LEVEL) is None:
             self.profile_limits(DEFAULT_LEVEL)
-        return replace(
-            self, profiles={x: self.profiles[x] for x in {DEFAULT_LEVEL} & set(self.profiles)}, training=None
-        )
+        kept = {level: limits for level, limits in self.profiles.items() if level == DEFAULT_LEVEL}
+        return replace(self, profiles=kept, training=None)
 
 
 def variance_places(group: GroupEffects) -> tuple[Any, Any]:
@@ -125,7 +124,7 @@ def boundary_test(statistic: float, df: int) -> Test:
 
 def variance_components(model: Model, variances: Variances, level: float, method: str | None) -> dict[str, Any]:
     """A row for each effect of each term."""
-    reach = critical_value(level)
+    critical = critical_value(level)
     if method not in (None, "profile", "wald"):
         raise InputError(f'method must be "profile" or "wald", not {method!r}.')
     profiles = None if method == "wald" else variances.profile_limits(level)
@@ -134,7 +133,7 @@ def variance_components(model: Model, variances: Variances, level: float, method
     groups, sizes = model.groups, [group.term.design.n_columns for group in model.groups]
     sds, errors = np.concatenate(list(map(sds_of, groups))), np.concatenate([each.sds for each in variances.errors])
     with np.errstate(all="ignore"):
-        wald = sds[:, None] * np.exp(np.outer(errors / sds, [-reach, reach]))
+        wald = sds[:, None] * np.exp(np.outer(errors / sds, [-critical, critical]))
     lower, upper = (wald if profiles is None else np.concatenate(profiles)).T
     return {
         "group": [group.term.grouping.name for group in groups for _ in group.term.design.column_names],
@@ -144,14 +143,14 @@ def variance_components(model: Model, variances: Variances, level: float, method
         "lower": lower,
         "upper": upper,
         "method": ["wald" if profiles is None else "profile"] * len(sds),
-        **dict(_correlation_columns(model, variances, reach)),
+        **dict(_correlation_columns(model, variances, critical)),
         "icc": intraclass_correlations(model).repeat(sizes),
         "median_odds_ratio": np.repeat([median_odds_ratio(model, group) for group in groups], sizes),
         "n_groups": np.repeat([group.term.grouping.n_groups for group in groups], sizes),
     }
 
 
-def _correlation_columns(model: Model, variances: Variances, reach: float) -> Iterator[tuple[str, Floats]]:
+def _correlation_columns(model: Model, variances: Variances, critical: float) -> Iterator[tuple[str, Floats]]:
     """Of each effect with its term's first, then with its second, and so on. The limits are by Fisher's z."""
     widest = max(group.term.design.n_columns if group.term.correlated else 1 for group in model.groups)
     for k in range(max(widest - 1, 1)):
@@ -163,7 +162,7 @@ def _correlation_columns(model: Model, variances: Variances, reach: float) -> It
             parts.append(part)
         (correlation, error), name = np.hstack(parts), f"correlation_{k + 1}" if k else "correlation"
         with np.errstate(all="ignore"):
-            middle, margin = np.arctanh(correlation), reach * error / (1 - correlation**2)
+            middle, margin = np.arctanh(correlation), critical * error / (1 - correlation**2)
             lower, upper = np.tanh(middle - margin), np.tanh(middle + margin)
         yield from {name: correlation, f"{name}_lower": lower, f"{name}_upper": upper}.items()
 

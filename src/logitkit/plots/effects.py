@@ -155,7 +155,7 @@ def _lines(estimates: Estimates, design: Design, variable: str, values: Any, lev
         return _curves(estimates, design, table, level)
 
     if estimates.model.has_several_classes:
-        return dict(zip(map(str, (estimates.model.classes or ())[:MAX_LINES]), curves({}), strict=False))
+        return dict(zip(estimates.model.class_labels[:MAX_LINES], curves({}), strict=False))
     for other in involving(design, variable)[0].variables:
         if other != variable and estimates.descriptions[other].quartiles is None:
             levels = _levels(estimates, design, other, 6)

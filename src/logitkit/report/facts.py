@@ -83,7 +83,7 @@ def _outcome(estimates: Estimates) -> tuple[str, str]:
     model, statistics = estimates.model, estimates.statistics
     name, totals = model.outcome, statistics.reported_counts
     if model.has_several_classes:
-        counted = [f"{label} ({_count(total)})" for label, total in zip(model.classes or (), totals, strict=True)]
+        counted = [f"{label} ({_count(total)})" for label, total in zip(model.class_labels, totals, strict=True)]
         if model.family.is_ordered:
             return "Outcome", f"{name}: {' < '.join(counted)}. A positive coefficient favours higher classes."
         return "Outcome", f"{name}: {', '.join(counted[1:])}, each against {counted[0]}"

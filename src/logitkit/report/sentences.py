@@ -73,7 +73,7 @@ def _of_margin(model: Model, row: Row, reference: str, level: float) -> str:
 def _event(model: Model, row: Row) -> str:
     outcome = model.outcome
     if model.family.has_baseline_class:
-        return f"{outcome} = {row['class']}, against {(model.classes or ())[0]},"
+        return f"{outcome} = {row['class']}, against {model.class_labels[0]},"
     if model.family.is_ordered:
         return f"a higher {outcome}"
     return outcome if model.event is None else f"{outcome} = {model.event}"

@@ -23,7 +23,7 @@ RATIOS_OF_RATIOS = (
 def outcome_of(model: Model, output: int, style: Style) -> str:
     """What one column of a fit's ratios is about."""
     name = style.labels.name(model.outcome)
-    classes = [style.labels.level(model.outcome, str(label)) for label in model.classes or ()]
+    classes = [style.labels.level(model.outcome, label) for label in model.class_labels]
     if model.family.has_baseline_class:
         return f"{name}: {classes[output + 1]} vs {classes[0]}"
     if model.family.is_ordered:
