@@ -16,7 +16,7 @@ from logitkit.design.columns import Column
 from logitkit.design.plans import CLUSTERS
 from logitkit.design.preparing import prepare_columns
 from logitkit.design.tables import library_of
-from logitkit.design.values import as_level
+from logitkit.design.values import as_level, unused_name
 from logitkit.design.weights import CLASS_WEIGHTS, are_sampling_weights
 from logitkit.errors import InputError
 from logitkit.matrices import Matrix, for_fitting, from_blocks
@@ -144,7 +144,7 @@ def _roles_and_columns(
     """Arguments have no names, so each is called after its role, in brackets if a predictor is called that too."""
     rows = dataset.require_rows("infer")
     filled = [*columns, *(role for role in ("weights", "offset") if getattr(rows, role) is not None)]
-    roles = {role: f"({role})" if role in dataset.design.variables else role for role in filled}
+    roles = {role: unused_name(role, dataset.design.variables) for role in filled}
     if factors is not None:
         roles["weights"] = CLASS_WEIGHTS
     if weights is not None:

@@ -1,11 +1,10 @@
 """Rows as the user's variables, which is how margins and counts see them. The engine sees them as a `Chunk`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit import threads
 from logitkit.arrays import Floats, Ints
 from logitkit.chunk import Chunk
 from logitkit.design import Design, Expr, Table
@@ -14,7 +13,8 @@ from logitkit.design.summaries import Tally
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.matrices import Matrix
-from logitkit.sources.base import Summable, Value, add_up
+from logitkit.sources.base import Summable, Value
+from logitkit.sources.memory import Threaded
 
 SLICE_ROWS = 50_000
 MAX_UNPACKED_ENTRIES = 100_000_000
@@ -126,19 +126,16 @@ class Slices(Summable[Observations]):
     """Rows in memory, cut as they are asked for."""
 
     def __init__(self, whole: Observations, n_jobs: int | None) -> None:
-        self.whole, self.n_jobs, self.starts = whole, n_jobs, range(0, len(whole.y), SLICE_ROWS)
+        self.whole, self.starts = whole, Threaded(range(0, len(whole.y), SLICE_ROWS), n_jobs)
 
     def total(self, function: Callable[[Observations], tuple[Any, ...]]) -> tuple[Any, ...]:
-        def lane(starts: Iterator[int]) -> tuple[Any, ...]:
-            return add_up(function(self._slice(start)) for start in starts)
-
-        return add_up(threads.in_lanes(lane, self.starts, self.n_jobs))
+        return self.starts.total(lambda start: function(self._slice(start)))
 
     def gather(self, function: Callable[[Observations], Value]) -> list[Value]:
-        return threads.each(lambda start: function(self._slice(start)), self.starts, self.n_jobs)
+        return self.starts.gather(lambda start: function(self._slice(start)))
 
     def _slice(self, start: int) -> Observations:
-        if len(self.starts) == 1:
+        if len(self.whole.y) <= SLICE_ROWS:
             return self.whole
         return self.whole.take(slice(start, min(start + SLICE_ROWS, len(self.whole.y))))
 

@@ -116,7 +116,7 @@ def summarise(plan: Plan, rows: Observations) -> DataSummary:
     assert rows.left_out is not None
     table, weights, (n_outside, n_empty, n_incomplete, missing, _, labels) = rows.table, rows.weights, rows.left_out
     totals = Counter(rows=table.n_rows, empty=n_empty, incomplete=n_incomplete, outside=n_outside)
-    summary = DataSummary(totals, Counter(missing), {}, dict(labels), {})
+    summary = DataSummary(totals, Counter(missing), tallies=dict(labels))
     if not table.n_rows:
         return summary
     totals["weight"] = table.n_rows if weights is None else weights.sum()
@@ -171,16 +171,14 @@ def _rows_by_class(outcome: Spec, rows: Observations) -> dict[Level, ClassRows]:
     weights = np.ones(rows.table.n_rows) if rows.weights is None else rows.weights
     if rows.trials is not None:
         successes = np.rint(evaluate(outcome.expr, rows.table))
-        return dict(
-            zip((False, True), class_rows(weights * [np.rint(rows.trials) - successes, successes]), strict=True)
-        )
+        failed, succeeded = class_rows(weights * [np.rint(rows.trials) - successes, successes])
+        return {False: failed, True: succeeded}
     codes, levels = source_column(outcome.expr, rows.table).coded
     met = np.flatnonzero(np.bincount(codes))
     if len(met) > 2:
         return {}
-    return dict(
-        zip((levels[code] for code in met.tolist()), class_rows(weights * (codes == met[:, None])), strict=True)
-    )
+    labels = [levels[code] for code in met.tolist()]
+    return dict(zip(labels, class_rows(weights * (codes == met[:, None])), strict=True))
 
 
 def _check_binned(spec: Spec, problems: RowChecks) -> None:

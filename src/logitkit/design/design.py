@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -68,6 +68,17 @@ class Design:
     def product_width(self, product: Product) -> int:
         return math.prod([self.factors[index].width(reduced) for index, reduced in product])
 
+    @property
+    def products(self) -> list[Product]:
+        """Those of every term, in the order of their columns."""
+        return [product for term in self.terms for product in term.products]
+
+    def product_columns(self) -> Iterator[tuple[Product, slice]]:
+        """Each product, and the positions of its columns among those after any intercept."""
+        end = 0
+        for product in self.products:
+            yield product, slice(end, end := end + self.product_width(product))
+
     def _width(self, term: Term) -> int:
         return sum(map(self.product_width, term.products))
 
@@ -78,10 +89,9 @@ class Design:
     @cached_property
     def column_names(self) -> list[str]:
         names = [INTERCEPT] if self.intercept else []
-        for term in self.terms:
-            for product in term.products:
-                labels = [self.factors[index].labels(reduced) for index, reduced in reversed(product)]
-                names += [":".join(reversed(parts)) for parts in itertools.product(*labels)]
+        for product in self.products:
+            labels = [self.factors[index].labels(reduced) for index, reduced in reversed(product)]
+            names += [":".join(reversed(parts)) for parts in itertools.product(*labels)]
         return names
 
     @cached_property
@@ -138,7 +148,7 @@ class Design:
     def marks_gaps(self) -> Bools:
         """For each column, whether it is 0 unless some variable is missing."""
         marks = [np.zeros(int(self.intercept), bool)]
-        for product in (product for term in self.terms for product in term.products):
+        for product in self.products:
             of_factors = [self.factors[index].marks_gaps(reduced) for index, reduced in reversed(product)]
             marks.append(reduce(np.logical_or.outer, of_factors).ravel())
         return np.concatenate(marks)
@@ -161,9 +171,9 @@ class Design:
             factor = self.factors[index]
             if factors[index] is factor or not isinstance(factor, Categorical):
                 return Axis(factor.width(reduced), None)
-            return Axis(factor.width(reduced), np.array(factor.shares)[np.array(factor.positions(reduced)) >= 0])
+            return Axis(factor.width(reduced), factor.by_column(factor.shares, reduced))
 
-        products = [[axis(*each) for each in product] for term in self.terms for product in term.products]
+        products = [[axis(*each) for each in product] for product in self.products]
         return replace(self, factors=tuple(factors), dependencies=()), Averaging(products)
 
     def _with_average_level(self, factor: Categorical) -> Categorical:
@@ -256,13 +266,12 @@ class Design:
         }
         nothing = np.full(table.n_rows, -1, np.int32)
         blocks: list[Block] = []
-        for term in self.terms:
-            for product in filter(self.product_width, term.products):
-                total: list[Block] = []
-                for index in [index for index, _ in product if index in slopes]:
-                    part = multiply(self._coded(product, evaluated | {index: slopes[index]}))
-                    total = list(map(add, total, part)) if total else part
-                blocks += total or [Indicators(nothing, self.product_width(product))]
+        for product in filter(self.product_width, self.products):
+            total: list[Block] = []
+            for index in [index for index, _ in product if index in slopes]:  # the product rule
+                part = multiply(self._coded(product, evaluated | {index: slopes[index]}))
+                total = list(map(add, total, part)) if total else part
+            blocks += total or [Indicators(nothing, self.product_width(product))]
         return Encoded(blocks, table.n_rows, self.intercept, checks.rows, constant=0.0)
 
     def encode_outcome(self, data: Any) -> Floats:

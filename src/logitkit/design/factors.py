@@ -130,7 +130,11 @@ class Categorical:
 
     def marks_gaps(self, reduced: bool) -> Bools:
         """For each column, whether it is that of the level for missing cells."""
-        return np.delete(np.arange(len(self.levels)) == self.missing_code, [self.reference] if reduced else [])
+        return self.by_column(np.arange(len(self.levels)) == self.missing_code, reduced)
+
+    def by_column(self, by_level: Any, reduced: bool) -> Any:
+        """Of one value for each level, an array of those whose levels have a column."""
+        return np.delete(by_level, [self.reference] if reduced else [])
 
     def positions(self, reduced: bool) -> list[int]:
         """Each level's column among this factor's, -1 for none."""

@@ -1,6 +1,5 @@
 """The design of a table that has no formula, as the classifier takes it: every column is a main effect."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -63,7 +62,7 @@ def summarise_columns(table: Table, treatment: Treatment, weights: Floats | None
     if treatment.keeps_missing:
         summary = summarise_gaps(table, table, weights)
     else:
-        summary = DataSummary(Counter(), Counter(), {name: values.kind for name, values in table.items()}, {}, {})
+        summary = DataSummary(kinds={name: values.kind for name, values in table.items()})
     summary.totals["rows"] = table.n_rows if weights is None else int(np.count_nonzero(weights > NEGLIGIBLE_WEIGHT))
     summary.totals["weight"] = table.n_rows if weights is None else weights.sum()
     for name, kind in summary.kinds.items():
@@ -109,16 +108,14 @@ def widened(design: Design, table: Table, treatment: Treatment, weights: Floats 
     summary = summarise_columns(table.select(present), treatment, weights)
     factors = list(design.factors)
     is_old = [True] if design.intercept else []
-    for term in design.terms:
-        for ((index, reduced),) in term.products:
-            factor = factors[index]
-            if isinstance(factor, Categorical) and factor.expr.value in present:
-                factors[index] = wider = _with_new_levels(factor, table, treatment, summary)
-                places = zip(wider.levels, wider.positions(reduced), strict=True)
-                old = set(factor.levels)
-                is_old += [level in old for level, place in places if place >= 0]
-            else:
-                is_old += [True] * factor.width(reduced)
+    for ((index, reduced),) in design.products:
+        factor = factors[index]
+        if isinstance(factor, Categorical) and factor.expr.value in present:
+            factors[index] = wider = _with_new_levels(factor, table, treatment, summary)
+            old = set(factor.levels)
+            is_old += wider.by_column([level in old for level in wider.levels], reduced).tolist()
+        else:
+            is_old += [True] * factor.width(reduced)
     wider_design = design if all(is_old) and tuple(factors) == design.factors else replace(design, factors=(*factors,))
     if gaps := [name for name in design.fills or () if name in table and table[name].missing().any()]:
         wider_design = with_indicators(wider_design, gaps)
@@ -142,12 +139,12 @@ def _with_new_levels(factor: Categorical, table: Table, treatment: Treatment, su
 def with_shares(design: Design, means: Floats, is_zero: bool) -> Design:
     """Give each category the shares that the `means` of the columns after the intercept show, or else zeros."""
     factors = list(design.factors)
-    for term, span in zip(design.terms, design.term_columns.values(), strict=True):
-        if isinstance(factor := factors[term.factors[0]], Categorical):
-            shares = means[span.start - design.intercept : span.stop - design.intercept].tolist()
-            if len(shares) < len(factor.levels):
+    for ((index, reduced),), span in design.product_columns():
+        if isinstance(factor := factors[index], Categorical):
+            shares = means[span].tolist()
+            if reduced:
                 shares.insert(factor.reference, max(1 - sum(shares), 0.0))
             elif is_zero:
                 shares = [0.0] * len(shares)
-            factors[term.factors[0]] = replace(factor, shares=tuple(shares))
+            factors[index] = replace(factor, shares=tuple(shares))
     return replace(design, factors=tuple(factors))

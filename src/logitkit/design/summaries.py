@@ -38,11 +38,12 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DataSummary:
-    totals: Counter[str]  # rows, weight, empty, incomplete, outside, sampling and, with trials, successes, failures
-    missing: Counter[str]
-    kinds: dict[str, str]
-    tallies: dict[Expr, Tally]
-    distributions: dict[tuple[Expr, int | None], Distribution]
+    # Of rows, weight, empty, incomplete, outside, sampling and, with trials, successes and failures.
+    totals: Counter[str] = field(default_factory=Counter)
+    missing: Counter[str] = field(default_factory=Counter)  # the incomplete rows, by column
+    kinds: dict[str, str] = field(default_factory=dict)
+    tallies: dict[Expr, Tally] = field(default_factory=dict)
+    distributions: dict[tuple[Expr, int | None], Distribution] = field(default_factory=dict)  # by value and degree
     histograms: dict[tuple[Expr, Level], Histogram] = field(default_factory=dict)  # by `bin()` and class
 
     @property

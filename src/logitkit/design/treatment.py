@@ -4,7 +4,6 @@ With missing="indicator", a category gives its missing cells a level. Any other 
 their medians, and each column that had a gap adds the term missing(x).
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -22,7 +21,7 @@ from logitkit.design.factors import MISSING_LABEL, POOL_LABEL, Categorical, Fact
 from logitkit.design.summaries import DataSummary, Tally, is_categorical
 from logitkit.design.tables import Table
 from logitkit.design.terms import with_distinct_names
-from logitkit.design.values import MISSING, UNSEEN, Level
+from logitkit.design.values import MISSING, UNSEEN, Level, unused_name
 from logitkit.errors import InputError
 from logitkit.privacy import Shareable, rounded_share
 
@@ -67,7 +66,7 @@ def summarise_gaps(
     table: Table, names: Iterable[str], weights: Floats | None, with_numbers: bool = True
 ) -> DataSummary:
     """Each column's kind, the weight of its missing cells and, if asked for, the distribution of its numbers."""
-    summary = DataSummary(Counter(), Counter(), {}, {}, {})
+    summary = DataSummary()
     for name in names:
         cells = table[name]
         is_missing = np.zeros(0, bool) if cells.complete else cells.missing()
@@ -173,9 +172,7 @@ def with_levels(factor: Categorical, kept: list[Level], pooled: list[Level], has
 
 
 def _added(levels: list[Level], label: str, pooled: list[Level]) -> int:
-    while label in levels or label in pooled:
-        label = f"({label})"
-    levels.append(label)
+    levels.append(unused_name(label, [*levels, *pooled]))
     return len(levels) - 1
 
 

@@ -4,7 +4,7 @@ import datetime as dt
 import difflib
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -94,6 +94,13 @@ def find_level(index: Mapping[Level, int], value: Any) -> int:
 
 def in_order(levels: Iterable[Level]) -> list[Level]:
     return sorted(levels, key=lambda level: (isinstance(level, str), level))
+
+
+def unused_name(name: str, taken: Container[Any]) -> str:
+    """The name, in as many brackets as it takes to differ from the user's own."""
+    while name in taken:
+        name = f"({name})"
+    return name
 
 
 def counted(count: int, noun: str) -> str:

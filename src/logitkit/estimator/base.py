@@ -117,25 +117,21 @@ class LinearClassifier(PredictingMixin, TransformingMixin, ClassifierMixin, Base
 
     def _adopt(self, dataset: Dataset, problem: Problem, params: Floats, history: list[float]) -> None:
         """Set the fitted attributes. Nothing is set earlier, so a failed fit leaves the model as it was."""
-        features = dataset.features
         coef = problem.family.symmetric(problem.family.coef(params))
         self.coef_ = coef[:, int(problem.intercept) :]
         self.intercept_ = coef[:, 0] if problem.intercept else np.zeros(len(coef))
-        self.classes_, self.n_features_in_ = dataset.classes, features.n_features
+        self.classes_ = dataset.classes
         self.history_ = np.array(history) / np.add.reduce(problem.class_totals)
         self.n_iter_ = np.array([len(history)])
-        self._features, self._has_offset, self._link = features, "offset" in dataset.roles, link_named(self.link)
-        if features.labels is not None and all(isinstance(label, str) for label in features.labels):
-            self.feature_names_in_ = np.array(features.labels, object)
-        else:
-            self.__dict__.pop("feature_names_in_", None)
+        self._has_offset, self._link = "offset" in dataset.roles, link_named(self.link)
+        self._adopt_features(dataset.features)
 
     def _adopt_fit(self, dataset: Dataset, problem: Problem, fit: Fit, penalty: Penalty) -> None:
         self._adopt(dataset, problem, fit.params, fit.solution.history)
         self.method_, self.separation_ = fit.method, fit.separation
         self.aliased_ = fit.aliased[int(dataset.intercept) :]
-        self.alpha_, penalty = float(fit.penalty.alpha), fit.penalty if penalty.chooses_alpha else penalty
-        self.standardize_ = fit.penalty.standardize
+        self.alpha_, self.standardize_ = float(fit.penalty.alpha), fit.penalty.standardize
+        penalty = fit.penalty if penalty.chooses_alpha else penalty
         # Under a lasso or bounds, several classes' coefficients need not sum to 0.
         if len(self.coef_) > 1 and not penalty.is_plain_ridge:
             terms = problem.penalty_terms(penalty).take(np.arange(problem.intercept, problem.source.n_columns))

@@ -25,7 +25,6 @@ from logitkit.families import Binomial, Family, Multinomial
 from logitkit.links import Link, link_named
 from logitkit.model.classifier_model import ClassifierModel, plain_labels
 from logitkit.model.document import FilePath, envelope, opened, write_document
-from logitkit.model.equation import product_columns
 from logitkit.model.features import Features
 from logitkit.model.rare_shares import without_rare_shares
 from logitkit.model.stored import Coefficients, coefficients_from, model_section, outcome_from, roles_from
@@ -61,6 +60,14 @@ class StoringMixin:
         family, has_offset = _family(len(self.classes_), self._link), has_offset or self._has_offset
         means = self._means and self._means.values
         return ClassifierModel(self._features, family, self.classes_, self.intercept_, self.coef_, has_offset, means)
+
+    def _adopt_features(self, features: Features) -> None:
+        """With the attributes by which scikit-learn knows the columns."""
+        self._features, self.n_features_in_ = features, features.n_features
+        if features.labels and all(isinstance(label, str) for label in features.labels):
+            self.feature_names_in_ = np.array(features.labels, object)
+        else:
+            vars(self).pop("feature_names_in_", None)
 
     def save(self, path: FilePath) -> None:
         """Write a JSON file, with no training rows and no code, that `logitkit.load` turns back into this estimator."""
@@ -192,10 +199,9 @@ def _means_data(means: ColumnMeans, design: Design | None, coef: Floats, n_rows:
     values = means.values.copy()
     if design is not None and design.categories:
         design = without_rare_shares(with_shares(design, values, is_zero=False), coef, n_rows)
-        for ((index, reduced),), span in product_columns(design):
+        for ((index, reduced),), span in design.product_columns():
             if isinstance(factor := design.factors[index], Categorical):
-                shares = np.delete(np.array(factor.shares), [factor.reference] if reduced else [])
-                values[span.start - design.intercept : span.stop - design.intercept] = shares
+                values[span] = factor.by_column(factor.shares, reduced)
     return {"values": written(values), "weight": means.weight, "n_rows": n_rows}
 
 
@@ -216,12 +222,9 @@ def restore(estimator: Any, model: Node, node: Node) -> None:
     node.require(is_whole and has_its_shape, "does not match the model")
     estimator.coef_, estimator.intercept_ = coef, intercepts
     estimator.classes_ = _classes(classes, node["label_type"])
-    estimator._features = features = _features(coefficients, node["columns"])
+    estimator._adopt_features(_features(coefficients, node["columns"]))
     estimator._has_offset, estimator._link = "offset" in roles_from(model, family), family.link
     estimator._means = node.get("means").optional(_means_from, coef.shape[1])
-    estimator.n_features_in_ = features.n_features
-    if features.labels and all(isinstance(label, str) for label in features.labels):
-        estimator.feature_names_in_ = np.array(features.labels, object)
 
     estimator.method_ = node["method"].choice(METHODS)
     estimator.separation_ = node["separated_terms"].optional(lambda terms: Separation(terms.texts()))

@@ -10,7 +10,7 @@ from logitkit.arrays import Floats
 from logitkit.chunk import Chunk
 from logitkit.design import Design
 from logitkit.design.averaging import Averaging
-from logitkit.design.values import Level, as_level
+from logitkit.design.values import Level, as_level, unused_name
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.links import softmax
@@ -72,9 +72,7 @@ class ClassifierModel(Model):
 
     @cached_property
     def roles(self) -> dict[str, str]:
-        if not self.has_offset:
-            return {}
-        return {"offset": "(offset)" if "offset" in map(str, self.features.labels or ()) else "offset"}
+        return {"offset": unused_name("offset", self.features.labels or ())} if self.has_offset else {}
 
     @property
     def output_rows(self) -> Floats:

@@ -1,6 +1,5 @@
 """A fitted equation: its columns, family and parameters, and what each parameter is called."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,17 +7,9 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.design import Design
-from logitkit.design.design import Product
 from logitkit.design.values import Level
 from logitkit.families import Family
 from logitkit.model.group_effects import GroupEffects
-
-
-def product_columns(design: Design) -> Iterator[tuple[Product, range]]:
-    """Each product of each term, and the positions of its columns."""
-    end = int(design.intercept)
-    for product in (product for term in design.terms for product in term.products):
-        yield product, range(end, end := end + design.product_width(product))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

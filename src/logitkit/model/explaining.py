@@ -10,8 +10,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.design import Design, Table
+from logitkit.design.columns import library_of_type
 from logitkit.design.row_checks import Raises
-from logitkit.design.tables import LIBRARIES, library_of, to_frame
+from logitkit.design.tables import to_frame
+from logitkit.design.values import unused_name
 from logitkit.errors import InputError
 from logitkit.model.fallbacks import warn_of_fallbacks
 from logitkit.model.model import LinearPredictor, Model
@@ -73,18 +75,13 @@ def explain(model: Model, new: Any, table: Table, offset: Any, raises: Raises, l
     names, values, baseline = contributions(model, scored)
     columns: dict[str, Any] = {}
     if model.family.has_baseline_class:
-        columns[_free("class", names)] = model.class_labels[-n_outputs:] * table.n_rows
+        columns[unused_name("class", names)] = model.class_labels[-n_outputs:] * table.n_rows
     columns |= {name: by_output.T.ravel() for name, by_output in zip(names, values, strict=True)}
-    columns[_free("baseline", names)] = np.where(scored.unscored[:, None], np.nan, baseline).ravel()
-    is_frame = type(new).__module__.partition(".")[0] in LIBRARIES
-    frame = to_frame(columns, library_of(new) if is_frame else library)
+    columns[unused_name("baseline", names)] = np.where(scored.unscored[:, None], np.nan, baseline).ravel()
+    frame = to_frame(columns, library_of_type(type(new)) or library)
     if hasattr(new, "iloc"):
         frame.index = new.index.repeat(n_outputs)
     return frame
-
-
-def _free(name: str, taken: list[str]) -> str:
-    return _free(f"({name})", taken) if name in taken else name
 
 
 def strongest(model: Model, scored: LinearPredictor, classes: Any, count: int) -> tuple[list[str], Any, Floats]:

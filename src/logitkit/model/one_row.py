@@ -15,7 +15,7 @@ from logitkit.design.expressions import numbers_in, walk
 from logitkit.design.values import DATE_TYPES, UNSEEN, as_number, is_missing
 from logitkit.errors import InputError
 from logitkit.families.averaging import averaged_in_python
-from logitkit.model.equation import Equation, product_columns
+from logitkit.model.equation import Equation
 from logitkit.model.fallbacks import fallbacks_of, warn_of
 
 NO_COLUMN = -(1 << 40)  # a reference level's step, which leaves any position negative
@@ -40,8 +40,8 @@ class RowScorer:
 
         # Most slots are a column as they stand. The rest point to a coefficient of 0, after the others.
         self.slot_columns, self.entries = [design.n_columns] * n_slots, list[Entry]()
-        for product, span in product_columns(design):
-            for position, categories, numbers in _entries(design, product, span.start, places):
+        for product, span in design.product_columns():
+            for position, categories, numbers in _entries(design, product, design.intercept + span.start, places):
                 if not categories and len(numbers) == 1 and self.slot_columns[numbers[0]] == design.n_columns:
                     self.slot_columns[numbers[0]] = position
                 else:

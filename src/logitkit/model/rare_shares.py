@@ -11,7 +11,6 @@ import numpy as np
 
 from logitkit.arrays import Bools, Floats
 from logitkit.design import Categorical, Design
-from logitkit.model.equation import product_columns
 from logitkit.privacy import MIN_ROWS, is_rare
 
 
@@ -34,10 +33,10 @@ def _averaged(design: Design, index: int, rows: Floats) -> Floats:
     category = design.factors[index]
     assert isinstance(category, Categorical)
     found: list[Any] = [np.ones((1, len(category.levels)))]
-    for product, span in product_columns(design):
-        if index in (reduced := dict(product)) and span:
+    for product, span in design.product_columns():
+        if index in (reduced := dict(product)) and design.product_width(product):
             widths = [design.factors[each].width(reduced[each]) for each in reduced]
-            coefs = rows[:, np.array(span) - design.intercept].T.reshape(*widths, -1, order="F")
+            coefs = rows[:, span].T.reshape(*widths, -1, order="F")
             by_column = np.moveaxis(coefs, list(reduced).index(index), -1).reshape(-1, category.width(reduced[index]))
             found.append(np.insert(by_column, category.reference, 0.0, axis=1) if reduced[index] else by_column)
     return np.vstack(found)

@@ -19,7 +19,7 @@ from logitkit.design.design import Product
 from logitkit.design.expressions import Expr, column
 from logitkit.design.values import find_level, level_index, listed
 from logitkit.errors import InputError
-from logitkit.model.equation import Equation, product_columns
+from logitkit.model.equation import Equation
 from logitkit.model.group_sql import GroupIntercepts
 from logitkit.model.sql_dialects import (
     MAX_SQLITE_CONSTANTS,
@@ -213,7 +213,7 @@ class Predictor:
     def __init__(self, design: Design, coef: Floats, inputs: Inputs) -> None:
         self.design, self.dialect = design, inputs.dialect
         self.intercepts = coef[0] if design.intercept else np.zeros(coef.shape[1])
-        blocks = ((product, coef[span.start : span.stop]) for product, span in product_columns(design))
+        blocks = ((product, coef[design.intercept :][span]) for product, span in design.product_columns())
         self.parts = [self._part(product, coefs) for product, coefs in blocks if coefs.any()]
         limits = self._limits()
         self.factors: list[Any] = [
