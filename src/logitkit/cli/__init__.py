@@ -2,9 +2,8 @@
 
 import click
 
-from logitkit.cli.effects import pool
 from logitkit.cli.fit import fit
-from logitkit.cli.saved import evaluate, export, predict, scorecard, stability
+from logitkit.cli.saved import evaluate, export, pool, predict, scorecard, stability
 from logitkit.cli.screen import screen
 from logitkit.cli.startup import defer_numpy_tools, prepare_process
 from logitkit.version import __version__

@@ -1,11 +1,13 @@
 """What every command shares: sections of options, and a message in place of a traceback."""
 
+import csv
 import errno
 import io
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from typing import Any
 
 import click
@@ -31,9 +33,10 @@ class Option(click.Option):
 
 def section(title: str, *options: Option) -> list[Option]:
     """Options that `--help` lists under one heading."""
-    for option in options:
+    listed = list(map(copy, options))  # another command may list the same option elsewhere
+    for option in listed:
         option.title = title
-    return list(options)
+    return listed
 
 
 def given(options: Iterable[Option], values: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,6 +45,20 @@ def given(options: Iterable[Option], values: Mapping[str, Any]) -> dict[str, Any
     return {name: value for name, value in values.items() if name in names and value not in (None, ())}
 
 
+def or_auto(number: Callable[[str], float]) -> Callable[[str], float | str]:
+    """The type of an option that takes a number or "auto"."""
+    return lambda text: text if text == "auto" else number(text)
+
+
+def between_commas(text: str) -> list[str]:
+    """An option's list of values. One that holds a comma goes in double quotes."""
+    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+
+
+AS_JSON = Option("--json as_json", None, "Print one JSON object instead of tables.")
+REPORT = Option("--report", "FILE", "Write a self-contained HTML report.")
+TABLE = Option("--table", "FILE", "Write the odds ratios as a paper's table: .docx, .tex, .html or .md.")
+LEVEL = Option("--level", "X", "Of the confidence intervals (0.95).", default=0.95)
 READING = section(
     "Reading the file (each is detected unless given)",
     Option("--encoding", "NAME", "Such as utf-8, cp1252, gb18030 or cp932."),

@@ -1,14 +1,11 @@
-"""`fit`'s options for risks and subgroups, and `logitkit pool`."""
+"""`fit`'s options for risks, margins and subgroups."""
 
-import csv
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from logitkit.cli import terminal
-from logitkit.cli.commands import Command, Option, section
-from logitkit.errors import InputError
+from logitkit.cli.commands import Option, between_commas, section
 
 if TYPE_CHECKING:
     from logitkit.result import Result
@@ -24,13 +21,6 @@ EFFECTS = section(
     Option("--population", None, "Limits of risks and margins for the population's mean, as a survey needs."),
 )
 TRUTHS = {"false": "0", "true": "1"}
-POOL = [
-    Option("--json as_json", None, "Print one JSON object instead of tables."),
-    Option("--save", "FILE", "Save the pooled model."),
-    Option("--report", "FILE", "Write a self-contained HTML report."),
-    Option("--table", "FILE", "Write the odds ratios as a paper's table: .docx, .tex, .html or .md."),
-    Option("--level", "X", "Of the confidence intervals (0.95).", default=0.95),
-]
 
 
 def check_effects(values: dict[str, Any], has_margins: bool) -> None:
@@ -67,41 +57,10 @@ def effect_tables(fit: "Result", values: dict[str, Any], has_margins: bool, leve
 def _variable_and_values(fit: "Result", text: str) -> tuple[str, list[Any]]:
     """Labels and dates stay as they were typed."""
     name, _, given = (part.strip() for part in text.partition("="))
-    values = next(csv.reader([" ".join(given.splitlines())], skipinitialspace=True))
+    values: list[Any] = between_commas(given)
     if name in fit.design.categories or fit.design.variables.get(name) in ("text", "category", "date"):
-        return name, list(values)
+        return name, values
     try:
         return name, [float(TRUTHS.get(value.lower(), value)) for value in values]
     except ValueError:
-        return name, list(values)
-
-
-@click.command(cls=Command, params=[*POOL])
-@click.argument("models", nargs=-1, required=True)
-def pool(
-    models: Sequence[str], as_json: bool, save: str | None, report: str | None, table: str | None, level: float
-) -> None:
-    """Pool fits to imputed data, by Rubin's rules.
-
-    MODELS were saved by `fit --save`, each from the same formula and one imputation.
-    """
-    from logitkit import result
-    from logitkit.cli import showing
-    from logitkit.loading import load
-    from logitkit.report import tables
-
-    terminal.check_outputs([save, report, table], models)
-    loaded = {path: load(path) for path in models}  # so that `pool` sees a file that is named twice
-    fits: list[Any] = [loaded[path] for path in models]
-    for path, fit in zip(models, fits, strict=True):
-        if not isinstance(fit, result.Result):
-            raise InputError(f"{path} holds a classifier or many fits. Save one fit of a formula to each imputation.")
-    pooled = result.pool(fits)
-    parts = showing.parts(pooled, [], level, as_json)
-    if table is not None:
-        tables.table(pooled, level=level).save(table)
-    if save is not None:
-        pooled.save(save)
-    if report is not None:
-        pooled.report(report, level=level)
-    showing.show(pooled, parts, level, as_json)
+        return name, values

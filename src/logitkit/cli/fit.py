@@ -1,6 +1,5 @@
 """`logitkit fit`: its options, and their translation into the formula functions' keywords."""
 
-import csv
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import fields, replace
@@ -10,7 +9,20 @@ from typing import Any
 import click
 
 from logitkit.cli import terminal
-from logitkit.cli.commands import NOT_CONVERGED, READING, Command, Option, given, section
+from logitkit.cli.commands import (
+    AS_JSON,
+    LEVEL,
+    NOT_CONVERGED,
+    READING,
+    REPORT,
+    TABLE,
+    Command,
+    Option,
+    between_commas,
+    given,
+    or_auto,
+    section,
+)
 from logitkit.cli.effects import EFFECTS, check_effects, effect_tables
 from logitkit.errors import InputError
 
@@ -21,15 +33,6 @@ SHOWN = (
 )
 BY_TERM = ("penalty_factors", "lower_bounds", "upper_bounds")
 
-
-def _strength(text: str) -> float | str:
-    return text if text == "auto" else float(text)
-
-
-def _points(text: str) -> int | str:
-    return text if text == "auto" else int(text)
-
-
 COLUMNS = section(
     "Instead of a formula",
     Option("--outcome", "COLUMN", "Predict this from every other usable column."),
@@ -38,17 +41,17 @@ COLUMNS = section(
 )
 OUTPUT = section(
     "Output",
-    Option("--json as_json", None, "Print one JSON object instead of tables."),
+    AS_JSON,
     Option("--save", "FILE", "Save the model, for predict, evaluate and export."),
-    Option("--report", "FILE", "Write a self-contained HTML report."),
-    Option("--table", "FILE", "Write the odds ratios as a paper's table: .docx, .tex, .html or .md."),
+    REPORT,
+    TABLE,
     Option("--crude", None, "Add each variable's crude ratio to that table."),
     Option("--label", "NAME=TEXT", "What that table calls a variable or a level. Repeat for each.", multiple=True),
     Option("--show", "TABLE", f"Also print one of: {SHOWN}. Repeat for each.", multiple=True),
     Option("--test", "FILE", "Evaluate the model on this file."),
     Option("--validate", "N", "Correct the performance for optimism, by N bootstraps.", int),
     Option("--folds", "K", "Correct it by K-fold cross-validation instead.", int),
-    Option("--level", "X", "Of the confidence intervals (0.95).", default=0.95),
+    LEVEL,
 )
 MODEL = section(
     "Model",
@@ -66,7 +69,7 @@ MODEL = section(
     Option("--cluster", "COLUMN", "The clusters, or a survey's PSUs. Repeat for two or three ways.", multiple=True),
     Option("--fpc", "COLUMN", "The number of PSUs in each stratum of a survey's population."),
     Option("--subset", "CONDITION", 'Fit a subpopulation, such as "age >= 20". The rest stays in the design.'),
-    Option("--quadrature", "N", "Points for each random effect (1 is Laplace), or auto, the default.", _points),
+    Option("--quadrature", "N", "Points for each random effect (1 is Laplace), or auto, the default.", or_auto(int)),
     Option("--missing", "NAME", "drop incomplete rows (the default), or keep them with an indicator."),
     Option("--unseen", "NAME", "For a level that the fit never saw: raise (the default), nan or average."),
     Option("--min-frequency", "X", "Pool the levels with fewer rows or, under 1, a smaller share.", float),
@@ -75,7 +78,9 @@ MODEL = section(
 )
 PENALTY = section(
     "Penalty",
-    Option("--alpha", "X", "The penalty's strength, on the summed loss (1 / C), or auto. By default, none.", _strength),
+    Option(
+        "--alpha", "X", "The penalty's strength, on the summed loss (1 / C), or auto. By default, none.", or_auto(float)
+    ),
     Option("--l1-ratio", "X", "From 0 (ridge, the default) to 1 (lasso).", float),
     Option("--standardize", None, "Penalise the numeric columns at unit variance."),
     Option("--penalty-factor penalty_factors", "TERM=X", "Multiply a term's penalty. Repeat.", multiple=True),
@@ -214,8 +219,7 @@ def model_and_keywords(values: dict[str, Any]) -> tuple[str | None, dict[str, An
     if options.get("random_state", 0) < 0:
         raise InputError("--seed must be 0 or more.")
     if "order" in options:
-        labels = next(csv.reader([" ".join(options["order"].splitlines())], skipinitialspace=True))
-        options["order"] = [label.strip() for label in labels]
+        options["order"] = [label.strip() for label in between_commas(options["order"])]
     if "reference" in options:
         options["reference"] = dict(map(_column_and_level, options["reference"]))
     options |= {name: _by_term(name, options[name]) for name in BY_TERM if name in options}

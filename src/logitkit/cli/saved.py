@@ -1,8 +1,8 @@
-"""The commands that take a saved model: `evaluate`, `predict`, `export`, `scorecard` and `stability`."""
+"""The commands that take saved models: `evaluate`, `predict`, `export`, `scorecard`, `stability` and `pool`."""
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,19 @@ from typing import Any
 import click
 
 from logitkit.cli import terminal
-from logitkit.cli.commands import READING, Command, Option, given
+from logitkit.cli.commands import AS_JSON, LEVEL, READING, REPORT, TABLE, Command, Option, given
 from logitkit.errors import InputError
 
 SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 PARQUET = (".parquet", ".pq")
 
 THRESHOLD = Option("--threshold", "P", "Predict the event at this probability or more (0.5).", float)
-AS_JSON = Option("--json as_json", None, "Print one JSON object instead of tables.")
 EVALUATE = [
     THRESHOLD,
     Option("--outcome", "COLUMN", "The true outcomes, if not named as in the fit."),
     Option("--weights", "COLUMN", "The rows' weights, if not named as in the fit."),
     Option("--against", "MODEL", "Also test the AUC against that of this saved model, on the same rows."),
-    Option("--level", "X", "Of the intervals (0.95).", default=0.95),
+    LEVEL,
     AS_JSON,
 ]
 SCALE = [
@@ -50,6 +49,7 @@ SCORECARD = [
     AS_JSON,
 ]
 STABILITY = [Option("--by-bin", None, "Show each bin's share of the rows, in training and now."), AS_JSON]
+POOL = [AS_JSON, Option("--save", "FILE", "Save the pooled model."), REPORT, TABLE, LEVEL]
 
 
 @click.command(cls=Command, params=[*EVALUATE, *READING])
@@ -104,11 +104,8 @@ def predict(
     from logitkit.model.fallbacks import FallbackCounts
     from logitkit.model.file_rows import column_types, table_of
     from logitkit.progress import progress
-    from logitkit.writing import replacing
 
-    suffix = Path(output).suffix.lower()
-    if suffix not in (*SEPARATORS, *PARQUET):
-        raise InputError(f"Cannot write a {suffix} file. End the name with .csv, .tsv or .parquet.")
+    is_text = is_text_output(output)
     terminal.check_outputs([None if output == "-" else output], [model, file])
     scale = given(SCALE, options)
     card = _formula_fit(model).scorecard(**scale) if score or scale else None
@@ -133,7 +130,7 @@ def predict(
             fallbacks.add(table)
             if card is not None:
                 scores = tables.with_score(scores, table, card.sum_of_points)
-            frame, faults = tables.beside(batch.cells, scores, suffix not in PARQUET), scores["reason"]
+            frame, faults = tables.beside(batch.cells, scores, is_text), scores["reason"]
             reading_notes[:] = batch.notes
             if frame.columns[-scores.width :] != scores.columns:
                 notes.append(f"The added columns are named {', '.join(frame.columns[-scores.width :])}.")
@@ -144,16 +141,32 @@ def predict(
             advance()
             yield frame
 
-    with progress("Scoring") as advance, nullcontext(sys.stdout.buffer) if output == "-" else replacing(output) as out:
-        if suffix in PARQUET:
-            tables.write_parquet(scored(), out)
-        else:
-            tables.write_csv(scored(), out, SEPARATORS[suffix])
+    with progress("Scoring") as advance:
+        write_frames(scored(), output)
     for what, count in n_averaged.items():
         terminal.say("warning", f"Gave {what} in {count:,} of {n_rows:,} rows.")
     fallbacks.warn()
     event = "" if fitted.event is None else f" The probability is that of {fitted.event!r}."
     terminal.say_notes([*reading_notes, *notes, f"Scored {n_rows - n_unscored:,} of {n_rows:,} rows.{event}"])
+
+
+def is_text_output(output: str) -> bool:
+    """Whether a table of that name is CSV or the like, and not Parquet. Any other kind is refused."""
+    if (suffix := Path(output).suffix.lower()) not in (*SEPARATORS, *PARQUET):
+        raise InputError(f"Cannot write a {suffix} file. End the name with .csv, .tsv or .parquet.")
+    return suffix in SEPARATORS
+
+
+def write_frames(frames: Iterator[Any], output: str) -> None:
+    """As one table, in the format that its name gives. "-" is standard output."""
+    from logitkit.model.file_scoring import write_csv, write_parquet
+    from logitkit.writing import replacing
+
+    with nullcontext(sys.stdout.buffer) if output == "-" else replacing(output) as file:
+        if is_text_output(output):
+            write_csv(frames, file, SEPARATORS[Path(output).suffix.lower()])
+        else:
+            write_parquet(frames, file)
 
 
 @click.command(cls=Command, params=[*EXPORT])
@@ -212,10 +225,36 @@ def stability(model: str, file: str, by_bin: bool, as_json: bool, **reading: Any
         print(text_table(grid_of(table, 3)))
 
 
-def _formula_fit(path: str) -> Any:
+@click.command(cls=Command, params=[*POOL])
+@click.argument("models", nargs=-1, required=True)
+def pool(
+    models: Sequence[str], as_json: bool, save: str | None, report: str | None, table: str | None, level: float
+) -> None:
+    """Pool fits to imputed data, by Rubin's rules.
+
+    MODELS were saved by `fit --save`, each from the same formula and one imputation.
+    """
+    from logitkit import result
+    from logitkit.cli import showing
+    from logitkit.report import tables
+
+    terminal.check_outputs([save, report, table], models)
+    fits = {path: _formula_fit(path, "to each imputation") for path in models}
+    pooled = result.pool([fits[path] for path in models])  # which refuses a file that is named twice
+    parts = showing.parts(pooled, [], level, as_json)
+    if table is not None:
+        tables.table(pooled, level=level).save(table)
+    if save is not None:
+        pooled.save(save)
+    if report is not None:
+        pooled.report(report, level=level)
+    showing.show(pooled, parts, level, as_json)
+
+
+def _formula_fit(path: str, advice: str = "such as 'y ~ bin(x)'") -> Any:
     from logitkit.loading import load
     from logitkit.result import Result
 
     if not isinstance(fit := load(path), Result):
-        raise InputError(f"{path} holds a classifier or many fits. Save one fit of a formula such as 'y ~ bin(x)'.")
+        raise InputError(f"{path} holds a classifier or many fits. Save one fit of a formula {advice}.")
     return fit
