@@ -74,12 +74,12 @@ def learn_from_parts(plan: Plan, parts: Parts[Observations], max_levels: int, dr
     def summarise_all(plan: Plan) -> DataSummary:
         is_drawing = draws and not samples
 
-        def look(rows: Observations) -> tuple[_Summaries, Reservoir]:
+        def summarise_part(rows: Observations) -> tuple[_Summaries, Reservoir]:
             with naming(rows.part):
                 summaries = _Summaries(summarise(plan, rows).compact(), max_levels)
             return summaries, Reservoir([_drawn(plan, rows)] if is_drawing and rows.table.n_rows else [])
 
-        if not (found := parts.total(look)):
+        if not (found := parts.total(summarise_part)):
             raise InputError("There are no rows to fit.")
         samples.append(found[1])
         _refuse_inexact_splines(plan, found[0].summary)

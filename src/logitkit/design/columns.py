@@ -104,6 +104,11 @@ def _as_levels(kind: str, numbers: Any) -> list[Level]:
     return [label(x) if abs(x) != np.inf else x for x in numbers.tolist()]
 
 
+def are_exact_numbers(levels: Sequence[Level]) -> bool:
+    """Whether floats can stand for these levels. A long ID would not survive as one."""
+    return all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels)
+
+
 def all_finite(values: Floats) -> bool:
     if len(values) < FEW_ROWS:
         return np.count_nonzero(np.isfinite(values)) == values.size
@@ -198,9 +203,8 @@ def _from_pandas(series: Any) -> Column:
         return _from_numpy(np.asarray(getattr(series, "values", series)))
     array = getattr(series, "array", series)
     if dtype.name == "category":
-        return Column(
-            "category", array.codes, list(map(cells.as_level, dtype.categories.tolist())), bool(dtype.ordered)
-        )
+        levels = list(map(cells.as_level, dtype.categories.tolist()))
+        return Column("category", array.codes, levels, bool(dtype.ordered))
     if hasattr(dtype, "pyarrow_dtype"):
         return _from_arrow(array.__arrow_array__())
     if dtype.kind == "M":

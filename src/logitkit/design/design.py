@@ -339,9 +339,8 @@ class Design:
             if isinstance(factor, Categorical):
                 positions = [*factor.positions(reduced), -1, -1]  # for UNSEEN and MISSING, unless they have a level
                 positions[UNSEEN], positions[MISSING] = positions[factor.unseen_code], positions[factor.missing_code]
-                values = Indicators(
-                    np.array(positions, np.int32).take(values[0]).take(values[1]), factor.width(reduced)
-                )
+                codes, rows = values  # the factor's `lookup`
+                values = Indicators(np.array(positions, np.int32).take(codes).take(rows), factor.width(reduced))
             coded.append(values)
         return coded
 

@@ -151,8 +151,6 @@ class Scattered(NamedTuple):
 
 def _span(rough: Distribution, target: float, last: float) -> tuple[float, float]:
     """Two values between which the cumulative weight reaches `target`. Past the end, it does so at `last`."""
-    values, places = (
-        np.append(rough.values, last),
-        np.cumsum(rough.weights).searchsorted([target - rough.slack, target]),
-    )
-    return float(values[places[0]]), float(values[places[1]])
+    places = np.cumsum(rough.weights).searchsorted([target - rough.slack, target])
+    low, high = np.append(rough.values, last)[places].tolist()
+    return low, high

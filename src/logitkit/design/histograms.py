@@ -71,6 +71,9 @@ class Histogram(NamedTuple):
         orders = {part.order for part in (self, other) if part.named.keys() - {None}}
         return Histogram(named, self.cells.merge(other.cells), orders.pop() if len(orders) == 1 else None)
 
+    def __add__(self, other: Any) -> "Histogram":  # so that a total over parts merges them
+        return self.merge(other)
+
 
 class Adding(NamedTuple):
     """A histogram that adds up."""

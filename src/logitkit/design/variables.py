@@ -13,7 +13,7 @@ from logitkit.design.columns import Column
 from logitkit.design.design import variables_of
 from logitkit.design.expressions import column, columns_in, is_test, values_to_bin
 from logitkit.design.factors import Factor, source_column
-from logitkit.design.values import date_label, suggestion
+from logitkit.design.values import date_label, suggestion, unused_name
 from logitkit.errors import InputError
 
 
@@ -25,8 +25,7 @@ def _is_step(factor: Factor) -> bool:
 
 
 def _step_name(design: Design, factor: Factor) -> str:
-    """In brackets, if a column of the table is spelt the same."""
-    return f"({factor.name})" if factor.name in design.variables else factor.name
+    return unused_name(factor.name, design.variables)
 
 
 def _from_step(design: Design, factor: Factor) -> Factor:

@@ -144,12 +144,9 @@ class LogitRegression(LinearClassifier):
             if not isinstance(solver, SGD):
                 self._adopt_update(dataset, problem, batches.update(problem, penalty, memory.decayed(decay), start))
             elif decay == 1 and not penalty.chooses_alpha:
-                # A fixed seed would shuffle every batch alike.
-                seed = (
-                    [self.random_state, n_earlier]
-                    if n_earlier and isinstance(self.random_state, int)
-                    else self.random_state
-                )
+                seed = self.random_state
+                if n_earlier and isinstance(seed, int):  # alone, it would shuffle every batch alike
+                    seed = [seed, n_earlier]
                 fit = continue_sgd(solver, problem, penalty, start, n_earlier, seed)
                 self._adopt_fit(dataset, problem, replace(fit, penalty=penalty), penalty)
                 self._memory = None

@@ -174,7 +174,7 @@ def _estimator_section(estimator: Any, n_rows: int) -> dict[str, Any]:
     settings = {name: getattr(estimator, name) for name in kind().get_params()}
     if isinstance(settings.get("cv"), list | tuple):  # the training rows' numbers
         settings["cv"] = _not_saved(settings["cv"])
-    separation = getattr(estimator, "separation_", None)
+    separation, means = getattr(estimator, "separation_", None), estimator._means
     return {
         "class": kind.__name__,
         "settings": {name: _setting_data(value) for name, value in settings.items()},
@@ -188,8 +188,7 @@ def _estimator_section(estimator: Any, n_rows: int) -> dict[str, Any]:
         "search": {x: written(getattr(estimator, f"{x}_")) for x in SEARCH} if hasattr(estimator, "alphas_") else None,
         "alpha": getattr(estimator, "alpha_", None),
         "standardize": _setting_data(getattr(estimator, "standardize_", None)),
-        "means": estimator._means
-        and _means_data(estimator._means, estimator._features.design, estimator.coef_, n_rows),
+        "means": means and _means_data(means, estimator._features.design, estimator.coef_, n_rows),
         "memory": (memory := getattr(estimator, "_memory", None)) and memory_data(memory, estimator.t_),
     }
 
@@ -293,11 +292,8 @@ def _setting_data(value: Any, depth: int = 0) -> Any:
         return value
     if depth < MAX_SETTING_DEPTH:
         if type(value) in SOLVERS.values():
-            arguments = asdict(value)
-            return {
-                "solver": type(value).__name__,
-                "arguments": dict(zip(arguments, each(arguments.values()), strict=True)),
-            }
+            arguments = {name: _setting_data(argument, depth + 1) for name, argument in asdict(value).items()}
+            return {"solver": type(value).__name__, "arguments": arguments}
         if hasattr(value, "items"):  # a pandas Series is read by its labels, like a mapping
             return {"pairs": [each(pair) for pair in value.items()]}
         if isinstance(value, tuple):

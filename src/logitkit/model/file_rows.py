@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from logitkit.design import Table, as_table
-from logitkit.design.columns import EXACT, NUMERIC_KINDS
+from logitkit.design.columns import NUMERIC_KINDS, are_exact_numbers
 from logitkit.design.expressions import walk
 from logitkit.design.values import spelling
 from logitkit.errors import InputError
@@ -32,9 +32,8 @@ def column_types(model: Equation) -> dict[str, ColumnType]:
         levels: Any = design.categories[name].values if name in design.categories else ()
         if kind in ("date", "boolean") or (levels and all(type(level) is bool for level in levels)):
             types[name] = "date" if kind == "date" else "boolean"
-        elif levels:  # a long ID would not survive as a float
-            are_numbers = all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels)
-            types[name] = "number" if are_numbers else labels[name]
+        elif levels:
+            types[name] = "number" if are_exact_numbers(levels) else labels[name]
         else:
             types[name] = "number" if kind in NUMERIC_KINDS else labels.get(name, "number")
     codes = {name for name, factor in design.categories.items() if factor.name.startswith("C(")} | {model.matched_by}
@@ -78,7 +77,6 @@ def _require_readable(batch: Batch) -> None:
 
 def read_rows(model: Equation, path: Any) -> Table:
     """The rows that `logitkit predict` would write."""
-    frames, rows = zip(
-        *checked_batches(model, path, {model.matched_by: STRATA} if model.matched_by else {}), strict=True
-    )
+    optional = {model.matched_by: STRATA} if model.matched_by else {}
+    frames, rows = zip(*checked_batches(model, path, optional), strict=True)
     return table_of(pl.concat(frames, how="vertical_relaxed"), pl.concat(rows))

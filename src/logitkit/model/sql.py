@@ -29,6 +29,7 @@ from logitkit.model.sql_dialects import (
     Literal,
     check_length,
     dialect_named,
+    first_of,
     total,
 )
 from logitkit.model.sql_inputs import MAX_EXPONENT, Inputs
@@ -283,8 +284,7 @@ def _piecewise(dialect: Dialect, basis: Basis, pieces: Floats, x: str) -> str:
         polynomial(dialect, piece.tolist(), f"({x} - {Literal(origin)})" if origin else x)
         for piece, origin in zip(pieces, basis.origins, strict=True)
     )
-    cases = (f"WHEN {x} < {Literal(knot)} THEN {piece}" for knot, piece in zip(basis.breaks, inner, strict=True))
-    return f"CASE {' '.join(cases)} ELSE {last} END" if inner else last
+    return first_of(zip([f"{x} < {Literal(knot)}" for knot in basis.breaks], inner, strict=True), last)
 
 
 def polynomial(dialect: Dialect, coefs: list[float], x: str) -> str:

@@ -137,6 +137,16 @@ def check_length(characters: int) -> None:
         )
 
 
+def first_of(cases: Iterable[tuple[str, str]], otherwise: str) -> str:
+    """Of pairs of a condition and a result, the result of the first that holds."""
+    branches = " ".join(f"WHEN {condition} THEN {result}" for condition, result in cases)
+    return f"CASE {branches} ELSE {otherwise} END" if branches else otherwise
+
+
+def case_when(condition: str, result: str, otherwise: str) -> str:
+    return first_of([(condition, result)], otherwise)
+
+
 def total(terms: Iterable[str]) -> str:
     """The sum, in brackets if it has several terms."""
     parts: Sequence[str] = [term for term in terms if term != ZERO] or [ZERO]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from logitkit.design import Categorical, Expr
 from logitkit.design.bins import Bins, Groups, Intervals
-from logitkit.design.columns import EXACT, NUMERIC_KINDS
+from logitkit.design.columns import NUMERIC_KINDS, are_exact_numbers
 from logitkit.design.expressions import columns_in
 from logitkit.design.values import MISSING, UNSEEN, Level, as_number, spelling
-from logitkit.model.sql_dialects import ONE, ZERO, Dialect, Literal, check_length
+from logitkit.model.sql_dialects import ONE, ZERO, Dialect, Literal, case_when, check_length, first_of
 
 LARGE = Literal(1e304)  # no value exceeds it, so thousands can be added
 TINY = Literal(5e-324)  # the least double above 0
@@ -33,7 +33,7 @@ FUNCTIONS = {
 
 def _zero_if(underflows: str, sql: str) -> str:
     """PostgreSQL raises where a result underflows, which Python and the other databases round to 0."""
-    return f"CASE WHEN {underflows} THEN {ZERO} ELSE {sql} END"
+    return case_when(underflows, ZERO, sql)
 
 
 class Choice(NamedTuple):
@@ -51,14 +51,12 @@ class Choice(NamedTuple):
         cases = []
         for code, (literals, result) in enumerate(zip(self.literals, results, strict=True)):
             if code == factor.pool_code and factor.pooled:
-                sql = f"CASE WHEN {self.key} IN ({', '.join(literals)}) THEN {result} ELSE {otherwise} END"
+                sql = case_when(f"{self.key} IN ({', '.join(literals)})", result, otherwise)
             elif literals and result != otherwise:
                 cases.append(f"WHEN {literals[0]} THEN {result}")
         if cases:
             sql = f"CASE {self.key} {' '.join(cases)} ELSE {sql} END"
-        if self.is_missing is None:
-            return sql
-        return f"CASE WHEN {self.is_missing} THEN {results[factor.missing_code]} ELSE {sql} END"
+        return sql if self.is_missing is None else case_when(self.is_missing, results[factor.missing_code], sql)
 
 
 class Inputs:
@@ -83,15 +81,13 @@ class Inputs:
         inner, is_absent = Inputs(self.dialect, self.kinds), " OR ".join(map(self._is_missing, names))
         yield inner, is_absent
         for condition in inner.conditions:
-            self.require(f"CASE WHEN {is_absent} THEN TRUE ELSE {condition} END")
+            self.require(case_when(is_absent, "TRUE", condition))
 
     def column(self, name: str, kind: str | None = None) -> str:
         """As a double, which may be NaN or infinite."""
         if name in self.fills:
             with self._where_present([name]) as (inner, is_absent):
-                return (
-                    f"CASE WHEN {is_absent} THEN {Literal(float(self.fills[name]))} ELSE {inner.column(name, kind)} END"
-                )
+                return case_when(is_absent, Literal(float(self.fills[name])), inner.column(name, kind))
         dialect, kind = self.dialect, kind or self.kinds.get(name)
         cell = dialect.identifier(name)
         if kind == "date":
@@ -136,7 +132,7 @@ class Inputs:
                 present = inner._by_group(source, bins, results)
             else:
                 present = inner._by_interval(source, bins, results)
-        return f"CASE WHEN {is_absent} THEN {results[bins.missing]} ELSE {present} END"
+        return case_when(is_absent, results[bins.missing], present)
 
     def _is_missing(self, name: str) -> str:
         cell, double = self.dialect.identifier(name), self.dialect.double
@@ -147,9 +143,9 @@ class Inputs:
     def _by_interval(self, source: Expr, bins: Intervals, results: Sequence[str]) -> str:
         x, last, test = self.value(source), len(bins.edges), "<=" if bins.right else "<"
         check_length(bins.missing * len(x))
-        cases = [f"WHEN {x} = {Literal(value)} THEN {results[k]}" for k, value in enumerate(bins.special, last + 1)]
-        cases += [f"WHEN {x} {test} {Literal(edge)} THEN {results[k]}" for k, edge in enumerate(bins.edges)]
-        return f"CASE {' '.join(cases)} ELSE {results[last]} END" if cases else results[last]
+        cases = [(f"{x} = {Literal(value)}", results[k]) for k, value in enumerate(bins.special, last + 1)]
+        cases += [(f"{x} {test} {Literal(edge)}", results[k]) for k, edge in enumerate(bins.edges)]
+        return first_of(cases, results[last])
 
     def _by_group(self, source: Expr, bins: Groups, results: Sequence[str]) -> str:
         if not bins.levels:
@@ -159,11 +155,11 @@ class Inputs:
         for group, levels in enumerate(bins.members):
             listed = ", ".join(islice(spelt, len(levels)))
             if group != bins.other:
-                cases.append(f"WHEN {key} IN ({listed}) THEN {results[group]}")
-        return f"CASE {' '.join(cases)} ELSE {results[bins.other]} END" if cases else results[bins.other]
+                cases.append((f"{key} IN ({listed})", results[group]))
+        return first_of(cases, results[bins.other])
 
     def _indicator(self, condition: str) -> str:
-        return f"CASE WHEN {condition} THEN {ONE} ELSE {ZERO} END"
+        return case_when(condition, ONE, ZERO)
 
     def _apply(self, op: str, a: str, b: str = "") -> str:
         dialect = self.dialect
@@ -218,7 +214,7 @@ class Inputs:
         if name in self.fills:
             with self._where_present([name]) as (inner, is_absent):
                 filled = "TRUE" if spelling(self.fills[name]) == text else "FALSE"
-                return f"CASE WHEN {is_absent} THEN {filled} ELSE {inner._holds(name, text)} END"
+                return case_when(is_absent, filled, inner._holds(name, text))
         level: Level = text
         if self.kinds[name] == "boolean":
             level = {"True": True, "False": False}.get(text, text)
@@ -240,10 +236,8 @@ class Inputs:
         values = factor.values
         is_text = factor.takes_missing and self.kinds[factor.expr.value] not in NUMERIC_KINDS
         if is_text and any(isinstance(value, str) for value in values):  # then a cell may spell an added level
-            values = (
-                *(level for code, level in enumerate(factor.levels) if code != factor.unseen_code),
-                *factor.pooled,
-            )
+            named = [level for code, level in enumerate(factor.levels) if code != factor.unseen_code]
+            values = (*named, *factor.pooled)
         key, spelt = self._key_of(factor.expr, values)
         if factor.unseen_code == UNSEEN:
             self.require(f"{key} IN ({', '.join(spelt)})")
@@ -269,6 +263,6 @@ class Inputs:
                 return f"ROUND({self._seconds(name)} * 1e3)", moments
         if levels and all(type(level) is bool for level in levels):
             return self.column(name, "boolean"), [Literal(level) for level in levels]  # type: ignore[arg-type]
-        if levels and all(type(x) is float or (type(x) is int and abs(x) < EXACT) for x in levels):
+        if levels and are_exact_numbers(levels):
             return self.column(name, kind if kind in NUMERIC_KINDS else "number"), [Literal(x) for x in levels]  # type: ignore[arg-type]
         return dialect.as_text.format(dialect.identifier(name)), [dialect.text(spelling(level)) for level in levels]

@@ -71,9 +71,8 @@ def source_drawing_sample(
     parts: Parts[Chunk], n_rows: int, entries_per_row: int, n_params: int, class_totals: Floats, n_outputs: int
 ) -> Source:
     """For stored chunks. On a cluster, the sample is put together on one worker."""
-    share = min(
-        SAMPLE_SHARE, max(SAMPLE_ENTRIES / entries_per_row, min(SAMPLE_ROWS_PER_PARAM * n_params, 1e5)) / n_rows
-    )
+    n_wanted = max(SAMPLE_ENTRIES / entries_per_row, min(SAMPLE_ROWS_PER_PARAM * n_params, 1e5))
+    share = min(SAMPLE_SHARE, n_wanted / n_rows)
     subsample = parts.map(lambda chunk: draw_share(chunk, share, class_totals)).collected().map(stack)
     if not parts.is_distributed:
         return source_with_sample(parts, n_rows, subsample.gather(lambda whole: whole)[0], n_outputs, None)
