@@ -23,6 +23,11 @@ class PenaltyTerms(NamedTuple):
     upper: Floats
     remedy: Floats  # the part of `ridge` that is there to cure separation, and does not follow alpha
 
+    @classmethod
+    def ridge_alone(cls, ridge: Floats) -> "PenaltyTerms":
+        size = len(ridge)
+        return cls(np.zeros(size), ridge, np.full(size, -np.inf), np.full(size, np.inf), np.zeros(size))
+
     def times(self, alpha: float) -> "PenaltyTerms":
         return self._replace(lasso=alpha * self.lasso, ridge=alpha * (self.ridge - self.remedy) + self.remedy)
 

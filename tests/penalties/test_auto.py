@@ -12,7 +12,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import logitkit as lk
 from logitkit.engine import computing, leverage
-from logitkit.engine.alpha import criterion_for
+from logitkit.engine.criteria import criterion_for
 from logitkit.engine.penalized import TRIAL, PenalizedProblem
 from logitkit.penalties import Penalty
 
@@ -127,7 +127,7 @@ def test_the_three_ways_to_a_leverage_agree(n_classes, monkeypatch):
     }
     losses = {}
     for name, way in ways.items():
-        monkeypatch.setattr("logitkit.engine.alpha.variances_for", way)
+        monkeypatch.setattr("logitkit.engine.criteria.variances_for", way)
         losses[name] = estimated_loss(problem, 1.0)
     assert losses["rows"] == pytest.approx(losses["columns"], rel=1e-8)
     assert losses["uncorrelated"] == pytest.approx(losses["columns"], rel=0.01)
@@ -205,7 +205,7 @@ def test_probing_a_wide_conditional_model_chooses_as_factoring_does(monkeypatch)
         "set": np.arange(n) // 4,
     }
     probed = lk.conditional("y ~ g", data, alpha="auto", strata="set").penalty
-    monkeypatch.setattr("logitkit.engine.alpha.MAX_CHEAP_INVERSE", 1000)
+    monkeypatch.setattr("logitkit.engine.criteria.MAX_CHEAP_INVERSE", 1000)
     assert probed == lk.conditional("y ~ g", data, alpha="auto", strata="set").penalty
     assert "alpha = 3.16" in probed  # the effects' true precision is 2
 
@@ -273,7 +273,7 @@ def test_a_conditional_remedy_does_not_depend_on_the_reference_level():
 def test_sharing_a_conditional_models_hessians_leaves_its_choice_as_it_is(monkeypatch):
     data = matched_with_an_empty_level([*"zbcd"])
     shared = lk.conditional("y ~ x + g", data, strata="set", on_separation="ridge").penalty
-    monkeypatch.setattr("logitkit.engine.alpha._MatchedRidge.suits", lambda *_: False)
+    monkeypatch.setattr("logitkit.engine.criteria.MatchedRidge.suits", lambda *_: False)
     assert shared == lk.conditional("y ~ x + g", data, strata="set", on_separation="ridge").penalty
 
 

@@ -5,9 +5,9 @@ The way in and out    fitting, fitted, accuracy
 Maximum likelihood    likelihood, aliasing
 Separation            separation, recession, linear_program
 Firth's method        firth
-Penalties             penalized, regularization_path
-Choosing alpha        alpha, leverage
-Batches               batches, batch_memory, sorted_batches
+Penalties             penalized, ridge, reference_levels, unpenalized_columns, regularization_path
+Choosing alpha        alpha, criteria, leverage
+Batches               batches, batch_memory, batch_penalty, sorted_batches
 Textbook solvers      textbook
 """
 

@@ -21,6 +21,7 @@ from logitkit.privacy import MIN_ROWS
 from logitkit.solvers.curvature import CentredDiagonal, Cholesky
 from logitkit.solvers.objective import Objective
 from logitkit.solvers.quadratic_memory import DiagonalHessian, Quadratic, WholeHessian, picked, ridge_hessian
+from logitkit.solvers.symmetric import penalized_rows, symmetrizer
 
 # A Hessian that the solver did not leave behind is taken from this share of the rows, and at least so many. That is a
 # few percent of a fit at most. Sparse data need more, or rare columns are missed.
@@ -109,7 +110,7 @@ def remember(problem: Problem, fit: Fit, asked: Penalty) -> Memory:
             value += float(gradient.ravel().dot(fit.solution.params)) / 2
     elif penalty.shrinks:
         terms = problem.penalty_terms(penalty)
-        rows = terms.levelled(family.symmetric(family.coef(fit.params)))
+        rows = penalized_rows(family, terms, fit.params)
         value, gradient = value - sum(map(terms.value, rows)), balancing_gradient(family, terms, rows)
 
     if not is_only_centred or (hessian := _solvers_hessian(fit)) is None:
@@ -133,7 +134,7 @@ def balancing_gradient(family: Family, terms: PenaltyTerms, rows: Floats) -> Flo
     if len(rows) > 1:  # the classes' gradients sum to 0, and those that the penalty holds still can make that up
         is_held = ~terms.is_smooth_at(rows)
         gradient -= is_held * gradient.sum(axis=0) / np.maximum(is_held.sum(axis=0), 1)
-    return family.symmetric(np.eye(family.n_outputs)).T @ gradient
+    return symmetrizer(family).T @ gradient
 
 
 def _solvers_hessian(fit: Fit) -> WholeHessian | DiagonalHessian | None:

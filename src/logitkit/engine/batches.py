@@ -2,17 +2,7 @@
 
 The batch's own expansion at the new optimum then joins the quadratic. This is the recursive Laplace approximation
 (Spiegelhalter and Lauritzen 1990, Networks 20, 579-605), and would be exact for least squares. The penalty stays out of
-the memory, so it is counted once, and may change.
-
-While the rows so far leave an unpenalised coefficient undetermined, those get a ridge on scaled columns, which is
-dropped once it makes no difference. Its strength starts as `fit` chooses it. With no rows to leave out, it then moves,
-as fast as rows are added, towards the one with the best marginal likelihood, which solves MacKay's equation
-(1992, Neural Computation 4, 415-447):
-
-    strength = (degrees of freedom + 1) / (sum of squared scaled coefficients + 1).
-
-The ones are a weak prior. On nearly separable data, such as text, that is ten times the strength that predicts best,
-so it is multiplied by an empirical factor, sqrt(loss / null loss).
+the memory, so it is counted once, and may change: see batch_penalty.py.
 
 A model from an old file or a textbook solver has no quadratic. Its next batches are *stand-ins* for the earlier rows.
 Batches that are sorted by label need another quadratic: see sorted_batches.py.
@@ -22,14 +12,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 from logitkit import threads
 from logitkit.arrays import Bools, Floats, Ints
-from logitkit.engine import scaling
 from logitkit.engine.accuracy import RELATIVE_GAP
 from logitkit.engine.batch_memory import ColumnMoments, Memory, balancing_gradient
-from logitkit.engine.penalized import fit_unpenalized_columns, remedy_for, with_alpha_chosen
+from logitkit.engine.batch_penalty import MIN_UNEXPLAINED, TunedPenalty, scales_so_far, strength_as_in_fit
 from logitkit.engine.problem import Problem, params_in_columns
 from logitkit.engine.sorted_batches import PooledRows, is_sorted
 from logitkit.errors import ConvergenceWarning, warn
@@ -39,17 +27,12 @@ from logitkit.solvers.objective import Objective
 from logitkit.solvers.proximal import ProximalNewton
 from logitkit.solvers.quadratic_memory import MAX_WHOLE_PARAMS, LossWithMemory, Quadratic, picked
 from logitkit.solvers.solution import Solution, Status, Tolerance
+from logitkit.solvers.symmetric import penalized_rows
 
 # Columns that are mostly zero seldom overlap, so a diagonal serves: on hashed flights it is within 0.2% of one fit.
 MAX_WHOLE_SPARSE_PARAMS, SPARSE_SHARE = 500, 0.1
-UNDETERMINED_ERROR = 5.0  # a standard error beyond this, on a scaled column, calls for the ridge
-NEGLIGIBLE_SHRINKAGE = 0.01  # the ridge is dropped once it takes no more than this share from any coefficient
-MACKAY_STEPS = 20
-MIN_UNEXPLAINED = 0.01  # of the null loss; separable rows would otherwise take the strength down to 0
 SAME_STRENGTH = 1.25  # a change by less than this factor is not worth another solve
 MAX_SOLVES = 4  # of one batch; the next goes on adjusting the strength
-UNSEEN_CLASS_RIDGE = 0.1  # on the intercepts; it gives a class with no rows about as much chance as half a row would
-UNSEEN_SHARE = 1e-9  # of the weight, down to which a class may decay before it counts as unseen
 STAND_INS_PER_PARAM = 10  # how many rows should share the weight of earlier ones that left no sums
 
 
@@ -76,10 +59,9 @@ def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -
     was_pooled, memory = memory.is_pooled, memory._replace(is_pooled=pooled is not None)
     if pooled is not None:  # the quadratic then stands for this batch too, so its rows get no weight of their own
         memory = memory._replace(loss=pooled.discriminant(anchor, batch.observation_weight))
-        objective = replace(
-            objective, source=objective.source.map(lambda chunk: chunk._replace(weights=np.zeros(len(chunk.y))))
-        )
-    tuned = _TunedPenalty(problem, batch, penalty, memory)
+        weightless = objective.source.map(lambda chunk: chunk._replace(weights=np.zeros(len(chunk.y))))
+        objective = replace(objective, source=weightless)
+    tuned = TunedPenalty(problem, batch, penalty, memory)
 
     if was_pooled and pooled is None:
         memory = memory._replace(loss=_unpooled(objective, memory, anchor, tuned))
@@ -89,7 +71,7 @@ def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -
         first_strength = float(penalty.chooses_alpha)
         memory = _with_stand_ins(batch, objective, memory, anchor, tuned.at(first_strength))
     elif is_like_a_fit:  # the first rows, with every class
-        first_strength = _strength_as_in_fit(problem, penalty)
+        first_strength = strength_as_in_fit(problem, penalty)
     elif memory.is_pooled:  # no earlier fit is built on, so the strength need not be steady
         first_strength, pace = max(memory.strength, tuned.unit), 1.0
     elif memory.strength:
@@ -121,75 +103,6 @@ def update(problem: Problem, penalty: Penalty, memory: Memory, params: Floats) -
     method = "penalized" if strength or penalty.is_active else "mle"
     mean_history = [value / memory.class_totals.sum() for value in history]
     return Update(rows, mean_history, memory._replace(loss=loss, strength=next_strength), float(alpha), method)
-
-
-class _TunedPenalty:
-    """The caller's penalty, and the part of it, or the remedy beside it, whose strength the data choose.
-
-    `given` is on the caller's columns and `terms` on the memory's. `unit_ridge` is what a strength of 1 adds.
-    """
-
-    def __init__(self, problem: Problem, batch: Problem, penalty: Penalty, memory: Memory) -> None:
-        self.family, self.is_auto, totals = problem.family, penalty.chooses_alpha, memory.class_totals
-        self.unit = batch.observation_weight
-        self.null_loss = float(entr(totals / totals.sum()).sum() * totals.sum())
-        if self.is_auto:
-            penalty = penalty.at_unit_alpha()
-        scales = np.ones(problem.source.n_columns)
-        scales[memory.columns] = _scales(batch, memory.moments, penalty.standardize)
-        self.given = penalty.terms(scales, problem.intercept, problem.name)
-        self.terms = terms = self.given.take(memory.columns)
-        is_free = terms.is_unpenalized & (terms.lower < terms.upper)
-        is_free[: int(problem.intercept)] = False
-        self.remedy = np.zeros(len(is_free))
-        if is_free.any():
-            self.remedy[is_free] = _scales(batch, memory.moments, "auto")[is_free] ** 2
-        self.unit_ridge = self.remedy + terms.ridge if self.is_auto else self.remedy
-        self.intercept_ridge = np.zeros(len(is_free))
-        is_class_unseen = totals.min() <= UNSEEN_SHARE * totals.sum()
-        if problem.intercept and is_class_unseen and not (memory.has_stand_ins or memory.is_pooled):
-            self.intercept_ridge[0] = UNSEEN_CLASS_RIDGE * self.unit
-
-    def at(self, strength: float) -> PenaltyTerms:
-        terms = self.terms.times(strength) if self.is_auto else self.terms
-        return terms._replace(ridge=terms.ridge + strength * self.remedy + self.intercept_ridge)
-
-    def strength_needed(self, loss: Quadratic) -> float:
-        """One to start from if the earlier rows leave some coefficient all but free, and otherwise 0."""
-        if self.is_auto:
-            return self.unit
-        is_needed = self.unit_ridge.any() and self._shrinkage(self.unit / UNDETERMINED_ERROR**2, loss).max() > 0.5
-        return self.unit if is_needed else 0.0
-
-    def better_strength(self, strength: float, loss: Quadratic, params: Floats) -> float:
-        """MacKay's for a ridge, or 0 once a remedy makes no difference. A lasso keeps the strength that it has."""
-        if not self.unit_ridge.any() and not self.is_auto:
-            return 0.0
-        if self.is_auto and self.terms.lasso.any():
-            return strength
-        shrinkage = self._shrinkage(strength, loss)
-        if shrinkage.max(initial=0.0) < NEGLIGIBLE_SHRINKAGE and not self.is_auto:
-            return 0.0
-        squares = np.square(self.family.symmetric(self.family.coef(params))).sum(axis=0) * self.unit_ridge
-        likeliest = _likeliest_strength(
-            strength / self.unit, shrinkage, squares[self.unit_ridge > 0], self.family.n_outputs
-        )
-        unexplained = np.clip(loss.value / self.null_loss, MIN_UNEXPLAINED, 1.0) if self.null_loss else 1.0
-        return float(np.sqrt(unexplained) * likeliest * self.unit)
-
-    def _shrinkage(self, strength: float, loss: Quadratic) -> Floats:
-        """The share of its degrees of freedom that each tuned column loses."""
-        variances = loss.hessian.variances(self.at(strength).ridge)
-        return (strength * self.unit_ridge * variances / self.family.n_outputs)[self.unit_ridge > 0]
-
-
-def _likeliest_strength(present: float, shrinkage: Floats, squares: Floats, n_outputs: int) -> float:
-    """MacKay's fixed point, with each coefficient following the strength as it would if it were the only one."""
-    strength, kept = present, np.clip(1 - shrinkage, 0.0, 1.0)
-    for _ in range(MACKAY_STEPS):
-        growth = 1 / (kept + (1 - kept) * strength / present)
-        strength = float((n_outputs * kept.dot(growth) + 1) / (squares.dot(growth * growth) + 1))
-    return strength
 
 
 def _columns_in_play(problem: Problem, memory: Memory, params: Floats) -> Ints:
@@ -228,7 +141,7 @@ def _with_stand_ins(
     takes the place of the ridge, which would pull the coefficients that those rows gave towards 0.
     """
     loss, n_rows, n_unsummed = memory.loss, batch.source.n_rows, memory.n_unsummed or 0.0
-    prior = np.where(loss.is_flat, batch.observation_weight * _scales(batch, memory.moments, "auto") ** 2, 0.0)
+    prior = np.where(loss.is_flat, batch.observation_weight * scales_so_far(batch, memory.moments, "auto") ** 2, 0.0)
     loss = loss._replace(hessian=loss.hessian.with_ridge(prior))
     if not n_unsummed:
         return memory._replace(loss=loss)
@@ -241,7 +154,7 @@ def _with_stand_ins(
     )
 
 
-def _unpooled(objective: Objective, memory: Memory, anchor: Floats, tuned: _TunedPenalty) -> Quadratic:
+def _unpooled(objective: Objective, memory: Memory, anchor: Floats, tuned: TunedPenalty) -> Quadratic:
     """Once batches are no longer sorted, the pooled rows should hold the coefficients where they left them.
 
     Their curvature is that of the fit with no columns. It falls about as the loss does, which this batch shows.
@@ -258,7 +171,7 @@ def _balanced(loss: Quadratic, terms: PenaltyTerms, anchor: Floats, is_unknown: 
     if not is_unknown.any():
         return loss
     family = loss.hessian.family
-    balance = balancing_gradient(family, terms, terms.levelled(family.symmetric(family.coef(anchor))))
+    balance = balancing_gradient(family, terms, penalized_rows(family, terms, anchor))
     return loss._replace(gradient=np.where(is_unknown, balance, loss.gradient))
 
 
@@ -274,27 +187,6 @@ def _moments(batch: Problem, memory: Memory) -> ColumnMoments:
         is_indicator = np.isclose(variances, means * (1 - means), rtol=0.01, atol=0.0)
         earlier = ColumnMoments(weight, means, variances, np.where(is_indicator, means, 1.0))
     return own if earlier is None else earlier.pooled(own)
-
-
-def _scales(batch: Problem, moments: ColumnMoments | None, standardize: bool | str) -> Floats:
-    """`Problem.penalty_scales` for all the rows so far."""
-    if not standardize or moments is None:
-        return batch.scales_from(None)
-    sizes = np.sqrt(moments.variances)
-    if standardize == "auto":
-        sizes = scaling.typical_sizes(batch.source, moments.nonzero_shares, moments.means, sizes)
-    return batch.scales_from(sizes)
-
-
-def _strength_as_in_fit(problem: Problem, penalty: Penalty) -> float:
-    """Aliased columns get a ridge too, since later rows may tell them apart."""
-    if penalty.chooses_alpha:
-        return float(with_alpha_chosen(problem, replace(penalty, standardize=penalty.standardize or "auto"))[0].alpha)
-    terms = problem.penalty_terms(penalty)
-    unpenalized = fit_unpenalized_columns(problem, terms)
-    if unpenalized.separation:
-        return float(remedy_for(problem, terms).alpha)
-    return problem.observation_weight if len(unpenalized.aliased) else 0.0
 
 
 def _solve(problem: Problem, loss: LossWithMemory, terms: PenaltyTerms, start: Floats) -> Solution:

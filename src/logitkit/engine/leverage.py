@@ -50,11 +50,9 @@ def variances_for(
     affordable = max(MAX_CHEAP_INVERSE, 2 * is_common.sum())
     if min(problem.n_observations, is_used.sum()) > affordable:
         return VariancesByColumns(problem, objective, is_common)
-    return (
-        VariancesByRows(objective)
-        if problem.n_counted_rows < is_used.sum()
-        else VariancesByColumns(problem, objective, is_used)
-    )
+    if problem.n_counted_rows < is_used.sum():
+        return VariancesByRows(objective)
+    return VariancesByColumns(problem, objective, is_used)
 
 
 def curvatures(local: ChunkLoss) -> Floats:
@@ -78,16 +76,16 @@ class VariancesByRows:
 
     def total(self, params: Floats, alpha: float, ridge: Floats, score: Score) -> Floats:
         """See `VariancesByColumns.total`."""
-        locals_ = [self.family.at(chunk, params) for chunk in self.chunks]
+        losses = [self.family.at(chunk, params) for chunk in self.chunks]
         variances = []
-        for weights, strengths in zip(np.hstack([*map(curvatures, locals_)]), ridge, strict=True):
+        for weights, strengths in zip(np.hstack([*map(curvatures, losses)]), ridge, strict=True):
             kernel = self._kernel(strengths) / alpha
             # Too small a curvature to affect any other row is raised, so that its own leverage keeps some digits.
             weights = np.maximum(weights, 1e-7 / np.maximum(kernel.diagonal(), 1e-100))
             roots = np.sqrt(weights)
             inverse = Cholesky(kernel * roots * roots[:, None] + np.eye(len(roots))).inverse()
             variances.append((1 - inverse.diagonal()) / weights)
-        return _summed(score, locals_, np.array(variances))
+        return _summed(score, losses, np.array(variances))
 
     def _kernel(self, ridge: Floats) -> Floats:
         """Without a lasso or bounds, one serves every class and every alpha."""
@@ -163,10 +161,10 @@ def _length_factor(odds: Floats, freedom: float) -> float:
     return factor
 
 
-def _summed(score: Score, locals_: list[ChunkLoss], variances: Floats) -> Floats:
+def _summed(score: Score, losses: list[ChunkLoss], variances: Floats) -> Floats:
     """`variances` has a column for each row of each chunk."""
-    edges = np.cumsum([len(local.chunk.y) for local in locals_])[:-1]
-    return np.sum([*map(score, locals_, np.hsplit(variances, edges))], axis=0)
+    edges = np.cumsum([len(local.chunk.y) for local in losses])[:-1]
+    return np.sum([*map(score, losses, np.hsplit(variances, edges))], axis=0)
 
 
 class _PreparedChunk(NamedTuple):

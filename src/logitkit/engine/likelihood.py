@@ -76,8 +76,7 @@ def maximize_likelihood(problem: Problem, tolerance: Tolerance, start: Floats | 
     is_at_edge = solution.status is Status.STALLED and problem.family.needs_negative_eta
     if is_at_edge or (solution.status is Status.CONVERGED and not objective.is_factored):
         return Maximum(objective, solution)
-    finished = auto.solve(objective, tolerance, solution.params)
-    return Maximum(objective, finished._replace(history=solution.history + finished.history))
+    return Maximum(objective, auto.solve(objective, tolerance, solution.params).after(solution.history))
 
 
 def _may_have_empty_cells(centred: Objective) -> bool:

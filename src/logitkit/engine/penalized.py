@@ -2,36 +2,32 @@
 
     loss(b) + sum(lasso * |b| + ridge / 2 * b^2)  subject to  lower <= b <= upper
 
-(the elastic net: Zou and Hastie 2005, JRSS B 67, 301-320). A ridge alone is smooth, and goes to the default solver.
-The rest go to the proximal Newton solver. Columns that the penalty leaves free can be aliased or separated like those
-of any maximum-likelihood fit, so they are first fitted alone.
+(the elastic net: Zou and Hastie 2005, JRSS B 67, 301-320). A ridge alone goes to ridge.py, and the rest to the
+proximal Newton solver. Columns that the penalty leaves free are first fitted alone, in unpenalized_columns.py.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints
-from logitkit.chunk import Chunk
-from logitkit.engine.aliasing import well_posed, without_aliased
+from logitkit.arrays import Floats
+from logitkit.engine.aliasing import without_aliased
 from logitkit.engine.alpha import GAIN_TO_UNSCALE, Trial, choose_alpha, shared_size
 from logitkit.engine.fitted import Fit
-from logitkit.engine.likelihood import maximize_likelihood
 from logitkit.engine.problem import Problem, params_in_columns
-from logitkit.engine.separation import Separation, list_names
+from logitkit.engine.reference_levels import with_reference_columns, without_reference_columns
+from logitkit.engine.ridge import fit_ridge
+from logitkit.engine.separation import list_names
+from logitkit.engine.unpenalized_columns import fit_unpenalized_columns
 from logitkit.errors import AliasingWarning, warn
 from logitkit.penalties import CHOSEN_RIDGE, Penalty, PenaltyTerms
-from logitkit.solvers import auto, working_sets
-from logitkit.solvers.objective import Objective
-from logitkit.solvers.proximal import ProximalNewton, start_from_sample
-from logitkit.solvers.row_space import row_space
+from logitkit.solvers import working_sets
+from logitkit.solvers.proximal import start_from_sample
 from logitkit.solvers.solution import Solution, Status, Tolerance
-from logitkit.solvers.symmetric import SymmetricLoss
+from logitkit.solvers.symmetric import SymmetricLoss, penalized_rows
 
 TRIAL = Tolerance(1e-7)  # of a fit that only has to be compared with its neighbours
-START_ROUNDING = 1e6  # how many times more rounding error a start may have than an answer
 
 
 def fit_penalized(problem: Problem, penalty: Penalty, tolerance: Tolerance, start: Floats | None) -> Fit:
@@ -42,12 +38,25 @@ def fit_penalized(problem: Problem, penalty: Penalty, tolerance: Tolerance, star
     if penalty.chooses_alpha:
         penalty, start = with_alpha_chosen(problem, penalty)
     if penalty.is_plain_ridge:
-        return replace(_fit_ridge(problem, problem.objective(penalty), tolerance, start), penalty=penalty)
+        return replace(fit_ridge(problem, problem.objective(penalty), tolerance, start), penalty=penalty)
     prepared = PenalizedProblem(problem, penalty)
     if len(prepared.undetermined):
         names = list_names(problem.names(prepared.undetermined))
         warn(AliasingWarning(f"Bounded, but combinations of other columns, so the fit may be one of many: {names}."))
     return replace(prepared.fit(tolerance, 1.0, start), penalty=penalty)
+
+
+def _ridge_on_every_level(problem: Problem, penalty: Penalty, tolerance: Tolerance) -> Fit:
+    """A ridge that treats a category's reference level like its others.
+
+    With the reference left out, a ridge pulls every level toward that one, which may be an odd one. So it gets a column
+    during the fit, and its coefficient then moves into the intercept or the strata, which changes no
+    probability. The result minimises its `objective` only up to that recoding.
+    """
+    whole = fit_penalized(with_reference_columns(problem), penalty, tolerance, None)
+    objective = problem.objective(whole.penalty)
+    params = objective.coordinates.from_user(problem.family, without_reference_columns(problem, whole.params))
+    return replace(whole, objective=objective, solution=whole.solution.recoded(params))
 
 
 def with_alpha_chosen(problem: Problem, penalty: Penalty) -> tuple[Penalty, Floats | None]:
@@ -117,10 +126,10 @@ class PenalizedProblem:
     def fit(self, tolerance: Tolerance, alpha: float, start: Floats | None) -> Fit:
         objective = replace(self.loss.objective, ridge=self.column_terms.times(alpha).ridge)
         if self.terms.is_smooth and objective.coordinates.mix is None:
-            return replace(_fit_ridge(self.problem, objective, tolerance, start), separation=self.separation)
+            return replace(fit_ridge(self.problem, objective, tolerance, start), separation=self.separation)
         (solution,) = self.follow([alpha], tolerance, start)
         if self.loss.n_coef_rows > 1:
-            solution = Solution(self.loss.params(solution.params), solution.status, solution.history)
+            solution = solution.recoded(self.loss.params(solution.params))
         return Fit(objective, solution, "penalized", self.separation)
 
     def follow(self, alphas: Sequence[float], tolerance: Tolerance, start: Floats | None = None) -> Iterator[Solution]:
@@ -134,122 +143,4 @@ class PenalizedProblem:
 
     def rows(self, x: Floats) -> Floats:
         """The coefficients in the caller's columns, with a row for each class if there are more than two."""
-        family = self.problem.family
-        return self.user_terms.levelled(family.symmetric(family.coef(self.loss.objective.to_user(self.loss.params(x)))))
-
-
-# The columns that a penalty leaves free
-
-
-class UnpenalizedFit(NamedTuple):
-    aliased: Ints
-    separation: Separation | None = None
-    params: Floats | None = None  # in all the caller's columns
-
-
-def fit_unpenalized_columns(problem: Problem, terms: PenaltyTerms) -> UnpenalizedFit:
-    """Fit them alone. Of two dependent columns, the aliased one is the one with bounds, or else the later."""
-    columns = np.flatnonzero(terms.is_unpenalized & (terms.lower < terms.upper))
-    columns = columns[np.argsort(~terms.is_unbounded[columns], kind="stable")]
-    found = _fit_columns(problem, columns)
-    if found.separation is None or terms.is_unbounded[columns].all():
-        return found
-    # Bounds may block the way to infinity. They do, if the columns that they leave free are not separated.
-    loss = SymmetricLoss(problem.with_columns(columns).objective())
-    bounds = loss.spread(terms.take(columns))
-    start = np.clip(loss.from_params(loss.objective.null_params()), bounds.lower, bounds.upper)
-    x = ProximalNewton(loss, loss.at(start)).minimize(bounds, Tolerance(1e-12)).params
-    is_free = bounds.is_smooth_at(x) & (np.isinf(bounds.lower) | np.isinf(bounds.upper))
-    return _fit_columns(problem, columns[loss.rows(is_free).any(axis=0)])
-
-
-def _fit_columns(problem: Problem, columns: Ints) -> UnpenalizedFit:
-    if len(columns) <= problem.intercept:
-        return UnpenalizedFit(columns[:0])
-    objective, solution, separation = maximize_likelihood(problem.with_columns(columns), Tolerance(1e-9), None)
-    if solution is None:
-        return UnpenalizedFit(columns[:0], separation)
-    start = problem.widened(columns, objective.to_user(solution.params))
-    return UnpenalizedFit(np.sort(columns[objective.coordinates.aliased]), None, start)
-
-
-# A ridge alone
-
-
-def _fit_ridge(problem: Problem, objective: Objective, tolerance: Tolerance, start: Floats | None) -> Fit:
-    start = None if start is None else objective.coordinates.from_user(problem.family, start)
-    warm = _in_row_space(objective, tolerance) if start is None else None
-    solution = auto.solve(objective, tolerance, warm.params if warm else start, certify_existence=True)
-    if warm:
-        solution = solution._replace(history=warm.history[:-1] + solution.history)
-    if solution.status is Status.NOT_FINITE:
-        problem.refuse_numbers()
-    if solution.status is Status.CONVERGED:
-        return Fit(objective, solution, "penalized")
-    # A ridge has an optimum, so the solver may finish without a certificate, in better columns if it needs them.
-    if solution.status is Status.ILL_CONDITIONED and (rebased := well_posed(problem, objective)) is not objective:
-        return Fit(rebased, auto.solve(rebased, tolerance), "penalized")
-    finished = auto.solve(objective, tolerance, solution.params)
-    return Fit(objective, finished._replace(history=solution.history + finished.history), "penalized")
-
-
-def _in_row_space(objective: Objective, tolerance: Tolerance) -> Solution | None:
-    """The optimum for very wide data, from a problem with one column for each row. It is still only a start."""
-    n_rows, n_columns, ridge = objective.source.n_rows, objective.source.n_columns, objective.ridge
-    # The cost of finding the rows' principal axes, against the passes that it saves, in nanoseconds for each row.
-    cost, saving = n_rows * (n_columns / 40 + 0.3 * n_rows), 20 * n_columns * objective.family.n_outputs**0.5
-    if ridge is None or ridge.ndim > 1 or objective.always_has_hessian or cost > saving or n_columns < 2 * n_rows:
-        return None
-    loss, zeros = SymmetricLoss(replace(objective, ridge=None)), np.zeros(n_columns)
-    space = row_space(
-        loss, loss.spread(PenaltyTerms(zeros, ridge, zeros - np.inf, zeros + np.inf, zeros)), START_ROUNDING
-    )
-    if space is None:
-        return None
-    narrow = replace(space.loss.objective, ridge=space.loss.rows(space.terms.ridge)[0])
-    solution = auto.solve(narrow, Tolerance(tolerance.relative / 10, tolerance.absolute / 10))
-    return Solution(loss.params(space.widened(space.loss.from_params(solution.params))), *solution[1:3])
-
-
-def _ridge_on_every_level(problem: Problem, penalty: Penalty, tolerance: Tolerance) -> Fit:
-    """A ridge that treats a category's reference level like its others.
-
-    With the reference left out, a ridge pulls every level toward that one, which may be an odd one. So it gets a column
-    during the fit, and its coefficient then moves into the intercept or the strata, which changes no
-    probability. The result minimises its `objective` only up to that recoding.
-    """
-    whole = fit_penalized(_with_reference_columns(problem), penalty, tolerance, None)
-    objective = problem.objective(whole.penalty)
-    params = objective.coordinates.from_user(problem.family, _without_reference_columns(problem, whole.params))
-    return replace(whole, objective=objective, solution=Solution(params, whole.solution.status, whole.solution.history))
-
-
-def _with_reference_columns(problem: Problem) -> Problem:
-    """The problem with a column at the end for each of its `reduced_categories`."""
-    n_columns, spans = problem.source.n_columns, problem.reduced_categories
-    added = n_columns + np.arange(len(spans))
-    total = 1.0 if problem.intercept else 0.0  # of a category's columns; matched rows are differences within strata
-
-    def extended(chunk: Chunk) -> Chunk:
-        matrix, columns = chunk.matrix, np.arange(n_columns)
-        values = np.array([total - matrix.matvec(np.isin(columns, span).astype(np.float64)) for span in spans])
-        return chunk.with_matrix(matrix.select(np.pad(columns, (0, len(spans)))).with_columns(added, values))
-
-    return replace(
-        problem,
-        source=problem.source.map(extended),
-        name=lambda column: problem.name(column) if column < n_columns else "a reference level",
-        categories=[*problem.categories, *added],
-        reduced_categories=(),
-    ).with_class_totals(problem.class_totals)
-
-
-def _without_reference_columns(problem: Problem, params: Floats) -> Floats:
-    """From the parameters of `_with_reference_columns(problem)` to those of `problem`."""
-    family = problem.family
-    coef, references = np.hsplit(family.coef(params).copy(), [problem.source.n_columns])
-    for span, reference in zip(problem.reduced_categories, references.T, strict=True):
-        coef[:, span.start : span.stop] -= reference[:, None]
-        if problem.intercept:
-            coef[:, 0] += reference
-    return np.append(coef, params[len(params) - family.n_extras :])
+        return penalized_rows(self.problem.family, self.user_terms, self.loss.objective.to_user(self.loss.params(x)))

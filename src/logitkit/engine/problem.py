@@ -50,9 +50,10 @@ class Problem:
 
     def objective(self, penalty: Penalty = NO_PENALTY, centred: bool = True) -> Objective:
         """The loss plus the penalty, taken as a plain ridge. Centring needs an intercept to absorb it."""
-        source, centre = (
-            self._centred() if centred and self.intercept else (self.source, np.zeros(self.source.n_columns))
-        )
+        if centred and self.intercept:
+            source, centre = self._centred()
+        else:
+            source, centre = self.source, np.zeros(self.source.n_columns)
         ridge = penalty.alpha * self.penalty_scales(penalty) ** 2 if penalty.alpha else None
         coordinates = Coordinates(centre)
         return Objective(source, self.family, coordinates, self.class_totals, self.intercept, ridge, tuning=self.tuning)

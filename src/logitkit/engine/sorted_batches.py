@@ -24,6 +24,7 @@ from logitkit.families import Family
 from logitkit.links import LOGIT
 from logitkit.solvers.objective import Objective
 from logitkit.solvers.quadratic_memory import DiagonalHessian, Quadratic, WholeHessian
+from logitkit.solvers.symmetric import symmetrizer
 
 MIN_SHARE = 1e-4  # of a class that has no rows yet, so that the sums can be read back from the Hessian
 MIN_ROWS_PER_COLUMN = 2
@@ -75,9 +76,8 @@ class PooledRows(NamedTuple):
             earlier_gram = hessian.matrix[:width, :width] / (shares[1] * (1 - shares[1]))
             total = earlier_gram[0]
         else:
-            earlier_gram, total = (
-                part[-1] / (shares[-1] * (1 - shares[-1])) for part in (hessian.squares, hessian.sums)
-            )
+            curvature = shares[-1] * (1 - shares[-1])
+            earlier_gram, total = hessian.squares[-1] / curvature, hessian.sums[-1] / curvature
         others = shares[1:, None] * total - memory.loss.after(earlier.null_params - anchor).gradient
         class_sums = class_sums + np.vstack([total - others.sum(axis=0), others])
         return cls(family, class_sums, gram + earlier_gram, batch.class_totals + memory.class_totals)
@@ -132,7 +132,7 @@ class PooledRows(NamedTuple):
         if gram.ndim == 2:
             hessian = WholeHessian(family, True, np.kron((np.diag(shares) - np.outer(shares, shares))[1:, 1:], gram))
         else:
-            curvatures = (shares * (1 - shares))[-len(family.symmetric(np.eye(family.n_outputs))) :, None]
+            curvatures = (shares * (1 - shares))[-len(symmetrizer(family)) :, None]
             hessian = DiagonalHessian(family, True, curvatures * gram, curvatures * total)
         value = float(entr(shares).sum() * self.class_totals.sum())
         return Quadratic(value, shares[1:, None] * total - self.class_sums[1:], hessian)

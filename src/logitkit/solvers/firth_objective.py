@@ -120,11 +120,8 @@ class FirthObjective(Objective):
         (squares,) = source.total(lambda chunk: (chunk.matrix.gram_diagonal(chunk.weights_or_ones()),))
         shift = 0.5 * family.n_outputs * float(np.log(squares).sum())
         is_dear = family.n_outputs == 1 and plain.factoring_cost > tuning.min_factoring_cost_to_eliminate
-        columns = (
-            split_columns(source, tuning.min_share_to_eliminate)
-            if is_dear and source.entries_per_row < source.n_columns
-            else None
-        )
+        is_sparse = source.entries_per_row < source.n_columns
+        columns = split_columns(source, tuning.min_share_to_eliminate) if is_dear and is_sparse else None
         return cls(
             source, family, plain.coordinates, plain.class_totals, plain.intercept, None, shift, columns, tuning=tuning
         )
@@ -133,9 +130,8 @@ class FirthObjective(Objective):
         super().__post_init__()
         self.has_exact_hessian, self.always_has_hessian = False, True
         if self.columns is not None:
-            self.hessian_cost = (
-                self.tuning.elimination_cost + self.hessian_cost * len(self.columns.rest) / self.n_params
-            )
+            cost_of_rest = self.hessian_cost * len(self.columns.rest) / self.n_params
+            self.hessian_cost = self.tuning.elimination_cost + cost_of_rest
 
     def at(self, params: Floats, with_hessian: bool | None = None) -> Point:
         if self.columns is not None:

@@ -16,7 +16,7 @@ from logitkit.arrays import Bools, Floats, Ints
 from logitkit.families import Family
 from logitkit.solvers.curvature import Cholesky
 from logitkit.solvers.objective import Objective, Point, own_moments
-from logitkit.solvers.symmetric import SymmetricLoss
+from logitkit.solvers.symmetric import SymmetricLoss, symmetrizer
 
 MAX_WHOLE_PARAMS = 1_100  # enough for embeddings, whose correlated columns lose 5% of held-out log-loss to a diagonal
 
@@ -31,11 +31,6 @@ def ridge_hessian(family: Family, ridge: Floats) -> Floats:
     if family.n_outputs == 1:  # `kron` would be a tenth of a small fit
         return np.diag(ridge)
     return np.kron(family.ridge_coupling(np.eye(family.n_outputs)), np.diag(ridge))
-
-
-def _symmetrizer(family: Family) -> Floats:
-    """The matrix that does what `family.symmetric` does."""
-    return family.symmetric(np.eye(family.n_outputs))
 
 
 @dataclass(frozen=True)
@@ -64,7 +59,7 @@ class WholeHessian:
         return self
 
     def diagonal(self) -> "DiagonalHessian":
-        differences = self.family.from_symmetric(np.eye(len(_symmetrizer(self.family))))
+        differences = self.family.from_symmetric(np.eye(len(symmetrizer(self.family))))
         squares = np.einsum("ak,bk,ajbj->kj", differences, differences, self._blocks)
         sums = np.einsum("ak,bk,ajb->kj", differences, differences, self._blocks[..., 0])
         return DiagonalHessian(self.family, self.intercept, squares, sums)
@@ -89,7 +84,7 @@ class WholeHessian:
     def variances(self, ridge: Floats) -> Floats:
         """Of each column's coefficients under a ridge, summed over the rows of `family.symmetric`."""
         inverse = Cholesky(self.with_ridge(ridge).matrix).inverse().reshape(self._blocks.shape)
-        rows = _symmetrizer(self.family)
+        rows = symmetrizer(self.family)
         return np.einsum("ab,ajbj->j", rows.T @ rows, inverse)
 
 
@@ -121,14 +116,14 @@ class DiagonalHessian:
 
     def times(self, step: Floats) -> Floats:
         """`step` may hold several steps, as its rows."""
-        symmetrizer, weights = _symmetrizer(self.family), self.centred
-        moves = symmetrizer @ step.reshape(*step.shape[:-1], self.family.n_outputs, -1)
+        rows, weights = symmetrizer(self.family), self.centred
+        moves = rows @ step.reshape(*step.shape[:-1], self.family.n_outputs, -1)
         moves[..., 0] += (moves * self.means).sum(axis=-1)
         if len(weights) > 1:  # a move of all classes together is none; the factor restores the diagonal
             moves -= (weights * moves).sum(axis=-2, keepdims=True) / np.maximum(weights.sum(axis=0), 1e-300)
             moves *= len(weights) / (len(weights) - 1)
         pulls = weights * moves
-        return (symmetrizer.T @ (pulls + pulls[..., :1] * self.means)).reshape(step.shape)
+        return (rows.T @ (pulls + pulls[..., :1] * self.means)).reshape(step.shape)
 
     def whole(self) -> WholeHessian:
         identity = np.eye(self.family.n_params(self.squares.shape[1]))
@@ -174,7 +169,7 @@ class Quadratic(NamedTuple):
 
     @classmethod
     def zero(cls, family: Family, intercept: bool, n_columns: int) -> "Quadratic":
-        zeros = np.zeros((len(_symmetrizer(family)), n_columns))
+        zeros = np.zeros((len(symmetrizer(family)), n_columns))
         return cls(0.0, np.zeros((family.n_outputs, n_columns)), DiagonalHessian(family, intercept, zeros, zeros))
 
     @property

@@ -25,6 +25,14 @@ class Solution(NamedTuple):
     last: Point | None = None  # the last point evaluated; `params` may be one small step further
     curvature: Curvature | None = None  # the last that was taken, perhaps of a sample or a few steps back
 
+    def recoded(self, params: Floats) -> "Solution":
+        """In other coordinates, to which the last point and the curvature do not apply."""
+        return Solution(params, self.status, self.history)
+
+    def after(self, earlier: list[float]) -> "Solution":
+        """With the history of the solve that gave its start."""
+        return self._replace(history=earlier + self.history)
+
 
 class Tolerance(NamedTuple):
     """How far above its minimum the objective may be left."""

@@ -70,9 +70,9 @@ class Subproblem(ABC):
     def damping(self, slopes: Floats, value: float, negligible: float) -> float:
         """A face may be singular, and damping keeps its steps in scale. Near the end it would hide part of the gap."""
         size = float(np.sum(slopes**2 / self.diagonal, where=self.diagonal > 0))
-        return (
-            DAMPING * math.sqrt(size / value if size < value else 1.0) if size > 2 * len(slopes) * negligible else 0.0
-        )
+        if not size > 2 * len(slopes) * negligible:
+            return 0.0
+        return DAMPING * math.sqrt(size / value) if size < value else DAMPING
 
     def find_face(
         self, point: Point, terms: PenaltyTerms, negligible: float, guess: Floats | None
@@ -147,11 +147,9 @@ class Gram(Subproblem):
     def __init__(self, matrix: Floats, may_sweep: bool = True) -> None:
         self.matrix = np.ascontiguousarray(matrix)
         self.diagonal = diagonal = self.matrix.diagonal()
-        is_swept = (
-            may_sweep and len(matrix) >= MIN_SIZE_TO_SWEEP and diagonal.min(where=diagonal > 0, initial=1.0) > 1e-30
-        )
+        is_swept = may_sweep and len(matrix) >= MIN_SIZE_TO_SWEEP and _fits_single_precision(diagonal)
         self._is_well_conditioned: bool | None = None
-        self._single = _single_precision(self.matrix) if is_swept and diagonal.max() < 1e30 else None
+        self._single = _single_precision(self.matrix) if is_swept else None
 
     def times(self, step: Floats) -> Floats:
         return self.matrix.dot(step)
@@ -206,6 +204,10 @@ class Gram(Subproblem):
         return tolerance >= MIN_SWEPT_TOLERANCE and bool(self._is_well_conditioned)
 
 
+def _fits_single_precision(diagonal: Floats) -> bool:
+    return bool(diagonal.min(where=diagonal > 0, initial=1.0) > 1e-30 and diagonal.max() < 1e30)
+
+
 def _single_precision(matrix: Floats) -> Floats:
     """A copy for sweeps, which fits a faster cache. Each row starts on a cache line."""
     from logitkit.kernels.tiles import aligned_zeros
@@ -253,6 +255,5 @@ class Products(Subproblem):
 
     def solve(self, free: Bools, ridge: Floats, slopes: Floats, negligible: float) -> Floats:
         diagonal, means = (self.diagonal + ridge) * free, self.means * self.loss.rows(free)
-        return ConjugateGradients(lambda s: self.times(s) + ridge * s, CentredDiagonal(diagonal, means)).solve(
-            slopes, negligible
-        )
+        solver = ConjugateGradients(lambda step: self.times(step) + ridge * step, CentredDiagonal(diagonal, means))
+        return solver.solve(slopes, negligible)

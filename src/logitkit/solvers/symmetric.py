@@ -14,11 +14,22 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
+from logitkit.families import Family
 from logitkit.matrices.narrow import by_columns, narrowed, transposed_products
 from logitkit.penalties import PenaltyTerms
 from logitkit.solvers.curvature import SINGLE_PRECISION_CONDITIONING, Cholesky
 from logitkit.solvers.objective import Objective, Point, own_moments
 from logitkit.sources import MemorySource
+
+
+def symmetrizer(family: Family) -> Floats:
+    """The matrix that does what `family.symmetric` does."""
+    return family.symmetric(np.eye(family.n_outputs))
+
+
+def penalized_rows(family: Family, terms: PenaltyTerms, params: Floats) -> Floats:
+    """From a family's parameters to the rows of coefficients that `terms` apply to, with the lasso's zeros exact."""
+    return terms.levelled(family.symmetric(family.coef(params)))
 
 
 class SymmetricLoss:
@@ -27,7 +38,7 @@ class SymmetricLoss:
     def __init__(self, objective: Objective) -> None:
         """`objective` has no ridge."""
         self.objective, self.family, self.source = objective, objective.family, objective.source
-        self.n_coef_rows = len(self.family.symmetric(np.zeros((self.family.n_outputs, 1))))
+        self.n_coef_rows = len(symmetrizer(self.family))
         self.differences = self.family.from_symmetric(np.eye(self.n_coef_rows))
         self.size = self.n_coef_rows * self.source.n_columns + self.family.n_extras
         self.is_sparse = self.source.entries_per_row < self.source.n_columns
@@ -49,20 +60,13 @@ class SymmetricLoss:
 
     def spread(self, terms: PenaltyTerms) -> PenaltyTerms:
         """From an entry for each column to one for each coordinate. Extras are free."""
-        fills = (np.full(self.family.n_extras, fill) for fill in (0.0, 0.0, -np.inf, np.inf, 0.0))
-        return PenaltyTerms(
-            *(
-                np.concatenate([*repeat(field, self.n_coef_rows), fill])
-                for field, fill in zip(terms, fills, strict=True)
-            )
-        )
+        pairs = zip(terms, PenaltyTerms.ridge_alone(np.zeros(self.family.n_extras)), strict=True)
+        return PenaltyTerms._make(np.concatenate([*repeat(field, self.n_coef_rows), free]) for field, free in pairs)
 
     def places(self, columns: Ints) -> Ints:
         """Where the coordinates of `restricted(columns)` are."""
-        everywhere = np.arange(self.size)
-        return np.concatenate(
-            [self.rows(everywhere)[:, columns].ravel(), everywhere[self.size - self.family.n_extras :]]
-        )
+        row_starts = self.source.n_columns * np.arange(self.n_coef_rows)[:, None]
+        return np.concatenate([(row_starts + columns).ravel(), np.arange(self.size - self.family.n_extras, self.size)])
 
     def restricted(self, columns: Ints) -> "SymmetricLoss":
         """The loss with every other column's coefficients at zero."""
@@ -92,8 +96,7 @@ class SymmetricLoss:
     def widened(self, columns: Ints, narrow: Floats) -> Floats:
         """A point of `restricted(columns)` in all the coordinates."""
         x = np.zeros(self.size)
-        self.rows(x)[:, columns] = narrow[: self.n_coef_rows * len(columns)].reshape(self.n_coef_rows, -1)
-        x[self.size - self.family.n_extras :] = narrow[self.n_coef_rows * len(columns) :]
+        x[self.places(columns)] = narrow
         return x
 
     def gradients(self, narrow: "SymmetricLoss", columns: Ints, points: list[Floats]) -> Floats:

@@ -32,15 +32,12 @@ def follow(
     """Yield a solution for each alpha. `terms` are those of alpha = 1, and `start` is within their bounds."""
     x, point, n_done = start, loss.at(start), 0
     is_finite = np.isfinite(point.value + point.gradient).all()  # if not, the solver reports it
-    if (
-        is_finite
-        and len(alphas) >= loss.objective.tuning.min_alphas_to_rotate
-        and (space := row_space(loss, terms, alphas[-1]))
-    ):
+    may_rotate = is_finite and len(alphas) >= loss.objective.tuning.min_alphas_to_rotate
+    if may_rotate and (space := row_space(loss, terms, alphas[-1])):
         first = space.loss.at(space.narrowed(start))
         solver = ProximalNewton(space.loss, first, is_smooth=True, is_orthogonal=True)
         for solution in follow_path(solver, space.terms, alphas, tolerance):
-            yield Solution(space.widened(solution.params), solution.status, solution.history)
+            yield solution.recoded(space.widened(solution.params))
         return
     n_kept = int(np.count_nonzero(~_is_held_at_zero(loss, terms, x)))
     if is_finite and _pays_to_screen(loss, n_kept) and not _suits_all_columns(loss, terms, alphas, point):
@@ -101,10 +98,8 @@ def _working_set(loss: SymmetricLoss, kept: Bools, kkt_ratios: Floats) -> tuple[
     most = min(source.n_rows / 2, affordable if affordable < tuning.max_gram_size else math.inf)
     room = max(n_kept, int(max(most, 2 * tuning.spare_columns) / loss.n_coef_rows), 2)
     n_moving, likely = np.count_nonzero(kkt_ratios > 1), np.flatnonzero(kkt_ratios > tuning.min_kkt_ratio_to_enter)
-    chosen, n_newcomers = (
-        kept.copy(),
-        min(int(tuning.entry_margin * n_moving) + tuning.spare_columns // loss.n_coef_rows + 1, room),
-    )
+    n_newcomers = min(int(tuning.entry_margin * n_moving) + tuning.spare_columns // loss.n_coef_rows + 1, room)
+    chosen = kept.copy()
     chosen[likely[np.argsort(-kkt_ratios[likely], kind="stable")[:n_newcomers]]] = True
     return np.flatnonzero(chosen) if chosen.any() else np.arange(1), int(n_moving) / room
 
