@@ -84,8 +84,11 @@ class TunedPenalty:
         likeliest = _likeliest_strength(
             strength / self.unit, shrinkage, squares[self.unit_ridge > 0], self.family.n_outputs
         )
-        unexplained = np.clip(loss.value / self.null_loss, MIN_UNEXPLAINED, 1.0) if self.null_loss else 1.0
-        return float(np.sqrt(unexplained) * likeliest * self.unit)
+        return float(np.sqrt(self.unexplained_share(loss.value)) * likeliest * self.unit)
+
+    def unexplained_share(self, loss: float) -> float:
+        """Of the null loss of all the rows so far."""
+        return float(np.clip(loss / self.null_loss, MIN_UNEXPLAINED, 1.0)) if self.null_loss else 1.0
 
     def _shrinkage(self, strength: float, loss: Quadratic) -> Floats:
         """The share of its degrees of freedom that each tuned column loses."""

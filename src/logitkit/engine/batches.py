@@ -17,7 +17,7 @@ from logitkit import threads
 from logitkit.arrays import Bools, Floats, Ints
 from logitkit.engine.accuracy import RELATIVE_GAP
 from logitkit.engine.batch_memory import ColumnMoments, Memory, balancing_gradient
-from logitkit.engine.batch_penalty import MIN_UNEXPLAINED, TunedPenalty, scales_so_far, strength_as_in_fit
+from logitkit.engine.batch_penalty import TunedPenalty, scales_so_far, strength_as_in_fit
 from logitkit.engine.problem import Problem, params_in_columns
 from logitkit.engine.sorted_batches import PooledRows, is_sorted
 from logitkit.errors import ConvergenceWarning, warn
@@ -148,7 +148,7 @@ def _with_stand_ins(
     copies = n_unsummed / max(n_rows, min(STAND_INS_PER_PARAM * objective.n_params, n_unsummed / STAND_INS_PER_PARAM))
     loss = loss.plus(Quadratic.of(objective, anchor, loss.is_whole).scaled(copies))
     return memory._replace(
-        loss=_balanced(loss, terms, anchor, np.ones(len(prior), bool)),
+        loss=_balanced(loss, terms, anchor),
         class_totals=memory.class_totals + copies * batch.class_totals,
         n_unsummed=float(round(n_unsummed - copies * n_rows)),
     )
@@ -161,14 +161,13 @@ def _unpooled(objective: Objective, memory: Memory, anchor: Floats, tuned: Tuned
     """
     mean_loss = objective.total(anchor, lambda local: (local.loss,))[0] / objective.total_weight
     value = mean_loss * (memory.class_totals.sum() - objective.total_weight)
-    unexplained = float(np.clip(mean_loss * memory.class_totals.sum() / tuned.null_loss, MIN_UNEXPLAINED, 1.0))
-    loss = memory.loss.scaled(unexplained)._replace(value=value)
-    return _balanced(loss, tuned.at(memory.strength), anchor, np.ones(len(memory.columns), bool))
+    loss = memory.loss.scaled(tuned.unexplained_share(mean_loss * memory.class_totals.sum()))._replace(value=value)
+    return _balanced(loss, tuned.at(memory.strength), anchor)
 
 
-def _balanced(loss: Quadratic, terms: PenaltyTerms, anchor: Floats, is_unknown: Bools) -> Quadratic:
+def _balanced(loss: Quadratic, terms: PenaltyTerms, anchor: Floats, is_unknown: Bools | bool = True) -> Quadratic:
     """In the columns where the earlier rows' pull is unknown, assume that it would leave the coefficients be."""
-    if not is_unknown.any():
+    if not np.any(is_unknown):
         return loss
     family = loss.hessian.family
     balance = balancing_gradient(family, terms, penalized_rows(family, terms, anchor))

@@ -151,15 +151,18 @@ class Form(ABC):
 
     def _failure(self, place: int, error: InputError) -> Findings:
         """The usual reasons are put in words that quote no cell, so that a file can hold them."""
-        note, nobs, events = Shareable(str(error)) if isinstance(error, TooFewRows) else str(error), 0, np.nan
+        note = Shareable(str(error)) if isinstance(error, TooFewRows) else str(error)
+        nobs, events = 0, np.nan
         with suppress(InputError):
             request, table = self.problem(place)
             rows = select_rows(make_plan(request.formula, table, **request.plan), table)
             nobs = rows.table.n_rows
             rows = self.common.sampling.weighted(rows._replace(y=self.outcome_in(place, rows.table))).counted()
             others, events = rows.outcome_totals(2)
-            if not nobs or (min(others, events) == 0 and (rows.trials is None or (rows.y <= rows.trials).all())):
-                note = ONE_CLASS if nobs else NO_ROWS
+            if not nobs:
+                note = NO_ROWS
+            elif min(others, events) == 0 and (rows.trials is None or (rows.y <= rows.trials).all()):
+                note = ONE_CLASS
         return new_findings(1, fit=place, term=self.term_of(place), nobs=nobs, events=events, note=note)
 
     def with_degrees_of_freedom(self, fits: LoopFits, segments: Ints | None = None) -> tuple[LoopFits, Ints, Bools]:
