@@ -75,12 +75,13 @@ class Relabelling:
 
         return self.name(name, re.sub(r"([^:\[\]]+)(?:\[(T\.|)([^\]]*)\])?", relabelled, name))
 
-    def where(self, values: str) -> str:
-        """Of the values at which an interaction is read, as in "sex = f, age = 40"."""
+    def where(self, values: str, is_ratio_of_ratios: bool) -> str:
+        """A heading for the values at which an interaction is read, such as "sex = f, age = 40"."""
         names = "|".join(map(re.escape, sorted(self.variables, key=len, reverse=True)))
         _, *parts = re.split(f"(?:^|, )({names}) = ", values)
         pairs = zip(parts[::2], parts[1::2], strict=True)
-        return ", ".join(f"{self.name(name)} = {self.level(name, level)}" for name, level in pairs) or values
+        relabelled = ", ".join(f"{self.name(name)} = {self.level(name, level)}" for name, level in pairs) or values
+        return f"ratio of ratios, {relabelled}" if is_ratio_of_ratios else f"where {relabelled}"
 
 
 UNLABELLED = Relabelling(None)

@@ -59,11 +59,11 @@ class _Block(NamedTuple):
     crossings: list[dict[str, Any]]  # the others' values in each row
     is_binned: bool  # whether limits are withheld, since the ratios rest on weights of evidence
     is_unknown: bool  # whether absorbed effects leave them all undetermined
-    is_relative: bool  # whether each is divided by the ratio at another variable's reference level
+    is_ratio_of_ratios: bool  # whether each is divided by the ratio at another variable's reference level
 
     def notes(self) -> list[str | None]:
         """For each row. A reference row has none."""
-        cautions = {RATIO_OF_RATIOS: self.is_relative, BINS_NOTE: self.is_binned}
+        cautions = {RATIO_OF_RATIOS: self.is_ratio_of_ratios, BINS_NOTE: self.is_binned}
         note = "; ".join(text for text, applies in cautions.items() if applies)
         return [note if note and row.any() else None for row in self.changes]
 

@@ -68,9 +68,9 @@ def _layout(table: Ratios, labels: Relabelling) -> tuple[list[Line], list[int]]:
     of_ratios = {table["variable"][row] for row, note in enumerate(table.get("note", ())) if is_ratio_of_ratios(note)}
     for row, step in enumerate(table["level"][:MAX_RATIOS_DRAWN]):
         texts = {key: table[key][row] for key in HEADINGS if key in table}
-        lead = "ratio of ratios," if texts.get("variable") in of_ratios else "where"
+        is_relative = texts.get("variable") in of_ratios
         headings = [
-            Line(f"{lead} {labels.where(text)}" if key == "at" else labels.name(text), key)
+            Line(labels.where(text, is_relative) if key == "at" else labels.name(text), key)
             for key, text in texts.items()
             if isinstance(text, str)
         ]
@@ -103,7 +103,7 @@ def draw_forest(
     ax.hlines(places[has_limits], *np.clip([lower[has_limits], upper[has_limits]], 1e-300, 1e300), linewidth=1.3)
     for kind, marker in MARKERS.items():
         ax.plot(ratio[kinds == kind], places[kinds == kind], linestyle="", **marker)
-    names = [shortened(line.text, 32) for line in lines]
+    names = [shortened(line.text, 44 if line.kind == "at" else 32) for line in lines]
     ax.set_yticks(places, names, **literal())
     for tick, line in zip(ax.get_yticklabels(), lines, strict=True):
         tick.set(**HEADINGS.get(line.kind, {}))

@@ -119,6 +119,5 @@ def _rows(keys: Iterable[Key], source: RatioColumns, columns: list[Column], styl
             yield row(name, None, 0)
             for at, found in by_place.items():
                 if at:
-                    lead = "ratio of ratios," if (variable, at) in source.ratios_of_ratios else "where"
-                    yield row(f"{lead} {style.labels.where(at)}", None, 1)
+                    yield row(style.labels.where(at, (variable, at) in source.ratios_of_ratios), None, 1)
                 yield from (row(style.labels.level(variable, key.step), key, 2 if at else 1) for key in found)
