@@ -13,7 +13,7 @@ from logitkit.design.bins import Bins, Groups, Intervals
 from logitkit.design.columns import Column
 from logitkit.design.expressions import BINNED, numbers_in, values_to_bin
 from logitkit.design.factors import Factor, source_column
-from logitkit.design.histograms import Adding, Histogram, histogram_of_numbers
+from logitkit.design.histograms import Histogram, histogram_of_numbers
 from logitkit.design.row_checks import RowChecks
 from logitkit.model.model import Model
 from logitkit.sources.base import add_up
@@ -97,14 +97,14 @@ def tabulate(model: Model, datasets: Sequence["Dataset"]) -> Population:
 
     def histograms(part: "Observations") -> tuple[Any, ...]:
         plain = [column for column, bins in zip(columns(part), given, strict=True) if bins is None]
-        return tuple(Adding(histogram_of_numbers(column.numbers, part.sizes_or_ones(), ())) for column in plain)
+        return tuple(histogram_of_numbers(column.numbers, part.sizes_or_ones(), ()) for column in plain)
 
     def counts(part: "Observations") -> tuple[Floats, ...]:
         pairs = zip(all_bins, columns(part), strict=True)
         return tuple(part.class_totals(bins.codes(column), bins.missing + 1, n_classes) for bins, column in pairs)
 
     found = iter(add_up(each.parts.total(histograms) for each in datasets))
-    all_bins = [bins or _deciles(next(found).histogram) for bins in given]
+    all_bins = [bins or _deciles(next(found)) for bins in given]
     totals = add_up(each.parts.total(counts) for each in datasets)
     tabulations = [Tabulation(bins, total / len(datasets)) for bins, total in zip(all_bins, totals, strict=True)]
     return Population(tabulations[:n_factors], tabulations[n_factors:])

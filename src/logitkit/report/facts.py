@@ -97,7 +97,7 @@ def _outcome(estimates: Estimates) -> tuple[str, str]:
 
 
 def _references(design: Design) -> str:
-    reduced = {index for term in design.terms for product in term.products for index, is_cut in product if is_cut}
+    reduced = {index for product in design.products for index, is_cut in product if is_cut}
     factors = [factor for index in sorted(reduced) if isinstance(factor := design.factors[index], Categorical)]
     return ", ".join(f"{f.name if f.expr.args else f.expr.value} = {f.levels[f.reference]}" for f in factors)
 

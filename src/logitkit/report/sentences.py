@@ -53,7 +53,8 @@ def _of_ratio(model: Model, row: Row, reference: str | None, level: float) -> st
     elif is_ratio_of_ratios(row.get("note")):
         kind = RATIOS[model.family.link.name].replace("_", " ")
         limits = _limits(row, f"ratio of {kind}s", ratio, 1.0, level)
-        sentence = f"the {kind} of {_event(model, row)} {change} is {_size(ratio)}{limits}"
+        subject = f"the {kind} of {_event(model, row)} {change}{',' if row.get('within') else ''}"
+        sentence = f"{subject} is {_size(ratio)}{limits}"
     else:
         sentence = f"{quantity} {_size(ratio)} {change}{_limits(row, 'ratio', ratio, 1.0, level)}"
     return f"Where {row['at']}, {sentence}" if row.get("at") else sentence[0].upper() + sentence[1:]
