@@ -1,17 +1,15 @@
 """`logitkit screen`: one fit for each of many predictors, outcomes or segments."""
 
-import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
 import click
 
 from logitkit.cli import terminal
-from logitkit.cli.commands import READING, Command, Option, given, section
+from logitkit.cli.commands import LEVEL, READING, Command, Option, given, section
 from logitkit.cli.fit import MODEL, PENALTY, RUNNING, model_and_keywords
-from logitkit.cli.saved import PARQUET, SEPARATORS
+from logitkit.cli.saved import is_text_output, write_frames
 from logitkit.errors import InputError
 
 N_SHOWN = 20
@@ -32,7 +30,7 @@ OUTPUT = section(
     Option("--json as_json", None, "Print the whole table as one JSON object."),
     Option("--save", "FILE", "Save the table, and any segments' models, for logitkit.load."),
     Option("--report", "FILE", "Write an HTML page with the strongest results and the volcano and Q-Q plots."),
-    Option("--level", "X", "Of the confidence intervals (0.95).", default=0.95),
+    LEVEL,
 )
 FITTING = [option for option in (*MODEL, *PENALTY, *RUNNING) if option.name not in NOT_FOR_SCREENS]
 
@@ -73,8 +71,8 @@ def screen(
     from logitkit.many.reading import OpenFiles
 
     critical_value(level)
-    if output is not None and (suffix := Path(output).suffix.lower()) not in (*SEPARATORS, *PARQUET):
-        raise InputError(f"Cannot write a {suffix} file. End the name with .csv, .tsv or .parquet.")
+    if output is not None:
+        is_text_output(output)  # refuses an unknown suffix before any fit is made
     terminal.check_outputs([None if output == "-" else output, save, report], expand(file))
     files, options = open_tables(file, **given(READING, others)), model_and_keywords(others)[1]
     form: dict[str, Any] = {"by": by}
@@ -132,18 +130,11 @@ def _matching(entries: Sequence[str], header: list[str], used: set[str]) -> list
 def _write(table: Any, output: str) -> None:
     import polars as pl
 
-    from logitkit.model.file_scoring import inert, write_csv, write_parquet
-    from logitkit.writing import replacing
+    from logitkit.model.file_scoring import inert
 
-    table, suffix = table.fill_nan(None), Path(output).suffix.lower()
-    if suffix not in PARQUET:
+    table = table.fill_nan(None)
+    if is_text_output(output):
         table = table.with_columns(inert(column) for column in table if column.dtype == pl.String)
-    if output == "-":
-        write_csv(iter([table]), sys.stdout.buffer, ",")
-        return
-    with replacing(output) as file:
-        if suffix in PARQUET:
-            write_parquet(iter([table]), file)
-        else:
-            write_csv(iter([table]), file, SEPARATORS[suffix])
-    terminal.say("note", f"Wrote {table.height:,} rows to {output}.")
+    write_frames(iter([table]), output)
+    if output != "-":
+        terminal.say("note", f"Wrote {table.height:,} rows to {output}.")
