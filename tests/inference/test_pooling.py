@@ -161,4 +161,5 @@ def test_one_fit_cannot_stand_for_two_imputations():
     with pytest.raises(lk.InputError, match="Fits 1 and 3 are the very same fit"):
         lk.pool([first, other, first])
     assert "imputing adds no variance" in lk.pool([first, again]).summary()
+    assert_allclose(lk.pool([first] * 3).se, first.se)
     assert "imputing adds no variance" not in lk.pool([first, other]).summary()

@@ -66,6 +66,8 @@ def require_alike(fits: Sequence[Estimates]) -> None:
                     f"Fits 1 and {number} differ in their {what}, so they cannot be pooled. Fit the same formula, "
                     "with the same options, to imputations that each have every level."
                 )
+    if all(fit is fits[0] for fit in fits):  # as for data with no gaps; a note says that nothing varied
+        return
     for number, fit in enumerate(fits, 1):
         if (first := fits.index(fit) + 1) < number:
             raise InputError(
