@@ -98,3 +98,11 @@ def test_refusals(tmp_path):
     ran = run("fit", saved(tmp_path, stray), "--outcome", "y")
     assert ran.code == 1
     assert all(text in ran.err for text in ("'x' has '<0.5' in row 101", "--drop"))
+
+
+@pytest.mark.parametrize("name", ["TRUE", "None", "in", "a`b", "a\\b", "größe.cm"])
+def test_a_column_of_any_name_can_be_a_category(name, tmp_path):
+    rows = DATA[["y", "x"]].assign(code=ROWS % 3)
+    rows.rename(columns={"code": name}).to_csv(tmp_path / "rows.csv", index=False)
+    found = run("fit", tmp_path / "rows.csv", "--outcome", "y", "--categorical", name, "--json").json
+    assert_allclose(found["coef"], lk.logit("y ~ x + C(code)", rows).coef)

@@ -61,3 +61,8 @@ def test_unused_columns_of_a_wide_frame_change_nothing():
     with pytest.raises(lk.InputError, match="More than one column is named 'x'"):
         fit.predict(wide.rename(columns={"u0": "x"}))
     assert len(lk.logit("y ~ .", wide.drop(columns="g"), alpha=1).terms) == wide.shape[1] - 1
+
+
+def test_a_dot_in_a_call_stands_for_a_name_with_a_backtick():
+    rows = ROWS[["y", "x"]]
+    assert_allclose(lk.logit("y ~ bin(.)", rows.rename(columns={"x": "a`b"})).coef, lk.logit("y ~ bin(x)", rows).coef)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from logitkit.cli.predictors import CONSTANT, EMPTY, POSTCODE_NAME, why_unusable
+from logitkit.design import calls
 from logitkit.design.levels import MAX_CLASSES
 from logitkit.design.plans import roles_named, subset_columns
 from logitkit.errors import InputError
@@ -140,7 +141,6 @@ def has_several_classes(found: Overview, options: dict[str, Any]) -> bool:
 
 
 def quoted(name: str) -> str:
-    """A column's name as a formula writes it."""
-    if re.fullmatch(r"[^\W\d][\w.]*", name) and name not in ("in", "and", "or", "not"):
-        return name
-    return f"Q({name!r})".replace("`", r"\x60") if re.search(r"[`\\]", name) else f"`{name}`"
+    """This formula is shown, so a name with dots or accents, which needs no backticks, gets none."""
+    is_plain = re.fullmatch(r"[^\W\d][\w.]*", name) and name not in calls.RESERVED
+    return name if is_plain else calls.quoted(name)

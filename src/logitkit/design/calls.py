@@ -28,6 +28,7 @@ LOGIC = {ast.And: "and", ast.Or: "or", ast.BitAnd: "and", ast.BitOr: "or"}
 TESTS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 KEYWORDS = ("and", "or", "not", "in")
 CONSTANTS = {"True": True, "False": False, "TRUE": True, "FALSE": False, "None": None}
+RESERVED = (*KEYWORDS, *CONSTANTS)
 
 # A closing quote is optional, or the search would start again at every quote in unclosed text.
 QUOTED = r"""(?:"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)"""
@@ -70,7 +71,9 @@ def with_dot_as(code: str, name: str) -> str:
 
 def quoted(name: str) -> str:
     """A column's name as a formula has to write it."""
-    is_plain = name.isidentifier() and name.isascii() and name not in (*CONSTANTS, *KEYWORDS)
+    if "`" in name:
+        return f"Q({name!r})".replace("`", r"\x60")
+    is_plain = name.isidentifier() and name.isascii() and name not in RESERVED
     return name if is_plain else f"`{name}`"
 
 
