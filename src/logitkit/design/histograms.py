@@ -75,15 +75,6 @@ class Histogram(NamedTuple):
         return self.merge(other)
 
 
-class Adding(NamedTuple):
-    """A histogram that adds up."""
-
-    histogram: Histogram
-
-    def __add__(self, other: Any) -> "Adding":
-        return Adding(self.histogram.merge(other.histogram))
-
-
 def histogram_of_numbers(x: Floats, weights: Floats, special: Sequence[Level]) -> Histogram:
     is_named = np.isnan(x)
     named: dict[Level | None, Any] = {None: float(weights.sum(where=is_named))}
