@@ -18,7 +18,7 @@ def fit(data: str, formula: str) -> None:
 def predict(model: str, data: str, output: str) -> None:
     frame = pd.read_csv(data)
     probability = pickle.loads(Path(model).read_bytes()).predict_proba(frame)[:, 1]
-    frame.assign(probability=probability, predicted=1 * (probability >= 0.5)).to_csv(output, index=False)
+    frame.assign(probability_1=probability, predicted=1 * (probability >= 0.5)).to_csv(output, index=False)
 
 
 if __name__ == "__main__":
