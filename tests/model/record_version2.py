@@ -7,6 +7,7 @@ The files stand for those that users keep. So this adds the kinds that have no f
 
 import json
 import pickle
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -38,7 +39,20 @@ def makers():
         "survey": lambda: lk.logit("y ~ age", data, weights="w", strata="clinic", cluster="psu", subset="age > 25"),
         "pooled": lambda: lk.pool([lk.logit("y ~ income + age", each) for each in imputed]),
         "many": lambda: lk.logit_many("y ~ age", data, by="rank"),
+        # These have the optional fields that the files above lack.
+        "unnamed_pool": lambda: lk.logit("y ~ age + job + home", data, min_frequency=70, **KEPT),
+        "unnamed_bins": lambda: lk.logit("y ~ bin(income) + bin(job)", data),
+        "chosen_alpha": lambda: lk.LogitRegression("auto", missing="indicator", min_frequency=10).fit(X, y),
+        "determined": lambda: lk.logit("y ~ age + age:year | year + clinic", data),
+        "labelled": lambda: _labelled_survey(data),
     }
+
+
+def _labelled_survey(data):
+    with tempfile.TemporaryDirectory() as folder:
+        columns, path = data.select("y", "age", "w", "psu").to_pandas(), Path(folder, "survey.dta")
+        columns.to_stata(path, variable_labels={"age": "Age in years"})
+        return lk.logit("y ~ age", path, weights="w", cluster="psu", subset="age > 25")
 
 
 def meaning(model, rows):
@@ -74,8 +88,9 @@ if __name__ == "__main__":
     for name, make in makers().items():
         if not (path := FOLDER / f"{name}.model.json").exists():
             model = make()
-            said = {key: np.where(np.isnan(x), None, x).tolist() for key, x in meaning(model, read_rows(name)).items()}
             model.save(path)
+            meant = meaning(lk.load(path), read_rows(name))  # a file hides rare counts, which stability uses
+            said = {key: np.where(np.isnan(x), None, x).tolist() for key, x in meant.items()}
             (FOLDER / f"{name}.expected.json").write_text(json.dumps(said) + "\n")
             if name in PICKLED:
                 (FOLDER / f"{name}.pkl").write_bytes(pickle.dumps(model))

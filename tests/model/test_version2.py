@@ -27,5 +27,11 @@ def test_it_means_what_it_meant(name):
         for key, values in expected.items():
             assert_allclose(said[key], values, rtol=1e-10, atol=1e-13, err_msg=key)
     if name != "many":
-        probabilities = expected["predict"][:, 1] if name == "classifier" else expected["predict"]
+        probabilities = expected["predict"][:, 1] if name in ("classifier", "chosen_alpha") else expected["predict"]
         assert_allclose(list(map(load_model(path).predict_one, rows.iter_rows(named=True))), probabilities, rtol=1e-10)
+
+
+def test_the_optional_fields_are_read():
+    labelled, chosen = (lk.load(FOLDER / f"{name}.model.json") for name in ("labelled", "chosen_alpha"))
+    assert "Age in years" in str(lk.table(labelled))
+    assert chosen.standardize_ == "auto"
