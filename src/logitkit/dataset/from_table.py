@@ -9,7 +9,7 @@ from logitkit.dataset.dataset import Dataset
 from logitkit.dataset.grouped import SAMPLING_WEIGHTS, learn_group_terms, of_fixed_terms, with_group_variables
 from logitkit.dataset.observations import Observations, private_table
 from logitkit.dataset.request import Request
-from logitkit.dataset.sampling import question_frequencies, settle, with_groups
+from logitkit.dataset.sampling import Sampling, question_frequencies, settle, with_groups
 from logitkit.dataset.selection import encode_rows, select_rows, summarise
 from logitkit.dataset.settings import Settings
 from logitkit.dataset.targets import refuse_measurements
@@ -62,10 +62,7 @@ def without_rows(settings: Settings, plan: Plan, learnt: Learnt, library: str) -
     settings.check_size(design, family)
     if settings.has_random_effects and summary.has_sampling_weights:
         raise InputError(SAMPLING_WEIGHTS)
-    subset = plan.subset.name if plan.subset else None
-    sampling = settle(settings, plan.roles, summary.has_sampling_weights, total / n_rows, subset)
-    if sampling.weight_type == "frequency" and plan.weight_type is None:
-        notes = notes + question_frequencies(settings, repr(plan.roles["weights"]), n_rows, total)
+    sampling, doubts = sampling_of(settings, plan, summary)
     return Dataset(
         design,
         family,
@@ -73,10 +70,20 @@ def without_rows(settings: Settings, plan: Plan, learnt: Learnt, library: str) -
         design.classes,
         plan.roles,
         sampling=sampling,
-        notes=notes,
+        notes=notes + doubts,
         library=library,
         n_jobs=settings.n_jobs,
     )
+
+
+def sampling_of(settings: Settings, plan: Plan, summary: DataSummary) -> tuple[Sampling, list[str]]:
+    """How the rows were sampled, with any doubt about the weights as a note."""
+    n_rows, total = summary.totals["rows"], float(summary.totals["weight"])
+    subset = plan.subset.name if plan.subset else None
+    sampling = settle(settings, plan.roles, summary.has_sampling_weights, total / n_rows, subset)
+    if sampling.weight_type == "frequency" and plan.weight_type is None:
+        return sampling, question_frequencies(settings, repr(plan.roles["weights"]), n_rows, total)
+    return sampling, []
 
 
 def _weakly(data: Any) -> Callable[[list[str]], Any] | None:

@@ -7,11 +7,11 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.batched import SharedRows, covariates_alone
-from logitkit.dataset.from_table import from_table, prepare
+from logitkit.dataset.from_table import from_table, prepare, sampling_of
 from logitkit.dataset.groupings import group_codes
 from logitkit.dataset.observations import MAX_UNPACKED_ENTRIES, Observations
 from logitkit.dataset.request import Request
-from logitkit.dataset.sampling import Sampling, question_frequencies, settle
+from logitkit.dataset.sampling import Sampling
 from logitkit.dataset.selection import select_rows
 from logitkit.design import Design, Plan, Table
 from logitkit.design.calls import Spec
@@ -117,16 +117,12 @@ class Common:
 def common_to(request: Request, table: Table) -> Common:
     settings = request.settings
     design, usable, notes, plan, summary = prepare(request.formula, table, settings.n_jobs, **request.plan)
-    n_rows, total = summary.totals["rows"], float(summary.totals["weight"])
-    subset = plan.subset.name if plan.subset else None
-    sampling = settle(settings, plan.roles, summary.has_sampling_weights, total / n_rows, subset)
-    if sampling.weight_type == "frequency" and plan.weight_type is None:
-        notes = notes + question_frequencies(settings, repr(plan.roles["weights"]), n_rows, total)
+    sampling, doubts = sampling_of(settings, plan, summary)
     if sampling.weight_type is not None:
         request = request._replace(plan=request.plan | {"weight_type": sampling.weight_type})
     needed = {*plan.columns, *columns_named(request.formula)}
     return Common(
-        request, plan, table.select(name for name in table if name in needed), usable, design, sampling, notes
+        request, plan, table.select(name for name in table if name in needed), usable, design, sampling, notes + doubts
     )
 
 
