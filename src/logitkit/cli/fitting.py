@@ -11,7 +11,6 @@ from logitkit.design.parsing import columns_named, group_effects_in
 from logitkit.design.plans import GROUPINGS, options_naming
 from logitkit.errors import InputError
 from logitkit.files import TableFile, TableStream, read_whole
-from logitkit.files.stream import are_large
 from logitkit.inference.fitting import estimate
 from logitkit.privacy import Shareable
 from logitkit.result import Result
@@ -22,7 +21,7 @@ def check_validation(flag: str, formula: str | None, files: list[TableFile], opt
     if effects := formula and group_effects_in(formula):
         raise InputError(f"{flag} is not available with {effects}. Judge the model on other rows, with --test FILE.")
     n_columns = len(set(columns_named(formula))) if formula else 1  # at the least
-    if "scheduler" in options or options.get("stream", are_large(files, n_columns)):
+    if not is_whole(files, options, n_columns):
         raise InputError(f"{flag} needs every row in memory. Give --no-stream and no --scheduler, or use --test FILE.")
 
 

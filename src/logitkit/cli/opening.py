@@ -28,8 +28,10 @@ def open_files(
     return files
 
 
-def is_whole(files: list[TableFile], options: dict[str, Any]) -> bool:
-    return "scheduler" not in options and not options.get("stream", are_large(files, len(files[0].header)))
+def is_whole(files: list[TableFile], options: dict[str, Any], n_columns: int | None = None) -> bool:
+    """Whether that many of the files' columns, by default all, would be read into memory."""
+    n_columns = len(files[0].header) if n_columns is None else n_columns
+    return "scheduler" not in options and not options.get("stream", are_large(files, n_columns))
 
 
 def load_kernels_meanwhile(file: TableFile, n_columns: int) -> None:

@@ -114,9 +114,9 @@ def predict(
         raise InputError("--threshold is a probability from 0 to 1, and applies only to a model of two classes.")
     if reasons:
         require_averages(fitted)
-    opened = open_table(file, **given(READING, options))
-    opened.find_header(column_types(fitted))
-    shares, batches = tables.shares_of_strata(fitted, opened), opened.batches(column_types(fitted))
+    opened, types = open_table(file, **given(READING, options)), column_types(fitted)
+    opened.find_header(types)
+    shares, batches = tables.shares_of_strata(fitted, opened), opened.batches(types)
     fallbacks = FallbackCounts(fitted.design)
     reading_notes: list[str] = []
     notes: list[str] = []
